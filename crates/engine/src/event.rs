@@ -1,0 +1,89 @@
+//! What a run reports while it goes.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::{Action, Failure, Name, StepId};
+
+/// A moment in the life of a step. Every `Started` is followed by one of the last three.
+#[derive(Clone, Debug)]
+pub enum Event {
+    Started {
+        step: StepId,
+        action: Action,
+        name: Name,
+    },
+    /// What the step is doing or waiting for now.
+    Status {
+        step: StepId,
+        text: String,
+    },
+    Finished {
+        step: StepId,
+        took: Duration,
+    },
+    Failed {
+        step: StepId,
+        message: String,
+    },
+    /// The run ended first.
+    Abandoned {
+        step: StepId,
+    },
+}
+
+/// Receives events. It must return quickly.
+pub type Observer = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// A running step's line to the executor.
+#[derive(Clone)]
+pub struct Progress {
+    step: StepId,
+    observer: Observer,
+    halt: CancellationToken,
+    status: Arc<Mutex<String>>,
+}
+
+impl Progress {
+    pub(crate) fn new(step: StepId, observer: Observer, halt: CancellationToken) -> Self {
+        Self {
+            step,
+            observer,
+            halt,
+            status: Arc::default(),
+        }
+    }
+
+    /// Says what the step is doing. The last status explains a step that never ends.
+    pub fn status(&self, text: impl Into<String>) {
+        let text = text.into();
+        let mut status = self.status.lock().unwrap_or_else(PoisonError::into_inner);
+        if *status != text {
+            status.clone_from(&text);
+            drop(status);
+            (self.observer)(Event::Status {
+                step: self.step,
+                text,
+            });
+        }
+    }
+
+    /// Waits between two looks at something. Fails once the run is ending: pass that on with `?`.
+    pub async fn pause(&self, duration: Duration) -> Result<(), Failure> {
+        let sleep = self.halt.run_until_cancelled(tokio::time::sleep(duration));
+        sleep.await.ok_or_else(Self::halted)
+    }
+
+    pub(crate) fn halted() -> Failure {
+        Failure::permanent("the run is ending")
+    }
+
+    pub(crate) fn last_status(&self) -> String {
+        self.status
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
+    }
+}

@@ -1,0 +1,76 @@
+//! Why a step did not succeed, and whether trying again can help.
+
+use std::fmt;
+
+/// What another attempt would achieve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nature {
+    /// It would fail the same way.
+    Permanent,
+    /// Nothing happened, or repeating it is harmless.
+    Passing,
+    /// It may have taken effect, so look before trying again.
+    Ambiguous,
+}
+
+/// A cause, the evidence for it, and what to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub nature: Nature,
+    pub message: String,
+    /// Labelled lines below the message, such as `stage`, `evidence` and `help`.
+    pub details: Vec<(&'static str, String)>,
+}
+
+impl Failure {
+    pub fn new(nature: Nature, message: impl fmt::Display) -> Self {
+        Self {
+            nature,
+            message: message.to_string(),
+            details: Vec::new(),
+        }
+    }
+
+    pub fn permanent(message: impl fmt::Display) -> Self {
+        Self::new(Nature::Permanent, message)
+    }
+
+    pub fn passing(message: impl fmt::Display) -> Self {
+        Self::new(Nature::Passing, message)
+    }
+
+    pub fn ambiguous(message: impl fmt::Display) -> Self {
+        Self::new(Nature::Ambiguous, message)
+    }
+
+    /// Adds a labelled line, unless the text is empty.
+    #[must_use]
+    pub fn with(mut self, label: &'static str, text: impl fmt::Display) -> Self {
+        let text = text.to_string();
+        if !text.trim().is_empty() {
+            self.details.push((label, text.trim().to_owned()));
+        }
+        self
+    }
+
+    /// Adds what to do about it.
+    #[must_use]
+    pub fn help(self, text: impl fmt::Display) -> Self {
+        self.with("help", text)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        for (label, text) in &self.details {
+            for (index, line) in text.lines().enumerate() {
+                let label = if index == 0 { label } else { "" };
+                write!(f, "\n  {label:<8}  {line}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Failure {}

@@ -1,0 +1,21 @@
+//! The step graph, its plan and its executor. It knows no cloud and no Kubernetes.
+//!
+//! A step names its inputs through the typed [`Handle`]s of steps declared before it, so a cycle
+//! cannot be written down. Removals name what they rest on in the same way, and run in reverse.
+
+mod event;
+mod executor;
+mod failure;
+mod graph;
+mod handle;
+mod plan;
+mod work;
+
+pub use event::{Event, Observer, Progress};
+pub use executor::{AfterFailure, Halt, Run, Stopped, Unfinished};
+pub use failure::{Failure, Nature};
+pub use graph::{Found, Graph, Removal};
+pub use handle::{Done, Handle, Inputs, StepId};
+pub use plan::{Action, Change, Name, Plan};
+pub use tokio_util::sync::CancellationToken;
+pub use work::Work;
