@@ -1,0 +1,22 @@
+#!/bin/sh
+# One boot of a machine, from its runtime folder, in new network and mount namespaces.
+set -eu
+
+sh join-network.sh
+echo 1 >/proc/sys/net/ipv4/ip_forward
+
+# "volatile" (Linux 5.10) spares every power-off a sync of the host's whole file system. It leaves a
+# marker that forbids the next mount.
+rm -rf disk/work/work
+mkdir -p root
+layers=lowerdir=disk/layer:image,upperdir=disk/upper,workdir=disk/work,index=off
+mount -t overlay -o "$layers,volatile" overlay root 2>/dev/null ||
+    mount -t overlay -o "$layers" overlay root
+
+# Most hosts forbid device nodes under /run.
+mount --bind devices devices
+mount -o remount,bind,dev devices
+
+# systemd writes its console only to a terminal, which script provides.
+exec script --quiet --flush --return \
+    --command 'exec runc --root runc run --no-new-keyring --pid-file init.pid machine' /dev/null

@@ -1,0 +1,305 @@
+//! Balancers: haproxy on the site's network, which also listens on the host's loopback.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
+use std::ops::RangeInclusive;
+use std::os::fd::OwnedFd;
+
+use serde::{Deserialize, Serialize};
+
+use crate::daemon::{Daemon, Launch};
+use crate::folder::{Folder, Lock};
+use crate::{Error, Host, Image, Result, Site, files, haproxy, names};
+
+const SCRIPT: &str = include_str!("../assets/balancer.sh");
+const CONFIG: &str = include_str!("../assets/haproxy.cfg");
+const FIRST_HOST_PORT: u16 = 16443;
+
+/// A balancer as it is wanted. It passes TCP through.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BalancerSpec {
+    /// Up to 128 of `a-z0-9.-`.
+    pub name: String,
+    /// Its address in the site's network.
+    pub address: Ipv4Addr,
+    /// Its port at that address.
+    pub port: u16,
+    /// A target is used while it answers this path over HTTPS with success.
+    pub health_path: String,
+}
+
+/// Where a balancer sends connections.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    /// Kept for the owner, and otherwise unused.
+    pub name: String,
+    /// Its address in the site's network.
+    pub address: Ipv4Addr,
+    /// The port for both traffic and health checks.
+    pub port: u16,
+}
+
+/// A balancer as it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BalancerState {
+    /// What was last asked for.
+    pub spec: BalancerSpec,
+    /// Its port on the host's 127.0.0.1.
+    pub host_port: u16,
+    /// Its targets, healthy or not.
+    pub targets: Vec<Target>,
+    /// Whether it is serving.
+    pub running: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    spec: BalancerSpec,
+    host_port: u16,
+    targets: Vec<Target>,
+}
+
+impl Site {
+    /// Makes a balancer or brings it back with its targets, and returns its port on 127.0.0.1 of the
+    /// caller's network namespace. The port stays the same unless something else has taken it.
+    /// Builds the image if need be, as haproxy comes from there.
+    pub async fn ensure_balancer(&self, spec: &BalancerSpec) -> Result<u16> {
+        let (folder, daemon) = self.balancer(&spec.name)?;
+        check(spec)?;
+        self.check_address(spec.address, &daemon.what)?;
+        let lock = folder.create_and_lock().await?;
+        let old = folder.read::<Record>()?;
+        if let Some(old) = &old
+            && old.spec == *spec
+            && daemon.is_ready()?
+        {
+            return Ok(old.host_port);
+        }
+        let image = self.host.build_image().await?;
+        daemon.stop().await?;
+        let (listener, host_port) = listen(&self.host, old.as_ref().map(|old| old.host_port))?;
+        let targets = old.map(|old| old.targets).unwrap_or_default();
+        let record = Record {
+            spec: spec.clone(),
+            host_port,
+            targets,
+        };
+        lock.write(&record).await?;
+        self.start_haproxy(&daemon, &lock, spec, &image, listener)
+            .await?;
+        haproxy::set_servers(&daemon.folder, &addresses(&record.targets)).await?;
+        daemon.mark_ready()?;
+        Ok(host_port)
+    }
+
+    /// Replaces a balancer's targets. Sessions to those that are kept go on; the others are cut.
+    pub async fn set_targets(&self, balancer: &str, targets: &[Target]) -> Result<()> {
+        let (folder, daemon) = self.balancer(balancer)?;
+        let lock = folder.lock().await?;
+        let Some((lock, record)) = lock.zip(folder.read::<Record>()?) else {
+            return Err(Error::NotFound { what: daemon.what });
+        };
+        // Recorded last, so that the inventory never shows a change that has not been made.
+        if daemon.is_ready()? {
+            haproxy::set_servers(&daemon.folder, &addresses(targets)).await?;
+        }
+        lock.write(&Record {
+            targets: targets.to_vec(),
+            ..record
+        })
+        .await
+    }
+
+    /// Removes a balancer, if it exists.
+    pub async fn remove_balancer(&self, name: &str) -> Result<()> {
+        let (folder, daemon) = self.balancer(name)?;
+        let Some(lock) = folder.lock().await? else {
+            return Ok(());
+        };
+        daemon.stop().await?;
+        lock.remove().await
+    }
+
+    pub(crate) fn balancer_names(&self) -> Result<Vec<String>> {
+        files::folder_names(&self.data_dir()?.join("balancers"))
+    }
+
+    pub(crate) fn balancer_states(&self) -> Result<Vec<BalancerState>> {
+        let mut states = Vec::new();
+        for name in self.balancer_names()? {
+            let (folder, daemon) = self.balancer(&name)?;
+            if let Some(Record {
+                spec,
+                host_port,
+                targets,
+            }) = folder.read()?
+            {
+                states.push(BalancerState {
+                    spec,
+                    host_port,
+                    targets,
+                    running: daemon.is_ready()?,
+                });
+            }
+        }
+        Ok(states)
+    }
+
+    pub(crate) async fn cut_balancer(&self, name: &str) -> Result<()> {
+        let (folder, daemon) = self.balancer(name)?;
+        let _lock = folder.lock().await?;
+        daemon.stop().await
+    }
+
+    fn balancer(&self, name: &str) -> Result<(Folder, Daemon)> {
+        names::check("balancer name", name, 128)?;
+        let daemon = self.daemon(&format!("balancer-{name}"), &format!("balancer {name}"))?;
+        Ok((self.folder(&format!("balancers/{name}"))?, daemon))
+    }
+
+    async fn start_haproxy(
+        &self,
+        daemon: &Daemon,
+        lock: &Lock,
+        spec: &BalancerSpec,
+        image: &Image,
+        listener: TcpListener,
+    ) -> Result<()> {
+        daemon.reset().await?;
+        daemon.write("balancer.sh", SCRIPT)?;
+        daemon.write("haproxy.cfg", CONFIG)?;
+        files::link(&daemon.join("image"), image.root())?;
+        let mut variables = self.wire(daemon, spec.address)?;
+        variables.push(("PORT", spec.port.to_string().into()));
+        variables.push(("HEALTH_PATH", spec.health_path.clone().into()));
+        let command = [
+            "unshare",
+            "--net",
+            "--mount",
+            "--propagation",
+            "slave",
+            "sh",
+            "balancer.sh",
+        ];
+        let (input, log) = (OwnedFd::from(listener).into(), daemon.join("log"));
+        daemon
+            .launch(
+                lock,
+                Launch {
+                    command: &command.map(OsStr::new),
+                    variables,
+                    input,
+                    log: &log,
+                },
+            )
+            .await?;
+        daemon
+            .wait_until(&log, || haproxy::answers(&daemon.folder))
+            .await
+    }
+}
+
+fn check(spec: &BalancerSpec) -> Result<()> {
+    let path = &spec.health_path;
+    if !path.starts_with('/') || !path.chars().all(|c| c.is_ascii_graphic()) {
+        return Err(Error::invalid(
+            "health path",
+            path,
+            "it must be a URL's path, such as /healthz",
+        ));
+    }
+    if spec.port == 0 {
+        return Err(Error::invalid("balancer port", spec.port, "the least is 1"));
+    }
+    Ok(())
+}
+
+fn addresses(targets: &[Target]) -> BTreeSet<SocketAddrV4> {
+    targets
+        .iter()
+        .map(|target| SocketAddrV4::new(target.address, target.port))
+        .collect()
+}
+
+/// Listens on the port that the balancer had, or else on one that nothing else is likely to want.
+fn listen(host: &Host, earlier: Option<u16>) -> Result<(TcpListener, u16)> {
+    let (recorded, ephemeral) = (recorded_ports(host)?, ephemeral_ports());
+    let fresh = (FIRST_HOST_PORT..=u16::MAX).chain(1024..FIRST_HOST_PORT);
+    let fresh = fresh.filter(|port| !recorded.contains(port) && !ephemeral.contains(port));
+    let bind = |port| Some((TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok()?, port));
+    earlier
+        .into_iter()
+        .chain(fresh)
+        .find_map(bind)
+        .ok_or_else(|| Error::Conflict {
+            problem: "no port outside the ephemeral range is free on 127.0.0.1".into(),
+            help: "check that the loopback link is up, and net.ipv4.ip_local_port_range".into(),
+        })
+}
+
+/// The ports of all sites, which they will want back even if they are down now.
+fn recorded_ports(host: &Host) -> Result<BTreeSet<u16>> {
+    let sites = files::folder_names(&host.sites_dir())?;
+    // Another site's damage must not stop this one.
+    let balancers = sites
+        .iter()
+        .flat_map(|id| host.site(id).balancer_states().unwrap_or_default());
+    Ok(balancers.map(|balancer| balancer.host_port).collect())
+}
+
+fn ephemeral_ports() -> RangeInclusive<u16> {
+    let text = fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").unwrap_or_default();
+    let mut bounds = text
+        .split_whitespace()
+        .filter_map(|bound| bound.parse().ok());
+    bounds.next().unwrap_or(32768)..=bounds.next().unwrap_or(60999)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spec(health_path: &str) -> BalancerSpec {
+        let address = Ipv4Addr::new(10, 0, 0, 2);
+        BalancerSpec {
+            name: "api".into(),
+            address,
+            port: 443,
+            health_path: health_path.into(),
+        }
+    }
+
+    #[test]
+    fn a_health_path_is_one_word_from_the_root() {
+        assert!(check(&spec("/readyz?verbose=1")).is_ok());
+        for path in ["", "readyz", "/a b", "/a\n"] {
+            assert!(check(&spec(path)).is_err(), "{path:?}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_taken_port_is_given_up_for_one_that_no_site_has_recorded() {
+        let scratch = tempfile::tempdir().unwrap();
+        let host = Host::new(scratch.path().into());
+        let (_squatter, taken) = listen(&host, None).unwrap();
+        let (_, recorded) = listen(&host, None).unwrap();
+        let (folder, _) = host.site("other").balancer("api").unwrap();
+        let record = Record {
+            spec: spec("/"),
+            host_port: recorded,
+            targets: vec![],
+        };
+        folder
+            .create_and_lock()
+            .await
+            .unwrap()
+            .write(&record)
+            .await
+            .unwrap();
+
+        let (_, port) = listen(&host, Some(taken)).unwrap();
+        assert!(port != taken && port != recorded && !ephemeral_ports().contains(&port));
+    }
+}

@@ -1,0 +1,201 @@
+//! What this host lacks to run machines. Each rule only looks.
+
+use std::fs;
+use std::path::Path;
+
+use crate::{Host, cgroup, command, kernel, sys};
+
+/// What will be asked of the host, beyond the basics.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Needs {
+    /// Some network will have a way out.
+    pub way_out: bool,
+}
+
+/// One thing that is missing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lack {
+    /// What is wrong.
+    pub what: String,
+    /// What to do about it.
+    pub help: String,
+}
+
+/// A program, and its package for apt, dnf and pacman.
+type Program = (&'static str, [&'static str; 3]);
+
+const INSTALLERS: [(&str, &str); 3] =
+    [("apt-get", "install"), ("dnf", "install"), ("pacman", "-S")];
+const BASICS: [Program; 10] = [
+    ("runc", ["runc"; 3]),
+    ("ip", ["iproute2", "iproute", "iproute2"]),
+    ("nft", ["nftables"; 3]),
+    ("bash", ["bash"; 3]),
+    ("losetup", ["mount", "util-linux", "util-linux"]),
+    ("mount", ["mount", "util-linux", "util-linux"]),
+    ("nsenter", ["util-linux"; 3]),
+    ("setsid", ["util-linux"; 3]),
+    ("unshare", ["util-linux"; 3]),
+    ("script", ["bsdutils", "/usr/bin/script", "util-linux"]),
+];
+const WAY_OUT: Program = ("slirp4netns", ["slirp4netns"; 3]);
+const BUILDER: Program = ("mmdebstrap", ["mmdebstrap"; 3]);
+const KEYRING: [&str; 3] = [
+    "debian-archive-keyring",
+    "debian-keyring",
+    "debian-archive-keyring",
+];
+
+impl Host {
+    /// Everything that stands in the way of running machines here. Changes nothing.
+    pub fn check(&self, needs: Needs) -> Vec<Lack> {
+        if !cfg!(target_os = "linux") {
+            let what = format!(
+                "local machines need Linux, and this is {}",
+                std::env::consts::OS
+            );
+            return vec![lack(what, "run this in a Linux virtual machine")];
+        }
+        let must_build = !self.image_is_built();
+        let programs = BASICS.into_iter().chain(needs.way_out.then_some(WAY_OUT));
+        let mut lacks = Vec::from_iter(root());
+        lacks.extend(
+            programs
+                .chain(must_build.then_some(BUILDER))
+                .filter_map(program),
+        );
+        lacks.extend(keyring().filter(|_| must_build));
+        lacks.extend(tun().filter(|_| needs.way_out));
+        lacks.extend(kernel::absent_modules().filter_map(module));
+        lacks.extend(cgroups(Path::new(cgroup::ROOT)));
+        lacks.extend(file_system(self.data_dir()));
+        lacks.extend(inotify("max_user_instances", 256, 1024));
+        lacks.extend(inotify("max_user_watches", 65_536, 524_288));
+        lacks
+    }
+}
+
+fn lack(what: impl Into<String>, help: impl Into<String>) -> Lack {
+    Lack {
+        what: what.into(),
+        help: help.into(),
+    }
+}
+
+fn install(packages: [&str; 3]) -> String {
+    let mut choices = INSTALLERS.into_iter().zip(packages);
+    match choices.find(|((installer, _), _)| command::find(installer).is_some()) {
+        Some(((installer, verb), package)) => format!("run: sudo {installer} {verb} {package}"),
+        None => format!("install the package that Debian calls {}", packages[0]),
+    }
+}
+
+fn root() -> Option<Lack> {
+    let is_root = rustix::process::geteuid().is_root();
+    (!is_root).then(|| lack("local machines need root", "run the same command with sudo"))
+}
+
+fn program((name, packages): Program) -> Option<Lack> {
+    let absent = command::find(name).is_none();
+    absent.then(|| lack(format!("{name} is not installed"), install(packages)))
+}
+
+fn keyring() -> Option<Lack> {
+    let keyring = Path::new("/usr/share/keyrings/debian-archive-keyring.gpg");
+    let present = keyring.exists() || keyring.with_extension("pgp").exists();
+    (!present).then(|| lack("Debian's archive keys are not installed", install(KEYRING)))
+}
+
+fn tun() -> Option<Lack> {
+    let present = Path::new("/dev/net/tun").exists();
+    (!present).then(|| lack("a way out needs /dev/net/tun", "run: sudo modprobe tun"))
+}
+
+fn module(name: &str) -> Option<Lack> {
+    let help = format!("install your kernel's modules, then run: sudo modprobe {name}");
+    (!kernel::can_load(name)).then(|| lack(format!("the kernel lacks the module {name}"), help))
+}
+
+fn cgroups(root: &Path) -> Option<Lack> {
+    let read = |file| fs::read_to_string(root.join(file)).ok();
+    if read("cgroup.controllers").is_none() && !root.join("memory").exists() {
+        let what = format!("no cgroups are mounted at {}", root.display());
+        return Some(lack(
+            what,
+            "mount them; `ip netns exec` hides them, `nsenter --net` does not",
+        ));
+    }
+    // Only the true top, which has no type, may both hold processes and pass controllers down.
+    let crowded =
+        read("cgroup.type").is_some() && read("cgroup.procs").is_some_and(|p| !p.is_empty());
+    crowded.then(|| {
+        lack(
+            "this container's top cgroup holds processes, so machines would get no controllers",
+            "move them to a cgroup below it, or start the container with the host's cgroup namespace",
+        )
+    })
+}
+
+fn file_system(data_dir: &Path) -> Option<Lack> {
+    let name = match data_dir
+        .ancestors()
+        .find_map(|path| sys::file_system(path).ok())?
+    {
+        0x794c_7630 => "overlayfs",
+        0x6969 => "NFS",
+        0x6573_5546 => "FUSE",
+        0x0102_1997 => "9p",
+        0xff53_4d42 | 0xfe53_4d42 => "SMB",
+        0xf15f => "eCryptfs",
+        0x4d44 | 0x2011_bab0 => "FAT",
+        _ => return None,
+    };
+    Some(lack(
+        format!(
+            "{} is on {name}, which cannot hold machines' disks",
+            data_dir.display()
+        ),
+        "use a folder on ext4, XFS or Btrfs",
+    ))
+}
+
+/// All machines draw on root's one allowance.
+fn inotify(setting: &str, least: u64, advised: u64) -> Option<Lack> {
+    let text = fs::read_to_string(Path::new("/proc/sys/fs/inotify").join(setting)).ok()?;
+    let value: u64 = text.trim().parse().ok()?;
+    (value < least).then(|| {
+        lack(
+            format!("fs.inotify.{setting} is {value}, too low for several machines"),
+            format!("run: sudo sysctl fs.inotify.{setting}={advised}"),
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_program_comes_with_its_package() {
+        let lack = program(("no-such-program", ["its-package"; 3])).unwrap();
+        assert_eq!(lack.what, "no-such-program is not installed");
+        assert!(lack.help.ends_with(" its-package"), "{}", lack.help);
+    }
+
+    #[test]
+    fn only_the_true_top_cgroup_may_hold_processes() {
+        let root = tempfile::tempdir().unwrap();
+        let write = |file, text| fs::write(root.path().join(file), text).unwrap();
+        assert!(cgroups(root.path()).unwrap().what.starts_with("no cgroups"));
+        write("cgroup.controllers", "cpu memory\n");
+        write("cgroup.procs", "1\n");
+        assert_eq!(cgroups(root.path()), None);
+        write("cgroup.type", "domain\n");
+        assert!(
+            cgroups(root.path())
+                .unwrap()
+                .what
+                .contains("holds processes")
+        );
+    }
+}

@@ -1,0 +1,102 @@
+//! Loop devices. Their numbers are reused by the whole host, so none is remembered: each is found
+//! through the file behind it.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::command::{Patience, command, run};
+use crate::error::Context;
+use crate::{Error, Result, files};
+
+pub(crate) struct LoopDevice {
+    path: PathBuf,
+    /// Detached while in use: it vanishes when its last user lets go, and may then be anyone's.
+    leaving: bool,
+}
+
+impl LoopDevice {
+    pub(crate) fn number(&self) -> Result<u64> {
+        Ok(fs::metadata(&self.path)
+            .context("examine", &self.path)?
+            .rdev())
+    }
+}
+
+/// The devices whose files, even deleted ones, are under `folder`.
+fn under(folder: &Path) -> Result<Vec<LoopDevice>> {
+    let Some(folder) = fs::canonicalize(folder).if_exists("find", folder)? else {
+        return Ok(Vec::new());
+    };
+    let examine = |device: PathBuf| {
+        let read = |file| fs::read_to_string(device.join("loop").join(file)).ok();
+        Path::new(&read("backing_file")?)
+            .starts_with(&folder)
+            .then_some(())?;
+        let leaving = read("autoclear")?.trim() == "1";
+        Some(LoopDevice {
+            path: Path::new("/dev").join(device.file_name()?),
+            leaving,
+        })
+    };
+    Ok(files::children(Path::new("/sys/block"))?
+        .into_iter()
+        .filter_map(examine)
+        .collect())
+}
+
+/// The device that serves a file in `folder`, and will go on doing so.
+pub(crate) fn find(folder: &Path) -> Result<Option<LoopDevice>> {
+    Ok(under(folder)?.into_iter().find(|device| !device.leaving))
+}
+
+/// Makes a device for a file that has none.
+pub(crate) async fn attach(file: &Path) -> Result<LoopDevice> {
+    let mut losetup = command("losetup");
+    losetup.args(["--find", "--show", "--nooverlap"]).arg(file);
+    let path = run(
+        &mut losetup,
+        &format!("make a loop device for {}", file.display()),
+    )
+    .await?;
+    Ok(LoopDevice {
+        path: path.trim().into(),
+        leaving: false,
+    })
+}
+
+/// Makes a device take notice of its file's new size.
+pub(crate) async fn resize(device: &LoopDevice) -> Result<()> {
+    let action = format!("resize {}", device.path.display());
+    run(
+        command("losetup").arg("--set-capacity").arg(&device.path),
+        &action,
+    )
+    .await
+    .map(drop)
+}
+
+/// Detaches the devices of the files under `folder`. One that is mounted goes when it is unmounted.
+pub(crate) async fn detach(folder: &Path) -> Result<()> {
+    for device in under(folder)?.into_iter().filter(|device| !device.leaving) {
+        let action = format!("detach {}", device.path.display());
+        run(
+            command("losetup").arg("--detach").arg(&device.path),
+            &action,
+        )
+        .await?;
+    }
+    Ok(())
+}
+
+/// Waits until no device serves a file under `folder`.
+pub(crate) async fn wait_until_gone(folder: &Path, patience: Patience) -> Result<()> {
+    while let Some(device) = under(folder)?.pop() {
+        if !patience.wait().await {
+            return Err(Error::Stuck {
+                what: format!("loop device {}", device.path.display()),
+            });
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,339 @@
+//! A site's network: a bridge in a namespace of its own, the router, with no link to the host.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+use tokio::net::{TcpSocket, TcpStream};
+use tokio::process::Command;
+
+use crate::command::{command, feed, run};
+use crate::daemon::{Daemon, Launch};
+use crate::error::Context;
+use crate::folder::{Folder, Lock};
+use crate::site::for_each;
+use crate::{Error, Result, Site, files, kernel, sys};
+
+const ROUTER: &str = include_str!("../assets/router.sh");
+const ROUTER_RULES: &str = include_str!("../assets/router.nft");
+const WAY_OUT_ON: &str = include_str!("../assets/way-out-on.nft");
+const WAY_OUT_OFF: &str = include_str!("../assets/way-out-off.nft");
+const JOIN_NETWORK: &str = include_str!("../assets/join-network.sh");
+
+/// Between the router and slirp4netns: a range reserved for such uses (RFC 6890).
+const UPLINK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(192, 0, 0, 0), 24);
+/// Where slirp4netns relays DNS to the host's resolver.
+const RESOLVER: Ipv4Addr = Ipv4Addr::new(192, 0, 0, 3);
+
+/// A network as it is wanted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NetworkSpec {
+    /// Its addresses. Sites may use the same ones.
+    pub cidr: Ipv4Net,
+    /// Whether machines reach what the host reaches, other than its loopback and 169.254.0.0/16.
+    pub way_out: bool,
+}
+
+/// A network as it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NetworkState {
+    /// What was last asked for.
+    pub spec: NetworkSpec,
+    /// Whether it works as its spec says.
+    pub up: bool,
+}
+
+/// The router's address, which is the network's first. It is also the machines' name server.
+pub fn gateway(cidr: Ipv4Net) -> Ipv4Addr {
+    cidr.hosts().next().unwrap_or(cidr.network())
+}
+
+impl Site {
+    /// Makes the network or brings it back. The way out can be switched while machines run.
+    pub async fn ensure_network(&self, spec: &NetworkSpec) -> Result<()> {
+        if spec.cidr.prefix_len() > 30 || spec.cidr.contains(&UPLINK) || UPLINK.contains(&spec.cidr)
+        {
+            let rule = format!("it must be a /30 or larger, and stay clear of {UPLINK}");
+            return Err(Error::invalid("network", spec.cidr, rule));
+        }
+        let folder = self.network_folder()?;
+        let lock = folder.create_and_lock().await?;
+        match folder.read::<NetworkSpec>()? {
+            Some(old) if old.cidr != spec.cidr => {
+                return Err(Error::Conflict {
+                    problem: format!(
+                        "the network is {} and cannot become {}",
+                        old.cidr, spec.cidr
+                    ),
+                    help: "remove the network and its machines first".into(),
+                });
+            }
+            Some(old) if old == *spec => {}
+            _ => lock.write(spec).await?,
+        }
+        if !self.router_is_up()? {
+            self.make_router(spec.cidr).await?;
+        }
+        match spec.way_out {
+            true => self.open_way_out(&lock, spec.cidr).await,
+            false => self.close_way_out(spec.cidr).await,
+        }
+    }
+
+    /// Removes the network and its routes. Whatever still runs on it loses power, and keeps its disk.
+    pub async fn remove_network(&self) -> Result<()> {
+        let Some(lock) = self.network_folder()?.lock().await? else {
+            return Ok(());
+        };
+        for_each(&self.machine_names()?, |name| self.cut_machine(name)).await?;
+        for_each(&self.balancer_names()?, |name| self.cut_balancer(name)).await?;
+        self.cut_file_server().await?;
+        self.way_out()?.stop().await?;
+        self.remove_router()?;
+        lock.remove().await
+    }
+
+    /// Connects from inside the site's network, to which the host has no route.
+    pub async fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
+        let router = File::open(self.live_router().map_err(io::Error::other)?)?;
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        // A socket stays in the namespace where it was made; the thread that went there is discarded.
+        std::thread::Builder::new().spawn(move || {
+            let socket = sys::enter_network(&router).and_then(|()| match address {
+                SocketAddr::V4(_) => TcpSocket::new_v4(),
+                SocketAddr::V6(_) => TcpSocket::new_v6(),
+            });
+            let _ = sender.send(socket);
+        })?;
+        receiver
+            .await
+            .map_err(io::Error::other)??
+            .connect(address)
+            .await
+    }
+
+    /// The router's network namespace, for `nsenter --net=PATH`.
+    pub fn router_namespace(&self) -> Result<PathBuf> {
+        Ok(self.runtime_dir()?.join("router"))
+    }
+
+    pub(crate) fn network_state(&self) -> Result<Option<NetworkState>> {
+        let Some(spec) = self.network_folder()?.read::<NetworkSpec>()? else {
+            return Ok(None);
+        };
+        let way_out = self.way_out()?;
+        let as_asked = if spec.way_out {
+            way_out.is_ready()?
+        } else {
+            !way_out.is_alive()?
+        };
+        Ok(Some(NetworkState {
+            up: self.router_is_up()? && as_asked,
+            spec,
+        }))
+    }
+
+    pub(crate) fn cidr(&self) -> Result<Ipv4Net> {
+        let spec = self.network_folder()?.read::<NetworkSpec>()?;
+        Ok(spec
+            .ok_or(Error::NotFound {
+                what: "network".into(),
+            })?
+            .cidr)
+    }
+
+    /// Refuses an address that `owner`, a machine or balancer, cannot have.
+    pub(crate) fn check_address(&self, address: Ipv4Addr, owner: &str) -> Result<()> {
+        let cidr = self.cidr()?;
+        if address <= gateway(cidr) || address >= cidr.broadcast() {
+            let rule = format!("it must be a host of {cidr} other than the gateway");
+            return Err(Error::invalid("address", address, rule));
+        }
+        let machines = self
+            .machine_states()?
+            .into_iter()
+            .map(|machine| machine.spec);
+        let balancers = self
+            .balancer_states()?
+            .into_iter()
+            .map(|balancer| balancer.spec);
+        let holder = machines
+            .map(|spec| (spec.address, format!("machine {}", spec.name)))
+            .chain(balancers.map(|spec| (spec.address, format!("balancer {}", spec.name))))
+            .find(|(held, holder)| *held == address && holder != owner);
+        holder.map_or(Ok(()), |(_, holder)| {
+            Err(Error::Conflict {
+                problem: format!("{owner} cannot have {address}, which belongs to {holder}"),
+                help: format!("choose another address, or remove {holder}"),
+            })
+        })
+    }
+
+    /// Gives a daemon the script that joins the network, and returns the variables for it.
+    pub(crate) fn wire(
+        &self,
+        daemon: &Daemon,
+        address: Ipv4Addr,
+    ) -> Result<Vec<(&'static str, OsString)>> {
+        daemon.write("join-network.sh", JOIN_NETWORK)?;
+        let cidr = self.cidr()?;
+        let [a, b, c, d] = address.octets();
+        Ok(vec![
+            ("ROUTER", self.live_router()?.into()),
+            ("LINK", format!("v{:08x}", address.to_bits()).into()),
+            // Tied to the address, so that neighbours' ARP entries outlast a reboot or a replacement.
+            (
+                "MAC",
+                format!("02:00:{a:02x}:{b:02x}:{c:02x}:{d:02x}").into(),
+            ),
+            ("ADDRESS", address.to_string().into()),
+            ("PREFIX", cidr.prefix_len().to_string().into()),
+            ("GATEWAY", gateway(cidr).to_string().into()),
+        ])
+    }
+
+    pub(crate) fn in_router(&self, program: &str) -> Result<Command> {
+        let mut nsenter = command("nsenter");
+        nsenter
+            .arg(net_option(&self.router_namespace()?))
+            .arg(program);
+        Ok(nsenter)
+    }
+
+    pub(crate) fn router_is_up(&self) -> Result<bool> {
+        let router = self.router_namespace()?;
+        Ok(is_namespace(&router) && ready_marker(&router).exists())
+    }
+
+    pub(crate) fn live_router(&self) -> Result<PathBuf> {
+        match self.router_is_up()? {
+            true => self.router_namespace(),
+            false => Err(Error::NotRunning {
+                what: "the network".into(),
+            }),
+        }
+    }
+
+    pub(crate) fn remove_router(&self) -> Result<()> {
+        let router = self.router_namespace()?;
+        files::remove_file(&ready_marker(&router))?;
+        while is_namespace(&router) {
+            sys::unmount(&router).context("unmount", &router)?;
+        }
+        // This also drops the copies of the mount that other mount namespaces inherited.
+        files::remove_file(&router)
+    }
+
+    fn network_folder(&self) -> Result<Folder> {
+        self.folder("network")
+    }
+
+    fn way_out(&self) -> Result<Daemon> {
+        self.daemon("way-out", "the network's way out")
+    }
+
+    async fn make_router(&self, cidr: Ipv4Net) -> Result<()> {
+        kernel::load_modules().await?;
+        let router = self.router_namespace()?;
+        if !is_namespace(&router) {
+            files::make_private(&self.runtime_dir()?)?;
+            files::remove_file(&ready_marker(&router))?;
+            files::write(&router, "", 0o600)?;
+            let mut unshare = command("unshare");
+            run(
+                unshare.arg(net_option(&router)).arg("true"),
+                "make a network namespace",
+            )
+            .await?;
+        }
+        let address = format!("{}/{}", gateway(cidr), cidr.prefix_len());
+        let mut script = self.in_router("sh")?;
+        run(
+            script.args(["-c", ROUTER, "router", &address]),
+            "set up the router",
+        )
+        .await?;
+        self.load_rules(ROUTER_RULES, cidr).await?;
+        files::write(&ready_marker(&router), "", 0o600)
+    }
+
+    async fn load_rules(&self, rules: &str, cidr: Ipv4Net) -> Result<()> {
+        let gateway = gateway(cidr);
+        // nft's own --define is newer than some hosts' nft.
+        let rules = format!(
+            "define gateway = {gateway}\ndefine resolver = {RESOLVER}\ndefine uplink = {UPLINK}\n{rules}"
+        );
+        let mut nft = self.in_router("nft")?;
+        feed(
+            nft.args(["-f", "-"]),
+            Some(&rules),
+            "load the router's rules",
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn open_way_out(&self, lock: &Lock, cidr: Ipv4Net) -> Result<()> {
+        let daemon = self.way_out()?;
+        self.load_rules(WAY_OUT_ON, cidr).await?;
+        if daemon.is_ready()? {
+            return Ok(());
+        }
+        daemon.reset().await?;
+        let (router, log) = (self.router_namespace()?, daemon.join("log"));
+        let range = format!("--cidr={UPLINK}");
+        let slirp = [
+            "slirp4netns",
+            "--configure",
+            "--disable-host-loopback",
+            "--netns-type=path",
+            &range,
+        ];
+        let command = &[
+            &slirp.map(OsStr::new)[..],
+            &[router.as_ref(), "uplink".as_ref()],
+        ]
+        .concat();
+        daemon
+            .launch(
+                lock,
+                Launch {
+                    command,
+                    variables: vec![],
+                    input: Stdio::null(),
+                    log: &log,
+                },
+            )
+            .await?;
+        daemon
+            .wait_until(&log, || async { self.has_uplink().await.unwrap_or(false) })
+            .await?;
+        daemon.mark_ready()
+    }
+
+    async fn close_way_out(&self, cidr: Ipv4Net) -> Result<()> {
+        self.load_rules(WAY_OUT_OFF, cidr).await?;
+        self.way_out()?.stop().await
+    }
+}
+
+pub(crate) fn net_option(namespace: &Path) -> OsString {
+    let mut option = OsString::from("--net=");
+    option.push(namespace);
+    option
+}
+
+fn ready_marker(router: &Path) -> PathBuf {
+    router.with_extension("ready")
+}
+
+/// Whether a namespace is mounted on the file; they all live on one device.
+fn is_namespace(path: &Path) -> bool {
+    matches!((fs::metadata(path), fs::metadata("/proc/self/ns/net")), (Ok(a), Ok(b)) if a.dev() == b.dev())
+}
