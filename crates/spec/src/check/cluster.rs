@@ -1,0 +1,156 @@
+//! The cluster's fields that stand on their own.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use semver::Version;
+use serde_json::Value;
+use url::Url;
+
+use super::field::Field;
+use super::{Context, network};
+use crate::problem::{listed, quoted};
+use crate::{Api, Exposure, Networking, names, parse_duration, ssh_key};
+
+/// The supported minor versions of Kubernetes 1.
+const MINORS: RangeInclusive<u64> = 26..=37;
+
+const JOIN_WINDOWS: RangeInclusive<Duration> = Duration::from_mins(1)..=Duration::from_hours(1);
+
+pub(super) fn cloud(spec: &Field, cx: &Context) -> Option<String> {
+    spec.get("cloudProvider")
+        .required()
+        .text_that(|cloud| match cloud == cx.rules.name {
+            true => Ok(()),
+            false => Err(format!(
+                "is {}, but the cloud in use is {}",
+                quoted(cloud),
+                cx.rules.name
+            )),
+        })
+}
+
+pub(super) fn kubernetes_version(spec: &Field, cx: &Context) -> Option<Version> {
+    let default = cx.defaults.kubernetes_version.clone();
+    spec.get("kubernetesVersion")
+        .or(Some(default), |field| field.parse(version))
+}
+
+fn version(text: &str) -> Result<Version, String> {
+    let bare = text.strip_prefix('v').unwrap_or(text);
+    let version = Version::parse(bare)
+        .ok()
+        .filter(|version| version.build.is_empty());
+    let version = version.ok_or_else(|| match Version::parse(&format!("{bare}.0")) {
+        Ok(full) => format!(
+            "{} has no patch number; give one, as in {full}",
+            quoted(text)
+        ),
+        Err(_) => format!("{} is not a version such as 1.34.3", quoted(text)),
+    })?;
+    if version.major != 1 || !MINORS.contains(&version.minor) {
+        let (oldest, newest) = MINORS.into_inner();
+        return Err(format!(
+            "Kubernetes {version} is not supported; use 1.{oldest} to 1.{newest}"
+        ));
+    }
+    Ok(version)
+}
+
+pub(super) fn networking(spec: &Field, cx: &Context) -> Option<Networking> {
+    let field = spec.get("networking");
+    let (name, chosen) = match field.entries().as_slice() {
+        [] => (cx.defaults.networking.to_string(), field),
+        [(name, chosen)] => ((*name).to_owned(), chosen.clone()),
+        several => {
+            let names = listed(several.iter().map(|(name, _)| name));
+            field.refuse_with(
+                format!("has several kinds of networking: {names}"),
+                "keep one",
+            );
+            return None;
+        }
+    };
+    chosen.open();
+    let supported = &cx.rules.networking;
+    let networking = supported
+        .iter()
+        .copied()
+        .find(|known| known.to_string() == name);
+    if networking.is_none() {
+        let message = format!(
+            "{} is not supported on the {} cloud",
+            quoted(&name),
+            cx.rules.name
+        );
+        chosen.refuse_with(message, format!("use one of: {}", listed(supported)));
+    }
+    networking
+}
+
+pub(super) fn dns_domain(spec: &Field, cx: &Context) -> Option<String> {
+    let default = cx.defaults.dns_domain.clone();
+    spec.get("clusterDNSDomain")
+        .or(Some(default), |field| field.text_that(names::dns_name))
+}
+
+pub(super) fn join_window(spec: &Field, cx: &Context) -> Option<Duration> {
+    let parse = |text: &str| match parse_duration(text)? {
+        window if JOIN_WINDOWS.contains(&window) => Ok(window),
+        _ => Err(format!("{} is not from 1m to 1h", quoted(text))),
+    };
+    spec.get("joinWindow")
+        .or(Some(cx.defaults.join_window), |field| field.parse(parse))
+}
+
+/// The address is never repeated in a message, since it may hold a password.
+pub(super) fn file_repository(spec: &Field) -> Option<String> {
+    spec.at("assets.fileRepository").text_that(|text| {
+        let tidy = text.contains("://") && text.chars().all(|c| c.is_ascii_graphic());
+        let url = Url::parse(text)
+            .ok()
+            .filter(|u| tidy && matches!(u.scheme(), "http" | "https"));
+        let url = url.ok_or("must be an http:// or https:// address")?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err("must not hold credentials, which would end up in user data".into());
+        }
+        match url.query().or(url.fragment()) {
+            Some(_) => Err("must not have a `?` or `#` part, since paths are added to it".into()),
+            None => Ok(()),
+        }
+    })
+}
+
+pub(super) fn api(spec: &Field) -> Api {
+    let balancer = spec.at("api.loadBalancer");
+    let exposures = [
+        ("Public", Exposure::Public),
+        ("Internal", Exposure::Internal),
+    ];
+    let exposure = balancer
+        .get("type")
+        .or(Some(Exposure::Public), |f| f.choice(&exposures));
+    let sans = spec.get("additionalSans").items().into_iter();
+    Api {
+        balancer: exposure.filter(|_| !balancer.is_absent()),
+        public_name: spec.get("masterPublicName").text_that(names::host),
+        additional_sans: sans
+            .filter_map(|f| f.required().text_that(names::certificate_name))
+            .collect(),
+        access: network::access(&spec.get("kubernetesApiAccess")),
+    }
+}
+
+pub(super) fn ssh_public_keys(credentials: &[Field]) -> Vec<String> {
+    let keys = |root: &Field| root.at("spec.publicKey").required().parse(ssh_key::parse);
+    credentials.iter().filter_map(keys).flatten().collect()
+}
+
+pub(super) fn settings(spec: &Field, cx: &Context) -> BTreeMap<String, Value> {
+    let fields = cx.rules.settings.iter().map(|path| (*path, spec.at(path)));
+    let present = fields.filter(|(_, field)| !field.is_absent());
+    present
+        .map(|(path, field)| (path.to_owned(), field.value().clone()))
+        .collect()
+}

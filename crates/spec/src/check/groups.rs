@@ -1,0 +1,240 @@
+//! Instance groups.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Context;
+use super::field::Field;
+use crate::problem::{listed, quoted};
+use crate::{Group, Role, Subnet, SubnetKind, Taint, names};
+
+/// The most nodes that Kubernetes supports.
+const MAX_MACHINES: u32 = 5000;
+
+/// As much as is known of a group, for the rules that involve several documents.
+pub(super) struct Draft<'r, 'a> {
+    pub name: &'a str,
+    pub root: Field<'r, 'a>,
+    pub role: Option<Role>,
+    pub size: Option<Size>,
+    /// The group, if all of it could be read.
+    pub group: Option<Group>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Size {
+    pub min: u32,
+    pub max: u32,
+}
+
+/// The groups, sorted by name. Without `subnets`, references to them are not checked.
+pub(super) fn read<'r, 'a>(
+    roots: &[Field<'r, 'a>],
+    subnets: Option<&[Subnet]>,
+    cx: &Context,
+) -> Vec<Draft<'r, 'a>> {
+    let mut drafts: Vec<Draft> = roots.iter().map(|root| draft(root, subnets, cx)).collect();
+    drafts.sort_by_key(|draft| draft.name);
+    for pair in drafts
+        .windows(2)
+        .filter(|pair| pair[0].name == pair[1].name)
+    {
+        pair[1]
+            .root
+            .at("metadata.name")
+            .refuse(format!("another group is named {}", quoted(pair[1].name)));
+    }
+    let size = |draft: &Draft| draft.size.map_or(0, |size| u64::from(size.min));
+    let total: u64 = drafts.iter().map(size).sum();
+    if total > MAX_MACHINES.into()
+        && let Some(largest) = drafts.iter().max_by_key(|draft| size(draft))
+    {
+        let message = format!("the groups have {total} machines; the limit is {MAX_MACHINES}");
+        largest.root.at("spec.minSize").refuse(message);
+    }
+    drafts
+}
+
+fn draft<'r, 'a>(root: &Field<'r, 'a>, subnets: Option<&[Subnet]>, cx: &Context) -> Draft<'r, 'a> {
+    let name = root.at("metadata.name").text_that(names::group_name);
+    let spec = root.get("spec");
+    let role = role(&spec.get("role").required(), cx);
+    let size = size(&spec, role, cx);
+    let cloud_name = |field: &Field| field.text_that(names::cloud_name);
+    let machine_type = spec
+        .get("machineType")
+        .or(cx.defaults.machine_type.clone(), cloud_name);
+    let image = spec.get("image").or(cx.defaults.image.clone(), cloud_name);
+    let placement = placement(&spec, subnets);
+    let labels = labels(&spec.get("nodeLabels"));
+    let taints = taints(&spec.get("taints"));
+    let group = placement.and_then(|(subnets, zones)| {
+        Some(Group {
+            name: name?,
+            role: role?,
+            min_size: size?.min,
+            max_size: size?.max,
+            machine_type: machine_type?,
+            image: image?,
+            subnets,
+            zones,
+            labels,
+            taints,
+        })
+    });
+    Draft {
+        name: root.document().name(),
+        root: root.clone(),
+        role,
+        size,
+        group,
+    }
+}
+
+fn role(field: &Field, cx: &Context) -> Option<Role> {
+    let text = field.text()?;
+    let role = match text.to_ascii_lowercase().as_str() {
+        "master" | "controlplane" | "control-plane" => Some(Role::ControlPlane),
+        "node" => Some(Role::Node),
+        "bastion" => Some(Role::Bastion),
+        _ => None,
+    };
+    let role = role.filter(|role| cx.rules.roles.contains(role));
+    if role.is_none() {
+        field.refuse_with(
+            format!(
+                "the role {} is not supported on the {} cloud",
+                quoted(&text),
+                cx.rules.name
+            ),
+            format!("use one of: {}", listed(&cx.rules.roles)),
+        );
+    }
+    role
+}
+
+fn size(spec: &Field, role: Option<Role>, cx: &Context) -> Option<Size> {
+    let (min_field, max_field) = (spec.get("minSize"), spec.get("maxSize"));
+    let usual = match role {
+        Some(Role::Node) => cx.defaults.node_group_size,
+        _ => cx.defaults.other_group_size,
+    };
+    let count = |field: &Field| field.number(0, MAX_MACHINES);
+    let given_max = count(&max_field);
+    let min = min_field.or(Some(usual.min(given_max.unwrap_or(usual))), count)?;
+    let max = if max_field.is_absent() {
+        min
+    } else {
+        given_max?
+    };
+    if min > max {
+        min_field.refuse(format!("{min} is more than maxSize, {max}"));
+        return None;
+    }
+    if role == Some(Role::ControlPlane) && (min, max) != (1, 1) {
+        let culprit = if min == 1 || min_field.is_absent() {
+            max_field
+        } else {
+            min_field
+        };
+        culprit.refuse_with(
+            "a control-plane group must have exactly one machine",
+            "for more control planes, add groups, each with its own etcd members",
+        );
+    }
+    Some(Size { min, max })
+}
+
+/// A group's subnets and zones. Each follows from the other if it is not given.
+fn placement(spec: &Field, all: Option<&[Subnet]>) -> Option<(Vec<String>, Vec<String>)> {
+    let zones = spec.get("zones").items().into_iter();
+    let mut zones: Vec<_> = zones
+        .filter_map(|f| f.required().text_that(names::zone))
+        .collect();
+    let references = spec.get("subnets").items().into_iter().map(Field::required);
+    let found: Vec<Option<&Subnet>> = references.map(|field| subnet(&field, all)).collect();
+    let mut chosen: Vec<&Subnet> = found.into_iter().collect::<Option<_>>()?;
+    if chosen.is_empty() {
+        let suits =
+            |s: &&Subnet| holds_machines(s) && (zones.is_empty() || zones.contains(&s.zone));
+        chosen = all?.iter().filter(suits).collect();
+    }
+    if chosen.is_empty() {
+        spec.get("subnets")
+            .refuse("is required, since no subnet is in the group's zones");
+        return None;
+    }
+    if zones.is_empty() {
+        zones = chosen.iter().map(|subnet| subnet.zone.clone()).collect();
+    }
+    Some((
+        distinct(chosen.iter().map(|subnet| subnet.name.clone())),
+        distinct(zones),
+    ))
+}
+
+/// Manifests for a borrowed subnet name its zone instead, which is clear if it has just that one.
+fn subnet<'s>(field: &Field, all: Option<&'s [Subnet]>) -> Option<&'s Subnet> {
+    let (name, all) = (field.text()?, all?);
+    let mut in_zone = all
+        .iter()
+        .filter(|subnet| subnet.zone == name && holds_machines(subnet));
+    let only_in_zone = in_zone.next().filter(|_| in_zone.next().is_none());
+    let found = all
+        .iter()
+        .find(|subnet| subnet.name == name)
+        .or(only_in_zone);
+    if found.is_none() {
+        field.refuse_with(
+            format!("the cluster has no subnet {}", quoted(&name)),
+            format!(
+                "use one of: {}",
+                listed(all.iter().map(|subnet| &subnet.name))
+            ),
+        );
+    }
+    found
+}
+
+fn holds_machines(subnet: &Subnet) -> bool {
+    subnet.kind != SubnetKind::Utility
+}
+
+fn distinct(names: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    names
+        .into_iter()
+        .filter(|name| seen.insert(name.clone()))
+        .collect()
+}
+
+fn labels(mapping: &Field) -> BTreeMap<String, String> {
+    let label = |(key, field): (&str, Field)| {
+        if let Err(message) = names::label_key(key) {
+            field.refuse(message);
+        }
+        (
+            key.to_owned(),
+            field.text_that(names::label_value).unwrap_or_default(),
+        )
+    };
+    mapping.entries().into_iter().map(label).collect()
+}
+
+fn taints(list: &Field) -> Vec<Taint> {
+    let mut seen = BTreeSet::new();
+    let taint = |field: Field| {
+        let taint = field.parse(names::taint)?;
+        if !seen.insert((taint.key.clone(), taint.effect.to_string())) {
+            field.refuse(format!(
+                "another taint has the key {} and the same effect",
+                taint.key
+            ));
+        }
+        Some(taint)
+    };
+    list.items()
+        .into_iter()
+        .map(Field::required)
+        .filter_map(taint)
+        .collect()
+}

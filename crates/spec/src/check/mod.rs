@@ -1,0 +1,168 @@
+//! Manifests to a [`Spec`], or to every problem that they have.
+//!
+//! A field is applied by reading it through a [`Field`]. Those that nothing reads are left to
+//! [`unapplied`], so none can be ignored silently.
+
+mod cluster;
+mod etcd;
+mod field;
+mod groups;
+mod network;
+mod unapplied;
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+pub(crate) use etcd::MAX_MEMBERS;
+pub(crate) use field::choose;
+use field::{Field, Findings, Reader};
+
+use crate::{CloudRules, Defaults, MAX_FILE_BYTES, Manifests, Problem, Problems, Spec};
+use crate::{check_cluster_name, names, to_yaml};
+
+/// Manifests without errors.
+#[derive(Clone, Debug)]
+pub struct Checked {
+    pub spec: Spec,
+    /// Mostly fields that are not applied.
+    pub warnings: Vec<Problem>,
+}
+
+/// Checks a whole cluster and fills in `defaults`, which are those stored at its creation.
+pub fn check(
+    manifests: &Manifests,
+    rules: &CloudRules,
+    defaults: &Defaults,
+) -> Result<Checked, Problems> {
+    let (spec, warnings) = run(
+        manifests,
+        &Context {
+            rules,
+            defaults,
+            partial: false,
+        },
+    )?;
+    let spec = spec.ok_or_else(|| manifests.cluster.problem("spec", "is incomplete"))?;
+    Ok(Checked { spec, warnings })
+}
+
+/// Like [`check`], for a cluster whose instance groups may still be to come. Gives the warnings.
+pub fn check_partial(
+    manifests: &Manifests,
+    rules: &CloudRules,
+    defaults: &Defaults,
+) -> Result<Vec<Problem>, Problems> {
+    run(
+        manifests,
+        &Context {
+            rules,
+            defaults,
+            partial: true,
+        },
+    )
+    .map(|(_, warnings)| warnings)
+}
+
+struct Context<'c> {
+    rules: &'c CloudRules,
+    defaults: &'c Defaults,
+    /// Whether groups may be missing.
+    partial: bool,
+}
+
+fn run(manifests: &Manifests, cx: &Context) -> Result<(Option<Spec>, Vec<Problem>), Problems> {
+    let findings = RefCell::<Findings>::default();
+    let reader = |document| Reader::new(document, &findings);
+    let cluster = reader(&manifests.cluster);
+    let groups: Vec<Reader> = manifests.groups.iter().map(reader).collect();
+    let keys: Vec<Reader> = manifests.ssh_keys.iter().map(reader).collect();
+    let cluster = Field::root(&cluster);
+    let groups: Vec<Field> = groups.iter().map(Field::root).collect();
+    let keys: Vec<Field> = keys.iter().map(Field::root).collect();
+
+    let spec = read_spec(&cluster, &groups, &keys, cx);
+    [&cluster]
+        .into_iter()
+        .chain(&groups)
+        .chain(&keys)
+        .for_each(unapplied::review);
+    // What is stored has to be read again.
+    if to_yaml(&manifests.documents()).len() > MAX_FILE_BYTES {
+        let message = format!("the manifests are larger than {} MiB", MAX_FILE_BYTES >> 20);
+        cluster.get("spec").refuse(message);
+    }
+
+    let Findings {
+        mut errors,
+        mut warnings,
+        slips,
+    } = findings.take();
+    // A misspelt field is often why another one is missing, so it is shown along with errors.
+    if errors.is_empty() {
+        warnings.extend(slips);
+    } else {
+        errors.extend(slips);
+    }
+    Problems(in_order(errors)).or((spec, in_order(warnings)))
+}
+
+/// Reads every part before giving up on any, so that all problems are found.
+fn read_spec<'r, 'a>(
+    root: &Field<'r, 'a>,
+    groups: &[Field<'r, 'a>],
+    keys: &[Field],
+    cx: &Context,
+) -> Option<Spec> {
+    let name = root
+        .at("metadata.name")
+        .required()
+        .text_that(check_cluster_name);
+    let spec = root.get("spec").required();
+    let cloud = cluster::cloud(&spec, cx);
+    let kubernetes_version = cluster::kubernetes_version(&spec, cx);
+    let networking = cluster::networking(&spec, cx);
+    let dns_domain = cluster::dns_domain(&spec, cx);
+    let join_window = cluster::join_window(&spec, cx);
+    let file_repository = cluster::file_repository(&spec);
+    let api = cluster::api(&spec);
+    let ssh_access = network::access(&spec.get("sshAccess"));
+    let ssh_public_keys = cluster::ssh_public_keys(keys);
+    let settings = cluster::settings(&spec, cx);
+    let network_id = spec.get("networkID").text_that(names::cloud_name);
+    let ranges = network::Ranges::read(&spec, cx);
+    let subnets = network::subnets(&spec, ranges.network.cidr);
+    let groups = groups::read(groups, subnets.as_deref(), cx);
+    let etcd = etcd::read(&spec, &groups, cx);
+    ranges.check_room(&groups);
+    Some(Spec {
+        name: name?,
+        cloud: cloud?,
+        kubernetes_version: kubernetes_version?,
+        networking: networking?,
+        network_cidr: ranges.network.cidr?,
+        pod_cidr: ranges.pods.cidr?,
+        service_cidr: ranges.services.cidr?,
+        dns_domain: dns_domain?,
+        subnets: subnets?,
+        network_id,
+        api,
+        ssh_access,
+        ssh_public_keys,
+        etcd: etcd?,
+        groups: groups
+            .into_iter()
+            .map(|draft| draft.group)
+            .collect::<Option<_>>()?,
+        file_repository,
+        join_window: join_window?,
+        settings,
+    })
+}
+
+/// By file and line, and each once: one flag can feed several fields.
+pub(crate) fn in_order(mut problems: Vec<Problem>) -> Vec<Problem> {
+    let mut seen = BTreeSet::new();
+    problems.retain(|problem| seen.insert((problem.place.clone(), problem.message.clone())));
+    problems.sort_by(|a, b| a.place.cmp(&b.place));
+    problems
+}

@@ -1,0 +1,261 @@
+//! Address ranges and subnets.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::{IpNet, Ipv4Net};
+
+use super::Context;
+use super::field::Field;
+use super::groups::Draft;
+use crate::problem::quoted;
+use crate::{Subnet, SubnetKind, names};
+
+/// Addresses of the network that go to the gateway, balancers and the cloud itself.
+const SPARE_ADDRESSES: u64 = 10;
+
+const MAX_SUBNETS: usize = 256;
+
+/// This host, loopback, link-local, and multicast with all above it.
+const RESERVED: [Ipv4Net; 4] = [
+    Ipv4Net::new_assert(Ipv4Addr::UNSPECIFIED, 8),
+    Ipv4Net::new_assert(Ipv4Addr::new(127, 0, 0, 0), 8),
+    Ipv4Net::new_assert(Ipv4Addr::new(169, 254, 0, 0), 16),
+    Ipv4Net::new_assert(Ipv4Addr::new(224, 0, 0, 0), 3),
+];
+
+/// A range, and the field that decides it.
+pub(super) struct Range<'r, 'a> {
+    pub cidr: Option<Ipv4Net>,
+    what: &'static str,
+    field: Field<'r, 'a>,
+}
+
+impl<'r, 'a> Range<'r, 'a> {
+    fn read(what: &'static str, field: Field<'r, 'a>, default: Option<Ipv4Net>) -> Self {
+        Self {
+            cidr: field.or(default, |field| field.parse(usable)),
+            what,
+            field,
+        }
+    }
+
+    /// The blame goes to a field that the operator wrote.
+    fn keep_apart_from(&self, other: &Self) {
+        let (a, b) = if self.field.is_absent() {
+            (other, self)
+        } else {
+            (self, other)
+        };
+        if let (Some(ours), Some(theirs)) = (a.cidr, b.cidr)
+            && overlap(ours, theirs)
+        {
+            a.field.refuse_with(
+                format!("the {} {ours} overlaps the {} {theirs}", a.what, b.what),
+                format!("choose another range here or in {}", b.field.path()),
+            );
+        }
+    }
+}
+
+/// The three ranges of a cluster.
+pub(super) struct Ranges<'r, 'a> {
+    pub network: Range<'r, 'a>,
+    pub pods: Range<'r, 'a>,
+    pub services: Range<'r, 'a>,
+}
+
+impl<'r, 'a> Ranges<'r, 'a> {
+    pub fn read(spec: &Field<'r, 'a>, cx: &Context) -> Self {
+        let network = Range::read("network", spec.get("networkCIDR"), cx.defaults.network_cidr);
+        let pods = pod_range(spec, cx);
+        let services = spec.get("serviceClusterIPRange");
+        let services = Range::read("service range", services, Some(cx.defaults.service_cidr));
+        network.keep_apart_from(&pods);
+        network.keep_apart_from(&services);
+        services.keep_apart_from(&pods);
+        // Older API servers take no more than a /12, and DNS needs the tenth address.
+        if let Some(cidr) = services
+            .cidr
+            .filter(|cidr| !(12..=28).contains(&cidr.prefix_len()))
+        {
+            services
+                .field
+                .refuse(format!("the service range {cidr} must be a /12 to a /28"));
+        }
+        Self {
+            network,
+            pods,
+            services,
+        }
+    }
+
+    /// There must be room for the machines that are made, and should be for those that may be.
+    pub fn check_room(&self, groups: &[Draft]) {
+        let sizes = || groups.iter().filter_map(|draft| draft.size);
+        let least = sizes().map(|size| u64::from(size.min)).sum::<u64>().max(1);
+        let most = sizes().map(|size| u64::from(size.max)).sum();
+        let check = |range: &Range, room: fn(u64) -> u64, rule: &str| {
+            let Some(cidr) = range.cidr else { return };
+            let room = room(1 << (32 - cidr.prefix_len()));
+            let message = format!("the {} {cidr} has room for {room} machines", range.what);
+            let help = format!("{rule}; choose a larger range");
+            if room < least {
+                range
+                    .field
+                    .refuse_with(format!("{message}, not {least}"), help);
+            } else if room < most {
+                range.field.warn(
+                    format!("{message}, but the groups may grow to {most}"),
+                    help,
+                );
+            }
+        };
+        check(
+            &self.pods,
+            |addresses| addresses / 256,
+            "each machine takes a /24",
+        );
+        let spare = format!("{SPARE_ADDRESSES} addresses are kept spare");
+        check(
+            &self.network,
+            |addresses| addresses.saturating_sub(SPARE_ADDRESSES),
+            &spare,
+        );
+    }
+}
+
+/// `podCIDR`, or else the upper half of `nonMasqueradeCIDR`.
+fn pod_range<'r, 'a>(spec: &Field<'r, 'a>, cx: &Context) -> Range<'r, 'a> {
+    let (own, whole) = (spec.get("podCIDR"), spec.get("nonMasqueradeCIDR"));
+    if !own.is_absent() {
+        whole.parse(ipv4);
+        return Range::read("pod range", own, None);
+    }
+    let default = cx.defaults.non_masquerade_cidr;
+    let cidr = whole.or(Some(default), |field| field.parse(usable));
+    let upper_half = |all: Ipv4Net| {
+        Ipv4Net::new(all.broadcast(), all.prefix_len() + 1).map_or(all, |half| half.trunc())
+    };
+    let field = if cidr == Some(default) { own } else { whole };
+    Range {
+        cidr: cidr.map(upper_half),
+        what: "pod range",
+        field,
+    }
+}
+
+/// The subnets, unless something is wrong with one that groups may refer to.
+pub(super) fn subnets(spec: &Field, network: Option<Ipv4Net>) -> Option<Vec<Subnet>> {
+    let list = spec.get("subnets");
+    let items = list.required_items();
+    if items.len() > MAX_SUBNETS {
+        list.refuse(format!(
+            "has {} subnets; the limit is {MAX_SUBNETS}",
+            items.len()
+        ));
+        return None;
+    }
+    let mut subnets: Vec<Subnet> = Vec::new();
+    for item in &items {
+        let Some(subnet) = subnet(item) else { continue };
+        if subnets.iter().any(|other| other.name == subnet.name) {
+            item.get("name")
+                .refuse(format!("another subnet is named {}", quoted(&subnet.name)));
+        }
+        if let Some(cidr) = subnet.cidr {
+            check_fit(&item.get("cidr"), cidr, network, &subnets);
+        }
+        subnets.push(subnet);
+    }
+    (!subnets.is_empty() && subnets.len() == items.len()).then_some(subnets)
+}
+
+fn subnet(item: &Field) -> Option<Subnet> {
+    use SubnetKind::{Private, Public, Utility};
+    let kinds = [
+        ("Public", Public),
+        ("Private", Private),
+        ("Utility", Utility),
+    ];
+    let name = item.get("name").required().text_that(names::cloud_name);
+    let zone = item.get("zone").required().text_that(names::zone);
+    let kind = item.get("type").required().choice(&kinds);
+    let cidr = item.get("cidr").parse(ipv4);
+    let id = item.get("id").text_that(names::cloud_name);
+    Some(Subnet {
+        name: name?,
+        zone: zone?,
+        kind: kind?,
+        cidr,
+        id,
+    })
+}
+
+fn check_fit(field: &Field, cidr: Ipv4Net, network: Option<Ipv4Net>, earlier: &[Subnet]) {
+    if let Some(network) = network.filter(|network| !network.contains(&cidr)) {
+        field.refuse(format!("{cidr} is not inside the network {network}"));
+    }
+    if let Some(other) = earlier
+        .iter()
+        .find(|s| s.cidr.is_some_and(|c| overlap(c, cidr)))
+    {
+        field.refuse(format!(
+            "{cidr} overlaps the subnet {}",
+            quoted(&other.name)
+        ));
+    }
+}
+
+/// A list of source ranges, of either family.
+pub(super) fn access(list: &Field) -> Vec<IpNet> {
+    list.items()
+        .into_iter()
+        .filter_map(|item| item.required().parse(cidr))
+        .collect()
+}
+
+fn cidr(text: &str) -> Result<IpNet, String> {
+    let cidr: IpNet = text.parse().map_err(|_| match text.parse::<IpAddr>() {
+        Ok(address) => format!(
+            "{address} has no prefix length, as in {}",
+            IpNet::from(address)
+        ),
+        Err(_) => format!(
+            "{} is not an address range such as 10.0.0.0/16",
+            quoted(text)
+        ),
+    })?;
+    if cidr != cidr.trunc() {
+        return Err(format!(
+            "{cidr} has host bits set; the range that holds it is {}",
+            cidr.trunc()
+        ));
+    }
+    Ok(cidr)
+}
+
+fn ipv4(text: &str) -> Result<Ipv4Net, String> {
+    match cidr(text)? {
+        IpNet::V4(cidr) => Ok(cidr),
+        IpNet::V6(cidr) => Err(format!(
+            "{cidr} is IPv6, which is not supported here; use IPv4"
+        )),
+    }
+}
+
+fn usable(text: &str) -> Result<Ipv4Net, String> {
+    let cidr = ipv4(text)?;
+    match RESERVED
+        .into_iter()
+        .find(|reserved| overlap(*reserved, cidr))
+    {
+        Some(reserved) => Err(format!(
+            "{cidr} overlaps the reserved {reserved}; use a private range"
+        )),
+        None => Ok(cidr),
+    }
+}
+
+fn overlap(a: Ipv4Net, b: Ipv4Net) -> bool {
+    a.contains(&b) || b.contains(&a)
+}

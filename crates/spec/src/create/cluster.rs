@@ -1,0 +1,174 @@
+//! The Cluster manifest that the flags describe.
+
+use serde_json::{Value, json};
+
+use super::builder::Builder;
+use super::layout::Layout;
+use super::{Options, given};
+use crate::check::choose;
+use crate::{CloudRules, Kind, Problem};
+
+/// The flag behind each path.
+const FLAGS: [(&str, &str); 11] = [
+    ("metadata.name", "--name"),
+    ("spec.authorization", "--authorization"),
+    ("spec.etcdClusters", "--etcd-clusters"),
+    ("spec.kubeProxy", "--networking"),
+    ("spec.kubernetesApiAccess", "--admin-access"),
+    ("spec.kubernetesVersion", "--kubernetes-version"),
+    ("spec.masterPublicName", "--api-public-name"),
+    ("spec.networkCIDR", "--network-cidr"),
+    ("spec.networking", "--networking"),
+    ("spec.subnets", "--zones"),
+    ("spec.topology.dns", "--dns"),
+];
+
+pub(super) fn build(
+    options: &Options,
+    rules: &CloudRules,
+    layout: &Layout,
+    problems: &mut Vec<Problem>,
+) -> Builder {
+    let defaults = &rules.defaults;
+    let mut word = |flag, text, words| one_of(flag, given(text), words, problems);
+    let topology = word("--topology", &options.topology, &["Public", "Private"]);
+    let exposure = &options.api_loadbalancer_type;
+    let exposure = word("--api-loadbalancer-type", exposure, &["Public", "Internal"]);
+    let dns = word("--dns", &options.dns, &["None", "Public", "Private"]);
+    let authorization = word(
+        "--authorization",
+        &options.authorization,
+        &["rbac", "alwaysAllow"],
+    );
+
+    let (version, networking) = (
+        defaults.kubernetes_version.to_string(),
+        defaults.networking.to_string(),
+    );
+    let networking = given(&options.networking).unwrap_or(&networking);
+    let network = defaults.network_cidr.map(|cidr| cidr.to_string());
+    let api_access = list_or(&options.admin_access, &["0.0.0.0/0", "::/0"]);
+    let spec = json!({
+        "api": {"loadBalancer": {"type": exposure}},
+        "authorization": {authorization: {}},
+        "channel": given(&options.channel).unwrap_or("stable"),
+        "cloudProvider": rules.name,
+        "etcdClusters": etcd_clusters(options, layout),
+        "iam": {"allowContainerRegistry": true, "legacy": false},
+        "kubeProxy": (networking == "cilium").then(|| json!({"enabled": false})),
+        "kubelet": {"anonymousAuth": false},
+        "kubernetesApiAccess": api_access,
+        "kubernetesVersion": given(&options.kubernetes_version).unwrap_or(&version),
+        "masterPublicName": given(&options.api_public_name),
+        "networkCIDR": given(&options.network_cidr).or(network.as_deref()),
+        "networking": networking_block(networking),
+        "nonMasqueradeCIDR": defaults.non_masquerade_cidr,
+        "sshAccess": list_or(&options.ssh_access, &api_access),
+        "subnets": subnets(layout, topology),
+        "topology": {"dns": {"type": dns}},
+    });
+    let mut cluster = Builder::new(Kind::Cluster, &options.name, &options.name, spec);
+    blame_flags(&mut cluster, options, layout);
+    cluster
+}
+
+fn blame_flags(cluster: &mut Builder, options: &Options, layout: &Layout) {
+    for (path, flag) in FLAGS {
+        cluster.blame(path, flag);
+    }
+    let own_ssh_access = options.ssh_access.iter().any(|range| !range.is_empty());
+    cluster.blame(
+        "spec.sshAccess",
+        if own_ssh_access {
+            "--ssh-access"
+        } else {
+            "--admin-access"
+        },
+    );
+    let count_flag = match options.control_plane_count {
+        Some(_) => "--control-plane-count",
+        None => "--control-plane-zones",
+    };
+    for index in 0..etcd_names(options).len() {
+        let members = format!("spec.etcdClusters[{index}].etcdMembers");
+        cluster.blame(&members, count_flag);
+        for member in 0..layout.control_planes.len() {
+            cluster.blame(
+                &format!("{members}[{member}].volumeType"),
+                "--etcd-storage-type",
+            );
+        }
+    }
+}
+
+/// The word that a flag chooses, in the manifest's spelling. The first is the default.
+fn one_of(
+    flag: &str,
+    text: Option<&str>,
+    words: &[&'static str],
+    problems: &mut Vec<Problem>,
+) -> &'static str {
+    let choices: Vec<_> = words.iter().map(|word| (*word, *word)).collect();
+    choose(text.unwrap_or(words[0]), &choices).unwrap_or_else(|message| {
+        problems.push(Problem::flag(flag, message));
+        words[0]
+    })
+}
+
+fn list_or<'a>(list: &'a [String], default: &[&'a str]) -> Vec<&'a str> {
+    let list: Vec<&str> = list
+        .iter()
+        .map(String::as_str)
+        .filter(|item| !item.is_empty())
+        .collect();
+    if list.is_empty() {
+        default.to_vec()
+    } else {
+        list
+    }
+}
+
+fn networking_block(name: &str) -> Value {
+    match name {
+        "cilium" => json!({"cilium": {"enableNodePort": true}}),
+        "flannel" | "flannel-vxlan" => json!({"flannel": {"backend": "vxlan"}}),
+        other => json!({other: {}}),
+    }
+}
+
+fn subnets(layout: &Layout, kind: &str) -> Vec<Value> {
+    let subnet =
+        |name: &str, zone: &str, kind: &str| json!({"name": name, "type": kind, "zone": zone});
+    let mut subnets: Vec<Value> = layout
+        .zones
+        .iter()
+        .map(|zone| subnet(zone, zone, kind))
+        .collect();
+    if kind == "Private" {
+        let utility = |zone: &String| subnet(&format!("utility-{zone}"), zone, "Utility");
+        subnets.extend(layout.zones.iter().map(utility));
+    }
+    subnets
+}
+
+fn etcd_names(options: &Options) -> Vec<&str> {
+    list_or(&options.etcd_clusters, &["main", "events"])
+}
+
+fn etcd_clusters(options: &Options, layout: &Layout) -> Vec<Value> {
+    let volume_type = given(&options.etcd_storage_type);
+    let members = layout.control_planes.iter().zip(layout.member_names());
+    let members: Vec<Value> = members
+        .map(|(group, name)| json!({"instanceGroup": group.name, "name": name, "volumeType": volume_type}))
+        .collect();
+    let cluster = |name: &str| {
+        json!({
+            "cpuRequest": if name == "main" { "200m" } else { "100m" },
+            "etcdMembers": members,
+            "manager": {"backupRetentionDays": 90},
+            "memoryRequest": "100Mi",
+            "name": name,
+        })
+    };
+    etcd_names(options).into_iter().map(cluster).collect()
+}

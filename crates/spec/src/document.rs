@@ -1,0 +1,157 @@
+//! One manifest, whole, with the origin of each of its fields.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde_json::{Map, Value};
+
+use crate::{Place, Problem, path, yaml};
+
+pub(crate) const API_VERSION: &str = "kops.k8s.io/v1alpha2";
+
+/// The label by which groups and keys name their cluster.
+pub(crate) const CLUSTER_LABEL: &str = "kops.k8s.io/cluster";
+
+/// The origin of each path.
+pub(crate) type Places = BTreeMap<String, Place>;
+
+/// The kinds of manifest that kedger reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Cluster,
+    InstanceGroup,
+    SshCredential,
+}
+
+impl Kind {
+    pub(crate) const ALL: [Self; 3] = [Self::Cluster, Self::InstanceGroup, Self::SshCredential];
+
+    /// As written after `kind:`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Cluster => "Cluster",
+            Self::InstanceGroup => "InstanceGroup",
+            Self::SshCredential => "SSHCredential",
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A manifest with nothing dropped. Two are equal if they say the same, wherever they came from.
+#[derive(Clone)]
+pub struct Document {
+    kind: Kind,
+    value: Value,
+    places: Places,
+}
+
+impl Document {
+    pub(crate) fn new(kind: Kind, value: Value, places: Places) -> Self {
+        Self {
+            kind,
+            value,
+            places,
+        }
+    }
+
+    /// Its `kind`.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// Its `metadata.name`. An SSH key without one is `admin`, as in kOps.
+    pub fn name(&self) -> &str {
+        let unnamed = if self.kind == Kind::SshCredential {
+            "admin"
+        } else {
+            ""
+        };
+        self.value["metadata"]["name"].as_str().unwrap_or(unnamed)
+    }
+
+    /// The cluster that it is, or that its label names.
+    pub fn cluster_name(&self) -> Option<&str> {
+        match self.kind {
+            Kind::Cluster => Some(self.name()),
+            _ => self.value["metadata"]["labels"][CLUSTER_LABEL].as_str(),
+        }
+    }
+
+    /// The whole manifest.
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
+    /// The manifest as kOps prints it. It reads back equal.
+    pub fn to_yaml(&self) -> String {
+        yaml::write(&self.value)
+    }
+
+    /// Where a path such as `spec.subnets[0].zone` came from; for an absent field, where the
+    /// nearest thing that would hold it did.
+    pub fn place(&self, path: &str) -> Option<Place> {
+        path::ancestors(path)
+            .find_map(|path| self.places.get(path))
+            .cloned()
+    }
+
+    /// A problem with the field at `path`. Under a flag of its own the path is left unsaid.
+    pub fn problem(&self, path: &str, message: impl fmt::Display) -> Problem {
+        let place = self.place(path);
+        match &place {
+            Some(Place::Flag(flag)) if flag != "--set" => Problem::new(place, message.to_string()),
+            _ => Problem::new(place, format!("{path}: {message}")),
+        }
+    }
+
+    /// Sets `metadata.creationTimestamp`, unless it has a value.
+    pub fn set_creation_timestamp(&mut self, timestamp: &str) {
+        if self.value["metadata"]["creationTimestamp"].is_null() {
+            self.insert("metadata", "creationTimestamp", timestamp);
+        }
+    }
+
+    /// Sets a cluster's `spec.configBase`. Other kinds have none and stay as they are.
+    pub fn set_config_base(&mut self, config_base: &str) {
+        if self.kind == Kind::Cluster {
+            self.insert("spec", "configBase", config_base);
+        }
+    }
+
+    fn insert(&mut self, section: &str, key: &str, text: &str) {
+        let Some(root) = self.value.as_object_mut() else {
+            return;
+        };
+        let section = root.entry(section).or_insert(Value::Null);
+        if section.is_null() {
+            *section = Map::new().into();
+        }
+        if let Some(section) = section.as_object_mut() {
+            section.insert(key.to_owned(), text.into());
+        }
+    }
+}
+
+impl PartialEq for Document {
+    fn eq(&self, other: &Self) -> bool {
+        self.value == other.value
+    }
+}
+
+// Manifests can hold registry passwords and the like.
+impl fmt::Debug for Document {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}({:?})", self.kind, self.name())
+    }
+}
+
+/// Several manifests as one file, the way kOps joins them.
+pub fn to_yaml(documents: &[Document]) -> String {
+    let texts: Vec<String> = documents.iter().map(Document::to_yaml).collect();
+    texts.join("\n---\n\n")
+}

@@ -1,0 +1,35 @@
+//! kOps `v1alpha2` manifests: read, default, check, write.
+//!
+//! Files go through [`read`] and [`gather`], flags through [`new_cluster`]. Both end in
+//! [`Manifests`], which keep all that the operator wrote and where it came from. [`check`] turns
+//! those into the [`Spec`] that the rest of kedger works from, or into every problem at once.
+//!
+//! This crate does no I/O and knows no cloud: each cloud describes itself in [`CloudRules`].
+
+mod check;
+mod create;
+mod document;
+mod duration;
+mod manifests;
+mod names;
+mod path;
+mod problem;
+mod read;
+mod rules;
+mod spec;
+mod ssh_key;
+mod yaml;
+
+pub use check::{Checked, check, check_partial};
+pub use create::{Options, new_cluster};
+pub use document::{Document, Kind, to_yaml};
+pub use duration::parse_duration;
+pub use manifests::{Manifests, cluster_names, gather};
+pub use names::check_cluster_name;
+pub use problem::{Place, Problem, Problems};
+pub use read::{MAX_FILE_BYTES, Source, read};
+pub use rules::{CloudRules, Defaults};
+pub use spec::{
+    Api, Effect, EtcdCluster, EtcdMember, Exposure, Group, Networking, Role, Spec, Subnet,
+    SubnetKind, Taint,
+};

@@ -1,0 +1,162 @@
+//! Sorting documents into clusters.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::document::CLUSTER_LABEL;
+use crate::problem::{nearest, quoted};
+use crate::{Document, Kind, Problem, Problems, check_cluster_name, path};
+
+/// All the manifests of one cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Manifests {
+    pub cluster: Document,
+    pub groups: Vec<Document>,
+    pub ssh_keys: Vec<Document>,
+}
+
+impl Manifests {
+    /// The cluster, then its groups, then its keys.
+    pub fn documents(&self) -> Vec<Document> {
+        let all = [&self.cluster]
+            .into_iter()
+            .chain(&self.groups)
+            .chain(&self.ssh_keys);
+        all.cloned().collect()
+    }
+
+    /// The cluster's `spec.cloudProvider`.
+    pub fn cloud(&self) -> Option<&str> {
+        self.cluster.value()["spec"]["cloudProvider"].as_str()
+    }
+
+    /// Adds a group or a key, unless it is there already.
+    fn add(&mut self, document: Document) -> Result<(), Problem> {
+        let list = match document.kind() {
+            Kind::SshCredential => &mut self.ssh_keys,
+            _ => &mut self.groups,
+        };
+        if list
+            .iter()
+            .any(|other| identity(other) == identity(&document))
+        {
+            return Err(exists(&document));
+        }
+        list.push(document);
+        Ok(())
+    }
+}
+
+/// The clusters that the documents are or belong to. Invalid names are left out, so each one is
+/// safe to look up in a store; [`gather`] and [`check`](crate::check()) report those.
+pub fn cluster_names(documents: &[Document]) -> BTreeSet<String> {
+    let names = documents.iter().filter_map(Document::cluster_name);
+    names
+        .filter(|name| check_cluster_name(name).is_ok())
+        .map(str::to_owned)
+        .collect()
+}
+
+/// Sorts new documents, in any order, into clusters. Clusters and groups come out sorted by name.
+///
+/// `stored` gives the manifests of a cluster that exists, and is asked only about valid names.
+/// New groups and keys are added to such a cluster; nothing in it is replaced.
+pub fn gather(
+    docs: Vec<Document>,
+    stored: impl Fn(&str) -> Option<Manifests>,
+) -> Result<Vec<Manifests>, Problems> {
+    let stored = |name: &str| check_cluster_name(name).ok().and_then(|()| stored(name));
+    let (docs, mut problems) = without_repeats(docs);
+    let (new, parts): (Vec<_>, Vec<_>) = docs.into_iter().partition(|d| d.kind() == Kind::Cluster);
+
+    let mut clusters = BTreeMap::new();
+    for cluster in new {
+        if stored(cluster.name()).is_some() {
+            problems.push(exists(&cluster));
+        }
+        let manifests = Manifests {
+            cluster,
+            groups: Vec::new(),
+            ssh_keys: Vec::new(),
+        };
+        clusters.insert(manifests.cluster.name().to_owned(), manifests);
+    }
+    for part in parts {
+        let name = part.cluster_name().unwrap_or_default().to_owned();
+        if let Entry::Vacant(entry) = clusters.entry(name.clone())
+            && let Some(manifests) = stored(&name)
+        {
+            entry.insert(manifests);
+        }
+        match clusters.get_mut(&name) {
+            Some(manifests) => problems.extend(manifests.add(part).err()),
+            None => problems.push(orphan(&part, clusters.keys().map(String::as_str))),
+        }
+    }
+    for manifests in clusters.values_mut() {
+        manifests.groups.sort_by(|a, b| a.name().cmp(b.name()));
+    }
+    Problems(problems).or(clusters.into_values().collect())
+}
+
+/// What tells a document from the others of its kind and cluster. Keys all go by `admin`.
+fn identity(document: &Document) -> &str {
+    match document.kind() {
+        Kind::SshCredential => document.value()["spec"]["publicKey"]
+            .as_str()
+            .unwrap_or("")
+            .trim(),
+        _ => document.name(),
+    }
+}
+
+fn without_repeats(documents: Vec<Document>) -> (Vec<Document>, Vec<Problem>) {
+    let (mut kept, mut problems) = (Vec::new(), Vec::new());
+    let mut seen = BTreeMap::new();
+    for document in documents {
+        let cluster = document.cluster_name().map(str::to_owned);
+        match seen.entry((document.kind(), cluster, identity(&document).to_owned())) {
+            Entry::Vacant(entry) => {
+                entry.insert(document.place("metadata.name"));
+                kept.push(document);
+            }
+            Entry::Occupied(first) => {
+                let first = first
+                    .get()
+                    .as_ref()
+                    .map(|place| format!(", first at {place}"));
+                let message = format!("is given twice{}", first.unwrap_or_default());
+                problems.push(about(&document, &message).with_help("remove one of them"));
+            }
+        }
+    }
+    (kept, problems)
+}
+
+fn about(document: &Document, message: &str) -> Problem {
+    let message = format!("{} {} {message}", document.kind(), quoted(document.name()));
+    Problem::new(document.place("metadata.name"), message)
+}
+
+fn exists(document: &Document) -> Problem {
+    about(document, "already exists").with_help(match document.kind() {
+        Kind::SshCredential => "the cluster has this key; leave the document out",
+        _ => "choose another name, or leave this document out",
+    })
+}
+
+fn orphan<'a>(document: &Document, clusters: impl Iterator<Item = &'a str>) -> Problem {
+    let Some(name) = document.cluster_name() else {
+        return about(document, "does not say which cluster it belongs to").with_help(format!(
+            "add `{CLUSTER_LABEL}: <cluster name>` under metadata.labels"
+        ));
+    };
+    let help = match nearest(name, clusters) {
+        Some(near) => format!("did you mean {near}?"),
+        None => "create the cluster first, or give its manifest along with this one".to_owned(),
+    };
+    let label = path::key("metadata.labels", CLUSTER_LABEL);
+    document
+        .problem(&label, format!("there is no cluster {}", quoted(name)))
+        .with_help(help)
+}

@@ -1,0 +1,71 @@
+//! What a cloud says about itself, so that this crate need not know it.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+
+use crate::{Networking, Role};
+
+/// What one cloud supports and prefers.
+#[derive(Clone, Debug)]
+pub struct CloudRules {
+    /// Its `spec.cloudProvider`.
+    pub name: &'static str,
+    /// The defaults of a cluster that is created now.
+    pub defaults: Defaults,
+    /// The zone to use when `--zones` is not given.
+    pub default_zone: Option<String>,
+    /// The kinds of networking that it supports.
+    pub networking: Vec<Networking>,
+    /// The roles that it supports.
+    pub roles: Vec<Role>,
+    /// Paths under `spec` that the cloud reads itself, such as `cloudConfig.local.egress`.
+    pub settings: Vec<&'static str>,
+}
+
+/// The values of fields that a manifest leaves out.
+///
+/// They are stored with a cluster when it is created, so that a newer kedger changes nothing. A
+/// field added later therefore needs a `#[serde(default)]` that keeps the earlier behaviour.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Defaults {
+    pub kubernetes_version: semver::Version,
+    pub networking: Networking,
+    pub image: Option<String>,
+    pub machine_type: Option<String>,
+    pub network_cidr: Option<Ipv4Net>,
+    /// Pods get its upper half.
+    pub non_masquerade_cidr: Ipv4Net,
+    pub service_cidr: Ipv4Net,
+    pub dns_domain: String,
+    pub etcd_volume_size_gb: u32,
+    /// The `minSize` of a worker group.
+    pub node_group_size: u32,
+    /// The `minSize` of any other group.
+    pub other_group_size: u32,
+    pub join_window: Duration,
+}
+
+impl Defaults {
+    /// The values that kOps uses. A cloud overrides what differs for it.
+    pub fn kops() -> Self {
+        const SHARED_SPACE: Ipv4Addr = Ipv4Addr::new(100, 64, 0, 0);
+        Self {
+            kubernetes_version: semver::Version::new(1, 36, 3),
+            networking: Networking::Cilium,
+            image: None,
+            machine_type: None,
+            network_cidr: None,
+            non_masquerade_cidr: const { Ipv4Net::new_assert(SHARED_SPACE, 10) },
+            service_cidr: const { Ipv4Net::new_assert(SHARED_SPACE, 13) },
+            dns_domain: "cluster.local".to_owned(),
+            etcd_volume_size_gb: 20,
+            node_group_size: 2,
+            other_group_size: 1,
+            join_window: Duration::from_secs(3600),
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! A cluster as the rest of kedger sees it: checked, with every default filled in.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use ipnet::{IpNet, Ipv4Net};
+use serde::{Deserialize, Serialize};
+
+/// What a cluster should be. Made by [`check`](crate::check()).
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spec {
+    pub name: String,
+    pub cloud: String,
+    pub kubernetes_version: semver::Version,
+    pub networking: Networking,
+    /// The machines' network.
+    pub network_cidr: Ipv4Net,
+    /// Holds one /24 for each machine.
+    pub pod_cidr: Ipv4Net,
+    pub service_cidr: Ipv4Net,
+    pub dns_domain: String,
+    pub subnets: Vec<Subnet>,
+    /// An existing network to borrow.
+    pub network_id: Option<String>,
+    pub api: Api,
+    /// Who may reach the machines' SSH port.
+    pub ssh_access: Vec<IpNet>,
+    /// The operator's keys, one `authorized_keys` line each.
+    pub ssh_public_keys: Vec<String>,
+    /// In the manifest's order. One of them is `main`.
+    pub etcd: Vec<EtcdCluster>,
+    /// Sorted by name.
+    pub groups: Vec<Group>,
+    /// A mirror for downloads.
+    pub file_repository: Option<String>,
+    /// How long a new machine's first certificate is valid.
+    pub join_window: Duration,
+    /// Those of [`CloudRules::settings`](crate::CloudRules::settings) that are present, unchecked.
+    pub settings: BTreeMap<String, serde_json::Value>,
+}
+
+impl Spec {
+    /// The address of the cluster's DNS Service.
+    pub fn dns_address(&self) -> Ipv4Addr {
+        self.service_address(10)
+    }
+
+    /// The address of the `kubernetes` Service.
+    pub fn api_service_address(&self) -> Ipv4Addr {
+        self.service_address(1)
+    }
+
+    /// Whether any worker exists. If not, pods run on the control planes.
+    pub fn has_workers(&self) -> bool {
+        self.groups
+            .iter()
+            .any(|group| group.role == Role::Node && group.min_size > 0)
+    }
+
+    /// The instance group of that name.
+    pub fn group(&self, name: &str) -> Option<&Group> {
+        self.groups.iter().find(|group| group.name == name)
+    }
+
+    fn service_address(&self, offset: u32) -> Ipv4Addr {
+        Ipv4Addr::from_bits(self.service_cidr.network().to_bits().saturating_add(offset))
+    }
+}
+
+/// How pods reach each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Networking {
+    /// A bridge on each machine and a route to it.
+    Kubenet,
+    /// The operator installs a plug-in.
+    Cni,
+    Calico,
+    Cilium,
+    Flannel,
+}
+
+impl fmt::Display for Networking {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Kubenet => "kubenet",
+            Self::Cni => "cni",
+            Self::Calico => "calico",
+            Self::Cilium => "cilium",
+            Self::Flannel => "flannel",
+        })
+    }
+}
+
+/// A part of the network, in one zone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Subnet {
+    pub name: String,
+    pub zone: String,
+    pub kind: SubnetKind,
+    pub cidr: Option<Ipv4Net>,
+    /// An existing subnet to borrow.
+    pub id: Option<String>,
+}
+
+/// Whether a subnet's machines can be reached from outside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum SubnetKind {
+    Public,
+    Private,
+    /// The public companion of a private subnet.
+    Utility,
+}
+
+/// How the Kubernetes API is reached.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Api {
+    /// The load balancer, if the manifest asks for one.
+    pub balancer: Option<Exposure>,
+    pub public_name: Option<String>,
+    /// More DNS names and addresses for the serving certificate.
+    pub additional_sans: Vec<String>,
+    /// Who may reach the API.
+    pub access: Vec<IpNet>,
+}
+
+/// From where a load balancer can be reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Exposure {
+    Public,
+    Internal,
+}
+
+/// An etcd cluster, with exactly one member on each control plane.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct EtcdCluster {
+    /// `main`, `events`, `leases` or `cilium`.
+    pub name: String,
+    pub members: Vec<EtcdMember>,
+}
+
+/// An etcd member and its volume.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EtcdMember {
+    pub name: String,
+    /// The control-plane group whose one machine runs it.
+    pub group: String,
+    pub volume_size_gb: u32,
+    pub volume_type: Option<String>,
+}
+
+/// An instance group: machines that are alike.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Group {
+    pub name: String,
+    pub role: Role,
+    /// How many machines are made.
+    pub min_size: u32,
+    pub max_size: u32,
+    pub machine_type: String,
+    pub image: String,
+    /// Names from [`Spec::subnets`]; never empty.
+    pub subnets: Vec<String>,
+    /// Never empty.
+    pub zones: Vec<String>,
+    /// Labels for the Node objects.
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+}
+
+/// What a group's machines are for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Role {
+    ControlPlane,
+    Node,
+    Bastion,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::ControlPlane => "ControlPlane",
+            Self::Node => "Node",
+            Self::Bastion => "Bastion",
+        })
+    }
+}
+
+/// A taint for Node objects. Serializes as Kubernetes' own.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Taint {
+    pub key: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+    pub effect: Effect,
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.value {
+            Some(value) => write!(f, "{}={value}:{}", self.key, self.effect),
+            None => write!(f, "{}:{}", self.key, self.effect),
+        }
+    }
+}
+
+/// What a taint does to pods that do not tolerate it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Effect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+impl fmt::Display for Effect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::NoSchedule => "NoSchedule",
+            Self::PreferNoSchedule => "PreferNoSchedule",
+            Self::NoExecute => "NoExecute",
+        })
+    }
+}

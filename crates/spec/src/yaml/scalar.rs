@@ -1,0 +1,56 @@
+//! What unquoted text means, and when text needs quotes.
+
+use serde_json::{Number, Value};
+
+/// The value of unquoted text.
+///
+/// It is a number only if that number prints as the same text. So `1.30` and `007` stay as they
+/// were written, and the field that they are given to decides what they mean.
+pub(crate) fn resolve(text: &str) -> Value {
+    match text {
+        "~" | "null" | "Null" | "NULL" => Value::Null,
+        "true" | "True" | "TRUE" => Value::Bool(true),
+        "false" | "False" | "FALSE" => Value::Bool(false),
+        _ => number(text).map_or_else(|| text.into(), Value::Number),
+    }
+}
+
+fn number(text: &str) -> Option<Number> {
+    let whole = text.parse::<i128>().ok().and_then(Number::from_i128);
+    let number = whole.or_else(|| Number::from_f64(text.parse().ok()?))?;
+    (number.to_string() == text).then_some(number)
+}
+
+/// Whether every reader takes `text` without quotes for that same text.
+pub(super) fn is_plain(text: &str) -> bool {
+    let starts_well = match text.as_bytes() {
+        [] | [b'-'] | [b'-', b' ', ..] | [b'-', b'-', b'-', ..] | [b'.', b'.', b'.', ..] => false,
+        [first, ..] => !b" ?,[]{}#&*!|>'\"%@`".contains(first),
+    };
+    starts_well
+        && text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+        && !text.ends_with([' ', ':'])
+        && !text.contains(": ")
+        && !text.contains(" #")
+        && !looks_typed(text)
+}
+
+/// kOps reads YAML 1.1, which sees booleans, numbers and dates in more places than 1.2 does.
+fn looks_typed(text: &str) -> bool {
+    const WORDS: [&str; 14] = [
+        "~", "null", "true", "false", "y", "n", "yes", "no", "on", "off", ".inf", ".nan", "<<", "=",
+    ];
+    let text = text
+        .trim_start_matches(['+', '-'])
+        .to_ascii_lowercase()
+        .replace('_', "");
+    let digit = |c: char| c.is_ascii_digit();
+    let date = text.split_once('-').is_some_and(|(year, rest)| {
+        year.len() == 4 && year.chars().all(digit) && rest.starts_with(digit)
+    });
+    let base_60 = text.contains(':') && text.chars().all(|c| digit(c) || ":.".contains(c));
+    let radix = ["0x", "0o", "0b"]
+        .iter()
+        .any(|prefix| text.starts_with(prefix));
+    WORDS.contains(&text.as_str()) || text.parse::<f64>().is_ok() || date || base_60 || radix
+}
