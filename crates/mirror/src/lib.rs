@@ -1,0 +1,106 @@
+//! Downloads, the cache and mirrors.
+//!
+//! A mirror is a folder laid out like the official downloads, with an index of the releases in
+//! it; the cache is one such folder. [`fill`] puts a release there, from the official downloads,
+//! from another mirror, or from Debian's and conda-forge's packages. [`resolve`] finds a
+//! release's addresses and sums without downloading it, and [`verify`] hashes what is there.
+//!
+//! Which files make up a release is `kedger-release`'s business. Serving a folder to machines is
+//! left to the caller.
+
+mod archive;
+mod checksum;
+mod error;
+mod fetch;
+mod fill;
+mod folder;
+mod http;
+mod index;
+mod location;
+mod oci;
+mod packages;
+mod registry;
+mod resolve;
+mod sources;
+#[cfg(test)]
+mod tests;
+mod validate;
+
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use kedger_release::{Arch, Release};
+use semver::Version;
+
+pub use error::Error;
+pub use folder::verify;
+pub use location::{Location, cache_folder};
+use sources::Sources;
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Whose builds to fill a folder with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Builds {
+    /// The official ones, or packages if the official hosts cannot be reached.
+    #[default]
+    Auto,
+    /// Only those of each component's own makers.
+    Official,
+    /// Debian's and conda-forge's.
+    Packages,
+}
+
+impl FromStr for Builds {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "official" => Ok(Self::Official),
+            "packages" => Ok(Self::Packages),
+            _ => Err(Error::UnknownBuilds(text.to_owned())),
+        }
+    }
+}
+
+/// Something to tell the user during a [`fill`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// Work has begun on the thing named, such as `kubelet 1.34.3`.
+    Fetching(String),
+    /// A sentence about something that the user may not expect.
+    Warning(String),
+}
+
+/// Receives the events of a [`fill`].
+pub type Report = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// Makes `folder` hold a whole release, images included, and returns it.
+///
+/// A release that is already there, every file with its recorded size, is returned without
+/// network or hashing. Otherwise what is missing comes from `upstream` alone if there is one, and
+/// else from where `builds` says. Dropping the future stops all work and keeps finished files.
+pub async fn fill(
+    folder: &Path,
+    version: &Version,
+    arch: Arch,
+    upstream: Option<&Location>,
+    builds: Builds,
+    report: Report,
+) -> Result<Release> {
+    let order = fill::Order {
+        version,
+        arch,
+        upstream,
+        builds,
+    };
+    fill::fill(&Sources::default(), folder, order, &report).await
+}
+
+/// Finds the addresses and sums of a release, in `mirror` or else at the official hosts, without
+/// downloading its files.
+pub async fn resolve(mirror: Option<&Location>, version: &Version, arch: Arch) -> Result<Release> {
+    resolve::resolve(&Sources::default(), mirror, version, arch).await
+}

@@ -1,0 +1,144 @@
+//! A release made from Debian's and conda-forge's packages, for where the official hosts cannot
+//! be reached.
+
+mod conda;
+mod debian;
+mod images;
+mod repack;
+mod tool;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use kedger_release::{Component, Download, ImageRole, Origin, Release};
+
+use crate::fill::Filling;
+use crate::{Error, Result};
+
+/// A package's origin and name.
+type Name = (Origin, &'static str);
+
+/// An unpacked package.
+struct Package {
+    name: Name,
+    /// The version of the software in it.
+    version: String,
+    /// The packager's own version, which tells one build from another.
+    build: String,
+    /// Where its files are.
+    root: PathBuf,
+}
+
+fn package_of_file(component: Component) -> Name {
+    match component {
+        Component::Kubelet | Component::KubeProxy => (Origin::CondaForge, "kubernetes-node"),
+        Component::Kubectl => (Origin::CondaForge, "kubernetes-client"),
+        Component::KubeApiserver | Component::KubeControllerManager | Component::KubeScheduler => {
+            (Origin::CondaForge, "kubernetes-server")
+        }
+        Component::CniPlugins => (Origin::CondaForge, "cni-plugins"),
+        Component::Etcd => (Origin::Debian, "etcd-server"),
+        Component::Containerd => (Origin::Debian, "containerd"),
+        Component::Runc => (Origin::Debian, "runc"),
+    }
+}
+
+fn package_of_image(role: ImageRole) -> Name {
+    match role {
+        ImageRole::Pause => (Origin::Debian, "catatonit"),
+        ImageRole::CoreDns => (Origin::CondaForge, "coredns"),
+        ImageRole::Probe => (Origin::Debian, "busybox-static"),
+    }
+}
+
+/// Puts into the folder whatever it lacks of the release.
+pub(crate) async fn fill(filling: &Filling<'_>) -> Result<Release> {
+    let mut release = already_there(filling).await;
+    let mut files = Component::ALL.to_vec();
+    files.retain(|component| !release.files.contains_key(component));
+    let mut images = ImageRole::ALL.to_vec();
+    images.retain(|role| !release.images.contains_key(role));
+
+    let packages = unpack(filling, &files, &images).await?;
+    let package = |name: Name| {
+        let found = packages.iter().find(|package| package.name == name);
+        found.ok_or_else(|| Error::unusable(name.1, format!("{} did not deliver it", name.0)))
+    };
+    for component in files {
+        let file = repack::file(filling, component, package(package_of_file(component))?).await?;
+        release.files.insert(component, file);
+    }
+    for role in images {
+        let image = repack::image(filling, role, package(package_of_image(role))?).await?;
+        release.images.insert(role, image);
+    }
+    Ok(release)
+}
+
+/// The parts of the release that the folder has, as its own or shared with another version.
+async fn already_there(filling: &Filling<'_>) -> Release {
+    let (version, arch) = (filling.order.version, filling.order.arch);
+    let index = filling.folder.index().await;
+    let usable = |file: &Download| {
+        file.origin != Origin::Official && index.holds(filling.folder.root(), file)
+    };
+    let (mut files, mut images) = (BTreeMap::new(), BTreeMap::new());
+    // Its own record comes last and so wins: clusters hold those sums.
+    let others = index.releases().iter().filter(|other| other.arch == arch);
+    for other in others.chain(index.find(version, arch)) {
+        for (component, file) in &other.files {
+            if usable(file) && (!component.is_kubernetes() || other.kubernetes == *version) {
+                files.insert(*component, file.clone());
+            }
+        }
+        for (role, image) in &other.images {
+            if image.archive.as_ref().is_some_and(usable) {
+                images.insert(*role, image.clone());
+            }
+        }
+    }
+    Release {
+        kubernetes: version.clone(),
+        arch,
+        files,
+        images,
+    }
+}
+
+/// Downloads and unpacks the packages for these files and images.
+async fn unpack(
+    filling: &Filling<'_>,
+    files: &[Component],
+    images: &[ImageRole],
+) -> Result<Vec<Package>> {
+    let mut names: Vec<Name> = files.iter().copied().map(package_of_file).collect();
+    names.extend(images.iter().copied().map(package_of_image));
+    if files.contains(&Component::Etcd) {
+        names.push((Origin::Debian, "etcd-client"));
+    }
+    names.sort_unstable();
+    names.dedup();
+    let from = |origin| {
+        names
+            .iter()
+            .filter(|name| name.0 == origin)
+            .map(|name| name.1)
+            .collect::<Vec<_>>()
+    };
+    let (of_conda, of_debian) = (from(Origin::CondaForge), from(Origin::Debian));
+    let (mut packages, more) = tokio::try_join!(
+        conda::unpack(filling, &of_conda),
+        debian::unpack(filling, &of_debian)
+    )?;
+    packages.extend(more);
+    Ok(packages)
+}
+
+/// The names of the files in a folder.
+fn file_names(folder: &Path) -> Result<Vec<String>> {
+    let entries = std::fs::read_dir(folder).map_err(Error::io("read", folder))?;
+    Ok(entries
+        .flatten()
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect())
+}

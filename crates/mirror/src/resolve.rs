@@ -1,0 +1,95 @@
+//! Finding a release's addresses and sums.
+
+use futures::future::try_join_all;
+use kedger_release::{Arch, Component, Download, Release};
+use semver::Version;
+
+use crate::index::Index;
+use crate::sources::Sources;
+use crate::{Error, Location, Result, checksum, fetch};
+
+pub(crate) async fn resolve(
+    sources: &Sources,
+    mirror: Option<&Location>,
+    version: &Version,
+    arch: Arch,
+) -> Result<Release> {
+    let outline = sources.outline(version, arch)?;
+    let Some(mirror) = mirror else {
+        return with_sums(sources, None, outline).await;
+    };
+    let index = Index::read(sources, mirror).await?;
+    let release = match &index {
+        Some(index) => listed(index, mirror, version, arch)?,
+        None => outline,
+    };
+    if let Location::Folder(folder) = mirror {
+        std::fs::metadata(folder).map_err(Error::io("open the mirror", folder))?;
+        let is_there = |file: &Download| match &index {
+            Some(index) => index.holds(folder, file),
+            None => folder.join(&file.path).is_file(),
+        };
+        if let Some(file) = release.downloads().find(|file| !is_there(file)) {
+            let (mirror, path) = (mirror.to_string(), file.path.clone());
+            return Err(Error::Incomplete {
+                mirror,
+                path,
+                version: version.clone(),
+                arch,
+            });
+        }
+    }
+    with_sums(sources, Some(mirror), release).await
+}
+
+fn listed(index: &Index, mirror: &Location, version: &Version, arch: Arch) -> Result<Release> {
+    let name = |release: &Release| format!("{} ({})", release.kubernetes, release.arch);
+    index
+        .find(version, arch)
+        .cloned()
+        .ok_or_else(|| Error::NotMirrored {
+            mirror: mirror.to_string(),
+            version: version.clone(),
+            arch,
+            present: index.releases().iter().map(name).collect(),
+        })
+}
+
+/// Fills in the sums that are not known yet from the checksum files beside the downloads.
+async fn with_sums(
+    sources: &Sources,
+    mirror: Option<&Location>,
+    mut release: Release,
+) -> Result<Release> {
+    let mut lookups = Vec::new();
+    for (component, file) in &mut release.files {
+        if file.sha256.is_empty() {
+            lookups.push(look_up(sources, mirror, *component, release.arch, file));
+        }
+    }
+    try_join_all(lookups).await?;
+    Ok(release)
+}
+
+async fn look_up(
+    sources: &Sources,
+    mirror: Option<&Location>,
+    component: Component,
+    arch: Arch,
+    file: &mut Download,
+) -> Result<()> {
+    let address = match mirror {
+        Some(mirror) => mirror.join(&component.checksum_file(&file.path)),
+        None => {
+            let url = component.official_url(&file.version, arch);
+            Location::Url(sources.official(&component.checksum_file(&url))?)
+        }
+    };
+    let listing = fetch::document(&sources.http, &address).await?;
+    file.sha256 =
+        checksum::find(&String::from_utf8_lossy(&listing), &file.path).ok_or_else(|| {
+            let name = checksum::base_name(&file.path);
+            Error::unusable(&address, format!("it gives no SHA-256 sum for {name}"))
+        })?;
+    Ok(())
+}

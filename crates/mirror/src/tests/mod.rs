@@ -1,0 +1,8 @@
+//! The crate against servers on loopback and stand-ins for the package tools.
+
+mod location;
+mod mirrors;
+mod official;
+mod packages;
+mod server;
+mod world;

@@ -1,0 +1,36 @@
+//! Which files and images make up a node, for each supported Kubernetes version.
+//!
+//! A [`Release`] names every download with its address and SHA-256 sum, and is frozen into a
+//! cluster's state. This crate does no I/O: finding the sums that are not pinned here, and
+//! fetching the files, is the job of `kedger-mirror`.
+
+mod arch;
+mod component;
+mod official;
+mod pins;
+mod release;
+mod sums;
+
+pub use arch::Arch;
+pub use component::{Component, ImageRole};
+pub use pins::{Pins, SUPPORTED_MINORS};
+pub use release::{Download, Image, Origin, Release};
+pub use sums::pinned_sum;
+
+/// A version or an architecture for which there is no release.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The version is outside [`SUPPORTED_MINORS`].
+    #[error(
+        "Kubernetes {0} is not supported; choose a version from 1.{oldest} to 1.{newest}",
+        oldest = SUPPORTED_MINORS.start(),
+        newest = SUPPORTED_MINORS.end()
+    )]
+    UnsupportedVersion(semver::Version),
+    /// The version has a `+suffix`, which no official release has.
+    #[error("Kubernetes {0} is not an official release; leave out the part from \"+\" on")]
+    BuildSuffix(semver::Version),
+    /// The text names no [`Arch`].
+    #[error("{0:?} is not a supported architecture; choose amd64 or arm64")]
+    UnknownArch(String),
+}

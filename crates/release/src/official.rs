@@ -1,0 +1,105 @@
+//! Where each project publishes its builds, and what their archives hold.
+
+use semver::Version;
+
+use crate::{Arch, Component, Download, Image, ImageRole, Origin, Pins, pinned_sum};
+
+pub(crate) fn download(
+    component: Component,
+    kubernetes: &Version,
+    pins: &Pins,
+    arch: Arch,
+) -> Download {
+    let version = match component {
+        Component::Etcd => pins.etcd.to_owned(),
+        Component::Containerd => pins.containerd.to_owned(),
+        Component::Runc => pins.runc.to_owned(),
+        Component::CniPlugins => pins.cni_plugins.to_owned(),
+        _ => kubernetes.to_string(),
+    };
+    let path = component.official_path(&version, arch);
+    Download {
+        official_url: Some(component.official_url(&version, arch)),
+        sha256: pinned_sum(&path).unwrap_or_default().to_owned(),
+        origin: Origin::Official,
+        members: component.members(&version, arch),
+        version,
+        path,
+    }
+}
+
+pub(crate) fn image(role: ImageRole, pins: &Pins) -> Image {
+    let reference = match role {
+        ImageRole::Pause => format!("registry.k8s.io/pause:{}", pins.pause),
+        ImageRole::CoreDns => format!("registry.k8s.io/coredns/coredns:v{}", pins.coredns),
+        ImageRole::Probe => format!("registry.k8s.io/e2e-test-images/busybox:{}", pins.probe),
+    };
+    Image {
+        reference,
+        archive: None,
+    }
+}
+
+impl Component {
+    /// The address at which its makers publish `version`.
+    pub fn official_url(self, version: &str, arch: Arch) -> String {
+        let host = if self.is_kubernetes() {
+            "dl.k8s.io"
+        } else {
+            "github.com"
+        };
+        format!("https://{host}/{}", self.official_path(version, arch))
+    }
+
+    /// The path, without a host, at which its makers publish `version`.
+    pub fn official_path(self, version: &str, arch: Arch) -> String {
+        let (repository, file) = match self {
+            Self::Etcd => (
+                "etcd-io/etcd",
+                format!("etcd-v{version}-linux-{arch}.tar.gz"),
+            ),
+            Self::Containerd => (
+                "containerd/containerd",
+                format!("containerd-{version}-linux-{arch}.tar.gz"),
+            ),
+            Self::Runc => ("opencontainers/runc", format!("runc.{arch}")),
+            Self::CniPlugins => (
+                "containernetworking/plugins",
+                format!("cni-plugins-linux-{arch}-v{version}.tgz"),
+            ),
+            _ => return format!("release/v{version}/bin/linux/{arch}/{self}"),
+        };
+        format!("{repository}/releases/download/v{version}/{file}")
+    }
+
+    /// The [members](Download::members) that nodes need from the official archive.
+    pub fn members(self, version: &str, arch: Arch) -> Vec<String> {
+        let (folder, programs): (String, &[&str]) = match self {
+            Self::Etcd => (
+                format!("etcd-v{version}-linux-{arch}"),
+                &["etcd", "etcdctl", "etcdutl"],
+            ),
+            Self::Containerd => (
+                "bin".into(),
+                &["containerd", "containerd-shim-runc-v2", "ctr"],
+            ),
+            Self::CniPlugins => (".".into(), &["bridge", "host-local", "loopback", "portmap"]),
+            _ => return Vec::new(),
+        };
+        programs
+            .iter()
+            .map(|program| format!("{folder}/{program}"))
+            .collect()
+    }
+
+    /// The checksum file that its makers publish beside `file`, which is a path or an address.
+    pub fn checksum_file(self, file: &str) -> String {
+        let folder = file.trim_end_matches(|c| c != '/');
+        match self {
+            Self::Etcd => format!("{folder}SHA256SUMS"),
+            Self::Runc => format!("{folder}runc.sha256sum"),
+            Self::Containerd => format!("{file}.sha256sum"),
+            _ => format!("{file}.sha256"),
+        }
+    }
+}

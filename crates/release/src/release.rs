@@ -1,0 +1,112 @@
+//! A release and its downloads.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use crate::{Arch, Component, Error, ImageRole, Pins, official};
+
+/// Who built a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    /// The project that makes it.
+    Official,
+    /// Debian.
+    Debian,
+    /// conda-forge.
+    CondaForge,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Official => "official",
+            Self::Debian => "Debian",
+            Self::CondaForge => "conda-forge",
+        })
+    }
+}
+
+/// One file that nodes download.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Download {
+    /// The version of what it holds, without a leading `v`.
+    pub version: String,
+    /// Its place below a mirror. For an official file, the path of its address.
+    pub path: String,
+    /// Where its makers publish it. A file that only mirrors have has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub official_url: Option<String>,
+    /// Lower-case hexadecimal. Empty only in an [outline](Release::outline).
+    pub sha256: String,
+    /// Who built it.
+    pub origin: Origin,
+    /// Empty if the file is used as it is. Otherwise the paths to install from the `.tar.gz`,
+    /// exactly as `tar` lists them, each under its base name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<String>,
+}
+
+/// One container image.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Image {
+    /// Registry, repository and tag.
+    pub reference: String,
+    /// An OCI archive for `ctr images import` that names the image `reference`. Without one,
+    /// nodes pull the image.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archive: Option<Download>,
+}
+
+/// Everything that a node of one Kubernetes version and one architecture is made of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Release {
+    /// The Kubernetes version.
+    pub kubernetes: Version,
+    /// The architecture.
+    pub arch: Arch,
+    /// A download for every component.
+    pub files: BTreeMap<Component, Download>,
+    /// An image for every role.
+    pub images: BTreeMap<ImageRole, Image>,
+}
+
+impl Release {
+    /// The official release as far as it is known without a network: a sum that is not pinned
+    /// is empty.
+    pub fn outline(kubernetes: &Version, arch: Arch) -> Result<Self, Error> {
+        let pins = Pins::of(kubernetes)?;
+        let file = |component| {
+            (
+                component,
+                official::download(component, kubernetes, pins, arch),
+            )
+        };
+        let image = |role| (role, official::image(role, pins));
+        Ok(Self {
+            kubernetes: kubernetes.clone(),
+            arch,
+            files: Component::ALL.map(file).into(),
+            images: ImageRole::ALL.map(image).into(),
+        })
+    }
+
+    /// Every file, then every image archive.
+    pub fn downloads(&self) -> impl Iterator<Item = &Download> {
+        let archives = self
+            .images
+            .values()
+            .filter_map(|image| image.archive.as_ref());
+        self.files.values().chain(archives)
+    }
+
+    /// Whether everything in it was built by its own makers.
+    pub fn is_official(&self) -> bool {
+        self.downloads()
+            .all(|download| download.origin == Origin::Official)
+    }
+}
