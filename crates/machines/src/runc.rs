@@ -84,7 +84,10 @@ pub(crate) fn runc(daemon: &Daemon) -> Command {
 /// namespace is the one that runc is started in.
 pub(crate) fn config(hostname: &str, host: &HostFacts) -> Value {
     let capabilities = host.capabilities();
-    let namespaces = ["pid", "mount", "uts", "ipc", "cgroup"].map(|kind| json!({"type": kind}));
+    let fresh = ["pid", "mount", "uts", "ipc", "cgroup"].map(|kind| json!({"type": kind}));
+    // It would be inherited anyway, but `runc exec` enters only the namespaces that are listed.
+    let network = json!({"type": "network", "path": "/proc/self/ns/net"});
+    let namespaces = [&fresh[..], &[network]].concat();
     json!({
         "ociVersion": "1.0.2",
         "hostname": hostname,

@@ -72,6 +72,11 @@ async fn steps(host: Host, id: &str, scratch: &Path) {
 }
 
 async fn machines_boot_with_their_user_data(it: &Fixture) {
+    assert!(
+        it.on("a", "ip address show dev eth0")
+            .await
+            .contains("10.77.0.11/24")
+    );
     assert_eq!(
         it.on("a", "hostname; cat /root/first-boot").await,
         "a\nonce"

@@ -65,9 +65,10 @@ fn answer(query: &[u8]) -> Vec<u8> {
 }
 
 /// Every process, mount, loop device, cgroup and runtime file that bears the site's ID.
+/// A process in a deleted cgroup is dead, and only waits for the host's init to reap it.
 pub fn traces(id: &str) -> String {
     let everything = sh(
-        "cat /proc/[0-9]*/cgroup /proc/[0-9]*/mountinfo 2>/dev/null || true
+        "cat /proc/[0-9]*/cgroup /proc/[0-9]*/mountinfo 2>/dev/null | grep -v '^0::.*(deleted)$'
          cat /sys/block/*/loop/backing_file 2>/dev/null || true
          find /sys/fs/cgroup -name 'kedger-*' -prune 2>/dev/null || true
          ls /run/kedger",
