@@ -1,0 +1,192 @@
+use jiff::{SignedDuration, Timestamp};
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyUsagePurpose, SerialNumber,
+};
+use serde::{Deserialize, Serialize};
+use time::OffsetDateTime;
+use x509_parser::pem::parse_x509_pem;
+
+use crate::keyset::Keyset;
+use crate::{Error, Result, Secret, random};
+
+const LIFETIME: SignedDuration = SignedDuration::from_hours(24 * 3653);
+/// A machine whose clock is behind must still accept a new authority.
+const BACKDATING: SignedDuration = SignedDuration::from_hours(48);
+
+/// A certificate and its private key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Keypair {
+    /// The certificate, as PEM.
+    pub certificate: String,
+    /// The key, as PKCS #8 PEM.
+    pub key: Secret,
+}
+
+impl Keypair {
+    /// The last moment at which the certificate is valid.
+    pub fn expires(&self) -> Result<Timestamp> {
+        expiry(&self.certificate).ok_or(Error::Damaged("a certificate"))
+    }
+}
+
+fn expiry(certificate: &str) -> Option<Timestamp> {
+    let (_, pem) = parse_x509_pem(certificate.as_bytes()).ok()?;
+    let not_after = pem.parse_x509().ok()?.validity().not_after;
+    Timestamp::from_second(not_after.timestamp()).ok()
+}
+
+/// Which end of a connection a certificate may be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Usage {
+    Client,
+    Server,
+    /// Both ends.
+    Peer,
+}
+
+impl Usage {
+    fn purposes(self) -> Vec<ExtendedKeyUsagePurpose> {
+        use ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
+        match self {
+            Self::Client => vec![ClientAuth],
+            Self::Server => vec![ServerAuth],
+            Self::Peer => vec![ServerAuth, ClientAuth],
+        }
+    }
+}
+
+/// What a certificate is to say.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    /// To Kubernetes, the user.
+    pub common_name: String,
+    /// To Kubernetes, the groups. More than one is refused.
+    pub organizations: Vec<String>,
+    pub usage: Usage,
+    /// DNS names and IP addresses.
+    pub names: Vec<String>,
+    pub not_before: Timestamp,
+    /// Cut short to the authority's own end.
+    pub not_after: Timestamp,
+}
+
+impl Request {
+    fn refuse(&self, reason: impl Into<String>) -> Error {
+        Error::Refused {
+            common_name: self.common_name.clone(),
+            reason: reason.into(),
+        }
+    }
+
+    fn params(&self, authority_expires: Timestamp) -> Result<CertificateParams> {
+        if authority_expires <= self.not_before {
+            return Err(self.refuse(format!("its authority expired at {authority_expires}")));
+        }
+        if self.not_after <= self.not_before {
+            return Err(self.refuse("it would end before it begins"));
+        }
+        let organization = match self.organizations.as_slice() {
+            [] => None,
+            [only] => Some(only.as_str()),
+            // rcgen keeps one value of each type, and would drop the others in silence.
+            _ => return Err(self.refuse("it can name only one organization")),
+        };
+        let mut params = CertificateParams::new(self.names.clone())
+            .map_err(|cause| self.refuse(format!("a name is not ASCII ({cause})")))?;
+        params.distinguished_name = subject(&self.common_name, organization);
+        params.serial_number = Some(serial()?);
+        params.not_before = x509_time(self.not_before)?;
+        params.not_after = x509_time(self.not_after.min(authority_expires))?;
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = self.usage.purposes();
+        params.use_authority_key_identifier_extension = true;
+        Ok(params)
+    }
+}
+
+/// A certificate authority: one keypair that signs, and any others that are still trusted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Authority(Keyset<Keypair>);
+
+impl Authority {
+    /// A new authority, valid from two days before `now` until ten years after.
+    pub fn new(common_name: &str, now: Timestamp) -> Result<Self> {
+        let from_now = |offset| x509_time(now.checked_add(offset).map_err(Error::generate)?);
+        let mut params = CertificateParams::default();
+        params.distinguished_name = subject(common_name, None);
+        params.serial_number = Some(serial()?);
+        params.not_before = from_now(-BACKDATING)?;
+        params.not_after = from_now(LIFETIME)?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages = vec![
+            KeyUsagePurpose::DigitalSignature,
+            KeyUsagePurpose::KeyCertSign,
+            KeyUsagePurpose::CrlSign,
+        ];
+        let key = new_key()?;
+        let certificate = params.self_signed(&key).map_err(Error::generate)?;
+        Ok(Self(Keyset::new(keypair(&certificate, &key))))
+    }
+
+    /// Every trusted certificate as PEM, the primary first.
+    pub fn bundle(&self) -> String {
+        self.0
+            .trusted()
+            .map(|keypair| keypair.certificate.as_str())
+            .collect()
+    }
+
+    /// The keypair that signs.
+    pub fn primary(&self) -> &Keypair {
+        &self.0.primary
+    }
+
+    /// Makes a new key and a certificate for it.
+    pub fn issue(&self, request: &Request) -> Result<Keypair> {
+        let params = request.params(self.primary().expires()?)?;
+        let key = new_key()?;
+        let certificate = params
+            .signed_by(&key, &self.issuer()?)
+            .map_err(Error::generate)?;
+        Ok(keypair(&certificate, &key))
+    }
+
+    fn issuer(&self) -> Result<Issuer<'static, rcgen::KeyPair>> {
+        // The parser's own errors can quote the key.
+        let key = rcgen::KeyPair::from_pem(self.primary().key.expose())
+            .map_err(|_| Error::Damaged("an authority's key"))?;
+        Issuer::from_ca_cert_pem(&self.primary().certificate, key)
+            .map_err(|_| Error::Damaged("an authority's certificate"))
+    }
+}
+
+pub(crate) fn new_key() -> Result<rcgen::KeyPair> {
+    rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(Error::generate)
+}
+
+fn keypair(certificate: &rcgen::Certificate, key: &rcgen::KeyPair) -> Keypair {
+    Keypair {
+        certificate: certificate.pem(),
+        key: Secret::new(key.serialize_pem()),
+    }
+}
+
+fn subject(common_name: &str, organization: Option<&str>) -> DistinguishedName {
+    let mut name = DistinguishedName::new();
+    if let Some(organization) = organization {
+        name.push(DnType::OrganizationName, organization);
+    }
+    name.push(DnType::CommonName, common_name);
+    name
+}
+
+fn serial() -> Result<SerialNumber> {
+    Ok(SerialNumber::from_slice(&random::bytes::<16>()?))
+}
+
+fn x509_time(moment: Timestamp) -> Result<OffsetDateTime> {
+    OffsetDateTime::from_unix_timestamp(moment.as_second()).map_err(Error::generate)
+}

@@ -1,0 +1,77 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::document::{Document, Section};
+use crate::{Keypair, Secret};
+
+/// Settings that contradict an embedded authority.
+const OTHER_TRUST: &[&str] = &["certificate-authority", "insecure-skip-tls-verify"];
+
+/// Other ways to log in, which kubectl would refuse beside a certificate or prefer to it.
+const OTHER_CREDENTIALS: &[&str] = &[
+    "client-certificate",
+    "client-key",
+    "token",
+    "tokenFile",
+    "username",
+    "password",
+    "exec",
+    "auth-provider",
+];
+
+/// How to reach a cluster's API.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Access {
+    /// The name of the cluster, user and context entries.
+    pub name: String,
+    /// The API's URL.
+    pub server: String,
+    /// The certificates to trust, as PEM.
+    pub authority: String,
+    /// Who to log in as.
+    pub client: Option<Keypair>,
+}
+
+impl Access {
+    /// A whole kubeconfig with nothing else in it.
+    pub fn to_yaml(&self) -> Secret {
+        let mut document = Document::new();
+        self.put_cluster(&mut document);
+        self.put_context(&mut document, self.client.is_some());
+        self.put_user(&mut document);
+        document.set_current_context(&self.name);
+        document.to_yaml()
+    }
+
+    pub(super) fn put_cluster(&self, document: &mut Document) {
+        let authority = BASE64_STANDARD.encode(&self.authority);
+        let fields = [
+            ("server", self.server.as_str()),
+            ("certificate-authority-data", &authority),
+        ];
+        document.put(Section::Clusters, &self.name, &fields, OTHER_TRUST);
+    }
+
+    pub(super) fn put_user(&self, document: &mut Document) {
+        let Some(client) = &self.client else { return };
+        let certificate = BASE64_STANDARD.encode(&client.certificate);
+        let key = Secret::new(BASE64_STANDARD.encode(client.key.expose()));
+        let fields = [
+            ("client-certificate-data", certificate.as_str()),
+            ("client-key-data", key.expose()),
+        ];
+        document.put(Section::Users, &self.name, &fields, OTHER_CREDENTIALS);
+    }
+
+    /// `has_user` says whether there is a user of our name for the context to refer to.
+    pub(super) fn put_context(&self, document: &mut Document, has_user: bool) {
+        let name = self.name.as_str();
+        let chosen = document
+            .get(Section::Contexts, name)
+            .and_then(|it| it.text("user"));
+        let mut fields = vec![("cluster", name)];
+        if self.client.is_some() || (has_user && chosen.is_none()) {
+            fields.push(("user", name));
+        }
+        document.put(Section::Contexts, name, &fields, &[]);
+    }
+}

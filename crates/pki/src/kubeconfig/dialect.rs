@@ -1,0 +1,43 @@
+//! Where our YAML parser and kubectl's disagree on what is a string.
+
+use std::num::IntErrorKind::PosOverflow;
+
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
+
+const BOOLEANS: [&str; 8] = ["true", "false", "yes", "no", "y", "n", "on", "off"];
+
+/// Quotes the bare words that are strings to kubectl alone. No line moves.
+pub(super) fn quote_strings(yaml: &str) -> String {
+    let mut quoted = yaml.to_owned();
+    let words: Vec<_> = Parser::new_from_str(yaml)
+        .map_while(Result::ok)
+        .filter_map(|(event, span)| match event {
+            Event::Scalar {
+                value,
+                style: ScalarStyle::Plain { .. },
+                tag: None,
+                ..
+            } => Some((span.byte_range()?, value)),
+            _ => None,
+        })
+        .filter(|(range, word)| is_mistaken(word) && yaml.get(range.clone()) == Some(word))
+        .collect();
+    for (range, word) in words.into_iter().rev() {
+        quoted.replace_range(range, &format!("'{word}'"));
+    }
+    quoted
+}
+
+/// Go knows a keyword in three spellings only, and a number only if it fits. So kubectl writes an
+/// ID such as `12e45678` without quotes.
+fn is_mistaken(word: &str) -> bool {
+    let lower = word.to_ascii_lowercase();
+    if BOOLEANS.contains(&lower.as_str()) || lower == "null" {
+        let is_capitalized = word[1..] == lower[1..];
+        return !is_capitalized && word != word.to_ascii_uppercase();
+    }
+    if let Some(digits) = lower.strip_prefix("0x") {
+        return u64::from_str_radix(digits, 16).is_err_and(|error| *error.kind() == PosOverflow);
+    }
+    word.parse().is_ok_and(|number: f64| !number.is_finite())
+}

@@ -1,0 +1,26 @@
+//! A cluster's authorities, certificates, keys and kubeconfigs.
+//!
+//! This crate makes and reads them. It does not store them, does not decide which component gets
+//! which certificate, and never reads the date: time is passed in. Only [`kubeconfig`] touches
+//! files.
+
+mod authority;
+mod csr;
+mod error;
+mod keys;
+mod keyset;
+pub mod kubeconfig;
+mod random;
+mod secret;
+mod signing;
+mod ssh;
+
+pub use authority::{Authority, Keypair, Request, Usage};
+pub use csr::CertificateRequest;
+pub use error::{Error, Result};
+pub use keys::Keys;
+pub use kubeconfig::Access;
+pub use random::random_id;
+pub use secret::Secret;
+pub use signing::SigningKey;
+pub use ssh::SshKey;

@@ -1,0 +1,37 @@
+use serde::{Deserialize, Serialize};
+
+use crate::authority::new_key;
+use crate::keyset::Keyset;
+use crate::{Result, Secret};
+
+/// The key that signs service account tokens, and any others whose tokens are still accepted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct SigningKey(Keyset<Halves>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Halves {
+    public: String,
+    private: Secret,
+}
+
+impl SigningKey {
+    /// A new ECDSA P-256 key.
+    pub fn new() -> Result<Self> {
+        let key = new_key()?;
+        Ok(Self(Keyset::new(Halves {
+            public: key.public_key_pem(),
+            private: Secret::new(key.serialize_pem()),
+        })))
+    }
+
+    /// The key that signs, as PKCS #8 PEM.
+    pub fn private_pem(&self) -> &Secret {
+        &self.0.primary.private
+    }
+
+    /// Every key that verifies, as PEM.
+    pub fn public_pems(&self) -> String {
+        self.0.trusted().map(|key| key.public.as_str()).collect()
+    }
+}
