@@ -1,0 +1,123 @@
+//! A client for one cluster's Kubernetes API.
+
+mod config;
+mod error;
+mod exec;
+mod object;
+
+use std::time::Duration;
+
+use kedger_pki::Access;
+use kube::Client;
+use kube::api::{Patch, PatchParams};
+use serde_json::Value;
+
+pub use crate::Output;
+pub use error::KubeError;
+use object::Target;
+pub use {k8s_openapi, kube};
+
+const FIELD_MANAGER: &str = "kedger";
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+const EXEC_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A client for the API. Clones share their connections.
+#[derive(Clone)]
+pub struct Kube {
+    client: Client,
+    /// For commands in pods, which may be silent for longer than the API may.
+    patient: Client,
+}
+
+impl Kube {
+    /// Connects to nothing yet, but must be called within a Tokio runtime.
+    ///
+    /// `HTTPS_PROXY` and `NO_PROXY` apply, except to a loopback address.
+    pub fn new(access: &Access) -> Result<Self, KubeError> {
+        // An error means only that a provider is installed already.
+        #[allow(deprecated, reason = "ring is the only crypto backend")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let config = config::config(access)?;
+        let client = |silence| {
+            let mut config = config.clone();
+            config.read_timeout = Some(silence);
+            Client::try_from(config)
+        };
+        Ok(Self {
+            client: client(REQUEST_TIMEOUT)?,
+            patient: client(EXEC_TIMEOUT)?,
+        })
+    }
+
+    /// The client underneath, for typed use. A request fails after 15 s of silence, even a watch.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// Asks `/readyz`. If the server is not ready, the error lists the checks that fail.
+    pub async fn ready(&self) -> Result<(), KubeError> {
+        let request = http::Request::get("/readyz")
+            .body(Vec::new())
+            .map_err(kube::Error::HttpError)?;
+        let answer = within(REQUEST_TIMEOUT, self.client.request_text(request)).await;
+        answer.map(drop).map_err(KubeError::with_failing_checks)
+    }
+
+    /// Creates or changes an object by server-side apply, taking over any field in dispute.
+    ///
+    /// An object of a namespaced kind must name its namespace.
+    pub async fn apply(&self, object: &Value) -> Result<(), KubeError> {
+        let target = Target::of(object)?;
+        let params = PatchParams::apply(FIELD_MANAGER).force();
+        let request = target
+            .collection
+            .patch(target.name, &params, &Patch::Apply(object));
+        let request = request.map_err(kube::Error::BuildRequest)?;
+        within(REQUEST_TIMEOUT, self.client.request_text(request))
+            .await
+            .map(drop)
+    }
+
+    /// Whether the live object exists and contains everything in `object`.
+    ///
+    /// Lists must have the same length and order. Values are compared as written, so `object`
+    /// should spell them as the server does: `100m` for `0.1`, and no `false` or `""` that the
+    /// server leaves out.
+    pub async fn is_applied(&self, object: &Value) -> Result<bool, KubeError> {
+        let target = Target::of(object)?;
+        let request = target.collection.get(target.name, &Default::default());
+        let request = request.map_err(kube::Error::BuildRequest)?;
+        match within(REQUEST_TIMEOUT, self.client.request_text(request)).await {
+            Ok(text) => {
+                let live = serde_json::from_str(&text).map_err(kube::Error::SerdeError)?;
+                Ok(object::is_applied(&live, object))
+            }
+            Err(error) if error.is_not_found() => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Runs a command with no input in a pod's only container, for 30 s at most.
+    pub async fn exec(
+        &self,
+        namespace: &str,
+        pod: &str,
+        argv: &[&str],
+    ) -> Result<Output, KubeError> {
+        within(
+            EXEC_TIMEOUT,
+            exec::exec(self.patient.clone(), namespace, pod, argv),
+        )
+        .await
+    }
+}
+
+async fn within<T, E: Into<KubeError>>(
+    limit: Duration,
+    request: impl Future<Output = Result<T, E>>,
+) -> Result<T, KubeError> {
+    let outcome = tokio::time::timeout(limit, request).await;
+    outcome
+        .map_err(|_| KubeError::Timeout(limit))?
+        .map_err(Into::into)
+}
