@@ -1,0 +1,35 @@
+use async_trait::async_trait;
+
+use crate::{Holder, Result};
+
+/// A place that keeps files, one folder of them for each cluster. It knows nothing of what is in
+/// them, and is given only names that have been checked.
+#[async_trait]
+pub trait Backend: Send + Sync {
+    /// Where the store is, as the operator would write it.
+    fn address(&self) -> String;
+
+    /// The names in a cluster's folder, or with `None` at the top of the store, in any order and
+    /// without the backend's own working files. What does not exist is empty.
+    async fn list(&self, cluster: Option<&str>) -> Result<Vec<String>>;
+
+    /// A file's content, if it exists.
+    async fn get(&self, cluster: &str, file: &str) -> Result<Option<Vec<u8>>>;
+
+    /// Takes a cluster's lock, or fails at once with [`Error::Locked`](crate::Error::Locked).
+    async fn lock(&self, cluster: &str, holder: Holder) -> Result<Box<dyn Lease>>;
+}
+
+/// A held lock. Changes go through it, so that none can land after it has ended. Dropping it
+/// releases the lock.
+#[async_trait]
+pub trait Lease: Send + Sync {
+    /// Replaces a file durably. On failure it has its old content or the new, never a part.
+    async fn put(&self, file: &str, bytes: Vec<u8>) -> Result<()>;
+
+    /// Deletes a file durably, if it exists.
+    async fn delete(&self, file: &str) -> Result<()>;
+
+    /// Releases the lock, and returns when another can take it.
+    async fn release(self: Box<Self>) -> Result<()>;
+}

@@ -1,0 +1,111 @@
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+use crate::Holder;
+use crate::layout::VERSION;
+
+/// The result of anything in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What can go wrong. No variant holds any of a record's content.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("no state store is named, and there is no home folder to keep one in")]
+    NoStore,
+    #[error("the state store named by {origin} is not supported: {reason}")]
+    Unsupported { origin: String, reason: String },
+    #[error("cannot tell which state store {} names: {reason}", path.display())]
+    KopsSettings { path: PathBuf, reason: String },
+    #[error("{name:?} cannot be the name of a {of}: {reason}")]
+    BadName {
+        of: &'static str,
+        name: String,
+        reason: String,
+    },
+    #[error(
+        "there is no cluster {name} in {store}, which holds {}",
+        list(clusters)
+    )]
+    NotFound {
+        name: String,
+        store: String,
+        clusters: Vec<String>,
+    },
+    #[error("{address} holds a cluster of kOps")]
+    Kops { address: String },
+    #[error("{address} holds files that are not kedger's")]
+    Foreign { address: String },
+    #[error("{address} is in format {found}, and this kedger knows only format {VERSION}")]
+    NewerFormat { address: String, found: u64 },
+    #[error(
+        "cluster {name} is locked by {}",
+        holder.as_ref().map_or("another process".to_owned(), ToString::to_string)
+    )]
+    Locked {
+        name: String,
+        holder: Option<Box<Holder>>,
+    },
+    #[error("{address} is damaged: {reason}")]
+    Damaged { address: String, reason: String },
+    #[error("cannot write {address}: {reason}")]
+    Unstorable { address: String, reason: String },
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io {
+        action: &'static str,
+        path: PathBuf,
+        cause: io::Error,
+    },
+}
+
+impl Error {
+    /// What the operator can do about it.
+    pub fn help(&self) -> Option<String> {
+        let help = match self {
+            Self::NoStore | Self::Unsupported { .. } => {
+                "name a folder with --state or KEDGER_STATE_STORE"
+            }
+            Self::KopsSettings { .. } => {
+                "repair the file, or name a folder with --state or KEDGER_STATE_STORE"
+            }
+            Self::NotFound { .. } => "check the name, or name another store with --state",
+            Self::Kops { .. } | Self::Foreign { .. } => {
+                "choose another cluster name, or another store with --state"
+            }
+            Self::NewerFormat { .. } => "a newer kedger wrote it; upgrade this one",
+            Self::Locked { .. } => "wait for that process or stop it; the lock ends with it",
+            Self::Damaged { .. } => "repair the file, or restore it from a copy",
+            Self::Io { cause, .. } => io_help(cause.kind())?,
+            Self::BadName { .. } | Self::Unstorable { .. } => return None,
+        };
+        Some(help.to_owned())
+    }
+
+    pub(crate) fn io(action: &'static str, path: impl Into<PathBuf>, cause: io::Error) -> Self {
+        Self::Io {
+            action,
+            path: path.into(),
+            cause,
+        }
+    }
+}
+
+fn io_help(kind: ErrorKind) -> Option<&'static str> {
+    match kind {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            Some("free some space and run the command again; what was stored is unharmed")
+        }
+        ErrorKind::PermissionDenied => {
+            Some("run as the store's owner, or name another with --state")
+        }
+        ErrorKind::NotADirectory => Some("a store is a folder; name one with --state"),
+        _ => None,
+    }
+}
+
+fn list(clusters: &[String]) -> String {
+    if clusters.is_empty() {
+        "none".to_owned()
+    } else {
+        clusters.join(", ")
+    }
+}

@@ -1,0 +1,37 @@
+//! The files in a cluster's folder. None is named `config`, or kOps would take it for its own.
+
+use crate::{Error, Result};
+
+pub const VERSION: u64 = 1;
+
+/// Holds the format's version, and marks the folder as ours. Written first, deleted last.
+pub const FORMAT: &str = "format";
+/// Every manifest, in one file so that a change to several is atomic.
+pub const MANIFESTS: &str = "manifests.yaml";
+/// Present while a cluster is being removed.
+pub const REMOVING: &str = "removing";
+/// Marks the folder as kOps'.
+pub const KOPS_CONFIG: &str = "config";
+
+/// Tells records from JSON that somebody else keeps in the folder.
+const RECORD_SUFFIX: &str = ".record.json";
+
+pub fn record_file(record: &str) -> Result<String> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    if record.is_empty() || record.starts_with('.') || !record.chars().all(is_allowed) {
+        return Err(Error::BadName {
+            of: "record",
+            name: record.to_owned(),
+            reason: "it must be a plain file name".to_owned(),
+        });
+    }
+    Ok(format!("{record}{RECORD_SUFFIX}"))
+}
+
+pub fn is_record(file: &str) -> bool {
+    file.ends_with(RECORD_SUFFIX)
+}
+
+pub fn is_ours(file: &str) -> bool {
+    is_record(file) || [FORMAT, MANIFESTS, REMOVING].contains(&file)
+}

@@ -1,0 +1,203 @@
+//! Finding the store from the flag, the environment and kOps' settings.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::{Error, Result};
+
+const VARIABLES: [&str; 2] = ["KEDGER_STATE_STORE", "KOPS_STATE_STORE"];
+/// Under the home folder. Only the first that exists counts.
+const KOPS_SETTINGS: [&str; 2] = [".kops.yaml", ".kops/config"];
+const KOPS_KEY: &str = "kops_state_store";
+
+/// All that the lookup sees of the outside.
+pub struct Environment<'a> {
+    pub home: Option<PathBuf>,
+    pub variable: &'a dyn Fn(&str) -> Option<OsString>,
+    pub file: &'a dyn Fn(&Path) -> io::Result<Vec<u8>>,
+}
+
+impl Environment<'_> {
+    /// The store's folder. An empty value counts as none.
+    pub fn locate(&self, flag: Option<&str>) -> Result<PathBuf> {
+        if let Some(address) = flag.filter(|address| !address.is_empty()) {
+            return self.folder(address.into(), "--state");
+        }
+        for name in VARIABLES {
+            if let Some(address) = (self.variable)(name).filter(|address| !address.is_empty()) {
+                return self.folder(address, name);
+            }
+        }
+        match self.kops_setting()? {
+            Some((address, file)) => {
+                self.folder(address.into(), &format!("{KOPS_KEY} in {}", file.display()))
+            }
+            None => self.default_folder(),
+        }
+    }
+
+    fn kops_setting(&self) -> Result<Option<(String, PathBuf)>> {
+        let Some(home) = &self.home else {
+            return Ok(None);
+        };
+        for path in KOPS_SETTINGS.map(|file| home.join(file)) {
+            let found = match (self.file)(&path) {
+                Ok(bytes) => address_in(&bytes),
+                Err(cause)
+                    if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+                {
+                    continue;
+                }
+                Err(cause) => Err(cause.to_string()),
+            };
+            return match found {
+                Ok(address) => Ok(address.map(|address| (address, path))),
+                Err(reason) => Err(Error::KopsSettings { path, reason }),
+            };
+        }
+        Ok(None)
+    }
+
+    fn default_folder(&self) -> Result<PathBuf> {
+        // The XDG specification says to ignore a relative path.
+        let xdg = (self.variable)("XDG_STATE_HOME")
+            .map(PathBuf::from)
+            .filter(|p| p.is_absolute());
+        let base = xdg.or_else(|| Some(self.home.as_ref()?.join(".local/state")));
+        Ok(base.ok_or(Error::NoStore)?.join("kedger"))
+    }
+
+    fn folder(&self, address: OsString, origin: &str) -> Result<PathBuf> {
+        let unsupported = |reason| Error::Unsupported {
+            origin: origin.to_owned(),
+            reason,
+        };
+        let path = match address.to_string_lossy().split_once("://") {
+            None => PathBuf::from(&address),
+            Some(("file", "")) => return Err(unsupported("file:// lacks a path".to_owned())),
+            Some(("file", _)) => {
+                std::ffi::OsStr::from_bytes(&address.as_bytes()["file://".len()..]).into()
+            }
+            // The rest is left out of the message, since a URL can hold a password.
+            Some((scheme, _)) => {
+                return Err(unsupported(format!(
+                    "it is at {scheme}://, not in a folder"
+                )));
+            }
+        };
+        // A shell leaves the tilde in `--state=~/x` as it is.
+        match (path.strip_prefix("~"), &self.home) {
+            (Ok(rest), Some(home)) => Ok(home.join(rest)),
+            (Ok(_), None) => Err(unsupported("there is no home folder for its ~".to_owned())),
+            (Err(_), _) => Ok(path),
+        }
+    }
+}
+
+fn address_in(settings: &[u8]) -> Result<Option<String>, String> {
+    let settings: Option<BTreeMap<String, Value>> =
+        serde_saphyr::from_slice(settings).map_err(|error| match error.location() {
+            Some(at) => format!("line {} is not valid", at.line()),
+            None => "it is not valid YAML".to_owned(),
+        })?;
+    // kOps reads the key in any case.
+    match settings
+        .into_iter()
+        .flatten()
+        .find(|(key, _)| key.eq_ignore_ascii_case(KOPS_KEY))
+    {
+        None | Some((_, Value::Null)) => Ok(None),
+        Some((_, Value::String(address))) => {
+            Ok(Some(address).filter(|address| !address.is_empty()))
+        }
+        Some(_) => Err(format!("{KOPS_KEY} is not a string")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `world` holds variables and files alike.
+    fn locate(flag: Option<&str>, world: &[(&str, &str)]) -> Result<String> {
+        let get = |name: &str| {
+            world
+                .iter()
+                .find(|(key, _)| *key == name)
+                .map(|(_, value)| *value)
+        };
+        let environment = Environment {
+            home: get("HOME").map(PathBuf::from),
+            variable: &|name| get(name).map(OsString::from),
+            file: &|path| {
+                get(path.to_str().unwrap())
+                    .map(Vec::from)
+                    .ok_or(ErrorKind::NotFound.into())
+            },
+        };
+        environment
+            .locate(flag)
+            .map(|path| path.display().to_string())
+    }
+
+    #[test]
+    fn each_source_comes_before_the_next() {
+        let world = [
+            ("KEDGER_STATE_STORE", "/a"),
+            ("KOPS_STATE_STORE", "file:///b"),
+            ("/h/.kops.yaml", "KOPS_STATE_STORE: ~/c"),
+            ("/h/.kops/config", "other: [1]\nkops_state_store: d"),
+            ("XDG_STATE_HOME", "/e"),
+            ("HOME", "/h"),
+        ];
+        assert_eq!(locate(Some("/flag"), &world).unwrap(), "/flag");
+        let expected = [
+            "/a",
+            "/b",
+            "/h/c",
+            "d",
+            "/e/kedger",
+            "/h/.local/state/kedger",
+        ];
+        for (index, folder) in expected.into_iter().enumerate() {
+            assert_eq!(locate(None, &world[index..]).unwrap(), folder);
+        }
+        assert!(matches!(locate(None, &[]), Err(Error::NoStore)));
+    }
+
+    #[test]
+    fn empty_values_and_a_relative_xdg_path_are_passed_over() {
+        let world = [
+            ("KOPS_STATE_STORE", ""),
+            ("/h/.kops.yaml", ""),
+            ("XDG_STATE_HOME", "x"),
+            ("HOME", "/h"),
+        ];
+        assert_eq!(locate(Some(""), &world).unwrap(), "/h/.local/state/kedger");
+    }
+
+    #[test]
+    fn another_scheme_is_refused_with_its_origin_and_without_its_password() {
+        let world = [
+            ("HOME", "/h"),
+            ("/h/.kops.yaml", "kops_state_store: s3://u:hunter2@b"),
+        ];
+        let error = locate(None, &world).unwrap_err().to_string();
+        assert!(error.contains("/h/.kops.yaml is not supported") && error.contains("s3://"));
+        assert!(!error.contains("hunter2"));
+    }
+
+    #[test]
+    fn broken_settings_do_not_lead_to_another_store() {
+        let world = [("HOME", "/h"), ("/h/.kops.yaml", "kops_state_store: [")];
+        assert!(matches!(
+            locate(None, &world),
+            Err(Error::KopsSettings { .. })
+        ));
+    }
+}

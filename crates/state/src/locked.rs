@@ -1,0 +1,124 @@
+use std::fmt;
+
+use kedger_spec::Manifests;
+use serde::Serialize;
+use tokio::sync::OnceCell;
+
+use crate::layout::{self, FORMAT, MANIFESTS, REMOVING, VERSION};
+use crate::{ClusterStore, Error, Lease, Result};
+
+/// A cluster's lock, and with it the right to write. Dropping it releases the lock.
+pub struct Locked {
+    cluster: ClusterStore,
+    lease: Box<dyn Lease>,
+    /// Whether the folder was empty when the lock was taken.
+    is_new: bool,
+    format_written: OnceCell<()>,
+}
+
+impl Locked {
+    pub(crate) async fn new(cluster: ClusterStore, lease: Box<dyn Lease>) -> Result<Self> {
+        let mut locked = Self {
+            cluster,
+            lease,
+            is_new: false,
+            format_written: OnceCell::new(),
+        };
+        locked.settle_removal().await?;
+        locked.is_new = locked.cluster.files().await?.is_empty();
+        Ok(locked)
+    }
+
+    /// Finishes a removal that was cut off, so that no new cluster inherits the old one's records.
+    async fn settle_removal(&self) -> Result<()> {
+        if !self
+            .cluster
+            .files()
+            .await?
+            .iter()
+            .any(|file| file == REMOVING)
+        {
+            Ok(())
+        } else if self.cluster.exists().await? {
+            self.lease.delete(REMOVING).await
+        } else {
+            self.sweep().await
+        }
+    }
+
+    /// The same cluster, for reading.
+    pub fn cluster(&self) -> &ClusterStore {
+        &self.cluster
+    }
+
+    /// Replaces a record.
+    pub async fn write<T: Serialize + ?Sized>(&self, record: &str, value: &T) -> Result<()> {
+        let file = layout::record_file(record)?;
+        let mut bytes = serde_json::to_vec_pretty(value)
+            .map_err(|_| self.unstorable(&file, "it has no form in JSON".to_owned()))?;
+        bytes.push(b'\n');
+        self.put(&file, bytes).await
+    }
+
+    /// Replaces all manifests at once. The cluster exists from then on, so a new one's records
+    /// are to be written first.
+    pub async fn write_manifests(&self, manifests: &Manifests) -> Result<()> {
+        let bytes = kedger_spec::to_yaml(&manifests.documents()).into_bytes();
+        // A cluster whose manifests do not read back could not even be deleted.
+        self.cluster
+            .parse_manifests(bytes.clone())
+            .map_err(|reason| self.unstorable(MANIFESTS, reason))?;
+        self.put(MANIFESTS, bytes).await
+    }
+
+    /// Removes the cluster from the store and releases the lock. Files of others stay.
+    pub async fn remove(self) -> Result<()> {
+        self.put(REMOVING, Vec::new()).await?;
+        self.lease.delete(MANIFESTS).await?;
+        self.sweep().await?;
+        self.lease.release().await
+    }
+
+    /// Releases the lock. Records of a new cluster that never got its manifests go with it.
+    pub async fn release(self) -> Result<()> {
+        if self.is_new && !self.cluster.exists().await? {
+            self.sweep().await?;
+        }
+        self.lease.release().await
+    }
+
+    async fn put(&self, file: &str, bytes: Vec<u8>) -> Result<()> {
+        if self.is_new {
+            let write_format = || self.lease.put(FORMAT, format!("{VERSION}\n").into_bytes());
+            self.format_written.get_or_try_init(write_format).await?;
+        }
+        self.lease.put(file, bytes).await
+    }
+
+    /// Deletes what is left of a cluster that has no manifests.
+    async fn sweep(&self) -> Result<()> {
+        let files = self.cluster.files().await?;
+        for record in files.iter().filter(|file| layout::is_record(file)) {
+            self.lease.delete(record).await?;
+        }
+        self.lease.delete(REMOVING).await?;
+        // Without its mark, a folder with a stray file in it would bar the name from further use.
+        if files.iter().all(|file| layout::is_ours(file)) {
+            self.lease.delete(FORMAT).await?;
+        }
+        Ok(())
+    }
+
+    fn unstorable(&self, file: &str, reason: String) -> Error {
+        Error::Unstorable {
+            address: self.cluster.address_of(file),
+            reason,
+        }
+    }
+}
+
+impl fmt::Debug for Locked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Locked({})", self.cluster.address())
+    }
+}
