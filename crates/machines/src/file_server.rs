@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::daemon::{Daemon, Launch};
 use crate::error::Context;
 use crate::folder::Folder;
-use crate::network::net_option;
+use crate::router::net_option;
 use crate::{Result, Site, gateway};
 
 /// A file server as it is.

@@ -48,6 +48,13 @@ impl Folder {
         }
     }
 
+    /// Holds up [`Folder::lock`], but not others that do the same. Never waits, and so may fail.
+    pub(crate) fn try_lock_shared(&self) -> Option<File> {
+        File::open(&self.0)
+            .ok()
+            .filter(|file| file.try_lock_shared().is_ok())
+    }
+
     /// Waits for the lock; `None` if the folder is absent.
     pub(crate) async fn lock(&self) -> Result<Option<Lock>> {
         let path = &self.0;

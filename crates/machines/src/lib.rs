@@ -28,6 +28,7 @@ mod machine;
 mod names;
 mod network;
 mod route;
+mod router;
 mod runc;
 mod site;
 mod sys;

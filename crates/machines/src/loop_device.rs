@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::command::{Patience, command, run};
 use crate::error::Context;
+use crate::folder::Lock;
 use crate::{Error, Result, files};
 
 pub(crate) struct LoopDevice {
@@ -50,10 +51,14 @@ pub(crate) fn find(folder: &Path) -> Result<Option<LoopDevice>> {
     Ok(under(folder)?.into_iter().find(|device| !device.leaving))
 }
 
-/// Makes a device for a file that has none.
-pub(crate) async fn attach(file: &Path) -> Result<LoopDevice> {
+/// Makes a device for a file that has none. losetup shares the lock, lest it outlive a killed caller
+/// and make the device behind the back of the next.
+pub(crate) async fn attach(file: &Path, lock: &Lock) -> Result<LoopDevice> {
     let mut losetup = command("losetup");
-    losetup.args(["--find", "--show", "--nooverlap"]).arg(file);
+    losetup
+        .args(["--find", "--show", "--nooverlap"])
+        .arg(file)
+        .stdin(lock.share()?);
     let path = run(
         &mut losetup,
         &format!("make a loop device for {}", file.display()),
@@ -76,12 +81,15 @@ pub(crate) async fn resize(device: &LoopDevice) -> Result<()> {
     .map(drop)
 }
 
-/// Detaches the devices of the files under `folder`. One that is mounted goes when it is unmounted.
-pub(crate) async fn detach(folder: &Path) -> Result<()> {
+/// Detaches the device of a volume's folder. One that is mounted goes when it is unmounted.
+pub(crate) async fn detach(folder: &Path, lock: &Lock) -> Result<()> {
     for device in under(folder)?.into_iter().filter(|device| !device.leaving) {
         let action = format!("detach {}", device.path.display());
         run(
-            command("losetup").arg("--detach").arg(&device.path),
+            command("losetup")
+                .arg("--detach")
+                .arg(&device.path)
+                .stdin(lock.share()?),
             &action,
         )
         .await?;

@@ -160,16 +160,7 @@ impl Site {
         let Some(lock) = machine.folder.lock().await? else {
             return Ok(());
         };
-        // Unmounting an overlay of the machine's own containers syncs the host's whole file system.
-        // Putting that off until the disk is deleted saves writing out what nobody will read.
-        let mounts = machine.hold_mounts();
-        machine.daemon.stop().await?;
-        disk::discard(&machine.folder).await?;
-        files::blocking(&machine.folder.0, "unmount", move |_| {
-            drop(mounts);
-            Ok(())
-        })
-        .await?;
+        self.scrap(&machine).await?;
         self.detach_volumes_of(name).await?;
         lock.remove().await
     }
@@ -234,6 +225,24 @@ impl Site {
         let machine = self.machine(name)?;
         let _lock = machine.folder.lock().await?;
         machine.daemon.stop().await
+    }
+
+    /// Cuts the power and deletes the disk.
+    ///
+    /// Unmounting an overlay of the machine's own containers syncs the host's whole file system. That
+    /// is put off until this disk and all others being scrapped are gone, so they are never written out.
+    async fn scrap(&self, machine: &Machine) -> Result<()> {
+        let machines = self.folder("machines")?;
+        let (scrapping, mounts) = (machines.try_lock_shared(), machine.hold_mounts());
+        machine.daemon.stop().await?;
+        disk::discard(&machine.folder).await?;
+        drop(scrapping);
+        drop(machines.lock().await?);
+        files::blocking(&machine.folder.0, "unmount", move |_| {
+            drop(mounts);
+            Ok(())
+        })
+        .await
     }
 
     async fn power_on(&self, machine: &Machine, lock: &Lock) -> Result<()> {

@@ -1,35 +1,21 @@
 //! A site's network: a bridge in a namespace of its own, the router, with no link to the host.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::net::Ipv4Addr;
 use std::process::Stdio;
 
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
-use tokio::net::{TcpSocket, TcpStream};
-use tokio::process::Command;
 
-use crate::command::{command, feed, run};
 use crate::daemon::{Daemon, Launch};
-use crate::error::Context;
 use crate::folder::{Folder, Lock};
+use crate::router::UPLINK;
 use crate::site::for_each;
-use crate::{Error, Result, Site, files, kernel, sys};
+use crate::{Error, Result, Site};
 
-const ROUTER: &str = include_str!("../assets/router.sh");
-const ROUTER_RULES: &str = include_str!("../assets/router.nft");
 const WAY_OUT_ON: &str = include_str!("../assets/way-out-on.nft");
 const WAY_OUT_OFF: &str = include_str!("../assets/way-out-off.nft");
 const JOIN_NETWORK: &str = include_str!("../assets/join-network.sh");
-
-/// Between the router and slirp4netns: a range reserved for such uses (RFC 6890).
-const UPLINK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(192, 0, 0, 0), 24);
-/// Where slirp4netns relays DNS to the host's resolver.
-const RESOLVER: Ipv4Addr = Ipv4Addr::new(192, 0, 0, 3);
 
 /// A network as it is wanted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,7 +64,7 @@ impl Site {
             _ => lock.write(spec).await?,
         }
         if !self.router_is_up()? {
-            self.make_router(spec.cidr).await?;
+            self.make_router(&lock, spec.cidr).await?;
         }
         match spec.way_out {
             true => self.open_way_out(&lock, spec.cidr).await,
@@ -97,30 +83,6 @@ impl Site {
         self.way_out()?.stop().await?;
         self.remove_router()?;
         lock.remove().await
-    }
-
-    /// Connects from inside the site's network, to which the host has no route.
-    pub async fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
-        let router = File::open(self.live_router().map_err(io::Error::other)?)?;
-        let (sender, receiver) = tokio::sync::oneshot::channel();
-        // A socket stays in the namespace where it was made; the thread that went there is discarded.
-        std::thread::Builder::new().spawn(move || {
-            let socket = sys::enter_network(&router).and_then(|()| match address {
-                SocketAddr::V4(_) => TcpSocket::new_v4(),
-                SocketAddr::V6(_) => TcpSocket::new_v6(),
-            });
-            let _ = sender.send(socket);
-        })?;
-        receiver
-            .await
-            .map_err(io::Error::other)??
-            .connect(address)
-            .await
-    }
-
-    /// The router's network namespace, for `nsenter --net=PATH`.
-    pub fn router_namespace(&self) -> Result<PathBuf> {
-        Ok(self.runtime_dir()?.join("router"))
     }
 
     pub(crate) fn network_state(&self) -> Result<Option<NetworkState>> {
@@ -198,85 +160,12 @@ impl Site {
         ])
     }
 
-    pub(crate) fn in_router(&self, program: &str) -> Result<Command> {
-        let mut nsenter = command("nsenter");
-        nsenter
-            .arg(net_option(&self.router_namespace()?))
-            .arg(program);
-        Ok(nsenter)
-    }
-
-    pub(crate) fn router_is_up(&self) -> Result<bool> {
-        let router = self.router_namespace()?;
-        Ok(is_namespace(&router) && ready_marker(&router).exists())
-    }
-
-    pub(crate) fn live_router(&self) -> Result<PathBuf> {
-        match self.router_is_up()? {
-            true => self.router_namespace(),
-            false => Err(Error::NotRunning {
-                what: "the network".into(),
-            }),
-        }
-    }
-
-    pub(crate) fn remove_router(&self) -> Result<()> {
-        let router = self.router_namespace()?;
-        files::remove_file(&ready_marker(&router))?;
-        while is_namespace(&router) {
-            sys::unmount(&router).context("unmount", &router)?;
-        }
-        // This also drops the copies of the mount that other mount namespaces inherited.
-        files::remove_file(&router)
-    }
-
-    fn network_folder(&self) -> Result<Folder> {
+    pub(crate) fn network_folder(&self) -> Result<Folder> {
         self.folder("network")
     }
 
     fn way_out(&self) -> Result<Daemon> {
         self.daemon("way-out", "the network's way out")
-    }
-
-    async fn make_router(&self, cidr: Ipv4Net) -> Result<()> {
-        kernel::load_modules().await?;
-        let router = self.router_namespace()?;
-        if !is_namespace(&router) {
-            files::make_private(&self.runtime_dir()?)?;
-            files::remove_file(&ready_marker(&router))?;
-            files::write(&router, "", 0o600)?;
-            let mut unshare = command("unshare");
-            run(
-                unshare.arg(net_option(&router)).arg("true"),
-                "make a network namespace",
-            )
-            .await?;
-        }
-        let address = format!("{}/{}", gateway(cidr), cidr.prefix_len());
-        let mut script = self.in_router("sh")?;
-        run(
-            script.args(["-c", ROUTER, "router", &address]),
-            "set up the router",
-        )
-        .await?;
-        self.load_rules(ROUTER_RULES, cidr).await?;
-        files::write(&ready_marker(&router), "", 0o600)
-    }
-
-    async fn load_rules(&self, rules: &str, cidr: Ipv4Net) -> Result<()> {
-        let gateway = gateway(cidr);
-        // nft's own --define is newer than some hosts' nft.
-        let rules = format!(
-            "define gateway = {gateway}\ndefine resolver = {RESOLVER}\ndefine uplink = {UPLINK}\n{rules}"
-        );
-        let mut nft = self.in_router("nft")?;
-        feed(
-            nft.args(["-f", "-"]),
-            Some(&rules),
-            "load the router's rules",
-        )
-        .await
-        .map(drop)
     }
 
     async fn open_way_out(&self, lock: &Lock, cidr: Ipv4Net) -> Result<()> {
@@ -321,19 +210,4 @@ impl Site {
         self.load_rules(WAY_OUT_OFF, cidr).await?;
         self.way_out()?.stop().await
     }
-}
-
-pub(crate) fn net_option(namespace: &Path) -> OsString {
-    let mut option = OsString::from("--net=");
-    option.push(namespace);
-    option
-}
-
-fn ready_marker(router: &Path) -> PathBuf {
-    router.with_extension("ready")
-}
-
-/// Whether a namespace is mounted on the file; they all live on one device.
-fn is_namespace(path: &Path) -> bool {
-    matches!((fs::metadata(path), fs::metadata("/proc/self/ns/net")), (Ok(a), Ok(b)) if a.dev() == b.dev())
 }

@@ -60,6 +60,7 @@ impl Site {
     /// Loses exactly what a host reboot loses: processes, namespaces, loop devices and runtime files.
     pub async fn halt(&self) -> Result<()> {
         let runtime = self.runtime_dir()?;
+        let _lock = self.network_folder()?.lock().await?;
         for_each(&files::folder_names(&runtime)?, |name| async move {
             self.daemon(name, name)?.stop().await
         })
@@ -72,6 +73,7 @@ impl Site {
     /// Removes whatever is left of the site, disks included.
     pub async fn remove_site(&self) -> Result<()> {
         for_each(&self.machine_names()?, |name| self.remove_machine(name)).await?;
+        self.remove_network().await?;
         self.halt().await?;
         files::remove_tree(&self.data_dir()?).await
     }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::command::Patience;
 use crate::error::Context;
 use crate::folder::{Folder, Lock};
+use crate::site::for_each;
 use crate::{Error, Result, Site, files, loop_device, names, sys};
 
 /// The folder of device nodes, as the machine sees it.
@@ -100,7 +101,7 @@ impl Site {
             }
         }
         if target.daemon.is_alive()? {
-            self.plug(name, &record, machine).await?;
+            self.plug(name, &lock, &record, machine).await?;
         }
         Ok(device_path(name))
     }
@@ -121,7 +122,7 @@ impl Site {
             return Ok(());
         };
         if let Some(record) = folder.read()? {
-            self.unplug(name, &record).await?;
+            self.unplug(name, &lock, &record).await?;
         }
         files::remove_file(&folder.join(DATA))?;
         lock.remove().await
@@ -145,8 +146,8 @@ impl Site {
 
     pub(crate) async fn plug_volumes_of(&self, machine: &str) -> Result<()> {
         for name in self.volumes_of(machine)? {
-            if let Some((_lock, record)) = self.lock_volume_of(&name, machine).await? {
-                self.plug(&name, &record, machine).await?;
+            if let Some((lock, record)) = self.lock_volume_of(&name, machine).await? {
+                self.plug(&name, &lock, &record, machine).await?;
             }
         }
         Ok(())
@@ -164,7 +165,14 @@ impl Site {
     /// Frees every loop device of a site whose machines are off.
     pub(crate) async fn release_loop_devices(&self) -> Result<()> {
         let site = self.data_dir()?;
-        loop_device::detach(&site).await?;
+        for_each(&self.volume_names()?, |name| async move {
+            let folder = self.volume_folder(name)?;
+            match folder.lock().await? {
+                Some(lock) => loop_device::detach(&folder.0, &lock).await,
+                None => Ok(()),
+            }
+        })
+        .await?;
         loop_device::wait_until_gone(&site, Patience::seconds(60)).await
     }
 
@@ -173,9 +181,13 @@ impl Site {
         self.folder(&format!("volumes/{name}"))
     }
 
+    fn volume_names(&self) -> Result<Vec<String>> {
+        files::folder_names(&self.data_dir()?.join("volumes"))
+    }
+
     fn volume_records(&self) -> Result<Vec<(String, Record)>> {
         let mut records = Vec::new();
-        for name in files::folder_names(&self.data_dir()?.join("volumes"))? {
+        for name in self.volume_names()? {
             records.extend(
                 self.volume_folder(&name)?
                     .read()?
@@ -235,7 +247,7 @@ impl Site {
         }
     }
 
-    async fn plug(&self, name: &str, record: &Record, machine: &str) -> Result<()> {
+    async fn plug(&self, name: &str, lock: &Lock, record: &Record, machine: &str) -> Result<()> {
         if self.is_plugged(name, machine)? {
             return Ok(());
         }
@@ -244,7 +256,7 @@ impl Site {
             Some(device) => device,
             None => {
                 self.wait_for_last_holder(name).await?;
-                loop_device::attach(&allocate(&folder, record)?).await?
+                loop_device::attach(&allocate(&folder, record)?, lock).await?
             }
         };
         let node = self.node(name, machine)?;
@@ -253,15 +265,15 @@ impl Site {
     }
 
     /// The node goes first, so that it never leads to a device that has become someone else's.
-    async fn unplug(&self, name: &str, record: &Record) -> Result<()> {
+    async fn unplug(&self, name: &str, lock: &Lock, record: &Record) -> Result<()> {
         if let Some(machine) = &record.machine {
             files::remove_file(&self.node(name, machine)?)?;
         }
-        loop_device::detach(&self.volume_folder(name)?.0).await
+        loop_device::detach(&self.volume_folder(name)?.0, lock).await
     }
 
     async fn detach(&self, name: &str, lock: &Lock, record: Record) -> Result<()> {
-        self.unplug(name, &record).await?;
+        self.unplug(name, lock, &record).await?;
         lock.write(&Record {
             machine: None,
             ..record
