@@ -56,11 +56,16 @@ impl Kube {
 
     /// Asks `/readyz`. If the server is not ready, the error lists the checks that fail.
     pub async fn ready(&self) -> Result<(), KubeError> {
-        let request = http::Request::get("/readyz")
+        let answer = self.get_text("/readyz").await;
+        answer.map(drop).map_err(KubeError::with_failing_checks)
+    }
+
+    /// The answer to a GET of a path that is no object.
+    pub async fn get_text(&self, path: &str) -> Result<String, KubeError> {
+        let request = http::Request::get(path)
             .body(Vec::new())
             .map_err(kube::Error::HttpError)?;
-        let answer = within(REQUEST_TIMEOUT, self.client.request_text(request)).await;
-        answer.map(drop).map_err(KubeError::with_failing_checks)
+        within(REQUEST_TIMEOUT, self.client.request_text(request)).await
     }
 
     /// Creates or changes an object by server-side apply, taking over any field in dispute.

@@ -1,0 +1,54 @@
+//! What should exist, in terms that fit every cloud.
+
+use std::path::PathBuf;
+
+use ipnet::Ipv4Net;
+use kedger_spec::{Role, Spec};
+
+/// Everything that a cluster should have in its cloud. Networks, balancers and access rules
+/// follow from the spec in each cloud's own way.
+#[derive(Clone, Debug)]
+pub struct Blueprint {
+    pub spec: Spec,
+    pub machines: Vec<MachinePlan>,
+    pub volumes: Vec<VolumePlan>,
+    /// The port on which control planes and their balancer serve the API.
+    pub api_port: u16,
+    /// The HTTPS path at which a control plane says, to anyone, that it can take requests.
+    pub api_health_path: &'static str,
+    /// The folder to serve to machines, on a cloud that serves downloads.
+    pub downloads: Option<PathBuf>,
+}
+
+impl Blueprint {
+    pub fn control_planes(&self) -> impl Iterator<Item = &MachinePlan> {
+        self.machines
+            .iter()
+            .filter(|machine| machine.role == Role::ControlPlane)
+    }
+}
+
+/// A machine that should exist. Its address is the cloud's to choose.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MachinePlan {
+    pub name: String,
+    /// A small number that it keeps for life and no other machine of the cluster has meanwhile.
+    pub slot: u32,
+    pub group: String,
+    pub role: Role,
+    pub zone: String,
+    pub machine_type: String,
+    pub image: String,
+    /// The addresses of its pods, which the cloud must route to it.
+    pub pod_range: Ipv4Net,
+}
+
+/// A volume that should exist, attached to a machine in its zone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VolumePlan {
+    pub name: String,
+    pub size_gb: u32,
+    pub volume_type: Option<String>,
+    pub zone: String,
+    pub machine: String,
+}

@@ -1,0 +1,262 @@
+//! From a spec to everything that should exist. Nothing here does I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+use kedger_cloud::{Blueprint, MachinePlan, VolumePlan};
+use kedger_engine::Failure;
+use kedger_spec::{EtcdCluster, EtcdMember, Group, Spec};
+use ring::digest::{SHA256, digest};
+use serde_json::json;
+
+use crate::record::{MachineRecord, Record, Settings};
+
+/// Each machine's share of the pod range.
+const POD_PREFIX: u8 = 24;
+
+/// The blueprint, with a name and a slot entered in `record` for each machine that had none.
+/// Machines that are no longer wanted keep their entries, and so their slots, until they are gone.
+pub(crate) fn draw(spec: &Spec, record: &mut Record, api_port: u16) -> Result<Blueprint, Failure> {
+    enrol(spec, record);
+    let mut members: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+    for entry @ (_, machine) in &record.machines {
+        members.entry(&machine.group).or_default().push(entry);
+    }
+    let mut machines = Vec::new();
+    for group in &spec.groups {
+        let mut members = members.remove(group.name.as_str()).unwrap_or_default();
+        members.sort_by_key(|(_, machine)| machine.slot);
+        for (name, machine) in members.into_iter().take(group.min_size as usize) {
+            machines.push(plan(spec, group, name, machine)?);
+        }
+    }
+    let volumes = volumes(spec, &machines);
+    Ok(Blueprint {
+        spec: spec.clone(),
+        machines,
+        volumes,
+        api_port,
+        api_health_path: "/readyz",
+        downloads: None,
+    })
+}
+
+fn enrol(spec: &Spec, record: &mut Record) {
+    let taken: BTreeSet<_> = record
+        .machines
+        .values()
+        .map(|machine| machine.slot)
+        .collect();
+    let mut free = (0..).filter(|slot| !taken.contains(slot));
+    for group in &spec.groups {
+        let enrolled = record
+            .machines
+            .values()
+            .filter(|machine| machine.group == group.name)
+            .count();
+        let zones = group
+            .zones
+            .iter()
+            .cycle()
+            .take(group.min_size as usize)
+            .skip(enrolled);
+        for (zone, slot) in zones.zip(&mut free) {
+            let name = unused_name(record, &group.name, slot);
+            let machine = MachineRecord {
+                group: group.name.clone(),
+                slot,
+                zone: zone.clone(),
+                ..MachineRecord::default()
+            };
+            record.machines.insert(name, machine);
+        }
+    }
+}
+
+/// Clouds want names that no other cluster has, and a preview must show the names that will be.
+fn unused_name(record: &Record, group: &str, slot: u32) -> String {
+    let mut hash = digest(&SHA256, format!("{} {group} {slot}", record.id).as_bytes());
+    loop {
+        let name = format!("{group}-{:.5}", hex::encode(hash));
+        if !record.machines.contains_key(&name) {
+            return name;
+        }
+        hash = digest(&SHA256, hash.as_ref());
+    }
+}
+
+fn plan(
+    spec: &Spec,
+    group: &Group,
+    name: &str,
+    machine: &MachineRecord,
+) -> Result<MachinePlan, Failure> {
+    let start = u64::from(spec.pod_cidr.network().to_bits())
+        + (u64::from(machine.slot) << (32 - POD_PREFIX));
+    let pod_range = u32::try_from(start)
+        .ok()
+        .and_then(|start| Ipv4Net::new(Ipv4Addr::from_bits(start), POD_PREFIX).ok());
+    let full = || {
+        Failure::permanent(format!(
+            "the pod range {} has no /{POD_PREFIX} left for {name}",
+            spec.pod_cidr
+        ))
+    };
+    Ok(MachinePlan {
+        name: name.to_owned(),
+        slot: machine.slot,
+        group: group.name.clone(),
+        role: group.role,
+        zone: machine.zone.clone(),
+        machine_type: group.machine_type.clone(),
+        image: group.image.clone(),
+        pod_range: pod_range
+            .filter(|range| spec.pod_cidr.contains(range))
+            .ok_or_else(full)?,
+    })
+}
+
+fn volumes(spec: &Spec, machines: &[MachinePlan]) -> Vec<VolumePlan> {
+    let members = spec
+        .etcd
+        .iter()
+        .flat_map(|etcd| etcd.members.iter().map(move |member| (etcd, member)));
+    let volumes = members.filter_map(|(etcd, member)| {
+        let machine = machines
+            .iter()
+            .find(|machine| machine.group == member.group)?;
+        Some(VolumePlan {
+            name: volume_name(spec, etcd, member),
+            size_gb: member.volume_size_gb,
+            volume_type: member.volume_type.clone(),
+            zone: machine.zone.clone(),
+            machine: machine.name.clone(),
+        })
+    });
+    volumes.collect()
+}
+
+/// As kOps names it.
+pub(crate) fn volume_name(spec: &Spec, etcd: &EtcdCluster, member: &EtcdMember) -> String {
+    format!("{}.etcd-{}.{}", member.name, etcd.name, spec.name)
+}
+
+/// The settings that machines must agree on, so that a built cluster cannot take new values.
+pub(crate) fn cluster_settings(spec: &Spec) -> Settings {
+    let members = |etcd: &EtcdCluster| {
+        etcd.members
+            .iter()
+            .map(|member| {
+                (
+                    member.name.clone(),
+                    json!([member.group, member.volume_size_gb]),
+                )
+            })
+            .collect::<Settings>()
+    };
+    let etcd: BTreeMap<_, _> = spec
+        .etcd
+        .iter()
+        .map(|etcd| (&etcd.name, members(etcd)))
+        .collect();
+    settings([
+        ("spec.kubernetesVersion", json!(spec.kubernetes_version)),
+        ("spec.networking", json!(spec.networking)),
+        ("spec.networkCIDR", json!(spec.network_cidr)),
+        ("spec.podCIDR", json!(spec.pod_cidr)),
+        ("spec.serviceClusterIPRange", json!(spec.service_cidr)),
+        ("spec.clusterDNSDomain", json!(spec.dns_domain)),
+        ("spec.masterPublicName", json!(spec.api.public_name)),
+        ("spec.additionalSans", json!(spec.api.additional_sans)),
+        ("spec.etcdClusters", json!(etcd)),
+    ])
+}
+
+/// The settings that a machine takes when it is made, and never again.
+pub(crate) fn machine_settings(spec: &Spec, machine: &MachinePlan) -> Settings {
+    settings([
+        ("image", json!(machine.image)),
+        ("machineType", json!(machine.machine_type)),
+        ("SSH keys", json!(spec.ssh_public_keys)),
+    ])
+}
+
+fn settings<const N: usize>(values: [(&str, serde_json::Value); N]) -> Settings {
+    values.map(|(path, value)| (path.to_owned(), value)).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use kedger_spec::Options;
+
+    use super::*;
+
+    fn cluster(workers: u32) -> (Spec, Record) {
+        let options = Options {
+            name: "a.k8s.local".to_owned(),
+            control_plane_count: Some(3),
+            node_count: Some(workers),
+            ..Options::default()
+        };
+        let rules = kedger_cloud::Provider::rules(&kedger_local::Local);
+        let manifests = kedger_spec::new_cluster(&options, &rules).unwrap();
+        let spec = kedger_spec::check(&manifests, &rules, &rules.defaults)
+            .unwrap()
+            .spec;
+        (spec, Record::new("id".to_owned(), "local", rules.defaults))
+    }
+
+    #[test]
+    fn thousands_of_machines_get_names_and_pod_ranges_of_their_own() {
+        let (spec, mut record) = cluster(4000);
+        let machines = draw(&spec, &mut record, 443).unwrap().machines;
+        assert_eq!(
+            machines
+                .iter()
+                .map(|machine| &machine.name)
+                .collect::<BTreeSet<_>>()
+                .len(),
+            4003
+        );
+        assert_eq!(
+            machines
+                .iter()
+                .map(|machine| machine.pod_range)
+                .collect::<BTreeSet<_>>()
+                .len(),
+            4003
+        );
+        assert!(
+            machines
+                .iter()
+                .all(|machine| machine.name.starts_with(&machine.group))
+        );
+    }
+
+    #[test]
+    fn growing_and_shrinking_a_group_leaves_the_other_machines_as_they_are() {
+        let (spec, mut record) = cluster(2);
+        let before = draw(&spec, &mut record, 443).unwrap().machines;
+        let grown = draw(&cluster(4).0, &mut record, 443).unwrap().machines;
+        assert_eq!((grown.len(), &grown[..5]), (7, &before[..]));
+        assert_eq!(draw(&spec, &mut record, 443).unwrap().machines, before);
+    }
+
+    #[test]
+    fn each_etcd_member_has_a_volume_on_its_own_control_plane() {
+        let (spec, mut record) = cluster(2);
+        let blueprint = draw(&spec, &mut record, 443).unwrap();
+        assert_eq!(blueprint.volumes.len(), 6);
+        for machine in blueprint.control_planes() {
+            assert_eq!(
+                blueprint
+                    .volumes
+                    .iter()
+                    .filter(|volume| volume.machine == machine.name)
+                    .count(),
+                2
+            );
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The clouds that kedger knows. A new one is a crate and a line here.
+
+use kedger_cloud::Provider;
+use kedger_spec::{Manifests, Place, Problem, Problems};
+
+const PROVIDERS: &[&dyn Provider] = &[&kedger_local::Local];
+
+/// The values that `--cloud` and `spec.cloudProvider` take.
+fn cloud_names() -> Vec<&'static str> {
+    PROVIDERS
+        .iter()
+        .map(|provider| provider.rules().name)
+        .collect()
+}
+
+/// The versions of Kubernetes that new clusters get on clouds that are served from the cache.
+pub fn default_versions() -> Vec<semver::Version> {
+    let served = PROVIDERS
+        .iter()
+        .filter(|provider| provider.serves_downloads());
+    served
+        .map(|provider| provider.rules().defaults.kubernetes_version)
+        .collect()
+}
+
+/// The cloud of that name, which was given at `place`.
+pub(crate) fn provider(
+    name: Option<&str>,
+    place: Option<Place>,
+) -> Result<&'static dyn Provider, Problems> {
+    let known = PROVIDERS
+        .iter()
+        .find(|provider| Some(provider.rules().name) == name);
+    known.copied().ok_or_else(|| {
+        let message = match name {
+            Some(name) => format!("the cloud {name:?} is not supported"),
+            None => "no cloud is named".to_owned(),
+        };
+        let help = Some(format!(
+            "the supported clouds are: {}",
+            cloud_names().join(", ")
+        ));
+        Problems(vec![Problem {
+            place,
+            message,
+            help,
+        }])
+    })
+}
+
+/// Adds the cloud's own objections to the outcome of checking manifests.
+pub(crate) fn also_check<T>(
+    provider: &dyn Provider,
+    manifests: &Manifests,
+    checked: Result<T, Problems>,
+) -> Result<T, Problems> {
+    let own = provider.check(manifests);
+    match checked {
+        Ok(checked) if own.is_empty() => Ok(checked),
+        Ok(_) => Err(Problems(own)),
+        Err(Problems(general)) => Err(Problems([general, own].concat())),
+    }
+}

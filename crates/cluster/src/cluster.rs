@@ -1,0 +1,118 @@
+//! A stored cluster, read and checked.
+
+use std::time::Duration;
+
+use kedger_cloud::{Api, Cloud, MachinePlan, Owner, Provider};
+use kedger_distro::{Distribution, Upstream};
+use kedger_engine::Failure;
+use kedger_pki::{Access, Keys};
+use kedger_remote::kubernetes::Kube;
+use kedger_spec::{Group, Spec};
+use kedger_state::ClusterStore;
+use serde::de::DeserializeOwned;
+
+use crate::error::from_kube;
+use crate::record::{KEYS, RECORD, Record};
+use crate::{Error, Kedger, clouds};
+
+/// kedger's own credential is never written down, and outlasts any run.
+const OWN_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+
+pub(crate) struct Cluster {
+    pub spec: Spec,
+    pub keys: Keys,
+    pub provider: &'static dyn Provider,
+    pub distribution: &'static dyn Distribution,
+}
+
+impl Kedger {
+    /// A stored cluster's instance groups, with their defaults filled in.
+    pub async fn groups(&self, name: &str) -> Result<Vec<Group>, Error> {
+        Ok(self.open(name).await?.0.spec.groups)
+    }
+
+    pub(crate) async fn open(&self, name: &str) -> Result<(Cluster, Record), Error> {
+        let store = self.store.cluster(name)?;
+        let manifests = store.manifests().await?;
+        let record: Record = required(&store, RECORD).await?;
+        let provider = clouds::provider(Some(&record.cloud), None)?;
+        let checked = clouds::also_check(
+            provider,
+            &manifests,
+            kedger_spec::check(&manifests, &provider.rules(), &record.defaults),
+        )?;
+        self.warn(checked.warnings);
+        let keys = required(&store, KEYS).await?;
+        Ok((
+            Cluster {
+                spec: checked.spec,
+                keys,
+                provider,
+                distribution: &Upstream,
+            },
+            record,
+        ))
+    }
+}
+
+/// A record that every cluster has.
+pub(crate) async fn required<T: DeserializeOwned>(
+    store: &ClusterStore,
+    record: &str,
+) -> Result<T, Error> {
+    let missing = || {
+        Failure::permanent(format!("{} lacks its {record} record", store.address()))
+            .help("restore it from a copy of the state")
+    };
+    Ok(store.read(record).await?.ok_or_else(missing)?)
+}
+
+/// The cloud that a cluster lives in, or would.
+pub(crate) fn open_cloud(
+    provider: &dyn Provider,
+    name: &str,
+    record: &Record,
+) -> Result<Box<dyn Cloud>, Failure> {
+    let home = record.home.clone().map_or_else(|| provider.home(), Ok)?;
+    provider.open(
+        &Owner {
+            id: record.id.clone(),
+            name: name.to_owned(),
+        },
+        &home,
+    )
+}
+
+impl Cluster {
+    /// Where its API is, once it has been built that far.
+    pub fn api(&self, record: &Record) -> Result<Api, Failure> {
+        let name = &self.spec.name;
+        let unbuilt = || {
+            Failure::permanent(format!("{name} has not been built yet"))
+                .help(format!("run `kedger update cluster --name {name} --yes`"))
+        };
+        record.api.ok_or_else(unbuilt)
+    }
+
+    /// How to reach the API; as `user`, with every right, for a while, if one is given.
+    pub fn access(&self, api: Api, user: Option<(&str, Duration)>) -> Result<Access, Failure> {
+        let client = user
+            .map(|(user, lifetime)| self.distribution.administrator(&self.keys, user, lifetime));
+        Ok(Access {
+            name: self.spec.name.clone(),
+            server: format!("https://{}", api.external),
+            authority: self.keys.kubernetes.bundle(),
+            client: client.transpose()?,
+        })
+    }
+
+    pub fn kube(&self, api: Api) -> Result<Kube, Failure> {
+        Kube::new(&self.access(api, Some(("kedger", OWN_LIFETIME)))?).map_err(from_kube)
+    }
+
+    pub fn group(&self, machine: &MachinePlan) -> Result<&Group, Failure> {
+        self.spec
+            .group(&machine.group)
+            .ok_or_else(|| Failure::permanent(format!("{} has no instance group", machine.name)))
+    }
+}

@@ -1,0 +1,108 @@
+//! Removing a cluster. It needs neither Kubernetes, nor SSH, nor manifests that still check.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kedger_cloud::Cloud;
+use kedger_engine::{AfterFailure, Failure, Graph, Plan};
+use kedger_pki::{Keys, kubeconfig};
+use kedger_state::ClusterStore;
+
+use crate::cluster::{open_cloud, required};
+use crate::record::{KEYS, RECORD, Record};
+use crate::{Error, Kedger, clouds};
+
+/// How often something new may turn up in the inventory after all before it was deleted.
+const ROUNDS: usize = 5;
+
+impl Kedger {
+    /// What [`Kedger::delete`] would remove from the cloud.
+    pub async fn plan_deletion(&self, name: &str) -> Result<Plan, Error> {
+        let Some(cloud) = cloud_of(&self.existing(name).await?).await? else {
+            return Ok(Plan::default());
+        };
+        let inventory = self
+            .unless_interrupted(async { Ok(cloud.inventory().await?) })
+            .await?;
+        let mut graph = Graph::new();
+        inventory.clear(&mut graph);
+        Ok(graph.plan())
+    }
+
+    /// Removes all that the cluster owns, then its entries in `kubeconfigs`, and last its state, so
+    /// that whatever stops this leaves what is needed to carry on. It gives what it removed.
+    pub async fn delete(
+        &self,
+        name: &str,
+        kubeconfigs: &[PathBuf],
+        timeout: Duration,
+    ) -> Result<Plan, Error> {
+        let store = self.existing(name).await?;
+        let locked = store.lock("delete cluster").await?;
+        let removed = match cloud_of(&store).await? {
+            Some(cloud) => self.clear(&*cloud, timeout).await?,
+            None => Plan::default(),
+        };
+        if let Err(error) = forget(&store, kubeconfigs).await {
+            self.note(format!("the kubeconfig was left as it is: {error}"));
+        }
+        locked.remove().await?;
+        Ok(removed)
+    }
+
+    async fn existing(&self, name: &str) -> Result<ClusterStore, Error> {
+        let store = self.store.cluster(name)?;
+        if !store.exists().await? {
+            // This fails, and says which clusters there are.
+            store.manifests().await?;
+        }
+        Ok(store)
+    }
+
+    /// Only an inventory that is empty proves that everything is gone.
+    async fn clear(&self, cloud: &dyn Cloud, timeout: Duration) -> Result<Plan, Error> {
+        let deadline = crate::deadline(timeout);
+        let mut removed = Plan::default();
+        for _ in 0..ROUNDS {
+            let inventory = cloud.inventory().await?;
+            let mut graph = Graph::new();
+            inventory.clear(&mut graph);
+            let changes = graph.plan().changes;
+            if changes.is_empty() {
+                return Ok(removed);
+            }
+            self.run(graph, deadline, AfterFailure::CarryOn).await?;
+            removed.changes.extend(changes);
+        }
+        let last = removed
+            .changes
+            .last()
+            .map(|change| change.name.to_string())
+            .unwrap_or_default();
+        Err(
+            Failure::permanent(format!("{last} is back each time it is deleted"))
+                .help("stop whatever makes it, and delete again")
+                .into(),
+        )
+    }
+}
+
+/// The cluster's cloud, if anything was ever made in it.
+async fn cloud_of(store: &ClusterStore) -> Result<Option<Box<dyn Cloud>>, Error> {
+    let record: Record = required(store, RECORD).await?;
+    let provider = clouds::provider(Some(&record.cloud), None)?;
+    Ok(record
+        .home
+        .as_ref()
+        .map(|_| open_cloud(provider, store.name(), &record))
+        .transpose()?)
+}
+
+async fn forget(store: &ClusterStore, kubeconfigs: &[PathBuf]) -> Result<bool, Error> {
+    let keys: Keys = required(store, KEYS).await?;
+    Ok(kubeconfig::remove(
+        kubeconfigs,
+        store.name(),
+        &keys.kubernetes.bundle(),
+    )?)
+}

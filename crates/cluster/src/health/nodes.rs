@@ -1,0 +1,127 @@
+//! Checks of nodes and control planes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kedger_cloud::Blueprint;
+use kedger_remote::k8s_openapi::api::core::v1::{Node, NodeCondition};
+use kedger_remote::k8s_openapi::api::discovery::v1::EndpointSlice;
+use kedger_remote::kube::api::{Api, ListParams};
+use kedger_remote::kube::{Resource, ResourceExt};
+use kedger_remote::kubernetes::{Kube, KubeError};
+use kedger_spec::Role;
+
+use super::{Finding, NodeStatus};
+
+type Nodes = BTreeMap<String, Node>;
+
+pub(crate) async fn list_nodes(kube: &Kube) -> Result<Nodes, KubeError> {
+    let nodes = Api::<Node>::all(kube.client())
+        .list(&ListParams::default())
+        .await?;
+    Ok(nodes
+        .into_iter()
+        .map(|node| (node.name_any(), node))
+        .collect())
+}
+
+/// Whether the API server can call a node's kubelet, as `logs` and `exec` do.
+pub(crate) async fn kubelet_answers(kube: &Kube, node: &str) -> Result<(), KubeError> {
+    kube.get_text(&format!(
+        "{}/{node}/proxy/healthz",
+        Node::url_path(&(), None)
+    ))
+    .await
+    .map(drop)
+}
+
+fn condition<'a>(node: &'a Node, kind: &str) -> Option<&'a NodeCondition> {
+    node.status
+        .as_ref()?
+        .conditions
+        .as_ref()?
+        .iter()
+        .find(|condition| condition.type_ == kind)
+}
+
+/// Why a node cannot take pods, if it cannot.
+pub(crate) fn unreadiness(node: &Node) -> Option<String> {
+    let reason = |condition: &NodeCondition| condition.message.clone().unwrap_or_default();
+    match (
+        condition(node, "Ready"),
+        condition(node, "NetworkUnavailable"),
+    ) {
+        (None, _) => Some("its kubelet has not reported".to_owned()),
+        (Some(ready), _) if ready.status != "True" => Some(reason(ready)),
+        (_, Some(unavailable)) if unavailable.status == "True" => Some(format!(
+            "its network is unavailable: {}",
+            reason(unavailable)
+        )),
+        _ => None,
+    }
+}
+
+pub(super) fn statuses(blueprint: &Blueprint, nodes: &Nodes) -> Vec<NodeStatus> {
+    let statuses = blueprint.machines.iter().filter_map(|machine| {
+        let ready = condition(nodes.get(&machine.name)?, "Ready");
+        Some(NodeStatus {
+            name: machine.name.clone(),
+            zone: machine.zone.clone(),
+            role: if machine.role == Role::ControlPlane {
+                "control-plane"
+            } else {
+                "node"
+            },
+            hostname: machine.name.clone(),
+            status: ready.map_or("Unknown", |ready| &ready.status).to_owned(),
+        })
+    });
+    statuses.collect()
+}
+
+pub(super) fn every_machine_is_a_ready_node(blueprint: &Blueprint, nodes: &Nodes) -> Vec<Finding> {
+    let findings = blueprint
+        .machines
+        .iter()
+        .filter_map(|machine| match nodes.get(&machine.name) {
+            None => Some(Finding::about(
+                "Machine",
+                machine,
+                "has not joined the cluster",
+            )),
+            Some(node) => Some(Finding::about(
+                "Node",
+                machine,
+                &format!("is not ready: {}", unreadiness(node)?),
+            )),
+        });
+    findings.collect()
+}
+
+/// An API server stays among the `kubernetes` Service's endpoints only while it can write to etcd.
+pub(super) async fn every_control_plane_serves_the_api(
+    kube: &Kube,
+    blueprint: &Blueprint,
+    nodes: &Nodes,
+) -> Result<Vec<Finding>, KubeError> {
+    let slice = Api::<EndpointSlice>::namespaced(kube.client(), "default")
+        .get("kubernetes")
+        .await?;
+    let serving: BTreeSet<_> = slice
+        .endpoints
+        .into_iter()
+        .flat_map(|endpoint| endpoint.addresses)
+        .collect();
+    let serves = |node: &Node| {
+        let mut addresses = node
+            .status
+            .iter()
+            .flat_map(|status| status.addresses.iter().flatten());
+        addresses.any(|address| serving.contains(&address.address))
+    };
+    let silent = blueprint
+        .control_planes()
+        .filter(|machine| !nodes.get(&machine.name).is_some_and(serves));
+    Ok(silent
+        .map(|machine| Finding::about("ControlPlane", machine, "does not serve the API"))
+        .collect())
+}

@@ -1,0 +1,111 @@
+//! The operations on a cluster, as a library that reports events and never prints.
+//!
+//! Each operation is a method of [`Kedger`], in a module of its name. None of them knows which
+//! cloud it is on.
+
+mod blueprint;
+mod clouds;
+mod cluster;
+mod create;
+mod delete;
+mod downloads;
+mod error;
+mod export;
+mod fleet;
+mod health;
+mod ledger;
+mod load;
+mod recipe;
+mod record;
+mod render;
+mod update;
+mod validate;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kedger_engine::{AfterFailure, CancellationToken, Graph, Run};
+use kedger_spec::Problem;
+use kedger_state::Store;
+use tokio::time::Instant;
+
+pub use clouds::default_versions;
+pub use create::{draft, warnings};
+pub use error::Error;
+pub use export::ADMIN_LIFETIME;
+pub use health::{Finding, Health, NodeStatus};
+pub use render::Rendered;
+pub use update::{Phase, Update};
+pub use validate::{Validate, Validation};
+
+/// Something that an operation has to say while it runs.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// About the operator's input.
+    Warning(Problem),
+    /// About anything else.
+    Note(String),
+    Step(kedger_engine::Event),
+}
+
+/// What every operation works with.
+#[derive(Clone)]
+pub struct Kedger {
+    pub store: Store,
+    /// Where downloads come from, in place of each cluster's own setting.
+    pub mirror: Option<String>,
+    pub report: Arc<dyn Fn(Event) + Send + Sync>,
+    /// Ends an operation early, at a point from which the next can carry on.
+    pub interrupt: CancellationToken,
+}
+
+impl Kedger {
+    fn note(&self, text: impl Into<String>) {
+        (self.report)(Event::Note(text.into()));
+    }
+
+    fn warn(&self, warnings: Vec<Problem>) {
+        warnings
+            .into_iter()
+            .for_each(|warning| (self.report)(Event::Warning(warning)));
+    }
+
+    async fn run(
+        &self,
+        graph: Graph<'_>,
+        deadline: Instant,
+        after_failure: AfterFailure,
+    ) -> Result<(), Error> {
+        let report = Arc::clone(&self.report);
+        let observer = Arc::new(move |event| report(Event::Step(event)));
+        let run = Run {
+            observer,
+            interrupt: self.interrupt.clone(),
+            deadline,
+            after_failure,
+        };
+        graph
+            .run(&run)
+            .await
+            .map_err(|stopped| match self.interrupt.is_cancelled() {
+                true => Error::Interrupted,
+                false => stopped.into(),
+            })
+    }
+
+    /// For work that only looks, and so can be dropped at any moment.
+    async fn unless_interrupted<T>(
+        &self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        self.interrupt
+            .run_until_cancelled(work)
+            .await
+            .unwrap_or(Err(Error::Interrupted))
+    }
+}
+
+/// The moment `timeout` from now. One too long for the clock is as good as none.
+fn deadline(timeout: Duration) -> Instant {
+    Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()))
+}

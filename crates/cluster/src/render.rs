@@ -1,0 +1,114 @@
+//! Showing what each machine would get, without a cloud.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use kedger_cloud::{Api, MachinePlan};
+use kedger_engine::Failure;
+use kedger_node::File;
+use kedger_pki::{Secret, SshKey};
+use kedger_spec::Role;
+
+use crate::recipe::Recipe;
+use crate::record::Record;
+use crate::{Error, Kedger, blueprint};
+
+/// Where cloud-init keeps a machine's user data.
+const USER_DATA: &str = "/var/lib/cloud/instance/user-data.txt";
+
+/// A machine's files, with every secret masked.
+#[derive(Clone, Debug)]
+pub struct Rendered {
+    pub machine: String,
+    pub files: Vec<File>,
+}
+
+impl Kedger {
+    pub async fn render(&self, name: &str) -> Result<Vec<Rendered>, Error> {
+        let (cluster, mut record) = self.open(name).await?;
+        let blueprint =
+            blueprint::draw(&cluster.spec, &mut record, cluster.distribution.api_port())?;
+        let offer = cluster.provider.estimate(&cluster.spec);
+        let supply = self.supply(&cluster)?;
+        let releases = supply
+            .foresee(&cluster.spec, &offer, &record.releases)
+            .await?;
+        let served = supply.folder().map(|_| {
+            record
+                .bearings
+                .iter()
+                .find_map(|bearings| bearings.downloads.clone())
+                .unwrap_or_else(|| format!("http://{}", example(1)))
+        });
+        let recipe = Recipe {
+            cluster,
+            blueprint,
+            offer,
+            releases,
+            mirror: served.or(supply.url()),
+        };
+        let machines = recipe.blueprint.machines.iter();
+        machines
+            .map(|machine| {
+                Ok(Rendered {
+                    machine: machine.name.clone(),
+                    files: files(&recipe, &record, machine)?,
+                })
+            })
+            .collect()
+    }
+}
+
+fn files(recipe: &Recipe, record: &Record, machine: &MachinePlan) -> Result<Vec<File>, Failure> {
+    let (node, distribution) = (recipe.node(machine)?, recipe.cluster.distribution);
+    let balancer = SocketAddr::from((example(2), recipe.blueprint.api_port));
+    let api = record.api.unwrap_or(Api {
+        internal: balancer,
+        external: balancer,
+    });
+    let mut files: Vec<_> = distribution
+        .user_data_files(&node, api.internal, recipe.mirror.as_deref())?
+        .into_iter()
+        .map(File::masked)
+        .collect();
+    let host_key = SshKey {
+        private: Secret::new("(secret)"),
+        public: "(made with the machine)".to_owned(),
+    };
+    files.push(File::plain(
+        USER_DATA,
+        kedger_node::cloud_config(&machine.name, &recipe.login(&host_key), &files),
+    ));
+    if machine.role == Role::ControlPlane {
+        let peers = recipe.blueprint.control_planes().zip(10..=u8::MAX);
+        let addresses = peers.map(|(peer, host)| {
+            record
+                .machines
+                .get(&peer.name)
+                .and_then(|entry| entry.address)
+                .unwrap_or(example(host))
+        });
+        let devices = recipe
+            .volumes(machine)
+            .into_values()
+            .map(|volume| format!("/dev/disk/by-id/{volume}"));
+        let placement = recipe.placement(
+            machine,
+            addresses.collect(),
+            devices.collect(),
+            api,
+            !record.founded,
+        )?;
+        files.extend(
+            distribution
+                .secret_files(&node, &placement)?
+                .into_iter()
+                .map(File::masked),
+        );
+    }
+    Ok(files)
+}
+
+/// An address from the range that is reserved for documentation.
+fn example(host: u8) -> Ipv4Addr {
+    Ipv4Addr::new(192, 0, 2, host)
+}

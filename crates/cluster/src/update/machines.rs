@@ -1,0 +1,197 @@
+//! From user data to a machine that is set up.
+
+use async_trait::async_trait;
+use kedger_cloud::{Bearings, Infrastructure, Machine, MachinePlan, UserData};
+use kedger_distro::setup;
+use kedger_engine::{Failure, Found, Graph, Handle, Name, Progress, Work};
+use kedger_pki::SshKey;
+use kedger_spec::Role;
+
+use super::Up;
+use crate::blueprint::machine_settings;
+
+#[async_trait]
+impl UserData for Up<'_> {
+    async fn issue(&self, machine: &MachinePlan, bearings: &Bearings) -> Result<String, Failure> {
+        let recipe = self.recipe;
+        let mirror = bearings.downloads.as_deref().or(recipe.mirror.as_deref());
+        let files = recipe.cluster.distribution.user_data_files(
+            &recipe.node(machine)?,
+            bearings.api,
+            mirror,
+        )?;
+        let host_key = SshKey::generate().map_err(Failure::permanent)?;
+        let storing = self.ledger.store(|record| {
+            record.bearings = Some(bearings.clone());
+            record.machine(&machine.name, |entry| {
+                // An earlier request for this machine may yet succeed, so its key stays good.
+                entry.host_keys.push(host_key.public.clone());
+                entry.built_with = machine_settings(&recipe.cluster.spec, machine);
+                (entry.host_key_replaced, entry.set_up) = (false, false);
+            });
+        });
+        storing.await?;
+        Ok(kedger_node::cloud_config(
+            &machine.name,
+            &recipe.login(&host_key),
+            &files,
+        ))
+    }
+}
+
+impl<'a> Up<'a> {
+    /// Gives each machine of the blueprint, in its order, once it is set up.
+    pub(super) fn set_up_machines(
+        &'a self,
+        graph: &mut Graph<'a>,
+        infrastructure: &Infrastructure,
+    ) -> Result<Vec<Handle<Machine>>, Failure> {
+        let mut handles = Vec::new();
+        for plan in &self.recipe.blueprint.machines {
+            let mut machine = powered(infrastructure, plan)?;
+            if !self
+                .ledger
+                .read(|record| self.seen.is_set_up(&plan.name, record))
+            {
+                machine = self.await_ssh(graph, plan, machine);
+                machine = self.replace_host_key(graph, plan, machine);
+                if plan.role == Role::ControlPlane {
+                    self.deliver_secrets(graph, plan, &machine, infrastructure)?;
+                }
+                machine = self.follow_set_up(graph, plan, machine);
+            }
+            handles.push(machine);
+        }
+        Ok(handles)
+    }
+
+    fn await_ssh(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        machine: Handle<Machine>,
+    ) -> Handle<Machine> {
+        let work = Work::new(move |machine, progress| async move {
+            self.fleet.reach(&plan.name, machine, &progress).await?;
+            Ok(machine)
+        });
+        graph.wait(Name::new("boot of", &plan.name), machine, work)
+    }
+
+    fn replace_host_key(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        machine: Handle<Machine>,
+    ) -> Handle<Machine> {
+        let name = &plan.name;
+        if self.seen.exists(name)
+            && self.ledger.read(|record| {
+                record
+                    .machines
+                    .get(name)
+                    .is_some_and(|entry| entry.host_key_replaced)
+            })
+        {
+            return machine;
+        }
+        let work = Work::new(move |machine: Machine, progress| async move {
+            let shell = self.fleet.reach(name, machine, &progress).await?;
+            let key = setup::make_host_key(&shell).await?;
+            self.ledger
+                .store(|record| record.machine(name, |entry| entry.host_keys.push(key.clone())))
+                .await?;
+            setup::use_host_key(&shell).await?;
+            let settling = self.ledger.store(|record| {
+                record.machine(name, |entry| {
+                    (entry.host_keys, entry.host_key_replaced, entry.address) =
+                        (vec![key], true, Some(machine.address))
+                });
+            });
+            settling.await.map(|()| machine)
+        });
+        graph.ensure(
+            Name::new("host key", name),
+            machine,
+            Found::Missing("replaces the one in its user data".to_owned()),
+            work,
+        )
+    }
+
+    fn deliver_secrets(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        machine: &Handle<Machine>,
+        infrastructure: &Infrastructure,
+    ) -> Result<(), Failure> {
+        let recipe = self.recipe;
+        let peers: Result<Vec<_>, _> = recipe
+            .blueprint
+            .control_planes()
+            .map(|peer| powered(infrastructure, peer))
+            .collect();
+        let devices: Option<Vec<_>> = recipe
+            .volumes(plan)
+            .values()
+            .map(|volume| infrastructure.volumes.get(volume).cloned())
+            .collect();
+        let devices = devices.ok_or_else(|| {
+            Failure::permanent(format!("the cloud left out a volume of {}", plan.name))
+        })?;
+        let work = Work::new(
+            move |(machine, peers, devices, api): (_, Vec<Machine>, _, _), progress| async move {
+                let addresses = peers.iter().map(|peer| peer.address).collect();
+                let placement = recipe.placement(
+                    plan,
+                    addresses,
+                    devices,
+                    api,
+                    self.ledger.read(|record| !record.founded),
+                )?;
+                let files = recipe
+                    .cluster
+                    .distribution
+                    .secret_files(&recipe.node(plan)?, &placement)?;
+                setup::deliver(
+                    &self.fleet.reach(&plan.name, machine, &progress).await?,
+                    &files,
+                )
+                .await
+            },
+        );
+        let inputs = (machine.clone(), peers?, devices, infrastructure.api.clone());
+        graph.ensure(
+            Name::new("secrets", &plan.name),
+            inputs,
+            Found::Missing("certificates and keys, over SSH".to_owned()),
+            work,
+        );
+        Ok(())
+    }
+
+    fn follow_set_up(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        machine: Handle<Machine>,
+    ) -> Handle<Machine> {
+        let work = Work::new(move |machine, progress: Progress| async move {
+            let shell = self.fleet.reach(&plan.name, machine, &progress).await?;
+            setup::follow(&shell, |report| progress.status(report.to_string())).await?;
+            self.ledger
+                .store(|record| record.machine(&plan.name, |entry| entry.set_up = true))
+                .await?;
+            Ok(machine)
+        });
+        graph.wait(Name::new("set-up of", &plan.name), machine, work)
+    }
+}
+
+fn powered(
+    infrastructure: &Infrastructure,
+    plan: &MachinePlan,
+) -> Result<Handle<Machine>, Failure> {
+    let handle = infrastructure.machines.get(&plan.name).cloned();
+    handle.ok_or_else(|| Failure::permanent(format!("the cloud left out {}", plan.name)))
+}

@@ -1,0 +1,133 @@
+//! The labels, taints and pod range of a Node object. A kubelet may set few of them itself.
+
+use std::collections::BTreeSet;
+
+use ipnet::Ipv4Net;
+use kedger_distro::Marks;
+use kedger_remote::k8s_openapi::api::core::v1::{Node, Taint};
+use kedger_remote::kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+/// Lists what kedger set, so that it takes back only that and leaves what others added.
+const OWNED: &str = "kedger/owned";
+
+#[derive(Default, Serialize, Deserialize)]
+struct Owned {
+    labels: BTreeSet<String>,
+    taints: BTreeSet<String>,
+}
+
+/// The merge patch that makes the node say what it should, or `None` if it does.
+pub(super) fn patch(node: &Node, marks: &Marks, pod_range: Ipv4Net) -> Option<Value> {
+    let wanted: Vec<_> = marks.taints.iter().map(as_taint).collect();
+    let before: Owned = node
+        .annotations()
+        .get(OWNED)
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default();
+    let owned = Owned {
+        labels: marks.labels.keys().cloned().collect(),
+        taints: wanted.iter().map(identity).collect(),
+    };
+
+    let dropped = before
+        .labels
+        .difference(&owned.labels)
+        .map(|key| (key.clone(), Value::Null));
+    let set = marks
+        .labels
+        .iter()
+        .filter(|(key, value)| node.labels().get(*key) != Some(value));
+    let labels: Map<_, _> = dropped
+        .chain(set.map(|(key, value)| (key.clone(), json!(value))))
+        .collect();
+
+    let spec = node.spec.clone().unwrap_or_default();
+    let present = spec.taints.unwrap_or_default();
+    let is_ours = |taint: &&Taint| {
+        before.taints.contains(&identity(taint)) || owned.taints.contains(&identity(taint))
+    };
+    let (ours, others): (Vec<_>, Vec<_>) = present.iter().partition(is_ours);
+    let value = |taint: &Taint| (identity(taint), taint.value.clone().unwrap_or_default());
+    let taints_hold =
+        ours.into_iter().map(value).collect::<BTreeSet<_>>() == wanted.iter().map(value).collect();
+
+    let annotation = json!(owned).to_string();
+    if labels.is_empty()
+        && taints_hold
+        && spec.pod_cidr.is_some()
+        && node.annotations().get(OWNED) == Some(&annotation)
+    {
+        return None;
+    }
+    Some(json!({
+        // Taints are replaced as a whole, so one that a controller adds meanwhile must fail this.
+        "metadata": { "resourceVersion": node.resource_version(), "labels": labels, "annotations": { OWNED: annotation } },
+        "spec": { "taints": others.into_iter().chain(&wanted).collect::<Vec<_>>(), "podCIDR": pod_range, "podCIDRs": [pod_range] },
+    }))
+}
+
+fn as_taint(taint: &kedger_spec::Taint) -> Taint {
+    Taint {
+        key: taint.key.clone(),
+        value: taint.value.clone(),
+        effect: taint.effect.to_string(),
+        ..Taint::default()
+    }
+}
+
+fn identity(taint: &Taint) -> String {
+    format!("{}:{}", taint.key, taint.effect)
+}
+
+#[cfg(test)]
+mod tests {
+    use kedger_spec::Effect;
+
+    use super::*;
+
+    fn node(owned: &str) -> Node {
+        let node = json!({
+            "metadata": { "labels": { "ours": "1", "theirs": "2" }, "annotations": { OWNED: owned } },
+            "spec": { "podCIDR": "192.0.2.0/24", "taints": [{ "key": "ours", "effect": "NoSchedule" }, { "key": "theirs", "effect": "NoExecute" }] },
+        });
+        serde_json::from_value(node).unwrap()
+    }
+
+    const OURS: &str = r#"{"labels":["ours"],"taints":["ours:NoSchedule"]}"#;
+
+    #[test]
+    fn a_node_that_says_what_it_should_is_left_alone() {
+        let taint = kedger_spec::Taint {
+            key: "ours".to_owned(),
+            value: None,
+            effect: Effect::NoSchedule,
+        };
+        let marks = Marks {
+            labels: [("ours".to_owned(), "1".to_owned())].into(),
+            taints: vec![taint],
+        };
+        assert_eq!(
+            patch(&node(OURS), &marks, "192.0.2.0/24".parse().unwrap()),
+            None
+        );
+    }
+
+    #[test]
+    fn only_what_kedger_set_is_taken_back() {
+        let marks = Marks {
+            labels: [("new".to_owned(), String::new())].into(),
+            taints: Vec::new(),
+        };
+        let patch = patch(&node(OURS), &marks, "192.0.2.0/24".parse().unwrap()).unwrap();
+        assert_eq!(
+            patch["metadata"]["labels"],
+            json!({ "ours": null, "new": "" })
+        );
+        assert_eq!(
+            patch["spec"]["taints"],
+            json!([{ "key": "theirs", "effect": "NoExecute" }])
+        );
+    }
+}

@@ -1,0 +1,255 @@
+//! Bringing a cluster to its spec: the first time, after a change, or after a host's reboot.
+
+mod addons;
+mod machines;
+mod marks;
+mod nodes;
+mod observe;
+
+use std::time::Duration;
+
+use kedger_cloud::{Api, Infrastructure, Inventory};
+use kedger_engine::{AfterFailure, Done, Failure, Graph, Handle, Name, Plan, Progress, Work};
+use kedger_remote::kubernetes::Kube;
+
+use self::nodes::Roster;
+use self::observe::Seen;
+use crate::blueprint::{self, cluster_settings, machine_settings};
+use crate::cluster::open_cloud;
+use crate::fleet::Fleet;
+use crate::health::Examiner;
+use crate::ledger::Ledger;
+use crate::recipe::Recipe;
+use crate::record::{Record, changed};
+use crate::{Error, Kedger};
+
+const POLL: Duration = Duration::from_millis(200);
+
+/// How far an update goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Until the cloud's resources exist.
+    Infrastructure,
+    /// Until the cluster is seen to work.
+    Cluster,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Update {
+    /// Whether to carry the plan out. If not, nothing is locked, stored or made.
+    pub apply: bool,
+    pub phase: Phase,
+    pub timeout: Duration,
+}
+
+/// What the steps of one update share.
+struct Up<'a> {
+    recipe: &'a Recipe,
+    ledger: &'a Ledger,
+    fleet: Fleet<'a>,
+    seen: Seen,
+    roster: Roster,
+}
+
+impl Kedger {
+    /// Plans the way from what exists to the stored spec and, if asked to, goes it.
+    pub async fn update(&self, name: &str, update: Update) -> Result<Plan, Error> {
+        let deadline = crate::deadline(update.timeout);
+        let store = self.store.cluster(name)?;
+        store.manifests().await?;
+        let locked = if update.apply {
+            Some(store.lock("update cluster").await?)
+        } else {
+            None
+        };
+        let (cluster, mut record) = self.open(name).await?;
+        let ledger = Ledger::new(record.clone(), locked);
+        refuse_impossible(&cluster.spec, &record)?;
+
+        let cloud = open_cloud(cluster.provider, name, &record)?;
+        let supply = self.supply(&cluster)?;
+        let mut blueprint =
+            blueprint::draw(&cluster.spec, &mut record, cluster.distribution.api_port())?;
+        blueprint.downloads = supply.folder().map(Into::into);
+        let looking = async {
+            let offer = cloud
+                .preflight(&cluster.spec)
+                .await
+                .map_err(Error::Failed)?;
+            let inventory = cloud.inventory().await?;
+            let seen = Seen::look(&cluster, &record, inventory.machines()).await?;
+            Ok((offer, inventory, seen))
+        };
+        let (offer, inventory, seen) = self.unless_interrupted(looking).await?;
+        offer.notes.iter().for_each(|note| self.note(note));
+        self.note_outdated(&blueprint, &record, &seen);
+
+        let to_download = blueprint
+            .machines
+            .iter()
+            .any(|machine| !seen.is_set_up(&machine.name, &record));
+        let releases = match update.apply && to_download {
+            true => {
+                self.provide(&supply, &cluster.spec, &offer, &record.releases, deadline)
+                    .await?
+            }
+            false => {
+                supply
+                    .foresee(&cluster.spec, &offer, &record.releases)
+                    .await?
+            }
+        };
+        record.home = Some(record.home.map_or_else(|| cluster.provider.home(), Ok)?);
+        record.built_with = cluster_settings(&cluster.spec);
+        record.releases.extend(releases.clone());
+        ledger.stage(|staged| *staged = record);
+
+        let recipe = Recipe {
+            cluster,
+            blueprint,
+            offer,
+            releases,
+            mirror: supply.url(),
+        };
+        let fleet = Fleet::new(&*cloud, &recipe.cluster.keys.ssh, &ledger);
+        let up = Up {
+            recipe: &recipe,
+            ledger: &ledger,
+            fleet,
+            seen,
+            roster: Roster::default(),
+        };
+        let graph = up.declare(&*inventory, update.phase)?;
+        let plan = graph.plan();
+        if update.apply {
+            // The store learns where the cluster lives before anything is there.
+            ledger.store(|_| {}).await?;
+            self.run(graph, deadline, AfterFailure::Stop).await?;
+        }
+        Ok(plan)
+    }
+
+    fn note_outdated(&self, blueprint: &kedger_cloud::Blueprint, record: &Record, seen: &Seen) {
+        for machine in blueprint
+            .machines
+            .iter()
+            .filter(|machine| seen.exists(&machine.name))
+        {
+            let Some(entry) = record.machines.get(&machine.name) else {
+                continue;
+            };
+            let paths = changed(
+                &entry.built_with,
+                &machine_settings(&blueprint.spec, machine),
+            );
+            if !paths.is_empty() {
+                self.note(format!(
+                    "{} keeps the {} that it was made with; only new machines get the change",
+                    machine.name,
+                    paths.join(" and ")
+                ));
+            }
+        }
+    }
+}
+
+fn refuse_impossible(spec: &kedger_spec::Spec, record: &Record) -> Result<(), Error> {
+    let paths = changed(&record.built_with, &cluster_settings(spec));
+    let refusals = paths.iter().map(|&path| {
+        Failure::permanent(format!("{path} cannot change once a cluster is built"))
+            .with("it was", &record.built_with[path])
+            .help("put it back, or make a new cluster")
+    });
+    if paths.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::Failed(refusals.collect()))
+    }
+}
+
+impl<'a> Up<'a> {
+    /// The outline of an update. Each step starts as soon as the steps that it names have ended.
+    fn declare(&'a self, inventory: &'a dyn Inventory, phase: Phase) -> Result<Graph<'a>, Failure> {
+        let mut graph = Graph::new();
+        let infrastructure = inventory.converge(&mut graph, &self.recipe.blueprint, self)?;
+        let api = self.remember_api(&mut graph, &infrastructure);
+        if phase == Phase::Infrastructure {
+            return Ok(graph);
+        }
+        let set_up = self.set_up_machines(&mut graph, &infrastructure)?;
+        let kube = self.await_api(&mut graph, api)?;
+        let mut rest = self.install_addons(&mut graph, &kube)?;
+        rest.extend(self.admit_nodes(&mut graph, &kube, set_up)?);
+        rest.extend(self.retire_nodes(&mut graph, &kube, &infrastructure.paths));
+        rest.extend(infrastructure.paths);
+        self.verify(&mut graph, kube, rest);
+        Ok(graph)
+    }
+
+    fn remember_api(
+        &'a self,
+        graph: &mut Graph<'a>,
+        infrastructure: &Infrastructure,
+    ) -> Handle<Api> {
+        let api = infrastructure.api.clone();
+        if let Some(&known) = api
+            .known()
+            .filter(|&&known| self.ledger.read(|record| record.api == Some(known)))
+        {
+            return graph.given(api, known);
+        }
+        let work = Work::new(move |api, progress: Progress| async move {
+            self.ledger.store(|record| record.api = Some(api)).await?;
+            progress.status(format!("https://{}", api.external));
+            Ok(api)
+        });
+        graph.wait(Name::new("address", "of the API"), api, work)
+    }
+
+    fn await_api(
+        &'a self,
+        graph: &mut Graph<'a>,
+        api: Handle<Api>,
+    ) -> Result<Handle<Kube>, Failure> {
+        let cluster = &self.recipe.cluster;
+        if let (Some(&known), true) = (
+            api.known(),
+            self.seen.api_answers() && self.ledger.read(|record| record.founded),
+        ) {
+            return Ok(graph.given(api, cluster.kube(known)?));
+        }
+        let work = Work::new(move |api, progress: Progress| async move {
+            let kube = cluster.kube(api)?;
+            while let Err(error) = kube.ready().await {
+                tracing::debug!("the API is not ready: {error}");
+                progress.status(if error.status().is_some() {
+                    error.to_string()
+                } else {
+                    "no control plane answers yet".to_owned()
+                });
+                progress.pause(POLL).await?;
+            }
+            self.ledger.store(|record| record.founded = true).await?;
+            Ok(kube)
+        });
+        Ok(graph.wait(Name::new("API", &cluster.spec.name), api, work))
+    }
+
+    fn verify(&'a self, graph: &mut Graph<'a>, kube: Handle<Kube>, rest: Vec<Done>) {
+        let recipe = self.recipe;
+        let work = Work::new(move |(kube, _), progress: Progress| async move {
+            let mut examiner = Examiner::new(&recipe.blueprint, &recipe.releases, kube)?;
+            while let Some(finding) = examiner.examine().await.failures.first() {
+                progress.status(&finding.message);
+                progress.pause(POLL).await?;
+            }
+            examiner.tidy().await;
+            Ok(())
+        });
+        graph.wait(
+            Name::new("health", &recipe.cluster.spec.name),
+            (kube, rest),
+            work,
+        );
+    }
+}

@@ -1,0 +1,281 @@
+//! From a machine that is set up to a node that is Ready, labelled and certified.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use kedger_cloud::{Machine, MachinePlan};
+use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
+use kedger_remote::k8s_openapi::api::core::v1::Node;
+use kedger_remote::kube::api::{Api, DeleteParams, Patch, PatchParams};
+use kedger_remote::kubernetes::{Kube, KubeError};
+use tokio::time::Instant;
+
+use super::addons::UNSEEN;
+use super::{POLL, Up, marks};
+use crate::error::from_kube;
+use crate::health::{kubelet_answers, list_nodes, unreadiness};
+
+/// How often a machine that has not joined is asked why.
+const ENQUIRY_INTERVAL: Duration = Duration::from_secs(5);
+/// How long a running kubelet may take to be Ready, or to get its certificate.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+type Nodes = Arc<BTreeMap<String, Node>>;
+
+/// One list of nodes for all the steps that wait for theirs.
+#[derive(Default)]
+pub(super) struct Roster(tokio::sync::Mutex<Option<(Instant, Nodes)>>);
+
+impl Roster {
+    async fn nodes(&self, kube: &Kube) -> Result<Nodes, KubeError> {
+        let mut last = self.0.lock().await;
+        if let Some((_, nodes)) = last.as_ref().filter(|(when, _)| when.elapsed() < POLL) {
+            return Ok(Arc::clone(nodes));
+        }
+        let nodes = Arc::new(list_nodes(kube).await?);
+        *last = Some((Instant::now(), Arc::clone(&nodes)));
+        Ok(nodes)
+    }
+}
+
+impl<'a> Up<'a> {
+    pub(super) fn admit_nodes(
+        &'a self,
+        graph: &mut Graph<'a>,
+        kube: &Handle<Kube>,
+        machines: Vec<Handle<Machine>>,
+    ) -> Result<Vec<Done>, Failure> {
+        let mut ends = Vec::new();
+        for (plan, mut machine) in self.recipe.blueprint.machines.iter().zip(machines) {
+            // A machine that was off may still be Ready in the API's memory.
+            let has_joined = self.seen.is_running(&plan.name)
+                && self
+                    .seen
+                    .node(&plan.name)
+                    .is_some_and(|node| unreadiness(node).is_none());
+            if !has_joined {
+                let work = Work::new(move |(kube, machine), progress| {
+                    self.join(plan, kube, machine, progress)
+                });
+                machine = graph.wait(
+                    Name::new("joining of", &plan.name),
+                    (kube.clone(), machine),
+                    work,
+                );
+            }
+            ends.push(self.mark(graph, plan, kube, &machine)?);
+            if !has_joined
+                || self
+                    .seen
+                    .inside
+                    .iter()
+                    .any(|inside| inside.uncertified.contains(&plan.name))
+            {
+                let work = Work::new(move |(kube, machine), progress| {
+                    self.certify(plan, kube, machine, progress)
+                });
+                let found = self.due(plan, "for logs and exec".to_owned());
+                ends.push(
+                    graph
+                        .ensure(
+                            Name::new("certificate", &plan.name),
+                            (kube.clone(), machine),
+                            found,
+                            work,
+                        )
+                        .done(),
+                );
+            }
+        }
+        Ok(ends)
+    }
+
+    /// How the plan speaks of work on a machine's node.
+    fn due(&self, plan: &MachinePlan, what: String) -> Found<()> {
+        match self
+            .ledger
+            .read(|record| self.seen.is_set_up(&plan.name, record))
+        {
+            false => Found::Missing(what),
+            true if self.seen.api_answers() => Found::Differs(what),
+            true => Found::Differs(UNSEEN.to_owned()),
+        }
+    }
+
+    async fn join(
+        &self,
+        plan: &MachinePlan,
+        kube: Kube,
+        machine: Machine,
+        progress: Progress,
+    ) -> Result<Machine, Failure> {
+        let (name, distribution) = (&plan.name, self.recipe.cluster.distribution);
+        let start = Instant::now();
+        // A machine from an earlier run may have missed its join window, whatever its node says.
+        let mut enquire_at = if self.seen.exists(name) {
+            start
+        } else {
+            start + ENQUIRY_INTERVAL
+        };
+        let mut last_words = String::new();
+        loop {
+            if Instant::now() >= enquire_at {
+                let shell = self.fleet.reach(name, machine, &progress).await?;
+                if distribution
+                    .readmit(&shell, &self.recipe.node(plan)?)
+                    .await?
+                {
+                    progress.status("its certificate had expired, so it got another");
+                }
+                last_words = distribution.last_words(&shell).await?;
+                enquire_at = Instant::now() + ENQUIRY_INTERVAL;
+            }
+            let nodes = self.roster.nodes(&kube).await.map_err(from_kube)?;
+            let Some(obstacle) = nodes.get(name).map_or_else(
+                || Some("its kubelet has not registered".to_owned()),
+                unreadiness,
+            ) else {
+                self.fleet.leave(name);
+                return Ok(machine);
+            };
+            if start.elapsed() > PATIENCE {
+                return Err(
+                    Failure::permanent(format!("{name} did not join: {obstacle}"))
+                        .with("evidence", last_words),
+                );
+            }
+            progress.status(obstacle);
+            progress.pause(POLL).await?;
+        }
+    }
+
+    fn mark(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        kube: &Handle<Kube>,
+        joined: &Handle<Machine>,
+    ) -> Result<Done, Failure> {
+        let cluster = &self.recipe.cluster;
+        let wanted = Arc::new(cluster.distribution.marks(
+            &cluster.spec,
+            cluster.group(plan)?,
+            &plan.zone,
+        ));
+        let found = match self.seen.node(&plan.name) {
+            Some(node) if marks::patch(node, &wanted, plan.pod_range).is_none() => {
+                Found::Matches(())
+            }
+            _ => self.due(plan, format!("role, labels and taints of {}", plan.group)),
+        };
+        let work = Work::new(move |(kube, _): (Kube, _), _| {
+            let (nodes, wanted) = (Api::<Node>::all(kube.client()), Arc::clone(&wanted));
+            async move {
+                let node = nodes
+                    .get(&plan.name)
+                    .await
+                    .map_err(|error| from_kube(error.into()))?;
+                if let Some(patch) = marks::patch(&node, &wanted, plan.pod_range) {
+                    nodes
+                        .patch(&plan.name, &PatchParams::default(), &Patch::Merge(patch))
+                        .await
+                        .map_err(|error| from_kube(error.into()))?;
+                }
+                Ok(())
+            }
+        });
+        Ok(graph
+            .ensure(
+                Name::new("node", &plan.name),
+                (kube.clone(), joined.done()),
+                found,
+                work,
+            )
+            .done())
+    }
+
+    async fn certify(
+        &self,
+        plan: &MachinePlan,
+        kube: Kube,
+        machine: Machine,
+        progress: Progress,
+    ) -> Result<(), Failure> {
+        let start = Instant::now();
+        loop {
+            self.recipe
+                .cluster
+                .distribution
+                .certify(&kube, &plan.name, machine.address)
+                .await
+                .map_err(from_kube)?;
+            let Err(error) = kubelet_answers(&kube, &plan.name).await else {
+                return Ok(());
+            };
+            if start.elapsed() > PATIENCE {
+                let failure = Failure::permanent(format!(
+                    "the API server cannot reach the kubelet of {}",
+                    plan.name
+                ));
+                return Err(failure
+                    .with("evidence", error)
+                    .help("`kubectl get csr` shows whether its request was signed"));
+            }
+            progress.status("waiting for its kubelet to serve");
+            progress.pause(POLL + start.elapsed() / 20).await?;
+        }
+    }
+
+    /// Forgets the machines that the blueprint no longer has, once the cloud has removed them.
+    pub(super) fn retire_nodes(
+        &'a self,
+        graph: &mut Graph<'a>,
+        kube: &Handle<Kube>,
+        removed: &[Done],
+    ) -> Vec<Done> {
+        let wanted: BTreeSet<_> = self
+            .recipe
+            .blueprint
+            .machines
+            .iter()
+            .map(|machine| &machine.name)
+            .collect();
+        let retired: Vec<_> = self.ledger.read(|record| {
+            record
+                .machines
+                .keys()
+                .filter(|name| !wanted.contains(name))
+                .cloned()
+                .collect()
+        });
+        let steps = retired.into_iter().map(|name| {
+            let step = Name::new("node", &name);
+            let work = Work::new(move |(kube, _): (Kube, _), _| self.retire(kube, name.clone()));
+            graph
+                .ensure(
+                    step,
+                    (kube.clone(), removed.to_vec()),
+                    Found::Differs("leaves the cluster".to_owned()),
+                    work,
+                )
+                .done()
+        });
+        steps.collect()
+    }
+
+    async fn retire(&self, kube: Kube, name: String) -> Result<(), Failure> {
+        match Api::<Node>::all(kube.client())
+            .delete(&name, &DeleteParams::default())
+            .await
+            .map_err(KubeError::from)
+        {
+            Err(error) if !error.is_not_found() => Err(from_kube(error)),
+            _ => {
+                self.ledger
+                    .store(|record| drop(record.machines.remove(&name)))
+                    .await
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! What exists before an update, beyond the cloud's resources.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kedger_cloud::Sighting;
+use kedger_engine::Failure;
+use kedger_remote::k8s_openapi::api::core::v1::Node;
+use kedger_remote::kubernetes::{Kube, KubeError};
+
+use crate::cluster::Cluster;
+use crate::health::list_nodes;
+use crate::recipe::any_release;
+use crate::record::Record;
+
+pub(super) struct Seen {
+    machines: BTreeMap<String, Sighting>,
+    /// `None` if the API does not answer.
+    pub inside: Option<Inside>,
+}
+
+/// What the API said.
+pub(super) struct Inside {
+    pub nodes: BTreeMap<String, Node>,
+    pub uncertified: BTreeSet<String>,
+    pub current_addons: BTreeSet<&'static str>,
+}
+
+impl Seen {
+    pub async fn look(
+        cluster: &Cluster,
+        record: &Record,
+        machines: Vec<Sighting>,
+    ) -> Result<Self, Failure> {
+        let machines: BTreeMap<_, _> = machines
+            .into_iter()
+            .map(|seen| (seen.name.clone(), seen))
+            .collect();
+        let mut seen = Self {
+            machines,
+            inside: None,
+        };
+        if let Some(api) = record
+            .api
+            .filter(|_| seen.machines.values().any(|machine| machine.running))
+        {
+            let addons = cluster
+                .distribution
+                .addons(&cluster.spec, any_release(&record.releases)?)?;
+            let inside = seen.look_inside(cluster, &cluster.kube(api)?, addons).await;
+            seen.inside = inside
+                .inspect_err(|error| tracing::debug!("the API does not answer: {error}"))
+                .ok();
+        }
+        Ok(seen)
+    }
+
+    async fn look_inside(
+        &self,
+        cluster: &Cluster,
+        kube: &Kube,
+        addons: Vec<kedger_distro::Addon>,
+    ) -> Result<Inside, KubeError> {
+        let nodes = list_nodes(kube).await?;
+        let addresses = self
+            .machines
+            .iter()
+            .map(|(name, seen)| (name.clone(), seen.machine.address))
+            .collect();
+        let uncertified = cluster
+            .distribution
+            .uncertified(kube, &addresses)
+            .await?
+            .into_iter()
+            .collect();
+        let mut current_addons = BTreeSet::new();
+        for addon in addons {
+            let applied = futures::future::try_join_all(
+                addon.objects.iter().map(|object| kube.is_applied(object)),
+            )
+            .await?;
+            current_addons.extend(applied.iter().all(|&applied| applied).then_some(addon.name));
+        }
+        Ok(Inside {
+            nodes,
+            uncertified,
+            current_addons,
+        })
+    }
+
+    pub fn api_answers(&self) -> bool {
+        self.inside.is_some()
+    }
+
+    pub fn exists(&self, machine: &str) -> bool {
+        self.machines.contains_key(machine)
+    }
+
+    pub fn is_running(&self, machine: &str) -> bool {
+        self.machines.get(machine).is_some_and(|seen| seen.running)
+    }
+
+    pub fn is_set_up(&self, machine: &str, record: &Record) -> bool {
+        self.exists(machine)
+            && record
+                .machines
+                .get(machine)
+                .is_some_and(|entry| entry.set_up)
+    }
+
+    pub fn node(&self, machine: &str) -> Option<&Node> {
+        self.inside.as_ref()?.nodes.get(machine)
+    }
+}

@@ -1,0 +1,93 @@
+//! The lifecycle of a Kubernetes distribution behind one interface, with a module for each.
+//!
+//! It acts on one machine at a time, and leaves order, waiting and storage to its caller.
+
+pub mod setup;
+mod shell;
+mod upstream;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use kedger_engine::Failure;
+use kedger_node::{File, Node, Placement};
+use kedger_pki::{Keypair, Keys};
+use kedger_release::Release;
+use kedger_remote::kubernetes::{Kube, KubeError};
+use kedger_spec::{Group, Spec, Taint};
+use tokio::io::AsyncRead;
+
+pub use shell::Shell;
+pub use upstream::Upstream;
+
+/// Kubernetes objects that are installed together.
+#[derive(Clone, Debug)]
+pub struct Addon {
+    pub name: &'static str,
+    /// For the plan.
+    pub summary: String,
+    pub objects: Vec<serde_json::Value>,
+}
+
+/// What a group's Node objects should say.
+#[derive(Clone, Debug)]
+pub struct Marks {
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+}
+
+/// A way to turn machines into a cluster.
+#[async_trait]
+pub trait Distribution: Send + Sync {
+    /// The port on which control planes serve the API.
+    fn api_port(&self) -> u16;
+
+    /// The files in a machine's user data. `api` is the balancer.
+    fn user_data_files(
+        &self,
+        node: &Node,
+        api: SocketAddr,
+        mirror: Option<&str>,
+    ) -> Result<Vec<File>, Failure>;
+
+    /// The files that a control plane gets over SSH.
+    fn secret_files(&self, node: &Node, placement: &Placement) -> Result<Vec<File>, Failure>;
+
+    /// A credential with every right.
+    fn administrator(
+        &self,
+        keys: &Keys,
+        user: &str,
+        lifetime: Duration,
+    ) -> Result<Keypair, Failure>;
+
+    /// What the cluster needs once its API answers.
+    fn addons(&self, spec: &Spec, release: &Release) -> Result<Vec<Addon>, Failure>;
+
+    fn marks(&self, spec: &Spec, group: &Group, zone: &str) -> Marks;
+
+    /// Gives a machine a new credential if the one it has can no longer get it in, and says so.
+    async fn readmit(&self, shell: &Shell, node: &Node<'_>) -> Result<bool, Failure>;
+
+    /// The last thing that went wrong in the program that makes a machine a node.
+    async fn last_words(&self, shell: &Shell) -> Result<String, Failure>;
+
+    /// Gives a machine's runtime the images in an OCI or Docker archive, and returns their names.
+    async fn import_images(
+        &self,
+        shell: &Shell,
+        archive: &mut (dyn AsyncRead + Unpin + Send),
+    ) -> Result<Vec<String>, Failure>;
+
+    /// The nodes that wait for [`Distribution::certify`], of those given with their addresses.
+    async fn uncertified(
+        &self,
+        kube: &Kube,
+        nodes: &BTreeMap<String, Ipv4Addr>,
+    ) -> Result<Vec<String>, KubeError>;
+
+    /// Lets a node have the certificate with which it serves logs and exec, if it has asked.
+    async fn certify(&self, kube: &Kube, node: &str, address: Ipv4Addr) -> Result<(), KubeError>;
+}

@@ -1,0 +1,84 @@
+//! Driving a machine's set-up program, which is the same for every distribution.
+
+use std::io;
+
+use kedger_engine::Failure;
+use kedger_node::File;
+use kedger_node::setup::{PROGRAM, REPORTS, Report, State};
+
+use crate::Shell;
+
+/// Starts the set-up, or restarts one that failed, and reports on it until it is complete.
+pub async fn follow(
+    shell: &Shell,
+    mut on_report: impl FnMut(&Report) + Send,
+) -> Result<(), Failure> {
+    // If it cannot start, the reason is in its record.
+    let started = shell
+        .attempt(&[PROGRAM, "start"], tokio::io::empty())
+        .await?;
+    if started.status != 0 && !started.stderr.trim().is_empty() {
+        let message = format!("{} cannot start its set-up", shell.machine());
+        return Err(Failure::permanent(message).with("evidence", started.stderr));
+    }
+    let mut lines = shell.lines(&["tail", "-n", "1", "-F", REPORTS]).await?;
+    while let Some(line) = lines.next().await.map_err(|error| shell.lost(&error))? {
+        let Some(report) = Report::parse(&line) else {
+            continue;
+        };
+        match report.state {
+            State::Running => on_report(&report),
+            State::Complete => return Ok(()),
+            State::Failed => return Err(failure(shell.machine(), &report)),
+        }
+    }
+    Err(Failure::passing(format!(
+        "{} stopped reporting on its set-up",
+        shell.machine()
+    )))
+}
+
+fn failure(machine: &str, report: &Report) -> Failure {
+    Failure::permanent(format!("{machine} did not join: {}", report.message))
+        .with("stage", format!("{} ({})", report.stage, report.position))
+        .with("evidence", &report.evidence)
+        .help(&report.help)
+}
+
+/// Gives a machine the files that its set-up waits for. A machine that has them keeps its own.
+pub async fn deliver(shell: &Shell, files: &[File]) -> Result<(), Failure> {
+    let archive = pack(files).map_err(Failure::permanent)?;
+    shell
+        .feed(&[PROGRAM, "receive"], archive.as_slice())
+        .await
+        .map(drop)
+}
+
+fn pack(files: &[File]) -> io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for file in files {
+        let content = file.expose().as_bytes();
+        let mut header = tar::Header::new_gnu();
+        header.set_mode(file.mode);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(jiff::Timestamp::now().as_second().unsigned_abs());
+        header.set_size(content.len() as u64);
+        archive.append_data(&mut header, file.path.trim_start_matches('/'), content)?;
+    }
+    archive.into_inner()
+}
+
+/// Has the machine make a host key that was never anywhere else, and gives its public half.
+pub async fn make_host_key(shell: &Shell) -> Result<String, Failure> {
+    Ok(shell
+        .run(&[PROGRAM, "new-host-key"])
+        .await?
+        .trim()
+        .to_owned())
+}
+
+/// Puts that key to use. Store it first, or a crash in between locks kedger out.
+pub async fn use_host_key(shell: &Shell) -> Result<(), Failure> {
+    shell.run(&[PROGRAM, "use-host-key"]).await.map(drop)
+}

@@ -1,0 +1,89 @@
+//! Running commands as root on one machine.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use kedger_engine::Failure;
+use kedger_remote::Output;
+use kedger_remote::ssh::{Lines, Session, SshError};
+use tokio::io::AsyncRead;
+
+/// An SSH connection whose errors name its machine. A lost one is a passing failure.
+#[derive(Clone)]
+pub struct Shell {
+    machine: Arc<str>,
+    session: Arc<Session>,
+    broken: Arc<AtomicBool>,
+}
+
+impl Shell {
+    pub fn new(machine: &str, session: Session) -> Self {
+        Self {
+            machine: machine.into(),
+            session: Arc::new(session),
+            broken: Arc::default(),
+        }
+    }
+
+    pub fn machine(&self) -> &str {
+        &self.machine
+    }
+
+    /// Whether the connection has failed, so that a new one is needed.
+    pub fn is_broken(&self) -> bool {
+        self.broken.load(Ordering::Relaxed)
+    }
+
+    /// Runs a command that must succeed, and gives what it printed.
+    pub async fn run(&self, command: &[&str]) -> Result<String, Failure> {
+        self.feed(command, tokio::io::empty()).await
+    }
+
+    /// The same, with standard input.
+    pub async fn feed(
+        &self,
+        command: &[&str],
+        input: impl AsyncRead + Unpin + Send,
+    ) -> Result<String, Failure> {
+        let output = self.attempt(command, input).await?;
+        if output.status == 0 {
+            return Ok(output.stdout);
+        }
+        let message = format!(
+            "{}: `{}` ended with status {}",
+            self.machine,
+            command.join(" "),
+            output.status
+        );
+        Err(Failure::permanent(message).with("evidence", output.stderr))
+    }
+
+    /// Runs a command whose status is an answer.
+    pub async fn attempt(
+        &self,
+        command: &[&str],
+        input: impl AsyncRead + Unpin + Send,
+    ) -> Result<Output, Failure> {
+        tracing::debug!("{}: {}", self.machine, command.join(" "));
+        self.session
+            .run(&as_root(command), input)
+            .await
+            .map_err(|error| self.lost(&error))
+    }
+
+    pub(crate) async fn lines(&self, command: &[&str]) -> Result<Lines, Failure> {
+        self.session
+            .lines(&as_root(command))
+            .await
+            .map_err(|error| self.lost(&error))
+    }
+
+    pub(crate) fn lost(&self, error: &SshError) -> Failure {
+        self.broken.store(true, Ordering::Relaxed);
+        Failure::passing(format!("{}: {error}", self.machine))
+    }
+}
+
+fn as_root<'a>(command: &[&'a str]) -> Vec<&'a str> {
+    [&["sudo", "-n", "--"], command].concat()
+}

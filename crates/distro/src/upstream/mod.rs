@@ -1,0 +1,157 @@
+//! Upstream Kubernetes.
+
+mod serving;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use kedger_engine::Failure;
+use kedger_node::upstream::{self, CREDENTIAL_PROGRAM, IMPORT_PROGRAM};
+use kedger_node::{File, Node, Placement};
+use kedger_pki::{Keypair, Keys};
+use kedger_release::{ImageRole, Release};
+use kedger_remote::kubernetes::{Kube, KubeError};
+use kedger_spec::{Group, Spec};
+use tokio::io::AsyncRead;
+
+use crate::{Addon, Distribution, Marks, Shell};
+
+/// Kubernetes' own binaries, as systemd units.
+#[derive(Clone, Copy, Debug)]
+pub struct Upstream;
+
+#[async_trait]
+impl Distribution for Upstream {
+    fn api_port(&self) -> u16 {
+        upstream::API_PORT
+    }
+
+    fn user_data_files(
+        &self,
+        node: &Node,
+        api: SocketAddr,
+        mirror: Option<&str>,
+    ) -> Result<Vec<File>, Failure> {
+        upstream::user_data_files(node, api, mirror).map_err(Failure::permanent)
+    }
+
+    fn secret_files(&self, node: &Node, placement: &Placement) -> Result<Vec<File>, Failure> {
+        upstream::secret_files(node, placement).map_err(Failure::permanent)
+    }
+
+    fn administrator(
+        &self,
+        keys: &Keys,
+        user: &str,
+        lifetime: Duration,
+    ) -> Result<Keypair, Failure> {
+        upstream::administrator(keys, user, lifetime, Timestamp::now()).map_err(Failure::permanent)
+    }
+
+    fn addons(&self, spec: &Spec, release: &Release) -> Result<Vec<Addon>, Failure> {
+        let image = upstream::image(release, ImageRole::CoreDns).map_err(Failure::permanent)?;
+        Ok(vec![
+            Addon {
+                name: "rbac",
+                summary: "the rights of kubelets, kube-proxy and API servers".to_owned(),
+                objects: upstream::rbac(spec),
+            },
+            Addon {
+                name: "coredns",
+                summary: format!("cluster DNS at {}", spec.dns_address()),
+                objects: upstream::coredns(spec, image),
+            },
+        ])
+    }
+
+    fn marks(&self, spec: &Spec, group: &Group, zone: &str) -> Marks {
+        Marks {
+            labels: upstream::node_labels(spec, group, zone),
+            taints: upstream::node_taints(spec, group),
+        }
+    }
+
+    async fn readmit(&self, shell: &Shell, node: &Node<'_>) -> Result<bool, Failure> {
+        let expired = shell
+            .attempt(&[CREDENTIAL_PROGRAM, "expired"], tokio::io::empty())
+            .await?
+            .status
+            == 0;
+        if expired {
+            let credential = upstream::join_credential(node).map_err(Failure::permanent)?;
+            shell
+                .feed(
+                    &[CREDENTIAL_PROGRAM, "replace"],
+                    credential.expose().as_bytes(),
+                )
+                .await?;
+        }
+        Ok(expired)
+    }
+
+    async fn last_words(&self, shell: &Shell) -> Result<String, Failure> {
+        let journal = shell
+            .run(&[
+                "journalctl",
+                "-q",
+                "-b",
+                "-o",
+                "cat",
+                "-n",
+                "200",
+                "-u",
+                "kubelet",
+            ])
+            .await?;
+        // klog begins errors with E and fatal ones with F.
+        let is_error = |line: &&str| line.starts_with(['E', 'F']) || line.starts_with("Error");
+        let line = journal
+            .lines()
+            .rfind(is_error)
+            .or(journal.lines().last())
+            .unwrap_or("the kubelet has not started");
+        Ok(line.chars().filter(|c| !c.is_control()).take(500).collect())
+    }
+
+    async fn import_images(
+        &self,
+        shell: &Shell,
+        archive: &mut (dyn AsyncRead + Unpin + Send),
+    ) -> Result<Vec<String>, Failure> {
+        let output = shell.attempt(&[IMPORT_PROGRAM], archive).await?;
+        if output.status != 0 {
+            let failure =
+                Failure::permanent(format!("{} cannot import the archive", shell.machine()));
+            return Err(failure
+                .with("evidence", output.stderr)
+                .help("give an OCI or Docker archive, as `docker save` writes it"));
+        }
+        Ok(output.stdout.lines().map(str::to_owned).collect())
+    }
+
+    async fn uncertified(
+        &self,
+        kube: &Kube,
+        nodes: &BTreeMap<String, Ipv4Addr>,
+    ) -> Result<Vec<String>, KubeError> {
+        let pending = serving::pending(kube).await?;
+        let waiting = nodes.iter().filter(|(node, address)| {
+            pending
+                .iter()
+                .any(|request| serving::is_from(request, node, **address))
+        });
+        Ok(waiting.map(|(node, _)| node.clone()).collect())
+    }
+
+    async fn certify(&self, kube: &Kube, node: &str, address: Ipv4Addr) -> Result<(), KubeError> {
+        for request in serving::pending(kube).await? {
+            if serving::is_from(&request, node, address) {
+                serving::approve(kube, &request).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! The habits of Go's command lines, which kOps' users bring along.
+
+use std::ffi::OsString;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{Arg, ArgAction};
+use kedger_engine::Failure;
+use kedger_spec::{MAX_FILE_BYTES, Source};
+
+/// Joins `-v 10` and `-v10` into `-v=10`, so that a bare `-v` does not swallow the next word.
+pub fn normalize(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    let is_level = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let mut normal: Vec<OsString> = Vec::new();
+    for argument in arguments {
+        let text = argument.to_str().unwrap_or_default();
+        if let Some(flag) = normal
+            .last_mut()
+            .filter(|last| (*last == "-v" || *last == "--v") && is_level(text))
+        {
+            flag.push(format!("={text}"));
+        } else if let Some(level) = text.strip_prefix("-v").filter(|level| is_level(level)) {
+            normal.push(format!("-v={level}").into());
+        } else {
+            normal.push(argument);
+        }
+    }
+    normal
+}
+
+/// More ways to declare a flag.
+pub trait Flag {
+    /// `--flag`, `--flag=true` or `--flag=false`.
+    fn switch(self, default: bool) -> Self;
+    /// `--flag`, which stands for `implied`, or `--flag=VALUE`.
+    fn value_optional(self, implied: &'static str) -> Self;
+}
+
+impl Flag for Arg {
+    fn switch(self, default: bool) -> Self {
+        let flag = self
+            .action(ArgAction::Set)
+            .value_optional("true")
+            .value_name("BOOL")
+            .required(false);
+        let flag = flag
+            .default_value(if default { "true" } else { "false" })
+            .hide_default_value(!default);
+        flag.value_parser(clap::builder::BoolishValueParser::new())
+            .hide_possible_values(true)
+    }
+
+    fn value_optional(self, implied: &'static str) -> Self {
+        self.num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value(implied)
+    }
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    kedger_spec::parse_duration(text)
+}
+
+/// A path in which `~` is the home folder, since a shell leaves `--flag=~/file` as it is.
+pub fn path(text: &str) -> Result<PathBuf, String> {
+    match Path::new(text).strip_prefix("~") {
+        Ok(rest) => Ok(std::env::home_dir()
+            .ok_or("there is no home folder for ~")?
+            .join(rest)),
+        Err(_) => Ok(text.into()),
+    }
+}
+
+/// A file, or standard input for `-`. One byte past the limit is read, so that the parser refuses it.
+pub fn source(path: &Path) -> Result<Source, Failure> {
+    let name = if path == "-" {
+        "standard input".to_owned()
+    } else {
+        path.display().to_string()
+    };
+    let read = || {
+        let file: Box<dyn Read> = if path == "-" {
+            Box::new(std::io::stdin())
+        } else {
+            Box::new(std::fs::File::open(path)?)
+        };
+        let mut bytes = Vec::new();
+        file.take(MAX_FILE_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)
+            .map(|_| bytes)
+    };
+    match read() {
+        Ok(bytes) => Ok(Source { name, bytes }),
+        Err(error) => Err(Failure::permanent(format!("cannot read {name}: {error}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_level_joins_its_flag_and_a_name_does_not() {
+        let normal = |line: &str| normalize(line.split(' ').map(OsString::from)).join(" ".as_ref());
+        assert_eq!(
+            normal("get -v 10 a -v3 -v 1a.example"),
+            "get -v=10 a -v=3 -v 1a.example"
+        );
+    }
+}

@@ -1,0 +1,214 @@
+//! `kedger create cluster`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kedger_cluster::{ADMIN_LIFETIME, Error, Event, Phase};
+use kedger_engine::Failure;
+use kedger_spec::{Options, Source};
+
+use super::get::print_documents;
+use super::update::{DEFAULT_TIMEOUT, UpdateCluster};
+use crate::arguments::{self, Flag};
+use crate::context::Context;
+use crate::output::Format;
+
+#[derive(clap::Args)]
+pub struct CreateCluster {
+    /// The cluster's name, such as demo.k8s.local
+    #[arg(value_name = "NAME")]
+    cluster: Option<String>,
+    /// Build the cluster, and give kubectl access to it for 18 hours
+    #[arg(short, long, switch(false))]
+    yes: bool,
+    /// Print the manifests and store nothing; needs -o
+    #[arg(long, switch(false))]
+    dry_run: bool,
+    /// The format of the manifests, or of the plan
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    /// How long building may take
+    #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIMEOUT, value_parser = arguments::duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    shape: Shape,
+}
+
+/// The flags that end up in the manifests.
+#[derive(clap::Args)]
+#[command(next_help_heading = "The cluster")]
+struct Shape {
+    /// Where to build it: local
+    #[arg(long)]
+    cloud: Option<String>,
+    /// The zones of its machines
+    #[arg(long, value_delimiter = ',')]
+    zones: Vec<String>,
+    /// The zones of its control planes
+    #[arg(
+        long,
+        alias = "master-zones",
+        value_name = "ZONES",
+        value_delimiter = ','
+    )]
+    control_plane_zones: Vec<String>,
+    /// How many control planes: an odd number [default: 1]
+    #[arg(
+        long,
+        alias = "master-count",
+        value_name = "COUNT",
+        allow_negative_numbers = true
+    )]
+    control_plane_count: Option<u32>,
+    /// How many workers [default: one in each zone]
+    #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
+    node_count: Option<u32>,
+    /// The control planes' machine type
+    #[arg(long, alias = "master-size", value_name = "TYPE")]
+    control_plane_size: Option<String>,
+    /// The workers' machine type
+    #[arg(long, value_name = "TYPE")]
+    node_size: Option<String>,
+    /// Every machine's image
+    #[arg(long)]
+    image: Option<String>,
+    /// The control planes' image
+    #[arg(long, alias = "master-image", value_name = "IMAGE")]
+    control_plane_image: Option<String>,
+    /// The workers' image
+    #[arg(long, value_name = "IMAGE")]
+    node_image: Option<String>,
+    /// The version of Kubernetes, such as 1.34.3
+    #[arg(long, value_name = "VERSION")]
+    kubernetes_version: Option<String>,
+    /// How pods reach each other: kubenet
+    #[arg(long, value_name = "KIND")]
+    networking: Option<String>,
+    /// The machines' address range
+    #[arg(long, value_name = "CIDR")]
+    network_cidr: Option<String>,
+    /// public or private
+    #[arg(short, long)]
+    topology: Option<String>,
+    /// public or internal
+    #[arg(long, value_name = "TYPE")]
+    api_loadbalancer_type: Option<String>,
+    /// A DNS name for the API's certificate
+    #[arg(long, alias = "master-public-name", value_name = "NAME")]
+    api_public_name: Option<String>,
+    /// The etcd clusters [default: main,events]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    etcd_clusters: Vec<String>,
+    /// The type of etcd's volumes
+    #[arg(long, value_name = "TYPE")]
+    etcd_storage_type: Option<String>,
+    /// Who may reach the API
+    #[arg(long, value_name = "CIDRS", value_delimiter = ',')]
+    admin_access: Vec<String>,
+    /// Who may reach SSH
+    #[arg(long, value_name = "CIDRS", value_delimiter = ',')]
+    ssh_access: Vec<String>,
+    /// A key that may log in to machines [default: ~/.ssh/id_ed25519.pub, ~/.ssh/id_rsa.pub]
+    #[arg(long, value_name = "FILE", value_parser = arguments::path)]
+    ssh_public_key: Option<PathBuf>,
+    /// Give local machines a way out to this computer's network
+    #[arg(long, switch(false))]
+    local_egress: bool,
+    /// Set a field of the Cluster, such as spec.clusterDNSDomain=corp.local
+    #[arg(long, alias = "override", value_name = "PATH=VALUE")]
+    set: Vec<String>,
+    #[arg(long, hide = true)]
+    dns: Option<String>,
+    #[arg(long, hide = true)]
+    authorization: Option<String>,
+    #[arg(long, hide = true)]
+    channel: Option<String>,
+}
+
+impl CreateCluster {
+    pub async fn run(self, context: &Context) -> Result<(), Error> {
+        let name = context.explicit(self.cluster.as_deref())?;
+        let cloud = self.shape.cloud.clone();
+        let mut manifests =
+            kedger_cluster::draft(cloud.as_deref(), &self.shape.options(name.clone())?)?;
+        let kedger = context.kedger()?;
+        if self.dry_run {
+            let format = self.output.filter(|&format| format != Format::Table);
+            let format =
+                format.ok_or_else(|| Failure::permanent("--dry-run needs -o yaml or -o json"))?;
+            kedger_cluster::warnings(&manifests)?
+                .into_iter()
+                .for_each(|warning| context.console.event(Event::Warning(warning)));
+            manifests
+                .cluster
+                .set_config_base(&kedger.store.cluster(&name)?.address());
+            return Ok(print_documents(format, &manifests.documents(), false)?);
+        }
+        kedger.preflight(&manifests).await?;
+        // The update reads the stored manifests, and gives these warnings with their lines.
+        kedger.create(manifests.documents()).await?;
+        let update = UpdateCluster {
+            cluster: None,
+            yes: self.yes,
+            admin: Some(ADMIN_LIFETIME),
+            create_kube_config: true,
+            phase: Phase::Cluster,
+            timeout: self.timeout,
+            output: self.output.unwrap_or(Format::Table),
+        };
+        update.run_on(context, &kedger, &name).await
+    }
+}
+
+impl Shape {
+    fn options(self, name: String) -> Result<Options, Failure> {
+        let egress = (
+            "cloudConfig.local.egress".to_owned(),
+            true.into(),
+            "--local-egress".to_owned(),
+        );
+        Ok(Options {
+            name,
+            zones: self.zones,
+            control_plane_zones: self.control_plane_zones,
+            control_plane_count: self.control_plane_count,
+            node_count: self.node_count,
+            control_plane_size: self.control_plane_size,
+            node_size: self.node_size,
+            image: self.image,
+            control_plane_image: self.control_plane_image,
+            node_image: self.node_image,
+            kubernetes_version: self.kubernetes_version,
+            networking: self.networking,
+            network_cidr: self.network_cidr,
+            topology: self.topology,
+            api_loadbalancer_type: self.api_loadbalancer_type,
+            api_public_name: self.api_public_name,
+            etcd_storage_type: self.etcd_storage_type,
+            dns: self.dns,
+            authorization: self.authorization,
+            channel: self.channel,
+            etcd_clusters: self.etcd_clusters,
+            admin_access: self.admin_access,
+            ssh_access: self.ssh_access,
+            ssh_public_key: public_key(self.ssh_public_key)?,
+            set: self.set,
+            extra: self.local_egress.then_some(egress).into_iter().collect(),
+        })
+    }
+}
+
+fn public_key(given: Option<PathBuf>) -> Result<Option<Source>, Failure> {
+    let usual = || {
+        let folder = std::env::home_dir()?.join(".ssh");
+        ["id_ed25519.pub", "id_rsa.pub"]
+            .map(|name| folder.join(name))
+            .into_iter()
+            .find(|path| path.is_file())
+    };
+    let source = given
+        .or_else(usual)
+        .map(|path| arguments::source(&path))
+        .transpose();
+    source.map_err(|failure| Failure::permanent(format!("--ssh-public-key: {}", failure.message)))
+}

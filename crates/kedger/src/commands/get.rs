@@ -1,0 +1,183 @@
+//! `kedger get`
+
+use kedger_cluster::{Error, Kedger};
+use kedger_engine::Failure;
+use kedger_spec::{Document, Group, Manifests};
+
+use crate::context::Context;
+use crate::output::{Format, print, table};
+
+#[derive(clap::Args)]
+pub struct Get {
+    /// A cluster, to show all of it
+    #[arg(value_name = "NAME")]
+    cluster: Option<String>,
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "table"
+    )]
+    output: Format,
+    #[command(subcommand)]
+    what: Option<What>,
+}
+
+#[derive(clap::Subcommand)]
+enum What {
+    /// A cluster with its instance groups
+    All {
+        #[arg(value_name = "NAME")]
+        cluster: Option<String>,
+    },
+    /// The stored clusters, or those named
+    #[command(alias = "cluster")]
+    Clusters { names: Vec<String> },
+    /// A cluster's instance groups, or those named
+    #[command(aliases = ["instancegroup", "ig"])]
+    Instancegroups { names: Vec<String> },
+}
+
+impl Get {
+    pub async fn run(self, context: &Context) -> Result<(), Error> {
+        let kedger = context.kedger()?;
+        match self.what.unwrap_or(What::All {
+            cluster: self.cluster,
+        }) {
+            What::All { cluster } => {
+                all(&kedger, &context.cluster(cluster.as_deref())?, self.output).await
+            }
+            What::Clusters { names } if names.is_empty() => {
+                clusters(
+                    &kedger,
+                    context.named(None)?.into_iter().collect(),
+                    self.output,
+                )
+                .await
+            }
+            What::Clusters { names } => clusters(&kedger, names, self.output).await,
+            What::Instancegroups { names } => {
+                groups(&kedger, &context.cluster(None)?, &names, self.output).await
+            }
+        }
+    }
+}
+
+async fn all(kedger: &Kedger, name: &str, format: Format) -> Result<(), Error> {
+    let manifests = kedger.store.cluster(name)?.manifests().await?;
+    if format != Format::Table {
+        return Ok(print_documents(format, &manifests.documents(), false)?);
+    }
+    let groups = group_table(&groups_of(kedger, &manifests).await?);
+    Ok(print(&format!(
+        "Cluster\n{}\nInstance Groups\n{groups}",
+        cluster_table(&[manifests.cluster])
+    ))?)
+}
+
+async fn clusters(kedger: &Kedger, named: Vec<String>, format: Format) -> Result<(), Error> {
+    let single = named.len() == 1;
+    let names = if named.is_empty() {
+        kedger.store.clusters().await?
+    } else {
+        named
+    };
+    if names.is_empty() {
+        return Err(Failure::permanent(format!("no clusters found in {}", kedger.store)).into());
+    }
+    let mut documents = Vec::new();
+    for name in names {
+        documents.push(kedger.store.cluster(&name)?.manifests().await?.cluster);
+    }
+    Ok(if format == Format::Table {
+        print(&cluster_table(&documents))
+    } else {
+        print_documents(format, &documents, single)
+    }?)
+}
+
+async fn groups(
+    kedger: &Kedger,
+    cluster: &str,
+    named: &[String],
+    format: Format,
+) -> Result<(), Error> {
+    let manifests = kedger.store.cluster(cluster)?.manifests().await?;
+    let stored: Vec<_> = manifests.groups.iter().map(Document::name).collect();
+    if let Some(unknown) = named.iter().find(|name| !stored.contains(&name.as_str())) {
+        return Err(
+            Failure::permanent(format!("{cluster} has no instance group {unknown:?}"))
+                .with("it has", stored.join(", "))
+                .into(),
+        );
+    }
+    let is_wanted = |name: &str| named.is_empty() || named.iter().any(|wanted| wanted == name);
+    if format == Format::Table {
+        let mut groups = groups_of(kedger, &manifests).await?;
+        groups.retain(|group| is_wanted(&group.name));
+        return Ok(print(&group_table(&groups))?);
+    }
+    let documents: Vec<_> = manifests
+        .groups
+        .iter()
+        .filter(|group| is_wanted(group.name()))
+        .cloned()
+        .collect();
+    Ok(print_documents(format, &documents, documents.len() == 1)?)
+}
+
+/// Tables show groups with their defaults filled in.
+async fn groups_of(kedger: &Kedger, manifests: &Manifests) -> Result<Vec<Group>, Error> {
+    if manifests.groups.is_empty() {
+        return Ok(Vec::new());
+    }
+    kedger.groups(manifests.cluster.name()).await
+}
+
+fn cluster_table(clusters: &[Document]) -> String {
+    let rows = clusters.iter().map(|cluster| {
+        let spec = &cluster.value()["spec"];
+        let subnets = spec["subnets"].as_array().into_iter().flatten();
+        let zones: std::collections::BTreeSet<_> = subnets
+            .filter_map(|subnet| subnet["zone"].as_str())
+            .collect();
+        [
+            cluster.name().to_owned(),
+            spec["cloudProvider"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned(),
+            Vec::from_iter(zones).join(","),
+        ]
+    });
+    table(["NAME", "CLOUD", "ZONES"], rows)
+}
+
+fn group_table(groups: &[Group]) -> String {
+    let rows = groups.iter().map(|group| {
+        [
+            group.name.clone(),
+            group.role.to_string(),
+            group.machine_type.clone(),
+            group.min_size.to_string(),
+            group.max_size.to_string(),
+            group.zones.join(","),
+        ]
+    });
+    table(["NAME", "ROLE", "MACHINETYPE", "MIN", "MAX", "ZONES"], rows)
+}
+
+/// Manifests as YAML, or as a JSON array unless a `single` one was asked for.
+pub fn print_documents(
+    format: Format,
+    documents: &[Document],
+    single: bool,
+) -> Result<(), Failure> {
+    let values: Vec<_> = documents.iter().map(Document::value).collect();
+    match (format, values.as_slice()) {
+        (Format::Json, [value]) if single => format.print(value, String::new),
+        (Format::Json, _) => format.print(&values, String::new),
+        _ => print(&kedger_spec::to_yaml(documents)),
+    }
+}

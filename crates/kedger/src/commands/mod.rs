@@ -1,0 +1,64 @@
+//! The commands, one module for each verb.
+
+mod create;
+mod create_cluster;
+mod delete;
+mod export;
+mod get;
+mod load;
+mod mirror;
+mod toolbox;
+mod update;
+mod validate;
+mod version;
+
+use kedger_cluster::Error;
+
+use crate::context::Context;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Store a new cluster, from flags or from manifests
+    Create(create::Create),
+    /// Show what is stored
+    Get(get::Get),
+    /// Bring a cluster to what is stored
+    #[command(subcommand)]
+    Update(update::Update),
+    /// Check that a cluster works
+    #[command(subcommand)]
+    Validate(validate::Validate),
+    /// Give kubectl access to a cluster
+    #[command(subcommand)]
+    Export(export::Export),
+    /// Remove a cluster and all that it owns
+    #[command(subcommand)]
+    Delete(delete::Delete),
+    /// Give a cluster's nodes an image without a registry
+    #[command(subcommand)]
+    Load(load::Load),
+    /// Fill a folder with all that nodes download, for use without internet
+    Mirror(mirror::Mirror),
+    /// Look under the bonnet
+    #[command(subcommand)]
+    Toolbox(toolbox::Toolbox),
+    /// Print kedger's version
+    Version(version::Version),
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<(), Error> {
+        match self {
+            Self::Create(command) => command.run(context).await,
+            Self::Get(command) => command.run(context).await,
+            Self::Update(update::Update::Cluster(command)) => command.run(context).await,
+            Self::Validate(validate::Validate::Cluster(command)) => command.run(context).await,
+            Self::Export(export::Export::Kubeconfig(command)) => command.run(context).await,
+            Self::Delete(delete::Delete::Cluster(command)) => command.run(context).await,
+            Self::Load(load::Load::Image(command)) => command.run(context).await,
+            Self::Mirror(command) => command.run(context).await,
+            Self::Toolbox(toolbox::Toolbox::Render(command)) => command.run(context).await,
+            Self::Version(command) => command.run(),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! `kedger update cluster`
+
+use std::time::Duration;
+
+use kedger_cluster::{Error, Kedger, Phase};
+use kedger_engine::Plan;
+
+use super::export::merge;
+use crate::arguments::{self, Flag};
+use crate::context::Context;
+use crate::output::{Format, describe_plan, plan_document};
+
+pub const DEFAULT_TIMEOUT: &str = "20m";
+
+#[derive(clap::Subcommand)]
+pub enum Update {
+    /// Show what differs from the stored cluster; with --yes, mend it and wait until it works
+    Cluster(UpdateCluster),
+}
+
+#[derive(clap::Args)]
+pub struct UpdateCluster {
+    /// The cluster's name
+    #[arg(value_name = "NAME")]
+    pub cluster: Option<String>,
+    /// Carry the plan out
+    #[arg(short, long, switch(false))]
+    pub yes: bool,
+    /// Also give kubectl an administrator's credential, for 18h or this long
+    #[arg(long, value_name = "DURATION", value_optional("18h"), value_parser = arguments::duration)]
+    pub admin: Option<Duration>,
+    /// Point kubectl at the cluster
+    #[arg(long, switch(true))]
+    pub create_kube_config: bool,
+    /// How far to go: infrastructure, or cluster
+    #[arg(long, default_value = "cluster", value_parser = phase)]
+    pub phase: Phase,
+    /// How long the whole update may take
+    #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIMEOUT, value_parser = arguments::duration)]
+    pub timeout: Duration,
+    /// The format of the plan
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    pub output: Format,
+}
+
+fn phase(text: &str) -> Result<Phase, &'static str> {
+    match text {
+        "infrastructure" => Ok(Phase::Infrastructure),
+        "cluster" | "" => Ok(Phase::Cluster),
+        _ => Err("the phases are infrastructure and cluster"),
+    }
+}
+
+impl UpdateCluster {
+    pub async fn run(self, context: &Context) -> Result<(), Error> {
+        let name = context.cluster(self.cluster.as_deref())?;
+        self.run_on(context, &context.kedger()?, &name).await
+    }
+
+    pub async fn run_on(self, context: &Context, kedger: &Kedger, name: &str) -> Result<(), Error> {
+        let again = context.suggest(
+            "update cluster",
+            name,
+            if self.admin.is_some() {
+                "--yes --admin"
+            } else {
+                "--yes"
+            },
+        );
+        let update = kedger_cluster::Update {
+            apply: self.yes,
+            phase: self.phase,
+            timeout: self.timeout,
+        };
+        let outcome = kedger.update(name, update).await;
+        let plan = if self.yes {
+            context.resumable(outcome, &again)?
+        } else {
+            outcome?
+        };
+        if self.yes && (self.create_kube_config || self.admin.is_some()) {
+            merge(context, kedger, name, self.admin, None).await?;
+        }
+        self.output
+            .print(&plan_document(name, &plan, self.yes), || {
+                self.describe(name, &plan)
+            })?;
+        if !self.yes && !plan.changes.is_empty() {
+            context.console.say(format!(
+                "\nThis was a preview. To carry it out, run\n  {again}"
+            ));
+        }
+        Ok(())
+    }
+
+    fn describe(&self, name: &str, plan: &Plan) -> String {
+        let preview = describe_plan(name, plan);
+        let unchanged = if plan.changes.is_empty() {
+            preview.as_str()
+        } else {
+            ""
+        };
+        match (self.yes, self.phase) {
+            (false, _) => preview,
+            (true, Phase::Infrastructure) => {
+                format!("{unchanged}The cloud resources of {name} exist.\n")
+            }
+            (true, Phase::Cluster) => format!("{unchanged}Your cluster {name} is ready\n"),
+        }
+    }
+}

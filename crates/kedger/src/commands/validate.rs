@@ -1,0 +1,93 @@
+//! `kedger validate cluster`
+
+use std::time::Duration;
+
+use kedger_cluster::{Error, Validation};
+use kedger_engine::Failure;
+
+use crate::arguments;
+use crate::context::Context;
+use crate::output::{Format, table};
+
+#[derive(clap::Subcommand)]
+pub enum Validate {
+    /// Check that every node is Ready, add-ons are healthy, DNS answers and pods reach each other
+    Cluster(ValidateCluster),
+}
+
+#[derive(clap::Args)]
+pub struct ValidateCluster {
+    /// The cluster's name
+    #[arg(value_name = "NAME")]
+    cluster: Option<String>,
+    /// Keep trying for this long
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = arguments::duration)]
+    wait: Duration,
+    /// How many passes in a row are needed
+    #[arg(long, default_value_t = 1)]
+    count: u32,
+    /// The time between tries
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = arguments::duration)]
+    interval: Duration,
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+}
+
+impl ValidateCluster {
+    pub async fn run(self, context: &Context) -> Result<(), Error> {
+        let name = context.cluster(self.cluster.as_deref())?;
+        let validate = kedger_cluster::Validate {
+            wait: self.wait,
+            count: self.count,
+            interval: self.interval,
+        };
+        let validation = context.kedger()?.validate(&name, validate).await?;
+        self.output
+            .print(&validation.health, || describe(&name, &validation))?;
+        match validation.health.failures.first() {
+            None => Ok(()),
+            Some(first) => {
+                Err(Failure::permanent(format!("{name} is not ready: {}", first.message)).into())
+            }
+        }
+    }
+}
+
+fn describe(name: &str, Validation { groups, health }: &Validation) -> String {
+    let groups = groups.iter().map(|group| {
+        [
+            group.name.clone(),
+            group.role.to_string(),
+            group.machine_type.clone(),
+            group.min_size.to_string(),
+            group.max_size.to_string(),
+            group.subnets.join(","),
+        ]
+    });
+    let nodes = health
+        .nodes
+        .iter()
+        .map(|node| [node.name.clone(), node.role.to_owned(), node.status.clone()]);
+    let failures = health.failures.iter().map(|finding| {
+        [
+            finding.kind.to_owned(),
+            finding.name.clone(),
+            finding.message.clone(),
+        ]
+    });
+    let verdict = match health.failures.is_empty() {
+        true => format!("Your cluster {name} is ready"),
+        false => format!(
+            "VALIDATION ERRORS\n{}\nValidation Failed",
+            table(["KIND", "NAME", "MESSAGE"], failures)
+        ),
+    };
+    format!(
+        "INSTANCE GROUPS\n{}\nNODE STATUS\n{}\n{verdict}\n",
+        table(
+            ["NAME", "ROLE", "MACHINETYPE", "MIN", "MAX", "SUBNETS"],
+            groups
+        ),
+        table(["NAME", "ROLE", "READY"], nodes),
+    )
+}

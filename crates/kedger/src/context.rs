@@ -1,0 +1,116 @@
+//! What all commands share: the global flags, and which cluster is meant.
+
+use std::sync::Arc;
+
+use kedger_cluster::{Error, Kedger};
+use kedger_engine::{CancellationToken, Failure};
+use kedger_pki::kubeconfig;
+use kedger_state::Store;
+
+use crate::arguments::Flag;
+use crate::output::Console;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Globals {
+    /// The cluster's name [else: KOPS_CLUSTER_NAME]
+    #[arg(long, global = true)]
+    name: Option<String>,
+    /// The state store [else: KEDGER_STATE_STORE, KOPS_STATE_STORE, a folder under XDG_STATE_HOME]
+    #[arg(long, global = true, value_name = "STORE")]
+    state: Option<String>,
+    /// Show every step and its detail
+    #[arg(
+        short = 'v',
+        long = "v",
+        alias = "verbose",
+        global = true,
+        value_name = "LEVEL",
+        default_value_t = 0,
+        hide_default_value = true,
+        value_optional("1")
+    )]
+    pub verbose: u32,
+}
+
+pub struct Context {
+    pub globals: Globals,
+    pub console: Console,
+    pub interrupt: CancellationToken,
+}
+
+impl Context {
+    pub fn kedger(&self) -> Result<Kedger, Error> {
+        let console = self.console.clone();
+        Ok(Kedger {
+            store: Store::locate(self.globals.state.as_deref())?,
+            mirror: variable("KEDGER_MIRROR"),
+            report: Arc::new(move |event| console.event(event)),
+            interrupt: self.interrupt.clone(),
+        })
+    }
+
+    /// The cluster that the command line or the environment names, if any.
+    pub fn named(&self, positional: Option<&str>) -> Result<Option<String>, Failure> {
+        let flag = self.globals.name.clone().filter(|name| !name.is_empty());
+        match (flag.or_else(|| variable("KOPS_CLUSTER_NAME")), positional) {
+            (Some(named), Some(positional)) if named != positional => {
+                let failure =
+                    Failure::permanent(format!("two clusters are named: {named} and {positional}"));
+                Err(failure
+                    .help("give one name: as an argument, with --name, or in KOPS_CLUSTER_NAME"))
+            }
+            (named, positional) => Ok(named.or(positional.map(str::to_owned))),
+        }
+    }
+
+    /// For commands that make or destroy a cluster, which never guess.
+    pub fn explicit(&self, positional: Option<&str>) -> Result<String, Failure> {
+        self.named(positional)?.ok_or_else(unnamed)
+    }
+
+    /// The named cluster, or else the one that kubectl is pointed at.
+    pub fn cluster(&self, positional: Option<&str>) -> Result<String, Error> {
+        if let Some(name) = self.named(positional)? {
+            return Ok(name);
+        }
+        let name = kubeconfig::current_cluster(&kubeconfig::paths()?)?.ok_or_else(unnamed)?;
+        self.console.say(format!(
+            "Using {name}, the cluster of kubectl's current context."
+        ));
+        Ok(name)
+    }
+
+    /// A command for the operator to run next, on the same store.
+    pub fn suggest(&self, words: &str, name: &str, flags: &str) -> String {
+        let state = self
+            .globals
+            .state
+            .as_ref()
+            .and_then(|state| shlex::try_quote(state).ok());
+        let state = state
+            .map(|state| format!(" --state {state}"))
+            .unwrap_or_default();
+        format!("kedger {words} --name {name}{state} {flags}")
+            .trim_end()
+            .to_owned()
+    }
+
+    /// Says how to carry on, if the outcome is an interruption.
+    pub fn resumable<T>(&self, outcome: Result<T, Error>, command: &str) -> Result<T, Error> {
+        if let Err(Error::Interrupted) = outcome {
+            self.console.say(format!(
+                "Interrupted. Nothing is lost; to carry on, run\n  {command}"
+            ));
+        }
+        outcome
+    }
+}
+
+fn unnamed() -> Failure {
+    Failure::permanent("no cluster is named").help("give its name as an argument, or with --name")
+}
+
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}

@@ -1,0 +1,199 @@
+//! Standard error: a live line for each running step on a terminal, and plain lines in a pipe.
+
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use kedger_cluster::{Error, Event};
+use kedger_engine::{Action, Event as StepEvent, StepId};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// In a pipe, a step says what it is doing only once it has run this long, and again as often.
+const PIPE_QUIET: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct Console(Arc<Inner>);
+
+struct Inner {
+    /// `None` unless there is a terminal that can be drawn on.
+    live: Option<MultiProgress>,
+    verbose: bool,
+    start: Instant,
+    steps: Mutex<BTreeMap<StepId, Step>>,
+}
+
+struct Step {
+    action: Action,
+    name: String,
+    spoke: Instant,
+    bar: Option<ProgressBar>,
+}
+
+impl Console {
+    pub fn new(verbose: bool) -> Self {
+        let drawable = io::stderr().is_terminal() && !ProgressDrawTarget::stderr().is_hidden();
+        let console = Self(Arc::new(Inner {
+            live: drawable.then(MultiProgress::new),
+            verbose,
+            start: Instant::now(),
+            steps: Mutex::default(),
+        }));
+        if verbose {
+            let writer = console.clone();
+            let lines = tracing_subscriber::fmt::layer()
+                .without_time()
+                .with_level(false)
+                .with_target(false)
+                .with_writer(move || writer.clone());
+            // Other crates' logs may hold keys and tokens.
+            tracing_subscriber::registry()
+                .with(lines)
+                .with(Targets::new().with_target("kedger", tracing::Level::DEBUG))
+                .init();
+        }
+        console
+    }
+
+    pub fn say(&self, text: impl AsRef<str>) {
+        // A run must not fail because nobody reads about its progress.
+        let write = || drop(writeln!(io::stderr(), "{}", text.as_ref()));
+        match &self.0.live {
+            Some(live) => live.suspend(write),
+            None => write(),
+        }
+    }
+
+    pub fn error(&self, error: &Error) {
+        match error {
+            Error::Input(problems) => problems
+                .0
+                .iter()
+                .for_each(|problem| self.say(format!("error: {problem}"))),
+            Error::Failed(failures) => failures
+                .iter()
+                .for_each(|failure| self.say(format!("error: {failure}"))),
+            Error::Interrupted => self.say("interrupted"),
+        }
+    }
+
+    pub fn event(&self, event: Event) {
+        match event {
+            Event::Warning(problem) => self.say(format!("warning: {problem}")),
+            Event::Note(text) => self.say(format!("note: {text}")),
+            Event::Step(event) => self.step(event),
+        }
+    }
+
+    fn stamped(&self, text: &str) {
+        self.say(format!(
+            "{:6.1}s  {text}",
+            self.0.start.elapsed().as_secs_f32()
+        ));
+    }
+
+    fn step(&self, event: StepEvent) {
+        let mut steps = self.0.steps.lock().unwrap_or_else(PoisonError::into_inner);
+        let (step, word) = match event {
+            StepEvent::Started { step, action, name } => {
+                steps.insert(step, self.start(action, name.to_string()));
+                return;
+            }
+            StepEvent::Status { step, text } => {
+                steps
+                    .get_mut(&step)
+                    .into_iter()
+                    .for_each(|step| self.status(step, &text));
+                return;
+            }
+            StepEvent::Finished { step, .. } => (step, None),
+            StepEvent::Failed { step, .. } => (step, Some("failed")),
+            StepEvent::Abandoned { step } => (step, Some("left")),
+        };
+        let Some(step) = steps.remove(&step) else {
+            return;
+        };
+        if let (Some(bar), Some(live)) = (&step.bar, &self.0.live) {
+            bar.finish_and_clear();
+            live.remove(bar);
+        }
+        if word != Some("left") || self.0.verbose {
+            self.stamped(&format!(
+                "{:8} {}",
+                word.unwrap_or(past(step.action)),
+                step.name
+            ));
+        }
+    }
+
+    fn start(&self, action: Action, name: String) -> Step {
+        let label = format!("{action:8} {name}");
+        if self.0.verbose {
+            self.stamped(&label);
+        }
+        let bar = self.0.live.as_ref().map(|live| {
+            let style =
+                ProgressStyle::with_template("{elapsed:>5} {spinner}  {prefix}  {wide_msg:.dim}");
+            let bar = live.add(ProgressBar::new_spinner());
+            bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+            bar.set_prefix(label);
+            bar
+        });
+        Step {
+            action,
+            name,
+            spoke: Instant::now(),
+            bar,
+        }
+    }
+
+    fn status(&self, step: &mut Step, text: &str) {
+        let text = text.replace(char::is_control, " ");
+        if self.0.verbose || (step.bar.is_none() && step.spoke.elapsed() >= PIPE_QUIET) {
+            self.stamped(&format!("{:8} {}: {text}", step.action, step.name));
+            step.spoke = Instant::now();
+        }
+        if let Some(bar) = &step.bar {
+            bar.set_message(text);
+        }
+    }
+
+    /// Keeps the live lines moving. One task does for all what would take a thread for each.
+    pub async fn animate(self) {
+        while self.0.live.is_some() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            let steps = self.0.steps.lock().unwrap_or_else(PoisonError::into_inner);
+            steps
+                .values()
+                .filter_map(|step| step.bar.as_ref())
+                .for_each(ProgressBar::tick);
+        }
+    }
+}
+
+fn past(action: Action) -> &'static str {
+    match action {
+        Action::Create => "created",
+        Action::Update => "updated",
+        Action::Delete => "deleted",
+        Action::Wait => "ok",
+    }
+}
+
+/// Takes the detail that libraries trace, a line at a time.
+impl Write for Console {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.stamped(&format!(
+            "{:8} {}",
+            "",
+            String::from_utf8_lossy(line).trim()
+        ));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

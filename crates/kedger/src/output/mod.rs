@@ -1,0 +1,76 @@
+//! Everything that the command prints.
+
+mod console;
+mod plan;
+
+use std::io::{ErrorKind, Write};
+
+use kedger_engine::Failure;
+use serde::Serialize;
+use tabwriter::TabWriter;
+
+pub use console::Console;
+pub use plan::{describe_plan, plan_document};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Yaml,
+    Json,
+}
+
+impl Format {
+    /// Prints `value`, or what `table` makes of it.
+    pub fn print(
+        self,
+        value: &impl Serialize,
+        table: impl FnOnce() -> String,
+    ) -> Result<(), Failure> {
+        print(&match self {
+            Self::Table => table(),
+            Self::Yaml => serde_saphyr::to_string(value).map_err(Failure::permanent)?,
+            Self::Json => serde_json::to_string_pretty(value).map_err(Failure::permanent)? + "\n",
+        })
+    }
+}
+
+/// Writes a result. A reader that has seen enough, such as `head`, is no error.
+pub fn print(text: &str) -> Result<(), Failure> {
+    let mut stdout = std::io::stdout();
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::permanent(format!(
+            "cannot write the output: {error}"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Aligned columns under their headings, sorted as kOps sorts them.
+pub fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut rows: Vec<_> = rows.into_iter().collect();
+    rows.sort();
+    columns([headings.map(str::to_owned)].into_iter().chain(rows))
+}
+
+fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let lines = rows.into_iter().map(|row| {
+        row.map(|cell| cell.replace(char::is_control, " "))
+            .join("\t")
+            + "\n"
+    });
+    let text: String = lines.collect();
+    let mut writer = TabWriter::new(Vec::new());
+    let aligned = writer
+        .write_all(text.as_bytes())
+        .ok()
+        .and_then(|()| writer.into_inner().ok());
+    aligned
+        .and_then(|bytes| String::from_utf8(bytes).ok())
+        .unwrap_or(text)
+}

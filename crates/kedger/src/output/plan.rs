@@ -1,0 +1,32 @@
+//! Plans, for people and for programs.
+
+use kedger_engine::{Action, Plan};
+use serde_json::{Value, json};
+
+pub fn describe_plan(cluster: &str, plan: &Plan) -> String {
+    if plan.changes.is_empty() {
+        return format!(
+            "No changes need to be applied to {cluster}: there is nothing to change.\n"
+        );
+    }
+    let rows = plan.changes.iter().map(|change| {
+        [
+            format!("  {}", change.action),
+            change.name.kind.to_owned(),
+            change.name.name.clone(),
+            change.detail.clone(),
+        ]
+    });
+    let counts = [Action::Create, Action::Update, Action::Delete]
+        .map(|action| format!("{} to {action}", plan.count(action)));
+    format!(
+        "Plan for {cluster}:\n\n{}\n{}, {} unchanged.\n",
+        super::columns(rows),
+        counts.join(", "),
+        plan.unchanged
+    )
+}
+
+pub fn plan_document(cluster: &str, plan: &Plan, applied: bool) -> Value {
+    json!({ "cluster": cluster, "applied": applied, "changes": plan.changes, "unchanged": plan.unchanged })
+}

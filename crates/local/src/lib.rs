@@ -1,0 +1,201 @@
+//! The `local` cloud: a cluster's machines as containers on this computer.
+//!
+//! It turns blueprints into calls of `kedger-machines`, which does the work on the host.
+
+mod addresses;
+mod converge;
+mod preflight;
+mod removal;
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use ipnet::Ipv4Net;
+use kedger_cloud::{
+    Blueprint, Cloud, Infrastructure, Inventory, Offer, Owner, Provider, Sighting, Stream, UserData,
+};
+use kedger_engine::{Failure, Graph};
+use kedger_machines::{Host, Site};
+use kedger_release::Arch;
+use kedger_spec::{CloudRules, Defaults, Manifests, Networking, Problem, Role, Spec};
+use serde::{Deserialize, Serialize};
+
+/// The one image and the one machine type that this cloud has.
+const IMAGE: &str = "debian-13";
+const MACHINE_TYPE: &str = "container";
+/// The setting that gives machines a way out.
+const EGRESS: &str = "cloudConfig.local.egress";
+const DEFAULT_FOLDER: &str = "/var/lib/kedger";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Local;
+
+#[derive(Serialize, Deserialize)]
+struct Home {
+    folder: PathBuf,
+}
+
+impl Provider for Local {
+    fn rules(&self) -> CloudRules {
+        CloudRules {
+            name: "local",
+            defaults: Defaults {
+                kubernetes_version: semver::Version::new(1, 34, 3),
+                networking: Networking::Kubenet,
+                image: Some(IMAGE.to_owned()),
+                machine_type: Some(MACHINE_TYPE.to_owned()),
+                network_cidr: Some(const { Ipv4Net::new_assert(Ipv4Addr::new(172, 28, 0, 0), 16) }),
+                ..Defaults::kops()
+            },
+            default_zone: Some("local".to_owned()),
+            networking: vec![Networking::Kubenet],
+            roles: vec![Role::ControlPlane, Role::Node],
+            settings: vec![EGRESS],
+        }
+    }
+
+    fn check(&self, manifests: &Manifests) -> Vec<Problem> {
+        let value = manifests
+            .cluster
+            .value()
+            .pointer(&format!("/spec/{}", EGRESS.replace('.', "/")));
+        let wrong = value.filter(|value| !value.is_boolean() && !value.is_null());
+        wrong
+            .map(|_| {
+                manifests
+                    .cluster
+                    .problem(&format!("spec.{EGRESS}"), "must be true or false")
+            })
+            .into_iter()
+            .collect()
+    }
+
+    fn serves_downloads(&self) -> bool {
+        true
+    }
+
+    fn estimate(&self, spec: &Spec) -> Offer {
+        let arch = Arch::host().unwrap_or(Arch::Amd64);
+        Offer {
+            architectures: spec
+                .groups
+                .iter()
+                .map(|group| (group.name.clone(), arch))
+                .collect(),
+            mtu: 1500,
+            notes: preflight::notes(spec),
+        }
+    }
+
+    fn home(&self) -> Result<serde_json::Value, Failure> {
+        let chosen = std::env::var_os("KEDGER_LOCAL_DIR").filter(|folder| !folder.is_empty());
+        let unusable = |cause: &dyn std::fmt::Display| {
+            Failure::permanent(format!("KEDGER_LOCAL_DIR cannot be used: {cause}"))
+        };
+        let folder = std::path::absolute(chosen.unwrap_or(DEFAULT_FOLDER.into()))
+            .map_err(|error| unusable(&error))?;
+        serde_json::to_value(Home { folder }).map_err(|error| unusable(&error))
+    }
+
+    fn open(&self, owner: &Owner, home: &serde_json::Value) -> Result<Box<dyn Cloud>, Failure> {
+        let home = Home::deserialize(home).map_err(|error| {
+            Failure::permanent(format!(
+                "the state does not say where {} lives: {error}",
+                owner.name
+            ))
+        })?;
+        let host = Host::new(home.folder);
+        Ok(Box::new(LocalCloud {
+            site: host.site(&owner.id),
+            host,
+            name: owner.name.clone(),
+        }))
+    }
+}
+
+/// One cluster's site on this host.
+#[derive(Clone)]
+struct LocalCloud {
+    host: Host,
+    site: Site,
+    name: String,
+}
+
+#[async_trait]
+impl Cloud for LocalCloud {
+    async fn preflight(&self, spec: &Spec) -> Result<Offer, Vec<Failure>> {
+        let objections = preflight::objections(&self.host, spec);
+        if objections.is_empty() {
+            Ok(Local.estimate(spec))
+        } else {
+            Err(objections)
+        }
+    }
+
+    async fn inventory(&self) -> Result<Box<dyn Inventory>, Failure> {
+        let found = self.site.inventory().await.map_err(failure)?;
+        Ok(Box::new(Stock {
+            cloud: self.clone(),
+            found,
+        }))
+    }
+
+    async fn dial(&self, address: SocketAddr) -> io::Result<Box<dyn Stream>> {
+        let stream = self.site.connect(address).await?;
+        stream.set_nodelay(true)?;
+        Ok(Box::new(stream))
+    }
+
+    async fn console(&self, machine: &str) -> Result<String, Failure> {
+        self.site.console(machine).await.map_err(failure)
+    }
+}
+
+/// What a site held at one moment.
+struct Stock {
+    cloud: LocalCloud,
+    found: kedger_machines::Inventory,
+}
+
+impl Inventory for Stock {
+    fn machines(&self) -> Vec<Sighting> {
+        let sightings = self.found.machines.iter().map(|state| Sighting {
+            name: state.spec.name.clone(),
+            machine: addresses::machine(state.spec.address),
+            running: state.running,
+        });
+        sightings.collect()
+    }
+
+    fn converge<'a>(
+        &'a self,
+        graph: &mut Graph<'a>,
+        blueprint: &'a Blueprint,
+        user_data: &'a dyn UserData,
+    ) -> Result<Infrastructure, Failure> {
+        converge::declare(self, graph, blueprint, user_data)
+    }
+
+    fn clear<'a>(&'a self, graph: &mut Graph<'a>) {
+        removal::everything(self, graph);
+    }
+}
+
+/// Nothing lies between kedger and the host that could make a second try go better.
+fn failure(error: kedger_machines::Error) -> Failure {
+    Failure::permanent(&error).help(error.help().unwrap_or_default())
+}
+
+fn has_way_out(spec: &Spec) -> bool {
+    spec.settings
+        .get(EGRESS)
+        .and_then(serde_json::Value::as_bool)
+        .unwrap_or(false)
+}
+
+/// An image that is a path is the operator's own root file system.
+fn own_image(image: &str) -> Option<&std::path::Path> {
+    image.starts_with('/').then(|| image.as_ref())
+}

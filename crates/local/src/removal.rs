@@ -1,0 +1,147 @@
+//! The steps that remove what exists and should not.
+
+use kedger_cloud::Blueprint;
+use kedger_engine::{Done, Graph, Name, Removal, Work};
+use kedger_machines::{MachineState, Route};
+
+use crate::{Stock, failure};
+
+/// Machines and routes that the blueprint does not have. Volumes go only with the cluster.
+pub(crate) fn surplus<'a>(
+    stock: &'a Stock,
+    graph: &mut Graph<'a>,
+    blueprint: &Blueprint,
+) -> Vec<Done> {
+    let mut removals = Vec::new();
+    for state in stock.found.machines.iter().filter(|state| {
+        blueprint
+            .machines
+            .iter()
+            .all(|plan| plan.name != state.spec.name)
+    }) {
+        removals.push(machine(stock, graph, state, Vec::new()).done());
+    }
+    for found in stock.found.routes.iter().filter(|route| {
+        blueprint
+            .machines
+            .iter()
+            .all(|plan| plan.pod_range != route.destination)
+    }) {
+        removals.push(route(stock, graph, found, None).done());
+    }
+    removals
+}
+
+pub(crate) fn everything<'a>(stock: &'a Stock, graph: &mut Graph<'a>) {
+    let (site, found, name) = (&stock.cloud.site, &stock.found, &stock.cloud.name);
+    // The network is the first of a site and the last, so the site's own folders go with it.
+    let network = found.network.as_ref().map(|state| {
+        let work = Work::new(move |(), _| async move { site.remove_site().await.map_err(failure) });
+        graph.remove(
+            Name::new("network", name),
+            state.spec.cidr.to_string(),
+            None,
+            work,
+        )
+    });
+    if let Some(state) = &found
+        .network
+        .as_ref()
+        .filter(|_| found.file_server.is_some())
+    {
+        let work =
+            Work::new(move |(), _| async move { site.remove_file_server().await.map_err(failure) });
+        graph.remove(
+            Name::new("mirror", name),
+            kedger_machines::file_server_address(state.spec.cidr).to_string(),
+            network,
+            work,
+        );
+    }
+    for state in &found.balancers {
+        let work = Work::new(move |(), _| async move {
+            site.remove_balancer(&state.spec.name)
+                .await
+                .map_err(failure)
+        });
+        graph.remove(
+            Name::new("balancer", &state.spec.name),
+            state.spec.address.to_string(),
+            network,
+            work,
+        );
+    }
+    for found in &found.routes {
+        route(stock, graph, found, network);
+    }
+    let mut volumes = Vec::new();
+    for state in &found.volumes {
+        let work = Work::new(move |(), _| async move {
+            site.remove_volume(&state.name).await.map_err(failure)
+        });
+        volumes.push((
+            state,
+            graph.remove(
+                Name::new("volume", &state.name),
+                format!("{} GB", state.size_gb),
+                network,
+                work,
+            ),
+        ));
+    }
+    for state in &found.machines {
+        let own = volumes
+            .iter()
+            .filter(|(volume, _)| volume.attached_to.as_ref() == Some(&state.spec.name));
+        machine(
+            stock,
+            graph,
+            state,
+            own.map(|(_, removal)| *removal).chain(network).collect(),
+        );
+    }
+}
+
+fn machine<'a>(
+    stock: &'a Stock,
+    graph: &mut Graph<'a>,
+    state: &'a MachineState,
+    rests_on: Vec<Removal>,
+) -> Removal {
+    let work = Work::new(move |(), _| async move {
+        stock
+            .cloud
+            .site
+            .remove_machine(&state.spec.name)
+            .await
+            .map_err(failure)
+    });
+    graph.remove(
+        Name::new("machine", &state.spec.name),
+        state.spec.address.to_string(),
+        rests_on,
+        work,
+    )
+}
+
+fn route<'a>(
+    stock: &'a Stock,
+    graph: &mut Graph<'a>,
+    route: &'a Route,
+    network: Option<Removal>,
+) -> Removal {
+    let work = Work::new(move |(), _| async move {
+        stock
+            .cloud
+            .site
+            .remove_route(route.destination)
+            .await
+            .map_err(failure)
+    });
+    graph.remove(
+        Name::new("route", route.destination),
+        format!("via {}", route.via),
+        network,
+        work,
+    )
+}

@@ -1,0 +1,71 @@
+//! A file for a machine.
+
+use kedger_pki::{Keypair, Secret};
+
+pub(crate) const MASK: &str = "(secret)\n";
+
+#[derive(Clone, Debug)]
+enum Content {
+    Plain(String),
+    Secret(Secret),
+}
+
+/// A file owned by root, with its absolute path.
+#[derive(Clone, Debug)]
+pub struct File {
+    pub path: String,
+    pub mode: u32,
+    content: Content,
+}
+
+impl File {
+    pub fn plain(path: impl Into<String>, text: impl Into<String>) -> Self {
+        Self {
+            path: path.into(),
+            mode: 0o644,
+            content: Content::Plain(text.into()),
+        }
+    }
+
+    pub fn script(path: impl Into<String>, text: &str) -> Self {
+        Self {
+            mode: 0o755,
+            ..Self::plain(path, text)
+        }
+    }
+
+    pub fn json(path: impl Into<String>, value: &serde_json::Value) -> Self {
+        Self::plain(path, format!("{value:#}\n"))
+    }
+
+    pub fn secret(path: impl Into<String>, secret: Secret) -> Self {
+        Self {
+            path: path.into(),
+            mode: 0o600,
+            content: Content::Secret(secret),
+        }
+    }
+
+    /// A certificate followed by its key. In one file, the two can never be out of step.
+    pub fn keypair(path: impl Into<String>, pair: &Keypair) -> Self {
+        let pem = format!("{}\n{}", pair.certificate.trim_end(), pair.key.expose());
+        Self::secret(path, Secret::new(pem))
+    }
+
+    /// The content, secret or not.
+    pub fn expose(&self) -> &str {
+        match &self.content {
+            Content::Plain(text) => text,
+            Content::Secret(secret) => secret.expose(),
+        }
+    }
+
+    /// The same file, fit to be shown.
+    #[must_use]
+    pub fn masked(mut self) -> Self {
+        if let Content::Secret(_) = self.content {
+            self.content = Content::Plain(MASK.to_owned());
+        }
+        self
+    }
+}

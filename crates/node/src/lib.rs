@@ -1,0 +1,34 @@
+//! What goes on a machine: files, checksummed downloads and units, set up in named stages that
+//! record their outcome there. Nothing here does I/O, and nothing of kedger runs on the machine.
+//!
+//! [`setup`] is what all distributions share; [`upstream`] is upstream Kubernetes.
+
+mod cloud_config;
+mod file;
+mod node;
+mod quote;
+pub mod setup;
+pub mod upstream;
+
+pub use cloud_config::{LOGIN_USER, Login, cloud_config};
+pub use file::File;
+pub use node::{Node, Placement};
+
+/// Why a machine's files could not be made.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Pki(#[from] kedger_pki::Error),
+    #[error("a setting holds a NUL character, which no script can take")]
+    Nul(#[from] shlex::QuoteError),
+    #[error("a certificate's lifetime is out of range: {0}")]
+    Time(#[from] jiff::Error),
+    #[error("{0} has no official address, so it can only come from the mirror that built it")]
+    NoSource(String),
+    #[error("the release has no {0}")]
+    Incomplete(String),
+    #[error("{0} is not in the blueprint")]
+    Unplaced(String),
+    #[error("a configuration file cannot be written: {0}")]
+    Toml(#[from] toml::ser::Error),
+}

@@ -1,0 +1,45 @@
+//! What a machine's files are a function of.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::Ipv4Net;
+use jiff::Timestamp;
+use kedger_pki::Keys;
+use kedger_release::Release;
+use kedger_spec::{Group, Spec};
+
+/// One machine of a cluster.
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    pub spec: &'a Spec,
+    pub keys: &'a Keys,
+    pub release: &'a Release,
+    pub group: &'a Group,
+    pub name: &'a str,
+    pub pod_range: Ipv4Net,
+    pub mtu: u16,
+    /// When its certificates are issued.
+    pub now: Timestamp,
+}
+
+impl Node<'_> {
+    pub(crate) fn at_least(&self, minor: u64) -> bool {
+        self.spec.kubernetes_version.minor >= minor
+    }
+}
+
+/// What a control plane needs to know that is known only once machines exist.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    /// Its own address.
+    pub address: Ipv4Addr,
+    /// Every control plane's address, by instance group.
+    pub peers: BTreeMap<String, Ipv4Addr>,
+    /// Its volumes' devices, by etcd cluster.
+    pub devices: BTreeMap<String, String>,
+    /// The addresses at which clients reach the API.
+    pub api: Vec<IpAddr>,
+    /// Whether etcd has never run. Otherwise a member without data may only join.
+    pub founding: bool,
+}

@@ -1,0 +1,117 @@
+//! The set-up program, and the stages that every distribution begins with.
+
+mod report;
+
+use ipnet::Ipv4Net;
+use kedger_release::{Arch, Download};
+
+pub use report::{Report, State};
+
+use crate::{Error, File, quote};
+
+/// The set-up program. Its commands are described at its top.
+pub const PROGRAM: &str = "/usr/local/lib/kedger/setup";
+/// Where it appends a line for each [`Report`].
+pub const REPORTS: &str = "/var/lib/kedger/stages";
+
+const LIBRARY: &str = "/usr/local/lib/kedger";
+
+/// A named part of the set-up: a shell script that may be run again.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stage(pub &'static str, pub &'static str);
+
+const FIRST_STAGES: [Stage; 4] = [
+    Stage("image", include_str!("scripts/image.sh")),
+    Stage("packages", include_str!("scripts/packages.sh")),
+    Stage("network", include_str!("scripts/network.sh")),
+    Stage("download", include_str!("scripts/download.sh")),
+];
+
+/// Waits for the files that come over SSH.
+pub(crate) const SECRETS_STAGE: Stage = Stage("secrets", include_str!("scripts/secrets.sh"));
+
+/// A download and where it goes: to a file, or an archive's members to a folder.
+pub(crate) struct Fetch<'a> {
+    pub download: &'a Download,
+    pub destination: String,
+}
+
+/// A machine's set-up, as its distribution describes it.
+pub(crate) struct Setup<'a> {
+    pub arch: Arch,
+    pub network: Ipv4Net,
+    pub mirror: Option<&'a str>,
+    pub fetches: Vec<Fetch<'a>>,
+    /// The stages after the download. Those that come over SSH are named here only.
+    pub stages: Vec<&'static str>,
+    /// Further variables for the stages.
+    pub settings: Vec<(&'static str, String)>,
+}
+
+impl Setup<'_> {
+    pub fn files(self) -> Result<Vec<File>, Error> {
+        let stages = FIRST_STAGES
+            .iter()
+            .map(|stage| stage.0)
+            .chain(self.stages.iter().copied());
+        let machine = match self.arch {
+            Arch::Amd64 => "x86_64",
+            Arch::Arm64 => "aarch64",
+        };
+        let mut settings = vec![
+            ("STAGES", stages.collect::<Vec<_>>().join(" ")),
+            ("ARCH", machine.to_owned()),
+            ("NETWORK", self.network.to_string()),
+        ];
+        settings.extend_from_slice(&self.settings);
+        let downloads: Result<String, _> =
+            self.fetches.iter().map(|fetch| self.line(fetch)).collect();
+        let mut files = vec![
+            File::plain("/etc/kedger/settings", quote::shell_variables(&settings)?),
+            File::plain("/etc/kedger/downloads", downloads?),
+            script("setup", include_str!("scripts/setup.sh")),
+            script("common", include_str!("scripts/common.sh")),
+            unit("kedger-setup", include_str!("kedger-setup.service")),
+        ];
+        files.extend(FIRST_STAGES.map(Stage::file));
+        Ok(files)
+    }
+
+    fn line(&self, fetch: &Fetch) -> Result<String, Error> {
+        let download = fetch.download;
+        let url = match self.mirror {
+            Some(mirror) => format!("{}/{}", mirror.trim_end_matches('/'), download.path),
+            None => download
+                .official_url
+                .clone()
+                .ok_or_else(|| Error::NoSource(download.path.clone()))?,
+        };
+        let words = ["fetch", &url, &download.sha256, &fetch.destination];
+        quote::shell_line(
+            words
+                .into_iter()
+                .chain(download.members.iter().map(String::as_str)),
+        )
+    }
+}
+
+impl Stage {
+    pub fn file(self) -> File {
+        script(&format!("stages/{}", self.0), self.1)
+    }
+}
+
+/// One of the set-up's scripts. Clouds limit the size of user data, so comments stay at home.
+pub(crate) fn script(name: &str, text: &str) -> File {
+    let needed = |line: &&str| !line.is_empty() && !line.trim_start().starts_with("# ");
+    let lines: String = text
+        .lines()
+        .filter(needed)
+        .flat_map(|line| [line, "\n"])
+        .collect();
+    File::script(format!("{LIBRARY}/{name}"), &lines)
+}
+
+pub(crate) fn unit(name: &str, text: impl Into<String>) -> File {
+    File::plain(format!("/etc/systemd/system/{name}.service"), text)
+}

@@ -1,0 +1,53 @@
+# shellcheck shell=sh
+# What the set-up's scripts share.
+set -eu
+export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+STATE=/var/lib/kedger
+# shellcheck source=/dev/null
+. /etc/kedger/settings
+
+# report STATE [MESSAGE [EVIDENCE [HELP]]]
+report() {
+  line=$(printf '%s\034' "$(date -u +%FT%T.%3NZ)" "${STAGE:-start}" "${POSITION:-before the first}" \
+    "$1" "${2:-}" "${3:-}" "${4:-}" | tr '\t\n\034' '  \t')
+  printf '%s\n' "${line%?}" >>"$STATE/stages"
+}
+
+# fail MESSAGE [EVIDENCE [HELP]]. The status tells the runner that the cause is on record.
+fail() {
+  report failed "$@"
+  exit 99
+}
+
+# Why a unit is unwell, in its own last words.
+last_words() {
+  journalctl --no-pager -q -o cat -n 3 "_SYSTEMD_UNIT=$1.service" | cut -c 1-500
+}
+
+# launch UNIT...: starts them, now and at every boot.
+launch() {
+  systemctl -q enable --no-reload "$@"
+  systemctl start --no-block "$@"
+}
+
+# await UNIT WHAT COMMAND...: waits for COMMAND to succeed, unless UNIT keeps dying.
+await() {
+  unit=$1 what=$2 tries=0 restarts=
+  shift 2
+  until said=$("$@" 2>&1); do
+    if [ $((tries % 25)) = 5 ]; then
+      now=$(systemctl show -P NRestarts "$unit")
+      if [ $((now - ${restarts:=$now})) -ge 3 ] || systemctl -q is-failed "$unit"; then
+        fail "$unit keeps stopping" "$(last_words "$unit")" "read \`journalctl -u $unit\` on the machine"
+      fi
+      report running "waiting for $what" "$(printf %s "$said" | grep -v '^\[+\]' | head -c 500)"
+    fi
+    tries=$((tries + 1))
+    sleep 0.2
+  done
+}
+
+# get [OPTION]... URL: fails with the body unless the answer is a success.
+get() {
+  curl -sS --fail-with-body --noproxy '*' --connect-timeout 2 --max-time 10 "$@"
+}

@@ -1,0 +1,20 @@
+#!/bin/sh
+# Installs the few programs that some cloud images lack.
+# shellcheck source-path=SCRIPTDIR source=common.sh
+. /usr/local/lib/kedger/common
+
+set --
+for need in curl:curl iptables:iptables conntrack:conntrack ip:iproute2 mkfs.ext4:e2fsprogs openssl:openssl; do
+  command -v "${need%:*}" >/dev/null || set -- "$@" "${need#*:}"
+done
+[ $# -gt 0 ] || exit 0
+
+# An image's own first-boot update may hold apt's locks for minutes.
+export DEBIAN_FRONTEND=noninteractive
+give_up=$(($(date +%s) + 600))
+until said=$(apt-get -q update 2>&1 && apt-get -qy -o DPkg::Lock::Timeout=60 install --no-install-recommends "$@" 2>&1); do
+  said=$(printf %s "$said" | tail -n 3)
+  [ "$(date +%s)" -lt $give_up ] || fail "it cannot install $*" "$said" "use an image that has them"
+  report running "trying again to install $*" "$said"
+  sleep 5
+done

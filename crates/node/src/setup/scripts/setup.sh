@@ -1,0 +1,60 @@
+#!/bin/sh
+# setup start          begins the set-up, or takes it up again after a failure
+# setup run            runs the stages; this is kedger-setup.service
+# setup receive        unpacks the machine's secrets from standard input, once
+# setup new-host-key   makes the SSH host key that will replace the one from user data, and prints it
+# setup use-host-key   puts that key to use
+# shellcheck source-path=SCRIPTDIR source=common.sh
+. /usr/local/lib/kedger/common
+mkdir -p "$STATE"
+KEY=/etc/ssh/ssh_host_ed25519_key
+
+start() {
+  [ ! -e "$STATE/complete" ] || return 0
+  [ -d /run/systemd/system ] ||
+    fail "its image does not run systemd" "process 1 is $(cat /proc/1/comm)" "use a Debian or Ubuntu cloud image"
+  ! systemctl -q is-active kedger-setup || return 0
+  report running
+  launch kedger-setup
+}
+
+run() {
+  # shellcheck disable=SC2086,SC2153
+  set -- $STAGES
+  count=0
+  for STAGE; do
+    count=$((count + 1))
+    export STAGE POSITION="$count of $#"
+    report running
+    "/usr/local/lib/kedger/stages/$STAGE" 2>"$STATE/errors" || {
+      [ $? = 99 ] || report failed "a command failed" "$(tail -n 5 "$STATE/errors")"
+      exit 1
+    }
+  done
+  report complete
+  touch "$STATE/complete"
+}
+
+case $1 in
+start) start ;;
+run) run ;;
+receive)
+  [ ! -e "$STATE/received" ] || exec cat >/dev/null
+  tar -xpf - -C /
+  touch "$STATE/received"
+  ;;
+new-host-key)
+  rm -f "$KEY.next" "$KEY.next.pub"
+  ssh-keygen -q -t ed25519 -N '' -C '' -f "$KEY.next"
+  cat "$KEY.next.pub"
+  ;;
+use-host-key)
+  # A key that is lost in a power cut would lock kedger out.
+  sync "$KEY.next"
+  mv "$KEY.next" "$KEY"
+  mv "$KEY.next.pub" "$KEY.pub"
+  sync /etc/ssh
+  [ ! -d /run/systemd/system ] || systemctl try-reload-or-restart ssh
+  ;;
+*) exit 2 ;;
+esac

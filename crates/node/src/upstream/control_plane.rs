@@ -1,0 +1,260 @@
+//! The API server, the controller manager and the scheduler.
+
+use std::net::Ipv4Addr;
+
+use kedger_pki::{Secret, Usage};
+use serde_json::json;
+
+use super::credentials::{AUTHORITY, certificate, kubeconfig, path};
+use super::{API_PORT, Node, Placement, etcd, own_api};
+use crate::quote::{fill, unit_arguments};
+use crate::setup::unit;
+use crate::{Error, File};
+
+/// The user as which API servers call kubelets.
+pub(super) const KUBELET_CLIENT: &str = "kube-apiserver-kubelet-client";
+/// All that anyone may ask without credentials.
+pub(super) const HEALTH_PATHS: [&str; 3] = ["/healthz", "/livez", "/readyz"];
+/// The first minor version whose API server can itself confine anonymous requests to some paths.
+pub(super) const CONFINES_ANONYMOUS: u64 = 32;
+
+const ENCRYPTION: &str = "/etc/kubernetes/encryption.json";
+const AUTHENTICATION: &str = "/etc/kubernetes/authentication.json";
+
+pub(super) fn files(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
+    let mut files = api_server(node, placement)?;
+    files.push(File::keypair(
+        path("ca.pem"),
+        node.keys.kubernetes.primary(),
+    ));
+    files.extend(controller(
+        node,
+        "kube-controller-manager",
+        controller_manager_arguments(node),
+    )?);
+    files.extend(controller(node, "kube-scheduler", Vec::new())?);
+    Ok(files)
+}
+
+fn component(name: &str, after: &str, arguments: &[String]) -> File {
+    let values = [
+        ("name", name),
+        ("after", after),
+        ("arguments", &unit_arguments(arguments)),
+    ];
+    unit(name, fill(include_str!("units/component.service"), &values))
+}
+
+fn api_server(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
+    let keys = node.keys;
+    let mut arguments = api_server_arguments(node, placement);
+    let mut files = vec![
+        certificate(
+            node,
+            "kube-apiserver.pem",
+            &keys.kubernetes,
+            "kube-apiserver",
+            Usage::Server,
+            &api_names(node, placement),
+        )?,
+        certificate(
+            node,
+            "kubelet-client.pem",
+            &keys.kubernetes,
+            KUBELET_CLIENT,
+            Usage::Client,
+            &[],
+        )?,
+        certificate(
+            node,
+            "etcd-client.pem",
+            &keys.etcd,
+            "kube-apiserver-etcd-client",
+            Usage::Client,
+            &[],
+        )?,
+        certificate(
+            node,
+            "aggregator.pem",
+            &keys.aggregator,
+            "aggregator",
+            Usage::Client,
+            &[],
+        )?,
+        File::plain(path("aggregator-ca.crt"), keys.aggregator.bundle()),
+        File::plain(
+            path("service-account.pub"),
+            keys.service_account.public_pems(),
+        ),
+        File::secret(
+            path("service-account.key"),
+            keys.service_account.private_pem().clone(),
+        ),
+        encryption(node),
+    ];
+    if node.at_least(CONFINES_ANONYMOUS) {
+        arguments.push(format!("--authentication-config={AUTHENTICATION}"));
+        files.push(authentication(node));
+    }
+    let members: Vec<_> = node
+        .spec
+        .etcd
+        .iter()
+        .map(|cluster| format!("etcd-{}.service", cluster.name))
+        .collect();
+    files.push(component("kube-apiserver", &members.join(" "), &arguments));
+    Ok(files)
+}
+
+fn api_names(node: &Node, placement: &Placement) -> Vec<String> {
+    let spec = node.spec;
+    let service = [
+        "kubernetes",
+        "kubernetes.default",
+        "kubernetes.default.svc",
+        "localhost",
+    ];
+    let mut names = Vec::from(service.map(String::from));
+    names.push(format!("kubernetes.default.svc.{}", spec.dns_domain));
+    names.extend(
+        [
+            Ipv4Addr::LOCALHOST,
+            spec.api_service_address(),
+            placement.address,
+        ]
+        .map(|address| address.to_string()),
+    );
+    names.extend(placement.api.iter().map(ToString::to_string));
+    names.extend(
+        spec.api
+            .public_name
+            .iter()
+            .chain(&spec.api.additional_sans)
+            .cloned(),
+    );
+    names.sort();
+    names.dedup();
+    names
+}
+
+fn api_server_arguments(node: &Node, placement: &Placement) -> Vec<String> {
+    let file = |flag: &str, name: &str| format!("--{flag}={}", path(name));
+    let mut arguments = vec![
+        format!("--advertise-address={}", placement.address),
+        format!("--secure-port={API_PORT}"),
+        file("tls-cert-file", "kube-apiserver.pem"),
+        file("tls-private-key-file", "kube-apiserver.pem"),
+        format!("--client-ca-file={AUTHORITY}"),
+        "--authorization-mode=Node,RBAC".to_owned(),
+        "--enable-admission-plugins=NodeRestriction".to_owned(),
+        "--allow-privileged=true".to_owned(),
+        "--profiling=false".to_owned(),
+        format!("--service-cluster-ip-range={}", node.spec.service_cidr),
+        format!(
+            "--service-account-issuer=https://kubernetes.default.svc.{}",
+            node.spec.dns_domain
+        ),
+        file("service-account-key-file", "service-account.pub"),
+        file("service-account-signing-key-file", "service-account.key"),
+        "--kubelet-preferred-address-types=InternalIP".to_owned(),
+        format!("--kubelet-certificate-authority={AUTHORITY}"),
+        file("kubelet-client-certificate", "kubelet-client.pem"),
+        file("kubelet-client-key", "kubelet-client.pem"),
+        file("requestheader-client-ca-file", "aggregator-ca.crt"),
+        "--requestheader-allowed-names=aggregator".to_owned(),
+        "--requestheader-username-headers=X-Remote-User".to_owned(),
+        "--requestheader-group-headers=X-Remote-Group".to_owned(),
+        "--requestheader-extra-headers-prefix=X-Remote-Extra-".to_owned(),
+        file("proxy-client-cert-file", "aggregator.pem"),
+        file("proxy-client-key-file", "aggregator.pem"),
+        format!("--encryption-provider-config={ENCRYPTION}"),
+        format!("--etcd-cafile={}", etcd::AUTHORITY),
+        file("etcd-certfile", "etcd-client.pem"),
+        file("etcd-keyfile", "etcd-client.pem"),
+        format!("--etcd-servers={}", etcd::local_url("main")),
+    ];
+    let overrides = node.spec.etcd.iter().filter_map(|cluster| {
+        let resource = match cluster.name.as_str() {
+            "events" => "/events",
+            "leases" => "coordination.k8s.io/leases",
+            _ => return None,
+        };
+        Some(format!(
+            "--etcd-servers-overrides={resource}#{}",
+            etcd::local_url(&cluster.name)
+        ))
+    });
+    arguments.extend(overrides);
+    arguments
+}
+
+fn encryption(node: &Node) -> File {
+    let config = json!({
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "EncryptionConfiguration",
+        "resources": [{
+            "resources": ["secrets"],
+            "providers": [{ "secretbox": { "keys": [{ "name": "key1", "secret": node.keys.secrets_key.expose() }] } }],
+        }],
+    });
+    File::secret(ENCRYPTION, Secret::new(format!("{config:#}\n")))
+}
+
+fn authentication(node: &Node) -> File {
+    let version = if node.at_least(34) { "v1" } else { "v1beta1" };
+    let config = json!({
+        "apiVersion": format!("apiserver.config.k8s.io/{version}"),
+        "kind": "AuthenticationConfiguration",
+        "anonymous": { "enabled": true, "conditions": HEALTH_PATHS.map(|path| json!({ "path": path })) },
+    });
+    File::json(AUTHENTICATION, &config)
+}
+
+fn controller_manager_arguments(node: &Node) -> Vec<String> {
+    vec![
+        format!("--cluster-name={}", node.spec.name),
+        "--use-service-account-credentials=true".to_owned(),
+        format!("--root-ca-file={AUTHORITY}"),
+        format!("--cluster-signing-cert-file={}", path("ca.pem")),
+        format!("--cluster-signing-key-file={}", path("ca.pem")),
+        format!(
+            "--service-account-private-key-file={}",
+            path("service-account.key")
+        ),
+        // At the default of 20, starting its controllers takes seconds. The API server's own
+        // priority and fairness keeps it in check.
+        "--kube-api-qps=200".to_owned(),
+        "--kube-api-burst=300".to_owned(),
+    ]
+}
+
+/// A component that is the API server's client and serves only its own machine.
+fn controller(node: &Node, name: &str, own_arguments: Vec<String>) -> Result<[File; 4], Error> {
+    let (client, server) = (format!("{name}-client.pem"), format!("{name}.pem"));
+    let config = format!("/etc/kubernetes/{name}.kubeconfig");
+    let loopback = Ipv4Addr::LOCALHOST.to_string();
+    let mut arguments = vec![
+        format!("--kubeconfig={config}"),
+        format!("--authentication-kubeconfig={config}"),
+        format!("--authorization-kubeconfig={config}"),
+        format!("--bind-address={loopback}"),
+        format!("--tls-cert-file={}", path(&server)),
+        format!("--tls-private-key-file={}", path(&server)),
+        "--profiling=false".to_owned(),
+    ];
+    arguments.extend(own_arguments);
+    let authority = &node.keys.kubernetes;
+    Ok([
+        certificate(
+            node,
+            &client,
+            authority,
+            &format!("system:{name}"),
+            Usage::Client,
+            &[],
+        )?,
+        certificate(node, &server, authority, name, Usage::Server, &[loopback])?,
+        kubeconfig(&config, &own_api(), &path(&client)),
+        component(name, "kube-apiserver.service", &arguments),
+    ])
+}

@@ -1,0 +1,124 @@
+//! Cluster DNS.
+
+use kedger_spec::{Role, Spec};
+use serde_json::{Value, json};
+
+use super::CONTROL_PLANE_ROLE;
+use super::rbac::{binding, role};
+use crate::quote::fill;
+
+/// CoreDNS's objects, in the order in which to apply them.
+pub fn coredns(spec: &Spec, image: &str) -> Vec<Value> {
+    let rules = json!([
+        { "apiGroups": [""], "resources": ["endpoints", "namespaces", "pods", "services"], "verbs": ["list", "watch"] },
+        { "apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list", "watch"] },
+    ]);
+    let account =
+        json!({ "kind": "ServiceAccount", "name": "coredns", "namespace": "kube-system" });
+    let corefile = fill(include_str!("Corefile"), &[("domain", &spec.dns_domain)]);
+    vec![
+        role("system:coredns", &rules),
+        binding("system:coredns", "system:coredns", &account),
+        json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata("coredns") }),
+        json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata("coredns"), "data": { "Corefile": corefile } }),
+        service(spec),
+        deployment(spec, image),
+        json!({
+            "apiVersion": "policy/v1",
+            "kind": "PodDisruptionBudget",
+            "metadata": metadata("coredns"),
+            "spec": { "maxUnavailable": 1, "selector": { "matchLabels": labels() } },
+        }),
+    ]
+}
+
+fn labels() -> Value {
+    json!({ "k8s-app": "kube-dns" })
+}
+
+fn metadata(name: &str) -> Value {
+    json!({ "name": name, "namespace": "kube-system", "labels": labels() })
+}
+
+fn service(spec: &Spec) -> Value {
+    let ports = [
+        ("dns", 53, "UDP"),
+        ("dns-tcp", 53, "TCP"),
+        ("metrics", 9153, "TCP"),
+    ];
+    json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": metadata("kube-dns"),
+        "spec": {
+            "clusterIP": spec.dns_address(),
+            "selector": labels(),
+            "ports": ports.map(|(name, port, protocol)| json!({ "name": name, "port": port, "protocol": protocol })),
+        },
+    })
+}
+
+/// Two replicas on different machines. They may always use the control planes, so that DNS does
+/// not depend on how the workers are tainted.
+fn deployment(spec: &Spec, image: &str) -> Value {
+    let control_planes = spec
+        .groups
+        .iter()
+        .filter(|group| group.role == Role::ControlPlane);
+    let own_taints = control_planes
+        .flat_map(|group| &group.taints)
+        .map(|taint| taint.key.as_str());
+    let tolerated = [CONTROL_PLANE_ROLE, "CriticalAddonsOnly"]
+        .into_iter()
+        .chain(own_taints);
+    let open = spec.groups.iter().filter(|group| {
+        group.role == Role::ControlPlane || (group.role == Role::Node && group.taints.is_empty())
+    });
+    let apart = json!({ "topologyKey": "kubernetes.io/hostname", "labelSelector": { "matchLabels": labels() } });
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": metadata("coredns"),
+        "spec": {
+            "replicas": open.map(|group| group.min_size).sum::<u32>().min(2),
+            "strategy": { "rollingUpdate": { "maxSurge": 0, "maxUnavailable": 1 } },
+            "selector": { "matchLabels": labels() },
+            "template": {
+                "metadata": { "labels": labels() },
+                "spec": {
+                    "serviceAccountName": "coredns",
+                    "priorityClassName": "system-cluster-critical",
+                    "dnsPolicy": "Default",
+                    "tolerations": tolerated.map(|key| json!({ "key": key, "operator": "Exists" })).collect::<Vec<_>>(),
+                    "affinity": { "podAntiAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": [apart] } },
+                    "securityContext": {
+                        "runAsNonRoot": true,
+                        "runAsUser": 65532,
+                        "sysctls": [{ "name": "net.ipv4.ip_unprivileged_port_start", "value": "53" }],
+                    },
+                    "volumes": [{ "name": "config", "configMap": { "name": "coredns" } }],
+                    "containers": [container(image)],
+                },
+            },
+        },
+    })
+}
+
+fn container(image: &str) -> Value {
+    json!({
+        "name": "coredns",
+        "image": image,
+        "imagePullPolicy": "IfNotPresent",
+        "args": ["-conf", "/etc/coredns/Corefile"],
+        "volumeMounts": [{ "name": "config", "mountPath": "/etc/coredns", "readOnly": true }],
+        "resources": { "requests": { "cpu": "100m", "memory": "70Mi" }, "limits": { "memory": "170Mi" } },
+        "readinessProbe": { "httpGet": { "path": "/ready", "port": 8181 }, "periodSeconds": 1, "timeoutSeconds": 3, "failureThreshold": 5 },
+        "livenessProbe": { "httpGet": { "path": "/health", "port": 8080 }, "initialDelaySeconds": 60, "timeoutSeconds": 5, "failureThreshold": 5 },
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            // The official binary carries this capability, and cannot be executed without it.
+            "capabilities": { "drop": ["ALL"], "add": ["NET_BIND_SERVICE"] },
+        },
+    })
+}

@@ -1,0 +1,91 @@
+//! Who gets which certificate. Each names one component and is good for one purpose.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use kedger_pki::{Authority, Keypair, Keys, Request, Usage};
+use serde_json::json;
+
+use super::Node;
+use crate::{Error, File};
+
+/// Looks after the kubelet's client certificate. Its commands are described at its top.
+pub const CREDENTIAL_PROGRAM: &str = "/usr/local/lib/kedger/credential";
+
+pub(super) const AUTHORITY: &str = "/etc/kubernetes/pki/ca.crt";
+
+/// How far a machine's clock may lag behind the operator's.
+const SKEW: SignedDuration = SignedDuration::from_hours(1);
+const YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);
+
+pub(super) fn path(name: &str) -> String {
+    format!("/etc/kubernetes/pki/{name}")
+}
+
+/// A certificate with every right, for `lifetime`.
+pub fn administrator(
+    keys: &Keys,
+    user: &str,
+    lifetime: Duration,
+    now: Timestamp,
+) -> Result<Keypair, Error> {
+    Ok(keys.kubernetes.issue(&Request {
+        common_name: user.to_owned(),
+        organizations: vec!["system:masters".to_owned()],
+        usage: Usage::Client,
+        names: Vec::new(),
+        not_before: now.checked_sub(SKEW)?,
+        not_after: now.checked_add(lifetime)?,
+    })?)
+}
+
+/// The kubelet's first certificate, which expires at the end of the join window.
+pub fn join_credential(node: &Node) -> Result<File, Error> {
+    let pair = node.keys.kubernetes.issue(&Request {
+        common_name: format!("system:node:{}", node.name),
+        organizations: vec!["system:nodes".to_owned()],
+        usage: Usage::Client,
+        names: Vec::new(),
+        // The kubelet renews a certificate that is nine tenths spent, so it trades this one in
+        // as soon as it starts.
+        not_before: node.now.checked_sub(SignedDuration::from_hours(24))?,
+        not_after: node.now.checked_add(node.spec.join_window)?,
+    })?;
+    Ok(File::keypair(
+        "/var/lib/kubelet/pki/kubelet-client-join.pem",
+        &pair,
+    ))
+}
+
+/// A year's certificate and its key, as the file `name` in the PKI folder.
+pub(super) fn certificate(
+    node: &Node,
+    name: &str,
+    authority: &Authority,
+    common_name: &str,
+    usage: Usage,
+    names: &[String],
+) -> Result<File, Error> {
+    let pair = authority.issue(&Request {
+        common_name: common_name.to_owned(),
+        organizations: Vec::new(),
+        usage,
+        names: names.to_vec(),
+        not_before: node.now.checked_sub(SKEW)?,
+        not_after: node.now.checked_add(YEAR)?,
+    })?;
+    Ok(File::keypair(path(name), &pair))
+}
+
+/// A kubeconfig that only points at its credential, so that the credential can be renewed.
+pub(super) fn kubeconfig(path: &str, server: &str, credential: &str) -> File {
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{ "name": "this", "cluster": { "server": server, "certificate-authority": AUTHORITY } }],
+        "users": [{ "name": "this", "user": { "client-certificate": credential, "client-key": credential } }],
+        "contexts": [{ "name": "this", "context": { "cluster": "this", "user": "this" } }],
+        "current-context": "this",
+    });
+    File::json(path, &config)
+}

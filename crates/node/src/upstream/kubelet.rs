@@ -1,0 +1,163 @@
+//! The kubelet and kube-proxy, and what a Node object should say.
+
+use std::collections::BTreeMap;
+
+use kedger_spec::{Effect, Group, Role, Spec, Taint};
+use serde_json::{Value, json};
+
+use super::Node;
+use super::credentials::{AUTHORITY, kubeconfig};
+use crate::File;
+use crate::quote::{fill, unit_arguments};
+use crate::setup::{script, unit};
+
+/// The label and the taint of control planes.
+pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
+
+const KUBECONFIG: &str = "/etc/kubernetes/kubelet.kubeconfig";
+
+/// The labels of a group's nodes in one zone. The group's own win.
+pub fn node_labels(spec: &Spec, group: &Group, zone: &str) -> BTreeMap<String, String> {
+    let mut labels = vec![("kops.k8s.io/instancegroup", group.name.as_str())];
+    if group.role == Role::ControlPlane {
+        labels.push((CONTROL_PLANE_ROLE, ""));
+        labels.extend(spec.has_workers().then_some((
+            "node.kubernetes.io/exclude-from-external-load-balancers",
+            "",
+        )));
+    } else {
+        labels.push(("node-role.kubernetes.io/node", ""));
+    }
+    let topology = [
+        ("topology.kubernetes.io/zone", zone),
+        ("node.kubernetes.io/instance-type", &group.machine_type),
+    ];
+    labels.extend(
+        topology
+            .into_iter()
+            .filter(|(_, value)| fits_a_label(value)),
+    );
+    let owned = labels
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value.to_owned()));
+    owned.chain(group.labels.clone()).collect()
+}
+
+/// The taints of a group's nodes. Without workers, control planes take every pod.
+pub fn node_taints(spec: &Spec, group: &Group) -> Vec<Taint> {
+    let mut taints = group.taints.clone();
+    let has_own = taints
+        .iter()
+        .any(|taint| taint.key == CONTROL_PLANE_ROLE && taint.effect == Effect::NoSchedule);
+    if group.role == Role::ControlPlane && spec.has_workers() && !has_own {
+        taints.push(Taint {
+            key: CONTROL_PLANE_ROLE.to_owned(),
+            value: None,
+            effect: Effect::NoSchedule,
+        });
+    }
+    taints
+}
+
+/// A cloud's names for zones and machine types are freer than Kubernetes' label values.
+fn fits_a_label(value: &str) -> bool {
+    let plain = |c: char| c.is_ascii_alphanumeric();
+    value.len() <= 63
+        && value.starts_with(plain)
+        && value.ends_with(plain)
+        && value.chars().all(|c| plain(c) || "-_.".contains(c))
+}
+
+pub(super) fn files(node: &Node, api: &str) -> Vec<File> {
+    let shared = [
+        format!("--kubeconfig={KUBECONFIG}"),
+        format!("--hostname-override={}", node.name),
+    ];
+    let kubelet = [&shared[..], &kubelet_arguments(node)].concat();
+    let proxy = [
+        &shared[..],
+        &[format!("--cluster-cidr={}", node.spec.pod_cidr)],
+    ]
+    .concat();
+    let service = |name, template, arguments: &[String]| {
+        unit(
+            name,
+            fill(template, &[("arguments", &unit_arguments(arguments))]),
+        )
+    };
+    vec![
+        File::plain(AUTHORITY, node.keys.kubernetes.bundle()),
+        kubeconfig(
+            KUBECONFIG,
+            api,
+            "/var/lib/kubelet/pki/kubelet-client-current.pem",
+        ),
+        script("credential", include_str!("scripts/credential.sh")),
+        File::json("/etc/kubernetes/kubelet.json", &config(node)),
+        File::json(
+            "/etc/kubernetes/kubelet-in-container.json",
+            &in_container(config(node)),
+        ),
+        service("kubelet", include_str!("units/kubelet.service"), &kubelet),
+        service(
+            "kube-proxy",
+            include_str!("units/kube-proxy.service"),
+            &proxy,
+        ),
+    ]
+}
+
+fn kubelet_arguments(node: &Node) -> Vec<String> {
+    let mut arguments = Vec::new();
+    if !node.at_least(27) {
+        arguments
+            .push("--container-runtime-endpoint=unix:///run/containerd/containerd.sock".to_owned());
+    }
+    let own = node
+        .group
+        .labels
+        .iter()
+        .filter(|(key, _)| !is_reserved(key));
+    let labels: Vec<_> = own.map(|(key, value)| format!("{key}={value}")).collect();
+    if !labels.is_empty() {
+        arguments.push(format!("--node-labels={}", labels.join(",")));
+    }
+    arguments
+}
+
+/// A kubelet refuses to start with most labels in Kubernetes' namespaces, so kedger sets those.
+fn is_reserved(key: &str) -> bool {
+    let Some((namespace, _)) = key.split_once('/') else {
+        return false;
+    };
+    let dotted = format!(".{namespace}");
+    dotted.ends_with(".kubernetes.io") || dotted.ends_with(".k8s.io")
+}
+
+fn config(node: &Node) -> Value {
+    let mut config = json!({
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "authentication": { "anonymous": { "enabled": false }, "x509": { "clientCAFile": AUTHORITY } },
+        "authorization": { "mode": "Webhook" },
+        "cgroupDriver": "systemd",
+        "clusterDNS": [node.spec.dns_address()],
+        "clusterDomain": node.spec.dns_domain,
+        "failSwapOn": false,
+        "registerWithTaints": node_taints(node.spec, node.group),
+        "resolvConf": "/run/kedger/resolv.conf",
+        "rotateCertificates": true,
+        "serverTLSBootstrap": true,
+    });
+    if node.at_least(35) {
+        config["failCgroupV1"] = false.into();
+    }
+    config
+}
+
+/// The disk is the host's: however full it is, removing images and pods here would not mend that.
+fn in_container(mut config: Value) -> Value {
+    config["imageGCHighThresholdPercent"] = 100.into();
+    config["evictionHard"] = json!({ "memory.available": "100Mi" });
+    config
+}

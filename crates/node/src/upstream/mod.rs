@@ -1,0 +1,123 @@
+//! Upstream Kubernetes, as systemd units from the official binaries.
+//!
+//! A machine's files come in two parts. Those in user data depend on no machine's address and hold
+//! no lasting secret. A control plane gets the rest over SSH.
+
+mod control_plane;
+mod coredns;
+mod credentials;
+mod etcd;
+mod kubelet;
+mod rbac;
+mod runtime;
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use kedger_release::{Component, ImageRole, Release};
+use kedger_spec::Role;
+
+pub use coredns::coredns;
+pub use credentials::{CREDENTIAL_PROGRAM, administrator, join_credential};
+pub use kubelet::{CONTROL_PLANE_ROLE, node_labels, node_taints};
+pub use rbac::rbac;
+pub use runtime::IMPORT_PROGRAM;
+
+use crate::setup::{Fetch, SECRETS_STAGE, Setup, Stage};
+use crate::{Error, File, Node, Placement};
+
+/// Where API servers listen, as in kOps.
+pub const API_PORT: u16 = 443;
+
+const RUNTIME: Stage = Stage("runtime", include_str!("scripts/runtime.sh"));
+const ETCD: Stage = Stage("etcd", include_str!("scripts/etcd.sh"));
+const CONTROL_PLANE: Stage = Stage("control-plane", include_str!("scripts/control-plane.sh"));
+const JOIN: Stage = Stage("join", include_str!("scripts/join.sh"));
+
+/// The files in a machine's user data. `api` is the balancer, and `mirror` replaces the official hosts.
+pub fn user_data_files(
+    node: &Node,
+    api: SocketAddr,
+    mirror: Option<&str>,
+) -> Result<Vec<File>, Error> {
+    let (api, stages) = match node.group.role {
+        Role::ControlPlane => (
+            own_api(),
+            vec![RUNTIME, SECRETS_STAGE, ETCD, CONTROL_PLANE, JOIN],
+        ),
+        _ => (format!("https://{api}"), vec![RUNTIME, JOIN]),
+    };
+    let setup = Setup {
+        arch: node.release.arch,
+        network: node.spec.network_cidr,
+        mirror,
+        fetches: fetches(node)?,
+        stages: stages.iter().map(|stage| stage.0).collect(),
+        settings: vec![
+            ("API", api.clone()),
+            ("POD_RANGE", node.pod_range.to_string()),
+            ("POD_NETWORK", node.spec.pod_cidr.to_string()),
+        ],
+    };
+    let mut files = setup.files()?;
+    files.extend(stages.into_iter().map(Stage::file));
+    files.extend(runtime::files(node)?);
+    files.extend(kubelet::files(node, &api));
+    if node.group.role != Role::ControlPlane {
+        files.push(join_credential(node)?);
+    }
+    Ok(files)
+}
+
+/// The files that a control plane gets over SSH.
+pub fn secret_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
+    let mut files = etcd::files(node, placement)?;
+    files.extend(control_plane::files(node, placement)?);
+    files.push(join_credential(node)?);
+    Ok(files)
+}
+
+fn fetches<'a>(node: &Node<'a>) -> Result<Vec<Fetch<'a>>, Error> {
+    use Component::*;
+    let mut components = vec![Containerd, Runc, CniPlugins, Kubelet, KubeProxy];
+    if node.group.role == Role::ControlPlane {
+        components.extend([Etcd, KubeApiserver, KubeControllerManager, KubeScheduler]);
+    }
+    let programs = components.into_iter().map(|component| {
+        let download = node
+            .release
+            .files
+            .get(&component)
+            .ok_or_else(|| Error::Incomplete(component.to_string()))?;
+        let destination = match component {
+            CniPlugins => "/opt/cni/bin".to_owned(),
+            _ if download.members.is_empty() => format!("/usr/local/bin/{component}"),
+            _ => "/usr/local/bin".to_owned(),
+        };
+        Ok(Fetch {
+            download,
+            destination,
+        })
+    });
+    let images = node.release.images.iter().filter_map(|(role, image)| {
+        let destination = format!("/var/lib/kedger/images/{role}.tar");
+        Some(Ok(Fetch {
+            download: image.archive.as_ref()?,
+            destination,
+        }))
+    });
+    programs.chain(images).collect()
+}
+
+/// The reference under which nodes know an image.
+pub fn image(release: &Release, role: ImageRole) -> Result<&str, Error> {
+    let image = release
+        .images
+        .get(&role)
+        .ok_or_else(|| Error::Incomplete(format!("{role} image")))?;
+    Ok(&image.reference)
+}
+
+/// Not every balancer serves its own targets, so a control plane talks to its own API server.
+fn own_api() -> String {
+    format!("https://{}:{API_PORT}", Ipv4Addr::LOCALHOST)
+}
