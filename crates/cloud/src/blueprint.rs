@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use ipnet::Ipv4Net;
+use kedger_release::Download;
 use kedger_spec::{Role, Spec};
 
 /// Everything that a cluster should have in its cloud. Networks, balancers and access rules
@@ -16,8 +17,17 @@ pub struct Blueprint {
     pub api_port: u16,
     /// The HTTPS path at which a control plane says, to anyone, that it can take requests.
     pub api_health_path: &'static str,
-    /// The folder to serve to machines, on a cloud that serves downloads.
-    pub downloads: Option<PathBuf>,
+    /// What to serve to machines, on a cloud that serves downloads.
+    pub downloads: Option<Downloads>,
+}
+
+/// A mirror on this computer.
+#[derive(Clone, Debug)]
+pub struct Downloads {
+    pub folder: PathBuf,
+    /// The programs in it. A machine that finds one unpacked in `cache/<its sum>` uses it there.
+    pub programs: Vec<Download>,
+    pub cache: &'static str,
 }
 
 impl Blueprint {

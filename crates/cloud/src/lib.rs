@@ -14,7 +14,7 @@ use kedger_release::Arch;
 use kedger_spec::{CloudRules, Manifests, Problem, Spec};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub use blueprint::{Blueprint, MachinePlan, VolumePlan};
+pub use blueprint::{Blueprint, Downloads, MachinePlan, VolumePlan};
 pub use infrastructure::{Api, Bearings, Infrastructure, Machine, Sighting, UserData};
 
 /// A kind of cloud, before any credentials are needed.

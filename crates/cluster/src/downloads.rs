@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use kedger_cloud::Offer;
+use kedger_cloud::{Downloads, Offer};
 use kedger_engine::{AfterFailure, Failure, Graph, Name, Progress, Work};
 use kedger_mirror::{Builds, Location};
-use kedger_release::{Arch, Release};
+use kedger_release::{Arch, Component, Release};
 use kedger_spec::Spec;
 use semver::Version;
 use tokio::time::Instant;
@@ -34,6 +34,19 @@ impl Supply {
             Self::Direct(_) => None,
             Self::Folder(folder) | Self::Cache(folder, _) => Some(folder),
         }
+    }
+
+    /// What the cloud is to serve.
+    pub fn served(&self, releases: &Releases) -> Option<Downloads> {
+        let files = releases.values().flat_map(|release| &release.files);
+        let programs = files
+            .filter(|(component, _)| **component != Component::Kubectl)
+            .map(|(_, file)| file.clone());
+        Some(Downloads {
+            folder: self.folder()?.to_owned(),
+            programs: programs.collect(),
+            cache: kedger_node::setup::CACHE,
+        })
     }
 
     /// The mirror that machines ask themselves.

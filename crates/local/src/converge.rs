@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use kedger_cloud::{
-    Api, Bearings, Blueprint, Infrastructure, Machine, MachinePlan, UserData, VolumePlan,
+    Api, Bearings, Blueprint, Downloads, Infrastructure, Machine, MachinePlan, UserData, VolumePlan,
 };
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Work};
 use kedger_machines::{
@@ -40,15 +40,19 @@ pub(crate) fn declare<'a>(
     let image = steps.image();
     let mirror = blueprint
         .downloads
-        .as_deref()
-        .map(|folder| steps.mirror(network, folder));
-    let api = steps.balancer(network);
+        .as_ref()
+        .map(|downloads| steps.mirror((network, image), &downloads.folder));
+    let programs = blueprint
+        .downloads
+        .as_ref()
+        .and_then(|downloads| steps.programs(downloads));
+    let api = steps.balancer((network, image));
     paths.push(steps.targets(api.done())?);
 
     let mut machines = BTreeMap::new();
     for plan in &blueprint.machines {
         let address = addresses::of_machine(blueprint.spec.network_cidr, plan)?;
-        let inputs = [Some(network), image, mirror]
+        let inputs = [Some(network), image, mirror, programs]
             .into_iter()
             .flatten()
             .collect();
@@ -106,23 +110,10 @@ impl<'a> Steps<'a, '_> {
             .done()
     }
 
-    /// All clusters share the image, so no deletion removes it.
+    /// All clusters share the image, so no deletion removes it. The balancer and the mirror run from it too.
     fn image(&mut self) -> Option<Done> {
         let host = &self.stock.cloud.host;
-        let exists = |plan: &MachinePlan| {
-            self.stock
-                .found
-                .machines
-                .iter()
-                .any(|state| state.spec.name == plan.name)
-        };
-        if host.image_is_built()
-            || self
-                .blueprint
-                .machines
-                .iter()
-                .all(|plan| own_image(&plan.image).is_some() || exists(plan))
-        {
+        if host.image_is_built() {
             return None;
         }
         let work = Work::new(move |(), progress: kedger_engine::Progress| async move {
@@ -141,7 +132,43 @@ impl<'a> Steps<'a, '_> {
         )
     }
 
-    fn mirror(&mut self, network: Done, folder: &'a Path) -> Done {
+    /// Machines run one copy of each program. A copy each would be gigabytes to write and to cache.
+    fn programs(&mut self, downloads: &'a Downloads) -> Option<Done> {
+        let folder = self.stock.cloud.programs();
+        let missing = downloads
+            .programs
+            .iter()
+            .any(|program| program.sha256.is_empty() || !folder.join(&program.sha256).is_dir());
+        // Without the programs that it was set up with, a machine that is started would not work.
+        let needed = self.blueprint.machines.iter().any(|plan| {
+            self.stock
+                .machine(&plan.name)
+                .is_none_or(|state| !state.running)
+        });
+        let found = Found::Missing(format!(
+            "unpacked once, for all clusters, in {}",
+            folder.display()
+        ));
+        let work = Work::new(move |(), _| {
+            let folder = folder.clone();
+            async move {
+                for program in &downloads.programs {
+                    let unpacked = kedger_mirror::unpack(&downloads.folder, program, &folder).await;
+                    unpacked.map_err(|error| {
+                        Failure::permanent(&error).help(error.help().unwrap_or_default())
+                    })?;
+                }
+                Ok(())
+            }
+        });
+        let name = Name::new(
+            "programs",
+            format!("Kubernetes {}", self.blueprint.spec.kubernetes_version),
+        );
+        (missing && needed).then(|| self.graph.ensure(name, (), found, work).done())
+    }
+
+    fn mirror(&mut self, inputs: (Done, Option<Done>), folder: &'a Path) -> Done {
         let site = self.site;
         let what = format!("serves {}", folder.display());
         let found = match &self.stock.found.file_server {
@@ -150,7 +177,7 @@ impl<'a> Steps<'a, '_> {
             Some(state) if !state.running => Found::Differs(START.to_owned()),
             Some(_) => Found::Matches(()),
         };
-        let work = Work::new(move |(), _| async move {
+        let work = Work::new(move |_, _| async move {
             // Machines that are set up need no downloads, so an emptied cache must not stop them.
             std::fs::create_dir_all(folder).map_err(|error| {
                 Failure::permanent(format!("cannot make {}: {error}", folder.display()))
@@ -160,7 +187,7 @@ impl<'a> Steps<'a, '_> {
         self.graph
             .ensure(
                 Name::new("mirror", &self.stock.cloud.name),
-                network,
+                inputs,
                 found,
                 work,
             )
@@ -176,7 +203,7 @@ impl<'a> Steps<'a, '_> {
         }
     }
 
-    fn balancer(&mut self, network: Done) -> Handle<Api> {
+    fn balancer(&mut self, inputs: (Done, Option<Done>)) -> Handle<Api> {
         let (site, spec) = (self.site, self.balancer_spec());
         let internal = SocketAddr::from((spec.address, spec.port));
         let api = move |host_port| Api {
@@ -191,11 +218,11 @@ impl<'a> Steps<'a, '_> {
             Some(state) => Found::Matches(api(state.host_port)),
         };
         let name = Name::new("balancer", &spec.name);
-        let work = Work::new(move |(), _| {
+        let work = Work::new(move |_, _| {
             let spec = spec.clone();
             async move { site.ensure_balancer(&spec).await.map(api).map_err(failure) }
         });
-        self.graph.ensure(name, network, found, work)
+        self.graph.ensure(name, inputs, found, work)
     }
 
     fn targets(&mut self, balancer: Done) -> Result<Done, Failure> {
@@ -239,13 +266,7 @@ impl<'a> Steps<'a, '_> {
             addresses::machine(address),
         );
         let name = Name::new("machine", &plan.name);
-        if let Some(state) = self
-            .stock
-            .found
-            .machines
-            .iter()
-            .find(|state| state.spec.name == plan.name)
-        {
+        if let Some(state) = self.stock.machine(&plan.name) {
             let found = if state.running {
                 Found::Matches(machine)
             } else {
@@ -266,7 +287,12 @@ impl<'a> Steps<'a, '_> {
             .downloads
             .as_ref()
             .map(|_| file_server_address(self.blueprint.spec.network_cidr));
+        let (cloud, downloads) = (&self.stock.cloud, &self.blueprint.downloads);
         let work = Work::new(move |_, _| async move {
+            let shared = downloads
+                .iter()
+                .map(|downloads| (downloads.cache.to_owned(), cloud.programs()))
+                .collect();
             let image = own_image(&plan.image)
                 .map_or_else(|| Ok(host.image()), |folder| host.image_at(folder))
                 .map_err(failure)?;
@@ -281,6 +307,7 @@ impl<'a> Steps<'a, '_> {
                     name: plan.name.clone(),
                     address,
                     image,
+                    shared,
                     labels,
                 },
                 &user_data,

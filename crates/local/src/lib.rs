@@ -17,7 +17,7 @@ use kedger_cloud::{
     Blueprint, Cloud, Infrastructure, Inventory, Offer, Owner, Provider, Sighting, Stream, UserData,
 };
 use kedger_engine::{Failure, Graph};
-use kedger_machines::{Host, Site};
+use kedger_machines::{Host, MachineState, Site};
 use kedger_release::Arch;
 use kedger_spec::{CloudRules, Defaults, Manifests, Networking, Problem, Role, Spec};
 use serde::{Deserialize, Serialize};
@@ -123,6 +123,13 @@ struct LocalCloud {
     name: String,
 }
 
+impl LocalCloud {
+    /// Where unpacked downloads are, for the machines of all clusters.
+    fn programs(&self) -> PathBuf {
+        self.host.data_dir().join("programs")
+    }
+}
+
 #[async_trait]
 impl Cloud for LocalCloud {
     async fn preflight(&self, spec: &Spec) -> Result<Offer, Vec<Failure>> {
@@ -157,6 +164,15 @@ impl Cloud for LocalCloud {
 struct Stock {
     cloud: LocalCloud,
     found: kedger_machines::Inventory,
+}
+
+impl Stock {
+    fn machine(&self, name: &str) -> Option<&MachineState> {
+        self.found
+            .machines
+            .iter()
+            .find(|state| state.spec.name == name)
+    }
 }
 
 impl Inventory for Stock {

@@ -27,6 +27,12 @@ pub(crate) struct Cgroups {
     unified: bool,
 }
 
+/// The relative path for a daemon's container. It must be unique on the host: on a v1 host that
+/// also mounts `unified`, runc puts it at the top of that hierarchy, wherever runc itself is.
+pub(crate) fn of_container(daemon: &str) -> String {
+    format!("{daemon}.root")
+}
+
 impl Cgroups {
     /// Chooses where the cgroups go, making nothing yet.
     pub(crate) fn place(name: &str) -> Result<Self> {
@@ -100,11 +106,17 @@ impl Cgroups {
             .is_some_and(|home| !processes(&home).is_empty())
     }
 
+    /// Where runc may have put the daemon's container outside its folders.
+    fn stray(&self) -> Option<PathBuf> {
+        let name = self.folders.first()?.file_name()?.to_str()?;
+        Some(Path::new(ROOT).join("unified").join(of_container(name)))
+    }
+
     /// Kills every process and removes every cgroup, nested ones included.
     pub(crate) async fn destroy(&self) -> Result<()> {
         let patience = Patience::seconds(120);
         loop {
-            let folders = self.folders.clone();
+            let folders: Vec<_> = self.folders.iter().cloned().chain(self.stray()).collect();
             let sweep = move |_: &Path| Ok(folders.into_iter().filter(|top| !sweep(top)).min());
             let Some(left) = files::blocking(Path::new(ROOT), "clear", sweep).await? else {
                 return Ok(());

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::process::{Output, Stdio};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use crate::cgroup;
 use crate::command::{Patience, output};
 use crate::daemon::{Daemon, Launch};
 use crate::disk::{self, Seed};
@@ -34,6 +36,8 @@ pub struct MachineSpec {
     pub address: Ipv4Addr,
     /// What its disk starts as.
     pub image: Image,
+    /// The host's folders that it can read, by their paths in the machine.
+    pub shared: BTreeMap<String, PathBuf>,
     /// Kept for the owner, and otherwise unused.
     pub labels: BTreeMap<String, String>,
 }
@@ -290,7 +294,12 @@ impl Site {
         files::link(&daemon.join("image"), image)?;
         let devices = daemon.join(volume::DEVICES);
         files::make_public(&devices, &devices)?;
-        let config = runc::config(&spec.name, &HostFacts::gather(&machine.folder.0)?);
+        let config = runc::config(
+            &spec.name,
+            &spec.shared,
+            &cgroup::of_container(&machine.daemon.cgroup),
+            &HostFacts::gather(&machine.folder.0)?,
+        );
         daemon.write("config.json", config.to_string())?;
         daemon.write("boot.sh", BOOT)?;
         daemon.write("supervise.sh", SUPERVISE)

@@ -1,5 +1,6 @@
 //! What runc is told about a machine.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -82,7 +83,12 @@ pub(crate) fn runc(daemon: &Daemon) -> Command {
 
 /// The OCI configuration. Relative paths start at the machine's runtime folder. The network
 /// namespace is the one that runc is started in.
-pub(crate) fn config(hostname: &str, host: &HostFacts) -> Value {
+pub(crate) fn config(
+    hostname: &str,
+    shared: &BTreeMap<String, PathBuf>,
+    cgroup: &str,
+    host: &HostFacts,
+) -> Value {
     let capabilities = host.capabilities();
     let fresh = ["pid", "mount", "uts", "ipc", "cgroup"].map(|kind| json!({"type": kind}));
     // It would be inherited anyway, but `runc exec` enters only the namespaces that are listed.
@@ -104,9 +110,9 @@ pub(crate) fn config(hostname: &str, host: &HostFacts) -> Value {
             ],
             "capabilities": {"bounding": capabilities, "effective": capabilities, "permitted": capabilities},
         },
-        "mounts": mounts(host),
+        "mounts": mounts(shared, host),
         "linux": {
-            "cgroupsPath": CONTAINER,
+            "cgroupsPath": cgroup,
             "namespaces": namespaces,
             "resources": {"devices": host.devices()},
             "readonlyPaths": ["/proc/sys", "/proc/sysrq-trigger"],
@@ -114,7 +120,7 @@ pub(crate) fn config(hostname: &str, host: &HostFacts) -> Value {
     })
 }
 
-fn mounts(host: &HostFacts) -> Vec<Value> {
+fn mounts(shared: &BTreeMap<String, PathBuf>, host: &HostFacts) -> Vec<Value> {
     let fresh = |at: &str, kind: &str, options: &[&str]| json!({"destination": at, "type": kind, "source": kind, "options": options});
     let bind = |at: &str, source: &str, options: &[&str]| json!({"destination": at, "type": "bind", "source": source, "options": options});
     let mut mounts = vec![
@@ -139,6 +145,9 @@ fn mounts(host: &HostFacts) -> Vec<Value> {
             &format!("disk/plain/{name}"),
             &["bind"],
         ));
+    }
+    for (inside, outside) in shared {
+        mounts.push(bind(inside, &outside.to_string_lossy(), &["bind", "ro"]));
     }
     // With these, modprobe succeeds for a module that the host has loaded.
     if let Some(modules) = &host.modules {
@@ -166,7 +175,12 @@ mod tests {
     #[test]
     fn a_machine_gets_only_capabilities_that_the_host_has_and_can_spare() {
         let (sys_module, sys_boot, checkpoint_restore) = (1 << 16, 1 << 22, 1 << 40);
-        let config = config("m", &host(sys_module | sys_boot | checkpoint_restore, 8));
+        let config = config(
+            "m",
+            &BTreeMap::new(),
+            "c",
+            &host(sys_module | sys_boot | checkpoint_restore, 8),
+        );
         let expected = json!(["CAP_SYS_BOOT", "CAP_CHECKPOINT_RESTORE"]);
         assert_eq!(config["process"]["capabilities"]["bounding"], expected);
     }

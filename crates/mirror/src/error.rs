@@ -47,6 +47,13 @@ pub enum Error {
         expected: String,
         actual: String,
     },
+    /// A file has changed since it was put in a folder.
+    #[error("{address} is corrupt: it has the SHA-256 sum {actual} instead of {expected}")]
+    Corrupt {
+        address: String,
+        expected: String,
+        actual: String,
+    },
     /// An answer or a file is not of the expected kind.
     #[error("cannot use {address}: {cause}")]
     Unusable { address: String, cause: String },
@@ -126,6 +133,9 @@ impl Error {
             }
             Self::Mismatch { .. } => {
                 "the file was discarded; if it came from a mirror, run `kedger mirror` on that mirror's folder to mend it"
+            }
+            Self::Corrupt { .. } => {
+                "run `kedger mirror` on its mirror's folder, with this Kubernetes version, to mend it"
             }
             Self::BadIndex { .. } => "remove the index and run `kedger mirror` on its folder",
             Self::NewerIndex { .. } => "upgrade kedger",

@@ -24,6 +24,7 @@ mod resolve;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod unpack;
 mod validate;
 
 use std::path::Path;
@@ -37,6 +38,7 @@ pub use error::Error;
 pub use folder::verify;
 pub use location::{Location, cache_folder};
 use sources::Sources;
+pub use unpack::unpack;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -45,7 +45,7 @@ pub struct Download {
     pub sha256: String,
     /// Who built it.
     pub origin: Origin,
-    /// Empty if the file is used as it is. Otherwise the paths to install from the `.tar.gz`,
+    /// Empty if the file is used as it is. Otherwise the paths to install from the archive,
     /// exactly as `tar` lists them, each under its base name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<String>,

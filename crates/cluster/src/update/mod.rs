@@ -70,7 +70,7 @@ impl Kedger {
         let supply = self.supply(&cluster)?;
         let mut blueprint =
             blueprint::draw(&cluster.spec, &mut record, cluster.distribution.api_port())?;
-        blueprint.downloads = supply.folder().map(Into::into);
+
         let looking = async {
             let offer = cloud
                 .preflight(&cluster.spec)
@@ -99,6 +99,7 @@ impl Kedger {
                     .await?
             }
         };
+        blueprint.downloads = supply.served(&releases);
         record.home = Some(record.home.map_or_else(|| cluster.provider.home(), Ok)?);
         record.built_with = cluster_settings(&cluster.spec);
         record.releases.extend(releases.clone());

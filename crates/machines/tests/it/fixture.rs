@@ -57,6 +57,7 @@ impl Fixture {
     pub fn machine(&self, name: &str) -> MachineSpec {
         let labels = [("role".into(), "test".into())].into();
         MachineSpec {
+            shared: Default::default(),
             name: name.into(),
             address: address(name),
             image: self.host.image(),

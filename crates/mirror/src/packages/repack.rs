@@ -42,8 +42,13 @@ pub(super) async fn file(
             Content::Program(package.program(base_name(member))?),
         ));
     }
-    let file = publish(filling, package, name, move |to| {
-        archive::write_tar_gz(to, &content)
+    // Uncompressed, because local machines unpack these all at once on one computer.
+    let name = format!(
+        "{}.tar",
+        name.trim_end_matches(".tar.gz").trim_end_matches(".tgz")
+    );
+    let file = publish(filling, package, &name, move |to| {
+        archive::write_tar(to, &content)
     })
     .await?;
     Ok(Download { members, ..file })

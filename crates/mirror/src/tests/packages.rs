@@ -4,7 +4,6 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use flate2::read::GzDecoder;
 use kedger_release::{Arch, Component, ImageRole, Origin, Release};
 use semver::Version;
 
@@ -28,7 +27,7 @@ fn assert_archives_hold_their_members(folder: &Path, release: &Release) {
         .filter(|file| !file.members.is_empty())
     {
         let listed = Command::new("tar")
-            .arg("-tzf")
+            .arg("-tf")
             .arg(folder.join(&file.path))
             .output()
             .unwrap();
@@ -53,11 +52,9 @@ async fn packages_take_the_official_shapes_under_their_true_versions() {
     );
     assert_eq!(
         file.path,
-        "debian/containerd/1.7.24_ds1-6_deb13u1/amd64/containerd-1.7.24-linux-amd64.tar.gz"
+        "debian/containerd/1.7.24_ds1-6_deb13u1/amd64/containerd-1.7.24-linux-amd64.tar"
     );
-    let programs = untar(GzDecoder::new(
-        File::open(world.folder.join(&file.path)).unwrap(),
-    ));
+    let programs = untar(File::open(world.folder.join(&file.path)).unwrap());
     assert!(programs["bin/ctr"].ends_with(b" ctr"));
     assert_eq!(
         release.images[&ImageRole::Probe].reference,

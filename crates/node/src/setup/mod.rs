@@ -14,6 +14,9 @@ pub const PROGRAM: &str = "/usr/local/lib/kedger/setup";
 /// Where it appends a line for each [`Report`].
 pub const REPORTS: &str = "/var/lib/kedger/stages";
 
+/// A download that is unpacked here, in a folder named by its sum, is used where it is.
+pub const CACHE: &str = "/var/cache/kedger";
+
 const LIBRARY: &str = "/usr/local/lib/kedger";
 
 /// A named part of the set-up: a shell script that may be run again.
@@ -60,6 +63,7 @@ impl Setup<'_> {
         };
         let mut settings = vec![
             ("STAGES", stages.collect::<Vec<_>>().join(" ")),
+            ("CACHE", CACHE.to_owned()),
             ("ARCH", machine.to_owned()),
             ("NETWORK", self.network.to_string()),
         ];

@@ -36,16 +36,19 @@ download() {
 
 # place URL SUM DESTINATION [MEMBER]...
 place() {
-  download "$1" "$2"
-  file=$work/$2 destination=$3
+  url=$1 wanted=$2 file=$work/$2 destination=$3
   shift 3
+  if [ $# = 0 ]; then mkdir -p "${destination%/*}"; else mkdir -p "$destination"; fi
+  if [ -d "$CACHE/$wanted" ]; then
+    ln -sf "$CACHE/$wanted"/* "$destination"
+    return
+  fi
+  download "$url" "$wanted"
   if [ $# = 0 ]; then
-    mkdir -p "${destination%/*}"
     chmod 755 "$file"
     mv -f "$file" "$destination"
   else
-    mkdir -p "$destination"
-    tar -xzf "$file" -C "$destination" --no-same-owner --transform 's,.*/,,' "$@"
+    tar -xf "$file" -C "$destination" --no-same-owner --transform 's,.*/,,' "$@"
     rm "$file"
   fi
 }
