@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use ipnet::Ipv4Net;
 use kedger_release::Download;
-use kedger_spec::{Role, Spec};
+use kedger_spec::{Networking, Role, Spec};
 
 /// Everything that a cluster should have in its cloud. Networks, balancers and access rules
 /// follow from the spec in each cloud's own way.
@@ -31,6 +31,19 @@ pub struct Downloads {
 }
 
 impl Blueprint {
+    /// The machines that run Kubernetes: all but bastions.
+    pub fn nodes(&self) -> impl Iterator<Item = &MachinePlan> {
+        self.machines
+            .iter()
+            .filter(|machine| machine.role != Role::Bastion)
+    }
+
+    /// The machines whose pod range the cloud must route to them. Overlays need no routes.
+    pub fn routed(&self) -> impl Iterator<Item = &MachinePlan> {
+        self.nodes()
+            .filter(|_| self.spec.networking == Networking::Kubenet)
+    }
+
     pub fn control_planes(&self) -> impl Iterator<Item = &MachinePlan> {
         self.machines
             .iter()
@@ -49,7 +62,7 @@ pub struct MachinePlan {
     pub zone: String,
     pub machine_type: String,
     pub image: String,
-    /// The addresses of its pods, which the cloud must route to it.
+    /// The addresses of its pods. A bastion has no use for them.
     pub pod_range: Ipv4Net,
 }
 

@@ -1,7 +1,7 @@
 //! What a cloud's steps need from the rest of a run, and what they give it.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use async_trait::async_trait;
 use kedger_engine::{Done, Failure, Handle};
@@ -12,10 +12,21 @@ use crate::MachinePlan;
 /// The addresses that user data may hold: those that exist before any machine does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bearings {
-    /// Where machines reach the API.
+    /// Where machines reach the API. A bastion masquerades for the cluster's network, and passes
+    /// this port of its public address on to here.
     pub api: SocketAddr,
     /// The URL at which the cloud serves the blueprint's downloads, if it does.
     pub downloads: Option<String>,
+    /// For a machine with no public address of its own.
+    pub way_out: Option<WayOut>,
+}
+
+/// What a machine must set up by itself to reach the internet through a gateway.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WayOut {
+    /// The next hop of its default route.
+    pub via: Ipv4Addr,
+    pub resolvers: Vec<Ipv4Addr>,
 }
 
 /// Makes a machine's user data.
@@ -26,28 +37,37 @@ pub trait UserData: Send + Sync {
 }
 
 /// Where the API is served.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Api {
     /// For machines.
     pub internal: SocketAddr,
     /// For the operator.
     pub external: SocketAddr,
+    /// The addresses that `external` could become by a change of the allow-list. The API's
+    /// certificate holds them from the start, so that such a change needs no machine's help.
+    pub alternatives: Vec<IpAddr>,
 }
 
-/// A machine that exists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A machine that exists and is on the cluster's network.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Machine {
     /// Its address on the cluster's network.
     pub address: Ipv4Addr,
-    /// What to dial for its SSH server.
-    pub ssh: SocketAddr,
+    /// Its address on the internet. A machine without one is reached through a bastion, if the
+    /// cluster has any.
+    pub public: Option<Ipv4Addr>,
+    /// What its cloud controller calls it, such as `hcloud://42`.
+    pub provider_id: Option<String>,
+    /// The topology labels that the controller would give its node, in place of the usual ones.
+    pub labels: BTreeMap<String, String>,
 }
 
 /// A machine as an inventory saw it.
 #[derive(Clone, Debug)]
 pub struct Sighting {
     pub name: String,
-    pub machine: Machine,
+    /// `None` while it is only half made.
+    pub machine: Option<Machine>,
     pub running: bool,
 }
 

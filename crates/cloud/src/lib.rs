@@ -1,21 +1,25 @@
 //! What every cloud provides: a catalogue, an inventory, the steps from one to a blueprint, and
 //! evidence. It holds no cloud itself, and nothing here knows what runs on a machine.
 
+mod addon;
 mod blueprint;
 mod infrastructure;
+mod offer;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use kedger_engine::{Failure, Graph};
-use kedger_release::Arch;
 use kedger_spec::{CloudRules, Manifests, Problem, Spec};
 use tokio::io::{AsyncRead, AsyncWrite};
 
+pub use addon::{Addon, Chart};
 pub use blueprint::{Blueprint, Downloads, MachinePlan, VolumePlan};
-pub use infrastructure::{Api, Bearings, Infrastructure, Machine, Sighting, UserData};
+pub use infrastructure::{Api, Bearings, Infrastructure, Machine, Sighting, UserData, WayOut};
+pub use offer::{Cost, Intent, Offer};
 
 /// A kind of cloud, before any credentials are needed.
 pub trait Provider: Send + Sync {
@@ -37,7 +41,12 @@ pub trait Provider: Send + Sync {
     fn home(&self) -> Result<serde_json::Value, Failure>;
 
     /// The cloud as one cluster sees it.
-    fn open(&self, owner: &Owner, home: &serde_json::Value) -> Result<Box<dyn Cloud>, Failure>;
+    fn open(
+        &self,
+        owner: &Owner,
+        home: &serde_json::Value,
+        notebook: Arc<dyn Notebook>,
+    ) -> Result<Box<dyn Cloud>, Failure>;
 }
 
 /// The cluster that resources belong to. Only its random `id` proves that, never its name.
@@ -45,30 +54,40 @@ pub trait Provider: Send + Sync {
 pub struct Owner {
     pub id: String,
     pub name: String,
+    /// The public half of the cluster's own SSH key; empty when it is only being deleted.
+    pub ssh_key: String,
 }
 
-/// What a cloud offers for a spec that it can serve.
-#[derive(Clone, Debug, Default)]
-pub struct Offer {
-    /// The architecture of each instance group's machines.
-    pub architectures: BTreeMap<String, Arch>,
-    /// The MTU of the network between machines.
-    pub mtu: u16,
-    /// What the operator should know before saying yes.
-    pub notes: Vec<String>,
+/// A cloud's notes in the cluster's state, about what it makes that cannot carry the cluster's ID.
+#[async_trait]
+pub trait Notebook: Send + Sync {
+    fn notes(&self) -> BTreeSet<String>;
+
+    /// Stores a note. Call it before making the thing.
+    async fn note(&self, note: String) -> Result<(), Failure>;
+
+    /// Removes a note. Call it once the thing is gone.
+    async fn strike(&self, note: &str) -> Result<(), Failure>;
 }
 
 /// One cluster's part of a cloud.
 #[async_trait]
 pub trait Cloud: Send + Sync {
     /// Holds the spec against the catalogue, changing nothing, and gives every objection at once.
-    async fn preflight(&self, spec: &Spec) -> Result<Offer, Vec<Failure>>;
+    async fn preflight(&self, spec: &Spec, intent: Intent) -> Result<Offer, Vec<Failure>>;
 
     /// Finds everything that the cluster owns, half-made things included.
     async fn inventory(&self) -> Result<Box<dyn Inventory>, Failure>;
 
-    /// Opens a TCP connection to a machine, by whichever way leads there.
-    async fn dial(&self, address: SocketAddr) -> io::Result<Box<dyn Stream>>;
+    /// Its controllers and drivers, for a spec that passed preflight.
+    fn addons(&self, _spec: &Spec) -> Result<Vec<Addon>, Failure> {
+        Ok(Vec::new())
+    }
+
+    /// Opens a TCP connection to a machine, if that takes more than this computer's own network.
+    async fn dial(&self, _address: SocketAddr) -> Option<io::Result<Box<dyn Stream>>> {
+        None
+    }
 
     /// The end of a machine's console, as evidence when it cannot be reached.
     async fn console(&self, machine: &str) -> Result<String, Failure>;
@@ -77,6 +96,11 @@ pub trait Cloud: Send + Sync {
 /// What a cluster owned at one moment, and the steps that lead on from there.
 pub trait Inventory: Send + Sync {
     fn machines(&self) -> Vec<Sighting>;
+
+    /// The bill as it is, and as it will be for the blueprint, on a cloud that has prices.
+    fn cost(&self, _blueprint: &Blueprint) -> Option<Cost> {
+        None
+    }
 
     /// Declares the steps that make the blueprint real and remove what is not in it.
     fn converge<'a>(

@@ -21,7 +21,9 @@ pub async fn follow(
         let message = format!("{} cannot start its set-up", shell.machine());
         return Err(Failure::permanent(message).with("evidence", started.stderr));
     }
-    let mut lines = shell.lines(&["tail", "-n", "1", "-s", "0.1", "-F", REPORTS]).await?;
+    let mut lines = shell
+        .lines(&["tail", "-n", "1", "-s", "0.1", "-F", REPORTS])
+        .await?;
     while let Some(line) = lines.next().await.map_err(|error| shell.lost(&error))? {
         let Some(report) = Report::parse(&line) else {
             continue;

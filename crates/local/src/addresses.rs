@@ -1,7 +1,8 @@
 //! Who gets which address. Each cluster has a network of its own, so nothing needs allocating:
 //! the first address is the router's, the second the balancer's, and machines follow by slot.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 use kedger_cloud::{Machine, MachinePlan};
@@ -28,7 +29,7 @@ pub(crate) fn of_machine(network: Ipv4Net, plan: &MachinePlan) -> Result<Ipv4Add
 pub(crate) fn machine(address: Ipv4Addr) -> Machine {
     Machine {
         address,
-        ssh: SocketAddr::from((address, 22)),
+        public: None, provider_id: None, labels: BTreeMap::new(),
     }
 }
 

@@ -208,14 +208,14 @@ impl<'a> Steps<'a, '_> {
         let internal = SocketAddr::from((spec.address, spec.port));
         let api = move |host_port| Api {
             internal,
-            external: SocketAddr::from((Ipv4Addr::LOCALHOST, host_port)),
+            external: SocketAddr::from((Ipv4Addr::LOCALHOST, host_port)), alternatives: Vec::new(),
         };
         let what = format!("{internal}, and a port on this computer's loopback");
         let found = match self.stock.found.balancers.first() {
             None => Found::Missing(what),
             Some(state) if state.spec != spec => Found::Differs(what),
             Some(state) if !state.running => Found::Differs(START.to_owned()),
-            Some(state) => Found::Matches(api(state.host_port)),
+            Some(state) => Found::Matches(api(state.host_port)), alternatives: Vec::new(),
         };
         let name = Name::new("balancer", &spec.name);
         let work = Work::new(move |_, _| {
@@ -260,22 +260,18 @@ impl<'a> Steps<'a, '_> {
         address: Ipv4Addr,
         user_data: &'a dyn UserData,
     ) -> Handle<Machine> {
-        let (site, host, machine) = (
-            self.site,
-            &self.stock.cloud.host,
-            addresses::machine(address),
-        );
+        let (site, host, machine) = (self.site, &self.stock.cloud.host, move || addresses::machine(address));
         let name = Name::new("machine", &plan.name);
         if let Some(state) = self.stock.machine(&plan.name) {
             let found = if state.running {
-                Found::Matches(machine)
+                Found::Matches(machine())
             } else {
                 Found::Differs(START.to_owned())
             };
             let work = Work::new(move |_, _| async move {
                 site.start_machine(&plan.name)
                     .await
-                    .map(|()| machine)
+                    .map(|()| machine())
                     .map_err(failure)
             });
             return self.graph.ensure(name, inputs, found, work);
@@ -297,7 +293,7 @@ impl<'a> Steps<'a, '_> {
                 .map_or_else(|| Ok(host.image()), |folder| host.image_at(folder))
                 .map_err(failure)?;
             let labels = [("group".to_owned(), plan.group.clone())].into();
-            let bearings = Bearings {
+            let bearings = Bearings { way_out: None,
                 api,
                 downloads: mirror.map(|address| format!("http://{address}")),
             };
@@ -314,7 +310,7 @@ impl<'a> Steps<'a, '_> {
             )
             .await
             .map_err(failure)?;
-            Ok(machine)
+            Ok(machine())
         });
         self.graph.ensure(
             name,

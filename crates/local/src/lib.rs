@@ -10,11 +10,12 @@ mod removal;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kedger_cloud::{
-    Blueprint, Cloud, Infrastructure, Inventory, Offer, Owner, Provider, Sighting, Stream, UserData,
+    Blueprint, Cloud, Infrastructure, Intent, Inventory, Notebook, Offer, Owner, Provider, Sighting, Stream, UserData,
 };
 use kedger_engine::{Failure, Graph};
 use kedger_machines::{Host, MachineState, Site};
@@ -85,7 +86,7 @@ impl Provider for Local {
                 .map(|group| (group.name.clone(), arch))
                 .collect(),
             mtu: 1500,
-            notes: preflight::notes(spec),
+            notes: preflight::notes(spec), ..Offer::default()
         }
     }
 
@@ -99,7 +100,7 @@ impl Provider for Local {
         serde_json::to_value(Home { folder }).map_err(|error| unusable(&error))
     }
 
-    fn open(&self, owner: &Owner, home: &serde_json::Value) -> Result<Box<dyn Cloud>, Failure> {
+    fn open(&self, owner: &Owner, home: &serde_json::Value, _: Arc<dyn Notebook>) -> Result<Box<dyn Cloud>, Failure> {
         let home = Home::deserialize(home).map_err(|error| {
             Failure::permanent(format!(
                 "the state does not say where {} lives: {error}",
@@ -132,7 +133,7 @@ impl LocalCloud {
 
 #[async_trait]
 impl Cloud for LocalCloud {
-    async fn preflight(&self, spec: &Spec) -> Result<Offer, Vec<Failure>> {
+    async fn preflight(&self, spec: &Spec, _: Intent) -> Result<Offer, Vec<Failure>> {
         let objections = preflight::objections(&self.host, spec);
         if objections.is_empty() {
             Ok(Local.estimate(spec))
@@ -149,10 +150,12 @@ impl Cloud for LocalCloud {
         }))
     }
 
-    async fn dial(&self, address: SocketAddr) -> io::Result<Box<dyn Stream>> {
+    async fn dial(&self, address: SocketAddr) -> Option<io::Result<Box<dyn Stream>>> {
+        let connecting = async {
         let stream = self.site.connect(address).await?;
         stream.set_nodelay(true)?;
-        Ok(Box::new(stream))
+        Ok(Box::new(stream) as Box<dyn Stream>) };
+        Some(connecting.await)
     }
 
     async fn console(&self, machine: &str) -> Result<String, Failure> {
@@ -179,7 +182,7 @@ impl Inventory for Stock {
     fn machines(&self) -> Vec<Sighting> {
         let sightings = self.found.machines.iter().map(|state| Sighting {
             name: state.spec.name.clone(),
-            machine: addresses::machine(state.spec.address),
+            machine: Some(addresses::machine(state.spec.address)),
             running: state.running,
         });
         sightings.collect()

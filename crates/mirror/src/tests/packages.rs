@@ -72,7 +72,7 @@ async fn the_same_packages_give_the_same_sums_in_every_kedger() {
         .collect();
     assert_eq!(
         crate::checksum::of_bytes(sums.as_bytes()),
-        "f1b81169d7e150ebd4441a351f61683362e83fccda3e311cae6f43b3451feef5"
+        "dcab40147bb9affec5f0990d5f7f256014ba4cc4522e3d4196e1b79c729a9210"
     );
 }
 

@@ -1,0 +1,40 @@
+//! What a cloud says of a spec before anything is made.
+
+use std::collections::BTreeMap;
+
+use kedger_release::Arch;
+use serde::Serialize;
+
+/// What the operator is about to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    Preview,
+    /// Credentials that can only read will not do.
+    Apply,
+}
+
+/// What a cloud offers for a spec that it can serve.
+#[derive(Clone, Debug, Default)]
+pub struct Offer {
+    /// The architecture of each instance group's machines.
+    pub architectures: BTreeMap<String, Arch>,
+    /// The MTU of the network between machines.
+    pub mtu: u16,
+    /// How the MAC address of a machine's interface on that network begins, if it has others too.
+    pub mac_prefix: Option<&'static str>,
+    /// Whether a cloud controller looks after the nodes.
+    pub has_controller: bool,
+    /// The most bytes that a machine's user data may have.
+    pub user_data_limit: Option<usize>,
+    /// What the operator should know before saying yes.
+    pub notes: Vec<String>,
+}
+
+/// What a cluster costs in a month, before tax, in hundredths of the currency.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cost {
+    pub currency: String,
+    pub now_cents: u64,
+    pub planned_cents: u64,
+}
