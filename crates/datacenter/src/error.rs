@@ -1,0 +1,38 @@
+//! What can go wrong, and what to do about it.
+
+use kedger_machines::Lack;
+
+/// The result of an operation on a datacenter.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. Each message includes its cause.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say what each variant means")]
+pub enum Error {
+    #[error("this host cannot run machines: {}", list(.0, |lack| &lack.what, "; "))]
+    Unfit(Vec<Lack>),
+    #[error("the network namespace has links besides loopback, so it is not the simulator's own")]
+    NotIsolated,
+    #[error("{what} is not valid: {problem}")]
+    Invalid { what: String, problem: String },
+    #[error("there is no server {0}")]
+    NoServer(String),
+    #[error(transparent)]
+    Host(#[from] kedger_machines::Error),
+}
+
+impl Error {
+    /// What the operator can do, where the message does not already say.
+    pub fn help(&self) -> Option<String> {
+        match self {
+            Self::Unfit(lacks) => Some(list(lacks, |lack| &lack.help, "\n")),
+            Self::NotIsolated => Some("start the program with `unshare --net --mount`".into()),
+            Self::Host(error) => error.help(),
+            Self::Invalid { .. } | Self::NoServer(_) => None,
+        }
+    }
+}
+
+fn list(lacks: &[Lack], part: impl Fn(&Lack) -> &str, separator: &str) -> String {
+    lacks.iter().map(part).collect::<Vec<_>>().join(separator)
+}
