@@ -29,7 +29,9 @@ pub(crate) fn of_machine(network: Ipv4Net, plan: &MachinePlan) -> Result<Ipv4Add
 pub(crate) fn machine(address: Ipv4Addr) -> Machine {
     Machine {
         address,
-        public: None, provider_id: None, labels: BTreeMap::new(),
+        public: None,
+        provider_id: None,
+        labels: BTreeMap::new(),
     }
 }
 

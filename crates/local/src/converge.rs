@@ -208,14 +208,15 @@ impl<'a> Steps<'a, '_> {
         let internal = SocketAddr::from((spec.address, spec.port));
         let api = move |host_port| Api {
             internal,
-            external: SocketAddr::from((Ipv4Addr::LOCALHOST, host_port)), alternatives: Vec::new(),
+            external: SocketAddr::from((Ipv4Addr::LOCALHOST, host_port)),
+            alternatives: Vec::new(),
         };
         let what = format!("{internal}, and a port on this computer's loopback");
         let found = match self.stock.found.balancers.first() {
             None => Found::Missing(what),
             Some(state) if state.spec != spec => Found::Differs(what),
             Some(state) if !state.running => Found::Differs(START.to_owned()),
-            Some(state) => Found::Matches(api(state.host_port)), alternatives: Vec::new(),
+            Some(state) => Found::Matches(api(state.host_port)),
         };
         let name = Name::new("balancer", &spec.name);
         let work = Work::new(move |_, _| {
@@ -260,7 +261,9 @@ impl<'a> Steps<'a, '_> {
         address: Ipv4Addr,
         user_data: &'a dyn UserData,
     ) -> Handle<Machine> {
-        let (site, host, machine) = (self.site, &self.stock.cloud.host, move || addresses::machine(address));
+        let (site, host, machine) = (self.site, &self.stock.cloud.host, move || {
+            addresses::machine(address)
+        });
         let name = Name::new("machine", &plan.name);
         if let Some(state) = self.stock.machine(&plan.name) {
             let found = if state.running {
@@ -293,7 +296,8 @@ impl<'a> Steps<'a, '_> {
                 .map_or_else(|| Ok(host.image()), |folder| host.image_at(folder))
                 .map_err(failure)?;
             let labels = [("group".to_owned(), plan.group.clone())].into();
-            let bearings = Bearings { way_out: None,
+            let bearings = Bearings {
+                way_out: None,
                 api,
                 downloads: mirror.map(|address| format!("http://{address}")),
             };

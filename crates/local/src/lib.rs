@@ -15,7 +15,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kedger_cloud::{
-    Blueprint, Cloud, Infrastructure, Intent, Inventory, Notebook, Offer, Owner, Provider, Sighting, Stream, UserData,
+    Blueprint, Cloud, Infrastructure, Intent, Inventory, Notebook, Offer, Owner, Provider,
+    Sighting, Stream, UserData,
 };
 use kedger_engine::{Failure, Graph};
 use kedger_machines::{Host, MachineState, Site};
@@ -86,7 +87,8 @@ impl Provider for Local {
                 .map(|group| (group.name.clone(), arch))
                 .collect(),
             mtu: 1500,
-            notes: preflight::notes(spec), ..Offer::default()
+            notes: preflight::notes(spec),
+            ..Offer::default()
         }
     }
 
@@ -100,7 +102,12 @@ impl Provider for Local {
         serde_json::to_value(Home { folder }).map_err(|error| unusable(&error))
     }
 
-    fn open(&self, owner: &Owner, home: &serde_json::Value, _: Arc<dyn Notebook>) -> Result<Box<dyn Cloud>, Failure> {
+    fn open(
+        &self,
+        owner: &Owner,
+        home: &serde_json::Value,
+        _: Arc<dyn Notebook>,
+    ) -> Result<Box<dyn Cloud>, Failure> {
         let home = Home::deserialize(home).map_err(|error| {
             Failure::permanent(format!(
                 "the state does not say where {} lives: {error}",
@@ -152,9 +159,10 @@ impl Cloud for LocalCloud {
 
     async fn dial(&self, address: SocketAddr) -> Option<io::Result<Box<dyn Stream>>> {
         let connecting = async {
-        let stream = self.site.connect(address).await?;
-        stream.set_nodelay(true)?;
-        Ok(Box::new(stream) as Box<dyn Stream>) };
+            let stream = self.site.connect(address).await?;
+            stream.set_nodelay(true)?;
+            Ok(Box::new(stream) as Box<dyn Stream>)
+        };
         Some(connecting.await)
     }
 
