@@ -54,6 +54,7 @@ impl Provider for Local {
             default_zone: Some("local".to_owned()),
             networking: vec![Networking::Kubenet],
             roles: vec![Role::ControlPlane, Role::Node],
+            needs_gateway: false,
             settings: vec![EGRESS],
         }
     }

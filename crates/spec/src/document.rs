@@ -112,18 +112,39 @@ impl Document {
     /// Sets `metadata.creationTimestamp`, unless it has a value.
     pub fn set_creation_timestamp(&mut self, timestamp: &str) {
         if self.value["metadata"]["creationTimestamp"].is_null() {
-            self.insert("metadata", "creationTimestamp", timestamp);
+            self.insert("metadata", "creationTimestamp", timestamp.into());
         }
     }
 
     /// Sets a cluster's `spec.configBase`. Other kinds have none and stay as they are.
     pub fn set_config_base(&mut self, config_base: &str) {
         if self.kind == Kind::Cluster {
-            self.insert("spec", "configBase", config_base);
+            self.insert("spec", "configBase", config_base.into());
         }
     }
 
-    fn insert(&mut self, section: &str, key: &str, text: &str) {
+    /// Takes over what the store, not the operator, decided in the document that this replaces.
+    pub(crate) fn succeed(&mut self, old: &Self) {
+        if let Some(config_base) = old.value["spec"]["configBase"].as_str() {
+            self.set_config_base(config_base);
+        }
+        let metadata = &old.value["metadata"];
+        self.insert(
+            "metadata",
+            "creationTimestamp",
+            metadata["creationTimestamp"].clone(),
+        );
+        let changed = self.value["spec"] != old.value["spec"];
+        let generation = metadata["generation"].as_u64().unwrap_or(0);
+        let generation = generation.saturating_add(changed.into());
+        if generation > 0 {
+            self.insert("metadata", "generation", generation.into());
+        } else if let Some(Value::Object(metadata)) = self.value.get_mut("metadata") {
+            metadata.remove("generation");
+        }
+    }
+
+    fn insert(&mut self, section: &str, key: &str, value: Value) {
         let Some(root) = self.value.as_object_mut() else {
             return;
         };
@@ -132,7 +153,7 @@ impl Document {
             *section = Map::new().into();
         }
         if let Some(section) = section.as_object_mut() {
-            section.insert(key.to_owned(), text.into());
+            section.insert(key.to_owned(), value);
         }
     }
 }

@@ -6,12 +6,14 @@
 //!
 //! This crate does no I/O and knows no cloud: each cloud describes itself in [`CloudRules`].
 
+mod addons;
 mod check;
 mod create;
 mod document;
 mod duration;
 mod manifests;
 mod names;
+mod objects;
 mod path;
 mod problem;
 mod read;
@@ -20,12 +22,14 @@ mod spec;
 mod ssh_key;
 mod yaml;
 
+pub use addons::{AddonOverride, ManifestSource, UserChart, UserManifest};
 pub use check::{Checked, check, check_partial};
 pub use create::{Options, new_cluster};
 pub use document::{Document, Kind, to_yaml};
 pub use duration::parse_duration;
-pub use manifests::{Manifests, cluster_names, gather};
+pub use manifests::{Manifests, cluster_names, gather, replace};
 pub use names::check_cluster_name;
+pub use objects::parse_yaml;
 pub use problem::{Place, Problem, Problems};
 pub use read::{MAX_FILE_BYTES, Source, read};
 pub use rules::{CloudRules, Defaults};

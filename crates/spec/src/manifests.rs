@@ -18,11 +18,14 @@ pub struct Manifests {
 impl Manifests {
     /// The cluster, then its groups, then its keys.
     pub fn documents(&self) -> Vec<Document> {
-        let all = [&self.cluster]
+        self.all().cloned().collect()
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Document> {
+        [&self.cluster]
             .into_iter()
             .chain(&self.groups)
-            .chain(&self.ssh_keys);
-        all.cloned().collect()
+            .chain(&self.ssh_keys)
     }
 
     /// The cluster's `spec.cloudProvider`.
@@ -97,6 +100,48 @@ pub fn gather(
         manifests.groups.sort_by(|a, b| a.name().cmp(b.name()));
     }
     Problems(problems).or(clusters.into_values().collect())
+}
+
+/// Like [`gather`], but each document takes the place of the stored one of its kind and name.
+///
+/// It keeps that one's creation time and `configBase`, and gets the next generation if its `spec`
+/// differs. A document that replaces nothing is refused, or with `force` added.
+pub fn replace(
+    docs: Vec<Document>,
+    stored: impl Fn(&str) -> Option<Manifests>,
+    force: bool,
+) -> Result<Vec<Manifests>, Problems> {
+    let names = cluster_names(&docs);
+    let clusters: BTreeMap<&str, Manifests> = names
+        .iter()
+        .filter_map(|name| Some((name.as_str(), stored(name)?)))
+        .collect();
+    let (mut docs, mut problems) = without_repeats(docs);
+    for document in &mut docs {
+        let cluster = document.cluster_name().and_then(|name| clusters.get(name));
+        match cluster.and_then(|cluster| cluster.all().find(|old| is_namesake(old, document))) {
+            Some(old) => document.succeed(old),
+            // Without its cluster, `gather` has more to say about a group or a key.
+            None if force || (cluster.is_none() && document.kind() != Kind::Cluster) => {}
+            None => problems
+                .push(about(document, "does not exist").with_help("add --force to create it")),
+        }
+    }
+    let mut all = Vec::new();
+    for manifests in clusters.values() {
+        let kept = |old: &&Document| !docs.iter().any(|new| is_namesake(old, new));
+        all.extend(manifests.all().filter(kept).cloned());
+    }
+    all.extend(docs);
+    let gathered = gather(all, |_| None).unwrap_or_else(|more| {
+        problems.extend(more.0);
+        Vec::new()
+    });
+    Problems(problems).or(gathered)
+}
+
+fn is_namesake(a: &Document, b: &Document) -> bool {
+    (a.kind(), a.cluster_name(), a.name()) == (b.kind(), b.cluster_name(), b.name())
 }
 
 /// What tells a document from the others of its kind and cluster. Keys all go by `admin`.

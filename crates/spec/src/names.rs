@@ -21,6 +21,16 @@ pub(crate) fn group_name(name: &str) -> Result<(), String> {
     dns_label(name)
 }
 
+/// Helm allows a release's name no more.
+pub(crate) fn addon_name(name: &str) -> Result<(), String> {
+    length(name, 53)?;
+    dns_label(name)
+}
+
+pub(crate) fn chart_name(name: &str) -> Result<(), String> {
+    valid(is_label_word(name), name, "chart name", LABEL_RULE)
+}
+
 pub(crate) fn dns_label(name: &str) -> Result<(), String> {
     length(name, MAX_LABEL)?;
     let rule = "use a-z, 0-9 and '-', with a letter or digit at each end";

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::document::{API_VERSION, CLUSTER_LABEL, Places};
 use crate::problem::{listed, nearest, quoted};
-use crate::yaml::{self, Fault, Flattener};
+use crate::yaml::{self, Dialect, Fault, Flattener};
 use crate::{Document, Kind, Place, Problem, Problems};
 
 /// The largest file that is read. A caller need not load more than one byte beyond it.
@@ -75,7 +75,7 @@ pub fn read(sources: &[Source]) -> Result<Vec<Document>, Problems> {
 }
 
 fn read_text(source: &Source, text: &str, documents: &mut Vec<Document>) -> Vec<Problem> {
-    let (nodes, faults) = yaml::parse(text);
+    let (nodes, faults) = yaml::parse(text, Dialect::KOPS);
     let mut problems: Vec<Problem> = faults
         .into_iter()
         .map(|fault| source.fault(fault))

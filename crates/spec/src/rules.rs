@@ -21,6 +21,8 @@ pub struct CloudRules {
     pub networking: Vec<Networking>,
     /// The roles that it supports.
     pub roles: Vec<Role>,
+    /// Whether machines on private subnets have no way out but a bastion, as their NAT gateway.
+    pub needs_gateway: bool,
     /// Paths under `spec` that the cloud reads itself, such as `cloudConfig.local.egress`.
     pub settings: Vec<&'static str>,
 }
@@ -39,6 +41,10 @@ pub struct Defaults {
     pub network_cidr: Option<Ipv4Net>,
     /// Pods get its upper half.
     pub non_masquerade_cidr: Ipv4Net,
+    /// Whether `kubenet` takes the pod range from the network instead, for a cloud that routes
+    /// nothing else.
+    #[serde(default)]
+    pub pods_in_network: bool,
     pub service_cidr: Ipv4Net,
     pub dns_domain: String,
     pub etcd_volume_size_gb: u32,
@@ -60,6 +66,7 @@ impl Defaults {
             machine_type: None,
             network_cidr: None,
             non_masquerade_cidr: const { Ipv4Net::new_assert(SHARED_SPACE, 10) },
+            pods_in_network: false,
             service_cidr: const { Ipv4Net::new_assert(SHARED_SPACE, 13) },
             dns_domain: "cluster.local".to_owned(),
             etcd_volume_size_gb: 20,

@@ -8,6 +8,8 @@ use std::time::Duration;
 use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 
+use crate::{AddonOverride, UserChart, UserManifest};
+
 /// What a cluster should be. Made by [`check`](crate::check()).
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,12 +30,24 @@ pub struct Spec {
     pub api: Api,
     /// Who may reach the machines' SSH port.
     pub ssh_access: Vec<IpNet>,
+    /// Who may reach the ports of NodePort Services.
+    pub node_port_access: Vec<IpNet>,
     /// The operator's keys, one `authorized_keys` line each.
     pub ssh_public_keys: Vec<String>,
     /// In the manifest's order. One of them is `main`.
     pub etcd: Vec<EtcdCluster>,
     /// Sorted by name.
     pub groups: Vec<Group>,
+    /// Whether kube-proxy runs. If not, the network plug-in does its work.
+    pub kube_proxy: bool,
+    /// Whether metrics-server is installed.
+    pub metrics_server: bool,
+    /// The operator's own charts, in the manifest's order.
+    pub charts: Vec<UserChart>,
+    /// The operator's own Kubernetes objects, in the manifest's order.
+    pub manifests: Vec<UserManifest>,
+    /// By the add-on's name, which is not checked against those that exist.
+    pub addon_overrides: BTreeMap<String, AddonOverride>,
     /// A mirror for downloads.
     pub file_repository: Option<String>,
     /// How long a new machine's first certificate is valid.

@@ -89,6 +89,26 @@ pub(super) fn networking(spec: &Field, cx: &Context) -> Option<Networking> {
     networking
 }
 
+pub(super) fn kube_proxy(spec: &Field, networking: Option<Networking>) -> bool {
+    let field = spec.at("kubeProxy.enabled");
+    let enabled = field.boolean().unwrap_or(true);
+    match networking {
+        Some(Networking::Cilium) => {
+            let node_port = spec.at("networking.cilium.enableNodePort");
+            if node_port.boolean() == Some(enabled) {
+                let help = "Cilium serves node ports if, and only if, kubeProxy.enabled is false";
+                node_port.warn("is not applied", help);
+            }
+        }
+        Some(networking) if !enabled && networking != Networking::Cni => field.refuse_with(
+            format!("{networking} needs kube-proxy, or no Service would answer"),
+            "set it to true, or use cilium or cni",
+        ),
+        _ => {}
+    }
+    enabled
+}
+
 pub(super) fn dns_domain(spec: &Field, cx: &Context) -> Option<String> {
     let default = cx.defaults.dns_domain.clone();
     spec.get("clusterDNSDomain")

@@ -54,6 +54,31 @@ pub(super) fn read<'r, 'a>(
     drafts
 }
 
+/// Where private machines leave through a bastion, there must be one.
+pub(super) fn check_gateway(spec: &Field, drafts: &[Draft], all: Option<&[Subnet]>, cx: &Context) {
+    let groups: Option<Vec<&Group>> = drafts.iter().map(|draft| draft.group.as_ref()).collect();
+    let (Some(groups), Some(all)) = (groups, all) else {
+        return;
+    };
+    let is_gateway = |group: &&Group| group.role == Role::Bastion && group.min_size > 0;
+    if !cx.rules.needs_gateway || cx.partial || groups.iter().any(is_gateway) {
+        return;
+    }
+    let private = groups.iter().find(|group| {
+        let holds = |s: &Subnet| s.kind == SubnetKind::Private && group.subnets.contains(&s.name);
+        group.max_size > 0 && all.iter().any(holds)
+    });
+    if let Some(group) = private {
+        spec.get("subnets").refuse_with(
+            format!(
+                "{} is on a private subnet, which has no way out on the {} cloud without a bastion",
+                group.name, cx.rules.name
+            ),
+            "add an instance group with role Bastion and minSize 1; it is also the NAT gateway",
+        );
+    }
+}
+
 fn draft<'r, 'a>(root: &Field<'r, 'a>, subnets: Option<&[Subnet]>, cx: &Context) -> Draft<'r, 'a> {
     let name = root.at("metadata.name").text_that(names::group_name);
     let spec = root.get("spec");

@@ -3,6 +3,7 @@
 //! A field is applied by reading it through a [`Field`]. Those that nothing reads are left to
 //! [`unapplied`], so none can be ignored silently.
 
+mod addons;
 mod cluster;
 mod etcd;
 mod field;
@@ -126,13 +127,19 @@ fn read_spec<'r, 'a>(
     let file_repository = cluster::file_repository(&spec);
     let api = cluster::api(&spec);
     let ssh_access = network::access(&spec.get("sshAccess"));
+    let node_port_access = network::access(&spec.get("nodePortAccess"));
+    let kube_proxy = cluster::kube_proxy(&spec, networking);
+    let metrics_server = spec.at("metricsServer.enabled").boolean();
+    let (charts, manifests) = addons::read(&spec);
+    let addon_overrides = addons::overrides(&spec);
     let ssh_public_keys = cluster::ssh_public_keys(keys);
     let settings = cluster::settings(&spec, cx);
     let network_id = spec.get("networkID").text_that(names::cloud_name);
-    let ranges = network::Ranges::read(&spec, cx);
-    let subnets = network::subnets(&spec, ranges.network.cidr);
+    let ranges = network::Ranges::read(&spec, networking, cx);
+    let subnets = network::subnets(&spec, &ranges);
     let groups = groups::read(groups, subnets.as_deref(), cx);
     let etcd = etcd::read(&spec, &groups, cx);
+    groups::check_gateway(&spec, &groups, subnets.as_deref(), cx);
     ranges.check_room(&groups);
     Some(Spec {
         name: name?,
@@ -147,12 +154,18 @@ fn read_spec<'r, 'a>(
         network_id,
         api,
         ssh_access,
+        node_port_access,
         ssh_public_keys,
         etcd: etcd?,
         groups: groups
             .into_iter()
             .map(|draft| draft.group)
             .collect::<Option<_>>()?,
+        kube_proxy,
+        metrics_server: metrics_server.unwrap_or(false),
+        charts,
+        manifests,
+        addon_overrides,
         file_repository,
         join_window: join_window?,
         settings,

@@ -8,7 +8,7 @@ use super::Context;
 use super::field::Field;
 use super::groups::Draft;
 use crate::problem::quoted;
-use crate::{Subnet, SubnetKind, names};
+use crate::{Networking, Subnet, SubnetKind, names};
 
 /// Addresses of the network that go to the gateway, balancers and the cloud itself.
 const SPARE_ADDRESSES: u64 = 10;
@@ -62,17 +62,26 @@ pub(super) struct Ranges<'r, 'a> {
     pub network: Range<'r, 'a>,
     pub pods: Range<'r, 'a>,
     pub services: Range<'r, 'a>,
+    /// Whether the pod range is a part of the network.
+    pods_in_network: bool,
 }
 
 impl<'r, 'a> Ranges<'r, 'a> {
-    pub fn read(spec: &Field<'r, 'a>, cx: &Context) -> Self {
+    pub fn read(spec: &Field<'r, 'a>, networking: Option<Networking>, cx: &Context) -> Self {
         let network = Range::read("network", spec.get("networkCIDR"), cx.defaults.network_cidr);
-        let pods = pod_range(spec, cx);
+        let pods_in_network =
+            cx.defaults.pods_in_network && networking == Some(Networking::Kubenet);
+        let pods = match pods_in_network {
+            true => routed_pod_range(spec, &network, cx),
+            false => pod_range(spec, cx),
+        };
         let services = spec.get("serviceClusterIPRange");
         let services = Range::read("service range", services, Some(cx.defaults.service_cidr));
-        network.keep_apart_from(&pods);
         network.keep_apart_from(&services);
-        services.keep_apart_from(&pods);
+        if !pods_in_network {
+            network.keep_apart_from(&pods);
+            services.keep_apart_from(&pods);
+        }
         // Older API servers take no more than a /12, and DNS needs the tenth address.
         if let Some(cidr) = services
             .cidr
@@ -86,6 +95,7 @@ impl<'r, 'a> Ranges<'r, 'a> {
             network,
             pods,
             services,
+            pods_in_network,
         }
     }
 
@@ -94,7 +104,7 @@ impl<'r, 'a> Ranges<'r, 'a> {
         let sizes = || groups.iter().filter_map(|draft| draft.size);
         let least = sizes().map(|size| u64::from(size.min)).sum::<u64>().max(1);
         let most = sizes().map(|size| u64::from(size.max)).sum();
-        let check = |range: &Range, room: fn(u64) -> u64, rule: &str| {
+        let check = |range: &Range, room: &dyn Fn(u64) -> u64, rule: &str| {
             let Some(cidr) = range.cidr else { return };
             let room = room(1 << (32 - cidr.prefix_len()));
             let message = format!("the {} {cidr} has room for {room} machines", range.what);
@@ -112,15 +122,23 @@ impl<'r, 'a> Ranges<'r, 'a> {
         };
         check(
             &self.pods,
-            |addresses| addresses / 256,
+            &|addresses| addresses / 256,
             "each machine takes a /24",
         );
+        let for_pods = self
+            .routed_pods()
+            .map_or(0, |pods| 1 << (32 - pods.prefix_len()));
         let spare = format!("{SPARE_ADDRESSES} addresses are kept spare");
         check(
             &self.network,
-            |addresses| addresses.saturating_sub(SPARE_ADDRESSES),
+            &|addresses| addresses.saturating_sub(SPARE_ADDRESSES + for_pods),
             &spare,
         );
+    }
+
+    /// The part of the network that pods take, if any.
+    fn routed_pods(&self) -> Option<Ipv4Net> {
+        self.pods.cidr.filter(|_| self.pods_in_network)
     }
 }
 
@@ -133,9 +151,6 @@ fn pod_range<'r, 'a>(spec: &Field<'r, 'a>, cx: &Context) -> Range<'r, 'a> {
     }
     let default = cx.defaults.non_masquerade_cidr;
     let cidr = whole.or(Some(default), |field| field.parse(usable));
-    let upper_half = |all: Ipv4Net| {
-        Ipv4Net::new(all.broadcast(), all.prefix_len() + 1).map_or(all, |half| half.trunc())
-    };
     let field = if cidr == Some(default) { own } else { whole };
     Range {
         cidr: cidr.map(upper_half),
@@ -144,8 +159,43 @@ fn pod_range<'r, 'a>(spec: &Field<'r, 'a>, cx: &Context) -> Range<'r, 'a> {
     }
 }
 
+/// `podCIDR`, which must be a part of the network, or else the network's upper half.
+fn routed_pod_range<'r, 'a>(
+    spec: &Field<'r, 'a>,
+    network: &Range<'r, 'a>,
+    cx: &Context,
+) -> Range<'r, 'a> {
+    spec.get("nonMasqueradeCIDR").parse(ipv4);
+    let own = spec.get("podCIDR");
+    if own.is_absent() {
+        return Range {
+            cidr: network.cidr.map(upper_half),
+            what: "pod range",
+            field: network.field.clone(),
+        };
+    }
+    let mut pods = Range::read("pod range", own, None);
+    if let (Some(cidr), Some(network)) = (pods.cidr, network.cidr)
+        && (cidr == network || !network.contains(&cidr))
+    {
+        pods.field.refuse_with(
+            format!(
+                "{cidr} must be a part of the network {network} for the {} cloud to route it",
+                cx.rules.name
+            ),
+            format!("leave it out to get {}", upper_half(network)),
+        );
+        pods.cidr = None;
+    }
+    pods
+}
+
+fn upper_half(all: Ipv4Net) -> Ipv4Net {
+    Ipv4Net::new(all.broadcast(), all.prefix_len() + 1).map_or(all, |half| half.trunc())
+}
+
 /// The subnets, unless something is wrong with one that groups may refer to.
-pub(super) fn subnets(spec: &Field, network: Option<Ipv4Net>) -> Option<Vec<Subnet>> {
+pub(super) fn subnets(spec: &Field, ranges: &Ranges) -> Option<Vec<Subnet>> {
     let list = spec.get("subnets");
     let items = list.required_items();
     if items.len() > MAX_SUBNETS {
@@ -163,7 +213,7 @@ pub(super) fn subnets(spec: &Field, network: Option<Ipv4Net>) -> Option<Vec<Subn
                 .refuse(format!("another subnet is named {}", quoted(&subnet.name)));
         }
         if let Some(cidr) = subnet.cidr {
-            check_fit(&item.get("cidr"), cidr, network, &subnets);
+            check_fit(&item.get("cidr"), cidr, ranges, &subnets);
         }
         subnets.push(subnet);
     }
@@ -191,8 +241,18 @@ fn subnet(item: &Field) -> Option<Subnet> {
     })
 }
 
-fn check_fit(field: &Field, cidr: Ipv4Net, network: Option<Ipv4Net>, earlier: &[Subnet]) {
-    if let Some(network) = network.filter(|network| !network.contains(&cidr)) {
+fn check_fit(field: &Field, cidr: Ipv4Net, ranges: &Ranges, earlier: &[Subnet]) {
+    if let Some(pods) = ranges.routed_pods().filter(|pods| overlap(*pods, cidr)) {
+        field.refuse_with(
+            format!("{cidr} overlaps the pod range {pods}"),
+            "set spec.podCIDR to a part of the network that no subnet has",
+        );
+    }
+    if let Some(network) = ranges
+        .network
+        .cidr
+        .filter(|network| !network.contains(&cidr))
+    {
         field.refuse(format!("{cidr} is not inside the network {network}"));
     }
     if let Some(other) = earlier

@@ -43,10 +43,6 @@ const CLUSTER: Table = &[
     ("spec.etcdClusters[].manager", Harmless),
     ("spec.etcdClusters[].memoryRequest", Harmless),
     ("spec.iam", Harmless),
-    (
-        "spec.kubeProxy.enabled",
-        HarmlessAs("true", "kube-proxy runs on every machine"),
-    ),
     ("spec.kubelet.anonymousAuth", RefusedIfTrue(NO_ANONYMOUS)),
     (
         "spec.masterKubelet.anonymousAuth",

@@ -9,7 +9,7 @@ use crate::check::choose;
 use crate::{CloudRules, Kind, Problem};
 
 /// The flag behind each path.
-const FLAGS: [(&str, &str); 11] = [
+const FLAGS: [(&str, &str); 13] = [
     ("metadata.name", "--name"),
     ("spec.authorization", "--authorization"),
     ("spec.etcdClusters", "--etcd-clusters"),
@@ -18,8 +18,10 @@ const FLAGS: [(&str, &str); 11] = [
     ("spec.kubernetesVersion", "--kubernetes-version"),
     ("spec.masterPublicName", "--api-public-name"),
     ("spec.networkCIDR", "--network-cidr"),
+    ("spec.networkID", "--network-id"),
     ("spec.networking", "--networking"),
     ("spec.subnets", "--zones"),
+    ("spec.topology.bastion", "--bastion"),
     ("spec.topology.dns", "--dns"),
 ];
 
@@ -31,7 +33,6 @@ pub(super) fn build(
 ) -> Builder {
     let defaults = &rules.defaults;
     let mut word = |flag, text, words| one_of(flag, given(text), words, problems);
-    let topology = word("--topology", &options.topology, &["Public", "Private"]);
     let exposure = &options.api_loadbalancer_type;
     let exposure = word("--api-loadbalancer-type", exposure, &["Public", "Internal"]);
     let dns = word("--dns", &options.dns, &["None", "Public", "Private"]);
@@ -48,6 +49,8 @@ pub(super) fn build(
     let networking = given(&options.networking).unwrap_or(&networking);
     let network = defaults.network_cidr.map(|cidr| cidr.to_string());
     let api_access = list_or(&options.admin_access, &["0.0.0.0/0", "::/0"]);
+    let bastion = (layout.bastion.is_some() && dns != "None")
+        .then(|| json!({"bastionPublicName": format!("bastion.{}", options.name)}));
     let spec = json!({
         "api": {"loadBalancer": {"type": exposure}},
         "authorization": {authorization: {}},
@@ -61,11 +64,12 @@ pub(super) fn build(
         "kubernetesVersion": given(&options.kubernetes_version).unwrap_or(&version),
         "masterPublicName": given(&options.api_public_name),
         "networkCIDR": given(&options.network_cidr).or(network.as_deref()),
+        "networkID": given(&options.network_id),
         "networking": networking_block(networking),
         "nonMasqueradeCIDR": defaults.non_masquerade_cidr,
         "sshAccess": list_or(&options.ssh_access, &api_access),
-        "subnets": subnets(layout, topology),
-        "topology": {"dns": {"type": dns}},
+        "subnets": subnets(layout),
+        "topology": {"bastion": bastion, "dns": {"type": dns}},
     });
     let mut cluster = Builder::new(Kind::Cluster, &options.name, &options.name, spec);
     blame_flags(&mut cluster, options, layout);
@@ -102,7 +106,7 @@ fn blame_flags(cluster: &mut Builder, options: &Options, layout: &Layout) {
 }
 
 /// The word that a flag chooses, in the manifest's spelling. The first is the default.
-fn one_of(
+pub(super) fn one_of(
     flag: &str,
     text: Option<&str>,
     words: &[&'static str],
@@ -136,7 +140,8 @@ fn networking_block(name: &str) -> Value {
     }
 }
 
-fn subnets(layout: &Layout, kind: &str) -> Vec<Value> {
+fn subnets(layout: &Layout) -> Vec<Value> {
+    let kind = if layout.private { "Private" } else { "Public" };
     let subnet =
         |name: &str, zone: &str, kind: &str| json!({"name": name, "type": kind, "zone": zone});
     let mut subnets: Vec<Value> = layout
@@ -144,7 +149,7 @@ fn subnets(layout: &Layout, kind: &str) -> Vec<Value> {
         .iter()
         .map(|zone| subnet(zone, zone, kind))
         .collect();
-    if kind == "Private" {
+    if layout.private {
         let utility = |zone: &String| subnet(&format!("utility-{zone}"), zone, "Utility");
         subnets.extend(layout.zones.iter().map(utility));
     }

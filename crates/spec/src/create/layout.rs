@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::cluster::one_of;
+use super::given;
 use crate::check::MAX_MEMBERS;
 use crate::problem::quoted;
-use crate::{CloudRules, Options, Problem, names};
+use crate::{CloudRules, Options, Problem, Role, names};
 
 const CONTROL_PLANE_PREFIX: &str = "control-plane-";
 
@@ -13,14 +15,17 @@ pub(super) struct Layout {
     pub zones: BTreeSet<String>,
     pub control_planes: Vec<Slot>,
     pub workers: Vec<Slot>,
+    pub bastion: Option<Slot>,
+    /// Whether the machines' subnets are private.
+    pub private: bool,
 }
 
 /// A group to be.
 pub(super) struct Slot {
     pub name: String,
-    pub zone: String,
+    pub zones: Vec<String>,
     pub size: u32,
-    /// The flag that gave the zone.
+    /// The flag that gave the zones.
     pub flag: &'static str,
 }
 
@@ -51,8 +56,19 @@ impl Layout {
             false => control_planes(&own, count, "--control-plane-zones"),
         };
         let workers = workers(&zones, options.node_count);
+        let zones: BTreeSet<String> = zones.into_iter().chain(own).collect();
+        let topology = given(&options.topology);
+        let private = one_of("--topology", topology, &["Public", "Private"], problems) == "Private";
+        let bastion = has_bastion(options, rules, private, problems).then(|| Slot {
+            name: "bastions".to_owned(),
+            zones: zones.iter().cloned().collect(),
+            size: 1,
+            flag: "--bastion",
+        });
         Self {
-            zones: zones.into_iter().chain(own).collect(),
+            zones,
+            bastion,
+            private,
             control_planes,
             workers,
         }
@@ -81,6 +97,30 @@ impl Layout {
         };
         valid.into_iter().map(name).collect()
     }
+}
+
+fn has_bastion(
+    options: &Options,
+    rules: &CloudRules,
+    private: bool,
+    problems: &mut Vec<Problem>,
+) -> bool {
+    let wanted = options.bastion || (private && rules.needs_gateway);
+    let problem = if !wanted && given(&options.bastion_image).is_some() {
+        Problem::flag("--bastion-image", "the cluster has no bastion").with_help("add --bastion")
+    } else if wanted && !rules.roles.contains(&Role::Bastion) {
+        Problem::flag(
+            "--bastion",
+            format!("the {} cloud has no bastions", rules.name),
+        )
+    } else if wanted && !private {
+        Problem::flag("--bastion", "a bastion is for private machines")
+            .with_help("add --topology private")
+    } else {
+        return wanted;
+    };
+    problems.push(problem);
+    false
 }
 
 fn valid_zones(given: &[String], flag: &str, problems: &mut Vec<Problem>) -> Vec<String> {
@@ -125,7 +165,7 @@ fn control_planes(zones: &[String], count: usize, flag: &'static str) -> Vec<Slo
         }
         Slot {
             name,
-            zone: zone.clone(),
+            zones: vec![zone.clone()],
             size: 1,
             flag,
         }
@@ -145,7 +185,7 @@ fn workers(zones: &[String], count: Option<u32>) -> Vec<Slot> {
     let count = count.unwrap_or(groups);
     let slot = |(zone, index): (&String, u32)| Slot {
         name: group_name("nodes-", zone),
-        zone: zone.clone(),
+        zones: vec![zone.clone()],
         size: count / groups + u32::from(index < count % groups),
         flag: "--zones",
     };

@@ -46,6 +46,7 @@ pub fn new_cluster(options: &Options, rules: &CloudRules) -> Result<Manifests, P
         .map(|slot| (slot, Role::ControlPlane));
     let slots = control_planes.chain(layout.workers.iter().map(|slot| (slot, Role::Node)));
     let mut groups: Vec<Document> = slots
+        .chain(layout.bastion.iter().map(|slot| (slot, Role::Bastion)))
         .map(|(slot, role)| group(slot, role, options, rules))
         .collect();
     groups.sort_by(|a, b| a.name().cmp(b.name()));
@@ -79,7 +80,15 @@ fn group(slot: &Slot, role: Role, options: &Options, rules: &CloudRules) -> Docu
             &options.control_plane_size,
             &options.control_plane_image,
         ),
-        _ => ("Node", "--node", &options.node_size, &options.node_image),
+        Role::Node => ("Node", "--node", &options.node_size, &options.node_image),
+        // No flag sizes a bastion, so without a default of the cloud's it is like a worker.
+        Role::Bastion => {
+            let size = match &rules.defaults.machine_type {
+                None => &options.node_size,
+                usual => usual,
+            };
+            ("Bastion", "--bastion", size, &options.bastion_image)
+        }
     };
     let spec = json!({
         "image": given(image).or(given(&options.image)).or(given(&rules.defaults.image)),
@@ -88,12 +97,13 @@ fn group(slot: &Slot, role: Role, options: &Options, rules: &CloudRules) -> Docu
         "minSize": slot.size,
         "nodeLabels": {"kops.k8s.io/instancegroup": slot.name},
         "role": role,
-        "subnets": [slot.zone],
+        "subnets": slot.zones,
     });
     let mut group = Builder::new(Kind::InstanceGroup, &slot.name, &options.name, spec);
     let image_flag = given(image).map_or("--image".to_owned(), |_| format!("{prefix}-image"));
     group.blame("", slot.flag);
     group.blame("spec.image", &image_flag);
+    let prefix = if role == "Bastion" { "--node" } else { prefix };
     group.blame("spec.machineType", &format!("{prefix}-size"));
     group.blame("spec.maxSize", &format!("{prefix}-count"));
     group.blame("spec.minSize", &format!("{prefix}-count"));

@@ -9,7 +9,7 @@ mod text;
 mod tree;
 mod write;
 
-pub(crate) use parse::{MAX_KEY_BYTES, parse};
+pub(crate) use parse::{Dialect, MAX_KEY_BYTES, parse};
 pub(crate) use scalar::resolve;
 pub(crate) use text::decode;
 pub(crate) use tree::Flattener;
@@ -24,7 +24,7 @@ pub(crate) struct Fault {
 }
 
 impl Fault {
-    fn new(line: usize, message: impl Into<String>, help: &'static str) -> Self {
+    pub fn new(line: usize, message: impl Into<String>, help: &'static str) -> Self {
         Self {
             line,
             message: message.into(),

@@ -5,22 +5,43 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
+use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
+use super::scalar::resolve_as_kubectl;
 use super::tree::{Content, Entry, Node};
 use super::{Fault, resolve};
 use crate::problem::quoted;
 
 const MAX_DEPTH: usize = 64;
-/// In one file, with its aliases expanded.
-const MAX_VALUES: usize = 100_000;
 /// More than any label's key, and within YAML's 1,024 characters even when escaped.
 pub(crate) const MAX_KEY_BYTES: usize = 400;
 
+/// What differs between kinds of file.
+#[derive(Clone, Copy)]
+pub(crate) struct Dialect {
+    /// The value of unquoted text.
+    resolve: fn(&str) -> Value,
+    /// In one file, with its aliases expanded.
+    max_values: usize,
+}
+
+impl Dialect {
+    pub const KOPS: Self = Self {
+        resolve,
+        max_values: 100_000,
+    };
+    pub const KUBERNETES: Self = Self {
+        resolve: resolve_as_kubectl,
+        max_values: 1_000_000,
+    };
+}
+
 /// The documents of `text` up to its first fault of syntax, and all faults up to there.
-pub(crate) fn parse(text: &str) -> (Vec<Rc<Node>>, Vec<Fault>) {
+pub(crate) fn parse(text: &str, dialect: Dialect) -> (Vec<Rc<Node>>, Vec<Fault>) {
     let mut builder = Builder {
         parser: Parser::new_from_str(text),
+        dialect,
         anchors: HashMap::new(),
         values: 0,
         documents: Vec::new(),
@@ -34,6 +55,7 @@ pub(crate) fn parse(text: &str) -> (Vec<Rc<Node>>, Vec<Fault>) {
 
 struct Builder<'t> {
     parser: Parser<'t, StrInput<'t>>,
+    dialect: Dialect,
     anchors: HashMap<usize, Rc<Node>>,
     values: usize,
     documents: Vec<Rc<Node>>,
@@ -76,7 +98,9 @@ impl<'t> Builder<'t> {
         self.count(1, depth + 1, line)?;
         let is_text = self.tagged_as_text(event.tag(), line);
         let content = match event.scalar() {
-            Some((text, ScalarStyle::Plain { .. })) if !is_text => Content::Scalar(resolve(text)),
+            Some((text, ScalarStyle::Plain { .. })) if !is_text => {
+                Content::Scalar((self.dialect.resolve)(text))
+            }
             Some((text, _)) => Content::Scalar(text.into()),
             None if matches!(event, Event::SequenceStart { .. }) => self.list(depth + 1)?,
             None => self.mapping(depth + 1)?,
@@ -204,8 +228,9 @@ impl<'t> Builder<'t> {
                 "check that this file is a manifest",
             ));
         }
-        if self.values > MAX_VALUES {
-            let message = format!("the file expands to more than {MAX_VALUES} values");
+        let most = self.dialect.max_values;
+        if self.values > most {
+            let message = format!("the file expands to more than {most} values");
             return Err(Fault::new(
                 line,
                 message,

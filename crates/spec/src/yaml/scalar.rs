@@ -15,6 +15,31 @@ pub(crate) fn resolve(text: &str) -> Value {
     }
 }
 
+/// The value of unquoted text in YAML 1.1, which Kubernetes' tools read.
+pub(super) fn resolve_as_kubectl(text: &str) -> Value {
+    match text {
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Value::Bool(true),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Value::Bool(false),
+        _ => any_number(text).map_or_else(|| resolve(text), Value::Number),
+    }
+}
+
+fn any_number(text: &str) -> Option<Number> {
+    if !text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) {
+        return None;
+    }
+    let text = text.replace('_', "");
+    let (sign, unsigned) = text.split_at(usize::from(text.starts_with(['+', '-'])));
+    let (radix, digits) = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8)]
+        .into_iter()
+        .find_map(|(prefix, radix)| Some((radix, unsigned.strip_prefix(prefix)?)))
+        .filter(|(_, digits)| digits.starts_with(|c: char| c.is_ascii_hexdigit()))
+        .unwrap_or((10, unsigned));
+    let whole = i128::from_str_radix(&format!("{sign}{digits}"), radix).ok();
+    let whole = whole.and_then(Number::from_i128);
+    whole.or_else(|| Number::from_f64(text.parse().ok()?))
+}
+
 fn number(text: &str) -> Option<Number> {
     let whole = text.parse::<i128>().ok().and_then(Number::from_i128);
     let number = whole.or_else(|| Number::from_f64(text.parse().ok()?))?;

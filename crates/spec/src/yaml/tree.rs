@@ -49,6 +49,24 @@ impl Node {
         })
     }
 
+    /// Its value, unless the text in it is more than `allowance`, which it uses up.
+    pub fn expand(&self, allowance: &mut usize) -> Option<Value> {
+        match &self.content {
+            Content::Scalar(value) => {
+                *allowance = allowance.checked_sub(value.as_str().map_or(0, str::len))?;
+                Some(value.clone())
+            }
+            Content::List(items) => items.iter().map(|item| item.expand(allowance)).collect(),
+            Content::Mapping(entries) => {
+                let expand = |(key, entry): (&Rc<str>, &Entry)| {
+                    *allowance = allowance.checked_sub(key.len())?;
+                    Some((key.to_string(), entry.node.expand(allowance)?))
+                };
+                entries.iter().map(expand).collect()
+            }
+        }
+    }
+
     /// A list's items; anything else stands for itself.
     pub fn one_or_many(self: &Rc<Self>) -> &[Rc<Self>] {
         match &self.content {

@@ -1,12 +1,15 @@
 //! The crate through its public interface.
 #![allow(clippy::unwrap_used)]
 
+mod addons;
 mod checking;
 mod creating;
 mod durations;
 mod gathering;
+mod public_clouds;
 mod reading;
 mod reference;
+mod replacing;
 mod round_trip;
 
 use kedger_spec::*;
@@ -32,6 +35,7 @@ fn rules() -> CloudRules {
         default_zone: Some("local".into()),
         networking: vec![Networking::Kubenet, Networking::Cni],
         roles: vec![Role::ControlPlane, Role::Node],
+        needs_gateway: false,
         settings: vec!["cloudConfig.local.egress"],
     }
 }

@@ -108,6 +108,25 @@ fn a_manifest_from_kops_needs_no_warning() {
 }
 
 #[test]
+fn hetzner_manifests_need_no_warning() {
+    let mut rules = CloudRules {
+        needs_gateway: true,
+        ..cloud("hetzner")
+    };
+    rules.defaults.pods_in_network = true;
+    for path in [
+        "cases/1-hetzner/cluster.yaml",
+        "cases/operators/hetzner-big-pool-labels.yaml",
+    ] {
+        let Some(text) = shared_text(path) else {
+            return;
+        };
+        let checked = check(&manifests(&text), &rules, &rules.defaults).unwrap();
+        assert_problems(&checked.warnings, &[]);
+    }
+}
+
+#[test]
 fn labels_and_taints_reach_the_group() {
     let Some(text) = shared_text("cases/operators/hetzner-big-pool-labels.yaml") else {
         return;
