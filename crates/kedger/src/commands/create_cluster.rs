@@ -87,9 +87,18 @@ struct Shape {
     /// The machines' address range
     #[arg(long, value_name = "CIDR")]
     network_cidr: Option<String>,
+    /// An existing network to use, by its ID
+    #[arg(long, alias = "vpc", value_name = "ID")]
+    network_id: Option<String>,
     /// public or private
     #[arg(short, long)]
     topology: Option<String>,
+    /// Add a machine through which SSH reaches private ones
+    #[arg(long, switch(false))]
+    bastion: bool,
+    /// The bastion's image
+    #[arg(long, value_name = "IMAGE")]
+    bastion_image: Option<String>,
     /// public or internal
     #[arg(long, value_name = "TYPE")]
     api_loadbalancer_type: Option<String>,
@@ -181,7 +190,10 @@ impl Shape {
             kubernetes_version: self.kubernetes_version,
             networking: self.networking,
             network_cidr: self.network_cidr,
+            network_id: self.network_id,
             topology: self.topology,
+            bastion: self.bastion,
+            bastion_image: self.bastion_image,
             api_loadbalancer_type: self.api_loadbalancer_type,
             api_public_name: self.api_public_name,
             etcd_storage_type: self.etcd_storage_type,
