@@ -1,5 +1,6 @@
 //! A stored cluster, read and checked.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kedger_cloud::{Api, Cloud, MachinePlan, Owner, Provider};
@@ -12,6 +13,7 @@ use kedger_state::ClusterStore;
 use serde::de::DeserializeOwned;
 
 use crate::error::from_kube;
+use crate::ledger::Ledger;
 use crate::record::{KEYS, RECORD, Record};
 use crate::{Error, Kedger, clouds};
 
@@ -71,19 +73,28 @@ pub(crate) async fn required<T: DeserializeOwned>(
 pub(crate) fn open_cloud(
     provider: &dyn Provider,
     name: &str,
-    record: &Record,
+    keys: Option<&Keys>,
+    ledger: &Arc<Ledger>,
 ) -> Result<Box<dyn Cloud>, Failure> {
-    let home = record.home.clone().map_or_else(|| provider.home(), Ok)?;
+    let (id, home) = ledger.read(|record| (record.id.clone(), record.home.clone()));
+    let ssh_key = keys.map(|keys| keys.ssh.public.clone()).unwrap_or_default();
+    let owner = Owner {
+        id,
+        name: name.to_owned(),
+        ssh_key,
+    };
     provider.open(
-        &Owner {
-            id: record.id.clone(),
-            name: name.to_owned(),
-        },
-        &home,
+        &owner,
+        &home.map_or_else(|| provider.home(), Ok)?,
+        ledger.clone(),
     )
 }
 
 impl Cluster {
+    pub fn cloud(&self, ledger: &Arc<Ledger>) -> Result<Box<dyn Cloud>, Failure> {
+        open_cloud(self.provider, &self.spec.name, Some(&self.keys), ledger)
+    }
+
     /// Where its API is, once it has been built that far.
     pub fn api(&self, record: &Record) -> Result<Api, Failure> {
         let name = &self.spec.name;
@@ -91,11 +102,11 @@ impl Cluster {
             Failure::permanent(format!("{name} has not been built yet"))
                 .help(format!("run `kedger update cluster --name {name} --yes`"))
         };
-        record.api.ok_or_else(unbuilt)
+        record.api.clone().ok_or_else(unbuilt)
     }
 
     /// How to reach the API; as `user`, with every right, for a while, if one is given.
-    pub fn access(&self, api: Api, user: Option<(&str, Duration)>) -> Result<Access, Failure> {
+    pub fn access(&self, api: &Api, user: Option<(&str, Duration)>) -> Result<Access, Failure> {
         let client = user
             .map(|(user, lifetime)| self.distribution.administrator(&self.keys, user, lifetime));
         Ok(Access {
@@ -106,7 +117,7 @@ impl Cluster {
         })
     }
 
-    pub fn kube(&self, api: Api) -> Result<Kube, Failure> {
+    pub fn kube(&self, api: &Api) -> Result<Kube, Failure> {
         Kube::new(&self.access(api, Some(("kedger", OWN_LIFETIME)))?).map_err(from_kube)
     }
 

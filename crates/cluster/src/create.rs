@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use kedger_cloud::Provider;
+use kedger_cloud::{Intent, Provider};
 use kedger_engine::Failure;
 use kedger_pki::Keys;
 use kedger_spec::{Defaults, Document, Manifests, Options, Place, Problem, Problems};
 use kedger_state::Locked;
 
 use crate::cluster::{open_cloud, required};
+use crate::ledger::Ledger;
 use crate::record::{KEYS, RECORD, Record};
 use crate::{Error, Kedger, clouds};
 
@@ -35,7 +36,7 @@ pub fn warnings(manifests: &Manifests) -> Result<Vec<Problem>, Error> {
 
 impl Kedger {
     /// Holds a new cluster's manifests against its cloud, so that what cannot be built is not stored.
-    pub async fn preflight(&self, manifests: &Manifests) -> Result<(), Error> {
+    pub async fn preflight(&self, manifests: &Manifests, intent: Intent) -> Result<(), Error> {
         let provider = provider_of(manifests)?;
         let rules = provider.rules();
         let spec = kedger_spec::check(manifests, &rules, &rules.defaults)?.spec;
@@ -45,10 +46,15 @@ impl Kedger {
             rules.defaults,
         );
         self.mirror_of(&spec)?;
-        let cloud = open_cloud(provider, &spec.name, &record)?;
+        let cloud = open_cloud(
+            provider,
+            &spec.name,
+            Some(&Keys::generate(Timestamp::now())?),
+            &Ledger::new(record, None),
+        )?;
         self.unless_interrupted(async {
             cloud
-                .preflight(&spec)
+                .preflight(&spec, intent)
                 .await
                 .map(drop)
                 .map_err(Error::Failed)

@@ -1,6 +1,7 @@
 //! Removing a cluster. It needs neither Kubernetes, nor SSH, nor manifests that still check.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kedger_cloud::Cloud;
@@ -9,7 +10,8 @@ use kedger_pki::{Keys, kubeconfig};
 use kedger_state::ClusterStore;
 
 use crate::cluster::{open_cloud, required};
-use crate::record::{KEYS, RECORD, Record};
+use crate::ledger::Ledger;
+use crate::record::{KEYS, RECORD};
 use crate::{Error, Kedger, clouds};
 
 /// How often something new may turn up in the inventory after all before it was deleted.
@@ -18,7 +20,8 @@ const ROUNDS: usize = 5;
 impl Kedger {
     /// What [`Kedger::delete`] would remove from the cloud.
     pub async fn plan_deletion(&self, name: &str) -> Result<Plan, Error> {
-        let Some(cloud) = cloud_of(&self.existing(name).await?).await? else {
+        let ledger = Ledger::new(required(&self.existing(name).await?, RECORD).await?, None);
+        let Some(cloud) = cloud_of(name, &ledger)? else {
             return Ok(Plan::default());
         };
         let inventory = self
@@ -39,13 +42,17 @@ impl Kedger {
     ) -> Result<Plan, Error> {
         let store = self.existing(name).await?;
         let locked = store.lock("delete cluster").await?;
-        let removed = match cloud_of(&store).await? {
+        let ledger = Ledger::new(required(&store, RECORD).await?, Some(locked));
+        let removed = match cloud_of(name, &ledger)? {
             Some(cloud) => self.clear(&*cloud, timeout).await?,
             None => Plan::default(),
         };
         if let Err(error) = forget(&store, kubeconfigs).await {
             self.note(format!("the kubeconfig was left as it is: {error}"));
         }
+        let locked = ledger
+            .into_locked()
+            .ok_or_else(|| Failure::permanent("the state is still in use"))?;
         locked.remove().await?;
         Ok(removed)
     }
@@ -88,13 +95,11 @@ impl Kedger {
 }
 
 /// The cluster's cloud, if anything was ever made in it.
-async fn cloud_of(store: &ClusterStore) -> Result<Option<Box<dyn Cloud>>, Error> {
-    let record: Record = required(store, RECORD).await?;
-    let provider = clouds::provider(Some(&record.cloud), None)?;
-    Ok(record
-        .home
-        .as_ref()
-        .map(|_| open_cloud(provider, store.name(), &record))
+fn cloud_of(name: &str, ledger: &Arc<Ledger>) -> Result<Option<Box<dyn Cloud>>, Error> {
+    let (cloud, has_home) = ledger.read(|record| (record.cloud.clone(), record.home.is_some()));
+    let provider = clouds::provider(Some(&cloud), None)?;
+    Ok(has_home
+        .then(|| open_cloud(provider, name, None, ledger))
         .transpose()?)
 }
 

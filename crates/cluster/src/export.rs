@@ -19,7 +19,7 @@ impl Kedger {
         };
         let (cluster, record) = quiet.open(name).await?;
         Ok(cluster.access(
-            cluster.api(&record)?,
+            &cluster.api(&record)?,
             admin.map(|lifetime| ("admin", lifetime)),
         )?)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use kedger_cloud::{Cloud, Machine, Sighting};
@@ -27,6 +27,7 @@ pub(crate) struct Fleet<'a> {
     cloud: &'a dyn Cloud,
     key: &'a SshKey,
     ledger: &'a Ledger,
+    bastion: OnceLock<(String, Machine)>,
     shells: Mutex<BTreeMap<String, Shell>>,
     sightings: tokio::sync::Mutex<Option<(Instant, Vec<Sighting>)>>,
 }
@@ -43,16 +44,22 @@ impl<'a> Fleet<'a> {
             cloud,
             key,
             ledger,
+            bastion: OnceLock::new(),
             shells: Mutex::default(),
             sightings: tokio::sync::Mutex::default(),
         }
+    }
+
+    /// Names the bastion through which machines without a public address are reached.
+    pub fn go_through(&self, name: &str, bastion: Machine) {
+        self.bastion.get_or_init(|| (name.to_owned(), bastion));
     }
 
     /// A connection to the machine, waiting for it to boot if need be.
     pub async fn reach(
         &self,
         name: &str,
-        machine: Machine,
+        machine: &Machine,
         progress: &Progress,
     ) -> Result<Shell, Failure> {
         if let Some(shell) = self.shells().get(name).filter(|shell| !shell.is_broken()) {
@@ -115,18 +122,27 @@ impl<'a> Fleet<'a> {
         self.shells().remove(name);
     }
 
-    async fn connect(&self, name: &str, machine: Machine) -> Result<Shell, Obstacle> {
+    async fn connect(&self, name: &str, machine: &Machine) -> Result<Shell, Obstacle> {
         let passing = |text: String| Obstacle {
             text,
             about_keys: false,
         };
-        let stream = match timeout(DIAL_TIMEOUT, self.cloud.dial(machine.ssh)).await {
+        let address = std::net::SocketAddr::from((machine.public.unwrap_or(machine.address), 22));
+        let stream = match timeout(DIAL_TIMEOUT, async {
+            match self.cloud.dial(address).await {
+                Some(stream) => stream,
+                None => Ok(Box::new(tokio::net::TcpStream::connect(address).await?)
+                    as Box<dyn kedger_cloud::Stream>),
+            }
+        })
+        .await
+        {
             Ok(Ok(stream)) => stream,
             Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => {
-                return Err(passing(format!("{} is not open yet", machine.ssh)));
+                return Err(passing(format!("{} is not open yet", address)));
             }
-            Ok(Err(error)) => return Err(passing(format!("{}: {error}", machine.ssh))),
-            Err(_) => return Err(passing(format!("{} does not answer", machine.ssh))),
+            Ok(Err(error)) => return Err(passing(format!("{}: {error}", address))),
+            Err(_) => return Err(passing(format!("{} does not answer", address))),
         };
         let host_keys = self.ledger.read(|record| {
             record

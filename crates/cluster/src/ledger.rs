@@ -1,7 +1,10 @@
 //! The record while steps change it.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use async_trait::async_trait;
+use kedger_cloud::Notebook;
 use kedger_engine::Failure;
 use kedger_state::Locked;
 
@@ -17,12 +20,12 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(record: Record, locked: Option<Locked>) -> Self {
-        Self {
+    pub fn new(record: Record, locked: Option<Locked>) -> Arc<Self> {
+        Arc::new(Self {
             current: Mutex::new(record.clone()),
             stored: tokio::sync::Mutex::new(record),
             locked,
-        }
+        })
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Record) -> T) -> T {
@@ -30,8 +33,8 @@ impl Ledger {
     }
 
     /// Changes the record for this run. The next [`Ledger::store`] stores that too.
-    pub fn stage(&self, change: impl FnOnce(&mut Record)) {
-        change(&mut self.current());
+    pub fn stage<T>(&self, change: impl FnOnce(&mut Record) -> T) -> T {
+        change(&mut self.current())
     }
 
     /// Changes the record, and returns once the change is in the store.
@@ -42,10 +45,9 @@ impl Ledger {
         else {
             return Ok(());
         };
-        let locked = self
-            .locked
-            .as_ref()
-            .ok_or_else(|| Failure::permanent("the state cannot be written without its lock"))?;
+        let Some(locked) = &self.locked else {
+            return Ok(());
+        };
         locked
             .write(RECORD, &current)
             .await
@@ -54,7 +56,28 @@ impl Ledger {
         Ok(())
     }
 
+    /// Gives the lock back, once nothing else uses the ledger.
+    pub fn into_locked(self: Arc<Self>) -> Option<Locked> {
+        Arc::into_inner(self)?.locked
+    }
+
     fn current(&self) -> MutexGuard<'_, Record> {
         self.current.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Notebook for Ledger {
+    fn notes(&self) -> BTreeSet<String> {
+        self.read(|record| record.notes.clone())
+    }
+
+    async fn note(&self, note: String) -> Result<(), Failure> {
+        self.store(|record| record.notes.extend([note])).await
+    }
+
+    async fn strike(&self, note: &str) -> Result<(), Failure> {
+        self.store(|record| record.notes.retain(|kept| kept != note))
+            .await
     }
 }

@@ -34,8 +34,9 @@ pub use create::{draft, warnings};
 pub use error::Error;
 pub use export::ADMIN_LIFETIME;
 pub use health::{Finding, Health, NodeStatus};
+pub use kedger_cloud::{Cost, Intent};
 pub use render::Rendered;
-pub use update::{Phase, Update};
+pub use update::{Outcome, Phase, Update};
 pub use validate::{Validate, Validation};
 
 /// Something that an operation has to say while it runs.

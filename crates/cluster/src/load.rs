@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use kedger_cloud::Sighting;
 use kedger_engine::{AfterFailure, Failure, Found, Graph, Name, Progress, Work};
+use kedger_spec::Role;
 
-use crate::cluster::open_cloud;
 use crate::fleet::Fleet;
 use crate::ledger::Ledger;
 use crate::{Error, Kedger};
@@ -20,10 +20,33 @@ impl Kedger {
         let (cluster, record) = self.open(name).await?;
         cluster.api(&record)?;
         open(archive).await?;
-        let cloud = open_cloud(cluster.provider, name, &record)?;
-        let machines = cloud.inventory().await?.machines();
+        let bastions: BTreeSet<_> = record
+            .machines
+            .iter()
+            .filter(|(_, entry)| {
+                cluster
+                    .spec
+                    .group(&entry.group)
+                    .is_some_and(|group| group.role == Role::Bastion)
+            })
+            .map(|(name, _)| name.clone())
+            .collect();
         let ledger = Ledger::new(record, None);
+        let cloud = cluster.cloud(&ledger)?;
+        let (doors, machines): (Vec<_>, Vec<_>) = cloud
+            .inventory()
+            .await?
+            .machines()
+            .into_iter()
+            .partition(|seen| bastions.contains(&seen.name));
         let fleet = &Fleet::new(&*cloud, &cluster.keys.ssh, &ledger);
+        if let Some((name, machine)) = doors
+            .into_iter()
+            .filter(|seen| seen.running)
+            .find_map(|seen| Some((seen.name, seen.machine?)))
+        {
+            fleet.go_through(&name, machine);
+        }
         let distribution = cluster.distribution;
 
         let mut graph = Graph::new();
@@ -35,11 +58,11 @@ impl Kedger {
         } in &machines
         {
             let work = Work::new(move |(), progress: Progress| async move {
-                if !running {
+                let Some(machine) = machine.as_ref().filter(|_| *running) else {
                     return Err(Failure::permanent(format!("{name} is powered off"))
                         .help("`kedger update cluster --yes` starts it"));
-                }
-                let shell = fleet.reach(name, *machine, &progress).await?;
+                };
+                let shell = fleet.reach(name, machine, &progress).await?;
                 distribution
                     .import_images(&shell, &mut open(archive).await?)
                     .await

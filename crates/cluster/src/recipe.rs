@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use jiff::Timestamp;
-use kedger_cloud::{Api, Blueprint, MachinePlan, Offer};
+use kedger_cloud::{Api, Bearings, Blueprint, MachinePlan, Offer};
 use kedger_engine::Failure;
-use kedger_node::{Login, Node, Placement};
+use kedger_node::{File, Login, Node, Placement, Surroundings};
 use kedger_pki::SshKey;
 use kedger_release::Release;
+use kedger_spec::Role;
 
 use crate::cluster::Cluster;
 use crate::record::Releases;
@@ -38,8 +39,50 @@ impl Recipe {
             name: &machine.name,
             pod_range: machine.pod_range,
             mtu: self.offer.mtu,
+            mac_prefix: self.offer.mac_prefix.unwrap_or_default(),
+            has_controller: self.offer.has_controller,
             now: Timestamp::now(),
         })
+    }
+
+    /// The files in a machine's user data.
+    pub fn user_data_files(
+        &self,
+        machine: &MachinePlan,
+        bearings: &Bearings,
+    ) -> Result<Vec<File>, Failure> {
+        let surroundings = Surroundings {
+            api: bearings.api,
+            mirror: bearings.downloads.clone().or_else(|| self.mirror.clone()),
+            gateway: bearings
+                .way_out
+                .clone()
+                .map(|way_out| (way_out.via, way_out.resolvers)),
+        };
+        let node = self.node(machine)?;
+        match machine.role {
+            Role::Bastion => kedger_node::bastion::user_data_files(&node, &surroundings)
+                .map_err(Failure::permanent),
+            _ => self
+                .cluster
+                .distribution
+                .user_data_files(&node, &surroundings),
+        }
+    }
+
+    /// A machine's user data, which pins `host_key`.
+    pub fn user_data(
+        &self,
+        machine: &MachinePlan,
+        bearings: &Bearings,
+        host_key: &SshKey,
+    ) -> Result<String, Failure> {
+        let files = self.user_data_files(machine, bearings)?;
+        Ok(kedger_node::cloud_config(
+            &machine.name,
+            &self.login(host_key),
+            &files,
+        ))
     }
 
     pub fn login<'a>(&'a self, host_key: &'a SshKey) -> Login<'a> {
@@ -76,7 +119,7 @@ impl Recipe {
         machine: &MachinePlan,
         addresses: Vec<Ipv4Addr>,
         devices: Vec<String>,
-        api: Api,
+        api: &Api,
         founding: bool,
     ) -> Result<Placement, Failure> {
         let peers: BTreeMap<_, _> = self
@@ -91,7 +134,11 @@ impl Recipe {
             })?,
             peers,
             devices: self.volumes(machine).into_keys().zip(devices).collect(),
-            api: vec![api.internal.ip(), api.external.ip()],
+            api: [
+                &[api.internal.ip(), api.external.ip()][..],
+                &api.alternatives,
+            ]
+            .concat(),
             founding,
         })
     }

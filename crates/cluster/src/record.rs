@@ -1,7 +1,7 @@
 //! What is stored about a cluster besides its manifests and keys: the choices that must not
 //! change, and the progress that cannot be observed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use kedger_cloud::{Api, Bearings};
@@ -29,11 +29,12 @@ pub(crate) struct Record {
     /// The settings that the cluster was built with and cannot change.
     pub built_with: Settings,
     pub releases: Releases,
-    pub bearings: Option<Bearings>,
     pub api: Option<Api>,
     /// Whether etcd has ever had a quorum.
     pub founded: bool,
     pub machines: BTreeMap<String, MachineRecord>,
+    /// The cloud's [`kedger_cloud::Notebook`].
+    pub notes: BTreeSet<String>,
 }
 
 impl Record {
@@ -45,10 +46,10 @@ impl Record {
             home: None,
             built_with: Settings::new(),
             releases: Releases::new(),
-            bearings: None,
             api: None,
             founded: false,
             machines: BTreeMap::new(),
+            notes: BTreeSet::new(),
         }
     }
 
@@ -68,6 +69,7 @@ pub(crate) struct MachineRecord {
     pub zone: String,
     /// The settings that went into its user data.
     pub built_with: Settings,
+    pub bearings: Option<Bearings>,
     pub address: Option<Ipv4Addr>,
     /// The SSH host keys that it may show. There are several only while one replaces another.
     pub host_keys: Vec<String>,

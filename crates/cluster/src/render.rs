@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use kedger_cloud::{Api, MachinePlan};
+use kedger_cloud::{Api, Bearings, MachinePlan};
 use kedger_engine::Failure;
 use kedger_node::File;
 use kedger_pki::{Secret, SshKey};
@@ -32,19 +32,12 @@ impl Kedger {
         let releases = supply
             .foresee(&cluster.spec, &offer, &record.releases)
             .await?;
-        let served = supply.folder().map(|_| {
-            record
-                .bearings
-                .iter()
-                .find_map(|bearings| bearings.downloads.clone())
-                .unwrap_or_else(|| format!("http://{}", example(1)))
-        });
         let recipe = Recipe {
             cluster,
             blueprint,
             offer,
             releases,
-            mirror: served.or(supply.url()),
+            mirror: supply.url(),
         };
         let machines = recipe.blueprint.machines.iter();
         machines
@@ -61,12 +54,26 @@ impl Kedger {
 fn files(recipe: &Recipe, record: &Record, machine: &MachinePlan) -> Result<Vec<File>, Failure> {
     let (node, distribution) = (recipe.node(machine)?, recipe.cluster.distribution);
     let balancer = SocketAddr::from((example(2), recipe.blueprint.api_port));
-    let api = record.api.unwrap_or(Api {
+    let api = record.api.clone().unwrap_or(Api {
         internal: balancer,
         external: balancer,
+        alternatives: Vec::new(),
     });
-    let mut files: Vec<_> = distribution
-        .user_data_files(&node, api.internal, recipe.mirror.as_deref())?
+    let bearings = record
+        .machines
+        .get(&machine.name)
+        .and_then(|entry| entry.bearings.clone())
+        .unwrap_or_else(|| Bearings {
+            api: api.internal,
+            downloads: recipe
+                .cluster
+                .provider
+                .serves_downloads()
+                .then(|| format!("http://{}", example(1))),
+            way_out: None,
+        });
+    let mut files: Vec<_> = recipe
+        .user_data_files(machine, &bearings)?
         .into_iter()
         .map(File::masked)
         .collect();
@@ -95,7 +102,7 @@ fn files(recipe: &Recipe, record: &Record, machine: &MachinePlan) -> Result<Vec<
             machine,
             addresses.collect(),
             devices.collect(),
-            api,
+            &api,
             !record.founded,
         )?;
         files.extend(

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use kedger_cloud::{Blueprint, Cloud};
+use kedger_engine::Failure;
 use kedger_spec::Group;
 use tokio::time::{Instant, sleep_until};
 
-use crate::cluster::open_cloud;
 use crate::health::{Examiner, Finding, Health};
+use crate::ledger::Ledger;
 use crate::{Error, Kedger, blueprint};
 
 #[derive(Clone, Copy, Debug)]
@@ -31,15 +32,15 @@ impl Kedger {
     pub async fn validate(&self, name: &str, validate: Validate) -> Result<Validation, Error> {
         let deadline = crate::deadline(validate.wait);
         let (cluster, mut record) = self.open(name).await?;
-        let kube = cluster.kube(cluster.api(&record)?)?;
+        let kube = cluster.kube(&cluster.api(&record)?)?;
         let blueprint =
             blueprint::draw(&cluster.spec, &mut record, cluster.distribution.api_port())?;
-        let cloud = open_cloud(cluster.provider, name, &record)?;
+        let cloud = cluster.cloud(&Ledger::new(record.clone(), None));
         let mut examiner = Examiner::new(&blueprint, &record.releases, kube)?;
         let examining = async {
             let mut passes = 0;
             loop {
-                let off = every_machine_is_running(&*cloud, &blueprint).await;
+                let off = every_machine_is_running(cloud.as_deref(), &blueprint).await;
                 let health = if off.is_empty() {
                     examiner.examine().await
                 } else {
@@ -76,9 +77,12 @@ impl Kedger {
 
 /// Kubernetes takes most of a minute to miss a machine; the cloud knows at once. The other checks
 /// need no cloud, so an operator who cannot ask it still gets an answer.
-async fn every_machine_is_running(cloud: &dyn Cloud, blueprint: &Blueprint) -> Vec<Finding> {
-    let Ok(inventory) = cloud
-        .inventory()
+async fn every_machine_is_running(
+    cloud: Result<&dyn Cloud, &Failure>,
+    blueprint: &Blueprint,
+) -> Vec<Finding> {
+    let asking = async { cloud.map_err(Failure::clone)?.inventory().await };
+    let Ok(inventory) = asking
         .await
         .inspect_err(|failure| tracing::debug!("the cloud was not asked: {failure}"))
     else {

@@ -7,12 +7,12 @@ mod shell;
 mod upstream;
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use kedger_cloud::{Addon, Machine};
 use kedger_engine::Failure;
-use kedger_node::{File, Node, Placement};
+use kedger_node::{File, Node, Placement, Surroundings};
 use kedger_pki::{Keypair, Keys};
 use kedger_release::Release;
 use kedger_remote::kubernetes::{Kube, KubeError};
@@ -21,15 +21,6 @@ use tokio::io::AsyncRead;
 
 pub use shell::Shell;
 pub use upstream::Upstream;
-
-/// Kubernetes objects that are installed together.
-#[derive(Clone, Debug)]
-pub struct Addon {
-    pub name: &'static str,
-    /// For the plan.
-    pub summary: String,
-    pub objects: Vec<serde_json::Value>,
-}
 
 /// What a group's Node objects should say.
 #[derive(Clone, Debug)]
@@ -44,12 +35,11 @@ pub trait Distribution: Send + Sync {
     /// The port on which control planes serve the API.
     fn api_port(&self) -> u16;
 
-    /// The files in a machine's user data. `api` is the balancer.
+    /// The files in a machine's user data.
     fn user_data_files(
         &self,
         node: &Node,
-        api: SocketAddr,
-        mirror: Option<&str>,
+        surroundings: &Surroundings,
     ) -> Result<Vec<File>, Failure>;
 
     /// The files that a control plane gets over SSH.
@@ -81,13 +71,13 @@ pub trait Distribution: Send + Sync {
         archive: &mut (dyn AsyncRead + Unpin + Send),
     ) -> Result<Vec<String>, Failure>;
 
-    /// The nodes that wait for [`Distribution::certify`], of those given with their addresses.
+    /// The nodes that wait for [`Distribution::certify`], of those given.
     async fn uncertified(
         &self,
         kube: &Kube,
-        nodes: &BTreeMap<String, Ipv4Addr>,
+        nodes: &BTreeMap<String, Machine>,
     ) -> Result<Vec<String>, KubeError>;
 
     /// Lets a node have the certificate with which it serves logs and exec, if it has asked.
-    async fn certify(&self, kube: &Kube, node: &str, address: Ipv4Addr) -> Result<(), KubeError>;
+    async fn certify(&self, kube: &Kube, node: &str, machine: &Machine) -> Result<(), KubeError>;
 }

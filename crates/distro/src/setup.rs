@@ -8,16 +8,18 @@ use kedger_node::setup::{PROGRAM, REPORTS, Report, State};
 
 use crate::Shell;
 
+/// The set-up program's status when the cause of its failure is in its record.
+const FAILED_ON_RECORD: u32 = 99;
+
 /// Starts the set-up, or restarts one that failed, and reports on it until it is complete.
 pub async fn follow(
     shell: &Shell,
     mut on_report: impl FnMut(&Report) + Send,
 ) -> Result<(), Failure> {
-    // If it cannot start, the reason is in its record.
     let started = shell
         .attempt(&[PROGRAM, "start"], tokio::io::empty())
         .await?;
-    if started.status != 0 && !started.stderr.trim().is_empty() {
+    if ![0, FAILED_ON_RECORD].contains(&started.status) {
         let message = format!("{} cannot start its set-up", shell.machine());
         return Err(Failure::permanent(message).with("evidence", started.stderr));
     }

@@ -108,6 +108,19 @@ impl<'a> Graph<'a> {
         }
     }
 
+    /// The same result as `handle`, for steps that must come after `inputs` as well.
+    pub fn after<T: Clone + Send + Sync>(
+        &mut self,
+        inputs: impl Inputs,
+        handle: &Handle<T>,
+    ) -> Handle<T> {
+        let id = self.add(&(inputs, handle.done()));
+        Handle {
+            id,
+            value: Arc::clone(&handle.value),
+        }
+    }
+
     /// Declares something to delete. Declare such things in the order in which they were made,
     /// each naming what it rests on: it is then deleted before those.
     pub fn remove(

@@ -37,6 +37,8 @@ pub struct Context {
     pub globals: Globals,
     pub console: Console,
     pub interrupt: CancellationToken,
+    /// Set by a preview that was asked to tell of changes through its exit status.
+    pub drifted: std::cell::Cell<bool>,
 }
 
 impl Context {

@@ -19,6 +19,8 @@ use crate::output::Console;
 
 /// What a shell reports of a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
+/// As Terraform's `-detailed-exitcode` has it.
+const DRIFTED: u8 = 2;
 
 /// Builds and runs Kubernetes clusters.
 #[derive(Parser)]
@@ -52,7 +54,7 @@ fn main() -> ExitCode {
         Err(error) => Err(Failure::permanent(format!("cannot start: {error}")).into()),
     };
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(Error::Interrupted) => ExitCode::from(INTERRUPTED),
         Err(error) => {
             console.error(&error);
@@ -61,7 +63,7 @@ fn main() -> ExitCode {
     }
 }
 
-async fn run(cli: Cli, console: Console) -> Result<(), Error> {
+async fn run(cli: Cli, console: Console) -> Result<ExitCode, Error> {
     let interrupt = CancellationToken::new();
     tokio::spawn(watch_signals(interrupt.clone()));
     tokio::spawn(console.clone().animate());
@@ -69,8 +71,14 @@ async fn run(cli: Cli, console: Console) -> Result<(), Error> {
         globals: cli.globals,
         console,
         interrupt,
+        drifted: false.into(),
     };
-    cli.command.run(&context).await
+    cli.command.run(&context).await?;
+    Ok(if context.drifted.get() {
+        ExitCode::from(DRIFTED)
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 /// The first signal asks the operation to stop; a second does not wait for it.

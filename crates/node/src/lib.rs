@@ -1,8 +1,10 @@
 //! What goes on a machine: files, checksummed downloads and units, set up in named stages that
 //! record their outcome there. Nothing here does I/O, and nothing of kedger runs on the machine.
 //!
-//! [`setup`] is what all distributions share; [`upstream`] is upstream Kubernetes.
+//! [`setup`] is what all distributions share; [`upstream`] is upstream Kubernetes, and
+//! [`bastion`] a machine without any.
 
+pub mod bastion;
 mod cloud_config;
 mod file;
 mod node;
@@ -12,7 +14,7 @@ pub mod upstream;
 
 pub use cloud_config::{LOGIN_USER, Login, cloud_config};
 pub use file::File;
-pub use node::{Node, Placement};
+pub use node::{Node, Placement, Surroundings};
 
 /// Why a machine's files could not be made.
 #[derive(Debug, thiserror::Error)]

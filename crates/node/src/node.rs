@@ -1,7 +1,7 @@
 //! What a machine's files are a function of.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
@@ -19,6 +19,10 @@ pub struct Node<'a> {
     pub name: &'a str,
     pub pod_range: Ipv4Net,
     pub mtu: u16,
+    /// How the MAC address of its interface on the cluster's network begins; empty if any will do.
+    pub mac_prefix: &'a str,
+    /// Whether a cloud controller looks after its node.
+    pub has_controller: bool,
     /// When its certificates are issued.
     pub now: Timestamp,
 }
@@ -27,6 +31,17 @@ impl Node<'_> {
     pub(crate) fn at_least(&self, minor: u64) -> bool {
         self.spec.kubernetes_version.minor >= minor
     }
+}
+
+/// The addresses that a machine's user data holds.
+#[derive(Clone, Debug)]
+pub struct Surroundings {
+    /// The API's balancer.
+    pub api: SocketAddr,
+    /// Replaces the official hosts.
+    pub mirror: Option<String>,
+    /// The default route and the resolvers of a machine that has no public address.
+    pub gateway: Option<(Ipv4Addr, Vec<Ipv4Addr>)>,
 }
 
 /// What a control plane needs to know that is known only once machines exist.

@@ -10,7 +10,7 @@ use kedger_release::ImageRole;
 use kedger_remote::kubernetes::{Kube, KubeError};
 use serde::Serialize;
 
-pub(crate) use nodes::{kubelet_answers, list_nodes, unreadiness};
+pub(crate) use nodes::{kubelet_answers, list_nodes, silence};
 
 use self::probe::Probe;
 use crate::recipe::any_release;

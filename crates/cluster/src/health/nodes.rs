@@ -43,8 +43,14 @@ fn condition<'a>(node: &'a Node, kind: &str) -> Option<&'a NodeCondition> {
         .find(|condition| condition.type_ == kind)
 }
 
+/// Why nothing is heard from a node's kubelet, if nothing is. It may report and not be Ready.
+pub(crate) fn silence(node: &Node) -> Option<String> {
+    unreadiness(node)
+        .filter(|_| condition(node, "Ready").is_none_or(|ready| ready.status == "Unknown"))
+}
+
 /// Why a node cannot take pods, if it cannot.
-pub(crate) fn unreadiness(node: &Node) -> Option<String> {
+fn unreadiness(node: &Node) -> Option<String> {
     let reason = |condition: &NodeCondition| condition.message.clone().unwrap_or_default();
     match (
         condition(node, "Ready"),
@@ -61,7 +67,7 @@ pub(crate) fn unreadiness(node: &Node) -> Option<String> {
 }
 
 pub(super) fn statuses(blueprint: &Blueprint, nodes: &Nodes) -> Vec<NodeStatus> {
-    let statuses = blueprint.machines.iter().filter_map(|machine| {
+    let statuses = blueprint.nodes().filter_map(|machine| {
         let ready = condition(nodes.get(&machine.name)?, "Ready");
         Some(NodeStatus {
             name: machine.name.clone(),

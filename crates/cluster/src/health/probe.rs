@@ -120,7 +120,7 @@ impl<'a> Probe<'a> {
             })
             .collect();
         let (mut posts, mut findings) = (Vec::new(), Vec::new());
-        for machine in &self.blueprint.machines {
+        for machine in self.blueprint.nodes() {
             let pod = by_node.get(&Some(&machine.name)).or(by_node.get(&None));
             let address = pod.and_then(|pod| pod.status.as_ref()?.pod_ip.clone());
             match (pod, pod.and_then(|pod| trouble(pod)), address) {
@@ -194,8 +194,7 @@ impl<'a> Probe<'a> {
     fn job_object(&self) -> serde_json::Value {
         let names: Vec<_> = self
             .blueprint
-            .machines
-            .iter()
+            .nodes()
             .map(|machine| &machine.name)
             .collect();
         let on_these = json!({ "nodeSelectorTerms": [{ "matchExpressions": [{ "key": "kubernetes.io/hostname", "operator": "In", "values": names }] }] });

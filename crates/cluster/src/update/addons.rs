@@ -26,7 +26,7 @@ impl<'a> Up<'a> {
         let founded = self.ledger.read(|record| record.founded);
         let steps = addons.into_iter().map(|addon| {
             let found = match &self.seen.inside {
-                Some(inside) if inside.current_addons.contains(addon.name) => Found::Matches(()),
+                Some(inside) if inside.current_addons.contains(&addon.name) => Found::Matches(()),
                 Some(_) => Found::Differs(addon.summary),
                 None if founded => Found::Differs(UNSEEN.to_owned()),
                 None => Found::Missing(addon.summary),

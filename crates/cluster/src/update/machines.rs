@@ -1,9 +1,12 @@
 //! From user data to a machine that is set up.
 
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+
 use async_trait::async_trait;
-use kedger_cloud::{Bearings, Infrastructure, Machine, MachinePlan, UserData};
+use kedger_cloud::{Bearings, Infrastructure, Machine, MachinePlan, UserData, WayOut};
 use kedger_distro::setup;
-use kedger_engine::{Failure, Found, Graph, Handle, Name, Progress, Work};
+use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
 use kedger_pki::SshKey;
 use kedger_spec::Role;
 
@@ -14,55 +17,127 @@ use crate::blueprint::machine_settings;
 impl UserData for Up<'_> {
     async fn issue(&self, machine: &MachinePlan, bearings: &Bearings) -> Result<String, Failure> {
         let recipe = self.recipe;
-        let mirror = bearings.downloads.as_deref().or(recipe.mirror.as_deref());
-        let files = recipe.cluster.distribution.user_data_files(
-            &recipe.node(machine)?,
-            bearings.api,
-            mirror,
-        )?;
         let host_key = SshKey::generate().map_err(Failure::permanent)?;
         let storing = self.ledger.store(|record| {
-            record.bearings = Some(bearings.clone());
             record.machine(&machine.name, |entry| {
                 // An earlier request for this machine may yet succeed, so its key stays good.
                 entry.host_keys.push(host_key.public.clone());
+                entry.bearings = Some(bearings.clone());
                 entry.built_with = machine_settings(&recipe.cluster.spec, machine);
                 (entry.host_key_replaced, entry.set_up) = (false, false);
             });
         });
         storing.await?;
-        Ok(kedger_node::cloud_config(
-            &machine.name,
-            &recipe.login(&host_key),
-            &files,
-        ))
+        recipe.user_data(machine, bearings, &host_key)
     }
 }
 
 impl<'a> Up<'a> {
-    /// Gives each machine of the blueprint, in its order, once it is set up.
+    /// Refuses user data that the cloud would, before anything is made.
+    pub(super) fn measure_user_data(&self) -> Result<(), Failure> {
+        let recipe = self.recipe;
+        let Some(limit) = recipe.offer.user_data_limit else {
+            return Ok(());
+        };
+        // The longest that each address can be, with room for keys and certificates to vary.
+        const LONG: Ipv4Addr = Ipv4Addr::BROADCAST;
+        const MARGIN: usize = 64;
+        let way_out = Some(WayOut {
+            via: LONG,
+            resolvers: vec![LONG; 3],
+        });
+        let bearings = Bearings {
+            api: (LONG, u16::MAX).into(),
+            downloads: None,
+            way_out,
+        };
+        let mut groups = BTreeSet::new();
+        let new = recipe
+            .blueprint
+            .machines
+            .iter()
+            .filter(|plan| !self.seen.exists(&plan.name));
+        for plan in new.filter(|plan| groups.insert(&plan.group)) {
+            let size = recipe
+                .user_data(plan, &bearings, &recipe.cluster.keys.ssh)?
+                .len()
+                + MARGIN;
+            if size > limit {
+                let failure = Failure::permanent(format!(
+                    "the user data of {} would be {size} bytes, and the cloud takes {} KiB",
+                    plan.group,
+                    limit / 1024
+                ));
+                return Err(failure.help("it holds the group's labels and taints and the SSH keys; `kedger toolbox render` shows it"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each of the blueprint's nodes, in its order, once it is set up, and the bastions' ends.
     pub(super) fn set_up_machines(
         &'a self,
         graph: &mut Graph<'a>,
         infrastructure: &Infrastructure,
-    ) -> Result<Vec<Handle<Machine>>, Failure> {
-        let mut handles = Vec::new();
-        for plan in &self.recipe.blueprint.machines {
-            let mut machine = powered(infrastructure, plan)?;
-            if !self
-                .ledger
-                .read(|record| self.seen.is_set_up(&plan.name, record))
-            {
-                machine = self.await_ssh(graph, plan, machine);
-                machine = self.replace_host_key(graph, plan, machine);
-                if plan.role == Role::ControlPlane {
-                    self.deliver_secrets(graph, plan, &machine, infrastructure)?;
-                }
-                machine = self.follow_set_up(graph, plan, machine);
-            }
-            handles.push(machine);
+    ) -> Result<(Vec<Handle<Machine>>, Vec<Done>), Failure> {
+        let blueprint = &self.recipe.blueprint;
+        let (mut bastions, mut door) = (Vec::new(), None);
+        for plan in blueprint
+            .machines
+            .iter()
+            .filter(|plan| plan.role == Role::Bastion)
+        {
+            let machine = powered(infrastructure, plan)?;
+            door = door.or_else(|| Some(self.open_door(graph, plan, machine.clone())));
+            bastions.push(self.set_up(graph, plan, machine, infrastructure)?.done());
         }
-        Ok(handles)
+        let mut nodes = Vec::new();
+        for plan in blueprint.nodes() {
+            let machine = graph.after(door, &powered(infrastructure, plan)?);
+            nodes.push(self.set_up(graph, plan, machine, infrastructure)?);
+        }
+        Ok((nodes, bastions))
+    }
+
+    /// Makes a bastion the way to machines that have no public address.
+    fn open_door(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        bastion: Handle<Machine>,
+    ) -> Done {
+        let work = Work::new(move |machine, _| async move {
+            self.fleet.go_through(&plan.name, machine);
+            Ok(())
+        });
+        graph
+            .wait(
+                Name::new("address", format!("of {}", plan.name)),
+                bastion,
+                work,
+            )
+            .done()
+    }
+
+    fn set_up(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        machine: Handle<Machine>,
+        infrastructure: &Infrastructure,
+    ) -> Result<Handle<Machine>, Failure> {
+        if self
+            .ledger
+            .read(|record| self.seen.is_set_up(&plan.name, record))
+        {
+            return Ok(machine);
+        }
+        let machine = self.await_ssh(graph, plan, machine);
+        let machine = self.replace_host_key(graph, plan, machine);
+        if plan.role == Role::ControlPlane {
+            self.deliver_secrets(graph, plan, &machine, infrastructure)?;
+        }
+        Ok(self.follow_set_up(graph, plan, machine))
     }
 
     fn await_ssh(
@@ -71,8 +146,8 @@ impl<'a> Up<'a> {
         plan: &'a MachinePlan,
         machine: Handle<Machine>,
     ) -> Handle<Machine> {
-        let work = Work::new(move |machine, progress| async move {
-            self.fleet.reach(&plan.name, machine, &progress).await?;
+        let work = Work::new(move |machine: Machine, progress| async move {
+            self.fleet.reach(&plan.name, &machine, &progress).await?;
             Ok(machine)
         });
         graph.wait(Name::new("boot of", &plan.name), machine, work)
@@ -96,7 +171,7 @@ impl<'a> Up<'a> {
             return machine;
         }
         let work = Work::new(move |machine: Machine, progress| async move {
-            let shell = self.fleet.reach(name, machine, &progress).await?;
+            let shell = self.fleet.reach(name, &machine, &progress).await?;
             let key = setup::make_host_key(&shell).await?;
             self.ledger
                 .store(|record| record.machine(name, |entry| entry.host_keys.push(key.clone())))
@@ -146,7 +221,7 @@ impl<'a> Up<'a> {
                     plan,
                     addresses,
                     devices,
-                    api,
+                    &api,
                     self.ledger.read(|record| !record.founded),
                 )?;
                 let files = recipe
@@ -154,7 +229,7 @@ impl<'a> Up<'a> {
                     .distribution
                     .secret_files(&recipe.node(plan)?, &placement)?;
                 setup::deliver(
-                    &self.fleet.reach(&plan.name, machine, &progress).await?,
+                    &self.fleet.reach(&plan.name, &machine, &progress).await?,
                     &files,
                 )
                 .await
@@ -177,7 +252,7 @@ impl<'a> Up<'a> {
         machine: Handle<Machine>,
     ) -> Handle<Machine> {
         let work = Work::new(move |machine, progress: Progress| async move {
-            let shell = self.fleet.reach(&plan.name, machine, &progress).await?;
+            let shell = self.fleet.reach(&plan.name, &machine, &progress).await?;
             setup::follow(&shell, |report| progress.status(report.to_string())).await?;
             self.ledger
                 .store(|record| record.machine(&plan.name, |entry| entry.set_up = true))

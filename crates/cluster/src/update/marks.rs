@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use ipnet::Ipv4Net;
+use kedger_cloud::Machine;
 use kedger_distro::Marks;
 use kedger_remote::k8s_openapi::api::core::v1::{Node, Taint};
 use kedger_remote::kube::ResourceExt;
@@ -12,6 +13,9 @@ use serde_json::{Map, Value, json};
 /// Lists what kedger set, so that it takes back only that and leaves what others added.
 const OWNED: &str = "kedger/owned";
 
+/// kedger does a cloud controller's first job itself, because waiting for one is a classic hang.
+const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+
 #[derive(Default, Serialize, Deserialize)]
 struct Owned {
     labels: BTreeSet<String>,
@@ -19,7 +23,14 @@ struct Owned {
 }
 
 /// The merge patch that makes the node say what it should, or `None` if it does.
-pub(super) fn patch(node: &Node, marks: &Marks, pod_range: Ipv4Net) -> Option<Value> {
+pub(super) fn patch(
+    node: &Node,
+    marks: &Marks,
+    machine: &Machine,
+    pod_range: Ipv4Net,
+) -> Option<Value> {
+    let mut wanted_labels = marks.labels.clone();
+    wanted_labels.extend(machine.labels.clone());
     let wanted: Vec<_> = marks.taints.iter().map(as_taint).collect();
     let before: Owned = node
         .annotations()
@@ -27,7 +38,7 @@ pub(super) fn patch(node: &Node, marks: &Marks, pod_range: Ipv4Net) -> Option<Va
         .and_then(|text| serde_json::from_str(text).ok())
         .unwrap_or_default();
     let owned = Owned {
-        labels: marks.labels.keys().cloned().collect(),
+        labels: wanted_labels.keys().cloned().collect(),
         taints: wanted.iter().map(identity).collect(),
     };
 
@@ -35,8 +46,7 @@ pub(super) fn patch(node: &Node, marks: &Marks, pod_range: Ipv4Net) -> Option<Va
         .labels
         .difference(&owned.labels)
         .map(|key| (key.clone(), Value::Null));
-    let set = marks
-        .labels
+    let set = wanted_labels
         .iter()
         .filter(|(key, value)| node.labels().get(*key) != Some(value));
     let labels: Map<_, _> = dropped
@@ -46,7 +56,9 @@ pub(super) fn patch(node: &Node, marks: &Marks, pod_range: Ipv4Net) -> Option<Va
     let spec = node.spec.clone().unwrap_or_default();
     let present = spec.taints.unwrap_or_default();
     let is_ours = |taint: &&Taint| {
-        before.taints.contains(&identity(taint)) || owned.taints.contains(&identity(taint))
+        before.taints.contains(&identity(taint))
+            || owned.taints.contains(&identity(taint))
+            || taint.key == UNINITIALIZED
     };
     let (ours, others): (Vec<_>, Vec<_>) = present.iter().partition(is_ours);
     let value = |taint: &Taint| (identity(taint), taint.value.clone().unwrap_or_default());
@@ -57,6 +69,7 @@ pub(super) fn patch(node: &Node, marks: &Marks, pod_range: Ipv4Net) -> Option<Va
     if labels.is_empty()
         && taints_hold
         && spec.pod_cidr.is_some()
+        && (machine.provider_id.is_none() || spec.provider_id == machine.provider_id)
         && node.annotations().get(OWNED) == Some(&annotation)
     {
         return None;
@@ -64,7 +77,7 @@ pub(super) fn patch(node: &Node, marks: &Marks, pod_range: Ipv4Net) -> Option<Va
     Some(json!({
         // Taints are replaced as a whole, so one that a controller adds meanwhile must fail this.
         "metadata": { "resourceVersion": node.resource_version(), "labels": labels, "annotations": { OWNED: annotation } },
-        "spec": { "taints": others.into_iter().chain(&wanted).collect::<Vec<_>>(), "podCIDR": pod_range, "podCIDRs": [pod_range] },
+        "spec": { "taints": others.into_iter().chain(&wanted).collect::<Vec<_>>(), "providerID": spec.provider_id.or(machine.provider_id.clone()), "podCIDR": pod_range, "podCIDRs": [pod_range] },
     }))
 }
 
@@ -95,6 +108,36 @@ mod tests {
         serde_json::from_value(node).unwrap()
     }
 
+    fn machine(provider_id: Option<&str>) -> Machine {
+        Machine {
+            address: [192, 0, 2, 1].into(),
+            public: None,
+            provider_id: provider_id.map(str::to_owned),
+            labels: Default::default(),
+        }
+    }
+
+    #[test]
+    fn a_node_gets_its_provider_id_and_loses_the_taint_that_waits_for_one() {
+        let node =
+            json!({ "spec": { "taints": [{ "key": UNINITIALIZED, "effect": "NoSchedule" }] } });
+        let marks = Marks {
+            labels: Default::default(),
+            taints: Vec::new(),
+        };
+        let patch = patch(
+            &serde_json::from_value(node).unwrap(),
+            &marks,
+            &machine(Some("x://1")),
+            "192.0.2.0/24".parse().unwrap(),
+        )
+        .unwrap();
+        assert_eq!(
+            (&patch["spec"]["providerID"], &patch["spec"]["taints"]),
+            (&json!("x://1"), &json!([]))
+        );
+    }
+
     const OURS: &str = r#"{"labels":["ours"],"taints":["ours:NoSchedule"]}"#;
 
     #[test]
@@ -109,7 +152,12 @@ mod tests {
             taints: vec![taint],
         };
         assert_eq!(
-            patch(&node(OURS), &marks, "192.0.2.0/24".parse().unwrap()),
+            patch(
+                &node(OURS),
+                &marks,
+                &machine(None),
+                "192.0.2.0/24".parse().unwrap()
+            ),
             None
         );
     }
@@ -120,7 +168,13 @@ mod tests {
             labels: [("new".to_owned(), String::new())].into(),
             taints: Vec::new(),
         };
-        let patch = patch(&node(OURS), &marks, "192.0.2.0/24".parse().unwrap()).unwrap();
+        let patch = patch(
+            &node(OURS),
+            &marks,
+            &machine(None),
+            "192.0.2.0/24".parse().unwrap(),
+        )
+        .unwrap();
         assert_eq!(
             patch["metadata"]["labels"],
             json!({ "ours": null, "new": "" })

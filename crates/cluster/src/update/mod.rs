@@ -8,21 +8,22 @@ mod observe;
 
 use std::time::Duration;
 
-use kedger_cloud::{Api, Infrastructure, Inventory};
+use kedger_cloud::{Api, Cost, Infrastructure, Intent, Inventory};
 use kedger_engine::{AfterFailure, Done, Failure, Graph, Handle, Name, Plan, Progress, Work};
 use kedger_remote::kubernetes::Kube;
 
 use self::nodes::Roster;
 use self::observe::Seen;
 use crate::blueprint::{self, cluster_settings, machine_settings};
-use crate::cluster::open_cloud;
 use crate::fleet::Fleet;
-use crate::health::Examiner;
+use crate::health::{Examiner, Finding};
 use crate::ledger::Ledger;
 use crate::recipe::Recipe;
 use crate::record::{Record, changed};
 use crate::{Error, Kedger};
 
+/// Until then, how exactly the API fails to answer is only noise.
+const USUAL_BOOT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(200);
 
 /// How far an update goes.
@@ -42,6 +43,16 @@ pub struct Update {
     pub timeout: Duration,
 }
 
+/// What an update did, or would do.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub plan: Plan,
+    pub cost: Option<Cost>,
+    /// Whether the cluster was seen to work. One that waits for the operator's own pod network
+    /// has been taken as far as kedger can take it, and does not.
+    pub works: bool,
+}
+
 /// What the steps of one update share.
 struct Up<'a> {
     recipe: &'a Recipe,
@@ -53,7 +64,7 @@ struct Up<'a> {
 
 impl Kedger {
     /// Plans the way from what exists to the stored spec and, if asked to, goes it.
-    pub async fn update(&self, name: &str, update: Update) -> Result<Plan, Error> {
+    pub async fn update(&self, name: &str, update: Update) -> Result<Outcome, Error> {
         let deadline = crate::deadline(update.timeout);
         let store = self.store.cluster(name)?;
         store.manifests().await?;
@@ -62,22 +73,28 @@ impl Kedger {
         } else {
             None
         };
-        let (cluster, mut record) = self.open(name).await?;
-        let ledger = Ledger::new(record.clone(), locked);
+        let (cluster, record) = self.open(name).await?;
         refuse_impossible(&cluster.spec, &record)?;
-
-        let cloud = open_cloud(cluster.provider, name, &record)?;
+        let ledger = Ledger::new(record, locked);
+        let cloud = cluster.cloud(&ledger)?;
         let supply = self.supply(&cluster)?;
-        let mut blueprint =
-            blueprint::draw(&cluster.spec, &mut record, cluster.distribution.api_port())?;
+        let mut blueprint = ledger.stage(|record| {
+            blueprint::draw(&cluster.spec, record, cluster.distribution.api_port())
+        })?;
+        let record = ledger.read(Record::clone);
 
         let looking = async {
+            let intent = if update.apply {
+                Intent::Apply
+            } else {
+                Intent::Preview
+            };
             let offer = cloud
-                .preflight(&cluster.spec)
+                .preflight(&cluster.spec, intent)
                 .await
                 .map_err(Error::Failed)?;
             let inventory = cloud.inventory().await?;
-            let seen = Seen::look(&cluster, &record, inventory.machines()).await?;
+            let seen = Seen::look(&cluster, &record, inventory.machines(), update.phase).await?;
             Ok((offer, inventory, seen))
         };
         let (offer, inventory, seen) = self.unless_interrupted(looking).await?;
@@ -100,10 +117,12 @@ impl Kedger {
             }
         };
         blueprint.downloads = supply.served(&releases);
-        record.home = Some(record.home.map_or_else(|| cluster.provider.home(), Ok)?);
-        record.built_with = cluster_settings(&cluster.spec);
-        record.releases.extend(releases.clone());
-        ledger.stage(|staged| *staged = record);
+        let home = record.home.map_or_else(|| cluster.provider.home(), Ok)?;
+        ledger.stage(|record| {
+            record.home = Some(home);
+            record.built_with = cluster_settings(&cluster.spec);
+            record.releases.extend(releases.clone());
+        });
 
         let recipe = Recipe {
             cluster,
@@ -120,14 +139,20 @@ impl Kedger {
             seen,
             roster: Roster::default(),
         };
-        let graph = up.declare(&*inventory, update.phase)?;
+        up.measure_user_data()?;
+        let (graph, works) = up.declare(&*inventory, update.phase)?;
         let plan = graph.plan();
         if update.apply {
             // The store learns where the cluster lives before anything is there.
             ledger.store(|_| {}).await?;
             self.run(graph, deadline, AfterFailure::Stop).await?;
         }
-        Ok(plan)
+        let works = works.is_some_and(|works| works.known() == Some(&true));
+        Ok(Outcome {
+            plan,
+            cost: inventory.cost(&recipe.blueprint),
+            works,
+        })
     }
 
     fn note_outdated(&self, blueprint: &kedger_cloud::Blueprint, record: &Record, seen: &Seen) {
@@ -154,6 +179,12 @@ impl Kedger {
     }
 }
 
+/// With `cni` networking, nodes become Ready only once the operator has installed a plug-in.
+fn awaits_own_network(spec: &kedger_spec::Spec, finding: &Finding) -> bool {
+    spec.networking == kedger_spec::Networking::Cni
+        && finding.message.contains("NetworkPluginNotReady")
+}
+
 fn refuse_impossible(spec: &kedger_spec::Spec, record: &Record) -> Result<(), Error> {
     let paths = changed(&record.built_with, &cluster_settings(spec));
     let refusals = paths.iter().map(|&path| {
@@ -170,21 +201,25 @@ fn refuse_impossible(spec: &kedger_spec::Spec, record: &Record) -> Result<(), Er
 
 impl<'a> Up<'a> {
     /// The outline of an update. Each step starts as soon as the steps that it names have ended.
-    fn declare(&'a self, inventory: &'a dyn Inventory, phase: Phase) -> Result<Graph<'a>, Failure> {
+    fn declare(
+        &'a self,
+        inventory: &'a dyn Inventory,
+        phase: Phase,
+    ) -> Result<(Graph<'a>, Option<Handle<bool>>), Failure> {
         let mut graph = Graph::new();
         let infrastructure = inventory.converge(&mut graph, &self.recipe.blueprint, self)?;
         let api = self.remember_api(&mut graph, &infrastructure);
         if phase == Phase::Infrastructure {
-            return Ok(graph);
+            return Ok((graph, None));
         }
-        let set_up = self.set_up_machines(&mut graph, &infrastructure)?;
+        let (set_up, bastions) = self.set_up_machines(&mut graph, &infrastructure)?;
         let kube = self.await_api(&mut graph, api)?;
         let mut rest = self.install_addons(&mut graph, &kube)?;
         rest.extend(self.admit_nodes(&mut graph, &kube, set_up)?);
         rest.extend(self.retire_nodes(&mut graph, &kube, &infrastructure.paths));
-        rest.extend(infrastructure.paths);
-        self.verify(&mut graph, kube, rest);
-        Ok(graph)
+        rest.extend(infrastructure.paths.into_iter().chain(bastions));
+        let works = self.verify(&mut graph, kube, rest);
+        Ok((graph, Some(works)))
     }
 
     fn remember_api(
@@ -193,14 +228,20 @@ impl<'a> Up<'a> {
         infrastructure: &Infrastructure,
     ) -> Handle<Api> {
         let api = infrastructure.api.clone();
-        if let Some(&known) = api
+        if let Some(known) = api
             .known()
-            .filter(|&&known| self.ledger.read(|record| record.api == Some(known)))
+            .filter(|&known| {
+                self.ledger
+                    .read(|record| record.api.as_ref() == Some(known))
+            })
+            .cloned()
         {
             return graph.given(api, known);
         }
-        let work = Work::new(move |api, progress: Progress| async move {
-            self.ledger.store(|record| record.api = Some(api)).await?;
+        let work = Work::new(move |api: Api, progress: Progress| async move {
+            self.ledger
+                .store(|record| record.api = Some(api.clone()))
+                .await?;
             progress.status(format!("https://{}", api.external));
             Ok(api)
         });
@@ -213,20 +254,22 @@ impl<'a> Up<'a> {
         api: Handle<Api>,
     ) -> Result<Handle<Kube>, Failure> {
         let cluster = &self.recipe.cluster;
-        if let (Some(&known), true) = (
+        if let (Some(known), true) = (
             api.known(),
             self.seen.api_answers() && self.ledger.read(|record| record.founded),
         ) {
-            return Ok(graph.given(api, cluster.kube(known)?));
+            return Ok(graph.given(api.done(), cluster.kube(known)?));
         }
         let work = Work::new(move |api, progress: Progress| async move {
-            let kube = cluster.kube(api)?;
+            let kube = cluster.kube(&api)?;
+            let start = tokio::time::Instant::now();
             while let Err(error) = kube.ready().await {
                 tracing::debug!("the API is not ready: {error}");
-                progress.status(if error.status().is_some() {
-                    error.to_string()
-                } else {
+                let early = error.status().is_none() && start.elapsed() < USUAL_BOOT;
+                progress.status(if early {
                     "no control plane answers yet".to_owned()
+                } else {
+                    error.to_string()
                 });
                 progress.pause(POLL).await?;
             }
@@ -236,21 +279,29 @@ impl<'a> Up<'a> {
         Ok(graph.wait(Name::new("API", &cluster.spec.name), api, work))
     }
 
-    fn verify(&'a self, graph: &mut Graph<'a>, kube: Handle<Kube>, rest: Vec<Done>) {
+    fn verify(
+        &'a self,
+        graph: &mut Graph<'a>,
+        kube: Handle<Kube>,
+        rest: Vec<Done>,
+    ) -> Handle<bool> {
         let recipe = self.recipe;
         let work = Work::new(move |(kube, _), progress: Progress| async move {
             let mut examiner = Examiner::new(&recipe.blueprint, &recipe.releases, kube)?;
             while let Some(finding) = examiner.examine().await.failures.first() {
+                if awaits_own_network(&recipe.cluster.spec, finding) {
+                    return Ok(false);
+                }
                 progress.status(&finding.message);
                 progress.pause(POLL).await?;
             }
             examiner.tidy().await;
-            Ok(())
+            Ok(true)
         });
         graph.wait(
             Name::new("health", &recipe.cluster.spec.name),
             (kube, rest),
             work,
-        );
+        )
     }
 }

@@ -1,4 +1,4 @@
-//! From a machine that is set up to a node that is Ready, labelled and certified.
+//! From a machine that is set up to a node that reports, labelled and certified.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,11 +14,11 @@ use tokio::time::Instant;
 use super::addons::UNSEEN;
 use super::{POLL, Up, marks};
 use crate::error::from_kube;
-use crate::health::{kubelet_answers, list_nodes, unreadiness};
+use crate::health::{kubelet_answers, list_nodes, silence};
 
 /// How often a machine that has not joined is asked why.
 const ENQUIRY_INTERVAL: Duration = Duration::from_secs(5);
-/// How long a running kubelet may take to be Ready, or to get its certificate.
+/// How long a running kubelet may take to register, or to get its certificate.
 const PATIENCE: Duration = Duration::from_secs(180);
 
 type Nodes = Arc<BTreeMap<String, Node>>;
@@ -47,13 +47,13 @@ impl<'a> Up<'a> {
         machines: Vec<Handle<Machine>>,
     ) -> Result<Vec<Done>, Failure> {
         let mut ends = Vec::new();
-        for (plan, mut machine) in self.recipe.blueprint.machines.iter().zip(machines) {
-            // A machine that was off may still be Ready in the API's memory.
+        for (plan, mut machine) in self.recipe.blueprint.nodes().zip(machines) {
+            // A machine that was off may still be reporting in the API's memory.
             let has_joined = self.seen.is_running(&plan.name)
                 && self
                     .seen
                     .node(&plan.name)
-                    .is_some_and(|node| unreadiness(node).is_none());
+                    .is_some_and(|node| silence(node).is_none());
             if !has_joined {
                 let work = Work::new(move |(kube, machine), progress| {
                     self.join(plan, kube, machine, progress)
@@ -121,7 +121,7 @@ impl<'a> Up<'a> {
         let mut last_words = String::new();
         loop {
             if Instant::now() >= enquire_at {
-                let shell = self.fleet.reach(name, machine, &progress).await?;
+                let shell = self.fleet.reach(name, &machine, &progress).await?;
                 if distribution
                     .readmit(&shell, &self.recipe.node(plan)?)
                     .await?
@@ -134,7 +134,7 @@ impl<'a> Up<'a> {
             let nodes = self.roster.nodes(&kube).await.map_err(from_kube)?;
             let Some(obstacle) = nodes.get(name).map_or_else(
                 || Some("its kubelet has not registered".to_owned()),
-                unreadiness,
+                silence,
             ) else {
                 self.fleet.leave(name);
                 return Ok(machine);
@@ -164,19 +164,23 @@ impl<'a> Up<'a> {
             &plan.zone,
         ));
         let found = match self.seen.node(&plan.name) {
-            Some(node) if marks::patch(node, &wanted, plan.pod_range).is_none() => {
+            Some(node)
+                if joined.known().is_some_and(|machine| {
+                    marks::patch(node, &wanted, machine, plan.pod_range).is_none()
+                }) =>
+            {
                 Found::Matches(())
             }
             _ => self.due(plan, format!("role, labels and taints of {}", plan.group)),
         };
-        let work = Work::new(move |(kube, _): (Kube, _), _| {
+        let work = Work::new(move |(kube, machine): (Kube, Machine), _| {
             let (nodes, wanted) = (Api::<Node>::all(kube.client()), Arc::clone(&wanted));
             async move {
                 let node = nodes
                     .get(&plan.name)
                     .await
                     .map_err(|error| from_kube(error.into()))?;
-                if let Some(patch) = marks::patch(&node, &wanted, plan.pod_range) {
+                if let Some(patch) = marks::patch(&node, &wanted, &machine, plan.pod_range) {
                     nodes
                         .patch(&plan.name, &PatchParams::default(), &Patch::Merge(patch))
                         .await
@@ -188,7 +192,7 @@ impl<'a> Up<'a> {
         Ok(graph
             .ensure(
                 Name::new("node", &plan.name),
-                (kube.clone(), joined.done()),
+                (kube.clone(), joined.clone()),
                 found,
                 work,
             )
@@ -207,7 +211,7 @@ impl<'a> Up<'a> {
             self.recipe
                 .cluster
                 .distribution
-                .certify(&kube, &plan.name, machine.address)
+                .certify(&kube, &plan.name, &machine)
                 .await
                 .map_err(from_kube)?;
             let Err(error) = kubelet_answers(&kube, &plan.name).await else {

@@ -7,6 +7,7 @@ use kedger_engine::Failure;
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kubernetes::{Kube, KubeError};
 
+use super::Phase;
 use crate::cluster::Cluster;
 use crate::health::list_nodes;
 use crate::recipe::any_release;
@@ -22,7 +23,7 @@ pub(super) struct Seen {
 pub(super) struct Inside {
     pub nodes: BTreeMap<String, Node>,
     pub uncertified: BTreeSet<String>,
-    pub current_addons: BTreeSet<&'static str>,
+    pub current_addons: BTreeSet<String>,
 }
 
 impl Seen {
@@ -30,6 +31,7 @@ impl Seen {
         cluster: &Cluster,
         record: &Record,
         machines: Vec<Sighting>,
+        phase: Phase,
     ) -> Result<Self, Failure> {
         let machines: BTreeMap<_, _> = machines
             .into_iter()
@@ -39,10 +41,9 @@ impl Seen {
             machines,
             inside: None,
         };
-        if let Some(api) = record
-            .api
-            .filter(|_| seen.machines.values().any(|machine| machine.running))
-        {
+        if let Some(api) = record.api.as_ref().filter(|_| {
+            phase == Phase::Cluster && seen.machines.values().any(|machine| machine.running)
+        }) {
             let addons = cluster
                 .distribution
                 .addons(&cluster.spec, any_release(&record.releases)?)?;
@@ -58,13 +59,13 @@ impl Seen {
         &self,
         cluster: &Cluster,
         kube: &Kube,
-        addons: Vec<kedger_distro::Addon>,
+        addons: Vec<kedger_cloud::Addon>,
     ) -> Result<Inside, KubeError> {
         let nodes = list_nodes(kube).await?;
         let addresses = self
             .machines
             .iter()
-            .map(|(name, seen)| (name.clone(), seen.machine.address))
+            .filter_map(|(name, seen)| Some((name.clone(), seen.machine.clone()?)))
             .collect();
         let uncertified = cluster
             .distribution

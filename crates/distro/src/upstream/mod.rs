@@ -3,21 +3,21 @@
 mod serving;
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use kedger_cloud::{Addon, Machine};
 use kedger_engine::Failure;
 use kedger_node::upstream::{self, CREDENTIAL_PROGRAM, IMPORT_PROGRAM};
-use kedger_node::{File, Node, Placement};
+use kedger_node::{File, Node, Placement, Surroundings};
 use kedger_pki::{Keypair, Keys};
 use kedger_release::{ImageRole, Release};
 use kedger_remote::kubernetes::{Kube, KubeError};
 use kedger_spec::{Group, Spec};
 use tokio::io::AsyncRead;
 
-use crate::{Addon, Distribution, Marks, Shell};
+use crate::{Distribution, Marks, Shell};
 
 /// Kubernetes' own binaries, as systemd units.
 #[derive(Clone, Copy, Debug)]
@@ -32,10 +32,9 @@ impl Distribution for Upstream {
     fn user_data_files(
         &self,
         node: &Node,
-        api: SocketAddr,
-        mirror: Option<&str>,
+        surroundings: &Surroundings,
     ) -> Result<Vec<File>, Failure> {
-        upstream::user_data_files(node, api, mirror).map_err(Failure::permanent)
+        upstream::user_data_files(node, surroundings).map_err(Failure::permanent)
     }
 
     fn secret_files(&self, node: &Node, placement: &Placement) -> Result<Vec<File>, Failure> {
@@ -55,12 +54,14 @@ impl Distribution for Upstream {
         let image = upstream::image(release, ImageRole::CoreDns).map_err(Failure::permanent)?;
         Ok(vec![
             Addon {
-                name: "rbac",
+                chart: None,
+                name: "rbac".to_owned(),
                 summary: "the rights of kubelets, kube-proxy and API servers".to_owned(),
                 objects: upstream::rbac(spec),
             },
             Addon {
-                name: "coredns",
+                chart: None,
+                name: "coredns".to_owned(),
                 summary: format!("cluster DNS at {}", spec.dns_address()),
                 objects: upstream::coredns(spec, image),
             },
@@ -135,20 +136,20 @@ impl Distribution for Upstream {
     async fn uncertified(
         &self,
         kube: &Kube,
-        nodes: &BTreeMap<String, Ipv4Addr>,
+        nodes: &BTreeMap<String, Machine>,
     ) -> Result<Vec<String>, KubeError> {
         let pending = serving::pending(kube).await?;
-        let waiting = nodes.iter().filter(|(node, address)| {
+        let waiting = nodes.iter().filter(|(node, machine)| {
             pending
                 .iter()
-                .any(|request| serving::is_from(request, node, **address))
+                .any(|request| serving::is_from(request, node, machine))
         });
         Ok(waiting.map(|(node, _)| node.clone()).collect())
     }
 
-    async fn certify(&self, kube: &Kube, node: &str, address: Ipv4Addr) -> Result<(), KubeError> {
+    async fn certify(&self, kube: &Kube, node: &str, machine: &Machine) -> Result<(), KubeError> {
         for request in serving::pending(kube).await? {
-            if serving::is_from(&request, node, address) {
+            if serving::is_from(&request, node, machine) {
                 serving::approve(kube, &request).await?;
             }
         }

@@ -1,8 +1,9 @@
 //! Kubelets' serving certificates. Kubernetes approves none by itself, because it cannot know
 //! which addresses are a node's own; the inventory does.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
+use kedger_cloud::Machine;
 use kedger_pki::CertificateRequest;
 use kedger_remote::k8s_openapi::api::certificates::v1::CertificateSigningRequest as Request;
 use kedger_remote::kube::ResourceExt;
@@ -28,19 +29,25 @@ pub(super) async fn pending(kube: &Kube) -> Result<Vec<Request>, KubeError> {
     Ok(requests)
 }
 
-/// Whether that node made the request, and asks for nothing but its own name and address.
-pub(super) fn is_from(request: &Request, node: &str, address: Ipv4Addr) -> bool {
+/// Whether that node made the request, and asks for nothing but its own name and addresses.
+pub(super) fn is_from(request: &Request, node: &str, machine: &Machine) -> bool {
     let user = format!("system:node:{node}");
     request.spec.username.as_ref() == Some(&user)
         && CertificateRequest::parse(&request.spec.request.0)
-            .is_ok_and(|asked| asks_only_for(&asked, node, address))
+            .is_ok_and(|asked| asks_only_for(&asked, node, machine))
 }
 
-fn asks_only_for(asked: &CertificateRequest, node: &str, address: Ipv4Addr) -> bool {
+fn asks_only_for(asked: &CertificateRequest, node: &str, machine: &Machine) -> bool {
+    let is_own = |asked: &IpAddr| {
+        [Some(machine.address), machine.public]
+            .into_iter()
+            .flatten()
+            .any(|own| own == *asked)
+    };
     asked.common_name.strip_prefix("system:node:") == Some(node)
         && asked.organizations == ["system:nodes"]
         && asked.dns_names.iter().all(|name| name == node)
-        && asked.addresses == [IpAddr::V4(address)]
+        && asked.addresses.iter().all(is_own)
         && !asked.other_names
 }
 
@@ -68,6 +75,8 @@ pub(super) async fn approve(kube: &Kube, request: &Request) -> Result<(), KubeEr
 
 #[cfg(test)]
 mod tests {
+    use std::net::Ipv4Addr;
+
     use super::*;
 
     const OWN: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 10);
@@ -81,7 +90,16 @@ mod tests {
             other_names: false,
         };
         change(&mut asked);
-        asks_only_for(&asked, "a", OWN)
+        asks_only_for(
+            &asked,
+            "a",
+            &Machine {
+                address: OWN,
+                public: None,
+                provider_id: None,
+                labels: Default::default(),
+            },
+        )
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kedger_cluster::{ADMIN_LIFETIME, Error, Event, Phase};
+use kedger_cluster::{ADMIN_LIFETIME, Error, Event, Intent, Phase};
 use kedger_engine::Failure;
 use kedger_spec::{Options, Source};
 
@@ -153,7 +153,16 @@ impl CreateCluster {
                 .set_config_base(&kedger.store.cluster(&name)?.address());
             return Ok(print_documents(format, &manifests.documents(), false)?);
         }
-        kedger.preflight(&manifests).await?;
+        kedger
+            .preflight(
+                &manifests,
+                if self.yes {
+                    Intent::Apply
+                } else {
+                    Intent::Preview
+                },
+            )
+            .await?;
         // The update reads the stored manifests, and gives these warnings with their lines.
         kedger.create(manifests.documents()).await?;
         let update = UpdateCluster {
@@ -162,6 +171,7 @@ impl CreateCluster {
             admin: Some(ADMIN_LIFETIME),
             create_kube_config: true,
             phase: Phase::Cluster,
+            detailed_exitcode: false,
             timeout: self.timeout,
             output: self.output.unwrap_or(Format::Table),
         };

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use kedger_cluster::{Error, Kedger, Phase};
-use kedger_engine::Plan;
+use kedger_cluster::{Error, Kedger, Outcome, Phase};
 
 use super::export::merge;
 use crate::arguments::{self, Flag};
 use crate::context::Context;
-use crate::output::{Format, describe_plan, plan_document};
+use crate::output::{Format, describe_cost, describe_plan, plan_document};
 
 pub const DEFAULT_TIMEOUT: &str = "20m";
 
@@ -38,6 +37,9 @@ pub struct UpdateCluster {
     /// How long the whole update may take
     #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIMEOUT, value_parser = arguments::duration)]
     pub timeout: Duration,
+    /// End a preview with status 2 if there is something to change
+    #[arg(long, switch(false))]
+    pub detailed_exitcode: bool,
     /// The format of the plan
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
@@ -73,39 +75,46 @@ impl UpdateCluster {
             timeout: self.timeout,
         };
         let outcome = kedger.update(name, update).await;
-        let plan = if self.yes {
+        let exporting = self.yes && (self.create_kube_config || self.admin.is_some());
+        let outcome = if self.yes {
             context.resumable(outcome, &again)?
         } else {
             outcome?
         };
-        if self.yes && (self.create_kube_config || self.admin.is_some()) {
+        if exporting {
             merge(context, kedger, name, self.admin, None).await?;
         }
+        let Outcome { plan, cost, .. } = &outcome;
+        let mut document = plan_document(name, plan, self.yes);
+        if let Some(cost) = cost {
+            document["monthlyCost"] = serde_json::json!(cost);
+        }
         self.output
-            .print(&plan_document(name, &plan, self.yes), || {
-                self.describe(name, &plan)
-            })?;
+            .print(&document, || self.describe(name, &outcome))?;
         if !self.yes && !plan.changes.is_empty() {
             context.console.say(format!(
                 "\nThis was a preview. To carry it out, run\n  {again}"
             ));
+            context.drifted.set(self.detailed_exitcode);
         }
         Ok(())
     }
 
-    fn describe(&self, name: &str, plan: &Plan) -> String {
-        let preview = describe_plan(name, plan);
-        let unchanged = if plan.changes.is_empty() {
-            preview.as_str()
+    fn describe(&self, name: &str, outcome: &Outcome) -> String {
+        let plan = if self.yes && !outcome.plan.changes.is_empty() {
+            String::new()
         } else {
-            ""
+            describe_plan(name, &outcome.plan)
         };
-        match (self.yes, self.phase) {
-            (false, _) => preview,
-            (true, Phase::Infrastructure) => {
-                format!("{unchanged}The cloud resources of {name} exist.\n")
-            }
-            (true, Phase::Cluster) => format!("{unchanged}Your cluster {name} is ready\n"),
-        }
+        let cost = outcome.cost.as_ref().map(describe_cost).unwrap_or_default();
+        let verdict = match (self.yes, self.phase) {
+            (false, _) => String::new(),
+            (true, Phase::Infrastructure) => format!("The cloud resources of {name} exist.\n"),
+            (true, Phase::Cluster) if outcome.works => format!("Your cluster {name} is ready\n"),
+            (true, Phase::Cluster) => format!(
+                "The nodes of {name} have joined, and are not Ready until you install a pod network.\nThen run `kedger validate cluster --name {name} --wait 10m`.\n"
+            ),
+        };
+        plan + &cost + &verdict
     }
 }

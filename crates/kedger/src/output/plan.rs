@@ -1,5 +1,6 @@
 //! Plans, for people and for programs.
 
+use kedger_cluster::Cost;
 use kedger_engine::{Action, Plan};
 use serde_json::{Value, json};
 
@@ -24,6 +25,19 @@ pub fn describe_plan(cluster: &str, plan: &Plan) -> String {
         super::columns(rows),
         counts.join(", "),
         plan.unchanged
+    )
+}
+
+pub fn describe_cost(cost: &Cost) -> String {
+    let amount = |cents: u64| format!("{}.{:02} {}", cents / 100, cents % 100, cost.currency);
+    let change = match cost.planned_cents.cmp(&cost.now_cents) {
+        std::cmp::Ordering::Equal => "unchanged".to_owned(),
+        std::cmp::Ordering::Greater => format!("+{}", amount(cost.planned_cents - cost.now_cents)),
+        std::cmp::Ordering::Less => format!("-{}", amount(cost.now_cents - cost.planned_cents)),
+    };
+    format!(
+        "Monthly price: {} ({change}), before tax and traffic.\n",
+        amount(cost.planned_cents)
     )
 }
 

@@ -1,13 +1,12 @@
-//! The set-up program, and the stages that every distribution begins with.
+//! The set-up program, and the stages that distributions share.
 
 mod report;
 
-use ipnet::Ipv4Net;
 use kedger_release::{Arch, Download};
 
 pub use report::{Report, State};
 
-use crate::{Error, File, quote};
+use crate::{Error, File, Node, Surroundings, quote};
 
 /// The set-up program. Its commands are described at its top.
 pub const PROGRAM: &str = "/usr/local/lib/kedger/setup";
@@ -23,13 +22,10 @@ const LIBRARY: &str = "/usr/local/lib/kedger";
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stage(pub &'static str, pub &'static str);
 
-const FIRST_STAGES: [Stage; 4] = [
-    Stage("image", include_str!("scripts/image.sh")),
-    Stage("packages", include_str!("scripts/packages.sh")),
-    Stage("network", include_str!("scripts/network.sh")),
-    Stage("download", include_str!("scripts/download.sh")),
-];
-
+pub(crate) const IMAGE_STAGE: Stage = Stage("image", include_str!("scripts/image.sh"));
+pub(crate) const NETWORK_STAGE: Stage = Stage("network", include_str!("scripts/network.sh"));
+pub(crate) const PACKAGES_STAGE: Stage = Stage("packages", include_str!("scripts/packages.sh"));
+pub(crate) const DOWNLOAD_STAGE: Stage = Stage("download", include_str!("scripts/download.sh"));
 /// Waits for the files that come over SSH.
 pub(crate) const SECRETS_STAGE: Stage = Stage("secrets", include_str!("scripts/secrets.sh"));
 
@@ -41,31 +37,38 @@ pub(crate) struct Fetch<'a> {
 
 /// A machine's set-up, as its distribution describes it.
 pub(crate) struct Setup<'a> {
-    pub arch: Arch,
-    pub network: Ipv4Net,
-    pub mirror: Option<&'a str>,
+    pub node: &'a Node<'a>,
+    pub surroundings: &'a Surroundings,
     pub fetches: Vec<Fetch<'a>>,
-    /// The stages after the download. Those that come over SSH are named here only.
-    pub stages: Vec<&'static str>,
+    pub stages: Vec<Stage>,
     /// Further variables for the stages.
     pub settings: Vec<(&'static str, String)>,
 }
 
 impl Setup<'_> {
     pub fn files(self) -> Result<Vec<File>, Error> {
-        let stages = FIRST_STAGES
-            .iter()
-            .map(|stage| stage.0)
-            .chain(self.stages.iter().copied());
-        let machine = match self.arch {
+        let stages: Vec<_> = self.stages.iter().map(|stage| stage.0).collect();
+        let machine = match self.node.release.arch {
             Arch::Amd64 => "x86_64",
             Arch::Arm64 => "aarch64",
         };
+        let gateway = self.surroundings.gateway.as_ref();
+        let resolvers: Vec<_> = gateway
+            .iter()
+            .flat_map(|(_, resolvers)| resolvers)
+            .map(ToString::to_string)
+            .collect();
         let mut settings = vec![
-            ("STAGES", stages.collect::<Vec<_>>().join(" ")),
+            ("STAGES", stages.join(" ")),
             ("CACHE", CACHE.to_owned()),
             ("ARCH", machine.to_owned()),
-            ("NETWORK", self.network.to_string()),
+            ("NETWORK", self.node.spec.network_cidr.to_string()),
+            ("MAC_PREFIX", self.node.mac_prefix.to_owned()),
+            (
+                "GATEWAY",
+                gateway.map(|(via, _)| via.to_string()).unwrap_or_default(),
+            ),
+            ("RESOLVERS", resolvers.join(" ")),
         ];
         settings.extend_from_slice(&self.settings);
         let downloads: Result<String, _> =
@@ -73,17 +76,21 @@ impl Setup<'_> {
         let mut files = vec![
             File::plain("/etc/kedger/settings", quote::shell_variables(&settings)?),
             File::plain("/etc/kedger/downloads", downloads?),
+            File::plain(
+                "/etc/systemd/networkd.conf.d/kedger.conf",
+                include_str!("networkd.conf"),
+            ),
             script("setup", include_str!("scripts/setup.sh")),
             script("common", include_str!("scripts/common.sh")),
             unit("kedger-setup", include_str!("kedger-setup.service")),
         ];
-        files.extend(FIRST_STAGES.map(Stage::file));
+        files.extend(self.stages.into_iter().map(Stage::file));
         Ok(files)
     }
 
     fn line(&self, fetch: &Fetch) -> Result<String, Error> {
         let download = fetch.download;
-        let url = match self.mirror {
+        let url = match &self.surroundings.mirror {
             Some(mirror) => format!("{}/{}", mirror.trim_end_matches('/'), download.path),
             None => download
                 .official_url

@@ -109,6 +109,9 @@ pub(super) fn files(node: &Node, api: &str) -> Vec<File> {
 
 fn kubelet_arguments(node: &Node) -> Vec<String> {
     let mut arguments = Vec::new();
+    if node.has_controller {
+        arguments.push("--cloud-provider=external".to_owned());
+    }
     if !node.at_least(27) {
         arguments
             .push("--container-runtime-endpoint=unix:///run/containerd/containerd.sock".to_owned());

@@ -11,10 +11,10 @@ mod kubelet;
 mod rbac;
 mod runtime;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 
 use kedger_release::{Component, ImageRole, Release};
-use kedger_spec::Role;
+use kedger_spec::{Networking, Role};
 
 pub use coredns::coredns;
 pub use credentials::{CREDENTIAL_PROGRAM, administrator, join_credential};
@@ -22,8 +22,10 @@ pub use kubelet::{CONTROL_PLANE_ROLE, node_labels, node_taints};
 pub use rbac::rbac;
 pub use runtime::IMPORT_PROGRAM;
 
-use crate::setup::{Fetch, SECRETS_STAGE, Setup, Stage};
-use crate::{Error, File, Node, Placement};
+use crate::setup::{
+    DOWNLOAD_STAGE, Fetch, IMAGE_STAGE, NETWORK_STAGE, PACKAGES_STAGE, SECRETS_STAGE, Setup, Stage,
+};
+use crate::{Error, File, Node, Placement, Surroundings};
 
 /// Where API servers listen, as in kOps.
 pub const API_PORT: u16 = 443;
@@ -33,33 +35,37 @@ const ETCD: Stage = Stage("etcd", include_str!("scripts/etcd.sh"));
 const CONTROL_PLANE: Stage = Stage("control-plane", include_str!("scripts/control-plane.sh"));
 const JOIN: Stage = Stage("join", include_str!("scripts/join.sh"));
 
-/// The files in a machine's user data. `api` is the balancer, and `mirror` replaces the official hosts.
-pub fn user_data_files(
-    node: &Node,
-    api: SocketAddr,
-    mirror: Option<&str>,
-) -> Result<Vec<File>, Error> {
-    let (api, stages) = match node.group.role {
-        Role::ControlPlane => (
-            own_api(),
-            vec![RUNTIME, SECRETS_STAGE, ETCD, CONTROL_PLANE, JOIN],
-        ),
-        _ => (format!("https://{api}"), vec![RUNTIME, JOIN]),
-    };
-    let setup = Setup {
-        arch: node.release.arch,
-        network: node.spec.network_cidr,
-        mirror,
+/// The files in a machine's user data.
+pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<File>, Error> {
+    let mut stages = vec![
+        IMAGE_STAGE,
+        NETWORK_STAGE,
+        PACKAGES_STAGE,
+        DOWNLOAD_STAGE,
+        RUNTIME,
+    ];
+    let mut api = format!("https://{}", surroundings.api);
+    if node.group.role == Role::ControlPlane {
+        stages.extend([SECRETS_STAGE, ETCD, CONTROL_PLANE]);
+        api = own_api();
+    }
+    stages.push(JOIN);
+    // Other kinds of networking masquerade by themselves.
+    let masqueraded =
+        (node.spec.networking == Networking::Kubenet).then(|| node.pod_range.to_string());
+    let settings = vec![
+        ("API", api.clone()),
+        ("MASQUERADED", masqueraded.unwrap_or_default()),
+        ("POD_NETWORK", node.spec.pod_cidr.to_string()),
+    ];
+    let mut files = Setup {
+        node,
+        surroundings,
         fetches: fetches(node)?,
-        stages: stages.iter().map(|stage| stage.0).collect(),
-        settings: vec![
-            ("API", api.clone()),
-            ("POD_RANGE", node.pod_range.to_string()),
-            ("POD_NETWORK", node.spec.pod_cidr.to_string()),
-        ],
-    };
-    let mut files = setup.files()?;
-    files.extend(stages.into_iter().map(Stage::file));
+        stages,
+        settings,
+    }
+    .files()?;
     files.extend(runtime::files(node)?);
     files.extend(kubelet::files(node, &api));
     if node.group.role != Role::ControlPlane {

@@ -1,6 +1,7 @@
-//! containerd, and the pod network: a bridge on each machine, to which the cloud routes.
+//! containerd, and `kubenet`: a bridge on each machine, to which the cloud routes.
 
 use kedger_release::{Component, ImageRole};
+use kedger_spec::Networking;
 use serde_json::json;
 
 use super::{Node, image};
@@ -11,14 +12,15 @@ use crate::{Error, File};
 pub const IMPORT_PROGRAM: &str = "/usr/local/lib/kedger/import";
 
 pub(super) fn files(node: &Node) -> Result<Vec<File>, Error> {
-    Ok(vec![
+    let mut files = vec![
         script("host", include_str!("scripts/host.sh")),
         script("import", include_str!("scripts/import.sh")),
         unit("kedger-host", include_str!("units/kedger-host.service")),
         unit("containerd", include_str!("units/containerd.service")),
         File::plain("/etc/containerd/config.toml", containerd(node)?),
-        kubenet(node),
-    ])
+    ];
+    files.extend((node.spec.networking == Networking::Kubenet).then(|| kubenet(node)));
+    Ok(files)
 }
 
 fn containerd(node: &Node) -> Result<String, Error> {

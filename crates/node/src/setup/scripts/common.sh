@@ -8,6 +8,7 @@ STATE=/var/lib/kedger
 
 # report STATE [MESSAGE [EVIDENCE [HELP]]]
 report() {
+  [ ! -e "$STATE/complete" ] || return 0
   line=$(printf '%s\034' "$(date -u +%FT%T.%3NZ)" "${STAGE:-start}" "${POSITION:-before the first}" \
     "$1" "${2:-}" "${3:-}" "${4:-}" | tr '\t\n\034' '  \t')
   printf '%s\n' "${line%?}" >>"$STATE/stages"
@@ -16,6 +17,7 @@ report() {
 # fail MESSAGE [EVIDENCE [HELP]]. The status tells the runner that the cause is on record.
 fail() {
   report failed "$@"
+  echo "$*" >&2
   exit 99
 }
 
@@ -40,11 +42,18 @@ await() {
       if [ $((now - ${restarts:=$now})) -ge 3 ] || systemctl -q is-failed "$unit"; then
         fail "$unit keeps stopping" "$(last_words "$unit")" "read \`journalctl -u $unit\` on the machine"
       fi
-      report running "waiting for $what" "$(printf %s "$said" | grep -v '^\[+\]' | head -c 500)"
+      report running "waiting for $what" "$(printf %s "$said" | grep '^\[-\]\|^curl:\|"reason"' | head -c 500)"
     fi
     tries=$((tries + 1))
     sleep 0.2
   done
+}
+
+# rule TABLE CHAIN RULE...: appends the rule, unless it is there.
+rule() {
+  table=$1
+  shift
+  iptables -w -t "$table" -C "$@" 2>/dev/null || iptables -w -t "$table" -A "$@"
 }
 
 # get [OPTION]... URL: fails with the body unless the answer is a success.

@@ -8,22 +8,14 @@ grep -qw overlay /proc/filesystems || modprobe overlay
 echo 1 >/proc/sys/net/ipv4/ip_forward
 echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables
 
-# rule TABLE CHAIN RULE...
-rule() {
-  table=$1
-  shift
-  iptables -w -t "$table" -C "$@" 2>/dev/null || iptables -w -t "$table" -A "$@"
-}
 # Whatever reaches the metadata address can read user data. The raw table is ahead of every CNI.
 rule raw PREROUTING -d 169.254.169.254 -j DROP
-rule nat POSTROUTING -s "$POD_RANGE" ! -d "$POD_NETWORK" -j MASQUERADE
+[ -z "$MASQUERADED" ] || rule nat POSTROUTING -s "$MASQUERADED" ! -d "$POD_NETWORK" -j MASQUERADE
 
-until address=$(ip -4 -o address show to "$NETWORK" | awk '{ sub("/.*", "", $4); print $4; exit }') && [ -n "$address" ]; do
-  sleep 0.5
-done
+/usr/local/lib/kedger/stages/network
+address=$(cat /run/kedger/address)
 
 # Pods cannot reach systemd-resolved's stub on the machine's loopback.
-mkdir -p /run/kedger
 resolvers=/run/systemd/resolve/resolv.conf
 [ -s $resolvers ] || resolvers=/etc/resolv.conf
 ln -sf $resolvers /run/kedger/resolv.conf

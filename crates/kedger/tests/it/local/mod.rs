@@ -1,0 +1,6 @@
+//! Real clusters on the local cloud.
+
+mod available;
+mod site;
+mod small;
+mod workload;

@@ -1,0 +1,130 @@
+//! A local cluster from behind: its machines' power switches and consoles.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use kedger_machines::{Host, Stop};
+use tokio::runtime::Runtime;
+
+use crate::operator::{Operator, Ran};
+use crate::support::eventually;
+
+pub struct Site {
+    id: String,
+    host: Host,
+    runtime: Runtime,
+    /// Sorted, so control planes come first.
+    pub machines: Vec<String>,
+}
+
+impl Site {
+    pub fn of(operator: &Operator, cluster: &str) -> Self {
+        let record = operator.record(cluster, "cluster");
+        Self {
+            id: record["id"].as_str().unwrap().to_owned(),
+            host: Host::new(record["home"]["folder"].as_str().unwrap().into()),
+            runtime: Runtime::new().unwrap(),
+            machines: record["machines"]
+                .as_object()
+                .unwrap()
+                .keys()
+                .cloned()
+                .collect(),
+        }
+    }
+
+    pub fn run(&self, machine: &str, script: &str) -> Ran {
+        match self.runtime.block_on(
+            self.host
+                .site(&self.id)
+                .exec(machine, &["sh", "-ec", script]),
+        ) {
+            Ok(output) => output.into(),
+            Err(error) => Ran {
+                status: None,
+                stdout: String::new(),
+                stderr: error.to_string(),
+            },
+        }
+    }
+
+    pub fn user_data(&self, machine: &str) -> String {
+        self.runtime
+            .block_on(self.host.site(&self.id).user_data(machine))
+            .unwrap()
+    }
+
+    pub fn cut_power(&self, machine: &str) {
+        self.runtime
+            .block_on(self.host.site(&self.id).stop_machine(machine, Stop::Cut))
+            .unwrap();
+    }
+
+    /// Loses what a reboot of the host loses.
+    pub fn halt(&self) {
+        self.runtime
+            .block_on(self.host.site(&self.id).halt())
+            .unwrap();
+    }
+
+    /// Reboots a machine from inside, and gives its new boot ID.
+    pub fn reboot(&self, machine: &str) -> String {
+        let boot_id = || self.run(machine, "cat /proc/sys/kernel/random/boot_id");
+        let before = boot_id().succeeds();
+        self.run(machine, "systemctl reboot");
+        eventually("a new boot", || {
+            boot_id()
+                .result()
+                .ok()
+                .filter(|id| *id != before)
+                .ok_or(machine)
+        })
+        .trim()
+        .to_owned()
+    }
+
+    /// What the host holds of it, by kind.
+    pub fn traces(&self) -> Vec<&'static str> {
+        let in_a_process = |file: &str| {
+            let processes = fs::read_dir("/proc").unwrap().flatten();
+            processes
+                .filter_map(|process| fs::read_to_string(process.path().join(file)).ok())
+                .any(|text| text.contains(&self.id))
+        };
+        let printed = |command: &mut Command| Ran::of(command).stdout.contains(&self.id);
+        let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap();
+        let traces = [
+            ("process", in_a_process("cgroup")),
+            ("mount", in_a_process("mountinfo")),
+            (
+                "namespace",
+                mounts
+                    .lines()
+                    .any(|mount| mount.contains(&self.id) && mount.contains("nsfs")),
+            ),
+            (
+                "loop device",
+                printed(Command::new("losetup").arg("--list")),
+            ),
+            (
+                "cgroup",
+                printed(Command::new("find").args(["/sys/fs/cgroup", "-type", "d"])),
+            ),
+            (
+                "folder",
+                [
+                    self.host.data_dir().join("sites"),
+                    Path::new("/run/kedger").into(),
+                ]
+                .iter()
+                .any(|folder| folder.join(&self.id).exists()),
+            ),
+        ];
+        traces
+            .into_iter()
+            .filter(|(_, found)| *found)
+            .map(|(kind, _)| kind)
+            .collect()
+    }
+}

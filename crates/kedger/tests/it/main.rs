@@ -1,0 +1,8 @@
+//! The `kedger` command, run as an operator would.
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod commands;
+mod local;
+mod operator;
+mod support;

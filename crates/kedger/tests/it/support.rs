@@ -1,0 +1,66 @@
+//! What tests need from their surroundings.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .unwrap()
+}
+
+/// Whether a test can run. If not, it says so where the test runner cannot hide it; CI never skips.
+pub fn has(present: bool, what: &str) -> bool {
+    assert!(
+        present || std::env::var_os("CI").is_none(),
+        "CI lacks {what}"
+    );
+    if !present {
+        let test = std::thread::current();
+        writeln!(
+            std::io::stderr(),
+            "SKIPPED {}: it needs {what}",
+            test.name().unwrap_or("a test")
+        )
+        .unwrap();
+    }
+    present
+}
+
+/// A file of the test inputs that are kept beside the repository.
+pub fn shared(path: &str) -> Option<PathBuf> {
+    let file = workspace().join("../shared").join(path);
+    has(file.exists(), &format!("../shared/{path}")).then_some(file)
+}
+
+/// The right to boot machines. Two clusters that start at once only slow each other down.
+pub fn machines() -> Option<File> {
+    has(rustix::process::geteuid().is_root(), "root").then(|| {
+        let turn =
+            File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("machines.lock")).unwrap();
+        turn.lock().unwrap();
+        turn
+    })
+}
+
+/// Tries until `attempt` succeeds. The limit is there to end a test that would hang, not to time it.
+#[track_caller]
+pub fn eventually<T, E: std::fmt::Debug>(
+    what: &str,
+    mut attempt: impl FnMut() -> Result<T, E>,
+) -> T {
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(error) => assert!(
+                start.elapsed() < Duration::from_secs(240),
+                "never saw {what}: {error:?}"
+            ),
+        }
+        std::thread::sleep(Duration::from_millis(500));
+    }
+}

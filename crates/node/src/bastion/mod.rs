@@ -1,0 +1,24 @@
+//! A bastion: the way in to a private network, for SSH and the API, and the network's way out.
+
+use crate::setup::{NETWORK_STAGE, PACKAGES_STAGE, Setup, Stage, script, unit};
+use crate::{Error, File, Node, Surroundings};
+
+const GATEWAY: Stage = Stage("gateway", include_str!("start.sh"));
+
+/// The files in a bastion's user data. It runs nothing of Kubernetes and holds no credential.
+pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<File>, Error> {
+    let setup = Setup {
+        node,
+        surroundings,
+        fetches: Vec::new(),
+        stages: vec![NETWORK_STAGE, PACKAGES_STAGE, GATEWAY],
+        settings: vec![("API", surroundings.api.to_string())],
+    };
+    let mut files = setup.files()?;
+    files.push(script("gateway", include_str!("gateway.sh")));
+    files.push(unit(
+        "kedger-gateway",
+        include_str!("kedger-gateway.service"),
+    ));
+    Ok(files)
+}
