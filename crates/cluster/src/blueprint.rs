@@ -163,6 +163,8 @@ pub(crate) fn cluster_settings(spec: &Spec) -> Settings {
     settings([
         ("spec.kubernetesVersion", json!(spec.kubernetes_version)),
         ("spec.networking", json!(spec.networking)),
+        ("spec.kubeProxy.enabled", json!(spec.kube_proxy)),
+        ("spec.networkID", json!(spec.network_id)),
         ("spec.networkCIDR", json!(spec.network_cidr)),
         ("spec.podCIDR", json!(spec.pod_cidr)),
         ("spec.serviceClusterIPRange", json!(spec.service_cidr)),

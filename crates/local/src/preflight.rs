@@ -15,6 +15,14 @@ pub(crate) fn objections(host: &Host, spec: &Spec) -> Vec<Failure> {
     });
     let mut objections: Vec<_> = lacks
         .into_iter()
+        .chain(
+            host.check_room(
+                spec.groups
+                    .iter()
+                    .map(|group| u64::from(group.min_size))
+                    .sum(),
+            ),
+        )
         .map(|lack| Failure::permanent(lack.what).help(lack.help))
         .collect();
     if Arch::host().is_none() {

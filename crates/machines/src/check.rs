@@ -69,9 +69,15 @@ impl Host {
         lacks.extend(kernel::absent_modules().filter_map(module));
         lacks.extend(cgroups(Path::new(cgroup::ROOT)));
         lacks.extend(file_system(self.data_dir()));
-        lacks.extend(inotify("max_user_instances", 256, 1024));
         lacks.extend(inotify("max_user_watches", 65_536, 524_288));
         lacks
+    }
+
+    /// What stands in the way of running this many busy machines at once.
+    pub fn check_room(&self, machines: u64) -> Option<Lack> {
+        // One with a container runtime and a few containers holds about twenty.
+        let least = machines * 24;
+        inotify("max_user_instances", least, (least * 4).max(1024))
     }
 }
 
@@ -92,7 +98,12 @@ fn install(packages: [&str; 3]) -> String {
 
 fn root() -> Option<Lack> {
     let is_root = rustix::process::geteuid().is_root();
-    (!is_root).then(|| lack("local machines need root", "run the same command with sudo"))
+    (!is_root).then(|| {
+        lack(
+            "local machines need root",
+            "run the same command with `sudo -E`, which keeps your state store and kubeconfig",
+        )
+    })
 }
 
 fn program((name, packages): Program) -> Option<Lack> {
@@ -165,7 +176,7 @@ fn inotify(setting: &str, least: u64, advised: u64) -> Option<Lack> {
     let value: u64 = text.trim().parse().ok()?;
     (value < least).then(|| {
         lack(
-            format!("fs.inotify.{setting} is {value}, too low for several machines"),
+            format!("fs.inotify.{setting} is {value}, too low for these machines"),
             format!("run: sudo sysctl fs.inotify.{setting}={advised}"),
         )
     })

@@ -85,7 +85,7 @@ pub(super) fn files(node: &Node, api: &str) -> Vec<File> {
             fill(template, &[("arguments", &unit_arguments(arguments))]),
         )
     };
-    vec![
+    let mut files = vec![
         File::plain(AUTHORITY, node.keys.kubernetes.bundle()),
         kubeconfig(
             KUBECONFIG,
@@ -99,12 +99,15 @@ pub(super) fn files(node: &Node, api: &str) -> Vec<File> {
             &in_container(config(node)),
         ),
         service("kubelet", include_str!("units/kubelet.service"), &kubelet),
+    ];
+    files.extend(node.spec.kube_proxy.then(|| {
         service(
             "kube-proxy",
             include_str!("units/kube-proxy.service"),
             &proxy,
-        ),
-    ]
+        )
+    }));
+    files
 }
 
 fn kubelet_arguments(node: &Node) -> Vec<String> {

@@ -55,6 +55,15 @@ pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<F
         (node.spec.networking == Networking::Kubenet).then(|| node.pod_range.to_string());
     let settings = vec![
         ("API", api.clone()),
+        (
+            "AGENTS",
+            if node.spec.kube_proxy {
+                "kubelet kube-proxy"
+            } else {
+                "kubelet"
+            }
+            .to_owned(),
+        ),
         ("MASQUERADED", masqueraded.unwrap_or_default()),
         ("POD_NETWORK", node.spec.pod_cidr.to_string()),
     ];
@@ -84,7 +93,8 @@ pub fn secret_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Err
 
 fn fetches<'a>(node: &Node<'a>) -> Result<Vec<Fetch<'a>>, Error> {
     use Component::*;
-    let mut components = vec![Containerd, Runc, CniPlugins, Kubelet, KubeProxy];
+    let mut components = vec![Containerd, Runc, CniPlugins, Kubelet];
+    components.extend(node.spec.kube_proxy.then_some(KubeProxy));
     if node.group.role == Role::ControlPlane {
         components.extend([Etcd, KubeApiserver, KubeControllerManager, KubeScheduler]);
     }

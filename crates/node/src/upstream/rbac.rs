@@ -16,13 +16,16 @@ pub fn rbac(spec: &Spec) -> Vec<Value> {
             "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient",
             &nodes,
         ),
-        binding("kedger:kube-proxy", "system:node-proxier", &nodes),
         binding(
             "kedger:kubelet-api",
             "system:kubelet-api-admin",
             &subject("User", KUBELET_CLIENT),
         ),
     ];
+    objects.extend(
+        spec.kube_proxy
+            .then(|| binding("kedger:kube-proxy", "system:node-proxier", &nodes)),
+    );
     if spec.kubernetes_version.minor < CONFINES_ANONYMOUS {
         objects.extend(confine_anonymous());
     }

@@ -129,11 +129,11 @@ impl Demo {
         let secrets: Vec<_> = stored
             .split("PRIVATE KEY-----\\n")
             .skip(1)
+            .step_by(2)
             .filter_map(|key| key.split("\\n").nth(1))
-            .filter(|line| line.len() >= 64)
             .collect();
         assert!(
-            secrets.len() >= 5,
+            secrets.len() == 5,
             "three authorities, the service accounts' key and the SSH key"
         );
         for machine in &self.site.machines {

@@ -87,7 +87,11 @@ impl Site {
     /// What the host holds of it, by kind.
     pub fn traces(&self) -> Vec<&'static str> {
         let in_a_process = |file: &str| {
-            let processes = fs::read_dir("/proc").unwrap().flatten();
+            // One that has ended and waits for init to collect it has no program.
+            let processes = fs::read_dir("/proc")
+                .unwrap()
+                .flatten()
+                .filter(|process| process.path().join("exe").read_link().is_ok());
             processes
                 .filter_map(|process| fs::read_to_string(process.path().join(file)).ok())
                 .any(|text| text.contains(&self.id))

@@ -45,7 +45,7 @@ await() {
       report running "waiting for $what" "$(printf %s "$said" | grep '^\[-\]\|^curl:\|"reason"' | head -c 500)"
     fi
     tries=$((tries + 1))
-    sleep 0.2
+    if [ $tries -lt 300 ]; then sleep 0.2; else sleep 1; fi
   done
 }
 

@@ -17,7 +17,8 @@ replace)
   (umask 077 && cat >$JOIN.next)
   mv $JOIN.next $JOIN
   ln -sf $JOIN $CURRENT
-  systemctl restart --no-block kubelet kube-proxy
+  # shellcheck disable=SC2086
+  systemctl restart --no-block $AGENTS
   ;;
 await) while [ "$(readlink $CURRENT)" = $JOIN ]; do sleep 0.2; done ;;
 *) exit 2 ;;

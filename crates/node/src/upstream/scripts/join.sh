@@ -5,5 +5,6 @@
 
 await containerd "the API at $API" get --cacert /etc/kubernetes/pki/ca.crt "$API/readyz"
 [ -L /var/lib/kubelet/pki/kubelet-client-current.pem ] || /usr/local/lib/kedger/credential use
-launch kubelet kube-proxy
+# shellcheck disable=SC2086
+launch $AGENTS
 await kubelet "the kubelet" get http://127.0.0.1:10248/healthz

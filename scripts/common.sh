@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# What the scripts share: they run from the top of the repository and install what they lack.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+TOOLS=$PWD/target/tools
+export PATH="$TOOLS/bin:${CARGO_HOME:-$HOME/.cargo}/bin:$PATH:/usr/sbin:/sbin"
+
+say() {
+  printf '==> %s\n' "$*" >&2
+}
+
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+# Runs a command as root, in the caller's environment.
+as_root() {
+  if [[ $EUID == 0 ]]; then "$@"; else sudo -E env "HOME=$HOME" "PATH=$PATH" "$@"; fi
+}
+
+# Installs those of Debian's or Ubuntu's packages that are missing.
+need_packages() {
+  local package missing=()
+  if ! command -v apt-get >/dev/null; then
+    say "this is neither Debian nor Ubuntu; see to it that you have the likes of: $*"
+    return
+  fi
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  say "installing ${missing[*]}"
+  as_root apt-get -qq update
+  # With RUNLEVEL=1 no package starts a service; the tests start what they need, on loopback.
+  as_root env DEBIAN_FRONTEND=noninteractive RUNLEVEL=1 \
+    apt-get -qq -y -o DPkg::Lock::Timeout=300 install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_rust() {
+  local wanted have
+  wanted=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+  have=$(cargo --version 2>/dev/null | cut -d ' ' -f 2) || true
+  [[ $(printf '%s\n' "$wanted" "${have:-0}" | sort -V | head -n 1) != "$wanted" ]] || return 0
+  say "installing Rust $wanted"
+  if ! command -v rustup >/dev/null; then
+    curl -fsSL https://sh.rustup.rs | sh -s -- -y --no-modify-path --default-toolchain none
+  fi
+  rustup toolchain install "$wanted" --profile minimal --component clippy,rustfmt
+  export RUSTUP_TOOLCHAIN=$wanted
+}
+
+# What it takes to build kedger and to run the local cloud.
+need_basics() {
+  [[ $(uname -s) == Linux ]] || die "local clusters need Linux; run this in a Linux virtual machine"
+  need_packages build-essential ca-certificates curl debian-archive-keyring iproute2 kmod mmdebstrap nftables runc
+  need_rust
+}
+
+# fill_cache KEDGER [FLAG]...: runs `kedger mirror`, and takes kubectl from what it fetched.
+fill_cache() {
+  local kedger=$1 kubectl
+  shift
+  kubectl=$("$kedger" mirror "$@" | awk '$1 ~ /\/kubectl$/ { print $2, $1 }' | sort -V | tail -n 1)
+  install -D -m 755 "${XDG_CACHE_HOME:-$HOME/.cache}/kedger/mirror/${kubectl#* }" "$TOOLS/bin/kubectl"
+}
