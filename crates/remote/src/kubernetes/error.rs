@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use kube::client::UpgradeConnectionError;
 
+use crate::proxy::Fault;
+
 /// Why a request failed, in one line.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum KubeError {
@@ -16,6 +18,9 @@ pub enum KubeError {
     /// The connection could not be made, or broke.
     #[error("cannot reach the Kubernetes API: {0}")]
     Connection(String),
+    /// The proxy is set wrongly, is down, or refuses.
+    #[error("cannot reach the Kubernetes API: {0}")]
+    Proxy(String),
     /// The server's certificate does not come from the cluster's authority, or is not valid.
     #[error("the Kubernetes API is not trusted: {0}")]
     Untrusted(String),
@@ -35,7 +40,7 @@ impl KubeError {
         match self {
             Self::Api { status, .. } => matches!(status, 408 | 409 | 429 | 500..),
             Self::NotReady { .. } | Self::Connection(_) | Self::Timeout(_) | Self::Exec(_) => true,
-            Self::Untrusted(_) | Self::Invalid(_) => false,
+            Self::Proxy(_) | Self::Untrusted(_) | Self::Invalid(_) => false,
         }
     }
 
@@ -86,6 +91,7 @@ impl From<kube::Error> for KubeError {
                 status: status.as_u16(),
                 message: "it would not open a stream to the pod".to_owned(),
             },
+            _ if cause.downcast_ref().is_some_and(Fault::is_final) => Self::Proxy(message),
             _ if matches!(
                 cause.downcast_ref(),
                 Some(rustls::Error::InvalidCertificate(_))

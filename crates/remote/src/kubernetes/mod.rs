@@ -4,6 +4,7 @@ mod config;
 mod error;
 mod exec;
 mod object;
+mod proxied;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use kube::api::{Patch, PatchParams};
 use serde_json::Value;
 
 pub use crate::Output;
+use crate::proxy::{Proxy, environment};
 pub use error::KubeError;
 use object::Target;
 pub use {k8s_openapi, kube};
@@ -32,8 +34,19 @@ pub struct Kube {
 impl Kube {
     /// Connects to nothing yet, but must be called within a Tokio runtime.
     ///
-    /// `HTTPS_PROXY` and `NO_PROXY` apply, except to a loopback address.
+    /// It goes through the proxy that [`Proxy::for_https`] finds in the environment.
     pub fn new(access: &Access) -> Result<Self, KubeError> {
+        let server = config::server(access)?;
+        let (host, port) = config::host_and_port(&server);
+        let proxy = Proxy::for_https(host, port, &environment);
+        Self::through(
+            access,
+            proxy.map_err(|error| KubeError::Proxy(error.to_string()))?,
+        )
+    }
+
+    /// Like [`Kube::new`], through this proxy or none, whatever the environment says.
+    pub fn through(access: &Access, proxy: Option<Proxy>) -> Result<Self, KubeError> {
         // An error means only that a provider is installed already.
         #[allow(deprecated, reason = "ring is the only crypto backend")]
         let _ = rustls::crypto::ring::default_provider().install_default();
@@ -41,7 +54,10 @@ impl Kube {
         let client = |silence| {
             let mut config = config.clone();
             config.read_timeout = Some(silence);
-            Client::try_from(config)
+            match proxy.clone() {
+                Some(proxy) => proxied::client(&config, proxy),
+                None => Client::try_from(config),
+            }
         };
         Ok(Self {
             client: client(REQUEST_TIMEOUT)?,

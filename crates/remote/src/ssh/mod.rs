@@ -6,23 +6,27 @@ mod lines;
 mod pins;
 
 use std::borrow::Cow;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kedger_pki::SshKey;
-use russh::Preferred;
 use russh::client::{self, Config, Handle};
 use russh::keys::{Algorithm, PrivateKey, PrivateKeyWithHashAlg};
+use russh::{ChannelOpenFailure, Preferred};
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::task::JoinHandle;
 
 pub use crate::Output;
+use crate::Stream;
 use command::Command;
 pub use error::SshError;
 pub use lines::Lines;
 use pins::Pins;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(15);
+const TUNNEL_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(3);
 /// A machine that is silent for this long is taken for dead.
 const SILENCE_LIMIT: Duration = Duration::from_secs(15);
@@ -99,6 +103,36 @@ impl Session {
     /// Starts a command with no input, to follow what it prints for as long as the session lives.
     pub async fn lines(&self, argv: &[&str]) -> Result<Lines, SshError> {
         Ok(Lines::follow(Command::start(&self.handle, argv).await?))
+    }
+
+    /// A connection from the machine to `address`, for as long as the session lives. There can be
+    /// many at once, but one that nobody reads holds up the others. Errors are as those of
+    /// [`dial`](crate::dial).
+    pub async fn tunnel(&self, address: SocketAddr) -> io::Result<Box<dyn Stream>> {
+        let (host, port) = (address.ip().to_string(), address.port().into());
+        let open = self
+            .handle
+            .channel_open_direct_tcpip(host, port, "127.0.0.1", 0);
+        let (kind, what) = match tokio::time::timeout(TUNNEL_TIMEOUT, open).await {
+            Ok(Ok(channel)) => return Ok(Box::new(channel.into_stream())),
+            Ok(Err(russh::Error::ChannelOpenFailure(reason))) => match reason {
+                ChannelOpenFailure::AdministrativelyProhibited => {
+                    (ErrorKind::PermissionDenied, "does not allow connections to")
+                }
+                _ => (ErrorKind::ConnectionRefused, "could not reach"),
+            },
+            Ok(Err(_)) => (ErrorKind::ConnectionReset, "was lost on the way to"),
+            Err(_) => (ErrorKind::TimedOut, "got no answer from"),
+        };
+        Err(io::Error::new(
+            kind,
+            format!("the bastion {what} {address}"),
+        ))
+    }
+
+    /// Whether the connection has ended. A machine that went silent is noticed within 15 s.
+    pub fn is_closed(&self) -> bool {
+        self.handle.is_closed()
     }
 }
 

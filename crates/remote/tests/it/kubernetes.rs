@@ -15,7 +15,17 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
 
-fn credentials(port: u16) -> (Access, TlsAcceptor) {
+pub fn credentials(port: u16) -> (Access, TlsAcceptor) {
+    identity(port, true)
+}
+
+/// An authority's certificate, and a server with one from it.
+pub fn without_client_check() -> (String, TlsAcceptor) {
+    let (access, tls) = identity(0, false);
+    (access.authority, tls)
+}
+
+fn identity(port: u16, checks_clients: bool) -> (Access, TlsAcceptor) {
     #[allow(deprecated, reason = "ring is the only crypto backend")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let authority = Authority::new("ca", Timestamp::now()).unwrap();
@@ -33,6 +43,10 @@ fn credentials(port: u16) -> (Access, TlsAcceptor) {
     roots.add(der(&authority.bundle())).unwrap();
     let key = PrivateKeyDer::from_pem_slice(keypair.key.expose().as_bytes()).unwrap();
     let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+    let clients = match checks_clients {
+        true => clients,
+        false => clients.allow_unauthenticated(),
+    };
     let config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .unwrap()
@@ -48,7 +62,7 @@ fn credentials(port: u16) -> (Access, TlsAcceptor) {
 }
 
 /// The task gives the head of the request.
-async fn serve(status: u16, body: &str) -> (Access, JoinHandle<std::io::Result<String>>) {
+pub async fn serve(status: u16, body: &str) -> (Access, JoinHandle<std::io::Result<String>>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (access, tls) = credentials(listener.local_addr().unwrap().port());
     let answer = format!(

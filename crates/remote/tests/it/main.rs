@@ -1,4 +1,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod kubernetes;
+mod proxies;
 mod ssh;

@@ -5,6 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::pin::pin;
 use std::process::Stdio;
+use std::sync::Arc;
 
 use kedger_pki::SshKey;
 use kedger_remote::{Session, SshError};
@@ -15,14 +16,15 @@ use tokio::sync::oneshot;
 
 const SSHD: &str = "/usr/sbin/sshd";
 
-struct Host {
-    folder: TempDir,
-    host_key: SshKey,
-    user_key: SshKey,
+#[derive(Clone)]
+pub struct Host {
+    pub folder: Arc<TempDir>,
+    pub host_key: SshKey,
+    pub user_key: SshKey,
 }
 
 impl Host {
-    fn new() -> Option<Self> {
+    pub fn new() -> Option<Self> {
         if !Path::new(SSHD).exists() {
             assert!(std::env::var_os("CI").is_none(), "{SSHD} is not installed");
             eprintln!("skipped: {SSHD} is not installed");
@@ -40,13 +42,13 @@ impl Host {
         fs::write(folder.path().join("authorized"), &user_key.public).unwrap();
         fs::write(folder.path().join("config"), include_str!("sshd_config")).unwrap();
         Some(Self {
-            folder,
+            folder: folder.into(),
             host_key,
             user_key,
         })
     }
 
-    fn start(&self) -> Child {
+    pub fn start(&self) -> Child {
         let file = |name| self.folder.path().join(name).display().to_string();
         Command::new(SSHD)
             .args([
@@ -74,17 +76,17 @@ impl Host {
         (Session::open(stream, &user(), key, pins).await, sshd)
     }
 
-    async fn session(&self) -> (Session, Child) {
+    pub async fn session(&self) -> (Session, Child) {
         let (session, sshd) = self.open(&self.user_key, &self.pins()).await;
         (session.unwrap(), sshd)
     }
 
-    fn pins(&self) -> Vec<String> {
+    pub fn pins(&self) -> Vec<String> {
         vec![self.host_key.public.clone()]
     }
 }
 
-fn user() -> String {
+pub fn user() -> String {
     let id = std::process::Command::new("id")
         .arg("-un")
         .output()
