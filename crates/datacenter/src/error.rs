@@ -1,5 +1,8 @@
 //! What can go wrong, and what to do about it.
 
+use std::io;
+use std::path::{Path, PathBuf};
+
 use kedger_machines::Lack;
 
 /// The result of an operation on a datacenter.
@@ -17,6 +20,14 @@ pub enum Error {
     Invalid { what: String, problem: String },
     #[error("there is no server {0}")]
     NoServer(String),
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io {
+        action: &'static str,
+        path: PathBuf,
+        cause: io::Error,
+    },
+    #[error("changing the datacenter was cut short: {0}")]
+    Interrupted(#[from] tokio::task::JoinError),
     #[error(transparent)]
     Host(#[from] kedger_machines::Error),
 }
@@ -28,11 +39,21 @@ impl Error {
             Self::Unfit(lacks) => Some(list(lacks, |lack| &lack.help, "\n")),
             Self::NotIsolated => Some("start the program with `unshare --net --mount`".into()),
             Self::Host(error) => error.help(),
-            Self::Invalid { .. } | Self::NoServer(_) => None,
+            _ => None,
         }
     }
 }
 
 fn list(lacks: &[Lack], part: impl Fn(&Lack) -> &str, separator: &str) -> String {
     lacks.iter().map(part).collect::<Vec<_>>().join(separator)
+}
+
+/// Says of an I/O error what was being done, and to which file.
+pub(crate) fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error + use<> {
+    let path = path.to_owned();
+    move |cause| Error::Io {
+        action,
+        path,
+        cause,
+    }
 }

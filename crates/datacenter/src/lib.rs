@@ -7,13 +7,25 @@
 //! This crate knows no cloud's API, allocates no addresses, and keeps nothing beyond one run.
 
 mod addresses;
+mod builder;
+mod check;
+mod claim;
 mod datacenter;
 mod error;
+mod firewall;
+mod ledger;
+mod memory;
+mod outside;
+mod parts;
+mod plan;
+mod router;
+mod wiring;
 mod world;
 
 pub use addresses::{BALANCER_RANGE, MIRROR, OPERATOR, PUBLIC_GATEWAY, SERVER_RANGE, STRANGER};
-pub use datacenter::{Datacenter, isolated, prepare, set_up_outside};
+pub use datacenter::{Datacenter, prepare};
 pub use error::{Error, Result};
+pub use outside::{isolated, set_up_outside};
 pub use world::{
     Balancer, Firewall, Health, HealthCheck, Id, Interface, Network, Probe, Protocol, Public,
     Route, Rule, Server, Service, Target, TargetHealth, Volume, World,

@@ -46,7 +46,7 @@ pub struct Route {
     pub via: Ipv4Addr,
 }
 
-/// A server. Its name, user data and keys are read once, when it is first powered.
+/// A server. Its name, user data and keys are read once, when it is first listed.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Server {
     /// Its identity. A new one means a new disk.
@@ -140,7 +140,7 @@ pub struct Volume {
     pub id: Id,
     /// In units of 2^30 bytes. It can only grow.
     pub size_gb: u32,
-    /// Its name under `/dev/disk/by-id`.
+    /// Its name under `/dev/disk/by-id`, which is read once.
     pub device: String,
     /// The server that has it.
     pub server: Option<Id>,
@@ -233,6 +233,6 @@ pub enum Health {
     Healthy,
     /// It gets none.
     Unhealthy,
-    /// It gets none, as the checks have not decided yet.
+    /// It gets none, as its first check has not ended yet.
     Unknown,
 }

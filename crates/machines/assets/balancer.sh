@@ -12,8 +12,4 @@ echo 200 >$neighbours/base_reachable_time_ms
 echo 0 >$neighbours/delay_first_probe_time
 echo 30 >$neighbours/retrans_time_ms
 
-mkdir root
-mount --bind -o ro image/ root
-mount --bind /dev root/dev
-mount --bind . root/run
-exec chroot root /usr/sbin/haproxy -db -f /run/haproxy.cfg
+exec sh haproxy.sh

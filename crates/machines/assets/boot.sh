@@ -2,8 +2,8 @@
 # One boot of a machine, from its runtime folder, in new network and mount namespaces.
 set -eu
 
-sh join-network.sh
 echo 1 >/proc/sys/net/ipv4/ip_forward
+sh join-network.sh
 
 # "volatile" (Linux 5.10) spares every power-off a sync of the host's whole file system. It leaves a
 # marker that forbids the next mount.

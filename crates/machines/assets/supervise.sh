@@ -9,6 +9,6 @@ status=$rebooted
 while [ $status = $rebooted ]; do
     unshare --net --mount --propagation slave sh boot.sh </dev/null
     status=$?
-    rm -f init.pid
+    rm -f init.pid boot.pid
 done
 echo "powered off (status $status)"

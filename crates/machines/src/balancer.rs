@@ -15,6 +15,8 @@ use crate::{Error, Host, Image, Result, Site, files, haproxy, names};
 
 const SCRIPT: &str = include_str!("../assets/balancer.sh");
 const CONFIG: &str = include_str!("../assets/haproxy.cfg");
+const CHECKS: &str = "check inter 500ms fastinter 100ms downinter 150ms rise 1 fall 3 \
+    on-marked-down shutdown-sessions";
 const FIRST_HOST_PORT: u16 = 16443;
 
 /// A balancer as it is wanted. It passes TCP through.
@@ -89,7 +91,7 @@ impl Site {
         lock.write(&record).await?;
         self.start_haproxy(&daemon, &lock, spec, &image, listener)
             .await?;
-        haproxy::set_servers(&daemon.folder, &addresses(&record.targets)).await?;
+        haproxy::set_servers(&daemon.folder, &addresses(&record.targets), CHECKS).await?;
         daemon.mark_ready()?;
         Ok(host_port)
     }
@@ -103,7 +105,7 @@ impl Site {
         };
         // Recorded last, so that the inventory never shows a change that has not been made.
         if daemon.is_ready()? {
-            haproxy::set_servers(&daemon.folder, &addresses(targets)).await?;
+            haproxy::set_servers(&daemon.folder, &addresses(targets), CHECKS).await?;
         }
         lock.write(&Record {
             targets: targets.to_vec(),
@@ -169,8 +171,7 @@ impl Site {
     ) -> Result<()> {
         daemon.reset().await?;
         daemon.write("balancer.sh", SCRIPT)?;
-        daemon.write("haproxy.cfg", CONFIG)?;
-        files::link(&daemon.join("image"), image.root())?;
+        haproxy::install(daemon, CONFIG, image)?;
         let mut variables = self.wire(daemon, spec.address)?;
         variables.push(("PORT", spec.port.to_string().into()));
         variables.push(("HEALTH_PATH", spec.health_path.clone().into()));
@@ -202,14 +203,7 @@ impl Site {
 }
 
 fn check(spec: &BalancerSpec) -> Result<()> {
-    let path = &spec.health_path;
-    if !path.starts_with('/') || !path.chars().all(|c| c.is_ascii_graphic()) {
-        return Err(Error::invalid(
-            "health path",
-            path,
-            "it must be a URL's path, such as /healthz",
-        ));
-    }
+    haproxy::check_path(&spec.health_path)?;
     if spec.port == 0 {
         return Err(Error::invalid("balancer port", spec.port, "the least is 1"));
     }

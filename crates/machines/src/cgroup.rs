@@ -106,6 +106,13 @@ impl Cgroups {
             .is_some_and(|home| !processes(&home).is_empty())
     }
 
+    /// Whether the process is the daemon itself, or a child that stayed beside it.
+    pub(crate) fn holds(&self, process: Pid) -> bool {
+        self.homes()
+            .next()
+            .is_some_and(|home| processes(&home).contains(&process))
+    }
+
     /// Where runc may have put the daemon's container outside its folders.
     fn stray(&self) -> Option<PathBuf> {
         let name = self.folders.first()?.file_name()?.to_str()?;

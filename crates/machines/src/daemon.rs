@@ -35,7 +35,7 @@ impl Daemon {
         self.folder.join(name)
     }
 
-    fn cgroups(&self) -> Result<Option<Cgroups>> {
+    pub(crate) fn cgroups(&self) -> Result<Option<Cgroups>> {
         files::read_json(&self.join(CGROUPS))
     }
 

@@ -18,14 +18,17 @@ pub(crate) const PLAIN_FOLDERS: [&str; 3] = ["containerd", "kubelet", "rancher"]
 
 const INIT_SCRIPT: &str = include_str!("../assets/init.sh");
 const CLOUD_INIT: &str = include_str!("../assets/cloud-init.yaml");
+const ROOT_LOGIN: &str = include_str!("../assets/root-login.yaml");
 const JOURNALD: &str = include_str!("../assets/journald.conf");
 const MASKED_UNITS: &str = include_str!("../assets/masked-units.txt");
 
 /// What tells one machine from another at first boot.
 pub(crate) struct Seed<'a> {
     pub(crate) name: &'a str,
-    pub(crate) name_server: Ipv4Addr,
+    pub(crate) name_server: Option<Ipv4Addr>,
     pub(crate) user_data: &'a str,
+    /// Where given, root is the only user, and these keys log in.
+    pub(crate) root_keys: Option<&'a [String]>,
 }
 
 /// Readies the disk of a machine that is off, keeping what the machine wrote.
@@ -48,7 +51,19 @@ fn write_layer(layer: &Path, seed: &Seed) -> Result<()> {
         let path = layer.join(path);
         files::make_public(layer, path.parent().unwrap_or(layer)).map(|()| path)
     };
-    let meta_data = json!({"instance-id": seed.name, "local-hostname": seed.name}).to_string();
+    let mut meta_data = json!({"instance-id": seed.name, "local-hostname": seed.name});
+    if let Some(keys) = seed.root_keys {
+        meta_data["public-keys"] = json!(keys);
+        files::write(
+            &place("etc/cloud/cloud.cfg.d/99_root.cfg")?,
+            ROOT_LOGIN,
+            0o644,
+        )?;
+    }
+    let meta_data = meta_data.to_string();
+    let resolver = seed
+        .name_server
+        .map(|address| format!("nameserver {address}\n"));
     for (path, contents, mode) in [
         (INIT, INIT_SCRIPT, 0o755),
         ("etc/cloud/cloud.cfg.d/99_machine.cfg", CLOUD_INIT, 0o644),
@@ -56,11 +71,7 @@ fn write_layer(layer: &Path, seed: &Seed) -> Result<()> {
         ("etc/fstab", "", 0o644),
         ("etc/machine-id", "", 0o644),
         ("etc/hostname", &format!("{}\n", seed.name), 0o644),
-        (
-            "etc/resolv.conf",
-            &format!("nameserver {}\n", seed.name_server),
-            0o644,
-        ),
+        ("etc/resolv.conf", &resolver.unwrap_or_default(), 0o644),
         ("var/lib/cloud/seed/nocloud/meta-data", &meta_data, 0o644),
         (
             "var/lib/cloud/seed/nocloud/user-data",
@@ -115,7 +126,8 @@ mod tests {
 
     const SEED: Seed = Seed {
         name: "m",
-        name_server: Ipv4Addr::LOCALHOST,
+        name_server: Some(Ipv4Addr::LOCALHOST),
+        root_keys: None,
         user_data: "secret",
     };
 

@@ -1,6 +1,6 @@
-//! Changing a running haproxy's targets through its control socket.
+//! haproxy: its files, and changing and reading its targets through its control socket.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::net::SocketAddrV4;
@@ -11,11 +11,11 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
+use crate::daemon::Daemon;
 use crate::error::Context;
-use crate::{Error, Result};
+use crate::{Error, Image, Result, Verdict, files};
 
-const CHECKS: &str = "check inter 500ms fastinter 100ms downinter 150ms rise 1 fall 3 \
-    on-marked-down shutdown-sessions";
+const SCRIPT: &str = include_str!("../assets/haproxy.sh");
 
 /// A server is named by its address. Those that are being added or removed have no weight.
 #[derive(Debug, Default, PartialEq)]
@@ -24,14 +24,33 @@ struct Servers {
     weighted: BTreeSet<SocketAddrV4>,
 }
 
+/// Readies a runtime folder for `sh haproxy.sh`.
+pub(crate) fn install(daemon: &Daemon, config: &str, image: &Image) -> Result<()> {
+    daemon.write("haproxy.sh", SCRIPT)?;
+    daemon.write("haproxy.cfg", config)?;
+    files::link(&daemon.join("image"), image.root())
+}
+
+pub(crate) fn check_path(path: &str) -> Result<()> {
+    if path.starts_with('/') && path.chars().all(|c| c.is_ascii_graphic()) {
+        return Ok(());
+    }
+    let rule = "it must be a URL's path, such as /healthz";
+    Err(Error::invalid("health path", path, rule))
+}
+
 pub(crate) async fn answers(folder: &Path) -> bool {
     servers(folder).await.is_ok()
 }
 
-/// Adds and removes servers, leaving those that are kept alone.
-pub(crate) async fn set_servers(folder: &Path, wanted: &BTreeSet<SocketAddrV4>) -> Result<()> {
+/// Adds and removes servers, leaving those that are kept alone. New ones get the options `checks`.
+pub(crate) async fn set_servers(
+    folder: &Path,
+    wanted: &BTreeSet<SocketAddrV4>,
+    checks: &str,
+) -> Result<()> {
     let mut replies = String::new();
-    for change in changes(&servers(folder).await?, wanted) {
+    for change in changes(&servers(folder).await?, wanted, checks) {
         replies += &ask(folder, &change).await?;
     }
     // Replies are prose, so the outcome is what is judged.
@@ -47,12 +66,12 @@ pub(crate) async fn set_servers(folder: &Path, wanted: &BTreeSet<SocketAddrV4>) 
 }
 
 /// Additions come first, so that there is always somewhere to go.
-fn changes(live: &Servers, wanted: &BTreeSet<SocketAddrV4>) -> Vec<String> {
+fn changes(live: &Servers, wanted: &BTreeSet<SocketAddrV4>, checks: &str) -> Vec<String> {
     // haproxy presumes a new server healthy, so it gets its weight only once it is marked down.
     let add = |address| {
         let server = format!("targets/{address}");
         format!(
-            "add server {server} {address} weight 0 {CHECKS}; enable health {server}; \
+            "add server {server} {address} weight 0 {checks}; enable health {server}; \
              enable server {server}; set server {server} health down; set server {server} weight 1"
         )
     };
@@ -88,6 +107,29 @@ fn parse(state: &str) -> Servers {
     servers
 }
 
+pub(crate) async fn verdicts(folder: &Path) -> Result<BTreeMap<SocketAddrV4, Verdict>> {
+    Ok(parse_verdicts(&ask(folder, "show stat").await?))
+}
+
+fn parse_verdicts(table: &str) -> BTreeMap<SocketAddrV4, Verdict> {
+    let mut rows = table
+        .lines()
+        .map(|line| line.split(',').collect::<Vec<_>>());
+    let header = rows.next().unwrap_or_default();
+    let judge = |row: Vec<&str>| {
+        let field = |name| row.get(header.iter().position(|column| *column == name)?);
+        // A star marks a check that is under way.
+        let last_check = field("check_status")?.trim_start_matches(['*', ' ']);
+        let verdict = match last_check {
+            "" | "INI" | "UNK" => Verdict::Unchecked,
+            _ if field("status")?.starts_with("UP") => Verdict::Up,
+            _ => Verdict::Down,
+        };
+        Some((field("svname")?.parse().ok()?, verdict))
+    };
+    rows.filter_map(judge).collect()
+}
+
 async fn ask(folder: &Path, commands: &str) -> Result<String> {
     let exchange = async {
         // A socket's path may have only 107 bytes, and the folder's can be longer.
@@ -115,9 +157,20 @@ mod tests {
         3 targets 3 10.0.0.3:443 10.0.0.3 2 0 1 0\n";
 
     #[test]
+    fn a_verdict_stands_until_enough_checks_disagree() {
+        let table = "# pxname,svname,status,check_status\n\
+            targets,10.0.0.1:1,UP 1/3,L4CON\n\
+            targets,10.0.0.2:1,DOWN 1/3,* L7OK\n\
+            targets,10.0.0.3:1,DOWN,* INI\n\
+            targets,BACKEND,UP,\n";
+        let verdicts: Vec<_> = parse_verdicts(table).into_values().collect();
+        assert_eq!(verdicts, [Verdict::Up, Verdict::Down, Verdict::Unchecked]);
+    }
+
+    #[test]
     fn a_kept_server_is_untouched_a_half_added_one_finished_and_an_unwanted_one_removed_last() {
         let wanted = ["10.0.0.1:443", "10.0.0.2:443"].map(|address| address.parse().unwrap());
-        let changes = changes(&parse(STATE), &wanted.into());
+        let changes = changes(&parse(STATE), &wanted.into(), "check");
         assert_eq!(changes.len(), 2);
         assert!(changes[0].ends_with("health down; set server targets/10.0.0.2:443 weight 1"));
         assert!(changes[1].ends_with("del server targets/10.0.0.3:443"));

@@ -7,6 +7,9 @@
 //! started outlives the caller. After the host reboots, the same calls bring everything back with its
 //! disks. The host's own links, routes, firewall and sysctls are never changed.
 //!
+//! An owner that needs other networks than the site's one builds them from [`Namespace`]s, and puts
+//! [`Guest`]s and proxies on them. Namespaces and proxies are not listed in the inventory.
+//!
 //! This crate knows nothing of clusters. Machines share the host's kernel and are no security boundary.
 
 mod balancer;
@@ -19,6 +22,7 @@ mod error;
 mod file_server;
 mod files;
 mod folder;
+mod guest;
 mod haproxy;
 mod host;
 mod image;
@@ -26,7 +30,9 @@ mod kernel;
 mod loop_device;
 mod machine;
 mod names;
+mod namespace;
 mod network;
+mod proxy;
 mod route;
 mod router;
 mod runc;
@@ -38,10 +44,13 @@ pub use balancer::{BalancerSpec, BalancerState, Target};
 pub use check::{Lack, Needs};
 pub use error::{Error, Result};
 pub use file_server::{FileServerState, file_server_address};
+pub use guest::Guest;
 pub use host::Host;
 pub use image::Image;
 pub use machine::{MachineSpec, MachineState, Stop};
+pub use namespace::Namespace;
 pub use network::{NetworkSpec, NetworkState, gateway};
+pub use proxy::{ProxySpec, Verdict};
 pub use route::Route;
 pub use site::{Inventory, Site};
 pub use std::process::Output;

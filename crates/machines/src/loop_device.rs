@@ -29,11 +29,13 @@ fn under(folder: &Path) -> Result<Vec<LoopDevice>> {
     let Some(folder) = fs::canonicalize(folder).if_exists("find", folder)? else {
         return Ok(Vec::new());
     };
+    serving(|file| Path::new(file).starts_with(&folder))
+}
+
+fn serving(is_wanted: impl Fn(&str) -> bool) -> Result<Vec<LoopDevice>> {
     let examine = |device: PathBuf| {
         let read = |file| fs::read_to_string(device.join("loop").join(file)).ok();
-        Path::new(&read("backing_file")?)
-            .starts_with(&folder)
-            .then_some(())?;
+        is_wanted(&read("backing_file")?).then_some(())?;
         let leaving = read("autoclear")?.trim() == "1";
         Some(LoopDevice {
             path: Path::new("/dev").join(device.file_name()?),
@@ -93,6 +95,27 @@ pub(crate) async fn detach(folder: &Path, lock: &Lock) -> Result<()> {
             &action,
         )
         .await?;
+    }
+    Ok(())
+}
+
+/// Frees the devices whose files' paths contain `part`. Their file system may have been mounted in a
+/// namespace that has ended, and then only the end of each path is known.
+pub(crate) async fn release_strays(part: &str) -> Result<()> {
+    let patience = Patience::seconds(60);
+    while let Some(device) = serving(|file| file.contains(part))?.pop() {
+        let what = format!("loop device {}", device.path.display());
+        if !device.leaving {
+            let action = format!("detach {what}");
+            run(
+                command("losetup").arg("--detach").arg(&device.path),
+                &action,
+            )
+            .await?;
+        }
+        if !patience.wait().await {
+            return Err(Error::Stuck { what });
+        }
     }
     Ok(())
 }

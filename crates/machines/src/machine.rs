@@ -17,7 +17,7 @@ use crate::disk::{self, Seed};
 use crate::error::Context;
 use crate::folder::{Folder, Lock};
 use crate::runc::{self, CONTAINER, HostFacts, runc};
-use crate::{Error, Image, Result, Site, files, gateway, names, volume};
+use crate::{Error, Guest, Image, Result, Site, files, gateway, names, volume};
 
 const SUPERVISE: &str = include_str!("../assets/supervise.sh");
 const BOOT: &str = include_str!("../assets/boot.sh");
@@ -32,7 +32,7 @@ const GRACE: Duration = Duration::from_secs(120);
 pub struct MachineSpec {
     /// Also its host name: up to 63 of `a-z0-9.-`.
     pub name: String,
-    /// Its address in the site's network.
+    /// Its address in the site's network; unspecified for a [`Guest`].
     pub address: Ipv4Addr,
     /// What its disk starts as.
     pub image: Image,
@@ -62,9 +62,10 @@ pub enum Stop {
 
 /// All that is needed to make the machine, so that any machine that is listed can be started.
 #[derive(Serialize, Deserialize)]
-struct Record {
-    spec: MachineSpec,
-    user_data: String,
+pub(crate) struct Record {
+    pub(crate) spec: MachineSpec,
+    pub(crate) user_data: String,
+    pub(crate) guest: Option<Guest>,
 }
 
 /// Where one machine's parts are, whether or not it exists.
@@ -80,7 +81,7 @@ impl Machine {
         }
     }
 
-    fn record(&self) -> Result<Record> {
+    pub(crate) fn record(&self) -> Result<Record> {
         self.folder.read()?.ok_or_else(|| self.not_found())
     }
 
@@ -136,6 +137,7 @@ impl Site {
             lock.write(&Record {
                 spec: spec.clone(),
                 user_data: user_data.into(),
+                guest: None,
             })
             .await?;
         }
@@ -256,7 +258,10 @@ impl Site {
             self.plug_volumes_of(&record.spec.name).await?;
         } else {
             daemon.reset().await?;
-            let variables = self.wire(daemon, record.spec.address)?;
+            let variables = match &record.guest {
+                Some(guest) => guest.wire(daemon)?,
+                None => self.wire(daemon, record.spec.address)?,
+            };
             self.assemble(machine, &record).await?;
             self.plug_volumes_of(&record.spec.name).await?;
             let command = &["sh", "supervise.sh", &daemon.cgroup].map(OsStr::new);
@@ -278,13 +283,22 @@ impl Site {
     }
 
     /// Fills the runtime folder with what the supervisor needs.
-    async fn assemble(&self, machine: &Machine, Record { spec, user_data }: &Record) -> Result<()> {
+    async fn assemble(&self, machine: &Machine, record: &Record) -> Result<()> {
+        let Record {
+            spec,
+            user_data,
+            guest,
+        } = record;
         let (daemon, image) = (&machine.daemon, spec.image.root());
         fs::metadata(image).context("find the image", image)?;
-        let seed = Seed {
-            name: &spec.name,
-            name_server: gateway(self.cidr()?),
-            user_data,
+        let seed = match guest {
+            Some(guest) => guest.seed(user_data),
+            None => Seed {
+                name: &spec.name,
+                name_server: Some(gateway(self.cidr()?)),
+                user_data,
+                root_keys: None,
+            },
         };
         // Mount options cannot hold every path, but they can hold these links' names.
         files::link(
@@ -295,10 +309,10 @@ impl Site {
         let devices = daemon.join(volume::DEVICES);
         files::make_public(&devices, &devices)?;
         let config = runc::config(
-            &spec.name,
+            seed.name,
             &spec.shared,
             &cgroup::of_container(&machine.daemon.cgroup),
-            &HostFacts::gather(&machine.folder.0)?,
+            &HostFacts::gather(&machine.folder.0, image)?,
         );
         daemon.write("config.json", config.to_string())?;
         daemon.write("boot.sh", BOOT)?;

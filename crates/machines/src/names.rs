@@ -19,6 +19,15 @@ pub(crate) fn check(what: &'static str, name: &str, longest: usize) -> Result<()
     Err(Error::invalid(what, name, rule))
 }
 
+pub(crate) fn check_device(name: &str) -> Result<()> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    if (1..=128).contains(&name.len()) && !name.starts_with('.') && name.chars().all(allowed) {
+        return Ok(());
+    }
+    let rule = "use up to 128 letters, digits, '.', '_' and '-', not starting with '.'";
+    Err(Error::invalid("device name", name, rule))
+}
+
 fn is_plain(c: char) -> bool {
     c.is_ascii_lowercase() || c.is_ascii_digit()
 }

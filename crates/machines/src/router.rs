@@ -1,10 +1,9 @@
 //! A site's router: the network namespace that holds its bridge, routes and rules.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ipnet::Ipv4Net;
@@ -12,8 +11,8 @@ use tokio::net::{TcpSocket, TcpStream};
 use tokio::process::Command;
 
 use crate::command::{command, feed, run};
-use crate::error::Context;
 use crate::folder::Lock;
+use crate::namespace::{self, is_namespace};
 use crate::{Error, Result, Site, files, gateway, kernel, sys};
 
 const ROUTER: &str = include_str!("../assets/router.sh");
@@ -118,11 +117,7 @@ impl Site {
     pub(crate) fn remove_router(&self) -> Result<()> {
         let router = self.router_namespace()?;
         files::remove_file(&ready_marker(&router))?;
-        while is_namespace(&router) {
-            sys::unmount(&router).context("unmount", &router)?;
-        }
-        // This also drops the copies of the mount that other mount namespaces inherited.
-        files::remove_file(&router)
+        namespace::release(&router)
     }
 }
 
@@ -134,9 +129,4 @@ pub(crate) fn net_option(namespace: &Path) -> OsString {
 
 fn ready_marker(router: &Path) -> PathBuf {
     router.with_extension("ready")
-}
-
-/// Whether a namespace is mounted on the file; they all live on one device.
-fn is_namespace(path: &Path) -> bool {
-    matches!((fs::metadata(path), fs::metadata("/proc/self/ns/net")), (Ok(a), Ok(b)) if a.dev() == b.dev())
 }

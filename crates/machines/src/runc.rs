@@ -37,20 +37,24 @@ const LOOP_MAJOR: u32 = 7;
 pub(crate) struct HostFacts {
     /// The capabilities that can be passed on.
     bounding_set: u64,
-    /// The major number of the disk under the data folder.
+    /// The major number of the disk under the data folder, or under the image if that is in memory.
     disk_major: u32,
     modules: Option<PathBuf>,
 }
 
 impl HostFacts {
-    pub(crate) fn gather(data_dir: &Path) -> Result<Self> {
+    pub(crate) fn gather(data_dir: &Path, image: &Path) -> Result<Self> {
         let path = Path::new("/proc/self/status");
         let status = fs::read_to_string(path).context("read", path)?;
         let mask = status.lines().find_map(|line| line.strip_prefix("CapBnd:"));
         let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+        let major = |path| sys::device_major(path).context("examine", path);
         Ok(Self {
             bounding_set: mask.unwrap_or(u64::MAX),
-            disk_major: sys::device_major(data_dir).context("examine", data_dir)?,
+            disk_major: match major(data_dir)? {
+                0 => major(image)?,
+                disk => disk,
+            },
             modules: fs::canonicalize("/lib/modules").ok(),
         })
     }

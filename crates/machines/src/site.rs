@@ -67,6 +67,7 @@ impl Site {
         .await?;
         self.release_loop_devices().await?;
         self.remove_router()?;
+        self.remove_namespaces()?;
         files::remove_tree(&runtime).await
     }
 

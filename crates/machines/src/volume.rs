@@ -36,6 +36,8 @@ pub struct VolumeState {
 struct Record {
     size_gb: u32,
     machine: Option<String>,
+    /// Its name in [`BY_ID`], where the owner chose one.
+    device: Option<String>,
 }
 
 /// Where a machine finds the volume, once attached.
@@ -50,6 +52,16 @@ fn node_name(volume: &str) -> String {
 impl Site {
     /// Makes a blank volume, or grows one. It takes up only the space that is written to.
     pub async fn ensure_volume(&self, name: &str, size_gb: u32) -> Result<()> {
+        self.record_volume(name, size_gb, None).await
+    }
+
+    /// Like [`Site::ensure_volume`], but a new volume will appear as `device` in /dev/disk/by-id.
+    pub async fn ensure_volume_as(&self, name: &str, size_gb: u32, device: &str) -> Result<()> {
+        names::check_device(device)?;
+        self.record_volume(name, size_gb, Some(device)).await
+    }
+
+    async fn record_volume(&self, name: &str, size_gb: u32, device: Option<&str>) -> Result<()> {
         let folder = self.volume_folder(name)?;
         if size_gb == 0 {
             return Err(Error::invalid("volume size", size_gb, "the least is 1 GB"));
@@ -65,9 +77,13 @@ impl Site {
                 help: format!("ask for {} GB or more", old.size_gb),
             });
         }
-        let record = Record {
-            size_gb,
-            machine: old.and_then(|old| old.machine),
+        let record = match old {
+            Some(old) => Record { size_gb, ..old },
+            None => Record {
+                size_gb,
+                machine: None,
+                device: device.map(Into::into),
+            },
         };
         lock.write(&record).await?;
         allocate(&folder, &record)?;
@@ -77,7 +93,7 @@ impl Site {
         }
     }
 
-    /// Attaches a volume to a machine, running or not, and returns its [`device_path`].
+    /// Attaches a volume to a machine, running or not, and returns its path there.
     pub async fn attach_volume(&self, name: &str, machine: &str) -> Result<String> {
         let target = self.machine(machine)?;
         let _machine_lock = target.lock().await?;
@@ -103,7 +119,7 @@ impl Site {
         if target.daemon.is_alive()? {
             self.plug(name, &lock, &record, machine).await?;
         }
-        Ok(device_path(name))
+        Ok(format!("{BY_ID}/{}", self.device_name(name)?))
     }
 
     /// Takes a volume from its machine, if it has one. A machine that has it mounted keeps the mount,
@@ -130,7 +146,13 @@ impl Site {
 
     pub(crate) fn volume_states(&self) -> Result<Vec<VolumeState>> {
         let mut states = Vec::new();
-        for (name, Record { size_gb, machine }) in self.volume_records()? {
+        for (
+            name,
+            Record {
+                size_gb, machine, ..
+            },
+        ) in self.volume_records()?
+        {
             let attached_to = match machine {
                 Some(machine) if self.is_attached(&name, &machine)? => Some(machine),
                 _ => None,
@@ -173,7 +195,8 @@ impl Site {
             }
         })
         .await?;
-        loop_device::wait_until_gone(&site, Patience::seconds(60)).await
+        loop_device::wait_until_gone(&site, Patience::seconds(60)).await?;
+        loop_device::release_strays(&format!("/sites/{}/volumes/", self.id)).await
     }
 
     fn volume_folder(&self, name: &str) -> Result<Folder> {
@@ -219,7 +242,14 @@ impl Site {
             .machine(machine)?
             .daemon
             .join(DEVICES)
-            .join(node_name(name)))
+            .join(self.device_name(name)?))
+    }
+
+    fn device_name(&self, name: &str) -> Result<String> {
+        let record = self.volume_folder(name)?.read::<Record>()?;
+        Ok(record
+            .and_then(|record| record.device)
+            .unwrap_or_else(|| node_name(name)))
     }
 
     fn is_attached(&self, name: &str, machine: &str) -> Result<bool> {

@@ -1,0 +1,40 @@
+#!/bin/sh
+# plug.sh OWNER
+# Runs in the network namespace of a server, a balancer or the outside. Gives it each interface that a
+# file beside this script describes, set up as a DHCP client would. Interfaces are removed from the
+# router's side.
+set -eu
+owner=$(dirname "$0")/$1
+
+# A boot and a hot plug can meet.
+exec 9>"$owner.lock"
+flock 9
+
+connect() {
+    # The kernel frees the last boot's namespace in its own time, so that one's wire may be there.
+    nsenter --net="$router" ip link delete dev "wire$port" 2>/dev/null
+    nsenter --net="$router" ip link add name "wire$port" group "$port" mtu "$mtu" up master "port$port" \
+        type veth peer name "$name" address "$mac" mtu "$mtu" netns $$ || return
+    ip -batch - <<END
+address add $address/32 dev $name
+link set dev $name up
+route append $gateway dev $name
+route append $range via $gateway dev $name
+END
+}
+
+plug() {
+    read -r port name mac mtu address gateway range router <"$1" || return
+    if ip link show dev "$name" >/dev/null 2>&1; then
+        # The network may have grown. If not, the route is there already.
+        ip route append "$range" via "$gateway" dev "$name" 2>/dev/null || true
+    else
+        connect
+    fi
+}
+
+ip link set dev lo up
+for file in "$owner"-*.plug; do
+    # It may be unplugged meanwhile.
+    if [ -e "$file" ]; then plug "$file" || [ ! -e "$file" ]; fi
+done

@@ -1,0 +1,187 @@
+//! Making a plan real.
+
+use std::future::ready;
+
+use kedger_machines::{Guest, Image, Namespace, Site, Stop};
+
+use crate::ledger::Ledger;
+use crate::parts::{Disk, Machine, Number, Parts, Plug, Proxy, Router};
+use crate::plan::{OUTSIDE, Plan};
+use crate::wiring::Wiring;
+use crate::{PUBLIC_GATEWAY, Result, router};
+
+/// What parts are made with.
+#[derive(Debug)]
+pub(crate) struct Builder {
+    pub(crate) site: Site,
+    pub(crate) image: Image,
+    pub(crate) wiring: Wiring,
+}
+
+/// What has been made.
+#[derive(Debug, Default)]
+pub(crate) struct Built {
+    routers: Ledger<Router>,
+    plugs: Ledger<Plug>,
+    machines: Ledger<Machine>,
+    disks: Ledger<Disk>,
+    balancers: Ledger<Parts<Plug>>,
+    proxies: Ledger<Proxy>,
+}
+
+pub(crate) fn machine_name(number: Number) -> String {
+    format!("server{number}")
+}
+
+pub(crate) fn proxy_name(number: Number) -> String {
+    format!("service{number}")
+}
+
+fn volume_name(number: Number) -> String {
+    format!("volume{number}")
+}
+
+fn balancer_name(number: Number) -> String {
+    format!("balancer{number}")
+}
+
+impl Builder {
+    /// A server, volume or balancer that fails holds up no other, and is tried again next time.
+    pub(crate) async fn converge(&self, built: &mut Built, plan: &Plan) -> Result<()> {
+        let removed = self.remove_members(built, plan).await;
+        self.change_networks(built, plan).await?;
+        let made = self.build_members(built, plan).await;
+        removed.and(made)
+    }
+
+    async fn remove_members(&self, built: &mut Built, plan: &Plan) -> Result<()> {
+        let site = &self.site;
+        let (machines, proxies) = tokio::join!(
+            built
+                .machines
+                .prune(&plan.machines, |number, _| async move {
+                    Ok(site.remove_machine(&machine_name(number)).await?)
+                }),
+            built.proxies.prune(&plan.proxies, |number, _| async move {
+                Ok(site.remove_proxy(&proxy_name(number)).await?)
+            }),
+        );
+        let (disks, balancers) = tokio::join!(
+            built.disks.prune(&plan.disks, |number, _| async move {
+                Ok(site.remove_volume(&volume_name(number)).await?)
+            }),
+            built
+                .balancers
+                .prune(&plan.balancers, |number, _| async move {
+                    Ok(site.remove_namespace(&balancer_name(number))?)
+                }),
+        );
+        machines.and(proxies).and(disks).and(balancers)
+    }
+
+    /// A plug is listed only while its port exists, since a server may boot at any moment.
+    async fn change_networks(&self, built: &mut Built, plan: &Plan) -> Result<()> {
+        let site = &self.site;
+        let unplug = |number, plug| ready(self.wiring.remove(number, &plug));
+        built.plugs.prune(&plan.plugs, unplug).await?;
+        let remove = |number, _| router::remove(site, number);
+        built.routers.prune(&plan.routers, remove).await?;
+        let build = |number, old: Option<Router>, new| async move {
+            router::build(site, number, old.as_ref(), &new).await
+        };
+        built.routers.build(&plan.routers, build).await?;
+        built
+            .plugs
+            .build(&plan.plugs, |number, _, plug| self.plug(number, plug))
+            .await
+    }
+
+    async fn build_members(&self, built: &mut Built, plan: &Plan) -> Result<()> {
+        let servers = async {
+            let machine = |number, old, new| self.machine(number, old, new);
+            let machines = built.machines.build(&plan.machines, machine).await;
+            let disk = |number, old, new| self.disk(number, old, new);
+            machines.and(built.disks.build(&plan.disks, disk).await)
+        };
+        let balancers = async {
+            let balancer = |number, _, _| self.balancer(number);
+            built.balancers.build(&plan.balancers, balancer).await?;
+            let proxy = |number, _, proxy| self.proxy(number, proxy);
+            built.proxies.build(&plan.proxies, proxy).await
+        };
+        let (servers, balancers) = tokio::join!(servers, balancers);
+        servers.and(balancers)
+    }
+
+    async fn plug(&self, number: Number, plug: Plug) -> Result<()> {
+        let router = self.site.namespace(&router::name(plug.router))?;
+        self.wiring.add(number, &plug, router.path())?;
+        match plug.owner {
+            OUTSIDE => self.wiring.connect(OUTSIDE, &Namespace::own()).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn machine(&self, number: Number, old: Option<Machine>, new: Machine) -> Result<()> {
+        let (site, name, server) = (&self.site, &machine_name(number), &new.server);
+        let guest = Guest {
+            hostname: server.name.clone(),
+            ssh_keys: server.ssh_keys.clone(),
+            // It refuses every query.
+            name_server: server.public.is_some().then_some(PUBLIC_GATEWAY),
+            wiring: self.wiring.script(),
+            wiring_argument: number.to_string(),
+        };
+        site.define_guest(name, &self.image, &guest, &server.user_data)
+            .await?;
+        let is_reset = old
+            .as_ref()
+            .is_some_and(|old| old.server.boots != server.boots);
+        if is_reset || !server.powered {
+            site.stop_machine(name, Stop::Cut).await?;
+        }
+        if old.as_ref().is_none_or(|old| old.plugs != new.plugs) {
+            site.rewire_guest(name).await?;
+        }
+        // A server that shut itself down stays off.
+        if server.powered && (is_reset || old.is_none_or(|old| !old.server.powered)) {
+            site.start_machine(name).await?;
+        }
+        Ok(())
+    }
+
+    async fn disk(&self, number: Number, old: Option<Disk>, new: Disk) -> Result<()> {
+        let (site, name, volume) = (&self.site, &volume_name(number), &new.volume);
+        site.ensure_volume_as(name, volume.size_gb, &volume.device)
+            .await?;
+        if old.is_some_and(|old| old.machine == new.machine) {
+            return Ok(());
+        }
+        let machine = new.machine.map(machine_name);
+        let volumes = site.inventory().await?.volumes;
+        if !volumes
+            .iter()
+            .any(|now| now.name == *name && now.attached_to == machine)
+        {
+            site.detach_volume(name).await?;
+        }
+        if let Some(machine) = machine {
+            site.attach_volume(name, &machine).await?;
+        }
+        Ok(())
+    }
+
+    async fn balancer(&self, number: Number) -> Result<()> {
+        let namespace = self.site.ensure_namespace(&balancer_name(number)).await?;
+        self.wiring.connect(number, &namespace).await
+    }
+
+    async fn proxy(&self, number: Number, proxy: Proxy) -> Result<()> {
+        let (site, name) = (&self.site, proxy_name(number));
+        let namespace = site.namespace(&balancer_name(proxy.namespace))?;
+        let targets = proxy.targets.iter().map(|(_, address)| *address).collect();
+        Ok(site
+            .ensure_proxy(&name, &namespace, &self.image, &proxy.spec, &targets)
+            .await?)
+    }
+}

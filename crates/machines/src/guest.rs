@@ -1,0 +1,118 @@
+//! Guests: machines that are not on the site's network, but wired by their owner.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+
+use rustix::process::Pid;
+use serde::{Deserialize, Serialize};
+
+use crate::command::{command, run};
+use crate::daemon::Daemon;
+use crate::disk::Seed;
+use crate::machine::Record;
+use crate::{Error, Image, MachineSpec, Result, Site};
+
+const JOIN: &str = include_str!("../assets/join-as-guest.sh");
+const BOOT_PID: &str = "boot.pid";
+
+/// What sets a guest apart from other machines. It starts with forwarding off, and root as its only user.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Guest {
+    /// Up to 63 bytes. Several guests may have the same.
+    pub hostname: String,
+    /// Public keys that log in as root, passed in cloud-init's meta-data.
+    pub ssh_keys: Vec<String>,
+    /// What /etc/resolv.conf names, if anything.
+    pub name_server: Option<Ipv4Addr>,
+    /// A shell script of the host's, run in the empty network namespace of each boot.
+    pub wiring: PathBuf,
+    /// The script's only argument.
+    pub wiring_argument: String,
+}
+
+impl Guest {
+    pub(crate) fn seed<'a>(&'a self, user_data: &'a str) -> Seed<'a> {
+        Seed {
+            name: &self.hostname,
+            name_server: self.name_server,
+            user_data,
+            root_keys: Some(&self.ssh_keys),
+        }
+    }
+
+    /// Gives a daemon the script that joins the network, and returns the variables for it.
+    pub(crate) fn wire(&self, daemon: &Daemon) -> Result<Vec<(&'static str, OsString)>> {
+        daemon.write("join-network.sh", JOIN)?;
+        Ok(vec![
+            ("WIRING", self.wiring.clone().into()),
+            ("WIRING_ARGUMENT", self.wiring_argument.clone().into()),
+        ])
+    }
+}
+
+impl Site {
+    /// Makes a guest, powered off, unless a machine of that name exists. From then on it is handled
+    /// like any machine, and needs no network of the site's.
+    pub async fn define_guest(
+        &self,
+        name: &str,
+        image: &Image,
+        guest: &Guest,
+        user_data: &str,
+    ) -> Result<()> {
+        let hostname = &guest.hostname;
+        if !(1..=63).contains(&hostname.len()) || hostname.contains(char::is_control) {
+            let rule = "use 1 to 63 printable characters";
+            return Err(Error::invalid("host name", hostname, rule));
+        }
+        let machine = self.machine(name)?;
+        let lock = machine.folder.create_and_lock().await?;
+        if machine.folder.exists() {
+            return Ok(());
+        }
+        let spec = MachineSpec {
+            name: name.into(),
+            address: Ipv4Addr::UNSPECIFIED,
+            image: image.clone(),
+            shared: BTreeMap::new(),
+            labels: BTreeMap::new(),
+        };
+        lock.write(&Record {
+            spec,
+            user_data: user_data.into(),
+            guest: Some(guest.clone()),
+        })
+        .await
+    }
+
+    /// Runs a guest's wiring script again, if it is running. A boot may be running the script too.
+    pub async fn rewire_guest(&self, name: &str) -> Result<()> {
+        let machine = self.machine(name)?;
+        let _lock = machine.lock().await?;
+        let (Some(guest), Some(namespace)) = (machine.record()?.guest, network_of(&machine.daemon))
+        else {
+            return Ok(());
+        };
+        let mut script = command("nsenter");
+        script
+            .args(["--net=/proc/self/fd/0", "sh"])
+            .stdin(namespace);
+        script.arg(guest.wiring).arg(guest.wiring_argument);
+        run(&mut script, &format!("wire {}", machine.daemon.what))
+            .await
+            .map(drop)
+    }
+}
+
+/// The network namespace of the present boot.
+fn network_of(daemon: &Daemon) -> Option<File> {
+    let pid = fs::read_to_string(daemon.join(BOOT_PID)).ok()?;
+    let pid: i32 = pid.trim().parse().ok()?;
+    let namespace = File::open(format!("/proc/{pid}/ns/net")).ok()?;
+    // Checked after opening, since the ID of a boot that has ended may be anyone's.
+    let is_ours = daemon.cgroups().ok()??.holds(Pid::from_raw(pid)?);
+    is_ours.then_some(namespace)
+}
