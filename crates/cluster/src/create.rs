@@ -6,15 +6,23 @@ use jiff::Timestamp;
 use kedger_cloud::{Intent, Provider};
 use kedger_engine::Failure;
 use kedger_pki::Keys;
-use kedger_spec::{Defaults, Document, Manifests, Options, Place, Problem, Problems};
+use kedger_spec::{Document, Manifests, Options, Place, Problem, Problems, Spec};
 use kedger_state::Locked;
 
 use crate::cluster::{open_cloud, required};
+use crate::impossible::refuse_impossible;
 use crate::ledger::Ledger;
 use crate::record::{KEYS, RECORD, Record};
 use crate::{Error, Kedger, clouds};
 
 const ID_LENGTH: usize = 12;
+
+/// What a document does to a stored one of its name.
+#[derive(Clone, Copy)]
+enum Mode {
+    Create,
+    Replace { force: bool },
+}
 
 /// The manifests that `create cluster`'s flags stand for.
 pub fn draft(cloud: Option<&str>, options: &Options) -> Result<Manifests, Error> {
@@ -64,22 +72,44 @@ impl Kedger {
 
     /// Stores new clusters, and new groups and keys of stored ones: all of them, or none if any is
     /// wrong. It gives the warnings about them.
-    pub async fn create(&self, mut documents: Vec<Document>) -> Result<Vec<Problem>, Error> {
+    pub async fn create(&self, documents: Vec<Document>) -> Result<Vec<Problem>, Error> {
+        self.accept(documents, Mode::Create).await
+    }
+
+    /// Like [`Kedger::create`], but each document takes the place of the stored one of its name.
+    /// With `force`, there need be none.
+    pub async fn replace(
+        &self,
+        documents: Vec<Document>,
+        force: bool,
+    ) -> Result<Vec<Problem>, Error> {
+        self.accept(documents, Mode::Replace { force }).await
+    }
+
+    async fn accept(
+        &self,
+        mut documents: Vec<Document>,
+        mode: Mode,
+    ) -> Result<Vec<Problem>, Error> {
         let now = Timestamp::now().strftime("%FT%TZ").to_string();
         documents
             .iter_mut()
             .for_each(|document| document.set_creation_timestamp(&now));
         // Checking before locking keeps bad input from making so much as the store's folder, and
         // checking again after it sees what another run stored in between.
-        self.gather(documents.clone()).await?;
+        self.gather(documents.clone(), mode).await?;
+        let operation = match mode {
+            Mode::Create => "create",
+            Mode::Replace { .. } => "replace",
+        };
         let mut locks = BTreeMap::new();
         for name in kedger_spec::cluster_names(&documents) {
             locks.insert(
                 name.clone(),
-                self.store.cluster(&name)?.lock("create").await?,
+                self.store.cluster(&name)?.lock(operation).await?,
             );
         }
-        let (clusters, warnings) = self.gather(documents).await?;
+        let (clusters, warnings) = self.gather(documents, mode).await?;
         for manifests in clusters {
             let name = manifests.cluster.name().to_owned();
             let locked = locks
@@ -90,12 +120,13 @@ impl Kedger {
         Ok(warnings)
     }
 
-    /// Each named cluster as it would be with the documents added.
+    /// Each named cluster as it would be with the documents stored.
     async fn gather(
         &self,
         documents: Vec<Document>,
+        mode: Mode,
     ) -> Result<(Vec<Manifests>, Vec<Problem>), Error> {
-        let mut stored: BTreeMap<String, (Manifests, Defaults)> = BTreeMap::new();
+        let mut stored: BTreeMap<String, (Manifests, Record)> = BTreeMap::new();
         // A name that cannot be a folder's is reported below, with its place.
         let names = kedger_spec::cluster_names(&documents);
         for name in names
@@ -105,37 +136,34 @@ impl Kedger {
             let store = self.store.cluster(&name)?;
             if store.exists().await? {
                 let record: Record = required(&store, RECORD).await?;
-                stored.insert(name, (store.manifests().await?, record.defaults));
+                stored.insert(name, (store.manifests().await?, record));
             }
         }
-        let clusters = kedger_spec::gather(documents, |name| Some(stored.get(name)?.0.clone()))?;
-        let (mut problems, mut warnings) = (Vec::new(), Vec::new());
+        let find = |name: &str| Some(stored.get(name)?.0.clone());
+        let clusters = match mode {
+            Mode::Create => kedger_spec::gather(documents, find)?,
+            Mode::Replace { force } => kedger_spec::replace(documents, find, force)?,
+        };
+        let (mut problems, mut warnings, mut built) = (Vec::new(), Vec::new(), Vec::new());
         for manifests in &clusters {
-            let frozen = stored
+            let record = stored
                 .get(manifests.cluster.name())
-                .map(|(_, defaults)| defaults);
-            let checked = provider_of(manifests).and_then(|provider| {
-                let rules = provider.rules();
-                clouds::also_check(
-                    provider,
-                    manifests,
-                    kedger_spec::check_partial(
-                        manifests,
-                        &rules,
-                        frozen.unwrap_or(&rules.defaults),
-                    ),
-                )
-            });
-            match checked {
-                Ok(found) => warnings.extend(found),
+                .map(|(_, record)| record);
+            match check(manifests, record) {
+                Ok((spec, found)) => {
+                    warnings.extend(found);
+                    built.extend(spec.zip(record).map(|pair| (pair, &manifests.cluster)));
+                }
                 Err(Problems(found)) => problems.extend(found),
             }
         }
-        if problems.is_empty() {
-            Ok((clusters, warnings))
-        } else {
-            Err(Problems(problems).into())
+        if !problems.is_empty() {
+            return Err(Problems(problems).into());
         }
+        for ((spec, record), manifest) in built {
+            refuse_impossible(&spec, record, Some(manifest))?;
+        }
+        Ok((clusters, warnings))
     }
 
     async fn store_manifests(
@@ -163,6 +191,33 @@ impl Kedger {
         }
         Ok(locked.write_manifests(&manifests).await?)
     }
+}
+
+/// Gives the warnings, and the spec of a cluster that is built. Any other may still lack groups.
+fn check(
+    manifests: &Manifests,
+    record: Option<&Record>,
+) -> Result<(Option<Spec>, Vec<Problem>), Problems> {
+    if let Some(record) = record.filter(|record| manifests.cloud() != Some(&record.cloud)) {
+        let message = format!(
+            "the cluster is on the {} cloud, which cannot change",
+            record.cloud
+        );
+        let problem = manifests.cluster.problem("spec.cloudProvider", message);
+        return Err(problem
+            .with_help("put it back, or make a new cluster")
+            .into());
+    }
+    let provider = provider_of(manifests)?;
+    let rules = provider.rules();
+    let defaults = record.map_or(&rules.defaults, |record| &record.defaults);
+    let checked = if record.is_some_and(|record| !record.built_with.is_empty()) {
+        kedger_spec::check(manifests, &rules, defaults)
+            .map(|checked| (Some(checked.spec), checked.warnings))
+    } else {
+        kedger_spec::check_partial(manifests, &rules, defaults).map(|warnings| (None, warnings))
+    };
+    clouds::also_check(provider, manifests, checked)
 }
 
 fn provider_of(manifests: &Manifests) -> Result<&'static dyn Provider, Problems> {

@@ -13,6 +13,7 @@ mod error;
 mod export;
 mod fleet;
 mod health;
+mod impossible;
 mod ledger;
 mod load;
 mod recipe;

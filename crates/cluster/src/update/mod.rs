@@ -17,6 +17,7 @@ use self::observe::Seen;
 use crate::blueprint::{self, cluster_settings, machine_settings};
 use crate::fleet::Fleet;
 use crate::health::{Examiner, Finding};
+use crate::impossible::refuse_impossible;
 use crate::ledger::Ledger;
 use crate::recipe::Recipe;
 use crate::record::{Record, changed};
@@ -74,7 +75,7 @@ impl Kedger {
             None
         };
         let (cluster, record) = self.open(name).await?;
-        refuse_impossible(&cluster.spec, &record)?;
+        refuse_impossible(&cluster.spec, &record, None)?;
         let ledger = Ledger::new(record, locked);
         let cloud = cluster.cloud(&ledger)?;
         let supply = self.supply(&cluster)?;
@@ -183,20 +184,6 @@ impl Kedger {
 fn awaits_own_network(spec: &kedger_spec::Spec, finding: &Finding) -> bool {
     spec.networking == kedger_spec::Networking::Cni
         && finding.message.contains("NetworkPluginNotReady")
-}
-
-fn refuse_impossible(spec: &kedger_spec::Spec, record: &Record) -> Result<(), Error> {
-    let paths = changed(&record.built_with, &cluster_settings(spec));
-    let refusals = paths.iter().map(|&path| {
-        Failure::permanent(format!("{path} cannot change once a cluster is built"))
-            .with("it was", &record.built_with[path])
-            .help("put it back, or make a new cluster")
-    });
-    if paths.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::Failed(refusals.collect()))
-    }
 }
 
 impl<'a> Up<'a> {

@@ -4,9 +4,11 @@ mod create;
 mod create_cluster;
 mod delete;
 mod export;
+mod files;
 mod get;
 mod load;
 mod mirror;
+mod replace;
 mod toolbox;
 mod update;
 mod validate;
@@ -20,6 +22,8 @@ use crate::context::Context;
 pub enum Command {
     /// Store a new cluster, from flags or from manifests
     Create(create::Create),
+    /// Change what is stored, from manifests
+    Replace(replace::Replace),
     /// Show what is stored
     Get(get::Get),
     /// Bring a cluster to what is stored
@@ -50,6 +54,7 @@ impl Command {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         match self {
             Self::Create(command) => command.run(context).await,
+            Self::Replace(command) => command.run(context).await,
             Self::Get(command) => command.run(context).await,
             Self::Update(update::Update::Cluster(command)) => command.run(context).await,
             Self::Validate(validate::Validate::Cluster(command)) => command.run(context).await,

@@ -5,4 +5,5 @@ mod bad_input;
 mod commands;
 mod local;
 mod operator;
+mod replace;
 mod support;

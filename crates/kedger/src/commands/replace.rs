@@ -1,0 +1,37 @@
+//! `kedger replace -f`
+
+use std::path::PathBuf;
+
+use kedger_cluster::Error;
+
+use super::files;
+use crate::arguments::{self, Flag};
+use crate::context::Context;
+
+#[derive(clap::Args)]
+pub struct Replace {
+    /// Manifests to check and store: a file, a folder, or - for standard input
+    #[arg(short, long, required = true, value_name = "FILE", value_delimiter = ',', value_parser = arguments::path)]
+    filename: Vec<PathBuf>,
+    /// Also create what is not stored yet
+    #[arg(long, switch(false))]
+    force: bool,
+}
+
+impl Replace {
+    pub async fn run(self, context: &Context) -> Result<(), Error> {
+        let documents = files::read(&self.filename)?;
+        let warnings = context
+            .kedger()?
+            .replace(documents.clone(), self.force)
+            .await?;
+        files::report(context, "Stored", &documents, warnings)?;
+        for name in kedger_spec::cluster_names(&documents) {
+            context.console.say(format!(
+                "To make the change, run\n  {}",
+                context.suggest("update cluster", &name, "--yes")
+            ));
+        }
+        Ok(())
+    }
+}
