@@ -1,0 +1,186 @@
+//! A thin client for Hetzner's Cloud API. It knows nothing of clusters.
+
+mod actions;
+mod error;
+mod http;
+mod model;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kedger_engine::{Failure, Nature};
+use reqwest::Method;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use self::actions::{Action, Poller};
+pub(crate) use self::error::Error;
+use self::http::{Http, Query};
+pub(crate) use self::model::*;
+use crate::credentials::Credentials;
+
+const PAGE: u32 = 50;
+/// The largest ID that the specification allows, which nothing has.
+const NO_ID: Id = (1 << 53) - 1;
+
+pub(crate) struct Client {
+    http: Arc<Http>,
+    poller: Poller,
+}
+
+impl Client {
+    pub fn new(credentials: Credentials) -> Result<Self, Failure> {
+        Ok(Self {
+            http: Arc::new(Http::new(credentials)?),
+            poller: Poller::default(),
+        })
+    }
+
+    /// How many requests the project may still make at once.
+    pub fn remaining(&self) -> u64 {
+        self.http.remaining()
+    }
+
+    /// All pages of a list, by ID.
+    pub async fn list<T: Resource>(&self, filter: Query<'_>) -> Result<Vec<T>, Failure> {
+        let (path, mut found, mut page) = (format!("/{}", T::MANY), BTreeMap::new(), 1);
+        loop {
+            let paging = [("page", page.to_string()), ("per_page", PAGE.to_string())];
+            let query = [filter, &paging].concat();
+            let reply = self.http.call(Method::GET, &path, &query, None).await?;
+            // Something that is made between two pages can push an item onto both.
+            let items: Vec<T> = field(&reply, T::MANY)?;
+            found.extend(items.into_iter().map(|item| (item.id(), item)));
+            match reply["meta"]["pagination"]["next_page"].as_u64() {
+                Some(next) if next > page => page = next,
+                _ => return Ok(found.into_values().collect()),
+            }
+        }
+    }
+
+    pub async fn get<T: Resource>(&self, id: Id) -> Result<Option<T>, Failure> {
+        let path = format!("/{}/{id}", T::MANY);
+        match self.http.call(Method::GET, &path, &[], None).await {
+            Err(error) if error.code == "not_found" => Ok(None),
+            reply => field(&reply?, T::ONE),
+        }
+    }
+
+    pub async fn pricing(&self) -> Result<Pricing, Failure> {
+        let reply = self.http.call(Method::GET, "/pricing", &[], None).await?;
+        field(&reply, "pricing")
+    }
+
+    /// Fails for a token that cannot write, by changing no field of a thing that does not exist.
+    pub async fn prove_writable(&self) -> Result<(), Failure> {
+        let path = format!("/{}/{NO_ID}", PlacementGroup::MANY);
+        match self
+            .http
+            .call(Method::PUT, &path, &[], Some(&json!({})))
+            .await
+        {
+            Err(error) if matches!(error.code.as_str(), "token_readonly" | "forbidden") => {
+                Err(error.failure)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes something and awaits its actions. It is given as it was before they ran.
+    pub async fn create<T: Resource>(&self, body: &Value) -> Result<T, Failure> {
+        let path = format!("/{}", T::MANY);
+        let reply = self.http.call(Method::POST, &path, &[], Some(body)).await?;
+        let outcome = self.finish(&reply).await;
+        outcome.map_err(|error| in_doubt(error.failure))?;
+        field(&reply, T::ONE)
+    }
+
+    /// Runs an action until it ends.
+    pub async fn act<T: Resource>(
+        &self,
+        id: Id,
+        action: &str,
+        body: Option<Value>,
+    ) -> Result<(), Error> {
+        let path = format!("/{}/{id}/actions/{action}", T::MANY);
+        let reply = self
+            .http
+            .call(Method::POST, &path, &[], body.as_ref())
+            .await?;
+        self.finish(&reply).await
+    }
+
+    /// Runs an action for the sake of a state. However it fails, it has succeeded if that state is
+    /// `reached`, as it is after a lost reply; so this is safe to repeat.
+    pub async fn achieve<T: Resource>(
+        &self,
+        id: Id,
+        action: &str,
+        body: Option<Value>,
+        reached: impl Fn(&T) -> bool,
+    ) -> Result<(), Error> {
+        let Err(mut error) = self.act::<T>(id, action, body).await else {
+            return Ok(());
+        };
+        if self.get(id).await?.as_ref().is_some_and(reached) {
+            return Ok(());
+        }
+        // An earlier attempt may be under way, and not show yet.
+        if error.code.contains("already") {
+            error.failure.nature = Nature::Passing;
+        }
+        error.failure = repeatable(error.failure);
+        Err(error)
+    }
+
+    /// Deletes something, unless it is gone already. This is safe to repeat.
+    pub async fn delete<T: Resource>(&self, id: Id) -> Result<(), Failure> {
+        let path = format!("/{}/{id}", T::MANY);
+        let outcome = match self.http.call(Method::DELETE, &path, &[], None).await {
+            Ok(reply) => self.finish(&reply).await,
+            Err(error) if error.code == "not_found" => Ok(()),
+            Err(error) => Err(error),
+        };
+        outcome.map_err(|error| repeatable(error.failure))
+    }
+
+    /// Awaits a reply's actions one by one, which keeps the poller's batches small.
+    async fn finish(&self, reply: &Value) -> Result<(), Error> {
+        let first: Option<Action> = field(reply, "action")?;
+        let more: Option<Vec<Action>> = field(reply, "actions")?;
+        let next: Option<Vec<Action>> = field(reply, "next_actions")?;
+        let actions: Vec<_> = first
+            .into_iter()
+            .chain([more, next].into_iter().flatten().flatten())
+            .collect();
+        for action in &actions {
+            self.poller.wait(&self.http, action).await?;
+        }
+        Ok(())
+    }
+}
+
+/// For a failure that comes after something was made, which must then not be made again.
+pub(crate) fn in_doubt(mut failure: Failure) -> Failure {
+    if failure.nature == Nature::Passing {
+        failure.nature = Nature::Ambiguous;
+    }
+    failure
+}
+
+/// For a failure of something that does no harm when it is done twice.
+pub(crate) fn repeatable(mut failure: Failure) -> Failure {
+    if failure.nature == Nature::Ambiguous {
+        failure.nature = Nature::Passing;
+    }
+    failure
+}
+
+fn field<T: DeserializeOwned>(reply: &Value, key: &str) -> Result<T, Failure> {
+    T::deserialize(&reply[key]).map_err(|error| {
+        Failure::permanent(format!("cannot read {key:?} in Hetzner's answer: {error}"))
+            .help("check HCLOUD_ENDPOINT; if it is right, the API has changed: upgrade kedger")
+    })
+}

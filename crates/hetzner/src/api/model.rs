@@ -1,0 +1,289 @@
+//! The fields that kedger reads. Others are ignored, and states are text, so new ones do no harm.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+use ipnet::{IpNet, Ipv4Net};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+
+pub(crate) type Id = u64;
+
+/// Something that the API lists.
+pub(crate) trait Resource: DeserializeOwned + Clone + Send + Sync + 'static {
+    /// Its key in a reply, and the key and path of its list.
+    const ONE: &str;
+    const MANY: &str;
+    /// What the operator calls it.
+    const KIND: &str;
+
+    fn head(&self) -> &Head;
+
+    fn id(&self) -> Id {
+        self.head().id
+    }
+
+    fn name(&self) -> &str {
+        &self.head().name
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self.head().labels.get(key).map(String::as_str)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Head {
+    id: Id,
+    #[serde(default, deserialize_with = "or_default")]
+    name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    labels: BTreeMap<String, String>,
+}
+
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+macro_rules! resource {
+    ($name:ident, $one:literal, $kind:literal, { $($fields:tt)* }) => {
+        #[derive(Clone, Debug, Deserialize)]
+        pub(crate) struct $name {
+            #[serde(flatten)]
+            head: Head,
+            $($fields)*
+        }
+
+        impl Resource for $name {
+            const ONE: &str = $one;
+            const MANY: &str = concat!($one, "s");
+            const KIND: &str = $kind;
+
+            fn head(&self) -> &Head {
+                &self.head
+            }
+        }
+    };
+}
+
+resource!(Server, "server", "machine", {
+    pub status: String,
+    pub server_type: ServerType,
+    pub location: Location,
+    pub public_net: PublicNet,
+    #[serde(default)]
+    pub private_net: Vec<Membership>,
+    #[serde(default)]
+    pub volumes: Vec<Id>,
+});
+
+resource!(Network, "network", "network", {
+    pub ip_range: Ipv4Net,
+    pub subnets: Vec<Subnet>,
+    pub routes: Vec<Route>,
+    #[serde(default)]
+    pub servers: Vec<Id>,
+    #[serde(default)]
+    pub load_balancers: Vec<Id>,
+});
+
+resource!(Firewall, "firewall", "firewall", {
+    pub rules: Vec<Rule>,
+    #[serde(default)]
+    pub applied_to: Vec<Target>,
+});
+
+resource!(Balancer, "load_balancer", "balancer", {
+    pub load_balancer_type: Head,
+    pub location: Location,
+    pub public_net: PublicNet,
+    pub private_net: Vec<Membership>,
+    pub services: Vec<serde_json::Value>,
+    pub targets: Vec<Target>,
+});
+
+resource!(Volume, "volume", "volume", {
+    pub status: String,
+    pub size: f64,
+    server: Option<Id>,
+    assignee: Option<Reference>,
+});
+
+resource!(PlacementGroup, "placement_group", "placement group", {
+    pub servers: Vec<Id>,
+});
+
+resource!(SshKey, "ssh_key", "SSH key", {
+    pub public_key: String,
+});
+
+resource!(Location, "location", "location", {
+    pub network_zone: String,
+});
+
+resource!(ServerType, "server_type", "server type", {
+    pub cores: f64,
+    pub memory: f64,
+    pub architecture: String,
+    #[serde(default)]
+    pub locations: Vec<Availability>,
+});
+
+resource!(Image, "image", "image", {
+    pub architecture: String,
+    pub os_flavor: String,
+    pub status: String,
+    pub deprecation: Option<Deprecation>,
+});
+
+impl Server {
+    pub fn is_running(&self) -> bool {
+        self.status == "running"
+    }
+}
+
+impl Balancer {
+    pub fn type_name(&self) -> &str {
+        &self.load_balancer_type.name
+    }
+}
+
+impl Volume {
+    /// The server that it is attached to, under the field's new name or its old one.
+    pub fn holder(&self) -> Option<Id> {
+        self.assignee.as_ref().and_then(|to| to.id).or(self.server)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Reference {
+    pub id: Option<Id>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct PublicNet {
+    /// Only balancers have this switch.
+    #[serde(default)]
+    pub enabled: bool,
+    ipv4: Option<PublicAddress>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct PublicAddress {
+    ip: Option<Ipv4Addr>,
+}
+
+impl PublicNet {
+    pub fn address(&self) -> Option<Ipv4Addr> {
+        self.ipv4.as_ref()?.ip
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Membership {
+    pub network: Option<Id>,
+    pub ip: Option<Ipv4Addr>,
+}
+
+/// The address that a server or a balancer has on a network.
+pub(crate) fn address_on(memberships: &[Membership], network: Id) -> Option<Ipv4Addr> {
+    memberships
+        .iter()
+        .find(|one| one.network == Some(network))?
+        .ip
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Subnet {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub ip_range: Ipv4Net,
+    pub network_zone: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Route {
+    pub destination: Ipv4Net,
+    pub gateway: Ipv4Addr,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Rule {
+    pub direction: String,
+    pub protocol: String,
+    pub port: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub source_ips: std::collections::BTreeSet<IpNet>,
+}
+
+/// What a firewall is applied to, or what a balancer sends to.
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Target {
+    server: Option<Reference>,
+    label_selector: Option<Selector>,
+    #[serde(default)]
+    pub use_private_ip: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Selector {
+    selector: String,
+}
+
+impl Target {
+    pub fn server(&self) -> Option<Id> {
+        self.server.as_ref()?.id
+    }
+
+    pub fn selector(&self) -> Option<&str> {
+        Some(&self.label_selector.as_ref()?.selector)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Availability {
+    pub name: String,
+    pub available: Option<bool>,
+    pub deprecation: Option<Deprecation>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub(crate) struct Deprecation {
+    pub unavailable_after: Timestamp,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Pricing {
+    pub currency: String,
+    pub server_types: Vec<Priced>,
+    pub load_balancer_types: Vec<Priced>,
+    pub primary_ips: Vec<Priced>,
+    pub volume: VolumePrice,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Priced {
+    #[serde(alias = "type")]
+    pub name: String,
+    pub prices: Vec<LocalPrice>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct LocalPrice {
+    pub location: String,
+    pub price_monthly: Price,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct VolumePrice {
+    pub price_per_gb_month: Price,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Price {
+    /// A decimal number.
+    pub net: String,
+}

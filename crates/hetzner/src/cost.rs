@@ -1,0 +1,70 @@
+//! The monthly bill, without tax, traffic, and what the cluster's controllers order.
+
+use kedger_cloud::{Blueprint, Cost, MachinePlan};
+
+use crate::api::{Balancer, Price, Priced, Pricing, Resource, Server};
+use crate::layout::{self, BALANCER_TYPE};
+use crate::stock::Stock;
+
+pub(crate) fn monthly(stock: &Stock, pricing: &Pricing, blueprint: &Blueprint) -> Cost {
+    let server = |kind: &str, location: &str, public: bool| {
+        let address = public.then(|| price(&pricing.primary_ips, "ipv4", location));
+        price(&pricing.server_types, kind, location) + address.unwrap_or_default()
+    };
+    let existing = |one: &Server| {
+        let public = one.public_net.address().is_some();
+        server(one.server_type.name(), one.location.name(), public)
+    };
+    let planned = |plan: &MachinePlan| match stock.server(&plan.name) {
+        Some(one) => existing(one),
+        None => server(
+            &plan.machine_type,
+            &plan.zone,
+            layout::is_public(&blueprint.spec, plan),
+        ),
+    };
+    let balancers = &pricing.load_balancer_types;
+    let balancer = |one: &Balancer| price(balancers, one.type_name(), one.location.name());
+    let balancer = stock.balancer().map(balancer);
+    let new_balancer = price(
+        balancers,
+        BALANCER_TYPE,
+        layout::balancer_location(blueprint),
+    );
+    let gigabyte = amount(&pricing.volume.price_per_gb_month);
+    let stored: f64 = stock.volumes.iter().map(|volume| volume.size).sum();
+    let new_volumes = blueprint.volumes.iter();
+    let new_volumes = new_volumes.filter(|plan| stock.named(&stock.volumes, &plan.name).is_none());
+    let to_store: f64 = new_volumes
+        .map(|plan| f64::from(layout::volume_size(plan)))
+        .sum();
+
+    let now = stock.servers.iter().map(existing).sum::<f64>()
+        + balancer.unwrap_or_default()
+        + stored * gigabyte;
+    let planned = blueprint.machines.iter().map(planned).sum::<f64>()
+        + balancer.unwrap_or(new_balancer)
+        + (stored + to_store) * gigabyte;
+    Cost {
+        currency: pricing.currency.clone(),
+        now_cents: cents(now),
+        planned_cents: cents(planned),
+    }
+}
+
+/// What is no longer on the price list counts as nothing.
+fn price(list: &[Priced], name: &str, location: &str) -> f64 {
+    let named = list.iter().filter(|item| item.name == name);
+    let mut prices = named.flat_map(|item| &item.prices);
+    let local = prices.find(|price| price.location == location);
+    local.map_or(0.0, |price| amount(&price.price_monthly))
+}
+
+fn amount(price: &Price) -> f64 {
+    price.net.parse().unwrap_or_default()
+}
+
+/// Rounds twice, so that the order of a sum cannot tip half a cent either way.
+fn cents(amount: f64) -> u64 {
+    ((amount * 1e6).round() / 1e4).round() as u64
+}

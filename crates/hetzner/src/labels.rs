@@ -1,0 +1,111 @@
+//! What resources are called, and the labels that say whose they are.
+
+use kedger_cloud::Owner;
+use kedger_spec::Role;
+use ring::digest::{SHA256, digest};
+use serde_json::{Value, json};
+
+use crate::api::Resource;
+
+/// Holds the cluster's ID on everything that kedger makes, and is all that proves ownership.
+pub const OWNER_LABEL: &str = "kedger/cluster-id";
+/// Holds the cluster's ID on volumes that its CSI driver makes. Those outlive the cluster.
+pub const DATA_LABEL: &str = "kedger/data-of";
+
+const CLUSTER: &str = "kedger/cluster-name";
+/// The name that a thing was made with, by which it is still known after being renamed.
+const NAME: &str = "kedger/name";
+// kOps' own descriptions. Its `kops.k8s.io/cluster` is left out, for it deletes whatever has that.
+pub(crate) const GROUP: &str = "kops.k8s.io/instance-group";
+pub(crate) const ROLE: &str = "kops.k8s.io/instance-role";
+
+/// The longest value of a label, which every name must be fit for.
+const LONGEST: usize = 63;
+
+/// The names and labels of one cluster.
+pub(crate) struct Naming(pub Owner);
+
+impl Naming {
+    pub fn owns(&self, thing: &impl Resource) -> bool {
+        thing.label(OWNER_LABEL) == Some(&self.0.id)
+            && thing.label("managed-by") != Some("csi-driver")
+    }
+
+    /// Selects everything of the cluster.
+    pub fn selector(&self) -> String {
+        format!("{OWNER_LABEL}={}", self.0.id)
+    }
+
+    pub fn control_planes(&self) -> String {
+        format!("{},{ROLE}={}", self.selector(), Role::ControlPlane)
+    }
+
+    /// The body of a request that makes something: `fields`, with its name and labels added.
+    pub fn body(&self, name: &str, mut fields: Value) -> Value {
+        fields["name"] = json!(name);
+        let labels = &mut fields["labels"];
+        labels[OWNER_LABEL] = json!(self.0.id);
+        labels[CLUSTER] = json!(shorten(&self.0.name));
+        labels[NAME] = json!(shorten(name));
+        fields
+    }
+
+    pub fn network(&self) -> String {
+        shorten(&self.0.name)
+    }
+
+    pub fn balancer(&self) -> String {
+        self.name("api")
+    }
+
+    pub fn ssh_key(&self) -> String {
+        self.name("kedger")
+    }
+
+    pub fn firewall(&self, role: Role) -> String {
+        self.name(match role {
+            Role::ControlPlane => "control-plane",
+            Role::Node => "nodes",
+            Role::Bastion => "bastion",
+        })
+    }
+
+    /// Control planes share theirs, since each is alone in its instance group.
+    pub fn placement_group(&self, role: Role, group: &str, index: usize) -> String {
+        match role {
+            Role::ControlPlane => self.name(&format!("control-plane.{index}")),
+            _ => self.name(&format!("{group}-{index}")),
+        }
+    }
+
+    fn name(&self, what: &str) -> String {
+        shorten(&format!("{what}.{}", self.0.name))
+    }
+}
+
+/// The name that something of the cluster's was made with.
+pub(crate) fn given_name(thing: &impl Resource) -> &str {
+    thing.label(NAME).unwrap_or(thing.name())
+}
+
+/// The name itself if it fits, or else its start and a hash of the whole.
+pub(crate) fn shorten(name: &str) -> String {
+    if name.len() <= LONGEST {
+        return name.to_owned();
+    }
+    let hash = hex::encode(digest(&SHA256, name.as_bytes()));
+    format!("{name:.start$}-{hash:.8}", start = LONGEST - 9)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_names_that_differ_only_at_the_end_stay_apart() {
+        let long = |end| shorten(&format!("a.etcd-main.{}{end}", "x".repeat(80)));
+        assert_ne!(long("1"), long("2"));
+        assert_eq!(long("1").len(), LONGEST);
+        assert_eq!(shorten("a.etcd-main.short"), "a.etcd-main.short");
+    }
+}

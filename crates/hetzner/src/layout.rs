@@ -1,0 +1,248 @@
+//! How a spec maps onto Hetzner: who is public, where the API is reached, which ranges are used.
+//! Nothing here does I/O.
+
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+
+use ipnet::{IpNet, Ipv4Net};
+use kedger_cloud::{Blueprint, MachinePlan, VolumePlan, WayOut};
+use kedger_spec::{Exposure, Group, Networking, Role, Spec, SubnetKind};
+
+use crate::api::{Network, Rule};
+
+pub(crate) const BALANCER_TYPE: &str = "lb11";
+pub(crate) const EVERYWHERE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::UNSPECIFIED, 0);
+
+const RESOLVERS: [Ipv4Addr; 2] = [Ipv4Addr::new(185, 12, 64, 1), Ipv4Addr::new(185, 12, 64, 2)];
+const SMALLEST_VOLUME_GB: u32 = 10;
+const RANGES_PER_RULE: usize = 100;
+const NODE_PORTS: &str = "30000-32767";
+
+fn is_public_in(spec: &Spec, group: &Group, zone: &str) -> bool {
+    let subnets = || {
+        spec.subnets
+            .iter()
+            .filter(|one| group.subnets.contains(&one.name))
+    };
+    let subnet = subnets()
+        .find(|one| one.zone == zone)
+        .or_else(|| subnets().next());
+    group.role == Role::Bastion || subnet.is_none_or(|one| one.kind != SubnetKind::Private)
+}
+
+/// Whether a machine gets a public address.
+pub(crate) fn is_public(spec: &Spec, machine: &MachinePlan) -> bool {
+    spec.group(&machine.group)
+        .is_none_or(|group| is_public_in(spec, group, &machine.zone))
+}
+
+/// The roles that have machines with a public address, or those that have some without.
+pub(crate) fn roles(spec: &Spec, public: bool) -> BTreeSet<Role> {
+    let groups = spec.groups.iter().filter(|group| {
+        group
+            .zones
+            .iter()
+            .any(|zone| is_public_in(spec, group, zone) == public)
+    });
+    groups.map(|group| group.role).collect()
+}
+
+pub(crate) fn needs_gateway(spec: &Spec) -> bool {
+    !roles(spec, false).is_empty()
+}
+
+/// All traffic crosses the network's first address, whatever its subnet.
+pub(crate) fn way_out(spec: &Spec) -> WayOut {
+    WayOut {
+        via: Ipv4Addr::from_bits(spec.network_cidr.network().to_bits() | 1),
+        resolvers: RESOLVERS.to_vec(),
+    }
+}
+
+/// A balancer has no firewall, so it may face the internet only if everyone is allowed in.
+pub(crate) fn balancer_is_public(spec: &Spec) -> bool {
+    spec.api.balancer != Some(Exposure::Internal) && spec.api.access.contains(&EVERYWHERE.into())
+}
+
+/// The machines through which the API is reached while the balancer is not public.
+pub(crate) fn door(spec: &Spec) -> Role {
+    if roles(spec, true).contains(&Role::ControlPlane) {
+        Role::ControlPlane
+    } else {
+        Role::Bastion
+    }
+}
+
+pub(crate) fn balancer_location(blueprint: &Blueprint) -> &str {
+    blueprint
+        .control_planes()
+        .next()
+        .map_or("", |plan| &plan.zone)
+}
+
+pub(crate) fn volume_size(plan: &VolumePlan) -> u32 {
+    plan.size_gb.max(SMALLEST_VOLUME_GB)
+}
+
+/// What the operator should know about the shape that a spec takes here.
+pub(crate) fn notes(spec: &Spec) -> Vec<String> {
+    let mut notes = Vec::new();
+    if needs_gateway(spec) {
+        notes.push("the first bastion is the single NAT gateway: while it is down, private machines cannot reach the internet".to_owned());
+    }
+    if !spec
+        .api
+        .access
+        .iter()
+        .any(|range| matches!(range, IpNet::V4(_)))
+    {
+        notes.push("spec.kubernetesApiAccess allows no IPv4 address, so nothing outside the cluster's network can reach the API".to_owned());
+    } else if !balancer_is_public(spec) {
+        let door = if door(spec) == Role::Bastion {
+            "bastion"
+        } else {
+            "control plane"
+        };
+        notes.push(format!("Hetzner's balancers have no firewall, so this one stays private and the API is reached through one firewalled {door}; that address is not highly available"));
+    }
+    notes
+}
+
+/// What may reach the public addresses of a role's machines, sorted. Nodes need nothing here to
+/// reach each other: firewalls do not see the private network.
+pub(crate) fn rules(spec: &Spec, role: Role, api_port: u16) -> Vec<Rule> {
+    let mut rules = allow("tcp", "22", &spec.ssh_access);
+    if role == door(spec) && !balancer_is_public(spec) {
+        rules.extend(allow("tcp", &api_port.to_string(), &spec.api.access));
+    }
+    if role == Role::Node {
+        rules.extend(allow("tcp", NODE_PORTS, &spec.node_port_access));
+        rules.extend(allow("udp", NODE_PORTS, &spec.node_port_access));
+    }
+    rules.sort();
+    rules
+}
+
+fn allow(protocol: &str, port: &str, sources: &[IpNet]) -> Vec<Rule> {
+    let mut sources = sources.to_vec();
+    sources.retain(|source| matches!(source, IpNet::V4(_)));
+    let rules = sources.chunks(RANGES_PER_RULE).map(|sources| Rule {
+        direction: "in".to_owned(),
+        protocol: protocol.to_owned(),
+        port: Some(port.to_owned()),
+        source_ips: sources.iter().copied().collect(),
+    });
+    rules.collect()
+}
+
+pub(crate) fn overlap(a: Ipv4Net, b: Ipv4Net) -> bool {
+    a.contains(&b) || b.contains(&a)
+}
+
+/// Whether a range is one of RFC 1918's, the only ones that Hetzner routes.
+pub(crate) fn is_private(range: Ipv4Net) -> bool {
+    range.network().is_private() && range.broadcast().is_private() && range.prefix_len() >= 8
+}
+
+/// The pod range, if the network has to route it.
+pub(crate) fn routed_range(spec: &Spec) -> Option<Ipv4Net> {
+    (spec.networking == Networking::Kubenet).then_some(spec.pod_cidr)
+}
+
+/// The subnets that the cluster needs, existing or not; empty if there is no room for one.
+///
+/// A subnet spans a whole network zone, so those of the spec that have no range share one.
+pub(crate) fn subnets(spec: &Spec, network: Option<&Network>) -> Vec<Ipv4Net> {
+    let mut ranges: Vec<_> = spec.subnets.iter().filter_map(|one| one.cidr).collect();
+    if ranges.len() == spec.subnets.len() {
+        return ranges;
+    }
+    let existing = || network.iter().flat_map(|network| &network.subnets);
+    let usable = existing()
+        .find(|one| one.kind != "vswitch")
+        .map(|one| one.ip_range);
+    let shared = usable.or_else(|| {
+        let routes = network.iter().flat_map(|network| &network.routes);
+        let routes = routes
+            .map(|route| route.destination)
+            .filter(|to| *to != EVERYWHERE);
+        let taken = existing().map(|one| one.ip_range).chain(routes);
+        let taken: Vec<_> = taken
+            .chain(routed_range(spec))
+            .chain(ranges.clone())
+            .collect();
+        let free = largest_free(spec.network_cidr, &taken)?;
+        // Of another's network, a /24 holds all the servers that it may ever have.
+        match spec.network_id {
+            Some(_) => Ipv4Net::new(free.network(), free.prefix_len().max(24)).ok(),
+            None => Some(free),
+        }
+    });
+    ranges.extend(shared.filter(|shared| !ranges.contains(shared)));
+    ranges
+}
+
+/// The first of the largest blocks of `within` that overlap nothing that is taken.
+fn largest_free(within: Ipv4Net, taken: &[Ipv4Net]) -> Option<Ipv4Net> {
+    const SMALLEST: u8 = 28;
+    if within.prefix_len() > SMALLEST || taken.iter().any(|range| range.contains(&within)) {
+        return None;
+    }
+    if !taken.iter().any(|range| within.contains(range)) {
+        return Some(within);
+    }
+    let halves = within.subnets(within.prefix_len() + 1).ok()?;
+    halves
+        .filter_map(|half| largest_free(half, taken))
+        .min_by_key(Ipv4Net::prefix_len)
+}
+
+/// An address for the balancer near the end of a subnet, since servers get theirs from its start.
+/// Clusters that share the subnet begin their search at different places.
+pub(crate) fn balancer_address(
+    subnet: Ipv4Net,
+    cluster_id: &str,
+    taken: &[Ipv4Addr],
+) -> Option<Ipv4Addr> {
+    let spread = ((subnet.hostmask().to_bits() / 8) as usize).clamp(1, 32);
+    let start = cluster_id.bytes().map(usize::from).sum::<usize>() % spread;
+    subnet
+        .hosts()
+        .rev()
+        .skip(start)
+        .find(|address| !taken.contains(address))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn range(text: &str) -> Ipv4Net {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn the_largest_free_block_avoids_all_that_is_taken() {
+        let free = |taken: &[&str]| {
+            let taken: Vec<_> = taken.iter().map(|text| range(text)).collect();
+            largest_free(range("10.0.0.0/16"), &taken)
+        };
+        assert_eq!(free(&["100.96.0.0/11"]), Some(range("10.0.0.0/16")));
+        assert_eq!(free(&["10.0.128.0/17"]), Some(range("10.0.0.0/17")));
+        assert_eq!(
+            free(&["10.0.128.0/17", "10.0.1.0/24"]),
+            Some(range("10.0.64.0/18"))
+        );
+        assert_eq!(free(&["10.0.0.0/8"]), None);
+    }
+
+    #[test]
+    fn the_balancer_is_beyond_the_hundred_addresses_that_servers_can_take() {
+        let subnet = range("10.0.0.0/24");
+        for id in 'a'..='z' {
+            let first = balancer_address(subnet, &id.to_string(), &[]).unwrap();
+            let second = balancer_address(subnet, &id.to_string(), &[first]).unwrap();
+            assert!(second < first && second.octets()[3] > 200 && first < subnet.broadcast());
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Hetzner Cloud: a cluster's network, firewalls, balancer, servers and volumes in one project.
+//!
+//! `api` speaks to the cloud, `preflight` holds a spec against it, and `steps` leads from what
+//! exists to a blueprint. Nothing here knows what runs on a server.
+
+mod api;
+mod catalogue;
+mod check;
+mod cloud;
+mod cost;
+mod credentials;
+mod labels;
+mod layout;
+mod notes;
+mod preflight;
+mod steps;
+mod stock;
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use ipnet::Ipv4Net;
+use kedger_cloud::{Cloud, Notebook, Offer, Owner, Provider};
+use kedger_engine::Failure;
+use kedger_spec::{CloudRules, Defaults, Manifests, Networking, Problem, Role, Spec};
+
+pub use labels::{DATA_LABEL, OWNER_LABEL};
+
+const DEFAULT_IMAGE: &str = "ubuntu-24.04";
+const DEFAULT_TYPE: &str = "cx23";
+
+/// Names a key of the project that servers get beside the cluster's own.
+const SSH_KEY_NAME: &str = "sshKeyName";
+
+/// The `hetzner` cloud.
+#[derive(Clone, Copy, Debug)]
+pub struct Hetzner;
+
+impl Provider for Hetzner {
+    fn rules(&self) -> CloudRules {
+        CloudRules {
+            name: "hetzner",
+            defaults: Defaults {
+                image: Some(DEFAULT_IMAGE.to_owned()),
+                machine_type: Some(DEFAULT_TYPE.to_owned()),
+                network_cidr: Some(const { Ipv4Net::new_assert(Ipv4Addr::new(10, 0, 0, 0), 16) }),
+                pods_in_network: true,
+                ..Defaults::kops()
+            },
+            default_zone: None,
+            networking: vec![
+                Networking::Kubenet,
+                Networking::Cni,
+                Networking::Calico,
+                Networking::Cilium,
+                Networking::Flannel,
+            ],
+            roles: vec![Role::ControlPlane, Role::Node, Role::Bastion],
+            needs_gateway: true,
+            settings: vec![SSH_KEY_NAME],
+        }
+    }
+
+    fn check(&self, manifests: &Manifests) -> Vec<Problem> {
+        check::problems(&manifests.cluster)
+    }
+
+    fn serves_downloads(&self) -> bool {
+        false
+    }
+
+    fn estimate(&self, spec: &Spec) -> Offer {
+        let architectures = spec.groups.iter().map(|group| {
+            let arch = catalogue::likely_architecture(&group.machine_type);
+            (group.name.clone(), arch)
+        });
+        Offer {
+            architectures: architectures.collect(),
+            mtu: 1450,
+            mac_prefix: Some("86:00:00"),
+            has_controller: true,
+            user_data_limit: Some(32 << 10),
+            notes: layout::notes(spec),
+        }
+    }
+
+    /// The API has no name for a project. The notebook records which tokens belong to it instead.
+    fn home(&self) -> Result<serde_json::Value, Failure> {
+        Ok(serde_json::json!({}))
+    }
+
+    fn open(
+        &self,
+        owner: &Owner,
+        _home: &serde_json::Value,
+        notebook: Arc<dyn Notebook>,
+    ) -> Result<Box<dyn Cloud>, Failure> {
+        Ok(Box::new(cloud::HetznerCloud::new(owner, notebook)))
+    }
+}

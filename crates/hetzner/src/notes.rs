@@ -1,0 +1,75 @@
+//! What the cloud cannot remember for a cluster, kept in its notebook.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use ipnet::Ipv4Net;
+use kedger_cloud::Notebook;
+use kedger_engine::Failure;
+
+use crate::api::{Id, Route};
+
+/// One fact. Its text is stored, so it must never change.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Note {
+    /// A token with this hash belongs to the cluster's project.
+    Token(String),
+    /// Machines have been told that the API is here.
+    ApiAddress(Ipv4Addr),
+    /// The cluster added this to a borrowed network.
+    Subnet(Id, Ipv4Net),
+    /// The cluster added this to a borrowed network.
+    Route(Id, Route),
+}
+
+impl Note {
+    fn text(&self) -> String {
+        match self {
+            Self::Token(hash) => format!("token {hash}"),
+            Self::ApiAddress(address) => format!("api {address}"),
+            Self::Subnet(network, range) => format!("subnet {network} {range}"),
+            Self::Route(network, route) => {
+                format!("route {network} {} {}", route.destination, route.gateway)
+            }
+        }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        Some(match text.split(' ').collect::<Vec<_>>()[..] {
+            ["token", hash] => Self::Token(hash.to_owned()),
+            ["api", address] => Self::ApiAddress(address.parse().ok()?),
+            ["subnet", network, range] => Self::Subnet(network.parse().ok()?, range.parse().ok()?),
+            ["route", network, destination, gateway] => {
+                let (destination, gateway) = (destination.parse().ok()?, gateway.parse().ok()?);
+                Self::Route(
+                    network.parse().ok()?,
+                    Route {
+                        destination,
+                        gateway,
+                    },
+                )
+            }
+            _ => return None,
+        })
+    }
+}
+
+pub(crate) struct Notes(pub Arc<dyn Notebook>);
+
+impl Notes {
+    pub fn all(&self) -> Vec<Note> {
+        self.0
+            .notes()
+            .iter()
+            .filter_map(|text| Note::parse(text))
+            .collect()
+    }
+
+    pub async fn write(&self, note: &Note) -> Result<(), Failure> {
+        self.0.note(note.text()).await
+    }
+
+    pub async fn strike(&self, note: &Note) -> Result<(), Failure> {
+        self.0.strike(&note.text()).await
+    }
+}

@@ -1,0 +1,170 @@
+//! Holding a spec against the catalogue and the project before anything is made.
+
+mod network;
+mod products;
+
+use std::sync::Arc;
+
+use kedger_cloud::{Intent, Offer, Provider};
+use kedger_engine::Failure;
+use kedger_spec::Spec;
+
+use crate::api::{Resource, Volume};
+use crate::catalogue::Catalogue;
+use crate::cloud::{Project, name_taken};
+use crate::labels::shorten;
+use crate::stock::Stock;
+use crate::{Hetzner, SSH_KEY_NAME, layout};
+
+const LARGEST_VOLUME_GB: u32 = 10_240;
+/// About what the largest cluster takes to build.
+const AMPLE_REQUESTS: u64 = 300;
+
+/// What the checks share, and what they have found.
+struct Review<'a> {
+    spec: &'a Spec,
+    stock: &'a Stock,
+    catalogue: &'a Catalogue,
+    offer: Offer,
+    objections: Vec<Failure>,
+}
+
+pub(crate) async fn run(
+    project: Result<&Arc<Project>, Failure>,
+    spec: &Spec,
+    intent: Intent,
+) -> Result<(Offer, Stock), Vec<Failure>> {
+    let project = project.map_err(|failure| vec![failure])?;
+    let client = &project.client;
+    let writable = async {
+        Ok(match intent {
+            Intent::Apply => client.prove_writable().await,
+            Intent::Preview => Ok(()),
+        })
+    };
+    let catalogue = project
+        .catalogue
+        .get_or_try_init(|| Catalogue::fetch(client, spec));
+    let looked = tokio::try_join!(Stock::take(project), catalogue, writable);
+    let (stock, catalogue, writable) = looked.map_err(|failure| vec![failure])?;
+
+    let mut review = Review {
+        spec,
+        stock: &stock,
+        catalogue,
+        offer: Hetzner.estimate(spec),
+        objections: writable.err().into_iter().collect(),
+    };
+    review.locations();
+    review.products();
+    review.network();
+    review.names();
+    review.ssh_key();
+    review.allowance();
+    if let Err(failure) = review.volumes().await {
+        review.object(failure);
+    }
+    let Review {
+        offer, objections, ..
+    } = review;
+    if objections.is_empty() {
+        Ok((offer, stock))
+    } else {
+        Err(objections)
+    }
+}
+
+impl Review<'_> {
+    fn object(&mut self, failure: Failure) {
+        if !self.objections.contains(&failure) {
+            self.objections.push(failure);
+        }
+    }
+
+    fn note(&mut self, note: String) {
+        if !self.offer.notes.contains(&note) {
+            self.offer.notes.push(note);
+        }
+    }
+
+    fn names(&mut self) {
+        let (spec, stock) = (self.spec, self.stock);
+        let naming = &stock.project.naming;
+        if spec.network_id.is_none() {
+            self.name_is_free(&stock.networks, &naming.network());
+        }
+        self.name_is_free(&stock.balancers, &naming.balancer());
+        self.name_is_free(&stock.ssh_keys, &naming.ssh_key());
+        for role in layout::roles(spec, true) {
+            self.name_is_free(&stock.firewalls, &naming.firewall(role));
+        }
+        for group in &spec.groups {
+            for index in 1..=(group.min_size as usize)
+                .div_ceil(crate::steps::SPREAD)
+                .min(10)
+            {
+                let name = naming.placement_group(group.role, &group.name, index);
+                self.name_is_free(&stock.placement_groups, &name);
+            }
+        }
+    }
+
+    fn name_is_free<T: Resource>(&mut self, things: &[T], name: &str) {
+        let other = things.iter().find(|thing| thing.name() == name);
+        if let (Some(other), None) = (other, self.stock.named(things, name)) {
+            self.object(name_taken(other));
+        }
+    }
+
+    /// Others' volumes are listed only while some of the cluster's are yet to be made.
+    async fn volumes(&mut self) -> Result<(), Failure> {
+        let (spec, stock) = (self.spec, self.stock);
+        let mut missing = Vec::new();
+        for etcd in &spec.etcd {
+            for member in &etcd.members {
+                let name = format!("{}.etcd-{}.{}", member.name, etcd.name, spec.name);
+                if member.volume_size_gb > LARGEST_VOLUME_GB {
+                    let message =
+                        format!("volume {name} is larger than Hetzner's {LARGEST_VOLUME_GB} GB");
+                    self.object(Failure::permanent(message).help("lower its volumeSize"));
+                }
+                if stock.named(&stock.volumes, &name).is_none() {
+                    missing.push(shorten(&name));
+                }
+            }
+        }
+        if !missing.is_empty() {
+            let all: Vec<Volume> = stock.project.client.list(&[]).await?;
+            missing
+                .iter()
+                .for_each(|name| self.name_is_free(&all, name));
+        }
+        Ok(())
+    }
+
+    fn ssh_key(&mut self) {
+        let name = self
+            .spec
+            .settings
+            .get(SSH_KEY_NAME)
+            .and_then(|name| name.as_str());
+        let keys = &self.stock.ssh_keys;
+        if let Some(name) = name.filter(|name| !name.is_empty())
+            && !keys.iter().any(|key| key.name() == name)
+        {
+            self.object(
+                Failure::permanent(format!("the project has no SSH key named {name:?}"))
+                    .help("set spec.sshKeyName to one from `hcloud ssh-key list`, or remove it"),
+            );
+        }
+    }
+
+    fn allowance(&mut self) {
+        let left = self.stock.project.client.remaining();
+        if left < AMPLE_REQUESTS {
+            self.note(format!(
+                "the project's rate limit has {left} requests left; after those, kedger makes one a second"
+            ));
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Whether the cluster fits its network, beside whatever else is on it.
+
+use kedger_engine::Failure;
+use kedger_spec::Role;
+
+use super::Review;
+use crate::api::{Network, Resource};
+use crate::layout::{self, EVERYWHERE, is_private, overlap};
+
+/// Servers and balancers together.
+const MOST_MEMBERS: u64 = 100;
+
+impl Review<'_> {
+    pub(super) fn network(&mut self) {
+        let (spec, stock) = (self.spec, self.stock);
+        let network = stock.network(spec);
+        if let (Some(wanted), None) = (&spec.network_id, network) {
+            return self.object(
+                Failure::permanent(format!("the project has no network {wanted}"))
+                    .help("set spec.networkID to an ID or a name from `hcloud network list`"),
+            );
+        }
+        self.stays_on(network);
+        self.members(network);
+        if let Some(pods) = layout::routed_range(spec).filter(|&pods| !is_private(pods)) {
+            self.object(
+                Failure::permanent(format!(
+                    "Hetzner cannot route the pod range {pods}, as kubenet needs"
+                ))
+                .help("set spec.podCIDR to a part of spec.networkCIDR outside its subnets"),
+            );
+        }
+        if let Some(network) =
+            network.filter(|one| !stock.owns(*one) && one.ip_range != spec.network_cidr)
+        {
+            let (name, range) = (network.name(), network.ip_range);
+            return self.object(
+                Failure::permanent(format!(
+                    "network {name} is {range}, not {}",
+                    spec.network_cidr
+                ))
+                .help(format!("set spec.networkCIDR to {range}")),
+            );
+        }
+        if layout::subnets(spec, network).is_empty() {
+            self.object(
+                Failure::permanent(format!(
+                    "{} has no room left for a subnet",
+                    spec.network_cidr
+                ))
+                .help("choose a smaller spec.podCIDR, or another network"),
+            );
+        }
+        if let Some(network) = network {
+            self.subnets(network);
+            self.routes(network);
+        }
+    }
+
+    fn stays_on(&mut self, network: Option<&Network>) {
+        let stock = self.stock;
+        let balancer = stock
+            .balancer()
+            .and_then(|one| one.private_net.first()?.network);
+        let built_on = stock
+            .ours(&stock.networks)
+            .next()
+            .map(Resource::id)
+            .or(balancer);
+        if let Some(built_on) = built_on.filter(|&id| Some(id) != network.map(Resource::id)) {
+            self.object(
+                Failure::permanent(format!(
+                    "the cluster is built on network {built_on} and cannot move"
+                ))
+                .help("put spec.networkID back as it was, or make a new cluster"),
+            );
+        }
+    }
+
+    fn members(&mut self, network: Option<&Network>) {
+        let stock = self.stock;
+        let others = network.map_or(0, |network| {
+            let balancer = stock.balancer().map(Resource::id);
+            let servers = network.servers.iter().filter(|&&id| !stock.has_server(id));
+            let balancers = network
+                .load_balancers
+                .iter()
+                .filter(|&&id| Some(id) != balancer);
+            (servers.count() + balancers.count()) as u64
+        });
+        let sizes = self
+            .spec
+            .groups
+            .iter()
+            .map(|group| group.max_size.max(group.min_size));
+        let machines: u64 = sizes.map(u64::from).sum();
+        let all = machines + 1 + others;
+        if all > MOST_MEMBERS {
+            self.object(
+                Failure::permanent(format!(
+                    "a Hetzner network holds at most {MOST_MEMBERS} servers and balancers, and this one would have {all}"
+                ))
+                .with("counted", format!("{machines} machines at the groups' maxSize, the API's balancer, and {others} that are not the cluster's"))
+                .help("lower maxSize, or split the work between clusters on networks of their own"),
+            );
+        }
+    }
+
+    fn subnets(&mut self, network: &Network) {
+        let (spec, name) = (self.spec, network.name());
+        let wanted = layout::subnets(spec, Some(network));
+        let zone = self.stock.network_zone(spec).ok();
+        for subnet in &network.subnets {
+            let theirs = subnet.ip_range;
+            if let Some(zone) = zone.filter(|&zone| zone != subnet.network_zone) {
+                let other = &subnet.network_zone;
+                self.object(
+                    Failure::permanent(format!(
+                        "network {name} is in the network zone {other}, and the cluster in {zone}"
+                    ))
+                    .help(format!("choose locations in {other}, or another network")),
+                );
+            }
+            let usable = |ours| ours == theirs && subnet.kind != "vswitch";
+            for ours in wanted
+                .iter()
+                .filter(|&&ours| overlap(ours, theirs) && !usable(ours))
+            {
+                self.collision(
+                    format!(
+                        "the subnet {ours} collides with the subnet {theirs} of network {name}"
+                    ),
+                    "its cidr",
+                );
+            }
+            if let Some(pods) = layout::routed_range(spec).filter(|&pods| overlap(pods, theirs)) {
+                self.collision(format!("routes to the pod range {pods} would collide with the subnet {theirs} of network {name}"), "spec.podCIDR");
+            }
+        }
+    }
+
+    fn routes(&mut self, network: &Network) {
+        let (spec, stock) = (self.spec, self.stock);
+        let wanted = layout::subnets(spec, Some(network));
+        let has_bastion = spec.groups.iter().any(|group| group.role == Role::Bastion);
+        for route in network
+            .routes
+            .iter()
+            .filter(|route| !stock.owns_route(network, **route))
+        {
+            let to = route.destination;
+            let theirs = format!(
+                "the route to {to} via {} on network {}",
+                route.gateway,
+                network.name()
+            );
+            if to == EVERYWHERE {
+                if layout::needs_gateway(spec) && has_bastion {
+                    self.object(
+                        Failure::permanent(format!(
+                            "the route to the cluster's NAT gateway would collide with {theirs}"
+                        ))
+                        .help("use public topology, or a network without a default route"),
+                    );
+                }
+                continue;
+            }
+            if let Some(pods) = layout::routed_range(spec).filter(|&pods| overlap(pods, to)) {
+                self.collision(
+                    format!("routes to the pod range {pods} would collide with {theirs}"),
+                    "spec.podCIDR",
+                );
+            }
+            for ours in wanted.iter().filter(|&&ours| overlap(ours, to)) {
+                self.collision(
+                    format!("the subnet {ours} collides with {theirs}"),
+                    "its cidr",
+                );
+            }
+        }
+    }
+
+    fn collision(&mut self, message: String, field: &str) {
+        let help = format!("set {field} to a part of the network that nothing uses");
+        self.object(Failure::permanent(message).help(help));
+    }
+}

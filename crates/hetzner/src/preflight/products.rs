@@ -1,0 +1,124 @@
+//! Whether the locations, server types and images can be ordered.
+
+use kedger_engine::Failure;
+use kedger_release::Arch;
+use kedger_spec::Group;
+
+use super::Review;
+use crate::api::Resource;
+use crate::catalogue::{Standing, architecture, likely_architecture, successor};
+use crate::check::{ONE_ZONE, mixed_zones};
+use crate::labels::GROUP;
+
+impl Review<'_> {
+    pub(super) fn locations(&mut self) {
+        let (spec, catalogue) = (self.spec, self.catalogue);
+        let mut first = None;
+        let of_subnets = spec.subnets.iter().map(|subnet| &subnet.zone);
+        for name in of_subnets.chain(spec.groups.iter().flat_map(|group| &group.zones)) {
+            let Some(location) = catalogue.location(name) else {
+                let known: Vec<_> = catalogue.locations.iter().map(Resource::name).collect();
+                let failure = Failure::permanent(format!("Hetzner has no location {name}"));
+                self.object(failure.help(format!("its locations are {}", known.join(", "))));
+                continue;
+            };
+            let this = (name.as_str(), location.network_zone.as_str());
+            let first = *first.get_or_insert(this);
+            if first.1 != this.1 {
+                self.object(Failure::permanent(mixed_zones(first, this)).help(ONE_ZONE));
+            }
+        }
+    }
+
+    pub(super) fn products(&mut self) {
+        let (spec, catalogue) = (self.spec, self.catalogue);
+        for group in &spec.groups {
+            let arch = match catalogue.server_type(&group.machine_type) {
+                Some(kind) => architecture(&kind.architecture),
+                None => likely_architecture(&group.machine_type),
+            };
+            self.offer.architectures.insert(group.name.clone(), arch);
+            for location in group
+                .zones
+                .iter()
+                .filter(|name| catalogue.location(name).is_some())
+            {
+                self.server_type(group, location);
+            }
+            self.image(group, arch);
+        }
+    }
+
+    fn server_type(&mut self, group: &Group, location: &str) {
+        let name = &group.machine_type;
+        let kind = self.catalogue.server_type(name);
+        let successor = successor(name);
+        let state = match kind.map(|kind| Standing::of_type(kind, location)) {
+            Some(Standing::Sold) => return,
+            Some(Standing::Ending(end)) => {
+                let end = end.strftime("%F");
+                return self.note(format!(
+                    "server type {name} is sold in {location} only until {end}"
+                ));
+            }
+            Some(Standing::SoldOut) => format!("is unavailable in {location} at present"),
+            Some(Standing::Retired) => format!("is retired in {location}"),
+            Some(Standing::Unknown) => format!("is not offered in {location}"),
+            None if successor.is_some() => "is retired".to_owned(),
+            None => "does not exist".to_owned(),
+        };
+        let successor = successor.filter(|next| {
+            let next = self.catalogue.server_type(next);
+            next.is_some_and(|next| Standing::of_type(next, location) != Standing::Unknown)
+        });
+        let successor = successor.map(|next| format!("; its successor is {next}"));
+        let help = match self.catalogue.alternatives(name, location).join(", ") {
+            none if none.is_empty() => "choose another machineType or location".to_owned(),
+            some => format!("set machineType to one that is on sale in {location}, such as {some}"),
+        };
+        let message = format!(
+            "server type {name} {state}{}",
+            successor.unwrap_or_default()
+        );
+        self.cannot_order(group, message, help);
+    }
+
+    fn image(&mut self, group: &Group, arch: Arch) {
+        let name = &group.image;
+        let image = self.catalogue.image(name, arch);
+        if image.is_some_and(|image| !matches!(image.os_flavor.as_str(), "debian" | "ubuntu")) {
+            self.note(format!(
+                "image {name} is neither Debian nor Ubuntu, which kedger is made for"
+            ));
+        }
+        let next = self.catalogue.next_image(name, arch);
+        let state = match image.map_or(Standing::Unknown, Standing::of_image) {
+            Standing::Sold => return,
+            Standing::Ending(end) => {
+                let end = end.strftime("%F");
+                return self.note(format!(
+                    "image {name} is offered only until {end}; move to {next}"
+                ));
+            }
+            Standing::Retired => "is retired".to_owned(),
+            Standing::SoldOut => "is unavailable".to_owned(),
+            Standing::Unknown => format!("is retired or does not exist for {arch}"),
+        };
+        let help = format!("set image to {next}");
+        self.cannot_order(group, format!("image {name} {state}; use {next}"), help);
+    }
+
+    /// A group that has all its machines orders nothing, and its cluster must stay manageable.
+    fn cannot_order(&mut self, group: &Group, message: String, help: String) {
+        let servers = self.stock.servers.iter();
+        let made = servers.filter(|server| server.label(GROUP) == Some(&group.name));
+        let message = format!("{}: {message}", group.name);
+        if made.count() >= group.min_size as usize {
+            self.note(format!(
+                "{message}; before it needs another machine, {help}"
+            ));
+        } else {
+            self.object(Failure::permanent(message).help(help));
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Who may get in: SSH keys and firewalls.
+
+use std::collections::BTreeMap;
+
+use kedger_engine::{Failure, Found, Handle, Name, Work};
+use kedger_spec::Role;
+use serde_json::json;
+
+use super::{Steps, found};
+use crate::api::{Firewall, Id, Resource, Rule, SshKey, repeatable};
+use crate::cloud::Project;
+use crate::{SSH_KEY_NAME, layout};
+
+/// The keys that new servers get, by name, once the cluster's own exists.
+pub(super) struct Keys {
+    pub own: Handle<Id>,
+    pub names: Vec<String>,
+}
+
+impl Steps<'_, '_> {
+    /// A server without a key gets an expired root password. Operators' keys travel in user data,
+    /// so they are never uploaded; those that the project has anyway are passed along.
+    pub(super) fn ssh_keys(&mut self) -> Keys {
+        let (stock, spec, naming) = (self.stock, &self.blueprint.spec, &self.project.naming);
+        let public_key = &naming.0.ssh_key;
+        let same = || stock.ssh_keys.iter().find(|key| is_same(key, public_key));
+        let existing = stock.ours(&stock.ssh_keys).next().or_else(same);
+        let name = existing.map_or_else(|| naming.ssh_key(), |key| key.name().to_owned());
+        let named = spec
+            .settings
+            .get(SSH_KEY_NAME)
+            .and_then(|name| name.as_str());
+        let borrowed = stock.ssh_keys.iter().filter(|key| {
+            let wanted = Some(key.name()) == named
+                || spec.ssh_public_keys.iter().any(|line| is_same(key, line));
+            wanted && key.name() != name
+        });
+        let names = [name.as_str()]
+            .into_iter()
+            .chain(borrowed.map(Resource::name));
+        let names = names.map(str::to_owned).collect();
+        let found = found(existing, "the cluster's own");
+        let own = self.simple::<SshKey>(name, found, json!({ "public_key": public_key }));
+        Keys { own, names }
+    }
+
+    pub(super) fn firewalls(&mut self) -> BTreeMap<Role, Handle<Id>> {
+        let (stock, blueprint) = (self.stock, self.blueprint);
+        let mut exposed: BTreeMap<Role, Vec<Id>> = BTreeMap::new();
+        for plan in &blueprint.machines {
+            let server = stock.server(&plan.name);
+            let public = server.map(|server| server.public_net.address().is_some());
+            if public.unwrap_or_else(|| layout::is_public(&blueprint.spec, plan)) {
+                exposed
+                    .entry(plan.role)
+                    .or_default()
+                    .extend(server.map(Resource::id));
+            }
+        }
+        let firewalls = exposed.into_iter();
+        firewalls
+            .map(|(role, servers)| (role, self.firewall(role, servers)))
+            .collect()
+    }
+
+    /// `servers` exist already. New ones get the firewall as they are made, and so are never open.
+    fn firewall(&mut self, role: Role, servers: Vec<Id>) -> Handle<Id> {
+        let (stock, project) = (self.stock, self.project);
+        let name = project.naming.firewall(role);
+        let rules = layout::rules(&self.blueprint.spec, role, self.blueprint.api_port);
+        let what = describe(&rules);
+        let Some(existing) = stock.named(&stock.firewalls, &name) else {
+            let targets: Vec<_> = servers.into_iter().map(target).collect();
+            let fields = json!({ "rules": rules, "apply_to": targets });
+            return self.simple::<Firewall>(name, Found::Missing(what), fields);
+        };
+        let id = existing.id();
+        let found = match (
+            has_rules(existing, &rules),
+            unguarded(existing, &servers).len(),
+        ) {
+            (true, 0) => Found::Matches(id),
+            (true, count) => Found::Differs(format!("apply it to {count} more of its machines")),
+            (false, _) => Found::Differs(what),
+        };
+        let work = Work::new(move |(), _| {
+            let (rules, servers) = (rules.clone(), servers.clone());
+            async move {
+                mend(project, id, &rules, &servers)
+                    .await
+                    .map(|()| id)
+                    .map_err(repeatable)
+            }
+        });
+        self.graph
+            .ensure(Name::new(Firewall::KIND, name), (), found, work)
+    }
+}
+
+async fn mend(project: &Project, id: Id, rules: &[Rule], servers: &[Id]) -> Result<(), Failure> {
+    let (client, firewall) = (&project.client, project.read::<Firewall>(id).await?);
+    if !has_rules(&firewall, rules) {
+        client
+            .act::<Firewall>(id, "set_rules", Some(json!({ "rules": rules })))
+            .await?;
+    }
+    let targets: Vec<_> = unguarded(&firewall, servers)
+        .into_iter()
+        .map(target)
+        .collect();
+    if !targets.is_empty() {
+        let body = Some(json!({ "apply_to": targets }));
+        let applied = |now: &Firewall| unguarded(now, servers).is_empty();
+        client
+            .achieve(id, "apply_to_resources", body, applied)
+            .await?;
+    }
+    Ok(())
+}
+
+/// Keys with one fingerprint are the same, whatever their comments.
+fn is_same(key: &SshKey, line: &str) -> bool {
+    key.public_key.split_whitespace().nth(1) == line.split_whitespace().nth(1)
+}
+
+fn has_rules(firewall: &Firewall, sorted: &[Rule]) -> bool {
+    let mut rules = firewall.rules.clone();
+    rules.sort();
+    rules == sorted
+}
+
+fn unguarded(firewall: &Firewall, servers: &[Id]) -> Vec<Id> {
+    let guarded = |id: &Id| {
+        firewall
+            .applied_to
+            .iter()
+            .any(|to| to.server() == Some(*id))
+    };
+    servers.iter().copied().filter(|id| !guarded(id)).collect()
+}
+
+fn target(server: Id) -> serde_json::Value {
+    json!({ "type": "server", "server": { "id": server } })
+}
+
+fn describe(rules: &[Rule]) -> String {
+    let rules = rules.iter().map(|rule| {
+        let sources: Vec<_> = rule.source_ips.iter().map(ToString::to_string).collect();
+        let port = rule.port.as_deref().unwrap_or_default();
+        format!("{} {port} from {}", rule.protocol, sources.join(", "))
+    });
+    rules.collect::<Vec<_>>().join("; ")
+}

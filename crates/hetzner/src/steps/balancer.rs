@@ -1,0 +1,336 @@
+//! The API's balancer, and the addresses at which the API is reached.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
+
+use kedger_cloud::{Api, Blueprint, Machine};
+use kedger_engine::{Done, Failure, Found, Handle, Inputs, Name, Work};
+use serde_json::{Value, json};
+
+use super::Steps;
+use crate::api::{Balancer, Id, Resource, address_on, in_doubt, repeatable};
+use crate::cloud::Project;
+use crate::layout::{self, BALANCER_TYPE};
+use crate::notes::Note;
+
+/// A balancer that is on the network and faces the right way.
+#[derive(Clone, Copy)]
+pub(super) struct Ready {
+    id: Id,
+    public: Option<Ipv4Addr>,
+}
+
+impl From<&Balancer> for Ready {
+    fn from(balancer: &Balancer) -> Self {
+        Self {
+            id: balancer.id(),
+            public: balancer.public_net.address(),
+        }
+    }
+}
+
+/// What the balancer should be.
+#[derive(Clone, Copy)]
+struct Wanted<'a> {
+    project: &'a Project,
+    blueprint: &'a Blueprint,
+    address: Ipv4Addr,
+    public: bool,
+}
+
+impl Wanted<'_> {
+    /// Three seconds is the shortest interval. One check decides, in both directions, because a
+    /// control plane says for itself whether it is ready.
+    fn service(self) -> Value {
+        let port = self.blueprint.api_port;
+        let http = json!({ "domain": null, "path": self.blueprint.api_health_path, "status_codes": ["200"], "tls": true });
+        json!({
+            "protocol": "tcp",
+            "listen_port": port,
+            "destination_port": port,
+            "proxyprotocol": false,
+            "health_check": { "protocol": "http", "port": port, "interval": 3, "timeout": 2, "retries": 1, "http": http },
+        })
+    }
+
+    fn is_served_by(self, balancer: &Balancer) -> bool {
+        balancer
+            .services
+            .iter()
+            .any(|service| covers(service, &self.service()))
+    }
+
+    fn difference(self, balancer: &Balancer, network: Option<Id>) -> Option<String> {
+        if network.and_then(|id| address_on(&balancer.private_net, id)) != Some(self.address) {
+            Some(format!("attach it at {}", self.address))
+        } else if balancer.public_net.enabled != self.public {
+            Some(format!(
+                "turn its public address {}",
+                if self.public { "on" } else { "off" }
+            ))
+        } else {
+            (!self.is_served_by(balancer)).then(|| "restore its service".to_owned())
+        }
+    }
+
+    /// It is made without a network, where it would get any address, and so has to be public at
+    /// first. It has no targets until that is put right.
+    async fn make(self, network: Id) -> Result<Ready, Failure> {
+        let fields = json!({
+            "load_balancer_type": BALANCER_TYPE,
+            "location": layout::balancer_location(self.blueprint),
+            "services": [self.service()],
+        });
+        let made: Balancer = self
+            .project
+            .create(&self.project.naming.balancer(), fields)
+            .await?;
+        self.mend(made.id(), network).await.map_err(in_doubt)
+    }
+
+    async fn look(self, network: Id) -> Result<Option<Ready>, Failure> {
+        match self
+            .project
+            .find::<Balancer>(&self.project.naming.balancer())
+            .await?
+        {
+            Some(balancer) => self.mend(balancer.id(), network).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn mend(self, id: Id, network: Id) -> Result<Ready, Failure> {
+        let client = &self.project.client;
+        let mut balancer: Balancer = self.project.read(id).await?;
+        if address_on(&balancer.private_net, network) != Some(self.address) {
+            self.attach(&balancer, network).await?;
+        }
+        if balancer.public_net.enabled != self.public {
+            let action = if self.public {
+                "enable_public_interface"
+            } else {
+                "disable_public_interface"
+            };
+            client
+                .achieve(id, action, None, |now: &Balancer| {
+                    now.public_net.enabled == self.public
+                })
+                .await?;
+            if self.public {
+                balancer = self.project.read(id).await?;
+            }
+        }
+        if !self.is_served_by(&balancer) {
+            let listens = balancer
+                .services
+                .iter()
+                .any(|one| one["listen_port"] == self.blueprint.api_port);
+            let action = if listens {
+                "update_service"
+            } else {
+                "add_service"
+            };
+            client
+                .achieve(id, action, Some(self.service()), |now| {
+                    self.is_served_by(now)
+                })
+                .await?;
+        }
+        Ok(Ready::from(&balancer))
+    }
+
+    async fn attach(self, balancer: &Balancer, network: Id) -> Result<(), Failure> {
+        let (client, id, address) = (&self.project.client, balancer.id(), self.address);
+        self.project.notes.write(&Note::ApiAddress(address)).await?;
+        if let Some(other) = balancer.private_net.first() {
+            let body = Some(json!({ "network": other.network }));
+            client
+                .achieve(id, "detach_from_network", body, |now: &Balancer| {
+                    now.private_net.is_empty()
+                })
+                .await?;
+        }
+        let body = Some(json!({ "network": network, "ip": address }));
+        let attached = |now: &Balancer| address_on(&now.private_net, network) == Some(address);
+        let outcome = client
+            .achieve(id, "attach_to_network", body, attached)
+            .await;
+        outcome.map_err(|error| match error.code.as_str() {
+            "ip_not_available" => Failure::permanent(format!(
+                "{address}, where machines look for the API, is taken"
+            ))
+            .help("detach whatever has that address from the network, and run this again"),
+            _ => error.failure,
+        })
+    }
+}
+
+/// Whether `actual` has all that `wanted` sets.
+fn covers(actual: &Value, wanted: &Value) -> bool {
+    match wanted {
+        Value::Object(fields) => fields
+            .iter()
+            .all(|(key, value)| covers(&actual[key], value)),
+        Value::Null => true,
+        _ => actual == wanted,
+    }
+}
+
+impl<'a> Steps<'a, '_> {
+    /// Where machines reach the API. Once one has been told, that holds for good.
+    pub(super) fn api_address(&self) -> Result<SocketAddrV4, Failure> {
+        let (stock, spec) = (self.stock, &self.blueprint.spec);
+        let network = stock.network(spec);
+        let address_of = |balancer: &Balancer| address_on(&balancer.private_net, network?.id());
+        let noted = stock.notes.iter().find_map(|note| match note {
+            Note::ApiAddress(address) => Some(*address),
+            _ => None,
+        });
+        let address = noted.or_else(|| address_of(stock.balancer()?)).or_else(|| {
+            let taken: Vec<_> = stock.balancers.iter().filter_map(address_of).collect();
+            let roomiest = layout::subnets(spec, network)
+                .into_iter()
+                .min_by_key(|one| one.prefix_len())?;
+            layout::balancer_address(roomiest, &self.project.naming.0.id, &taken)
+        });
+        let address = address.ok_or_else(|| {
+            Failure::permanent("the cluster's subnets have no address left for the API's balancer")
+                .help("give spec.subnets a larger cidr")
+        })?;
+        Ok(SocketAddrV4::new(address, self.blueprint.api_port))
+    }
+
+    pub(super) fn balancer(&mut self, network: &Handle<Id>, api: SocketAddrV4) -> Handle<Ready> {
+        let wanted = Wanted {
+            project: self.project,
+            blueprint: self.blueprint,
+            address: *api.ip(),
+            public: layout::balancer_is_public(&self.blueprint.spec),
+        };
+        let name = Name::new(Balancer::KIND, self.project.naming.balancer());
+        let Some(existing) = self.stock.balancer() else {
+            let faces = if wanted.public {
+                "and a public address"
+            } else {
+                "only"
+            };
+            let found = Found::Missing(format!("{BALANCER_TYPE} at {api} {faces}"));
+            let work = Work::new(move |network, _| wanted.make(network))
+                .or_look(move |network| wanted.look(network));
+            return self.graph.ensure(name, network.clone(), found, work);
+        };
+        let found = match wanted.difference(existing, network.known().copied()) {
+            Some(difference) => Found::Differs(difference),
+            None => Found::Matches(Ready::from(existing)),
+        };
+        let work = Work::new(move |network, _| wanted.mend(existing.id(), network));
+        self.graph.ensure(name, network.clone(), found, work)
+    }
+
+    /// A selector takes in each control plane as it is made, so this waits for none of them.
+    pub(super) fn targets(&mut self, balancer: &Handle<Ready>) -> Done {
+        let (project, spec) = (self.project, &self.blueprint.spec);
+        let what = "the control planes".to_owned();
+        let found = match self.stock.balancer() {
+            Some(existing)
+                if target_is_private(project, existing) == Some(true)
+                    && self
+                        .stock
+                        .network(spec)
+                        .is_some_and(|network| network.load_balancers.contains(&existing.id())) =>
+            {
+                Found::Matches(())
+            }
+            Some(_) => Found::Differs(what),
+            None => Found::Missing(what),
+        };
+        let work = Work::new(move |ready: Ready, _| async move {
+            aim(project, ready.id).await.map_err(repeatable)
+        });
+        let name = Name::new("targets", project.naming.balancer());
+        self.graph
+            .ensure(name, balancer.clone(), found, work)
+            .done()
+    }
+
+    pub(super) fn api(
+        &mut self,
+        balancer: &Handle<Ready>,
+        internal: SocketAddrV4,
+        machines: &BTreeMap<String, Handle<Machine>>,
+    ) -> Handle<Api> {
+        let (stock, blueprint) = (self.stock, self.blueprint);
+        let mut doors: Vec<_> = blueprint.machines.iter().collect();
+        doors.retain(|plan| plan.role == layout::door(&blueprint.spec));
+        doors.sort_by_key(|plan| {
+            !stock
+                .server(&plan.name)
+                .is_some_and(|server| server.is_running())
+        });
+        let doors: Vec<_> = doors
+            .iter()
+            .filter_map(|plan| machines.get(&plan.name).cloned())
+            .collect();
+        let public = layout::balancer_is_public(&blueprint.spec);
+        let api = move |(balancer, doors): (Ready, Vec<Machine>)| {
+            let doors = || doors.iter().filter_map(|door| door.public);
+            let external = if public {
+                balancer.public
+            } else {
+                doors().next()
+            };
+            let external = external.ok_or_else(|| {
+                Failure::permanent("nothing that serves the API has a public address")
+            })?;
+            let mut alternatives: Vec<_> =
+                doors().chain(balancer.public).map(IpAddr::from).collect();
+            alternatives.sort();
+            Ok(Api {
+                internal: internal.into(),
+                external: SocketAddr::from((external, internal.port())),
+                alternatives,
+            })
+        };
+        let inputs = (balancer.clone(), doors);
+        if let Some(Ok(known)) = inputs.values().map(api) {
+            return self.graph.given(inputs, known);
+        }
+        let work = Work::new(move |values, _| std::future::ready(api(values)));
+        self.graph.wait(
+            Name::new("addresses", self.project.naming.balancer()),
+            inputs,
+            work,
+        )
+    }
+}
+
+/// `None` if the balancer lacks the target.
+fn target_is_private(project: &Project, balancer: &Balancer) -> Option<bool> {
+    let selector = project.naming.control_planes();
+    let target = balancer
+        .targets
+        .iter()
+        .find(|one| one.selector() == Some(&selector));
+    target.map(|target| target.use_private_ip)
+}
+
+async fn aim(project: &Project, id: Id) -> Result<(), Failure> {
+    let selector = json!({ "selector": project.naming.control_planes() });
+    let mut body = json!({ "type": "label_selector", "label_selector": selector });
+    match target_is_private(project, &project.read(id).await?) {
+        Some(true) => return Ok(()),
+        Some(false) => {
+            project
+                .client
+                .act::<Balancer>(id, "remove_target", Some(body.clone()))
+                .await?
+        }
+        None => {}
+    }
+    body["use_private_ip"] = json!(true);
+    let aimed = |now: &Balancer| target_is_private(project, now) == Some(true);
+    Ok(project
+        .client
+        .achieve(id, "add_target", Some(body), aimed)
+        .await?)
+}

@@ -1,0 +1,101 @@
+//! The steps from what a project holds to a blueprint, or to nothing.
+//!
+//! A step that makes something looks for it by name after an ambiguous end. Every other step is
+//! safe to repeat.
+
+mod access;
+mod balancer;
+mod network;
+mod placement;
+mod removal;
+mod servers;
+mod volumes;
+
+use std::collections::BTreeMap;
+
+use kedger_cloud::{Blueprint, Infrastructure, UserData};
+use kedger_engine::{Failure, Found, Graph, Handle, Name, Work};
+use serde_json::Value;
+
+pub(crate) use self::placement::SPREAD;
+pub(crate) use self::removal::clear;
+use self::servers::Ground;
+use crate::api::{Id, Resource};
+use crate::cloud::Project;
+use crate::stock::Stock;
+
+struct Steps<'a, 'g> {
+    stock: &'a Stock,
+    project: &'a Project,
+    blueprint: &'a Blueprint,
+    graph: &'g mut Graph<'a>,
+}
+
+pub(crate) fn converge<'a>(
+    stock: &'a Stock,
+    graph: &mut Graph<'a>,
+    blueprint: &'a Blueprint,
+    user_data: &'a dyn UserData,
+) -> Result<Infrastructure, Failure> {
+    let surplus = removal::surplus(stock, graph, blueprint);
+    let mut steps = Steps {
+        stock,
+        project: &stock.project,
+        blueprint,
+        graph,
+    };
+    let network = steps.network()?;
+    let api = steps.api_address()?;
+    let balancer = steps.balancer(&network, api);
+    let mut paths = surplus.all;
+    paths.push(steps.targets(&balancer));
+
+    let ground = Ground {
+        network,
+        api,
+        ssh_keys: steps.ssh_keys(),
+        firewalls: steps.firewalls(),
+        placements: steps.placements(),
+        volumes: steps.volumes(),
+        leaving: surplus.servers,
+        user_data,
+    };
+    let mut machines = BTreeMap::new();
+    for plan in &blueprint.machines {
+        machines.insert(plan.name.clone(), steps.server(&ground, plan));
+    }
+    paths.extend(ground.firewalls.values().map(Handle::done));
+    paths.extend(steps.routes(&ground.network, &machines));
+    Ok(Infrastructure {
+        api: steps.api(&balancer, api, &machines),
+        volumes: steps.attachments(&ground.volumes, &machines),
+        machines,
+        paths,
+    })
+}
+
+impl<'a> Steps<'a, '_> {
+    /// Declares something that needs no other step and, once made, no care.
+    fn simple<T: Resource>(&mut self, name: String, found: Found<Id>, fields: Value) -> Handle<Id> {
+        let project = self.project;
+        let step = Name::new(T::KIND, &name);
+        let sought = name.clone();
+        let work = Work::new(move |(), _| {
+            let (name, fields) = (name.clone(), fields.clone());
+            async move { Ok(project.create::<T>(&name, fields).await?.id()) }
+        })
+        .or_look(move |()| {
+            let name = sought.clone();
+            async move { Ok(project.find::<T>(&name).await?.map(|thing| thing.id())) }
+        });
+        self.graph.ensure(step, (), found, work)
+    }
+}
+
+/// How something compares that either exists or does not.
+fn found(existing: Option<&impl Resource>, what: impl Into<String>) -> Found<Id> {
+    existing.map_or_else(
+        || Found::Missing(what.into()),
+        |thing| Found::Matches(thing.id()),
+    )
+}

@@ -1,0 +1,186 @@
+//! The network, its subnets and its routes.
+
+use std::collections::BTreeMap;
+
+use ipnet::Ipv4Net;
+use kedger_cloud::{Machine, MachinePlan};
+use kedger_engine::{Done, Failure, Found, Handle, Name, Nature, Work};
+use kedger_spec::Role;
+use serde_json::{Value, json};
+
+use super::Steps;
+use crate::api::{Id, Network, Resource, Route, address_on};
+use crate::cloud::Project;
+use crate::layout::{self, EVERYWHERE};
+use crate::notes::Note;
+
+/// A part of a network. It can carry no label.
+#[derive(Clone, Copy)]
+pub(super) enum Part {
+    Subnet(Ipv4Net),
+    Route(Route),
+}
+
+impl Part {
+    pub fn note(self, network: Id) -> Note {
+        match self {
+            Self::Subnet(range) => Note::Subnet(network, range),
+            Self::Route(route) => Note::Route(network, route),
+        }
+    }
+
+    fn is_in(self, network: &Network) -> bool {
+        match self {
+            Self::Subnet(range) => network.subnets.iter().any(|one| one.ip_range == range),
+            Self::Route(route) => network.routes.contains(&route),
+        }
+    }
+
+    /// On a borrowed network it is noted first, so that delete finds it whatever happens next.
+    async fn add(
+        self,
+        project: &Project,
+        network: Id,
+        borrowed: bool,
+        body: Value,
+    ) -> Result<(), Failure> {
+        let action = match self {
+            Self::Subnet(_) => "add_subnet",
+            Self::Route(_) => "add_route",
+        };
+        project.note_token().await?;
+        if borrowed {
+            project.notes.write(&self.note(network)).await?;
+        }
+        let _turn = project.network_turn.lock().await;
+        let added = project
+            .client
+            .achieve(network, action, Some(body), |now| self.is_in(now));
+        let added = added.await.map_err(Failure::from);
+        if borrowed
+            && added
+                .as_ref()
+                .is_err_and(|failure| failure.nature == Nature::Permanent)
+        {
+            project.notes.strike(&self.note(network)).await?;
+        }
+        added
+    }
+
+    pub async fn remove(self, project: &Project, network: Id) -> Result<(), Failure> {
+        let (action, body) = match self {
+            Self::Subnet(range) => ("delete_subnet", json!({ "ip_range": range })),
+            Self::Route(route) => ("delete_route", json!(route)),
+        };
+        project.note_token().await?;
+        let turn = project.network_turn.lock().await;
+        project
+            .client
+            .achieve(network, action, Some(body), |now| !self.is_in(now))
+            .await?;
+        drop(turn);
+        project.notes.strike(&self.note(network)).await
+    }
+}
+
+/// The routes that a blueprint needs, and the machine that each leads to.
+pub(super) fn wanted_routes(blueprint: &kedger_cloud::Blueprint) -> Vec<(Ipv4Net, &MachinePlan)> {
+    let gateway = blueprint
+        .machines
+        .iter()
+        .find(|plan| plan.role == Role::Bastion);
+    let gateway = gateway.filter(|_| layout::needs_gateway(&blueprint.spec));
+    let pods = blueprint.routed().map(|plan| (plan.pod_range, plan));
+    gateway
+        .map(|plan| (EVERYWHERE, plan))
+        .into_iter()
+        .chain(pods)
+        .collect()
+}
+
+impl<'a> Steps<'a, '_> {
+    /// The network's ID, once it has its subnets.
+    pub(super) fn network(&mut self) -> Result<Handle<Id>, Failure> {
+        let (stock, project, spec) = (self.stock, self.project, &self.blueprint.spec);
+        let zone = stock.network_zone(spec)?;
+        let subnet =
+            |range: &Ipv4Net| json!({ "type": "cloud", "ip_range": range, "network_zone": zone });
+        let existing = stock.network(spec);
+        let ranges = layout::subnets(spec, existing);
+        let Some(network) = existing else {
+            let subnets: Vec<_> = ranges.iter().map(subnet).collect();
+            let fields = json!({ "ip_range": spec.network_cidr, "subnets": subnets });
+            let found = Found::Missing(format!("{} in {zone}", spec.network_cidr));
+            return Ok(self.simple::<Network>(project.naming.network(), found, fields));
+        };
+        let (id, borrowed) = (network.id(), !stock.owns(network));
+        let mut subnets = Vec::new();
+        for range in ranges {
+            let (part, body) = (Part::Subnet(range), subnet(&range));
+            let found = match part.is_in(network) {
+                true => Found::Matches(()),
+                false => Found::Missing(format!("in network {}", network.name())),
+            };
+            let work = Work::new(move |(), _| part.add(project, id, borrowed, body.clone()));
+            subnets.push(
+                self.graph
+                    .ensure(Name::new("subnet", range), (), found, work),
+            );
+        }
+        Ok(self.graph.given(subnets, id))
+    }
+
+    pub(super) fn routes(
+        &mut self,
+        network: &Handle<Id>,
+        machines: &BTreeMap<String, Handle<Machine>>,
+    ) -> Vec<Done> {
+        let routes = wanted_routes(self.blueprint).into_iter();
+        let routes = routes.filter_map(|(destination, plan)| {
+            let inputs = (network.clone(), machines.get(&plan.name)?.clone());
+            Some(self.route(inputs, destination, plan))
+        });
+        routes.collect()
+    }
+
+    fn route(
+        &mut self,
+        inputs: (Handle<Id>, Handle<Machine>),
+        destination: Ipv4Net,
+        plan: &MachinePlan,
+    ) -> Done {
+        let (stock, project) = (self.stock, self.project);
+        let network = stock.network(&self.blueprint.spec);
+        let borrowed = network.is_some_and(|network| !stock.owns(network));
+        let old = network.and_then(|network| {
+            let mut routes = network.routes.iter().copied();
+            routes.find(|old| old.destination == destination && stock.owns_route(network, *old))
+        });
+        let address = stock.server(&plan.name).zip(network);
+        let address =
+            address.and_then(|(server, network)| address_on(&server.private_net, network.id()));
+        let what = format!("via {}", plan.name);
+        let found = match old {
+            None => Found::Missing(what),
+            Some(old) if Some(old.gateway) == address => Found::Matches(()),
+            Some(_) => Found::Differs(what),
+        };
+        let work = Work::new(move |(network, machine): (Id, Machine), _| async move {
+            let route = Route {
+                destination,
+                gateway: machine.address,
+            };
+            match old {
+                Some(old) if old == route => return Ok(()),
+                Some(old) => Part::Route(old).remove(project, network).await?,
+                None => {}
+            }
+            Part::Route(route)
+                .add(project, network, borrowed, json!(route))
+                .await
+        });
+        self.graph
+            .ensure(Name::new("route", destination), inputs, found, work)
+            .done()
+    }
+}

@@ -1,0 +1,130 @@
+//! etcd's volumes. They are left unformatted, and go only with the cluster.
+
+use std::collections::BTreeMap;
+
+use kedger_cloud::{Machine, VolumePlan};
+use kedger_engine::{Failure, Found, Handle, Name, Work};
+use serde_json::json;
+
+use super::{Steps, found};
+use crate::api::{Id, Resource, Server, Volume};
+use crate::cloud::Project;
+use crate::labels::shorten;
+use crate::layout;
+use crate::stock::server_id;
+
+impl<'a> Steps<'a, '_> {
+    pub(super) fn volumes(&mut self) -> BTreeMap<&'a str, Handle<Id>> {
+        let plans = self.blueprint.volumes.iter();
+        plans
+            .map(|plan| (plan.name.as_str(), self.volume(plan)))
+            .collect()
+    }
+
+    fn volume(&mut self, plan: &VolumePlan) -> Handle<Id> {
+        let (stock, project) = (self.stock, self.project);
+        let (name, size) = (shorten(&plan.name), layout::volume_size(plan));
+        let existing = stock.named(&stock.volumes, &name);
+        let found = found(existing, format!("{size} GB in {}", plan.zone));
+        let fields = json!({ "size": size, "location": plan.zone });
+        let volume = self.simple::<Volume>(name.clone(), found, fields);
+        if existing.is_some_and(|one| one.status == "available") {
+            return volume;
+        }
+        // One that was found after a lost reply or a killed run may still be in the making.
+        let work = Work::new(move |id, _| async move {
+            match project.read::<Volume>(id).await?.status.as_str() {
+                "creating" => Err(Failure::passing("the volume is still being made")),
+                _ => Ok(id),
+            }
+        });
+        self.graph.wait(Name::new(Volume::KIND, name), volume, work)
+    }
+
+    /// Each volume's device, once it is attached to its machine.
+    pub(super) fn attachments(
+        &mut self,
+        volumes: &BTreeMap<&str, Handle<Id>>,
+        machines: &BTreeMap<String, Handle<Machine>>,
+    ) -> BTreeMap<String, Handle<String>> {
+        let attachments = self.blueprint.volumes.iter().filter_map(|plan| {
+            let volume = volumes.get(plan.name.as_str())?.clone();
+            let inputs = (volume, machines.get(&plan.machine)?.clone());
+            Some((plan.name.clone(), self.attachment(inputs, plan)))
+        });
+        attachments.collect()
+    }
+
+    fn attachment(
+        &mut self,
+        inputs: (Handle<Id>, Handle<Machine>),
+        plan: &VolumePlan,
+    ) -> Handle<String> {
+        let (stock, project) = (self.stock, self.project);
+        let found = match stock
+            .named(&stock.volumes, &plan.name)
+            .zip(stock.server(&plan.machine))
+        {
+            Some((volume, server)) if volume.holder() == Some(server.id()) => {
+                Found::Matches(device(volume.id()))
+            }
+            _ => Found::Missing(format!("to {}", plan.machine)),
+        };
+        let work = Work::new(move |(volume, machine): (Id, Machine), _| async move {
+            attach(project, volume, server_id(&machine)?).await?;
+            Ok(device(volume))
+        });
+        self.graph.ensure(
+            Name::new("attachment", shorten(&plan.name)),
+            inputs,
+            found,
+            work,
+        )
+    }
+}
+
+fn device(volume: Id) -> String {
+    format!("/dev/disk/by-id/scsi-0HC_Volume_{volume}")
+}
+
+async fn attach(project: &Project, id: Id, server: Id) -> Result<(), Failure> {
+    // A new server is made with its volumes, and one list shows that for all of them.
+    if project
+        .server(server)
+        .await?
+        .is_some_and(|now| now.volumes.contains(&id))
+    {
+        return Ok(());
+    }
+    let volume: Volume = project.read(id).await?;
+    if volume.holder() == Some(server) {
+        return Ok(());
+    }
+    release(project, &volume).await?;
+    let body = Some(json!({ "server": server, "automount": false }));
+    let attached = |now: &Volume| now.holder() == Some(server);
+    Ok(project.client.achieve(id, "attach", body, attached).await?)
+}
+
+/// Detaches a volume, but not from under a server that is someone else's.
+pub(super) async fn release(project: &Project, volume: &Volume) -> Result<(), Failure> {
+    let Some(holder) = volume.holder() else {
+        return Ok(());
+    };
+    match project.client.get::<Server>(holder).await? {
+        None => Err(Failure::passing("its server is still being deleted")),
+        Some(server) if project.naming.owns(&server) => {
+            let free = |now: &Volume| now.holder().is_none();
+            Ok(project
+                .client
+                .achieve(volume.id(), "detach", None, free)
+                .await?)
+        }
+        Some(server) => Err(Failure::permanent(format!(
+            "volume {} is attached to {}, which is not the cluster's",
+            volume.name(),
+            server.name()
+        ))
+        .help("detach it, and run this again")),
+    }
+}

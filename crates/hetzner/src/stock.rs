@@ -1,0 +1,215 @@
+//! What a project held at one moment.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use kedger_cloud::{Blueprint, Cost, Infrastructure, Inventory, Machine, Sighting, UserData};
+use kedger_engine::{Failure, Graph};
+use kedger_spec::Spec;
+
+use crate::api::{
+    Balancer, Firewall, Id, Network, PlacementGroup, Resource, Route, Server, SshKey, Volume,
+    address_on,
+};
+use crate::cloud::Project;
+use crate::labels::{given_name, shorten};
+use crate::notes::Note;
+use crate::{cost, steps};
+
+const PROVIDER: &str = "hcloud://";
+
+pub(crate) struct Stock {
+    pub project: Arc<Project>,
+    /// Only the cluster's own, since a project may have thousands.
+    pub servers: Vec<Server>,
+    pub volumes: Vec<Volume>,
+    /// Everyone's.
+    pub networks: Vec<Network>,
+    pub firewalls: Vec<Firewall>,
+    pub balancers: Vec<Balancer>,
+    pub placement_groups: Vec<PlacementGroup>,
+    pub ssh_keys: Vec<SshKey>,
+    pub notes: Vec<Note>,
+}
+
+impl Stock {
+    pub async fn take(project: &Arc<Project>) -> Result<Self, Failure> {
+        let client = &project.client;
+        let (servers, volumes, networks, firewalls, balancers, placement_groups, ssh_keys) = tokio::try_join!(
+            project.owned(),
+            project.owned(),
+            client.list(&[]),
+            client.list(&[]),
+            client.list(&[]),
+            client.list(&[]),
+            client.list(&[]),
+        )?;
+        let stock = Self {
+            project: Arc::clone(project),
+            servers,
+            volumes,
+            networks,
+            firewalls,
+            balancers,
+            placement_groups,
+            ssh_keys,
+            notes: project.notes.all(),
+        };
+        stock.prove_project()?;
+        Ok(stock)
+    }
+
+    /// Under another project's token a cluster seems gone: delete would forget it, and update
+    /// would build it twice.
+    fn prove_project(&self) -> Result<(), Failure> {
+        let untouched = !self.notes.iter().any(|note| matches!(note, Note::Token(_)));
+        if untouched || self.notes.contains(&self.project.token_note()) || self.shows_cluster() {
+            return Ok(());
+        }
+        let (source, name) = (
+            &self.project.credentials.source,
+            &self.project.naming.0.name,
+        );
+        Err(Failure::permanent(format!(
+            "the token in {source} seems to be for another project: it did not build {name}, and finds nothing of it"
+        ))
+        .help("use a token of the cluster's project; if all of the cluster is really gone, remove its folder from the state store"))
+    }
+
+    fn shows_cluster(&self) -> bool {
+        let borrowed = |note: &Note| match note {
+            Note::Subnet(id, _) | Note::Route(id, _) => {
+                self.networks.iter().any(|one| one.id() == *id)
+            }
+            _ => false,
+        };
+        !self.servers.is_empty()
+            || !self.volumes.is_empty()
+            || self.ours(&self.networks).next().is_some()
+            || self.ours(&self.firewalls).next().is_some()
+            || self.ours(&self.balancers).next().is_some()
+            || self.ours(&self.placement_groups).next().is_some()
+            || self.ours(&self.ssh_keys).next().is_some()
+            || self.notes.iter().any(borrowed)
+    }
+
+    pub fn owns(&self, thing: &impl Resource) -> bool {
+        self.project.naming.owns(thing)
+    }
+
+    pub fn ours<'a, T: Resource>(&'a self, things: &'a [T]) -> impl Iterator<Item = &'a T> {
+        things.iter().filter(|thing| self.owns(*thing))
+    }
+
+    /// The cluster's thing that has this name, or was made with it.
+    pub fn named<'a, T: Resource>(&'a self, things: &'a [T], name: &str) -> Option<&'a T> {
+        let name = shorten(name);
+        let renamed = || self.ours(things).find(|thing| given_name(*thing) == name);
+        self.ours(things)
+            .find(|thing| thing.name() == name)
+            .or_else(renamed)
+    }
+
+    pub fn server(&self, machine: &str) -> Option<&Server> {
+        self.named(&self.servers, machine)
+    }
+
+    pub fn balancer(&self) -> Option<&Balancer> {
+        self.ours(&self.balancers).next()
+    }
+
+    /// The network that the spec borrows, or else the cluster's own.
+    pub fn network(&self, spec: &Spec) -> Option<&Network> {
+        let Some(wanted) = &spec.network_id else {
+            return self.ours(&self.networks).next();
+        };
+        let mut networks = self.networks.iter();
+        let by_id = networks.clone().find(|one| one.id().to_string() == *wanted);
+        by_id.or_else(|| networks.find(|one| one.name() == wanted))
+    }
+
+    /// Whether the cluster may change a route that is in its way.
+    pub fn owns_route(&self, network: &Network, route: Route) -> bool {
+        self.owns(network) || self.notes.contains(&Note::Route(network.id(), route))
+    }
+
+    /// The network zone of the cluster's locations.
+    pub fn network_zone<'a>(&'a self, spec: &'a Spec) -> Result<&'a str, Failure> {
+        let catalogue = self.project.catalogue.get();
+        let mut locations = spec.groups.iter().flat_map(|group| &group.zones);
+        let zone =
+            locations.find_map(|name| Some(catalogue?.location(name)?.network_zone.as_str()));
+        zone.ok_or_else(|| {
+            Failure::permanent("the cluster's network zone is not known without preflight")
+        })
+    }
+
+    /// A server's address on the cluster's network, as far as that can be told without the spec.
+    fn likely_address(&self, server: &Server) -> Option<Ipv4Addr> {
+        let own = self.ours(&self.networks).next().map(Resource::id);
+        let network = own.or_else(|| self.balancer()?.private_net.first()?.network);
+        let network = network.or_else(|| server.private_net.first()?.network);
+        address_on(&server.private_net, network?)
+    }
+
+    pub fn has_server(&self, id: Id) -> bool {
+        self.servers.iter().any(|server| server.id() == id)
+    }
+}
+
+/// A server as the rest of kedger sees it, with the labels that the cloud controller gives.
+pub(crate) fn machine(server: &Server, address: Ipv4Addr) -> Machine {
+    let labels = [
+        ("instance.hetzner.cloud/provided-by", "cloud"),
+        (
+            "node.kubernetes.io/instance-type",
+            server.server_type.name(),
+        ),
+        ("topology.kubernetes.io/region", server.location.name()),
+    ];
+    Machine {
+        address,
+        public: server.public_net.address(),
+        provider_id: Some(format!("{PROVIDER}{}", server.id())),
+        labels: BTreeMap::from(labels.map(|(key, value)| (key.to_owned(), value.to_owned()))),
+    }
+}
+
+/// The ID of the server that [`machine`] described.
+pub(crate) fn server_id(machine: &Machine) -> Result<Id, Failure> {
+    let provider_id = machine.provider_id.as_deref();
+    let id = provider_id.and_then(|id| id.strip_prefix(PROVIDER)?.parse().ok());
+    id.ok_or_else(|| Failure::permanent(format!("{} is no server of Hetzner's", machine.address)))
+}
+
+impl Inventory for Stock {
+    fn machines(&self) -> Vec<Sighting> {
+        let sightings = self.servers.iter().map(|server| Sighting {
+            name: given_name(server).to_owned(),
+            machine: self
+                .likely_address(server)
+                .map(|address| machine(server, address)),
+            running: server.is_running(),
+        });
+        sightings.collect()
+    }
+
+    fn cost(&self, blueprint: &Blueprint) -> Option<Cost> {
+        let pricing = self.project.catalogue.get()?.pricing.as_ref()?;
+        Some(cost::monthly(self, pricing, blueprint))
+    }
+
+    fn converge<'a>(
+        &'a self,
+        graph: &mut Graph<'a>,
+        blueprint: &'a Blueprint,
+        user_data: &'a dyn UserData,
+    ) -> Result<Infrastructure, Failure> {
+        steps::converge(self, graph, blueprint, user_data)
+    }
+
+    fn clear<'a>(&'a self, graph: &mut Graph<'a>) {
+        steps::clear(self, graph);
+    }
+}
