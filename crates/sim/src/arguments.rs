@@ -1,0 +1,97 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use semver::Version;
+
+/// Runs a command against a simulated cloud, in a network namespace with no way out
+#[derive(Debug, Parser)]
+#[command(name = "kedger-sim", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub(crate) cloud: Cloud,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Cloud {
+    /// Hetzner Cloud
+    Hetzner(Options),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Options {
+    /// Whether servers boot, or exist only in the API
+    #[arg(long, value_enum, default_value = "real")]
+    pub machines: Machines,
+    /// How long requests and actions take
+    #[arg(long, value_enum, default_value = "none")]
+    pub latency: Latency,
+    /// Add a MinIO, and keep the state there
+    #[arg(long)]
+    pub s3: bool,
+    /// Write what was left, and what broke the specification, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// Also check every request and reply against this OpenAPI document
+    #[arg(long, value_name = "FILE", env = "KEDGER_SIM_OPENAPI")]
+    pub openapi: Option<PathBuf>,
+    /// The releases to put in the mirror first, or `none`
+    #[arg(
+        long,
+        value_name = "VERSIONS",
+        default_value = "1.34.3,1.33.4",
+        env = "KEDGER_SIM_KUBERNETES_VERSION",
+        value_parser = versions
+    )]
+    pub kubernetes_version: Versions,
+    /// A folder whose files the mirror serves in place of the cache's
+    #[arg(long, value_name = "DIR")]
+    pub overlay: Vec<PathBuf>,
+    /// Where real machines keep their image and disks
+    #[arg(
+        long,
+        value_name = "DIR",
+        default_value = "/var/lib/kedger",
+        env = "KEDGER_LOCAL_DIR"
+    )]
+    pub data_dir: PathBuf,
+    /// The command and its arguments
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Machines {
+    Real,
+    Paper,
+}
+
+/// How long requests and actions take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Latency {
+    /// No longer than the work needs
+    None,
+    /// As long as at the real cloud
+    Published,
+}
+
+impl Latency {
+    pub(crate) fn of(self, published: Duration) -> Duration {
+        match self {
+            Self::None => Duration::ZERO,
+            Self::Published => published,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Versions(pub Vec<Version>);
+
+fn versions(text: &str) -> Result<Versions, semver::Error> {
+    let listed = text.split(',').filter(|_| text != "none");
+    let parsed = listed.map(|version| version.trim_start_matches('v').parse());
+    parsed.collect::<Result<_, _>>().map(Versions)
+}

@@ -1,0 +1,71 @@
+//! The mirror: kedger's download cache over HTTP, with other folders laid over it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use kedger_mirror::{Builds, Event, Location, Report, cache_folder};
+use kedger_release::Arch;
+use semver::Version;
+use tower_http::services::ServeDir;
+
+use super::{Tell, programs};
+
+/// Large, so that nearly all the work of sending a program is the kernel's.
+const CHUNK: usize = 1 << 20;
+
+/// Makes the cache hold these releases.
+pub(super) async fn fill(versions: &[Version], tell: Tell) -> Result<()> {
+    let upstream = std::env::var("KEDGER_MIRROR").ok();
+    let upstream = upstream.filter(|text| !text.is_empty());
+    let upstream = upstream.as_deref().map(Location::parse).transpose()?;
+    let builds = match programs::on_path("micromamba") {
+        Some(_) => Builds::Packages,
+        None => Builds::Auto,
+    };
+    let report: Report = Arc::new(move |event| match event {
+        Event::Fetching(what) => tell(&format!("fetching {what}")),
+        Event::Warning(warning) => tell(&warning),
+    });
+    let (cache, upstream) = (cache_folder()?, upstream.as_ref());
+    for version in versions {
+        let arch = Arch::host().context("Kubernetes does not run on this processor")?;
+        let filled = kedger_mirror::fill(&cache, version, arch, upstream, builds, report.clone());
+        filled.await.with_context(|| {
+            format!("cannot put {version} in the mirror (--kubernetes-version chooses others)")
+        })?;
+    }
+    Ok(())
+}
+
+/// Serves each file from the first of `overlays` that has it, or else from the cache.
+pub(super) fn router(overlays: &[PathBuf]) -> Result<Router> {
+    for overlay in overlays {
+        ensure!(
+            overlay.is_dir(),
+            "the overlay {} is no folder",
+            overlay.display()
+        );
+    }
+    let folders = overlays.iter().cloned().chain([cache_folder()?]);
+    let layers = folders.map(|folder| ServeDir::new(folder).with_buf_chunk_size(CHUNK));
+    Ok(Router::new().fallback(send).with_state(layers.collect()))
+}
+
+async fn send(State(layers): State<Vec<ServeDir>>, request: Request) -> Response {
+    let (head, _) = request.into_parts();
+    for mut layer in layers {
+        match layer.try_call(Request::from_parts(head.clone(), ())).await {
+            Ok(response) if response.status() == StatusCode::NOT_FOUND => {}
+            Ok(response) => return response.into_response(),
+            Err(error) => {
+                return (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response();
+            }
+        }
+    }
+    StatusCode::NOT_FOUND.into_response()
+}
