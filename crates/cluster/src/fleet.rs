@@ -1,7 +1,8 @@
 //! SSH connections to a cluster's machines.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -10,11 +11,12 @@ use kedger_distro::Shell;
 use kedger_engine::{Failure, Progress};
 use kedger_node::LOGIN_USER;
 use kedger_pki::SshKey;
-use kedger_remote::ssh::{Session, SshError};
+use kedger_remote::{Session, SshError, Stream};
 use tokio::time::{Instant, timeout};
 
 use crate::ledger::Ledger;
 
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a machine may take to open its SSH port.
 const BOOT_PATIENCE: Duration = Duration::from_secs(300);
@@ -28,14 +30,19 @@ pub(crate) struct Fleet<'a> {
     key: &'a SshKey,
     ledger: &'a Ledger,
     bastion: OnceLock<(String, Machine)>,
+    at_the_door: tokio::sync::Mutex<()>,
     shells: Mutex<BTreeMap<String, Shell>>,
     sightings: tokio::sync::Mutex<Option<(Instant, Vec<Sighting>)>>,
 }
 
 /// Why there is no connection yet.
-struct Obstacle {
-    text: String,
-    about_keys: bool,
+enum Obstacle {
+    /// No SSH server answers.
+    Closed(String),
+    /// One answers, and shows or wants another key.
+    Keys(String),
+    /// A proxy or a bastion will not let kedger through.
+    Final(String),
 }
 
 impl<'a> Fleet<'a> {
@@ -45,6 +52,7 @@ impl<'a> Fleet<'a> {
             key,
             ledger,
             bastion: OnceLock::new(),
+            at_the_door: tokio::sync::Mutex::default(),
             shells: Mutex::default(),
             sightings: tokio::sync::Mutex::default(),
         }
@@ -62,30 +70,51 @@ impl<'a> Fleet<'a> {
         machine: &Machine,
         progress: &Progress,
     ) -> Result<Shell, Failure> {
+        let door = self.door_to(machine, progress).await?;
+        self.reach_by(name, machine, door.as_ref(), progress).await
+    }
+
+    async fn reach_by(
+        &self,
+        name: &str,
+        machine: &Machine,
+        door: Option<&Shell>,
+        progress: &Progress,
+    ) -> Result<Shell, Failure> {
         if let Some(shell) = self.shells().get(name).filter(|shell| !shell.is_broken()) {
             return Ok(shell.clone());
         }
         let start = Instant::now();
         let mut wrong_since = None;
         loop {
-            let obstacle = match self.connect(name, machine).await {
+            let (cause, pause) = match self.connect(name, machine, door).await {
                 Ok(shell) => {
                     self.shells().insert(name.to_owned(), shell.clone());
                     return Ok(shell);
                 }
-                Err(obstacle) => obstacle,
+                Err(_) if door.is_some_and(Shell::is_broken) => {
+                    return Err(Failure::passing("the connection to the bastion was lost"));
+                }
+                Err(Obstacle::Final(cause)) => {
+                    return Err(Failure::permanent(format!(
+                        "{name} cannot be reached over SSH: {cause}"
+                    )));
+                }
+                Err(Obstacle::Keys(cause))
+                    if wrong_since.get_or_insert_with(Instant::now).elapsed() > KEY_PATIENCE =>
+                {
+                    return Err(self
+                        .give_up(
+                            name,
+                            &cause,
+                            "its image must run cloud-init, and nothing else may have its address",
+                        )
+                        .await);
+                }
+                // Rejected logins in quick succession get the client banned.
+                Err(Obstacle::Keys(cause)) => (cause, LONGEST_PAUSE),
+                Err(Obstacle::Closed(cause)) => (cause, start.elapsed() / 30),
             };
-            if obstacle.about_keys
-                && wrong_since.get_or_insert_with(Instant::now).elapsed() > KEY_PATIENCE
-            {
-                return Err(self
-                    .give_up(
-                        name,
-                        &obstacle.text,
-                        "its image must run cloud-init, and nothing else may have its address",
-                    )
-                    .await);
-            }
             if start.elapsed() > POWER_INTERVAL && self.is_off(name).await {
                 return Err(self
                     .give_up(
@@ -96,23 +125,11 @@ impl<'a> Fleet<'a> {
                     .await);
             }
             if start.elapsed() > BOOT_PATIENCE {
-                return Err(self
-                    .give_up(
-                        name,
-                        &obstacle.text,
-                        "its image must run cloud-init and sshd",
-                    )
-                    .await);
+                return Err(self.give_up(name, &cause, "spec.sshAccess must admit this computer, and the image must run cloud-init and sshd").await);
             }
-            progress.status(obstacle.text);
-            // Rejected logins in quick succession get the client banned.
-            let pause = if obstacle.about_keys {
-                Duration::from_secs(3)
-            } else {
-                start.elapsed() / 30
-            };
+            progress.status(cause);
             progress
-                .pause(pause.clamp(Duration::from_millis(100), Duration::from_secs(3)))
+                .pause(pause.clamp(Duration::from_millis(100), LONGEST_PAUSE))
                 .await?;
         }
     }
@@ -122,28 +139,54 @@ impl<'a> Fleet<'a> {
         self.shells().remove(name);
     }
 
-    async fn connect(&self, name: &str, machine: &Machine) -> Result<Shell, Obstacle> {
-        let passing = |text: String| Obstacle {
-            text,
-            about_keys: false,
+    /// The bastion's connection, if the way to the machine leads through it.
+    async fn door_to(
+        &self,
+        machine: &Machine,
+        progress: &Progress,
+    ) -> Result<Option<Shell>, Failure> {
+        let Some((name, bastion)) = self
+            .bastion
+            .get()
+            .filter(|(_, bastion)| machine.public.is_none() && bastion != machine)
+        else {
+            return Ok(None);
         };
-        let address = std::net::SocketAddr::from((machine.public.unwrap_or(machine.address), 22));
-        let stream = match timeout(DIAL_TIMEOUT, async {
-            match self.cloud.dial(address).await {
-                Some(stream) => stream,
-                None => Ok(Box::new(tokio::net::TcpStream::connect(address).await?)
-                    as Box<dyn kedger_cloud::Stream>),
-            }
-        })
-        .await
-        {
-            Ok(Ok(stream)) => stream,
-            Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => {
-                return Err(passing(format!("{} is not open yet", address)));
-            }
-            Ok(Err(error)) => return Err(passing(format!("{}: {error}", address))),
-            Err(_) => return Err(passing(format!("{} does not answer", address))),
-        };
+        // One connection serves all who wait here.
+        let _turn = self.at_the_door.lock().await;
+        self.reach_by(name, bastion, None, progress).await.map(Some)
+    }
+
+    async fn dial(&self, address: SocketAddr, door: Option<&Shell>) -> io::Result<Box<dyn Stream>> {
+        if let Some(door) = door {
+            return door.tunnel(address).await;
+        }
+        match timeout(DIAL_TIMEOUT, self.cloud.dial(address)).await? {
+            Some(stream) => Ok(Box::new(stream?)),
+            None => kedger_remote::dial(address).await,
+        }
+    }
+
+    async fn connect(
+        &self,
+        name: &str,
+        machine: &Machine,
+        door: Option<&Shell>,
+    ) -> Result<Shell, Obstacle> {
+        let address = SocketAddr::from((machine.public.unwrap_or(machine.address), 22));
+        let stream = self
+            .dial(address, door)
+            .await
+            .map_err(|error| match error.kind() {
+                ErrorKind::ConnectionRefused => {
+                    Obstacle::Closed(format!("{address} is not open yet"))
+                }
+                ErrorKind::TimedOut => Obstacle::Closed(format!("{address} does not answer")),
+                ErrorKind::PermissionDenied | ErrorKind::InvalidInput => {
+                    Obstacle::Final(error.to_string())
+                }
+                _ => Obstacle::Closed(format!("{address}: {error}")),
+            })?;
         let host_keys = self.ledger.read(|record| {
             record
                 .machines
@@ -152,10 +195,10 @@ impl<'a> Fleet<'a> {
         });
         match Session::open(stream, LOGIN_USER, self.key, &host_keys.unwrap_or_default()).await {
             Ok(session) => Ok(Shell::new(name, session)),
-            Err(error) => Err(Obstacle {
-                about_keys: matches!(error, SshError::HostKey { .. } | SshError::Rejected),
-                text: error.to_string(),
-            }),
+            Err(error @ (SshError::HostKey { .. } | SshError::Rejected)) => {
+                Err(Obstacle::Keys(error.to_string()))
+            }
+            Err(error) => Err(Obstacle::Closed(error.to_string())),
         }
     }
 

@@ -1,11 +1,13 @@
 //! Running commands as root on one machine.
 
+use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use kedger_engine::Failure;
-use kedger_remote::Output;
 use kedger_remote::ssh::{Lines, Session, SshError};
+use kedger_remote::{Output, Stream};
 use tokio::io::AsyncRead;
 
 /// An SSH connection whose errors name its machine. A lost one is a passing failure.
@@ -31,7 +33,12 @@ impl Shell {
 
     /// Whether the connection has failed, so that a new one is needed.
     pub fn is_broken(&self) -> bool {
-        self.broken.load(Ordering::Relaxed)
+        self.broken.load(Ordering::Relaxed) || self.session.is_closed()
+    }
+
+    /// A connection from the machine to `address`.
+    pub async fn tunnel(&self, address: SocketAddr) -> io::Result<Box<dyn Stream>> {
+        self.session.tunnel(address).await
     }
 
     /// Runs a command that must succeed, and gives what it printed.

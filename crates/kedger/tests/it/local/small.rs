@@ -236,17 +236,32 @@ fn a_machine_that_cannot_be_set_up_says_why_and_is_deleted_all_the_same() {
                 .env("KEDGER_MIRROR", &mirror),
         )
     };
-    // The mirror's server follows no link out of its folder, so the images are as good as missing.
+    let images = Ran::of(operator.command("find").args([
+        "mirror",
+        "-name",
+        "probe-image.tar",
+        "-o",
+        "-path",
+        "*busybox*.tar",
+    ]))
+    .succeeds();
+    for image in images.lines() {
+        let size = fs::metadata(operator.path(image)).unwrap().len();
+        fs::remove_file(operator.path(image)).unwrap();
+        fs::File::create(operator.path(image))
+            .unwrap()
+            .set_len(size)
+            .unwrap();
+    }
     with_mirror(&format!(
         "create cluster {name} --cloud local --node-count 0 --yes --timeout 4m"
     ))
     .fails_saying(&[
         "control-plane-local-",
-        "did not join: its download of",
-        "was refused",
+        "did not join",
+        "is not the expected file",
         "stage     download (4 of 9)",
-        "-> 404",
-        "mirror",
+        "SHA-256",
     ]);
 
     let site = Site::of(&operator, name);
@@ -261,15 +276,12 @@ fn a_machine_that_cannot_be_set_up_says_why_and_is_deleted_all_the_same() {
     has_stopped();
     site.run(
         machine,
-        &format!(
-            "sed -Ei '/probe/s/[0-9a-f]{{64}}/{}/' /etc/kedger/downloads",
-            "0".repeat(64)
-        ),
+        "sed -Ei '/probe/s,(http://[^/]*/),\\1absent/,' /etc/kedger/downloads",
     )
     .succeeds();
     operator
         .kedger(&update)
-        .fails_saying(&["probe-image.tar is not the expected file", "SHA-256"]);
+        .fails_saying(&["was refused", "/absent/", "-> 404"]);
 
     for (fault, cause) in [
         (
