@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use kedger_release::MakersChart;
+use kedger_spec::Spec;
 use serde_json::Value;
 
 /// Objects, a Helm chart, or both. The objects are applied first, so a chart may refer to them.
@@ -24,12 +26,33 @@ impl fmt::Debug for Addon {
     }
 }
 
-/// A maker's chart at a pinned version, with kedger's values.
-#[derive(Clone, Debug, PartialEq)]
+/// A chart at one version, with its values, which may hold secrets.
+#[derive(Clone, PartialEq)]
 pub struct Chart {
     pub repository: String,
     pub name: String,
     pub version: String,
     pub namespace: String,
     pub values: Value,
+}
+
+impl Chart {
+    /// A maker's chart at the version that goes with the spec's Kubernetes.
+    pub fn pinned(maker: MakersChart, spec: &Spec, namespace: &str, values: Value) -> Self {
+        Self {
+            repository: maker.repository.to_owned(),
+            name: maker.name.to_owned(),
+            version: maker.pin(&spec.kubernetes_version).to_owned(),
+            namespace: namespace.to_owned(),
+            values,
+        }
+    }
+}
+
+/// An add-on in a made-up setting, to hold its values against its maker's chart.
+pub struct Example {
+    pub addon: Addon,
+    /// For each, some object of that kind must have, at any depth, a mapping with these entries
+    /// or a string with this text in it.
+    pub expected: Vec<(&'static str, Value)>,
 }

@@ -16,7 +16,7 @@ use kedger_engine::{Failure, Graph};
 use kedger_spec::{CloudRules, Manifests, Problem, Spec};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub use addon::{Addon, Chart};
+pub use addon::{Addon, Chart, Example};
 pub use blueprint::{Blueprint, Downloads, MachinePlan, VolumePlan};
 pub use infrastructure::{Api, Bearings, Infrastructure, Machine, Sighting, UserData, WayOut};
 pub use offer::{Cost, Intent, Offer};
@@ -35,6 +35,11 @@ pub trait Provider: Send + Sync {
 
     /// Its likely offer for a spec, without asking the cloud.
     fn estimate(&self, spec: &Spec) -> Offer;
+
+    /// Its add-ons for a spec of any cloud, with made-up credentials.
+    fn addon_examples(&self, _spec: &Spec) -> Vec<Example> {
+        Vec::new()
+    }
 
     /// Where a new cluster would live. This is stored before anything is made and passed to every
     /// later [`Provider::open`], so that a changed environment cannot hide the cluster.

@@ -3,7 +3,7 @@
 use kedger_cloud::Provider;
 use kedger_spec::{Manifests, Place, Problem, Problems};
 
-const PROVIDERS: &[&dyn Provider] = &[&kedger_hetzner::Hetzner, &kedger_local::Local];
+pub(crate) const PROVIDERS: &[&dyn Provider] = &[&kedger_hetzner::Hetzner, &kedger_local::Local];
 
 /// The values that `--cloud` and `spec.cloudProvider` take.
 fn cloud_names() -> Vec<&'static str> {

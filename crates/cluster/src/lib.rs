@@ -4,6 +4,8 @@
 //! cloud it is on.
 
 mod blueprint;
+mod charts;
+mod check_addons;
 mod clouds;
 mod cluster;
 mod create;
@@ -30,6 +32,8 @@ use kedger_spec::Problem;
 use kedger_state::Store;
 use tokio::time::Instant;
 
+pub use charts::Charts;
+pub use check_addons::ChartCheck;
 pub use clouds::default_versions;
 pub use create::{draft, warnings};
 pub use error::Error;

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
+use kedger_addons::{Frozen, Holdings};
 use kedger_cloud::{Api, Bearings};
 use kedger_release::{Arch, Release};
 use kedger_spec::Defaults;
@@ -33,6 +34,10 @@ pub(crate) struct Record {
     /// Whether etcd has ever had a quorum.
     pub founded: bool,
     pub machines: BTreeMap<String, MachineRecord>,
+    #[serde(default)]
+    pub chart_pins: Frozen,
+    #[serde(default)]
+    pub addons: Holdings,
     /// The cloud's [`kedger_cloud::Notebook`].
     pub notes: BTreeSet<String>,
 }
@@ -49,6 +54,8 @@ impl Record {
             api: None,
             founded: false,
             machines: BTreeMap::new(),
+            chart_pins: Frozen::default(),
+            addons: Holdings::default(),
             notes: BTreeSet::new(),
         }
     }

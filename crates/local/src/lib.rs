@@ -52,7 +52,7 @@ impl Provider for Local {
                 ..Defaults::kops()
             },
             default_zone: Some("local".to_owned()),
-            networking: vec![Networking::Kubenet],
+            networking: vec![Networking::Kubenet, Networking::Cni],
             roles: vec![Role::ControlPlane, Role::Node],
             needs_gateway: false,
             settings: vec![EGRESS],

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use kedger_release::Arch;
+use kedger_release::{Arch, HELM_VERSION, Platform};
 use semver::Version;
 
 /// Why a release could not be found, fetched or stored. No address in it has credentials.
@@ -82,6 +82,12 @@ pub enum Error {
         version: Version,
         arch: Arch,
     },
+    /// A mirror lacks Helm.
+    #[error("the mirror {mirror} has no Helm {HELM_VERSION} for {platform}")]
+    NoHelm { mirror: String, platform: Platform },
+    /// A mirror lacks a chart, or its sum.
+    #[error("the mirror {mirror} lacks {path}")]
+    NoChart { mirror: String, path: String },
     /// Official builds were asked of a mirror that has others.
     #[error("the mirror {mirror} has Kubernetes {version} for {arch} only from packages")]
     NotOfficial {
@@ -143,6 +149,10 @@ impl Error {
                 return Some(format!(
                     "run `kedger mirror DIR --kubernetes-version {version} --arch {arch}`, where DIR is the mirror's folder"
                 ));
+            }
+            Self::NoHelm { .. } => "run `kedger mirror DIR`, where DIR is the mirror's folder",
+            Self::NoChart { .. } => {
+                "`kedger mirror DIR --kubernetes-version V` adds the pinned charts; for another version, put there the file from `helm pull`, and the output of `sha256sum` beside it with .sha256 appended"
             }
             Self::NotOfficial { .. } => {
                 "fill that mirror with `--from official`, or accept its builds with `--from auto`"

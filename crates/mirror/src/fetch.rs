@@ -16,17 +16,25 @@ use crate::{Error, Location, Result, checksum};
 
 /// Reads a small file.
 pub(crate) async fn document(http: &Http, from: &Location) -> Result<Vec<u8>> {
+    at_most(http, from, LARGEST_DOCUMENT).await
+}
+
+/// Reads a file into memory, and fails if it has more than `limit` bytes.
+pub(crate) async fn at_most(http: &Http, from: &Location, limit: usize) -> Result<Vec<u8>> {
     match from {
         Location::Url(url) => {
-            http.retry(|| async { http::document(http.open(url).await?, url).await })
+            http.retry(|| async { http::body(http.open(url).await?, url, limit).await })
                 .await
         }
         Location::Folder(path) => {
             let mut body = Vec::new();
-            let mut file = open(path).await?.take(LARGEST_DOCUMENT as u64);
+            let mut file = open(path).await?.take(limit as u64 + 1);
             file.read_to_end(&mut body)
                 .await
                 .map_err(Error::io("read", path))?;
+            if body.len() > limit {
+                return Err(Error::unusable(from, "it is too large"));
+            }
             Ok(body)
         }
     }

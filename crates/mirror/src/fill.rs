@@ -189,7 +189,12 @@ impl Filling<'_> {
             .await
     }
 
-    async fn download(&self, name: String, file: &Download, from: Location) -> Result<()> {
+    pub(crate) async fn download(
+        &self,
+        name: String,
+        file: &Download,
+        from: Location,
+    ) -> Result<()> {
         if self.folder.has(file).await {
             return Ok(());
         }

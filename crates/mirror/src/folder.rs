@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use kedger_release::{Component, Download, Release};
+use kedger_release::{Component, Download, Platform, Release};
 use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -113,6 +113,16 @@ impl Folder {
         self.save(&index).await
     }
 
+    /// The same for a build of Helm.
+    pub(crate) async fn record_helm(&self, platform: Platform, file: &Download) -> Result<()> {
+        self.write_checksum(None, file).await?;
+        let path = self.root.join(&file.path);
+        let size = fs::metadata(&path).map_err(Error::io("read", &path))?.len();
+        let mut index = self.index().await;
+        index.insert_helm(platform, file.clone(), size);
+        self.save(&index).await
+    }
+
     async fn write_checksum(&self, component: Option<Component>, file: &Download) -> Result<()> {
         let path = match component {
             Some(component) => component.checksum_file(&file.path),
@@ -131,7 +141,7 @@ impl Folder {
         self.write(INDEX_FILE, &json).await
     }
 
-    async fn write(&self, path: &str, bytes: &[u8]) -> Result<()> {
+    pub(crate) async fn write(&self, path: &str, bytes: &[u8]) -> Result<()> {
         let scratch = self.scratch_path();
         fs::write(&scratch, bytes).map_err(Error::io("write", &scratch))?;
         self.rename(&scratch, path).await
@@ -152,12 +162,15 @@ impl Folder {
     }
 }
 
-/// Hashes the files of `release` that are in `folder`, removes the corrupt ones and returns their
+/// Hashes those of `files` that are in `folder`, removes the corrupt ones and returns their
 /// paths below the folder. The next [`fill`](crate::fill()) fetches them again.
-pub async fn verify(folder: &Path, release: &Release) -> Result<Vec<String>> {
+pub async fn verify<'a>(
+    folder: &Path,
+    files: impl IntoIterator<Item = &'a Download>,
+) -> Result<Vec<String>> {
     let _lock = lock(folder, || ()).await?;
     let mut corrupt = Vec::new();
-    for file in release.downloads() {
+    for file in files {
         // Against an outline's empty sum, every file would seem corrupt.
         if !validate::is_path(&file.path) || !checksum::is_sum(&file.sha256) {
             return Err(Error::unusable(

@@ -115,7 +115,12 @@ pub(crate) fn successful(response: Response, url: &Url) -> Result<Response> {
 }
 
 /// The whole body of a small response.
-pub(crate) async fn document(mut response: Response, url: &Url) -> Result<Vec<u8>> {
+pub(crate) async fn document(response: Response, url: &Url) -> Result<Vec<u8>> {
+    body(response, url, LARGEST_DOCUMENT).await
+}
+
+/// The whole body of a response of at most `limit` bytes.
+pub(crate) async fn body(mut response: Response, url: &Url, limit: usize) -> Result<Vec<u8>> {
     let mut body = Vec::new();
     while let Some(chunk) = response
         .chunk()
@@ -123,7 +128,7 @@ pub(crate) async fn document(mut response: Response, url: &Url) -> Result<Vec<u8
         .map_err(|error| failure(error, url))?
     {
         body.extend_from_slice(&chunk);
-        if body.len() > LARGEST_DOCUMENT {
+        if body.len() > limit {
             return Err(Error::unusable(shown(url), "it is too large"));
         }
     }

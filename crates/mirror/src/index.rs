@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use kedger_release::{Arch, Download, Release};
+use kedger_release::{Arch, Download, HELM_VERSION, Platform, Release};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,9 @@ pub(crate) struct Index {
     format: u64,
     /// One for each version and architecture, in order.
     releases: Vec<Release>,
+    /// By version and platform, as in `4.2.0-linux-amd64`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    helm: BTreeMap<String, Download>,
     /// Bytes by path, which tell a truncated file without hashing it.
     sizes: BTreeMap<String, u64>,
 }
@@ -27,6 +30,7 @@ impl Default for Index {
         Self {
             format: FORMAT,
             releases: Vec::new(),
+            helm: BTreeMap::new(),
             sizes: BTreeMap::new(),
         }
     }
@@ -61,6 +65,9 @@ impl Index {
         for release in &index.releases {
             validate::release(release, sources.pinned_sum).map_err(bad)?;
         }
+        for file in index.helm.values() {
+            validate::helm(file, sources.pinned_sum).map_err(bad)?;
+        }
         Ok(index)
     }
 
@@ -72,6 +79,15 @@ impl Index {
         self.releases
             .iter()
             .find(|release| release.kubernetes == *version && release.arch == arch)
+    }
+
+    pub(crate) fn helm(&self, platform: Platform) -> Option<&Download> {
+        self.helm.get(&helm_key(platform))
+    }
+
+    pub(crate) fn insert_helm(&mut self, platform: Platform, file: Download, size: u64) {
+        self.sizes.insert(file.path.clone(), size);
+        self.helm.insert(helm_key(platform), file);
     }
 
     /// Whether this very file is recorded, and is in `folder` with the recorded size.
@@ -104,6 +120,11 @@ impl Index {
     }
 
     fn downloads(&self) -> impl Iterator<Item = &Download> {
-        self.releases.iter().flat_map(Release::downloads)
+        let of_nodes = self.releases.iter().flat_map(Release::downloads);
+        of_nodes.chain(self.helm.values())
     }
+}
+
+fn helm_key(platform: Platform) -> String {
+    format!("{HELM_VERSION}-{platform}")
 }

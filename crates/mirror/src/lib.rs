@@ -4,16 +4,19 @@
 //! it; the cache is one such folder. [`fill`] puts a release there, from the official downloads,
 //! from another mirror, or from Debian's and conda-forge's packages. [`resolve`] finds a
 //! release's addresses and sums without downloading it, and [`verify`] hashes what is there.
+//! A mirror also holds Helm ([`fill_helm`]) and charts ([`store_chart`], [`fetch_chart`]).
 //!
 //! Which files make up a release is `kedger-release`'s business. Serving a folder to machines is
 //! left to the caller.
 
 mod archive;
+mod charts;
 mod checksum;
 mod error;
 mod fetch;
 mod fill;
 mod folder;
+mod helm;
 mod http;
 mod index;
 mod location;
@@ -31,7 +34,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use kedger_release::{Arch, Release};
+use kedger_release::{Arch, Download, Platform, Release};
 use semver::Version;
 
 pub use error::Error;
@@ -105,4 +108,56 @@ pub async fn fill(
 /// downloading its files.
 pub async fn resolve(mirror: Option<&Location>, version: &Version, arch: Arch) -> Result<Release> {
     resolve::resolve(&Sources::default(), mirror, version, arch).await
+}
+
+/// Makes `folder` hold Helm for a platform, as [`fill`] does with a release.
+pub async fn fill_helm(
+    folder: &Path,
+    platform: Platform,
+    upstream: Option<&Location>,
+    builds: Builds,
+    report: Report,
+) -> Result<Download> {
+    helm::fill(
+        &Sources::default(),
+        folder,
+        platform,
+        upstream,
+        builds,
+        &report,
+    )
+    .await
+}
+
+/// Puts a chart's archive into the mirror `folder`.
+pub async fn store_chart(
+    folder: &Path,
+    name: &str,
+    version: &str,
+    archive: &Path,
+    report: Report,
+) -> Result<()> {
+    charts::store(
+        &Sources::default(),
+        folder,
+        (name, version),
+        archive,
+        &report,
+    )
+    .await
+}
+
+/// Copies a chart's archive from a mirror to the file `to`, and checks its sum.
+pub async fn fetch_chart(mirror: &Location, name: &str, version: &str, to: &Path) -> Result<()> {
+    charts::fetch(&Sources::default(), mirror, (name, version), to).await
+}
+
+/// Reads a file of at most `limit` bytes that has no sum, from an absolute path or from an `http`
+/// or `https` address.
+pub async fn read(address: &str, limit: usize) -> Result<Vec<u8>> {
+    let from = match url::Url::parse(address) {
+        Ok(url) => Location::Url(url),
+        Err(_) => Location::Folder(address.into()),
+    };
+    fetch::at_most(&Sources::default().http, &from, limit).await
 }

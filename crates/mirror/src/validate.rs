@@ -3,9 +3,9 @@
 //! Its paths are written to here, and its paths, members and references reach commands that run
 //! as root on nodes.
 
-use kedger_release::{Component, Download, ImageRole, Origin, Release};
+use kedger_release::{Component, Download, HELM_VERSION, ImageRole, Origin, Release};
 
-use crate::checksum::is_sum;
+use crate::checksum::{base_name, is_sum};
 use crate::index::INDEX_FILE;
 
 type Verdict = Result<(), String>;
@@ -41,6 +41,25 @@ pub(crate) fn release(release: &Release, pinned_sum: PinnedSum) -> Verdict {
         }
     }
     Ok(())
+}
+
+pub(crate) fn helm(file: &Download, pinned_sum: PinnedSum) -> Verdict {
+    download(file, pinned_sum)?;
+    let is_helm = match file.members.as_slice() {
+        [] => base_name(&file.path) == "helm",
+        [member] => base_name(member) == "helm",
+        _ => false,
+    };
+    require(is_helm, &file.path, "does not hold Helm alone")?;
+    // Sums are pinned by path, so another path would slip past them.
+    let is_current = file.version == HELM_VERSION.to_string();
+    let in_place =
+        file.origin != Origin::Official || !is_current || pinned_sum(&file.path).is_some();
+    require(
+        in_place,
+        &file.path,
+        "is marked official, but is not at the official address",
+    )
 }
 
 fn download(file: &Download, pinned_sum: PinnedSum) -> Verdict {

@@ -1,18 +1,23 @@
-//! Which files and images make up a node, for each supported Kubernetes version.
+//! Which files and images make up a node, and which charts go with it, for each supported
+//! Kubernetes version.
 //!
 //! A [`Release`] names every download with its address and SHA-256 sum, and is frozen into a
 //! cluster's state. This crate does no I/O: finding the sums that are not pinned here, and
 //! fetching the files, is the job of `kedger-mirror`.
 
 mod arch;
+mod charts;
 mod component;
+mod helm;
 mod official;
 mod pins;
 mod release;
 mod sums;
 
 pub use arch::Arch;
+pub use charts::{MakersChart, chart_path, is_at_least};
 pub use component::{Component, ImageRole};
+pub use helm::{HELM_VERSION, Platform};
 pub use pins::{Pins, SUPPORTED_MINORS};
 pub use release::{Download, Image, Origin, Release};
 pub use sums::pinned_sum;

@@ -144,7 +144,9 @@ fn pinned_sums_agree_with_those_that_kops_records() {
             }
         }
     }
-    for line in include_str!("../src/sums.txt").lines() {
+    // kOps has no use for Helm.
+    let lines = include_str!("../src/sums.txt").lines();
+    for line in lines.filter(|line| !line.contains("  helm/")) {
         let (sum, path) = line.split_once("  ").unwrap();
         assert_eq!(recorded[path], sum, "{path}");
     }

@@ -3,6 +3,7 @@
 //! Every call is one attempt whose error says what kind of failure it was. Whether to try again,
 //! which commands to run, and whether a machine is behind a bastion are the caller's matter.
 
+pub mod helm;
 pub mod kubernetes;
 mod output;
 mod proxy;

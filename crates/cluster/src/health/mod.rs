@@ -1,5 +1,6 @@
 //! Whether a cluster works: a list of checks, each of which presumes the ones before it.
 
+mod addons;
 mod nodes;
 mod probe;
 mod workloads;
@@ -136,7 +137,10 @@ impl<'a> Examiner<'a> {
             findings = nodes::every_control_plane_serves_the_api(kube, blueprint, &nodes).await?;
         }
         if findings.is_empty() {
-            findings = workloads::every_critical_workload_is_ready(kube).await?;
+            findings = workloads::every_critical_pod_is_ready(kube).await?;
+        }
+        if findings.is_empty() {
+            findings = addons::every_addon_has_rolled_out(kube).await?;
         }
         if findings.is_empty() {
             findings = self.probe.pods_resolve_names_and_reach_each_other().await?;

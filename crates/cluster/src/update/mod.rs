@@ -12,6 +12,7 @@ use kedger_cloud::{Api, Cost, Infrastructure, Intent, Inventory};
 use kedger_engine::{AfterFailure, Done, Failure, Graph, Handle, Name, Plan, Progress, Work};
 use kedger_remote::kubernetes::Kube;
 
+use self::addons::Addons;
 use self::nodes::Roster;
 use self::observe::Seen;
 use crate::blueprint::{self, cluster_settings, machine_settings};
@@ -61,6 +62,7 @@ struct Up<'a> {
     fleet: Fleet<'a>,
     seen: Seen,
     roster: Roster,
+    addons: Addons,
 }
 
 impl Kedger {
@@ -132,6 +134,8 @@ impl Kedger {
             releases,
             mirror: supply.url(),
         };
+        let addons = self.prepare_addons((&recipe, &*cloud, &ledger, &seen), update, deadline);
+        let addons = addons.await?;
         let fleet = Fleet::new(&*cloud, &recipe.cluster.keys.ssh, &ledger);
         let up = Up {
             recipe: &recipe,
@@ -139,6 +143,7 @@ impl Kedger {
             fleet,
             seen,
             roster: Roster::default(),
+            addons,
         };
         up.measure_user_data()?;
         let (graph, works) = up.declare(&*inventory, update.phase)?;
@@ -180,9 +185,12 @@ impl Kedger {
     }
 }
 
-/// With `cni` networking, nodes become Ready only once the operator has installed a plug-in.
+/// With `cni` networking, nodes become Ready only once the operator has installed a plug-in. A spec
+/// that lists charts or manifests is taken to have it among them.
 fn awaits_own_network(spec: &kedger_spec::Spec, finding: &Finding) -> bool {
     spec.networking == kedger_spec::Networking::Cni
+        && spec.charts.is_empty()
+        && spec.manifests.is_empty()
         && finding.message.contains("NetworkPluginNotReady")
 }
 
@@ -200,8 +208,8 @@ impl<'a> Up<'a> {
             return Ok((graph, None));
         }
         let (set_up, bastions) = self.set_up_machines(&mut graph, &infrastructure)?;
-        let kube = self.await_api(&mut graph, api)?;
-        let mut rest = self.install_addons(&mut graph, &kube)?;
+        let kube = self.await_api(&mut graph, api.clone())?;
+        let mut rest = self.install_addons(&mut graph, &kube, &api);
         rest.extend(self.admit_nodes(&mut graph, &kube, set_up)?);
         rest.extend(self.retire_nodes(&mut graph, &kube, &infrastructure.paths));
         rest.extend(infrastructure.paths.into_iter().chain(bastions));

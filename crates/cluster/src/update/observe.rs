@@ -10,7 +10,6 @@ use kedger_remote::kubernetes::{Kube, KubeError};
 use super::Phase;
 use crate::cluster::Cluster;
 use crate::health::list_nodes;
-use crate::recipe::any_release;
 use crate::record::Record;
 
 pub(super) struct Seen {
@@ -23,7 +22,6 @@ pub(super) struct Seen {
 pub(super) struct Inside {
     pub nodes: BTreeMap<String, Node>,
     pub uncertified: BTreeSet<String>,
-    pub current_addons: BTreeSet<String>,
 }
 
 impl Seen {
@@ -44,10 +42,7 @@ impl Seen {
         if let Some(api) = record.api.as_ref().filter(|_| {
             phase == Phase::Cluster && seen.machines.values().any(|machine| machine.running)
         }) {
-            let addons = cluster
-                .distribution
-                .addons(&cluster.spec, any_release(&record.releases)?)?;
-            let inside = seen.look_inside(cluster, &cluster.kube(api)?, addons).await;
+            let inside = seen.look_inside(cluster, &cluster.kube(api)?).await;
             seen.inside = inside
                 .inspect_err(|error| tracing::debug!("the API does not answer: {error}"))
                 .ok();
@@ -55,12 +50,7 @@ impl Seen {
         Ok(seen)
     }
 
-    async fn look_inside(
-        &self,
-        cluster: &Cluster,
-        kube: &Kube,
-        addons: Vec<kedger_cloud::Addon>,
-    ) -> Result<Inside, KubeError> {
+    async fn look_inside(&self, cluster: &Cluster, kube: &Kube) -> Result<Inside, KubeError> {
         let nodes = list_nodes(kube).await?;
         let addresses = self
             .machines
@@ -73,19 +63,7 @@ impl Seen {
             .await?
             .into_iter()
             .collect();
-        let mut current_addons = BTreeSet::new();
-        for addon in addons {
-            let applied = futures::future::try_join_all(
-                addon.objects.iter().map(|object| kube.is_applied(object)),
-            )
-            .await?;
-            current_addons.extend(applied.iter().all(|&applied| applied).then_some(addon.name));
-        }
-        Ok(Inside {
-            nodes,
-            uncertified,
-            current_addons,
-        })
+        Ok(Inside { nodes, uncertified })
     }
 
     pub fn api_answers(&self) -> bool {

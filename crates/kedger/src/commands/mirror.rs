@@ -1,11 +1,12 @@
 //! `kedger mirror`
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use kedger_cluster::Error;
-use kedger_mirror::{Builds, Event, Location};
-use kedger_release::{Arch, Release};
+use kedger_cluster::{Charts, Error};
+use kedger_mirror::{Builds, Event, Location, Report};
+use kedger_release::{Arch, Download, Origin, Platform, chart_path};
 use semver::Version;
 
 use crate::arguments;
@@ -48,69 +49,134 @@ impl Mirror {
         if self.arch.is_empty() {
             self.arch.push(Arch::host().unwrap_or(Arch::Amd64));
         }
-        let mut rows = std::collections::BTreeSet::new();
-        for version in &self.kubernetes_version {
-            for &arch in &self.arch {
-                let filling = context
-                    .interrupt
-                    .run_until_cancelled(self.fill(context, &folder, version, arch));
-                let release = context.resumable(
-                    filling.await.unwrap_or(Err(Error::Interrupted)),
-                    "the same command",
-                )?;
-                rows.extend(release.downloads().map(|download| {
-                    [
-                        download.path.clone(),
-                        download.version.clone(),
-                        download.origin.to_string(),
-                    ]
-                }));
-            }
-        }
+        let upstream = variable("KEDGER_MIRROR").map(|text| Location::parse(&text));
+        let own = std::path::absolute(&folder).ok().map(Location::Folder);
+        let console = context.console.clone();
+        let filler = Filler {
+            upstream: upstream
+                .transpose()?
+                .filter(|other| Some(other) != own.as_ref()),
+            report: Arc::new(move |event| match event {
+                Event::Fetching(what) => console.say(format!("fetching {what}")),
+                Event::Warning(text) => console.say(format!("warning: {text}")),
+            }),
+            folder: &folder,
+            order: &self,
+        };
+        let filling = context.interrupt.run_until_cancelled(filler.fill());
+        let filled = filling.await.unwrap_or(Err(Error::Interrupted));
+        let rows = context.resumable(filled, "the same command")?;
         print(&table(["FILE", "VERSION", "BUILD"], rows))?;
         context
             .console
             .say(format!("The mirror is in {}.", folder.display()));
         Ok(())
     }
+}
 
-    /// Fills the folder, and fetches again whatever in it is not what it should be.
-    async fn fill(
-        &self,
-        context: &Context,
-        folder: &Path,
-        version: &Version,
-        arch: Arch,
-    ) -> Result<Release, Error> {
-        let upstream = variable("KEDGER_MIRROR")
-            .map(|text| Location::parse(&text))
-            .transpose()?;
-        let is_other = |upstream: &Location| !matches!(upstream, Location::Folder(other) if std::path::absolute(other).ok() == std::path::absolute(folder).ok());
-        let upstream = upstream.filter(is_other);
-        let console = context.console.clone();
-        let report: kedger_mirror::Report = Arc::new(move |event| match event {
-            Event::Fetching(what) => console.say(format!("fetching {what}")),
-            Event::Warning(text) => console.say(format!("warning: {text}")),
-        });
-        let fill = || {
-            kedger_mirror::fill(
-                folder,
-                version,
-                arch,
-                upstream.as_ref(),
-                self.from,
-                Arc::clone(&report),
-            )
-        };
-        let release = fill().await?;
-        let corrupt = kedger_mirror::verify(folder, &release).await?;
-        if corrupt.is_empty() {
-            return Ok(release);
+type Row = [String; 3];
+
+struct Filler<'a> {
+    order: &'a Mirror,
+    folder: &'a Path,
+    upstream: Option<Location>,
+    report: Report,
+}
+
+impl Filler<'_> {
+    async fn fill(&self) -> Result<BTreeSet<Row>, Error> {
+        let mut files = Vec::new();
+        for version in &self.order.kubernetes_version {
+            for &arch in &self.order.arch {
+                files.extend(self.checked(|| self.release(version, arch)).await?);
+            }
         }
-        context.console.say(format!(
-            "warning: fetching again what was corrupt: {}",
+        let helm = self.checked(|| self.helm()).await?;
+        // Where Helm's own host is out of reach, so are the charts' repositories.
+        let online = helm.iter().any(|file| file.origin == Origin::Official);
+        let row = |file: Download| [file.path, file.version, file.origin.to_string()];
+        let mut rows: BTreeSet<_> = files.into_iter().chain(helm).map(row).collect();
+        // Clusters never take charts from the cache, nor another platform's Helm.
+        if self.order.folder.is_some()
+            && (self.upstream.is_some() || (online && self.order.from != Builds::Packages))
+        {
+            rows.extend(self.charts().await);
+        }
+        Ok(rows)
+    }
+
+    /// Fills, and fetches again whatever is not what it should be.
+    async fn checked<F>(&self, fill: impl Fn() -> F) -> Result<Vec<Download>, Error>
+    where
+        F: Future<Output = Result<Vec<Download>, Error>>,
+    {
+        let files = fill().await?;
+        let corrupt = kedger_mirror::verify(self.folder, &files).await?;
+        if corrupt.is_empty() {
+            return Ok(files);
+        }
+        self.warn(format!(
+            "fetching again what was corrupt: {}",
             corrupt.join(", ")
         ));
-        Ok(fill().await?)
+        fill().await
+    }
+
+    async fn release(&self, version: &Version, arch: Arch) -> Result<Vec<Download>, Error> {
+        let (upstream, report) = (self.upstream.as_ref(), self.report.clone());
+        let filling = kedger_mirror::fill(
+            self.folder,
+            version,
+            arch,
+            upstream,
+            self.order.from,
+            report,
+        );
+        Ok(filling.await?.downloads().cloned().collect())
+    }
+
+    /// This computer's first. A mirror serves other operators too, if theirs can be had.
+    async fn helm(&self) -> Result<Vec<Download>, Error> {
+        let mut platforms = Platform::ALL;
+        platforms.sort_by_key(|platform| Some(*platform) != Platform::host());
+        let mut files: Vec<Download> = Vec::new();
+        for platform in platforms {
+            let (upstream, report) = (self.upstream.as_ref(), self.report.clone());
+            match kedger_mirror::fill_helm(self.folder, platform, upstream, self.order.from, report)
+                .await
+            {
+                Ok(file) => files.push(file),
+                Err(error @ kedger_mirror::Error::NoHelm { .. }) => self.warn(error.to_string()),
+                Err(error) => return Err(error.into()),
+            }
+            let is_packaged = files.iter().any(|file| file.origin != Origin::Official);
+            if self.order.folder.is_none() || self.order.from == Builds::Packages || is_packaged {
+                break;
+            }
+        }
+        Ok(files)
+    }
+
+    /// One maker's repository being down must not cost the whole mirror.
+    async fn charts(&self) -> Vec<Row> {
+        let charts = Charts::new(self.upstream.clone(), self.report.clone());
+        let mut rows = Vec::new();
+        for kubernetes in &self.order.kubernetes_version {
+            for (name, version, outcome) in charts.store(self.folder, kubernetes).await {
+                match outcome {
+                    Ok(()) => rows.push([
+                        chart_path(name, version),
+                        version.to_owned(),
+                        "chart".to_owned(),
+                    ]),
+                    Err(failure) => self.warn(failure.to_string()),
+                }
+            }
+        }
+        rows
+    }
+
+    fn warn(&self, text: String) {
+        (self.report)(Event::Warning(text));
     }
 }

@@ -1,5 +1,6 @@
 //! The commands, one module for each verb.
 
+mod check_addons;
 mod create;
 mod create_cluster;
 mod delete;
@@ -41,7 +42,7 @@ pub enum Command {
     /// Give a cluster's nodes an image without a registry
     #[command(subcommand)]
     Load(load::Load),
-    /// Fill a folder with all that nodes download, for use without internet
+    /// Fill a folder with all that nodes download, Helm and charts, for use without internet
     Mirror(mirror::Mirror),
     /// Look under the bonnet
     #[command(subcommand)]
@@ -63,6 +64,7 @@ impl Command {
             Self::Load(load::Load::Image(command)) => command.run(context).await,
             Self::Mirror(command) => command.run(context).await,
             Self::Toolbox(toolbox::Toolbox::Render(command)) => command.run(context).await,
+            Self::Toolbox(toolbox::Toolbox::CheckAddons(command)) => command.run(context).await,
             Self::Version(command) => command.run(),
         }
     }

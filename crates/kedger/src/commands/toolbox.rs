@@ -15,6 +15,8 @@ use crate::output::print;
 pub enum Toolbox {
     /// Write what each machine would get, with secrets masked
     Render(Render),
+    /// For maintainers: hold kedger's values against the makers' charts
+    CheckAddons(super::check_addons::CheckAddons),
 }
 
 #[derive(clap::Args)]

@@ -1,6 +1,7 @@
 //! The `kedger` command, run as an operator would.
 #![allow(clippy::unwrap_used)]
 
+mod addons;
 mod bad_input;
 mod commands;
 mod local;

@@ -75,6 +75,14 @@ pub(crate) async fn fill(filling: &Filling<'_>) -> Result<Release> {
     Ok(release)
 }
 
+/// Puts Helm into the folder. The order's version is Helm's.
+pub(crate) async fn helm(filling: &Filling<'_>) -> Result<Download> {
+    const NAME: &str = "kubernetes-helm";
+    let package = conda::unpack(filling, &[NAME]).await?.pop();
+    let package = package.ok_or_else(|| Error::unusable(NAME, "conda-forge did not deliver it"))?;
+    repack::program(filling, &package, "helm", "helm").await
+}
+
 /// The parts of the release that the folder has, as its own or shared with another version.
 async fn already_there(filling: &Filling<'_>) -> Release {
     let (version, arch) = (filling.order.version, filling.order.arch);

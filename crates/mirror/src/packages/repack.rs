@@ -30,10 +30,7 @@ pub(super) async fn file(
     let name = base_name(&official);
     let members = component.members(&package.version, arch);
     if members.is_empty() {
-        let program = package.program(component.name())?;
-        let copy =
-            move |to: &Path| io::copy(&mut File::open(program)?, &mut File::create(to)?).map(drop);
-        return publish(filling, package, name, copy).await;
+        return program(filling, package, component.name(), name).await;
     }
     let mut content = Vec::new();
     for member in &members {
@@ -52,6 +49,19 @@ pub(super) async fn file(
     })
     .await?;
     Ok(Download { members, ..file })
+}
+
+/// One of a package's programs, as it is.
+pub(super) async fn program(
+    filling: &Filling<'_>,
+    package: &Package,
+    name: &str,
+    file_name: &str,
+) -> Result<Download> {
+    let program = package.program(name)?;
+    let copy =
+        move |to: &Path| io::copy(&mut File::open(program)?, &mut File::create(to)?).map(drop);
+    publish(filling, package, file_name, copy).await
 }
 
 pub(super) async fn image(

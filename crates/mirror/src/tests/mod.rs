@@ -1,5 +1,6 @@
 //! The crate against servers on loopback and stand-ins for the package tools.
 
+mod helm;
 mod location;
 mod mirrors;
 mod official;

@@ -99,13 +99,21 @@ async fn missing_truncated_and_corrupt_files_alone_are_fetched_again() {
     let path = |component| world.folder.join(&release.files[&component].path);
     fs::remove_file(path(Component::Etcd)).unwrap();
     fs::write(path(Component::Kubelet), KUBELET.to_uppercase()).unwrap();
-    assert_eq!(verify(&world.folder, &release).await.unwrap(), [KUBELET]);
+    assert_eq!(
+        verify(&world.folder, release.downloads()).await.unwrap(),
+        [KUBELET]
+    );
     fs::write(path(Component::Runc), "").unwrap();
     world.events.lock().unwrap().clear();
 
     assert_eq!(world.fill(Builds::Auto).await.unwrap(), release);
     assert_eq!(world.events.lock().unwrap().len(), 3);
-    assert!(verify(&world.folder, &release).await.unwrap().is_empty());
+    assert!(
+        verify(&world.folder, release.downloads())
+            .await
+            .unwrap()
+            .is_empty()
+    );
 }
 
 #[tokio::test]
@@ -113,7 +121,7 @@ async fn verifying_against_an_outline_removes_nothing() {
     let world = World::new().await;
     let release = world.fill(Builds::Auto).await.unwrap();
     let outline = world.sources.outline(&VERSION, Arch::Amd64).unwrap();
-    assert!(verify(&world.folder, &outline).await.is_err());
+    assert!(verify(&world.folder, outline.downloads()).await.is_err());
     assert_eq!(
         world.resolve(Some(&world.location())).await.unwrap(),
         release

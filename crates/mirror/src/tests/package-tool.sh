@@ -38,11 +38,11 @@ elif [ "$1" = search ]; then
 else
   version=1.34.3
   [[ $* =~ ==([0-9.]+) ]] && version=${BASH_REMATCH[1]}
-  [[ $version =~ ^(1.34.3|1.33.4)$ ]] || exit 1
+  [[ $version =~ ^(1.34.3|1.33.4)$ || $* == *kubernetes-helm==* ]] || exit 1
   while [ "$1" != --prefix ]; do shift; done
-  programs "$2/bin" kubelet kubectl kube-{proxy,apiserver,controller-manager,scheduler} coredns
+  programs "$2/bin" kubelet kubectl kube-{proxy,apiserver,controller-manager,scheduler} coredns helm
   programs "$2/lib/cni" bridge host-local loopback portmap
   mkdir "$2/conda-meta"
   cd "$2/conda-meta"
-  touch {kubernetes-{node,client,server}-"$version",coredns-1.8.4,cni-plugins-1.3.0}-h0_0.json
+  touch {kubernetes-{node,client,server,helm}-"$version",coredns-1.8.4,cni-plugins-1.3.0}-h0_0.json
 fi

@@ -176,7 +176,12 @@ async fn real_packages_give_the_same_release_twice() {
         .await;
         let release = fill.unwrap();
         assert_archives_hold_their_members(folder, &release);
-        assert!(crate::verify(folder, &release).await.unwrap().is_empty());
+        assert!(
+            crate::verify(folder, release.downloads())
+                .await
+                .unwrap()
+                .is_empty()
+        );
         releases.push(release);
     }
     assert_eq!(releases[0], releases[1]);

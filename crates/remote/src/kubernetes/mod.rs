@@ -1,5 +1,6 @@
 //! A client for one cluster's Kubernetes API.
 
+mod any_kind;
 mod config;
 mod error;
 mod exec;
@@ -15,6 +16,7 @@ use serde_json::Value;
 
 pub use crate::Output;
 use crate::proxy::{Proxy, environment};
+pub use any_kind::{Address, AnyKind};
 pub use error::KubeError;
 use object::Target;
 pub use {k8s_openapi, kube};

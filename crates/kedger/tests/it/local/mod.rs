@@ -3,4 +3,4 @@
 mod available;
 mod site;
 mod small;
-mod workload;
+pub mod workload;

@@ -1,0 +1,124 @@
+//! kedger's values for the charts that are the same on every cloud.
+//!
+//! Every pod network is VXLAN between the nodes' internal addresses: clouds' private networks are
+//! routed rather than switched, and their firewalls know no IPIP.
+
+use kedger_cloud::{Addon, Chart};
+use kedger_release::{MakersChart, is_at_least};
+use kedger_spec::{Networking, Role};
+use serde_json::{Value, json};
+
+use crate::Setting;
+
+pub(crate) const METRICS_SERVER: &str = "metrics-server";
+const VXLAN_HEADER: u16 = 50;
+
+/// The add-on that gives pods their network, unless nodes or the operator do.
+pub(crate) fn network(setting: &Setting) -> Option<Addon> {
+    let (maker, namespace, values) = match setting.spec.networking {
+        Networking::Calico => (MakersChart::CALICO, "tigera-operator", calico(setting)),
+        Networking::Cilium => (MakersChart::CILIUM, "kube-system", cilium(setting)),
+        Networking::Flannel => (MakersChart::FLANNEL, "kube-flannel", flannel(setting)),
+        Networking::Kubenet | Networking::Cni => return None,
+    };
+    let spec = setting.spec;
+    Some(Addon {
+        name: spec.networking.to_string(),
+        summary: format!(
+            "pods in {}, over VXLAN with MTU {}",
+            spec.pod_cidr,
+            pod_mtu(setting)
+        ),
+        objects: Vec::new(),
+        chart: Some(Chart::pinned(maker, spec, namespace, values)),
+    })
+}
+
+fn pod_mtu(setting: &Setting) -> u16 {
+    setting.mtu.saturating_sub(VXLAN_HEADER)
+}
+
+fn calico(setting: &Setting) -> Value {
+    let mut values = json!({
+        "installation": {
+            "cni": { "type": "Calico" },
+            "calicoNetwork": {
+                "bgp": "Disabled",
+                "mtu": pod_mtu(setting),
+                "ipPools": [{
+                    "cidr": setting.spec.pod_cidr,
+                    "encapsulation": "VXLAN",
+                    "natOutgoing": "Enabled",
+                }],
+                // Left to itself, Calico takes the first interface, which is the public one.
+                "nodeAddressAutodetectionV4": { "kubernetes": "NodeInternalIP" },
+            },
+        },
+        "apiServer": { "enabled": false },
+        "priorityClassName": "system-cluster-critical",
+    });
+    if is_at_least(&setting.version("calico", MakersChart::CALICO), "3.30.0") {
+        // The flow log and its web page, which need the API server above.
+        values["goldmane"] = json!({ "enabled": false });
+        values["whisker"] = json!({ "enabled": false });
+    }
+    values
+}
+
+fn cilium(setting: &Setting) -> Value {
+    let groups = setting.spec.groups.iter();
+    let control_planes = groups.filter(|group| group.role == Role::ControlPlane);
+    let mut values = json!({
+        "ipam": { "mode": "kubernetes" },
+        "routingMode": "tunnel",
+        "tunnelProtocol": "vxlan",
+        // Cilium takes off the tunnel's header itself.
+        "MTU": setting.mtu,
+        // Routing in BPF would pass by the rule that keeps pods from the metadata address.
+        "bpf": { "hostLegacyRouting": true },
+        "kubeProxyReplacement": !setting.spec.kube_proxy,
+        "rollOutCiliumPods": true,
+        // No two of these share a node.
+        "operator": { "replicas": control_planes.count().min(2), "rollOutPods": true },
+    });
+    if !setting.spec.kube_proxy {
+        // Until Cilium runs, nothing serves the address of the `kubernetes` Service.
+        values["k8sServiceHost"] = setting.api.ip().to_string().into();
+        values["k8sServicePort"] = setting.api.port().into();
+    }
+    values
+}
+
+fn flannel(setting: &Setting) -> Value {
+    let network = setting.spec.network_cidr;
+    let gateway = network.hosts().next().unwrap_or(network.network());
+    json!({
+        "podCidr": setting.spec.pod_cidr,
+        "flannel": {
+            "backend": "vxlan",
+            // flannel takes off the tunnel's header itself.
+            "mtu": setting.mtu,
+            // The private interface's name differs from one type of machine to the next.
+            "args": ["--ip-masq", "--kube-subnet-mgr", format!("--iface-can-reach={gateway}")],
+        },
+    })
+}
+
+/// Kubelets' certificates come from the cluster's authority, so it needs no laxer setting.
+pub(crate) fn metrics_server(setting: &Setting) -> Addon {
+    let values = json!({
+        "tolerations": [{ "key": "node-role.kubernetes.io/control-plane", "operator": "Exists" }],
+    });
+    let chart = Chart::pinned(
+        MakersChart::METRICS_SERVER,
+        setting.spec,
+        "kube-system",
+        values,
+    );
+    Addon {
+        name: METRICS_SERVER.to_owned(),
+        summary: "figures for `kubectl top` and pod autoscalers".to_owned(),
+        objects: Vec::new(),
+        chart: Some(chart),
+    }
+}

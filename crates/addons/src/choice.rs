@@ -1,0 +1,111 @@
+//! From kedger's definitions, a cluster's frozen versions and its overrides, to its add-ons.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use kedger_cloud::Addon;
+use kedger_engine::Failure;
+use kedger_release::MakersChart;
+use kedger_spec::Spec;
+use serde::{Deserialize, Serialize};
+
+use crate::{built_in, values};
+
+/// The pins that a cluster got, which a newer kedger keeps until Kubernetes' minor changes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Frozen {
+    minor: u64,
+    /// By the chart's name.
+    versions: BTreeMap<String, String>,
+}
+
+/// All that the values and versions of a cluster's add-ons depend on.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub spec: &'a Spec,
+    /// The MTU of the network between machines.
+    pub mtu: u16,
+    /// Where machines reach the API.
+    pub api: SocketAddr,
+    pub frozen: &'a Frozen,
+}
+
+impl Setting<'_> {
+    /// The add-ons that kedger defines, the cloud's among them, as the spec wants them.
+    pub fn choose(&self, of_cloud: &[Addon]) -> Result<Vec<Addon>, Failure> {
+        let mut addons = Vec::from_iter(built_in::network(self));
+        addons.extend_from_slice(of_cloud);
+        addons.push(built_in::metrics_server(self));
+        self.refuse_strange_overrides(&addons)?;
+        addons.retain(|addon| self.is_enabled(&addon.name));
+        addons.into_iter().map(|addon| self.adjust(addon)).collect()
+    }
+
+    /// What to keep for the next time, given what was chosen.
+    pub fn freeze(&self, chosen: &[Addon]) -> Frozen {
+        let charts = chosen.iter().filter_map(|addon| addon.chart.as_ref());
+        let makers = charts.filter_map(|chart| MakersChart::named(&chart.name));
+        Frozen {
+            minor: self.spec.kubernetes_version.minor,
+            versions: makers
+                .map(|maker| (maker.name.to_owned(), self.pin(maker)))
+                .collect(),
+        }
+    }
+
+    pub(crate) fn version(&self, addon: &str, maker: MakersChart) -> String {
+        let changes = self.spec.addon_overrides.get(addon);
+        let chosen = changes.and_then(|changes| changes.version.clone());
+        chosen.unwrap_or_else(|| self.pin(maker))
+    }
+
+    fn pin(&self, maker: MakersChart) -> String {
+        let kubernetes = &self.spec.kubernetes_version;
+        let frozen = self.frozen.versions.get(maker.name).filter(|version| {
+            self.frozen.minor == kubernetes.minor && maker.floor_above(version).is_none()
+        });
+        frozen
+            .map_or(maker.pin(kubernetes), String::as_str)
+            .to_owned()
+    }
+
+    fn is_enabled(&self, addon: &str) -> bool {
+        let changes = self.spec.addon_overrides.get(addon);
+        let chosen = changes.and_then(|changes| changes.enabled);
+        chosen.unwrap_or(addon != built_in::METRICS_SERVER || self.spec.metrics_server)
+    }
+
+    fn adjust(&self, mut addon: Addon) -> Result<Addon, Failure> {
+        let Some(chart) = &mut addon.chart else {
+            return Ok(addon);
+        };
+        if let Some(maker) = MakersChart::named(&chart.name) {
+            chart.version = self.version(&addon.name, maker);
+            if let Some(floor) = maker.floor_above(&chart.version) {
+                let (name, version) = (&addon.name, &chart.version);
+                return Err(Failure::permanent(format!(
+                    "{name} {version} is too old for its cloud's API"
+                ))
+                .help(format!(
+                    "set spec.addonOverrides.{name}.version to {floor} or later"
+                )));
+            }
+        }
+        if let Some(changes) = self.spec.addon_overrides.get(&addon.name) {
+            values::merge(&mut chart.values, &changes.values);
+        }
+        Ok(addon)
+    }
+
+    fn refuse_strange_overrides(&self, addons: &[Addon]) -> Result<(), Failure> {
+        let known: Vec<_> = addons.iter().map(|addon| addon.name.as_str()).collect();
+        let mut named = self.spec.addon_overrides.keys();
+        match named.find(|name| !known.contains(&name.as_str())) {
+            None => Ok(()),
+            Some(name) => Err(Failure::permanent(format!(
+                "spec.addonOverrides.{name} names no add-on of this cluster"
+            ))
+            .help(format!("it can have: {}", known.join(", ")))),
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Which add-ons a cluster gets, at which versions and with which values, and what of theirs
+//! kedger may remove again.
+//!
+//! It does no I/O. A cloud's own add-ons are defined by that cloud, and `kedger-cluster` installs
+//! them all.
+
+mod built_in;
+mod choice;
+mod examples;
+mod holdings;
+mod objects;
+mod users;
+pub mod values;
+
+pub use choice::{Frozen, Setting};
+pub use examples::{examples, unmet};
+pub use holdings::{Holding, Holdings};
+pub use objects::{Reference, read_objects};
+pub use users::{refuse_clashes, users_chart, users_manifest};

@@ -1,0 +1,146 @@
+use kedger_addons::{Frozen, Setting};
+use kedger_cloud::{Addon, Chart};
+use kedger_engine::Failure;
+use kedger_release::MakersChart;
+use kedger_spec::{CloudRules, Defaults, Networking, Role, Source, Spec};
+use serde_json::json;
+
+/// A cluster with Calico and these further lines in its spec.
+fn spec(fields: &str) -> Spec {
+    let text = include_str!("cluster.yaml").replacen("spec:\n", &format!("spec:\n  {fields}\n"), 1);
+    let rules = CloudRules {
+        name: "any",
+        defaults: Defaults::kops(),
+        default_zone: None,
+        networking: vec![Networking::Calico],
+        roles: vec![Role::ControlPlane],
+        needs_gateway: false,
+        settings: Vec::new(),
+    };
+    let source = Source {
+        name: "cluster.yaml".into(),
+        bytes: text.into(),
+    };
+    let manifests = kedger_spec::gather(kedger_spec::read(&[source]).unwrap(), |_| None).unwrap();
+    kedger_spec::check(&manifests[0], &rules, &rules.defaults)
+        .unwrap()
+        .spec
+}
+
+fn setting<'a>(spec: &'a Spec, frozen: &'a Frozen) -> Setting<'a> {
+    Setting {
+        spec,
+        mtu: 1450,
+        api: ([10, 1, 0, 9], 443).into(),
+        frozen,
+    }
+}
+
+/// The add-ons on a cloud that has a driver.
+fn choose(spec: &Spec, frozen: &Frozen) -> Result<Vec<Addon>, Failure> {
+    let driver = Addon {
+        name: "driver".to_owned(),
+        summary: String::new(),
+        objects: Vec::new(),
+        chart: Some(Chart::pinned(
+            MakersChart::HCLOUD_CSI,
+            spec,
+            "kube-system",
+            json!({}),
+        )),
+    };
+    setting(spec, frozen).choose(&[driver])
+}
+
+fn charts(spec: &Spec, frozen: &Frozen) -> Vec<Chart> {
+    let addons = choose(spec, frozen).unwrap().into_iter();
+    addons.filter_map(|addon| addon.chart).collect()
+}
+
+fn frozen(minor: u64) -> Frozen {
+    let versions = json!({"tigera-operator": "v3.29.0", "hcloud-csi": "2.0.0"});
+    serde_json::from_value(json!({"minor": minor, "versions": versions})).unwrap()
+}
+
+#[test]
+fn a_frozen_version_lasts_until_kubernetes_moves_or_the_cloud_outgrows_it() {
+    let spec = spec("");
+    let pin = |maker: MakersChart| maker.pin(&spec.kubernetes_version);
+    let kept = charts(&spec, &frozen(34));
+    assert_eq!(kept[0].version, "v3.29.0");
+    assert!(
+        kept[0].values.get("whisker").is_none(),
+        "the values are for that version"
+    );
+    assert_eq!(kept[1].version, pin(MakersChart::HCLOUD_CSI));
+    assert_eq!(
+        charts(&spec, &frozen(33))[0].version,
+        pin(MakersChart::CALICO)
+    );
+}
+
+#[test]
+fn an_override_changes_the_chart_but_is_not_frozen() {
+    let changes = "{version: v3.32.1, values: {installation: {calicoNetwork: {mtu: 1300}}}}";
+    let (spec, frozen) = (
+        spec(&format!("addonOverrides: {{calico: {changes}}}")),
+        frozen(34),
+    );
+    let calico = charts(&spec, &frozen).remove(0);
+    let network = &calico.values["installation"]["calicoNetwork"];
+    assert_eq!(calico.version, "v3.32.1");
+    assert_eq!(
+        (&network["mtu"], &network["bgp"]),
+        (&json!(1300), &json!("Disabled"))
+    );
+    let next = setting(&spec, &frozen).freeze(&choose(&spec, &frozen).unwrap());
+    assert_eq!(json!(next)["versions"]["tigera-operator"], "v3.29.0");
+}
+
+#[test]
+fn add_ons_are_switched_on_and_off_by_the_spec() {
+    for (fields, names) in [
+        ("", &["calico", "driver"][..]),
+        (
+            "metricsServer: {enabled: true}",
+            &["calico", "driver", "metrics-server"],
+        ),
+        ("addonOverrides: {driver: {enabled: false}}", &["calico"]),
+    ] {
+        let addons = choose(&spec(fields), &Frozen::default()).unwrap();
+        assert_eq!(
+            Vec::from_iter(addons.iter().map(|addon| &addon.name)),
+            names
+        );
+    }
+}
+
+#[test]
+fn an_override_of_nothing_or_below_the_clouds_floor_is_refused() {
+    for (changes, reason) in [
+        (
+            "{cilium: {enabled: true}}",
+            "calico, driver, metrics-server",
+        ),
+        ("{driver: {version: 2.18.1}}", "2.20.2 or later"),
+    ] {
+        let spec = spec(&format!("addonOverrides: {changes}"));
+        let refusal = choose(&spec, &Frozen::default()).unwrap_err().to_string();
+        assert!(refusal.contains(reason), "{refusal}");
+    }
+}
+
+#[test]
+fn cilium_is_told_the_apis_address_only_without_kube_proxy() {
+    for (kube_proxy, host) in [(true, json!(null)), (false, json!("10.1.0.9"))] {
+        let spec = Spec {
+            networking: Networking::Cilium,
+            kube_proxy,
+            ..spec("")
+        };
+        assert_eq!(
+            charts(&spec, &Frozen::default())[0].values["k8sServiceHost"],
+            host
+        );
+    }
+}

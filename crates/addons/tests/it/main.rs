@@ -1,0 +1,5 @@
+//! The choice of add-ons, and the keeping of what they brought.
+#![allow(clippy::unwrap_used)]
+
+mod choosing;
+mod keeping;

@@ -1,0 +1,250 @@
+//! Holding kedger's values against the makers' real charts and a real API server.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use kedger_addons::{Reference, read_objects, values};
+use kedger_cloud::{Chart, Example};
+use kedger_engine::Failure;
+use kedger_release::{MakersChart, SUPPORTED_MINORS};
+use kedger_remote::helm::{Helm, Installation};
+use kedger_remote::kubernetes::{AnyKind, KubeError};
+use kedger_spec::Spec;
+use semver::Version;
+use serde_json::{Value, json};
+
+use crate::charts::{Charts, address, from_helm};
+use crate::error::from_kube;
+use crate::{Error, Kedger, clouds};
+
+const POLL: Duration = Duration::from_millis(200);
+/// How often to look whether a definition has been taken up, or has gone.
+const LOOKS: u32 = 150;
+
+/// The outcome for one version of a chart with one set of values.
+#[derive(Clone, Debug)]
+pub struct ChartCheck {
+    pub chart: String,
+    pub version: String,
+    /// How many objects it made, and how many values were tried.
+    pub objects: usize,
+    pub values: usize,
+    pub faults: Vec<String>,
+}
+
+impl Kedger {
+    /// Checks every pinned chart, from `folder` if one is given. The cluster gains and loses the
+    /// namespaces and definitions that it lacks; everything else is a dry run.
+    pub async fn check_addons(
+        &self,
+        name: &str,
+        folder: Option<&Path>,
+    ) -> Result<Vec<ChartCheck>, Error> {
+        let (cluster, record) = self.open(name).await?;
+        let kube = cluster.kube(&cluster.api(&record)?)?;
+        let charts = self.charts(&cluster.spec)?;
+        let helm = self
+            .unless_interrupted(async { Ok(charts.helm().await?) })
+            .await?;
+        let mut checks = Vec::new();
+        for (kubernetes, example) in examples(&cluster.spec) {
+            let Some(chart) = &example.addon.chart else {
+                continue;
+            };
+            self.note(format!("checking {} {}", chart.name, chart.version));
+            let mut bench = Bench {
+                charts: &charts,
+                helm,
+                folder,
+                kinds: AnyKind::new(kube.clone()),
+                kubernetes: kubernetes.to_string(),
+                example: &example,
+                chart,
+                made: Vec::new(),
+            };
+            let outcome = self.interrupt.run_until_cancelled(bench.check()).await;
+            bench.tidy().await.map_err(from_kube)?;
+            let (objects, faults) = (outcome.ok_or(Error::Interrupted)?)
+                .unwrap_or_else(|failure| (0, vec![failure.to_string()]));
+            checks.push(ChartCheck {
+                chart: chart.name.clone(),
+                version: chart.version.clone(),
+                values: values::leaves(&chart.values).len(),
+                objects,
+                faults,
+            });
+        }
+        Ok(checks)
+    }
+}
+
+/// Each distinct example, with the first Kubernetes that it is for.
+fn examples(spec: &Spec) -> Vec<(Version, Example)> {
+    let mut distinct: Vec<(Version, Example)> = Vec::new();
+    for minor in SUPPORTED_MINORS {
+        let kubernetes_version = Version::new(1, minor, 0);
+        let spec = Spec {
+            kubernetes_version,
+            ..spec.clone()
+        };
+        let of_clouds = clouds::PROVIDERS
+            .iter()
+            .flat_map(|provider| provider.addon_examples(&spec));
+        for example in kedger_addons::examples(&spec).into_iter().chain(of_clouds) {
+            if distinct
+                .iter()
+                .all(|(_, known)| known.addon.chart != example.addon.chart)
+            {
+                distinct.push((spec.kubernetes_version.clone(), example));
+            }
+        }
+    }
+    distinct.sort_by_key(|(_, example)| example.addon.name.clone());
+    distinct
+}
+
+/// One example under examination.
+struct Bench<'a> {
+    charts: &'a Charts,
+    helm: &'a Helm,
+    folder: Option<&'a Path>,
+    kinds: AnyKind,
+    kubernetes: String,
+    example: &'a Example,
+    chart: &'a Chart,
+    /// What has really been put into the cluster.
+    made: Vec<Reference>,
+}
+
+impl Bench<'_> {
+    /// The number of objects, and the faults.
+    async fn check(&mut self) -> Result<(usize, Vec<String>), Failure> {
+        let chart = self.chart;
+        let namespace =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": chart.namespace}});
+        let mut objects = vec![namespace];
+        let maker = MakersChart::named(&chart.name);
+        if let Some(name) = maker.and_then(|maker| maker.definitions(&chart.version)) {
+            objects.extend(
+                self.render(&self.find(name).await?, &json!({}), true)
+                    .await?,
+            );
+        }
+        let path = self.find(&chart.name).await?;
+        objects.extend(self.render(&path, &chart.values, true).await?);
+        objects.extend(self.example.addon.objects.iter().cloned());
+
+        let mut faults = kedger_addons::unmet(self.example, &objects);
+        faults.extend(self.idle_values(&path).await?);
+        for object in &objects {
+            let reference = Reference::within(object, &chart.namespace)?;
+            if let Err(error) = self.offer(&reference, object).await {
+                faults.push(format!("{reference}: {error}"));
+            }
+        }
+        Ok((objects.len(), faults))
+    }
+
+    async fn find(&self, name: &str) -> Result<PathBuf, Failure> {
+        let version = &self.chart.version;
+        let Some(folder) = self.folder else {
+            return self
+                .charts
+                .of_maker(&self.chart.repository, name, version)
+                .await;
+        };
+        let stem = format!("{name}-{version}");
+        let paths = [folder.join(format!("{stem}.tgz")), folder.join(&stem)];
+        let absent = || {
+            Failure::permanent(format!(
+                "{} has neither {stem}.tgz nor {stem}/",
+                folder.display()
+            ))
+        };
+        paths
+            .into_iter()
+            .find(|path| path.exists())
+            .ok_or_else(absent)
+    }
+
+    async fn render(
+        &self,
+        chart: &Path,
+        values: &Value,
+        with_crds: bool,
+    ) -> Result<Vec<Value>, Failure> {
+        let (name, namespace) = (&self.example.addon.name, &self.chart.namespace);
+        let release = Installation {
+            name,
+            namespace,
+            chart,
+            values,
+        };
+        let text = self
+            .helm
+            .template(release, &self.kubernetes, with_crds)
+            .await;
+        read_objects(name, &text.map_err(|error| from_helm("render it", error))?)
+    }
+
+    /// The values whose change neither changes the objects nor is refused by the chart.
+    async fn idle_values(&self, path: &Path) -> Result<Vec<String>, Failure> {
+        let render = async |values| self.render(path, values, false).await.map(Value::from);
+        let usual = render(&self.chart.values).await?;
+        // Some charts make new keys every time.
+        let noise = changes(&usual, &render(&self.chart.values).await?);
+        let variations = values::variations(&self.chart.values);
+        let mut faults = Vec::new();
+        for (pointer, varied) in &variations {
+            let objects = render(varied).await;
+            if objects.is_ok_and(|objects| changes(&usual, &objects).is_subset(&noise)) {
+                faults.push(format!("the value {pointer} has no effect"));
+            }
+        }
+        Ok(faults)
+    }
+
+    /// Has the API server judge an object. It can do so only once the object's namespace and
+    /// definition really exist.
+    async fn offer(&mut self, reference: &Reference, object: &Value) -> Result<(), KubeError> {
+        let address = address(reference);
+        if reference.is_foundation() && self.kinds.get(address).await?.is_none() {
+            self.made.push(reference.clone());
+            return self.kinds.apply(address, object).await;
+        }
+        for _ in 0..LOOKS {
+            match self.kinds.rehearse(address, object).await {
+                Err(error) if error.is_not_found() => tokio::time::sleep(POLL).await,
+                outcome => return outcome.map(drop),
+            }
+        }
+        self.kinds.rehearse(address, object).await.map(drop)
+    }
+
+    /// Waits until all is gone, since the next version may bring the same names.
+    async fn tidy(&self) -> Result<(), KubeError> {
+        for reference in &self.made {
+            self.kinds.delete(address(reference)).await?;
+        }
+        for reference in &self.made {
+            for _ in 0..LOOKS {
+                if self.kinds.get(address(reference)).await?.is_none() {
+                    break;
+                }
+                tokio::time::sleep(POLL).await;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The pointers of the leaves that only one of the two has, or that differ.
+fn changes(a: &Value, b: &Value) -> BTreeSet<String> {
+    let one_way = |a, b: &Value| {
+        let leaves = values::leaves(a).into_iter();
+        let changed = leaves.filter(|(pointer, leaf)| b.pointer(pointer) != Some(leaf));
+        changed.map(|(pointer, _)| pointer).collect::<Vec<_>>()
+    };
+    one_way(a, b).into_iter().chain(one_way(b, a)).collect()
+}

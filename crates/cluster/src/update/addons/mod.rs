@@ -1,0 +1,140 @@
+//! What a cluster gets once its API answers: kedger's own objects, the makers' charts, and the
+//! operator's charts and manifests. All are installed before any is waited for.
+
+mod compare;
+mod install;
+mod remove;
+mod wanted;
+
+use kedger_cloud::{Api, Cloud};
+use kedger_engine::{AfterFailure, Done, Graph, Handle, Name, Progress, Work};
+use kedger_remote::kubernetes::Kube;
+use tokio::time::Instant;
+
+use self::wanted::{Origin, Wanted};
+use super::observe::Seen;
+use super::{Phase, Up, Update};
+use crate::charts::Charts;
+use crate::ledger::Ledger;
+use crate::recipe::Recipe;
+use crate::{Error, Kedger};
+
+/// What the plan says of something inside a cluster that cannot be looked at.
+pub(super) const UNSEEN: &str = "if it differs, once the API answers";
+
+/// The add-ons that a cluster should have, and how each compares with what it has.
+pub(super) struct Addons {
+    wanted: Vec<Wanted>,
+    /// As the cloud gave them, before any override.
+    of_cloud: Vec<kedger_cloud::Addon>,
+    charts: Charts,
+}
+
+impl Kedger {
+    /// Does all that can go wrong by the operator's input, so that it does before anything is made.
+    pub(super) async fn prepare_addons(
+        &self,
+        (recipe, cloud, ledger, seen): (&Recipe, &dyn Cloud, &Ledger, &Seen),
+        update: Update,
+        deadline: Instant,
+    ) -> Result<Addons, Error> {
+        let spec = &recipe.cluster.spec;
+        let mut addons = Addons {
+            wanted: Vec::new(),
+            of_cloud: Vec::new(),
+            charts: self.charts(spec)?,
+        };
+        if update.phase == Phase::Infrastructure {
+            return Ok(addons);
+        }
+        addons.of_cloud = cloud.addons(spec)?;
+        let looking = async {
+            let mut wanted = wanted::list(recipe, &addons.of_cloud, ledger).await?;
+            compare::all(&mut wanted, &recipe.cluster, ledger, seen).await?;
+            Ok(wanted)
+        };
+        addons.wanted = self.unless_interrupted(looking).await?;
+        if update.apply {
+            self.run(addons.downloads(), deadline, AfterFailure::Stop)
+                .await?;
+        }
+        Ok(addons)
+    }
+
+    pub(crate) fn charts(&self, spec: &kedger_spec::Spec) -> Result<Charts, Error> {
+        let kedger = self.clone();
+        let report = std::sync::Arc::new(move |event| match event {
+            kedger_mirror::Event::Fetching(what) => kedger.note(format!("fetching {what}")),
+            kedger_mirror::Event::Warning(text) => kedger.note(text),
+        });
+        Ok(Charts::new(self.mirror_of(spec)?, report))
+    }
+}
+
+impl Addons {
+    /// The charts that are known to be needed. Any other is fetched if it turns out to be.
+    fn downloads(&self) -> Graph<'_> {
+        let mut graph = Graph::new();
+        for wanted in self.wanted.iter().filter(|wanted| wanted.needs_chart) {
+            let work =
+                Work::new(
+                    move |(), _| async move { wanted.archives(&self.charts).await.map(drop) },
+                );
+            graph.wait(Name::new("chart", &wanted.addon.name), (), work);
+        }
+        graph
+    }
+}
+
+impl<'a> Up<'a> {
+    /// Removals come first, since a newcomer may take a leaver's place. The operator's charts go in
+    /// one after another, and so do the manifests; whatever needs something from the other list
+    /// tries again until it is there.
+    pub(super) fn install_addons(
+        &'a self,
+        graph: &mut Graph<'a>,
+        kube: &Handle<Kube>,
+        api: &Handle<Api>,
+    ) -> Vec<Done> {
+        let removed = self.remove_addons(graph, kube, api);
+        let mut steps: Vec<(Origin, Done)> = Vec::new();
+        for wanted in &self.addons.wanted {
+            let mut after: Vec<Done> = Vec::new();
+            if wanted.origin != Origin::Distribution {
+                after.extend(&removed);
+            }
+            if matches!(wanted.origin, Origin::UsersChart | Origin::UsersManifest) {
+                let previous = steps.iter().rfind(|(origin, _)| *origin == wanted.origin);
+                after.extend(previous.map(|(_, step)| *step));
+            }
+            let work = Work::new(move |(kube, api, _), progress: Progress| async move {
+                self.install(wanted, &kube, &api, &progress).await
+            });
+            let name = Name::new("add-on", &wanted.addon.name);
+            let step = graph.ensure(
+                name,
+                (kube.clone(), api.clone(), after),
+                wanted.found.clone(),
+                work,
+            );
+            steps.push((wanted.origin, step.done()));
+        }
+        steps
+            .into_iter()
+            .map(|(_, step)| step)
+            .chain(removed)
+            .collect()
+    }
+}
+
+/// The first few of many things, for one line of a plan.
+fn few(things: impl IntoIterator<Item = impl ToString>) -> String {
+    const SHOWN: usize = 3;
+    let things: Vec<_> = things.into_iter().map(|thing| thing.to_string()).collect();
+    match things.split_at_checked(SHOWN) {
+        Some((first, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", first.join(", "), rest.len())
+        }
+        _ => things.join(", "),
+    }
+}

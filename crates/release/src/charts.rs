@@ -1,0 +1,136 @@
+//! The makers' Helm charts, and the version of each that goes with a Kubernetes minor.
+
+use semver::Version;
+
+/// A chart as its makers publish it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MakersChart {
+    pub name: &'static str,
+    pub repository: &'static str,
+    /// The version for the oldest Kubernetes.
+    oldest: &'static str,
+    /// Each later version, with the first Kubernetes minor that gets it, in order.
+    later: &'static [(u64, &'static str)],
+    /// Whether versions before the oldest rely on something that their cloud's API has dropped.
+    oldest_is_floor: bool,
+}
+
+impl MakersChart {
+    pub const CALICO: Self = Self {
+        name: "tigera-operator",
+        repository: "https://docs.tigera.io/calico/charts",
+        oldest: "v3.28.5",
+        later: &[(29, "v3.29.7"), (32, "v3.31.7"), (36, "v3.32.1")],
+        oldest_is_floor: false,
+    };
+    pub const CILIUM: Self = Self {
+        name: "cilium",
+        repository: "https://helm.cilium.io",
+        oldest: "1.16.19",
+        later: &[(30, "1.18.12"), (33, "1.19.6"), (36, "1.20.0")],
+        oldest_is_floor: false,
+    };
+    pub const FLANNEL: Self = Self {
+        name: "flannel",
+        repository: "https://flannel-io.github.io/flannel",
+        oldest: "v0.28.9",
+        later: &[],
+        oldest_is_floor: false,
+    };
+    pub const METRICS_SERVER: Self = Self {
+        name: "metrics-server",
+        repository: "https://kubernetes-sigs.github.io/metrics-server",
+        oldest: "3.11.0",
+        later: &[(27, "3.12.2"), (31, "3.13.1")],
+        oldest_is_floor: false,
+    };
+    /// Earlier versions read a server's `datacenter`, which Hetzner removed in July 2026.
+    pub const HCLOUD_CONTROLLER: Self = Self {
+        name: "hcloud-cloud-controller-manager",
+        repository: "https://charts.hetzner.cloud",
+        oldest: "1.30.1",
+        later: &[(33, "1.35.0")],
+        oldest_is_floor: true,
+    };
+    /// It has a floor for the same reason as the controller.
+    pub const HCLOUD_CSI: Self = Self {
+        name: "hcloud-csi",
+        repository: "https://charts.hetzner.cloud",
+        oldest: "2.20.2",
+        later: &[(33, "2.22.1")],
+        oldest_is_floor: true,
+    };
+
+    /// Every chart.
+    pub const ALL: [Self; 6] = [
+        Self::CALICO,
+        Self::CILIUM,
+        Self::FLANNEL,
+        Self::METRICS_SERVER,
+        Self::HCLOUD_CONTROLLER,
+        Self::HCLOUD_CSI,
+    ];
+
+    /// The chart of that name.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|chart| chart.name == name)
+    }
+
+    /// The version that a new cluster gets.
+    pub fn pin(&self, kubernetes: &Version) -> &'static str {
+        let mut later = self.later.iter().rev();
+        let reached = later.find(|(minor, _)| *minor <= kubernetes.minor);
+        reached.map_or(self.oldest, |(_, version)| version)
+    }
+
+    /// The oldest version that still works, if `version` is older than that.
+    pub fn floor_above(&self, version: &str) -> Option<&'static str> {
+        (self.oldest_is_floor && !is_at_least(version, self.oldest)).then_some(self.oldest)
+    }
+
+    /// A chart of the same repository and version whose custom resource definitions must be
+    /// applied first. It is too large to be a Helm release.
+    pub fn definitions(&self, version: &str) -> Option<&'static str> {
+        (*self == Self::CALICO && is_at_least(version, "3.32.0"))
+            .then_some("crd.projectcalico.org.v1")
+    }
+
+    /// The names of the charts that make up one version.
+    pub fn parts(&self, version: &str) -> impl Iterator<Item = &'static str> + use<> {
+        self.definitions(version).into_iter().chain([self.name])
+    }
+}
+
+/// Compares two versions of a chart, either of which may begin with `v`.
+pub fn is_at_least(version: &str, least: &str) -> bool {
+    let parse = |text: &str| Version::parse(text.trim_start_matches('v')).ok();
+    parse(version) >= parse(least)
+}
+
+/// Where a mirror keeps a chart. Its sum is beside it, with `.sha256` appended.
+pub fn chart_path(name: &str, version: &str) -> String {
+    format!("charts/{name}-{version}.tgz")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::SUPPORTED_MINORS;
+
+    #[test]
+    fn a_newer_kubernetes_never_gets_an_older_chart_nor_one_below_its_floor() {
+        for chart in MakersChart::ALL {
+            let pin = |minor| chart.pin(&Version::new(1, minor, 0));
+            let pins: Vec<_> = SUPPORTED_MINORS.map(pin).collect();
+            assert!(pins.is_sorted_by(|a, b| is_at_least(b, a)), "{pins:?}");
+            assert!(pins.iter().all(|pin| is_at_least(pin, "0.0.1")));
+            assert!(pins.iter().all(|pin| chart.floor_above(pin).is_none()));
+        }
+    }
+
+    #[test]
+    fn calico_needs_its_definitions_apart_from_3_32_on() {
+        assert_eq!(MakersChart::CALICO.parts("v3.31.7").count(), 1);
+        assert_eq!(MakersChart::CALICO.parts("v3.32.0").count(), 2);
+    }
+}
