@@ -11,6 +11,7 @@ use axum::response::{IntoResponse, Response};
 use kedger_mirror::{Builds, Event, Location, Report, cache_folder};
 use kedger_release::Arch;
 use semver::Version;
+use tower::ServiceExt;
 use tower_http::services::ServeDir;
 
 use super::{Tell, programs};
@@ -58,13 +59,10 @@ pub(super) fn router(overlays: &[PathBuf]) -> Result<Router> {
 
 async fn send(State(layers): State<Vec<ServeDir>>, request: Request) -> Response {
     let (head, _) = request.into_parts();
-    for mut layer in layers {
-        match layer.try_call(Request::from_parts(head.clone(), ())).await {
-            Ok(response) if response.status() == StatusCode::NOT_FOUND => {}
-            Ok(response) => return response.into_response(),
-            Err(error) => {
-                return (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response();
-            }
+    for layer in layers {
+        let Ok(response) = layer.oneshot(Request::from_parts(head.clone(), ())).await;
+        if response.status() != StatusCode::NOT_FOUND {
+            return response.into_response();
         }
     }
     StatusCode::NOT_FOUND.into_response()

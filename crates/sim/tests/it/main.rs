@@ -1,0 +1,13 @@
+//! The API's rules are tested in this process, on a paused clock. The rest runs the program.
+
+#![allow(clippy::unwrap_used)]
+
+mod api;
+mod balancers;
+mod firewalls;
+mod needs;
+mod networks;
+mod requests;
+mod runner;
+mod servers;
+mod timing;
