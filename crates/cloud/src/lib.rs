@@ -33,6 +33,11 @@ pub trait Provider: Send + Sync {
     /// them, rather than from the internet.
     fn serves_downloads(&self) -> bool;
 
+    /// Whether its clusters live on this computer, so that their state may too.
+    fn is_on_this_computer(&self) -> bool {
+        false
+    }
+
     /// Its likely offer for a spec, without asking the cloud.
     fn estimate(&self, spec: &Spec) -> Offer;
 

@@ -7,7 +7,7 @@ use kedger_cloud::{Intent, Provider};
 use kedger_engine::Failure;
 use kedger_pki::Keys;
 use kedger_spec::{Document, Manifests, Options, Place, Problem, Problems, Spec};
-use kedger_state::Locked;
+use kedger_state::{ClusterStore, Locked};
 
 use crate::cluster::{open_cloud, required};
 use crate::impossible::refuse_impossible;
@@ -106,7 +106,7 @@ impl Kedger {
         for name in kedger_spec::cluster_names(&documents) {
             locks.insert(
                 name.clone(),
-                self.store.cluster(&name)?.lock(operation).await?,
+                self.lock(&self.store.cluster(&name)?, operation).await?,
             );
         }
         let (clusters, warnings) = self.gather(documents, mode).await?;
@@ -173,7 +173,11 @@ impl Kedger {
     ) -> Result<(), Error> {
         let store = self.store.cluster(manifests.cluster.name())?;
         if !store.exists().await? {
-            let rules = provider_of(&manifests)?.rules();
+            let provider = provider_of(&manifests)?;
+            if self.store.is_default() && !provider.is_on_this_computer() {
+                self.warn(vec![only_here(&store)]);
+            }
+            let rules = provider.rules();
             locked
                 .write(KEYS, &Keys::generate(Timestamp::now())?)
                 .await?;
@@ -218,6 +222,17 @@ fn check(
         kedger_spec::check_partial(manifests, &rules, defaults).map(|warnings| (None, warnings))
     };
     clouds::also_check(provider, manifests, checked)
+}
+
+fn only_here(store: &ClusterStore) -> Problem {
+    let (name, address) = (store.name(), store.address());
+    let message = format!(
+        "the state of {name} is only on this computer, in {address}; \
+         without it the cluster can be neither changed nor deleted"
+    );
+    Problem::new(None, message).with_help(format!(
+        "keep it in a bucket: kedger move cluster --name {name} --to s3://BUCKET"
+    ))
 }
 
 fn provider_of(manifests: &Manifests) -> Result<&'static dyn Provider, Problems> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use kedger_cloud::Cloud;
 use kedger_engine::{AfterFailure, Failure, Graph, Plan};
 use kedger_pki::{Keys, kubeconfig};
-use kedger_state::ClusterStore;
+use kedger_state::{ClusterStore, Locked};
 
 use crate::cluster::{open_cloud, required};
 use crate::ledger::Ledger;
@@ -41,9 +41,19 @@ impl Kedger {
         timeout: Duration,
     ) -> Result<Plan, Error> {
         let store = self.existing(name).await?;
-        let locked = store.lock("delete cluster").await?;
+        let delete = |locked| self.delete_locked(locked, kubeconfigs, timeout);
+        self.holding(&store, "delete cluster", delete).await
+    }
+
+    async fn delete_locked(
+        &self,
+        locked: Locked,
+        kubeconfigs: &[PathBuf],
+        timeout: Duration,
+    ) -> Result<Plan, Error> {
+        let store = locked.cluster().clone();
         let ledger = Ledger::new(required(&store, RECORD).await?, Some(locked));
-        let removed = match cloud_of(name, &ledger)? {
+        let removed = match cloud_of(store.name(), &ledger)? {
             Some(cloud) => self.clear(&*cloud, timeout).await?,
             None => Plan::default(),
         };
@@ -59,10 +69,7 @@ impl Kedger {
 
     async fn existing(&self, name: &str) -> Result<ClusterStore, Error> {
         let store = self.store.cluster(name)?;
-        if !store.exists().await? {
-            // This fails, and says which clusters there are.
-            store.manifests().await?;
-        }
+        store.require().await?;
         Ok(store)
     }
 

@@ -18,6 +18,7 @@ mod health;
 mod impossible;
 mod ledger;
 mod load;
+mod locking;
 mod recipe;
 mod record;
 mod render;

@@ -1,13 +1,14 @@
 //! What all commands share: the global flags, and which cluster is meant.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kedger_cluster::{Error, Kedger};
 use kedger_engine::{CancellationToken, Failure};
 use kedger_pki::kubeconfig;
-use kedger_state::Store;
+use kedger_state::{Notice, Store};
 
-use crate::arguments::Flag;
+use crate::arguments::{self, Flag};
 use crate::output::Console;
 
 #[derive(clap::Args)]
@@ -19,6 +20,9 @@ pub struct Globals {
     /// The state store [else: KEDGER_STATE_STORE, KOPS_STATE_STORE, a folder under XDG_STATE_HOME]
     #[arg(long, global = true, value_name = "STORE")]
     state: Option<String>,
+    /// How long to wait for a cluster that is locked
+    #[arg(long, global = true, value_name = "DURATION", default_value = "0s", value_parser = arguments::duration)]
+    lock_timeout: Duration,
     /// Show every step and its detail
     #[arg(
         short = 'v',
@@ -45,11 +49,30 @@ impl Context {
     pub fn kedger(&self) -> Result<Kedger, Error> {
         let console = self.console.clone();
         Ok(Kedger {
-            store: Store::locate(self.globals.state.as_deref())?,
+            store: self.store()?,
             mirror: variable("KEDGER_MIRROR"),
             report: Arc::new(move |event| console.event(event)),
             interrupt: self.interrupt.clone(),
         })
+    }
+
+    pub fn store(&self) -> Result<Store, Error> {
+        let console = self.console.clone();
+        let store = Store::locate(self.globals.state.as_deref())?;
+        let store = store.with_lock_timeout(self.globals.lock_timeout);
+        Ok(store.with_listener(move |notice| match notice {
+            Notice::Warning(text) => console.say(format!("warning: {text}")),
+            Notice::Note(text) => console.say(format!("note: {text}")),
+        }))
+    }
+
+    /// For work on the store that the same command finishes if it is cut off.
+    pub async fn unless_interrupted<T>(
+        &self,
+        work: impl Future<Output = kedger_state::Result<T>>,
+    ) -> Result<T, Error> {
+        let outcome = self.interrupt.run_until_cancelled(work).await;
+        Ok(outcome.ok_or(Error::Interrupted)??)
     }
 
     /// The cluster that the command line or the environment names, if any.

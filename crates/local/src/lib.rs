@@ -79,6 +79,10 @@ impl Provider for Local {
         true
     }
 
+    fn is_on_this_computer(&self) -> bool {
+        true
+    }
+
     fn estimate(&self, spec: &Spec) -> Offer {
         let arch = Arch::host().unwrap_or(Arch::Amd64);
         Offer {

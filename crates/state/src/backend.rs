@@ -1,6 +1,11 @@
+use std::pin::Pin;
+
 use async_trait::async_trait;
 
-use crate::{Holder, Result};
+use crate::{Error, Holder, Result};
+
+/// Resolves, with the reason, once a lock is no longer held although nobody released it.
+pub type Lost = Pin<Box<dyn Future<Output = Error> + Send>>;
 
 /// A place that keeps files, one folder of them for each cluster. It knows nothing of what is in
 /// them, and is given only names that have been checked.
@@ -18,6 +23,12 @@ pub trait Backend: Send + Sync {
 
     /// Takes a cluster's lock, or fails at once with [`Error::Locked`](crate::Error::Locked).
     async fn lock(&self, cluster: &str, holder: Holder) -> Result<Box<dyn Lease>>;
+
+    /// Who holds a cluster's lock, or held it and never released it.
+    async fn holders(&self, cluster: &str) -> Result<Vec<Holder>>;
+
+    /// Takes a cluster's lock away from whoever has it.
+    async fn break_lock(&self, cluster: &str) -> Result<()>;
 }
 
 /// A held lock. Changes go through it, so that none can land after it has ended. Dropping it
@@ -29,6 +40,16 @@ pub trait Lease: Send + Sync {
 
     /// Deletes a file durably, if it exists.
     async fn delete(&self, file: &str) -> Result<()>;
+
+    /// See [`Lost`]. A lock that ends only with its process is never lost.
+    fn lost(&self) -> Lost {
+        Box::pin(std::future::pending())
+    }
+
+    /// What the operator should know about this lock, if it is weaker than usual.
+    fn caveat(&self) -> Option<String> {
+        None
+    }
 
     /// Releases the lock, and returns when another can take it.
     async fn release(self: Box<Self>) -> Result<()>;

@@ -1,8 +1,13 @@
+use std::time::{Duration, Instant};
+
 use kedger_spec::{Manifests, Source};
 use serde::de::DeserializeOwned;
 
 use crate::layout::{self, FORMAT, KOPS_CONFIG, MANIFESTS, VERSION};
-use crate::{Error, Holder, Locked, Result, Store};
+use crate::{Error, Holder, Lease, Locked, Notice, Result, Store};
+
+/// How often a lock that is waited for is tried.
+const LOCK_POLL: Duration = Duration::from_secs(1);
 
 /// One cluster's part of a store, for reading. Every method fails if the folder is kOps', is
 /// somebody else's, or is in a newer format.
@@ -32,14 +37,29 @@ impl ClusterStore {
         Ok(self.files().await?.iter().any(|file| file == MANIFESTS))
     }
 
+    /// Fails with [`Error::NotFound`] unless the cluster exists. It needs no key.
+    pub async fn require(&self) -> Result<()> {
+        match self.exists().await? {
+            true => Ok(()),
+            false => Err(self.not_found().await),
+        }
+    }
+
+    async fn not_found(&self) -> Error {
+        match self.store.clusters().await {
+            Ok(clusters) => Error::NotFound {
+                name: self.name.clone(),
+                store: self.store.to_string(),
+                clusters,
+            },
+            Err(error) => error,
+        }
+    }
+
     /// The stored manifests, or [`Error::NotFound`].
     pub async fn manifests(&self) -> Result<Manifests> {
         let Some(bytes) = self.get(MANIFESTS).await? else {
-            return Err(Error::NotFound {
-                name: self.name.clone(),
-                store: self.store.to_string(),
-                clusters: self.store.clusters().await?,
-            });
+            return Err(self.not_found().await);
         };
         self.parse_manifests(bytes)
             .map_err(|reason| self.damaged(MANIFESTS, reason))
@@ -63,17 +83,44 @@ impl ClusterStore {
         })
     }
 
-    /// Takes the cluster's lock, or fails at once with [`Error::Locked`]. `purpose` is shown to
-    /// those who are refused meanwhile. The cluster need not exist.
+    /// Takes the cluster's lock, or fails with [`Error::Locked`] after the store's lock timeout.
+    /// `purpose` is shown to those who are refused meanwhile. The cluster need not exist.
     pub async fn lock(&self, purpose: &str) -> Result<Locked> {
         // Not even a lock may be put in a folder that is not ours.
         self.files().await?;
-        let lease = self
-            .store
-            .backend
-            .lock(&self.name, Holder::this_process(purpose))
-            .await?;
+        let lease = self.wait_for_lease(purpose).await?;
+        if let Some(caveat) = lease.caveat() {
+            self.store.tell(Notice::Warning(caveat));
+        }
         Locked::new(self.clone(), lease).await
+    }
+
+    async fn wait_for_lease(&self, purpose: &str) -> Result<Box<dyn Lease>> {
+        let start = Instant::now();
+        loop {
+            let holder = Holder::this_process(purpose);
+            let outcome = self.store.backend.lock(&self.name, holder).await;
+            let left = self.store.lock_timeout.saturating_sub(start.elapsed());
+            match outcome {
+                Err(held @ Error::Locked { .. }) if !left.is_zero() => {
+                    self.store.tell(Notice::Note(format!("waiting: {held}")));
+                    tokio::time::sleep(left.min(LOCK_POLL)).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Who holds the lock, or held it and never released it.
+    pub async fn holders(&self) -> Result<Vec<Holder>> {
+        self.files().await?;
+        self.store.backend.holders(&self.name).await
+    }
+
+    /// Takes the lock away from its holder, whose next write fails. In a folder it is refused.
+    pub async fn break_lock(&self) -> Result<()> {
+        self.files().await?;
+        self.store.backend.break_lock(&self.name).await
     }
 
     /// The folder's files, if it is empty or ours to use.
@@ -104,10 +151,21 @@ impl ClusterStore {
         }
     }
 
-    async fn get(&self, file: &str) -> Result<Option<Vec<u8>>> {
-        if self.files().await?.is_empty() {
+    pub(crate) async fn get(&self, file: &str) -> Result<Option<Vec<u8>>> {
+        // Side by side, since each is a round trip to a bucket.
+        let (files, stored) = tokio::join!(self.files(), self.stored(file));
+        let files = files?;
+        if files.is_empty() {
             return Ok(None);
         }
+        match stored? {
+            Some(stored) => self.reveal(file, stored, &files).await,
+            None => Ok(None),
+        }
+    }
+
+    /// A file as it is in the store, encrypted or not.
+    pub(crate) async fn stored(&self, file: &str) -> Result<Option<Vec<u8>>> {
         self.store.backend.get(&self.name, file).await
     }
 
@@ -132,7 +190,7 @@ impl ClusterStore {
         format!("{}/{file}", self.address())
     }
 
-    fn damaged(&self, file: &str, reason: String) -> Error {
+    pub(crate) fn damaged(&self, file: &str, reason: String) -> Error {
         Error::Damaged {
             address: self.address_of(file),
             reason,

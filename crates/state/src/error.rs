@@ -1,5 +1,6 @@
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::Holder;
 use crate::layout::VERSION;
@@ -44,7 +45,29 @@ pub enum Error {
     Locked {
         name: String,
         holder: Option<Box<Holder>>,
+        /// How long the lock outlasts a holder that has died, if at all.
+        lease: Option<Duration>,
     },
+    #[error("stopped, because the lock of cluster {name} is lost: {reason}")]
+    LockLost { name: String, reason: String },
+    #[error("{address} is encrypted, and {reason}")]
+    NoKey {
+        address: String,
+        reason: &'static str,
+        help: &'static str,
+    },
+    #[error("cannot {action} {address}: {reason}")]
+    Bucket {
+        action: &'static str,
+        address: String,
+        reason: String,
+        /// The HTTP status, if the store answered.
+        status: Option<u16>,
+        help: &'static str,
+    },
+    /// A setting or a request that cannot be followed.
+    #[error("{reason}")]
+    Refused { reason: String, help: &'static str },
     #[error("{address} is damaged: {reason}")]
     Damaged { address: String, reason: String },
     #[error("cannot write {address}: {reason}")]
@@ -62,7 +85,7 @@ impl Error {
     pub fn help(&self) -> Option<String> {
         let help = match self {
             Self::NoStore | Self::Unsupported { .. } => {
-                "name a folder with --state or KEDGER_STATE_STORE"
+                "name a folder, s3://BUCKET or hos://BUCKET with --state or KEDGER_STATE_STORE"
             }
             Self::KopsSettings { .. } => {
                 "repair the file, or name a folder with --state or KEDGER_STATE_STORE"
@@ -72,12 +95,36 @@ impl Error {
                 "choose another cluster name, or another store with --state"
             }
             Self::NewerFormat { .. } => "a newer kedger wrote it; upgrade this one",
-            Self::Locked { .. } => "wait for that process or stop it; the lock ends with it",
+            Self::Locked { lease: None, .. } => {
+                "wait for that process with --lock-timeout, or stop it; the lock ends with it"
+            }
+            Self::Locked {
+                lease: Some(lease), ..
+            } => {
+                return Some(format!(
+                    "wait for it with --lock-timeout, or break it with `kedger delete lock`; \
+                     if its holder has died, it expires within {}s",
+                    lease.as_secs()
+                ));
+            }
+            Self::LockLost { .. } => {
+                "once nobody else is at work on the cluster, the same command carries on from here"
+            }
+            Self::NoKey { help, .. } | Self::Bucket { help, .. } | Self::Refused { help, .. } => {
+                help
+            }
             Self::Damaged { .. } => "repair the file, or restore it from a copy",
             Self::Io { cause, .. } => io_help(cause.kind())?,
             Self::BadName { .. } | Self::Unstorable { .. } => return None,
         };
         Some(help.to_owned())
+    }
+
+    pub(crate) fn refused(reason: impl Into<String>, help: &'static str) -> Self {
+        Self::Refused {
+            reason: reason.into(),
+            help,
+        }
     }
 
     pub(crate) fn io(action: &'static str, path: impl Into<PathBuf>, cause: io::Error) -> Self {

@@ -10,6 +10,12 @@ pub const FORMAT: &str = "format";
 pub const MANIFESTS: &str = "manifests.yaml";
 /// Present while a cluster is being removed.
 pub const REMOVING: &str = "removing";
+/// Present while a cluster is being copied in from another store.
+pub const ARRIVING: &str = "arriving";
+/// While one of these is there, records without manifests are leftovers.
+pub const MARKS: [&str; 2] = [REMOVING, ARRIVING];
+/// The keys that an encrypted cluster's files are encrypted with, themselves encrypted.
+pub const KEYRING: &str = "keyring.age";
 /// Marks the folder as kOps'.
 pub const KOPS_CONFIG: &str = "config";
 
@@ -32,6 +38,11 @@ pub fn is_record(file: &str) -> bool {
     file.ends_with(RECORD_SUFFIX)
 }
 
+/// Whether the file is one of those that encryption covers.
+pub fn is_content(file: &str) -> bool {
+    is_record(file) || file == MANIFESTS
+}
+
 pub fn is_ours(file: &str) -> bool {
-    is_record(file) || [FORMAT, MANIFESTS, REMOVING].contains(&file)
+    is_content(file) || MARKS.contains(&file) || [FORMAT, KEYRING].contains(&file)
 }

@@ -1,22 +1,29 @@
-//! The state store: each cluster's manifests and records, its lock, and the format's version.
+//! The state store: each cluster's manifests and records, its lock, its encryption, and the
+//! format's version.
 //!
-//! Anyone may read, with no lock and no write access. Only the holder of a cluster's lock can
-//! write. What the records mean is their owners' matter, and where the bytes live is a
-//! [`Backend`]'s; the one here is a folder.
+//! Reading needs no lock and no write access. Only the holder of a cluster's lock can write. What
+//! the records mean is their owners' matter, and where the bytes live is a [`Backend`]'s; the ones
+//! here are a folder and an S3 bucket.
 
 mod backend;
 mod cluster;
+mod encryption;
 mod error;
 mod folder;
 mod holder;
 mod layout;
 mod locate;
 mod locked;
+mod moving;
+mod s3;
 mod store;
+mod variables;
 
-pub use backend::{Backend, Lease};
+pub use backend::{Backend, Lease, Lost};
 pub use cluster::ClusterStore;
+pub use encryption::{Change, Protection, Recipient};
 pub use error::{Error, Result};
 pub use holder::Holder;
 pub use locked::Locked;
-pub use store::Store;
+pub use store::{Notice, Store};
+pub use variables::Variables;

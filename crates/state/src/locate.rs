@@ -8,12 +8,22 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::s3::Address;
 use crate::{Error, Result};
 
 const VARIABLES: [&str; 2] = ["KEDGER_STATE_STORE", "KOPS_STATE_STORE"];
 /// Under the home folder. Only the first that exists counts.
 const KOPS_SETTINGS: [&str; 2] = [".kops.yaml", ".kops/config"];
 const KOPS_KEY: &str = "kops_state_store";
+
+/// Where a store is.
+#[derive(Debug)]
+pub enum Location {
+    Folder(PathBuf),
+    /// The folder that is used when none is named.
+    Default(PathBuf),
+    Bucket(Address),
+}
 
 /// All that the lookup sees of the outside.
 pub struct Environment<'a> {
@@ -23,21 +33,21 @@ pub struct Environment<'a> {
 }
 
 impl Environment<'_> {
-    /// The store's folder. An empty value counts as none.
-    pub fn locate(&self, flag: Option<&str>) -> Result<PathBuf> {
+    /// The store's location. An empty value counts as none.
+    pub fn locate(&self, flag: Option<&str>) -> Result<Location> {
         if let Some(address) = flag.filter(|address| !address.is_empty()) {
-            return self.folder(address.into(), "--state");
+            return self.parse(address.into(), "--state");
         }
         for name in VARIABLES {
             if let Some(address) = (self.variable)(name).filter(|address| !address.is_empty()) {
-                return self.folder(address, name);
+                return self.parse(address, name);
             }
         }
         match self.kops_setting()? {
             Some((address, file)) => {
-                self.folder(address.into(), &format!("{KOPS_KEY} in {}", file.display()))
+                self.parse(address.into(), &format!("{KOPS_KEY} in {}", file.display()))
             }
-            None => self.default_folder(),
+            None => self.default_folder().map(Location::Default),
         }
     }
 
@@ -72,7 +82,8 @@ impl Environment<'_> {
         Ok(base.ok_or(Error::NoStore)?.join("kedger"))
     }
 
-    fn folder(&self, address: OsString, origin: &str) -> Result<PathBuf> {
+    /// Reads an address, which `origin` gave.
+    pub fn parse(&self, address: OsString, origin: &str) -> Result<Location> {
         let unsupported = |reason| Error::Unsupported {
             origin: origin.to_owned(),
             reason,
@@ -83,18 +94,23 @@ impl Environment<'_> {
             Some(("file", _)) => {
                 std::ffi::OsStr::from_bytes(&address.as_bytes()["file://".len()..]).into()
             }
+            Some((scheme @ ("s3" | "hos"), rest)) => {
+                return Address::parse(scheme, rest)
+                    .map(Location::Bucket)
+                    .map_err(|reason| unsupported(reason.to_owned()));
+            }
             // The rest is left out of the message, since a URL can hold a password.
             Some((scheme, _)) => {
                 return Err(unsupported(format!(
-                    "it is at {scheme}://, not in a folder"
+                    "it is at {scheme}://, not in a folder or in S3"
                 )));
             }
         };
         // A shell leaves the tilde in `--state=~/x` as it is.
         match (path.strip_prefix("~"), &self.home) {
-            (Ok(rest), Some(home)) => Ok(home.join(rest)),
+            (Ok(rest), Some(home)) => Ok(Location::Folder(home.join(rest))),
             (Ok(_), None) => Err(unsupported("there is no home folder for its ~".to_owned())),
-            (Err(_), _) => Ok(path),
+            (Err(_), _) => Ok(Location::Folder(path)),
         }
     }
 }
@@ -140,9 +156,10 @@ mod tests {
                     .ok_or(ErrorKind::NotFound.into())
             },
         };
-        environment
-            .locate(flag)
-            .map(|path| path.display().to_string())
+        environment.locate(flag).map(|location| match location {
+            Location::Folder(path) | Location::Default(path) => path.display().to_string(),
+            Location::Bucket(address) => address.to_string(),
+        })
     }
 
     #[test]
@@ -185,11 +202,30 @@ mod tests {
     fn another_scheme_is_refused_with_its_origin_and_without_its_password() {
         let world = [
             ("HOME", "/h"),
-            ("/h/.kops.yaml", "kops_state_store: s3://u:hunter2@b"),
+            ("/h/.kops.yaml", "kops_state_store: gs://u:hunter2@b"),
         ];
         let error = locate(None, &world).unwrap_err().to_string();
-        assert!(error.contains("/h/.kops.yaml is not supported") && error.contains("s3://"));
+        assert!(error.contains("/h/.kops.yaml is not supported") && error.contains("gs://"));
         assert!(!error.contains("hunter2"));
+    }
+
+    #[test]
+    fn a_bucket_address_is_tidied_or_refused_without_being_quoted() {
+        assert_eq!(locate(Some("hos://b/"), &[]).unwrap(), "hos://b");
+        assert_eq!(locate(Some("s3://b/x/y/"), &[]).unwrap(), "s3://b/x/y");
+        for bad in [
+            "s3://",
+            "s3://u:hunter2@b",
+            "s3://u:hunter2/x@b",
+            "s3://b/../hunter2",
+            "s3://b/x?hunter2",
+        ] {
+            let error = locate(Some(bad), &[]).unwrap_err().to_string();
+            assert!(
+                error.contains("--state") && !error.contains("hunter2"),
+                "{error}"
+            );
+        }
     }
 
     #[test]

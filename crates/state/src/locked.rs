@@ -1,11 +1,13 @@
 use std::fmt;
+use std::sync::Arc;
 
 use kedger_spec::Manifests;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
-use crate::layout::{self, FORMAT, MANIFESTS, REMOVING, VERSION};
-use crate::{ClusterStore, Error, Lease, Result};
+use crate::encryption::Keyring;
+use crate::layout::{self, FORMAT, KEYRING, MANIFESTS, MARKS, REMOVING, VERSION};
+use crate::{ClusterStore, Error, Lease, Lost, Result};
 
 /// A cluster's lock, and with it the right to write. Dropping it releases the lock.
 pub struct Locked {
@@ -14,36 +16,41 @@ pub struct Locked {
     /// Whether the folder was empty when the lock was taken.
     is_new: bool,
     format_written: OnceCell<()>,
+    /// What writes are encrypted with, if anything. It is found out at the first.
+    pub(crate) keyring: OnceCell<Option<Arc<Keyring>>>,
 }
 
 impl Locked {
     pub(crate) async fn new(cluster: ClusterStore, lease: Box<dyn Lease>) -> Result<Self> {
+        let mut files = cluster.files().await?;
         let mut locked = Self {
             cluster,
             lease,
             is_new: false,
             format_written: OnceCell::new(),
+            keyring: OnceCell::new(),
         };
-        locked.settle_removal().await?;
-        locked.is_new = locked.cluster.files().await?.is_empty();
+        if let Some(mark) = files.iter().find(|file| MARKS.contains(&file.as_str())) {
+            locked.settle(mark).await?;
+            files = locked.cluster.files().await?;
+        }
+        locked.is_new = files.is_empty();
         Ok(locked)
     }
 
-    /// Finishes a removal that was cut off, so that no new cluster inherits the old one's records.
-    async fn settle_removal(&self) -> Result<()> {
-        if !self
-            .cluster
-            .files()
-            .await?
-            .iter()
-            .any(|file| file == REMOVING)
-        {
-            Ok(())
-        } else if self.cluster.exists().await? {
-            self.lease.delete(REMOVING).await
+    /// Clears up after a removal or an arrival that was cut off, so that no new cluster inherits
+    /// the old one's records.
+    async fn settle(&self, mark: &str) -> Result<()> {
+        if self.cluster.exists().await? {
+            self.lease.delete(mark).await
         } else {
             self.sweep().await
         }
+    }
+
+    /// Resolves if the lock is broken or runs out. Whatever relies on it must then stop.
+    pub fn lost(&self) -> Lost {
+        self.lease.lost()
     }
 
     /// The same cluster, for reading.
@@ -73,7 +80,7 @@ impl Locked {
 
     /// Removes the cluster from the store and releases the lock. Files of others stay.
     pub async fn remove(self) -> Result<()> {
-        self.put(REMOVING, Vec::new()).await?;
+        self.store(REMOVING, Vec::new()).await?;
         self.lease.delete(MANIFESTS).await?;
         self.sweep().await?;
         self.lease.release().await
@@ -87,7 +94,20 @@ impl Locked {
         self.lease.release().await
     }
 
-    async fn put(&self, file: &str, bytes: Vec<u8>) -> Result<()> {
+    /// Writes a file, encrypted if the cluster is.
+    pub(crate) async fn put(&self, file: &str, bytes: Vec<u8>) -> Result<()> {
+        match self.keyring.get_or_try_init(|| self.find_keyring()).await? {
+            Some(keyring) => self.store(file, keyring.encrypt(&bytes)?).await,
+            None => self.store(file, bytes).await,
+        }
+    }
+
+    pub(crate) async fn delete(&self, file: &str) -> Result<()> {
+        self.lease.delete(file).await
+    }
+
+    /// Writes a file as it is.
+    pub(crate) async fn store(&self, file: &str, bytes: Vec<u8>) -> Result<()> {
         if self.is_new {
             let write_format = || self.lease.put(FORMAT, format!("{VERSION}\n").into_bytes());
             self.format_written.get_or_try_init(write_format).await?;
@@ -101,7 +121,11 @@ impl Locked {
         for record in files.iter().filter(|file| layout::is_record(file)) {
             self.lease.delete(record).await?;
         }
-        self.lease.delete(REMOVING).await?;
+        for file in [KEYRING].into_iter().chain(MARKS) {
+            if files.iter().any(|listed| listed == file) {
+                self.lease.delete(file).await?;
+            }
+        }
         // Without its mark, a folder with a stray file in it would bar the name from further use.
         if files.iter().all(|file| layout::is_ours(file)) {
             self.lease.delete(FORMAT).await?;

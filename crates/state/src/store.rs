@@ -1,37 +1,106 @@
+use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use kedger_spec::check_cluster_name;
 
+use crate::encryption::Keychain;
 use crate::folder::Folder;
-use crate::locate::Environment;
-use crate::{Backend, ClusterStore, Error, Result};
+use crate::locate::{Environment, Location};
+use crate::s3::S3;
+use crate::{Backend, ClusterStore, Error, Result, Variables};
 
 /// A place that holds clusters. It displays as its address.
 #[derive(Clone)]
 pub struct Store {
     pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) keychain: Arc<Keychain>,
+    pub(crate) lock_timeout: Duration,
+    variables: Variables,
+    is_default: bool,
+    listener: Arc<dyn Fn(Notice) + Send + Sync>,
+    said: Arc<Mutex<BTreeSet<Notice>>>,
+}
+
+/// Something that a store has to tell the operator. Each is told once.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Notice {
+    Warning(String),
+    Note(String),
 }
 
 impl Store {
-    /// The store that the operator means. Nothing is created.
+    /// The store that the operator means. Nothing is created, and no credential is needed yet.
     ///
     /// The first of these counts: `flag`, `KEDGER_STATE_STORE`, `KOPS_STATE_STORE`,
     /// `kops_state_store` in `~/.kops.yaml` or `~/.kops/config`, and `kedger` under
     /// `XDG_STATE_HOME` or `~/.local/state`.
     pub fn locate(flag: Option<&str>) -> Result<Self> {
-        let environment = Environment {
-            home: std::env::home_dir(),
-            variable: &|name| std::env::var_os(name),
-            file: &|path| std::fs::read(path),
-        };
-        Ok(Self::new(Folder::new(&environment.locate(flag)?)?))
+        Self::locate_with(flag, Variables::of_this_process())
     }
 
-    /// A store over any backend.
+    /// As [`Store::locate`], with `variables` in place of the process's environment.
+    pub fn locate_with(flag: Option<&str>, variables: Variables) -> Result<Self> {
+        let location = look(&variables, |environment| environment.locate(flag))?;
+        Ok(Self {
+            is_default: matches!(location, Location::Default(_)),
+            ..Self::over(backend_at(location, &variables)?, variables)
+        })
+    }
+
+    /// A store over any backend. It has no keys, so it encrypts nothing.
     pub fn new(backend: impl Backend + 'static) -> Self {
+        Self::over(Arc::new(backend), Variables::default())
+    }
+
+    fn over(backend: Arc<dyn Backend>, variables: Variables) -> Self {
         Self {
-            backend: Arc::new(backend),
+            backend,
+            keychain: Arc::new(Keychain::new(variables.clone())),
+            lock_timeout: Duration::ZERO,
+            variables,
+            is_default: false,
+            listener: Arc::new(drop),
+            said: Arc::default(),
+        }
+    }
+
+    /// The store at `address`, which `origin` gave, with this one's settings and keys.
+    pub fn another(&self, address: &str, origin: &str) -> Result<Self> {
+        let location = look(&self.variables, |environment| {
+            environment.parse(address.into(), origin)
+        })?;
+        Ok(Self {
+            backend: backend_at(location, &self.variables)?,
+            is_default: false,
+            ..self.clone()
+        })
+    }
+
+    /// Sets how long [`ClusterStore::lock`] waits for another holder. At first it does not wait.
+    pub fn with_lock_timeout(mut self, timeout: Duration) -> Self {
+        self.lock_timeout = timeout;
+        self
+    }
+
+    /// Sets who hears the store's notices. At first nobody does.
+    pub fn with_listener(mut self, listener: impl Fn(Notice) + Send + Sync + 'static) -> Self {
+        self.listener = Arc::new(listener);
+        self
+    }
+
+    /// Whether this is the folder on this computer that is used when no store is named.
+    pub fn is_default(&self) -> bool {
+        self.is_default
+    }
+
+    pub(crate) fn tell(&self, notice: Notice) {
+        let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_news = said.insert(notice.clone());
+        drop(said);
+        if is_news {
+            (self.listener)(notice);
         }
     }
 
@@ -66,6 +135,21 @@ impl Store {
             name: name.to_owned(),
         })
     }
+}
+
+fn look<T>(variables: &Variables, look: impl FnOnce(Environment) -> T) -> T {
+    look(Environment {
+        home: variables.home(),
+        variable: &|name| variables.raw(name),
+        file: &|path| std::fs::read(path),
+    })
+}
+
+fn backend_at(location: Location, variables: &Variables) -> Result<Arc<dyn Backend>> {
+    Ok(match location {
+        Location::Folder(path) | Location::Default(path) => Arc::new(Folder::new(&path)?),
+        Location::Bucket(address) => Arc::new(S3::new(address, variables.clone())),
+    })
 }
 
 impl fmt::Display for Store {

@@ -71,11 +71,20 @@ impl Kedger {
         let deadline = crate::deadline(update.timeout);
         let store = self.store.cluster(name)?;
         store.manifests().await?;
-        let locked = if update.apply {
-            Some(store.lock("update cluster").await?)
-        } else {
-            None
-        };
+        if !update.apply {
+            return self.converge(name, update, deadline, None).await;
+        }
+        let converge = |locked| self.converge(name, update, deadline, Some(locked));
+        self.holding(&store, "update cluster", converge).await
+    }
+
+    async fn converge(
+        &self,
+        name: &str,
+        update: Update,
+        deadline: tokio::time::Instant,
+        locked: Option<kedger_state::Locked>,
+    ) -> Result<Outcome, Error> {
         let (cluster, record) = self.open(name).await?;
         refuse_impossible(&cluster.spec, &record, None)?;
         let ledger = Ledger::new(record, locked);

@@ -24,12 +24,16 @@ pub struct Create {
 enum What {
     /// Store a new cluster and show its plan; with --yes, build it
     Cluster(Box<CreateCluster>),
+    /// Let more age keys read a cluster's encrypted state
+    #[command(alias = "recipients")]
+    Recipient(super::encryption::CreateRecipient),
 }
 
 impl Create {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         match (self.what, self.filename.is_empty()) {
             (Some(What::Cluster(command)), true) => command.run(context).await,
+            (Some(What::Recipient(command)), true) => command.run(context).await,
             (None, false) => from_files(context, &self.filename).await,
             _ => Err(Failure::permanent("give either `create cluster` or `create -f FILE`").into()),
         }

@@ -13,6 +13,11 @@ use crate::output::{Format, plan_document, table};
 pub enum Delete {
     /// List what a cluster owns; with --yes, remove it, its kubeconfig entries and its state
     Cluster(DeleteCluster),
+    /// Show who holds a cluster's lock; with --yes, break it
+    Lock(super::lock::DeleteLock),
+    /// Encrypt a cluster's state anew, without these age keys
+    #[command(alias = "recipients")]
+    Recipient(super::encryption::DeleteRecipient),
 }
 
 #[derive(clap::Args)]

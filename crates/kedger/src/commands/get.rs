@@ -37,6 +37,9 @@ enum What {
     /// A cluster's instance groups, or those named
     #[command(aliases = ["instancegroup", "ig"])]
     Instancegroups { names: Vec<String> },
+    /// Who can read a cluster's encrypted state
+    #[command(alias = "recipient")]
+    Recipients,
 }
 
 impl Get {
@@ -57,6 +60,7 @@ impl Get {
                 .await
             }
             What::Clusters { names } => clusters(&kedger, names, self.output).await,
+            What::Recipients => super::encryption::get_recipients(context, self.output).await,
             What::Instancegroups { names } => {
                 groups(&kedger, &context.cluster(None)?, &names, self.output).await
             }
@@ -77,8 +81,8 @@ async fn all(kedger: &Kedger, name: &str, format: Format) -> Result<(), Error> {
 }
 
 async fn clusters(kedger: &Kedger, named: Vec<String>, format: Format) -> Result<(), Error> {
-    let single = named.len() == 1;
-    let names = if named.is_empty() {
+    let (single, all) = (named.len() == 1, named.is_empty());
+    let names = if all {
         kedger.store.clusters().await?
     } else {
         named
@@ -88,7 +92,13 @@ async fn clusters(kedger: &Kedger, named: Vec<String>, format: Format) -> Result
     }
     let mut documents = Vec::new();
     for name in names {
-        documents.push(kedger.store.cluster(&name)?.manifests().await?.cluster);
+        match kedger.store.cluster(&name)?.manifests().await {
+            // Somebody else's encrypted cluster does not hide the others.
+            Err(error @ kedger_state::Error::NoKey { .. }) if all => {
+                (kedger.report)(kedger_cluster::Event::Note(format!("not shown: {error}")));
+            }
+            manifests => documents.push(manifests?.cluster),
+        }
     }
     Ok(if format == Format::Table {
         print(&cluster_table(&documents))

@@ -4,11 +4,14 @@ mod check_addons;
 mod create;
 mod create_cluster;
 mod delete;
+mod encryption;
 mod export;
 mod files;
 mod get;
 mod load;
+mod lock;
 mod mirror;
+mod move_cluster;
 mod replace;
 mod toolbox;
 mod update;
@@ -39,6 +42,15 @@ pub enum Command {
     /// Remove a cluster and all that it owns
     #[command(subcommand)]
     Delete(delete::Delete),
+    /// Move a cluster's state to another store
+    #[command(subcommand)]
+    Move(move_cluster::Move),
+    /// Encrypt a cluster's state
+    #[command(subcommand)]
+    Encrypt(encryption::Encrypt),
+    /// Stop encrypting a cluster's state
+    #[command(subcommand)]
+    Decrypt(encryption::Decrypt),
     /// Give a cluster's nodes an image without a registry
     #[command(subcommand)]
     Load(load::Load),
@@ -61,6 +73,11 @@ impl Command {
             Self::Validate(validate::Validate::Cluster(command)) => command.run(context).await,
             Self::Export(export::Export::Kubeconfig(command)) => command.run(context).await,
             Self::Delete(delete::Delete::Cluster(command)) => command.run(context).await,
+            Self::Delete(delete::Delete::Lock(command)) => command.run(context).await,
+            Self::Delete(delete::Delete::Recipient(command)) => command.run(context).await,
+            Self::Move(move_cluster::Move::Cluster(command)) => command.run(context).await,
+            Self::Encrypt(encryption::Encrypt::State(command)) => command.run(context).await,
+            Self::Decrypt(encryption::Decrypt::State(command)) => command.run(context).await,
             Self::Load(load::Load::Image(command)) => command.run(context).await,
             Self::Mirror(command) => command.run(context).await,
             Self::Toolbox(toolbox::Toolbox::Render(command)) => command.run(context).await,

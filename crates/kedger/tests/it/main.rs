@@ -7,4 +7,5 @@ mod commands;
 mod local;
 mod operator;
 mod replace;
+mod state;
 mod support;

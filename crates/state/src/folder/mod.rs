@@ -62,7 +62,30 @@ impl Backend for Folder {
             Attempt::Held(holder) => Err(Error::Locked {
                 name: cluster.to_owned(),
                 holder: holder.map(Box::new),
+                lease: None,
             }),
+        }
+    }
+
+    async fn holders(&self, cluster: &str) -> Result<Vec<Holder>> {
+        // Only the operating system knows whether the lock's file is a dead process's.
+        match self.lock(cluster, Holder::this_process("a look")).await {
+            Ok(_) => Ok(Vec::new()),
+            Err(Error::Locked {
+                holder: Some(holder),
+                ..
+            }) => Ok(vec![*holder]),
+            Err(other) => Err(other),
+        }
+    }
+
+    async fn break_lock(&self, cluster: &str) -> Result<()> {
+        match self.holders(cluster).await?.first() {
+            None => Ok(()),
+            Some(holder) => Err(Error::refused(
+                format!("the lock of {cluster} is held by a running process: {holder}"),
+                "stop that process; in a folder, the lock ends with it",
+            )),
         }
     }
 }

@@ -1,6 +1,12 @@
 #![allow(clippy::unwrap_used)]
 
+mod bucket;
+mod bucket_lock;
+mod encryption;
 mod lock;
+mod minio;
+mod moving;
+mod proxy;
 mod store;
 
 use std::path::{Path, PathBuf};
@@ -31,9 +37,7 @@ impl World {
 
     async fn with_cluster() -> Self {
         let world = Self::new();
-        let locked = world.cluster.lock("create").await.unwrap();
-        locked.write("keys", "hunter2").await.unwrap();
-        locked.write_manifests(&manifests(NAME)).await.unwrap();
+        create(&world.cluster).await;
         world
     }
 
@@ -70,4 +74,33 @@ fn names(folder: impl AsRef<Path>) -> Vec<String> {
         .collect();
     names.sort();
     names
+}
+
+/// The test cluster in the store at `address`, as somebody with these variables sees it.
+fn open(address: &str, variables: &[(&str, String)]) -> ClusterStore {
+    store(address, variables).cluster(NAME).unwrap()
+}
+
+fn store(address: &str, variables: &[(&str, String)]) -> Store {
+    Store::locate_with(Some(address), variables.iter().cloned().collect()).unwrap()
+}
+
+async fn create(cluster: &ClusterStore) {
+    let locked = cluster.lock("create").await.unwrap();
+    locked.write("keys", "hunter2").await.unwrap();
+    locked.write_manifests(&manifests(NAME)).await.unwrap();
+}
+
+/// Reads all that [`create`] wrote.
+async fn check(cluster: &ClusterStore) -> kedger_state::Result<()> {
+    assert_eq!(cluster.manifests().await?.cluster.name(), NAME);
+    assert_eq!(cluster.read::<String>("keys").await?.unwrap(), "hunter2");
+    Ok(())
+}
+
+#[track_caller]
+fn fails_saying<T>(outcome: kedger_state::Result<T>, words: &str) -> String {
+    let error = outcome.err().unwrap().to_string();
+    assert!(error.contains(words), "{error}");
+    error
 }

@@ -1,0 +1,30 @@
+//! Doing an operation under a cluster's lock.
+
+use kedger_state::{ClusterStore, Locked};
+
+use crate::{Error, Kedger};
+
+impl Kedger {
+    /// Takes the lock. The wait for another holder can be interrupted.
+    pub(crate) async fn lock(&self, store: &ClusterStore, purpose: &str) -> Result<Locked, Error> {
+        self.unless_interrupted(async { Ok(store.lock(purpose).await?) })
+            .await
+    }
+
+    /// Runs `work` with the lock. If that is lost, the work is dropped where it stands, as if
+    /// killed, since somebody else may be changing the cluster by then.
+    pub(crate) async fn holding<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        store: &ClusterStore,
+        purpose: &str,
+        work: impl FnOnce(Locked) -> F,
+    ) -> Result<T, Error> {
+        let locked = self.lock(store, purpose).await?;
+        let lost = locked.lost();
+        tokio::select! {
+            biased;
+            error = lost => Err(error.into()),
+            outcome = work(locked) => outcome,
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Moving a cluster to another store. It is whole in at least one of the two at every moment.
+
+use std::collections::BTreeMap;
+
+use kedger_spec::Manifests;
+use tokio::sync::OnceCell;
+
+use crate::layout::{self, ARRIVING, FORMAT, KEYRING};
+use crate::{ClusterStore, Error, Locked, Result, Store};
+
+const PURPOSE: &str = "move cluster";
+
+/// All of a cluster: its records and keyring as they are stored, and its manifests.
+struct Contents {
+    files: BTreeMap<String, Vec<u8>>,
+    manifests: Manifests,
+}
+
+impl ClusterStore {
+    /// Fails if [`ClusterStore::move_to`] would refuse. It takes no lock and writes nothing.
+    pub async fn check_move(&self, to: &Store) -> Result<()> {
+        let target = self.target_in(to)?;
+        let contents = self.contents_for(&target).await?;
+        target.has_arrived(&contents).await.map(drop)
+    }
+
+    /// Copies the cluster, reads the copy back, and only then removes the original. Run again
+    /// after any failure, it carries on.
+    pub async fn move_to(&self, to: &Store) -> Result<()> {
+        let target = self.target_in(to)?;
+        if !self.exists().await? && !self.files().await?.is_empty() && target.exists().await? {
+            return self.finish_leaving().await;
+        }
+        self.check_move(to).await?;
+        let source = self.lock(PURPOSE).await?;
+        let mut copy = target.lock(PURPOSE).await?;
+        let contents = self.contents_for(&target).await?;
+        if !target.has_arrived(&contents).await? {
+            copy.keyring = OnceCell::from(self.keyring().await?);
+            copy.receive(&contents).await?;
+        }
+        source.remove().await?;
+        copy.release().await
+    }
+
+    /// Taking the lock finishes a removal that was cut off, unless only its last file was left.
+    async fn finish_leaving(&self) -> Result<()> {
+        let locked = self.lock(PURPOSE).await?;
+        if self.files().await? == [FORMAT] {
+            locked.delete(FORMAT).await?;
+        }
+        locked.release().await
+    }
+
+    fn target_in(&self, to: &Store) -> Result<Self> {
+        let target = to.cluster(&self.name)?;
+        if target.address() == self.address() {
+            return Err(Error::refused(
+                format!("{to} is the store that {} is to be moved from", self.name),
+                "name the old store with --state and the new one with --to",
+            ));
+        }
+        Ok(target)
+    }
+
+    /// The cluster as it would be at `target`.
+    async fn contents_for(&self, target: &Self) -> Result<Contents> {
+        let mut manifests = self.manifests().await?;
+        manifests.cluster.set_config_base(&target.address());
+        Ok(Contents {
+            files: self.copied_files().await?,
+            manifests,
+        })
+    }
+
+    async fn copied_files(&self) -> Result<BTreeMap<String, Vec<u8>>> {
+        let mut copied = BTreeMap::new();
+        for file in self.files().await? {
+            if (layout::is_record(&file) || file == KEYRING)
+                && let Some(bytes) = self.stored(&file).await?
+            {
+                copied.insert(file, bytes);
+            }
+        }
+        Ok(copied)
+    }
+
+    /// True if exactly `contents` are here, false if there is room for them, and else an error.
+    async fn has_arrived(&self, contents: &Contents) -> Result<bool> {
+        let (exists, files) = (self.exists().await?, self.copied_files().await?);
+        let is_leftover = |file: &String| layout::MARKS.contains(&file.as_str());
+        if !exists && (files.is_empty() || self.files().await?.iter().any(is_leftover)) {
+            return Ok(false);
+        }
+        let text = |manifests: &Manifests| kedger_spec::to_yaml(&manifests.documents());
+        if exists
+            && files == contents.files
+            && text(&self.manifests().await?) == text(&contents.manifests)
+        {
+            return Ok(true);
+        }
+        Err(Error::refused(
+            format!(
+                "{} holds a cluster that differs from this one",
+                self.address()
+            ),
+            "choose another store; if it is a stale copy of this cluster, remove its files by \
+             hand, since `kedger delete cluster` would delete the cluster itself",
+        ))
+    }
+}
+
+impl Locked {
+    async fn receive(&self, contents: &Contents) -> Result<()> {
+        let here = self.cluster();
+        let garbled = || Error::Unstorable {
+            address: here.address(),
+            reason: "it does not read back as it was written".to_owned(),
+        };
+        self.store(ARRIVING, Vec::new()).await?;
+        for (file, bytes) in &contents.files {
+            self.store(file, bytes.clone()).await?;
+        }
+        // Checked before the manifests make it a cluster that somebody could use.
+        if here.copied_files().await? != contents.files {
+            return Err(garbled());
+        }
+        self.write_manifests(&contents.manifests).await?;
+        if !here.has_arrived(contents).await? {
+            return Err(garbled());
+        }
+        self.delete(ARRIVING).await
+    }
+}

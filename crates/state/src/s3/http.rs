@@ -1,0 +1,171 @@
+//! The HTTP client under `object_store`, which would otherwise hide why a request was refused.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use object_store::ClientOptions;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+};
+use reqwest::{Certificate, Client};
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::task::JoinSet;
+
+use crate::{Error, Result, Variables};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// The kind of error after which `object_store` sends any request again.
+const PASSING: HttpErrorKind = HttpErrorKind::Request;
+
+/// The thread that connections and leases live on. A lease is thereby renewed while its holder is
+/// busy, and can be released from a `drop`.
+pub fn background() -> Result<&'static Handle> {
+    static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+        let mut builder = Builder::new_multi_thread();
+        builder
+            .worker_threads(1)
+            .thread_name("s3")
+            .enable_all()
+            .build()
+    });
+    RUNTIME.as_ref().map(Runtime::handle).map_err(|cause| {
+        let reason = format!("cannot start a thread: {cause}");
+        Error::refused(reason, "raise the limit on processes or open files")
+    })
+}
+
+/// An answer other than success. The body's message is left out, since it can quote credentials.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", format!("{status} {code}").trim_end())]
+pub struct Refusal {
+    pub status: u16,
+    pub code: String,
+    /// Where the bucket is, if the answer says.
+    pub region: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Http {
+    client: Client,
+    runtime: &'static Handle,
+}
+
+impl Http {
+    /// It follows the process's proxy variables, and trusts the system's authorities and those in
+    /// `AWS_CA_BUNDLE`.
+    pub fn new(variables: &Variables) -> Result<Self> {
+        // This fails only if a provider is installed already, which is as good.
+        #[allow(deprecated, reason = "ring is the workspace's one crypto backend")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let builder = || {
+            Client::builder()
+                .user_agent(concat!("kedger/", env!("CARGO_PKG_VERSION")))
+                .connect_timeout(CONNECT_TIMEOUT)
+                .timeout(REQUEST_TIMEOUT)
+                .redirect(reqwest::redirect::Policy::none())
+        };
+        let extra = authorities(variables)?;
+        let client = builder().tls_certs_merge(extra.clone()).build();
+        // A system without any authorities can still reach a store over plain HTTP.
+        let client = client.or_else(|_| builder().tls_certs_only(extra).build());
+        Ok(Self {
+            client: client.map_err(|cause| {
+                let reason = format!("cannot set up TLS: {}", root_cause(&cause));
+                Error::refused(reason, "check AWS_CA_BUNDLE and the system's certificates")
+            })?,
+            runtime: background()?,
+        })
+    }
+}
+
+fn authorities(variables: &Variables) -> Result<Vec<Certificate>> {
+    let Some(path) = variables.path("AWS_CA_BUNDLE") else {
+        return Ok(Vec::new());
+    };
+    let pem =
+        std::fs::read(&path).map_err(|cause| Error::io("read AWS_CA_BUNDLE,", &path, cause))?;
+    let found = Certificate::from_pem_bundle(&pem).ok();
+    found.filter(|all| !all.is_empty()).ok_or_else(|| {
+        let reason = format!("{} holds no certificates", path.display());
+        Error::refused(reason, "name a PEM file in AWS_CA_BUNDLE")
+    })
+}
+
+impl HttpConnector for Http {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl HttpService for Http {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        // A set, so that dropping this call ends the request.
+        let mut task = JoinSet::new();
+        task.spawn_on(exchange(self.client.clone(), request), self.runtime);
+        let outcome = task.join_next().await.and_then(Result::ok);
+        outcome.ok_or_else(|| {
+            HttpError::new_boxed(HttpErrorKind::Unknown, "the request was cut off".into())
+        })?
+    }
+}
+
+async fn exchange(client: Client, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    // Without the query, which can hold a web identity token.
+    let line = format!("{} {}", request.method(), request.uri().path());
+    let (parts, body) = client.call(request).await.map_err(passing)?.into_parts();
+    let body = body.bytes().await.map_err(passing)?;
+    let status = parts.status.as_u16();
+    tracing::debug!("state store: {line} -> {status}");
+    if parts.status.is_success() {
+        return Ok(HttpResponse::from_parts(parts, body.into()));
+    }
+    let body = String::from_utf8_lossy(&body);
+    let code = element(&body, "Code").unwrap_or_default();
+    let kind = match status {
+        404 if code == "NoSuchBucket" => HttpErrorKind::Unknown,
+        // These are answers about one object, which `object_store` interprets.
+        304 | 404 | 409 | 412 => return Ok(HttpResponse::from_parts(parts, code.into())),
+        408 | 429 | 500 | 502.. => PASSING,
+        _ => HttpErrorKind::Unknown,
+    };
+    let header = parts.headers.get("x-amz-bucket-region");
+    let region = header.and_then(|value| word(value.to_str().ok()?));
+    let region = region.or_else(|| element(&body, "Region"));
+    Err(HttpError::new(
+        kind,
+        Refusal {
+            status,
+            code,
+            region,
+        },
+    ))
+}
+
+/// Conditional writes too may be sent twice, since the lock reads back what became of them. They
+/// have to be: MinIO resets a connection on which it has refused one.
+fn passing(error: HttpError) -> HttpError {
+    HttpError::new(PASSING, error)
+}
+
+fn element(xml: &str, name: &str) -> Option<String> {
+    word(xml.split_once(&format!("<{name}>"))?.1.split_once('<')?.0)
+}
+
+/// Only what is safe to print, and to put in a host name.
+fn word(text: &str) -> Option<String> {
+    let is_word = text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    (is_word && (1..64).contains(&text.len())).then(|| text.to_owned())
+}
+
+pub fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| error.source())
+}
+
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}

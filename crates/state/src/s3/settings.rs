@@ -1,0 +1,354 @@
+//! Where a bucket is and whose credentials open it, from kOps' variables or from AWS' sources.
+
+use std::time::Duration;
+
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
+use url::Url;
+
+use super::Address;
+use super::profile::Profile;
+use crate::{Error, Result, Variables};
+
+const DEFAULT_REGION: &str = "us-east-1";
+const LEASE: &str = "KEDGER_LOCK_LEASE";
+const DEFAULT_LEASE: Duration = Duration::from_secs(60);
+const LEASE_SECONDS: std::ops::RangeInclusive<u64> = 6..=3600;
+
+type Values = Vec<(Key, Option<String>)>;
+/// Where credentials come from, in words, and the settings that stand for them.
+type Credentials = (String, Values);
+
+pub struct Settings {
+    pub builder: AmazonS3Builder,
+    /// These two are in words, for errors.
+    pub endpoint: String,
+    pub credentials: String,
+}
+
+impl Settings {
+    pub fn read(address: &Address, variables: &Variables) -> Result<Self> {
+        if let Some(endpoint) = variables.get("S3_ENDPOINT") {
+            let keys = keys(variables, "S3_ACCESS_KEY_ID", "S3_SECRET_ACCESS_KEY", None)?;
+            let keys = keys.ok_or_else(|| {
+                Error::refused(
+                    format!("S3_ENDPOINT is set, but there are no credentials for {address}"),
+                    "set S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY",
+                )
+            })?;
+            return Self::new(Some(endpoint), variables.get("S3_REGION"), keys);
+        }
+        if address.scheme == "hos" {
+            return Err(Error::refused(
+                format!("{address} needs an endpoint"),
+                "set S3_ENDPOINT, such as https://fsn1.your-objectstorage.com",
+            ));
+        }
+        let profile = Profile::read(variables)?;
+        let first = |names: [&str; 2], key| {
+            let variable = names.into_iter().find_map(|name| variables.get(name));
+            variable.or_else(|| profile.get(key))
+        };
+        Self::new(
+            first(["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"], "endpoint_url"),
+            first(["AWS_REGION", "AWS_DEFAULT_REGION"], "region"),
+            aws_credentials(address, variables, &profile)?,
+        )
+    }
+
+    fn new(
+        endpoint: Option<String>,
+        region: Option<String>,
+        credentials: Credentials,
+    ) -> Result<Self> {
+        let region = region.unwrap_or_else(|| DEFAULT_REGION.to_owned());
+        if !region
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        {
+            let help = "set S3_REGION or AWS_REGION to a name such as fsn1 or eu-central-1";
+            return Err(Error::refused("the S3 region is not a plain name", help));
+        }
+        let mut builder = AmazonS3Builder::new().with_region(region);
+        let (source, settings) = credentials;
+        for (key, value) in settings {
+            let Some(value) = value else { continue };
+            // `object_store` panics on what cannot go into a header.
+            if value.contains(char::is_control) {
+                return Err(Error::refused(
+                    format!("the credentials from {source} hold a control character"),
+                    "look for a stray line break",
+                ));
+            }
+            builder = builder.with_config(key, value);
+        }
+        let endpoint = endpoint.as_deref().map(checked_endpoint).transpose()?;
+        if let Some(endpoint) = &endpoint {
+            builder = builder.with_endpoint(endpoint);
+        }
+        Ok(Self {
+            builder,
+            endpoint: endpoint.unwrap_or_else(|| "AWS".to_owned()),
+            credentials: source,
+        })
+    }
+}
+
+/// The error quotes nothing, since a URL can hold a password.
+fn checked_endpoint(text: &str) -> Result<String> {
+    let url = match text.contains("://") {
+        true => Url::parse(text),
+        false => Url::parse(&format!("https://{text}")),
+    };
+    let is_plain = |url: &Url| {
+        let is_path = |c: char| c.is_ascii_alphanumeric() || "/-_.".contains(c);
+        let is_host = |c: char| is_path(c) || "[:]".contains(c);
+        ["http", "https"].contains(&url.scheme())
+            && url.authority().chars().all(is_host)
+            && url[url::Position::BeforePath..].chars().all(is_path)
+    };
+    match url {
+        Ok(url) if is_plain(&url) => Ok(url.as_str().trim_end_matches('/').to_owned()),
+        _ => Err(Error::refused(
+            "the endpoint of the state store is not a plain HTTP or HTTPS address",
+            "set S3_ENDPOINT or AWS_ENDPOINT_URL to one such as https://fsn1.your-objectstorage.com",
+        )),
+    }
+}
+
+fn keys(
+    variables: &Variables,
+    id: &str,
+    secret: &str,
+    token: Option<&str>,
+) -> Result<Option<Credentials>> {
+    let source = format!("{id} and {secret}");
+    match (variables.get(id), variables.get(secret)) {
+        (None, None) => Ok(None),
+        (id @ Some(_), secret @ Some(_)) => {
+            let token = token.and_then(|name| variables.get(name));
+            Ok(Some((source, key_settings(id, secret, token))))
+        }
+        _ => Err(Error::refused(
+            format!("only one of {source} is set"),
+            "set both",
+        )),
+    }
+}
+
+fn key_settings(id: Option<String>, secret: Option<String>, token: Option<String>) -> Values {
+    vec![
+        (Key::AccessKeyId, id),
+        (Key::SecretAccessKey, secret),
+        (Key::Token, token),
+    ]
+}
+
+/// Given no credentials, `object_store` would ask the instance metadata service. So each source
+/// here is complete or passed over, and only the last, which must be asked for, is empty.
+fn aws_credentials(
+    address: &Address,
+    variables: &Variables,
+    profile: &Profile,
+) -> Result<Credentials> {
+    let token = Some("AWS_SESSION_TOKEN");
+    if let Some(keys) = keys(
+        variables,
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+        token,
+    )? {
+        return Ok(keys);
+    }
+    let from_variables = |key: &str| variables.get(&format!("AWS_{}", key.to_uppercase()));
+    if let Some(settings) = web_identity(variables, from_variables)? {
+        return Ok(("AWS_WEB_IDENTITY_TOKEN_FILE".to_owned(), settings));
+    }
+    if let Some(credentials) = from_profile(variables, profile)? {
+        return Ok(credentials);
+    }
+    let disabled = variables.get("AWS_EC2_METADATA_DISABLED");
+    if disabled.is_some_and(|value| value.eq_ignore_ascii_case("false")) {
+        return Ok(("the instance metadata service".to_owned(), Vec::new()));
+    }
+    Err(Error::refused(
+        format!("there are no credentials for {address}"),
+        "set S3_ENDPOINT, S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY; for AWS, set \
+         AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or on EC2 \
+         AWS_EC2_METADATA_DISABLED=false to use the instance's role",
+    ))
+}
+
+fn web_identity(
+    variables: &Variables,
+    get: impl Fn(&str) -> Option<String>,
+) -> Result<Option<Values>> {
+    let (Some(file), Some(role)) = (get("web_identity_token_file"), get("role_arn")) else {
+        return Ok(None);
+    };
+    let endpoint = ["AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"];
+    let endpoint = endpoint.into_iter().find_map(|name| variables.get(name));
+    Ok(Some(vec![
+        (Key::WebIdentityTokenFile, Some(file)),
+        (Key::RoleArn, Some(role)),
+        (Key::RoleSessionName, get("role_session_name")),
+        (
+            Key::StsEndpoint,
+            endpoint.as_deref().map(checked_endpoint).transpose()?,
+        ),
+    ]))
+}
+
+fn from_profile(variables: &Variables, profile: &Profile) -> Result<Option<Credentials>> {
+    let source = format!("the AWS profile {}", profile.name);
+    if let Some(settings) = web_identity(variables, |key| profile.get(key))? {
+        return Ok(Some((source, settings)));
+    }
+    let unsupported = [
+        "role_arn",
+        "sso_session",
+        "sso_start_url",
+        "credential_process",
+    ];
+    if let Some(key) = unsupported
+        .into_iter()
+        .find(|key| profile.get(key).is_some())
+    {
+        return Err(Error::refused(
+            format!("{source} uses {key}, which kedger does not follow"),
+            "run `eval \"$(aws configure export-credentials --format env)\"` first",
+        ));
+    }
+    match (
+        profile.get("aws_access_key_id"),
+        profile.get("aws_secret_access_key"),
+    ) {
+        (None, None) => Ok(None),
+        (id @ Some(_), secret @ Some(_)) => {
+            let token = profile.get("aws_session_token");
+            Ok(Some((source, key_settings(id, secret, token))))
+        }
+        _ => Err(Error::refused(
+            format!("{source} has only half of a key"),
+            "give it both aws_access_key_id and aws_secret_access_key",
+        )),
+    }
+}
+
+/// How long a lock lasts without being renewed.
+pub fn lease(variables: &Variables) -> Result<Duration> {
+    let Some(text) = variables.get(LEASE) else {
+        return Ok(DEFAULT_LEASE);
+    };
+    let seconds = kedger_spec::parse_duration(&text).map(|length| length.as_secs());
+    match seconds {
+        Ok(seconds) if LEASE_SECONDS.contains(&seconds) => Ok(Duration::from_secs(seconds)),
+        _ => Err(Error::refused(
+            format!("{LEASE} is {text:?}"),
+            "set it to a duration from 6s to 1h",
+        )),
+    }
+}
+
+/// These make no client, so none of them can send anything.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(scheme: &str, variables: &[(&str, &str)]) -> Result<Settings> {
+        let address = Address::parse(scheme, "bucket").unwrap();
+        Settings::read(&address, &variables.iter().copied().collect())
+    }
+
+    fn refusal(scheme: &str, variables: &[(&str, &str)]) -> String {
+        read(scheme, variables).err().unwrap().to_string()
+    }
+
+    #[test]
+    fn the_metadata_service_is_a_source_only_when_asked_for_and_nothing_else_is_set() {
+        for variables in [
+            &[][..],
+            &[("AWS_EC2_METADATA_DISABLED", "true")],
+            &[("AWS_ROLE_ARN", "role")],
+            &[("AWS_WEB_IDENTITY_TOKEN_FILE", "file")],
+            &[
+                ("S3_ENDPOINT", "localhost"),
+                ("AWS_EC2_METADATA_DISABLED", "false"),
+            ],
+        ] {
+            assert!(refusal("s3", variables).contains("no credentials for s3://bucket"));
+        }
+        let all = [
+            ("AWS_SECRET_ACCESS_KEY", "secret"),
+            ("AWS_ACCESS_KEY_ID", "id"),
+            ("AWS_EC2_METADATA_DISABLED", "false"),
+        ];
+        assert!(
+            read("s3", &all)
+                .unwrap()
+                .credentials
+                .starts_with("AWS_ACCESS_KEY_ID")
+        );
+        assert!(refusal("s3", &all[1..]).contains("only one of"));
+        assert!(
+            read("s3", &all[2..])
+                .unwrap()
+                .credentials
+                .contains("metadata")
+        );
+    }
+
+    #[test]
+    fn bad_settings_are_refused_without_being_quoted() {
+        assert!(refusal("hos", &[]).contains("needs an endpoint"));
+        for bad in [
+            ("S3_ENDPOINT", "https://me:hunter2@localhost"),
+            ("S3_ENDPOINT", "ftp://hunter2"),
+            ("S3_ENDPOINT", "localhost/?hunter2"),
+            ("S3_ACCESS_KEY_ID", "hunter2\n"),
+            ("S3_REGION", "hunter2 "),
+        ] {
+            let variables = [
+                ("S3_ENDPOINT", "localhost"),
+                ("S3_ACCESS_KEY_ID", "id"),
+                ("S3_SECRET_ACCESS_KEY", "secret"),
+                bad,
+            ];
+            assert_eq!(
+                read("hos", &variables[..3]).unwrap().endpoint,
+                "https://localhost"
+            );
+            assert!(!refusal("hos", &variables).contains("hunter2"));
+        }
+    }
+
+    #[test]
+    fn a_profile_joins_both_files_and_skips_nested_settings() {
+        let home = tempfile::tempdir().unwrap();
+        let write = |file, text| std::fs::write(home.path().join(".aws").join(file), text).unwrap();
+        std::fs::create_dir(home.path().join(".aws")).unwrap();
+        write(
+            "config",
+            "[default]\nregion = a\n[profile  work] # mine\nregion=b\ns3 =\n  region = c\n\
+             ; region = d\naws_access_key_id = old\n[profile sso]\nsso_session = x\n",
+        );
+        write(
+            "credentials",
+            "[work]\naws_access_key_id = id\naws_secret_access_key = s=\n",
+        );
+        let with = |name| {
+            [
+                ("HOME", home.path().to_str().unwrap()),
+                ("AWS_PROFILE", name),
+            ]
+        };
+        let builder = read("s3", &with("work")).unwrap().builder;
+        let values = [Key::Region, Key::AccessKeyId, Key::SecretAccessKey];
+        assert_eq!(
+            values.map(|key| builder.get_config_value(&key).unwrap()),
+            ["b", "id", "s="]
+        );
+        assert!(refusal("s3", &with("sso")).contains("uses sso_session"));
+        assert!(refusal("s3", &with("typo")).contains("no such profile"));
+        assert!(refusal("s3", &with("")).contains("no credentials"));
+    }
+}
