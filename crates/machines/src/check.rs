@@ -69,7 +69,7 @@ impl Host {
         lacks.extend(kernel::absent_modules().filter_map(module));
         lacks.extend(cgroups(Path::new(cgroup::ROOT)));
         lacks.extend(file_system(self.data_dir()));
-        lacks.extend(inotify("max_user_watches", 65_536, 524_288));
+        lacks.extend(inotify("max_user_watches", 8192, 524_288));
         lacks
     }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use kedger_cloud::{Api, Cost, Infrastructure, Intent, Inventory};
 use kedger_engine::{AfterFailure, Done, Failure, Graph, Handle, Name, Plan, Progress, Work};
-use kedger_remote::kubernetes::Kube;
+use kedger_remote::kubernetes::{Kube, KubeError};
 
 use self::addons::Addons;
 use self::nodes::Roster;
@@ -268,7 +268,8 @@ impl<'a> Up<'a> {
             let kube = cluster.kube(&api)?;
             let start = tokio::time::Instant::now();
             while let Err(error) = kube.ready().await {
-                tracing::debug!("the API is not ready: {error}");
+                if matches!(error, KubeError::Proxy { .. }) { return Err(Failure::permanent(error)); }
+tracing::debug!("the API is not ready: {error}");
                 let early = error.status().is_none() && start.elapsed() < USUAL_BOOT;
                 progress.status(if early {
                     "no control plane answers yet".to_owned()

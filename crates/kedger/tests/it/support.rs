@@ -20,6 +20,7 @@ pub fn has(present: bool, what: &str) -> bool {
     );
     if !present {
         let test = std::thread::current();
+        #[expect(clippy::explicit_write, reason = "the test runner captures eprintln")]
         writeln!(
             std::io::stderr(),
             "SKIPPED {}: it needs {what}",
