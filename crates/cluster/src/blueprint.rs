@@ -160,7 +160,7 @@ pub(crate) fn cluster_settings(spec: &Spec) -> Settings {
         .iter()
         .map(|etcd| (&etcd.name, members(etcd)))
         .collect();
-    settings([
+    let mut all = settings([
         ("spec.kubernetesVersion", json!(spec.kubernetes_version)),
         ("spec.networking", json!(spec.networking)),
         ("spec.kubeProxy.enabled", json!(spec.kube_proxy)),
@@ -172,7 +172,10 @@ pub(crate) fn cluster_settings(spec: &Spec) -> Settings {
         ("spec.masterPublicName", json!(spec.api.public_name)),
         ("spec.additionalSans", json!(spec.api.additional_sans)),
         ("spec.etcdClusters", json!(etcd)),
-    ])
+    ]);
+    // Each has a path of its own, so that more can be added.
+    all.extend(spec.subnets.iter().map(|subnet| (format!("spec.subnets[{}]", subnet.name), json!(subnet))));
+    all
 }
 
 /// The settings that a machine takes when it is made, and never again.

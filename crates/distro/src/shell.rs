@@ -62,7 +62,7 @@ impl Shell {
             command.join(" "),
             output.status
         );
-        Err(Failure::permanent(message).with("evidence", output.stderr))
+        Err(Failure::permanent(message).with("evidence", output.stderr + &output.stdout))
     }
 
     /// Runs a command whose status is an answer.

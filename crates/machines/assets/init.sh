@@ -22,5 +22,8 @@ pretend kernel/panic_on_oops 1
 pretend kernel/keys/root_maxkeys 1000000
 pretend kernel/keys/root_maxbytes 25000000
 
+# Started through sudo, a machine inherits a login ID that it may not change, and so no login would work.
+[ ! -e /etc/pam.d/sshd ] || sed -i '/pam_loginuid/s/required/optional/' /etc/pam.d/sshd
+
 mount --make-rshared /
 exec /sbin/init

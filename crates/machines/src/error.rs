@@ -70,7 +70,7 @@ impl Error {
             }
             Self::Io { cause, path, .. } => match cause.kind() {
                 io::ErrorKind::PermissionDenied => {
-                    Some("run as root, for example with sudo".into())
+                    Some("run the same command with `sudo -E`".into())
                 }
                 io::ErrorKind::StorageFull => Some(format!("make room for {}", path.display())),
                 _ => None,

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::local::workload::busybox;
+use crate::workload::busybox;
 use crate::operator::{Operator, Ran};
 use crate::support::machines;
 

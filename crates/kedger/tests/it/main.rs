@@ -4,8 +4,10 @@
 mod addons;
 mod bad_input;
 mod commands;
+mod hetzner_real;
 mod local;
 mod operator;
 mod replace;
 mod state;
 mod support;
+mod workload;

@@ -14,6 +14,10 @@ pub const KEDGER: &str = env!("CARGO_BIN_EXE_kedger");
 
 pub struct Operator {
     home: TempDir,
+    /// The network namespace that commands run in, if not the test's own.
+    pub network: Option<PathBuf>,
+    /// More variables for commands.
+    pub variables: Vec<(String, String)>,
 }
 
 /// A command that has ended.
@@ -27,7 +31,7 @@ pub struct Ran {
 impl Operator {
     pub fn new() -> Self {
         Self {
-            home: tempfile::tempdir().unwrap(),
+            home: tempfile::tempdir().unwrap(), network: None, variables: Vec::new(),
         }
     }
 
@@ -70,7 +74,8 @@ impl Operator {
                 .chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())),
         );
         let cache = kedger_mirror::cache_folder().unwrap();
-        let mut command = Command::new(program);
+        let mut command = Command::new(if self.network.is_some() { "nsenter".as_ref() } else { program.as_ref() });
+if let Some(network) = &self.network { command.arg(format!("--net={}", network.display())).arg(program); }
         command
             .current_dir(&self.home)
             .env_clear()
@@ -81,6 +86,7 @@ impl Operator {
         command.env("KEDGER_MIRROR", cache);
         command
             .envs(std::env::var_os("KEDGER_LOCAL_DIR").map(|folder| ("KEDGER_LOCAL_DIR", folder)));
+        command.envs(self.variables.clone());
         command
     }
 

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::site::Site;
-use super::workload;
+use crate::workload;
 use crate::operator::{Operator, Ran};
 use crate::support::{eventually, machines};
 
@@ -40,7 +40,7 @@ fn three_control_planes_and_two_workers_from_nothing_and_back() {
 
     demo.five_nodes_are_ready_in_their_roles();
     demo.is_valid_and_has_nothing_to_change();
-    workload::deploy(&demo.operator, &workload::busybox(&demo.operator, NAME), 2);
+    workload::deploy(&demo.operator, &workload::busybox(&demo.operator), 2);
     workload::works(&demo.operator);
     demo.user_data_holds_no_lasting_secret();
     demo.each_etcd_cluster_is_on_its_volume_and_secrets_are_encrypted();

@@ -3,4 +3,3 @@
 mod available;
 mod site;
 mod small;
-pub mod workload;

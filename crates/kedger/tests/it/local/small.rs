@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::site::Site;
-use super::workload;
+use crate::workload;
 use crate::operator::{Operator, Ran};
 use crate::support::{eventually, machines, shared};
 
@@ -29,11 +29,9 @@ fn a_manifest_for_hetzner_comes_up_beside_an_older_cluster_whose_worker_is_late(
     let marked = text.replace("    kops.k8s.io/instancegroup: nodes-local\n", "    example.org/team: a\n    node-role.kubernetes.io/batch: ''\n  taints:\n  - example.org/team=a:NoSchedule\n");
     operator.write("late.yaml", marked);
     operator.kedger("create -f late.yaml").succeeds();
-    operator
-        .kedger(&format!(
-            "update cluster {late} --yes --phase infrastructure"
-        ))
-        .succeeds();
+    // As under sudo, where the caller has a login ID.
+    let script = format!("echo 1000 >/proc/self/loginuid; exec kedger update cluster {late} --yes --phase infrastructure");
+    Ran::of(operator.command("sh").args(["-c", &script])).succeeds();
 
     let name = "test.example.k8s.local";
     let text = fs::read_to_string(manifest).unwrap();

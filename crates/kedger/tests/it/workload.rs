@@ -6,18 +6,12 @@ use crate::operator::Operator;
 use crate::support::eventually;
 
 /// The BusyBox image that every node of the cluster has.
-pub fn busybox(operator: &Operator, cluster: &str) -> String {
-    let record = operator.record(cluster, "cluster");
-    let release = record["releases"]
-        .as_object()
-        .unwrap()
-        .values()
-        .next()
-        .unwrap();
-    release["images"]["probe"]["reference"]
-        .as_str()
-        .unwrap()
-        .to_owned()
+pub fn busybox(operator: &Operator) -> String {
+    eventually("the nodes list their images", || {
+        let images = operator.kubectl("get nodes -o jsonpath={.items[0].status.images[*].names[*]}").succeeds();
+        let is_it = |name: &&str| (name.contains("/probe:") || name.contains("/busybox:")) && !name.contains('@');
+        images.split(' ').find(is_it).map(str::to_owned).ok_or(images)
+    })
 }
 
 /// Runs pods that each serve their own name, on different nodes, behind the Service `web`.
