@@ -57,6 +57,30 @@ need_basics() {
   need_rust
 }
 
+# need_conda PACKAGE PROGRAM: installs a program from conda-forge.
+need_conda() {
+  [[ ! -x $TOOLS/bin/$2 ]] || return 0
+  say "installing $2"
+  mkdir -p "$TOOLS/bin"
+  local micromamba platform
+  if ! micromamba=$(command -v micromamba); then
+    micromamba=$TOOLS/micromamba platform=linux-$(uname -m | sed s/x86_//)
+    curl -fsSL -o "$micromamba" "https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$platform"
+    chmod +x "$micromamba"
+  fi
+  "$micromamba" create --quiet --yes --channel conda-forge --prefix "$TOOLS/$1" "$1" >/dev/null
+  ln -sf "../$1/bin/$2" "$TOOLS/bin/$2"
+}
+
+# need_python REQUIREMENT: installs a Python package in target/tools/venv.
+need_python() {
+  if [[ ! -x $TOOLS/venv/bin/pip ]]; then
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv
+    python3 -m venv "$TOOLS/venv"
+  fi
+  "$TOOLS/venv/bin/pip" install --quiet --disable-pip-version-check "$1"
+}
+
 # fill_cache KEDGER [FLAG]...: runs `kedger mirror`, and takes kubectl from what it fetched.
 fill_cache() {
   local kedger=$1 kubectl

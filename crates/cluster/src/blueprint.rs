@@ -174,7 +174,11 @@ pub(crate) fn cluster_settings(spec: &Spec) -> Settings {
         ("spec.etcdClusters", json!(etcd)),
     ]);
     // Each has a path of its own, so that more can be added.
-    all.extend(spec.subnets.iter().map(|subnet| (format!("spec.subnets[{}]", subnet.name), json!(subnet))));
+    all.extend(
+        spec.subnets
+            .iter()
+            .map(|subnet| (format!("spec.subnets[{}]", subnet.name), json!(subnet))),
+    );
     all
 }
 

@@ -126,7 +126,9 @@ impl Kedger {
 
     pub(crate) fn supply(&self, cluster: &Cluster) -> Result<Supply, Error> {
         Ok(match self.mirror_of(&cluster.spec)? {
-            mirror if !cluster.provider.serves_downloads() => Supply::Direct(mirror.map(for_machines).transpose()?),
+            mirror if !cluster.provider.serves_downloads() => {
+                Supply::Direct(mirror.map(for_machines).transpose()?)
+            }
             Some(Location::Folder(folder)) => Supply::Folder(folder),
             mirror => Supply::Cache(kedger_mirror::cache_folder()?, mirror),
         })
@@ -186,11 +188,23 @@ impl Kedger {
 
 /// Refuses a mirror that machines in a cloud cannot, or must not, be told to use.
 fn for_machines(mirror: Location) -> Result<Location, Failure> {
-    let is_loopback = |host: &str| host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    let is_loopback = |host: &str| {
+        host == "localhost"
+            || host
+                .trim_matches(['[', ']'])
+                .parse()
+                .is_ok_and(|address: IpAddr| address.is_loopback())
+    };
     let (cause, help) = match &mirror {
-        Location::Url(url) if url.password().is_some() || !url.username().is_empty() => ("needs a login, which user data must not hold", "let the mirror admit machines by their addresses"),
+        Location::Url(url) if url.password().is_some() || !url.username().is_empty() => (
+            "needs a login, which user data must not hold",
+            "let the mirror admit machines by their addresses",
+        ),
         Location::Url(url) if !url.host_str().is_some_and(is_loopback) => return Ok(mirror),
-        _ => ("is on this computer, where a cloud's machines cannot reach it", "serve it over HTTPS, and give that address"),
+        _ => (
+            "is on this computer, where a cloud's machines cannot reach it",
+            "serve it over HTTPS, and give that address",
+        ),
     };
     Err(Failure::permanent(format!("the mirror {mirror} {cause}")).help(help))
 }
@@ -205,12 +219,27 @@ mod tests {
 
     #[test]
     fn machines_are_sent_only_to_a_mirror_that_they_can_reach_without_a_secret() {
-        let verdict = |text| for_machines(Location::parse(text).unwrap()).map(drop).map_err(|failure| failure.message);
+        let verdict = |text| {
+            for_machines(Location::parse(text).unwrap())
+                .map(drop)
+                .map_err(|failure| failure.message)
+        };
         assert_eq!(verdict("https://mirror.example.org/kedger"), Ok(()));
-        for near in ["/srv/mirror", "http://localhost:8080", "http://127.0.0.1", "http://[::1]"] {
-            assert!(verdict(near).unwrap_err().contains("on this computer"), "{near}");
+        for near in [
+            "/srv/mirror",
+            "http://localhost:8080",
+            "http://127.0.0.1",
+            "http://[::1]",
+        ] {
+            assert!(
+                verdict(near).unwrap_err().contains("on this computer"),
+                "{near}"
+            );
         }
         let refusal = verdict("https://me:hunter2@mirror.example.org").unwrap_err();
-        assert!(refusal.contains("login") && !refusal.contains("hunter2"), "{refusal}");
+        assert!(
+            refusal.contains("login") && !refusal.contains("hunter2"),
+            "{refusal}"
+        );
     }
 }

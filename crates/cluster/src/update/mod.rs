@@ -268,8 +268,10 @@ impl<'a> Up<'a> {
             let kube = cluster.kube(&api)?;
             let start = tokio::time::Instant::now();
             while let Err(error) = kube.ready().await {
-                if matches!(error, KubeError::Proxy { .. }) { return Err(Failure::permanent(error)); }
-tracing::debug!("the API is not ready: {error}");
+                if matches!(error, KubeError::Proxy { .. }) {
+                    return Err(Failure::permanent(error));
+                }
+                tracing::debug!("the API is not ready: {error}");
                 let early = error.status().is_none() && start.elapsed() < USUAL_BOOT;
                 progress.status(if early {
                     "no control plane answers yet".to_owned()

@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::workload::busybox;
 use crate::operator::{Operator, Ran};
 use crate::support::machines;
+use crate::workload::busybox;
 
 const NAME: &str = "addons.k8s.local";
 const SHEEP: &str = include_str!("addons/sheep.yaml");
@@ -53,7 +53,7 @@ impl Demo {
             plain: operator
                 .kedger(&format!("get cluster {NAME} -o json"))
                 .json(),
-            image: busybox(&operator, NAME),
+            image: busybox(&operator),
             operator,
             url,
             requests,

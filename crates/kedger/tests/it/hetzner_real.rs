@@ -28,16 +28,45 @@ impl Rehearsal {
         let turn = machines()?;
         let mut operator = Operator::new();
         let mut command = operator.command("kedger-sim");
-        command.args(["hetzner", "--s3", "--kubernetes-version=1.34.3", "--report=report.json", "--openapi"]).arg(specification);
-        command.args(["--", "sh", "-c", "env -0 >variables; echo $$; exec cat"]).env_remove("KEDGER_MIRROR");
-        let mut simulator = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let shell = BufReader::new(simulator.stdout.take().unwrap()).lines().next().expect("the simulator starts").unwrap();
+        command
+            .args([
+                "hetzner",
+                "--s3",
+                "--kubernetes-version=1.34.3",
+                "--report=report.json",
+                "--openapi",
+            ])
+            .arg(specification);
+        command
+            .args(["--", "sh", "-c", "env -0 >variables; echo $$; exec cat"])
+            .env_remove("KEDGER_MIRROR");
+        let mut simulator = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let shell = BufReader::new(simulator.stdout.take().unwrap())
+            .lines()
+            .next()
+            .expect("the simulator starts")
+            .unwrap();
         operator.network = Some(format!("/proc/{shell}/ns/net").into());
         let variables = fs::read_to_string(operator.path("variables")).unwrap();
-        let variables = variables.split('\0').filter_map(|variable| variable.split_once('='));
-        operator.variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-        let rehearsal = Self { operator, simulator, proxy: None, _turn: turn };
-        rehearsal.sh("mkdir .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/hetzner").succeeds();
+        let variables = variables
+            .split('\0')
+            .filter_map(|variable| variable.split_once('='));
+        operator.variables = variables
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
+        let rehearsal = Self {
+            operator,
+            simulator,
+            proxy: None,
+            _turn: turn,
+        };
+        rehearsal
+            .sh("mkdir .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/hetzner")
+            .succeeds();
         Some(rehearsal)
     }
 
@@ -46,40 +75,81 @@ impl Rehearsal {
     }
 
     fn list(&self, kind: &str) -> Vec<Value> {
-        let reply = self.sh(&format!(r#"curl -fsS -H "Authorization: Bearer $HCLOUD_TOKEN" "$HCLOUD_ENDPOINT/{kind}""#)).json();
+        let reply = self
+            .sh(&format!(
+                r#"curl -fsS -H "Authorization: Bearer $HCLOUD_TOKEN" "$HCLOUD_ENDPOINT/{kind}""#
+            ))
+            .json();
         reply[kind].as_array().unwrap().clone()
     }
 
     fn server(&self, group: &str) -> Value {
-        self.list("servers").into_iter().find(|server| server["name"].as_str().unwrap().starts_with(group)).unwrap()
+        self.list("servers")
+            .into_iter()
+            .find(|server| server["name"].as_str().unwrap().starts_with(group))
+            .unwrap()
     }
 
     fn ssh(&self, server: &Value, script: &str) -> Ran {
         let options = "-F /dev/null -i .ssh/hetzner -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o ConnectTimeout=20";
-        self.sh(&format!("ssh {options} kedger@{} {}", public(server), shlex::try_quote(script).unwrap()))
+        self.sh(&format!(
+            "ssh {options} kedger@{} {}",
+            public(server),
+            shlex::try_quote(script).unwrap()
+        ))
     }
 
     /// Whether the API answers at an address, to a client at `from`.
     fn admits(&self, address: &str, from: &str) -> bool {
-        self.sh(&format!("curl -fsk --noproxy '*' --max-time 3 --interface {from} https://{address}/readyz")).status == Some(0)
+        self.sh(&format!(
+            "curl -fsk --noproxy '*' --max-time 3 --interface {from} https://{address}/readyz"
+        ))
+        .status
+            == Some(0)
     }
 
     /// Builds case 1 with today's image, a version that the mirror has, and that networking.
     fn case_one(&self, networking: &str) -> Option<&'static str> {
         let arguments = fs::read_to_string(shared("cases/1-hetzner/create.args")?).unwrap();
-        self.operator.kedger(&arguments.replace("ubuntu-20.04", "ubuntu-24.04").replace("1.26.7", "1.34.3").replace("calico", networking)).succeeds();
+        self.operator
+            .kedger(
+                &arguments
+                    .replace("ubuntu-20.04", "ubuntu-24.04")
+                    .replace("1.26.7", "1.34.3")
+                    .replace("calico", networking),
+            )
+            .succeeds();
         let name = "test.example.k8s.local";
-        self.operator.kedger(&format!("update cluster --name {name} --yes --admin --timeout 8m")).succeeds();
-        assert_eq!(self.operator.kubectl("get nodes").succeeds().matches(" Ready ").count(), 2);
+        self.operator
+            .kedger(&format!(
+                "update cluster --name {name} --yes --admin --timeout 8m"
+            ))
+            .succeeds();
+        assert_eq!(
+            self.operator
+                .kubectl("get nodes")
+                .succeeds()
+                .matches(" Ready ")
+                .count(),
+            2
+        );
         Some(name)
     }
 
     fn has_nothing_to_change(&self, name: &str) {
-        assert_eq!(self.operator.kedger(&format!("update cluster {name} -o json")).json()["changes"], json!([]));
+        assert_eq!(
+            self.operator
+                .kedger(&format!("update cluster {name} -o json"))
+                .json()["changes"],
+            json!([])
+        );
     }
 
     fn allow_api_only_from(&self, name: &str, address: &str) {
-        let manifest = self.operator.kedger(&format!("get cluster {name} -o json")).json();
+        let manifest = self
+            .operator
+            .kedger(&format!("get cluster {name} -o json"))
+            .json();
         let mut narrowed = manifest;
         narrowed["spec"]["kubernetesApiAccess"] = json!([format!("{address}/32")]);
         self.operator.write("narrowed.json", narrowed.to_string());
@@ -87,10 +157,15 @@ impl Rehearsal {
     }
 
     fn deletes_everything(mut self, name: &str) {
-        self.operator.kedger(&format!("delete cluster {name} --yes")).succeeds();
-        self.operator.kedger("get clusters").fails_saying(&["no clusters"]);
+        self.operator
+            .kedger(&format!("delete cluster {name} --yes"))
+            .succeeds();
+        self.operator
+            .kedger("get clusters")
+            .fails_saying(&["no clusters"]);
         self.stop();
-        let report: Value = serde_json::from_slice(&fs::read(self.operator.path("report.json")).unwrap()).unwrap();
+        let report: Value =
+            serde_json::from_slice(&fs::read(self.operator.path("report.json")).unwrap()).unwrap();
         assert_eq!([&report["left"], &report["violations"]], [&json!([]); 2]);
     }
 
@@ -116,69 +191,153 @@ fn public(resource: &Value) -> &str {
 
 #[test]
 fn a_cluster_with_kubenet_comes_up_and_its_allow_list_holds() {
-    let Some(rehearsal) = Rehearsal::start() else { return };
-    let Some(name) = rehearsal.case_one("kubenet") else { return };
+    let Some(rehearsal) = Rehearsal::start() else {
+        return;
+    };
+    let Some(name) = rehearsal.case_one("kubenet") else {
+        return;
+    };
     let operator = &rehearsal.operator;
     workload::deploy(operator, &workload::busybox(operator), 1);
     workload::works(operator);
     rehearsal.has_nothing_to_change(name);
 
     let control_plane = rehearsal.server("control-plane");
-    let node = operator.kubectl(&format!("get node {} -o json", control_plane["name"].as_str().unwrap())).json();
-    assert_eq!(node["spec"]["providerID"], format!("hcloud://{}", control_plane["id"]));
+    let node = operator
+        .kubectl(&format!(
+            "get node {} -o json",
+            control_plane["name"].as_str().unwrap()
+        ))
+        .json();
+    assert_eq!(
+        node["spec"]["providerID"],
+        format!("hcloud://{}", control_plane["id"])
+    );
     let volumes = rehearsal.list("volumes");
     assert_eq!(volumes.len(), 2);
     for volume in volumes {
-        let script = format!("sudo ls $(findmnt -no TARGET -S {})/data/member/wal", volume["linux_device"].as_str().unwrap());
-        assert!(rehearsal.ssh(&control_plane, &script).succeeds().contains(".wal"), "{volume}");
+        let script = format!(
+            "sudo ls $(findmnt -no TARGET -S {})/data/member/wal",
+            volume["linux_device"].as_str().unwrap()
+        );
+        assert!(
+            rehearsal
+                .ssh(&control_plane, &script)
+                .succeeds()
+                .contains(".wal"),
+            "{volume}"
+        );
     }
-    let store = rehearsal.sh("echo $S3_SECRET_ACCESS_KEY; echo $HCLOUD_TOKEN").succeeds();
-    let user_data = rehearsal.ssh(&control_plane, "sudo cat /var/lib/cloud/instance/user-data.txt").succeeds();
+    let store = rehearsal
+        .sh("echo $S3_SECRET_ACCESS_KEY; echo $HCLOUD_TOKEN")
+        .succeeds();
+    let user_data = rehearsal
+        .ssh(
+            &control_plane,
+            "sudo cat /var/lib/cloud/instance/user-data.txt",
+        )
+        .succeeds();
     assert!(store.lines().all(|secret| !user_data.contains(secret)));
     let balancer = rehearsal.list("load_balancers").remove(0);
-    assert_eq!(balancer["targets"][0]["targets"][0]["health_status"][0]["status"], "healthy");
-    assert!(rehearsal.admits(public(&balancer), OTHER) && !rehearsal.admits(public(&control_plane), OPERATOR));
+    assert_eq!(
+        balancer["targets"][0]["targets"][0]["health_status"][0]["status"],
+        "healthy"
+    );
+    assert!(
+        rehearsal.admits(public(&balancer), OTHER)
+            && !rehearsal.admits(public(&control_plane), OPERATOR)
+    );
 
     // The operator locks themselves out, and gets back in through the cloud's API alone.
     rehearsal.allow_api_only_from(name, OTHER);
-    operator.kedger(&format!("update cluster {name} --yes --phase infrastructure")).succeeds();
-    assert!(!rehearsal.admits(public(&control_plane), OPERATOR) && !rehearsal.admits(public(&balancer), OPERATOR));
+    operator
+        .kedger(&format!(
+            "update cluster {name} --yes --phase infrastructure"
+        ))
+        .succeeds();
+    assert!(
+        !rehearsal.admits(public(&control_plane), OPERATOR)
+            && !rehearsal.admits(public(&balancer), OPERATOR)
+    );
     rehearsal.allow_api_only_from(name, OPERATOR);
-    operator.kedger(&format!("update cluster {name} --yes --timeout 4m")).succeeds();
+    operator
+        .kedger(&format!("update cluster {name} --yes --timeout 4m"))
+        .succeeds();
     operator.kubectl("get nodes").succeeds();
-    assert!(!rehearsal.admits(public(&control_plane), OTHER) && !rehearsal.admits(public(&balancer), OTHER));
+    assert!(
+        !rehearsal.admits(public(&control_plane), OTHER)
+            && !rehearsal.admits(public(&balancer), OTHER)
+    );
     rehearsal.deletes_everything(name);
 }
 
 #[test]
 fn a_private_cluster_is_reached_only_through_a_proxy_the_balancer_and_the_bastion() {
-    let Some(mut rehearsal) = Rehearsal::start() else { return };
+    let Some(mut rehearsal) = Rehearsal::start() else {
+        return;
+    };
     let name = "private.k8s.local";
     rehearsal.operator.write("proxy.conf", format!("Port 3128\nListen 127.0.0.1\nBind {OTHER}\nTimeout 600\nMaxClients 200\nLogLevel Critical\n"));
-    rehearsal.proxy = Some(rehearsal.operator.command("tinyproxy").args(["-d", "-c", "proxy.conf"]).spawn().unwrap());
-    let block = format!("ip saddr {OPERATOR} ip daddr {{ 203.0.113.0/24, 198.51.100.128/25 }} reject");
+    rehearsal.proxy = Some(
+        rehearsal
+            .operator
+            .command("tinyproxy")
+            .args(["-d", "-c", "proxy.conf"])
+            .spawn()
+            .unwrap(),
+    );
+    let block =
+        format!("ip saddr {OPERATOR} ip daddr {{ 203.0.113.0/24, 198.51.100.128/25 }} reject");
     rehearsal.sh(&format!("nft 'table ip company {{ chain out {{ type filter hook output priority 0; {block}; }}; }}'")).succeeds();
-    rehearsal.operator.variables.push(("HTTPS_PROXY".to_owned(), "http://127.0.0.1:3128".to_owned()));
-    eventually("the proxy listen", || rehearsal.sh("curl -s http://127.0.0.1:3128").result());
+    rehearsal
+        .operator
+        .variables
+        .push(("HTTPS_PROXY".to_owned(), "http://127.0.0.1:3128".to_owned()));
+    eventually("the proxy listen", || {
+        rehearsal.sh("curl -s http://127.0.0.1:3128").result()
+    });
 
     let operator = &rehearsal.operator;
     let shape = "--zones fsn1 --control-plane-zones fsn1,nbg1,hel1 --node-count 2 --topology private --networking kubenet";
     let created = operator.kedger(&format!("create cluster {name} --cloud hetzner {shape} --kubernetes-version 1.34.3 --ssh-access {OTHER}/32 --yes --timeout 10m"));
     assert!(created.stderr.contains("NAT"), "{}", created.stderr);
     created.succeeds();
-    assert_eq!(operator.kubectl("get nodes").succeeds().matches(" Ready ").count(), 5);
+    assert_eq!(
+        operator
+            .kubectl("get nodes")
+            .succeeds()
+            .matches(" Ready ")
+            .count(),
+        5
+    );
     let servers = rehearsal.list("servers");
-    let exposed: Vec<_> = servers.iter().filter(|server| !server["public_net"]["ipv4"].is_null()).collect();
-    assert_eq!((servers.len(), exposed), (6, vec![&rehearsal.server("bastions")]));
+    let exposed: Vec<_> = servers
+        .iter()
+        .filter(|server| !server["public_net"]["ipv4"].is_null())
+        .collect();
+    assert_eq!(
+        (servers.len(), exposed),
+        (6, vec![&rehearsal.server("bastions")])
+    );
     let balancer = rehearsal.list("load_balancers").remove(0);
-    assert!(rehearsal.admits(public(&balancer), OTHER) && !rehearsal.admits(public(&balancer), OPERATOR));
+    assert!(
+        rehearsal.admits(public(&balancer), OTHER)
+            && !rehearsal.admits(public(&balancer), OPERATOR)
+    );
     workload::deploy(operator, &workload::busybox(operator), 2);
     workload::works(operator);
     rehearsal.has_nothing_to_change(name);
 
     rehearsal.allow_api_only_from(name, OTHER);
-    operator.kedger(&format!("update cluster {name} --yes --timeout 4m")).succeeds();
-    assert!(operator.kubectl("config view --minify").succeeds().contains(public(&rehearsal.server("bastions"))));
+    operator
+        .kedger(&format!("update cluster {name} --yes --timeout 4m"))
+        .succeeds();
+    assert!(
+        operator
+            .kubectl("config view --minify")
+            .succeeds()
+            .contains(public(&rehearsal.server("bastions")))
+    );
     operator.kubectl("get nodes").succeeds();
     assert!(!rehearsal.admits(public(&balancer), OTHER));
     rehearsal.deletes_everything(name);

@@ -31,7 +31,9 @@ pub struct Ran {
 impl Operator {
     pub fn new() -> Self {
         Self {
-            home: tempfile::tempdir().unwrap(), network: None, variables: Vec::new(),
+            home: tempfile::tempdir().unwrap(),
+            network: None,
+            variables: Vec::new(),
         }
     }
 
@@ -74,8 +76,16 @@ impl Operator {
                 .chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())),
         );
         let cache = kedger_mirror::cache_folder().unwrap();
-        let mut command = Command::new(if self.network.is_some() { "nsenter".as_ref() } else { program.as_ref() });
-if let Some(network) = &self.network { command.arg(format!("--net={}", network.display())).arg(program); }
+        let mut command = Command::new(if self.network.is_some() {
+            "nsenter".as_ref()
+        } else {
+            program.as_ref()
+        });
+        if let Some(network) = &self.network {
+            command
+                .arg(format!("--net={}", network.display()))
+                .arg(program);
+        }
         command
             .current_dir(&self.home)
             .env_clear()

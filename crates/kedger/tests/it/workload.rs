@@ -8,9 +8,17 @@ use crate::support::eventually;
 /// The BusyBox image that every node of the cluster has.
 pub fn busybox(operator: &Operator) -> String {
     eventually("the nodes list their images", || {
-        let images = operator.kubectl("get nodes -o jsonpath={.items[0].status.images[*].names[*]}").succeeds();
-        let is_it = |name: &&str| (name.contains("/probe:") || name.contains("/busybox:")) && !name.contains('@');
-        images.split(' ').find(is_it).map(str::to_owned).ok_or(images)
+        let images = operator
+            .kubectl("get nodes -o jsonpath={.items[0].status.images[*].names[*]}")
+            .succeeds();
+        let is_it = |name: &&str| {
+            (name.contains("/probe:") || name.contains("/busybox:")) && !name.contains('@')
+        };
+        images
+            .split(' ')
+            .find(is_it)
+            .map(str::to_owned)
+            .ok_or(images)
     })
 }
 

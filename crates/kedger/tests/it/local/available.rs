@@ -6,9 +6,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::site::Site;
-use crate::workload;
 use crate::operator::{Operator, Ran};
 use crate::support::{eventually, machines};
+use crate::workload;
 
 const NAME: &str = "demo.k8s.local";
 const OWN_KUBECONFIG: &str = "apiVersion: v1\nkind: Config\nclusters:\n- name: mine\n  cluster: {server: 'https://mine.invalid'}\n";

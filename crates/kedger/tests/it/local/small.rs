@@ -8,9 +8,9 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::site::Site;
-use crate::workload;
 use crate::operator::{Operator, Ran};
 use crate::support::{eventually, machines, shared};
+use crate::workload;
 
 #[test]
 fn a_manifest_for_hetzner_comes_up_beside_an_older_cluster_whose_worker_is_late() {
@@ -30,7 +30,9 @@ fn a_manifest_for_hetzner_comes_up_beside_an_older_cluster_whose_worker_is_late(
     operator.write("late.yaml", marked);
     operator.kedger("create -f late.yaml").succeeds();
     // As under sudo, where the caller has a login ID.
-    let script = format!("echo 1000 >/proc/self/loginuid; exec kedger update cluster {late} --yes --phase infrastructure");
+    let script = format!(
+        "echo 1000 >/proc/self/loginuid; exec kedger update cluster {late} --yes --phase infrastructure"
+    );
     Ran::of(operator.command("sh").args(["-c", &script])).succeeds();
 
     let name = "test.example.k8s.local";
