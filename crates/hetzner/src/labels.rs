@@ -45,13 +45,13 @@ impl Naming {
         fields["name"] = json!(name);
         let labels = &mut fields["labels"];
         labels[OWNER_LABEL] = json!(self.0.id);
-        labels[CLUSTER] = json!(shorten(&self.0.name));
+        labels[CLUSTER] = json!(self.0.name);
         labels[NAME] = json!(shorten(name));
         fields
     }
 
     pub fn network(&self) -> String {
-        shorten(&self.0.name)
+        self.0.name.clone()
     }
 
     pub fn balancer(&self) -> String {

@@ -16,8 +16,8 @@ use super::{Id, field};
 
 /// As many as Hetzner's own clients ask for at once.
 const BATCH: usize = 25;
-/// The least time between polls, for each request that a poll takes.
-const GAP: Duration = Duration::from_millis(400);
+/// The least time between polls, for each request that the last one spent in vain.
+const GAP: Duration = Duration::from_millis(500);
 /// With fewer requests than this left, polls must not take what steps need.
 const SCARCE: u64 = 100;
 
@@ -90,26 +90,32 @@ async fn serve(http: Arc<Http>, mut arrivals: mpsc::UnboundedReceiver<Waiter>) {
                 None => return,
             },
             () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
-                polled = Some(Instant::now());
+                let at = Instant::now();
                 waiters = poll(&http, waiters).await;
+                polled = Some((at, waiters.len()));
             }
         }
     }
 }
 
-/// Young actions are looked at soon, and old ones ever more seldom.
-fn next_poll(waiters: &[Waiter], polled: Option<Instant>, remaining: u64) -> Option<Instant> {
+/// Young actions are looked at soon, and old ones ever more seldom. `polled` is when the last poll
+/// was, and how many actions it asked about in vain.
+fn next_poll(
+    waiters: &[Waiter],
+    polled: Option<(Instant, usize)>,
+    remaining: u64,
+) -> Option<Instant> {
     let youngest = waiters.iter().map(|waiter| waiter.since).max()?;
     let oldest = waiters.iter().map(|waiter| waiter.since).min()?;
-    let soonest = oldest + GAP / 4;
-    let Some(polled) = polled else {
+    let soonest = oldest + GAP / 5;
+    let Some((polled, in_vain)) = polled else {
         return Some(soonest);
     };
     let age = polled.saturating_duration_since(youngest);
     let second = Duration::from_secs(1);
     let backoff = age.min(second).max(age / 30).min(5 * second);
     let gap = if remaining < SCARCE { 3 * second } else { GAP };
-    let requests = u32::try_from(waiters.len().div_ceil(BATCH)).unwrap_or(1);
+    let requests = u32::try_from(in_vain.div_ceil(BATCH)).unwrap_or(1);
     Some(soonest.max(polled + backoff.max(gap * requests)))
 }
 

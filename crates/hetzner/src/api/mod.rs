@@ -10,6 +10,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use kedger_engine::{Failure, Nature};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
@@ -146,17 +147,21 @@ impl Client {
         outcome.map_err(|error| repeatable(error.failure))
     }
 
-    /// Awaits a reply's actions one by one, which keeps the poller's batches small.
+    /// Awaits a reply's actions. Those that follow the first are not asked about before it ends.
     async fn finish(&self, reply: &Value) -> Result<(), Error> {
         let first: Option<Action> = field(reply, "action")?;
         let more: Option<Vec<Action>> = field(reply, "actions")?;
         let next: Option<Vec<Action>> = field(reply, "next_actions")?;
-        let actions: Vec<_> = first
-            .into_iter()
-            .chain([more, next].into_iter().flatten().flatten())
-            .collect();
-        for action in &actions {
-            self.poller.wait(&self.http, action).await?;
+        for actions in [first.map(|action| vec![action]), more, next]
+            .iter()
+            .flatten()
+        {
+            try_join_all(
+                actions
+                    .iter()
+                    .map(|action| self.poller.wait(&self.http, action)),
+            )
+            .await?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use kedger_spec::Role;
 
 use super::Review;
 use crate::api::{Network, Resource};
-use crate::layout::{self, EVERYWHERE, is_private, overlap};
+use crate::layout::{self, EVERYWHERE, overlap};
 
 /// Servers and balancers together.
 const MOST_MEMBERS: u64 = 100;
@@ -22,14 +22,6 @@ impl Review<'_> {
         }
         self.stays_on(network);
         self.members(network);
-        if let Some(pods) = layout::routed_range(spec).filter(|&pods| !is_private(pods)) {
-            self.object(
-                Failure::permanent(format!(
-                    "Hetzner cannot route the pod range {pods}, as kubenet needs"
-                ))
-                .help("set spec.podCIDR to a part of spec.networkCIDR outside its subnets"),
-            );
-        }
         if let Some(network) =
             network.filter(|one| !stock.owns(*one) && one.ip_range != spec.network_cidr)
         {

@@ -6,7 +6,7 @@ use kedger_engine::{Failure, Found, Handle, Name, Work};
 use kedger_spec::Role;
 use serde_json::json;
 
-use super::{Steps, found};
+use super::Steps;
 use crate::api::{Firewall, Id, Resource, Rule, SshKey, repeatable};
 use crate::cloud::Project;
 use crate::{SSH_KEY_NAME, layout};
@@ -39,7 +39,10 @@ impl Steps<'_, '_> {
             .into_iter()
             .chain(borrowed.map(Resource::name));
         let names = names.map(str::to_owned).collect();
-        let found = found(existing, "the cluster's own");
+        let found = match existing {
+            Some(key) => Found::Matches(key.id()),
+            None => Found::Missing("the cluster's own".to_owned()),
+        };
         let own = self.simple::<SshKey>(name, found, json!({ "public_key": public_key }));
         Keys { own, names }
     }

@@ -91,11 +91,3 @@ impl<'a> Steps<'a, '_> {
         self.graph.ensure(step, (), found, work)
     }
 }
-
-/// How something compares that either exists or does not.
-fn found(existing: Option<&impl Resource>, what: impl Into<String>) -> Found<Id> {
-    existing.map_or_else(
-        || Found::Missing(what.into()),
-        |thing| Found::Matches(thing.id()),
-    )
-}

@@ -9,7 +9,7 @@ use kedger_spec::Role;
 use serde_json::{Value, json};
 
 use super::Steps;
-use crate::api::{Id, Network, Resource, Route, address_on};
+use crate::api::{Error, Id, Network, Resource, Route, address_on};
 use crate::cloud::Project;
 use crate::layout::{self, EVERYWHERE};
 use crate::notes::Note;
@@ -56,15 +56,14 @@ impl Part {
         let added = project
             .client
             .achieve(network, action, Some(body), |now| self.is_in(now));
-        let added = added.await.map_err(Failure::from);
-        if borrowed
-            && added
-                .as_ref()
-                .is_err_and(|failure| failure.nature == Nature::Permanent)
-        {
+        let added = added.await;
+        // With a code, the cloud has refused it and it has been seen to be absent.
+        let refused =
+            |error: &Error| !error.code.is_empty() && error.failure.nature == Nature::Permanent;
+        if borrowed && added.as_ref().is_err_and(refused) {
             project.notes.strike(&self.note(network)).await?;
         }
-        added
+        Ok(added?)
     }
 
     pub async fn remove(self, project: &Project, network: Id) -> Result<(), Failure> {

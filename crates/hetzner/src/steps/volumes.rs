@@ -6,7 +6,7 @@ use kedger_cloud::{Machine, VolumePlan};
 use kedger_engine::{Failure, Found, Handle, Name, Work};
 use serde_json::json;
 
-use super::{Steps, found};
+use super::Steps;
 use crate::api::{Id, Resource, Server, Volume};
 use crate::cloud::Project;
 use crate::labels::shorten;
@@ -21,24 +21,32 @@ impl<'a> Steps<'a, '_> {
             .collect()
     }
 
-    fn volume(&mut self, plan: &VolumePlan) -> Handle<Id> {
+    fn volume(&mut self, plan: &'a VolumePlan) -> Handle<Id> {
         let (stock, project) = (self.stock, self.project);
-        let (name, size) = (shorten(&plan.name), layout::volume_size(plan));
-        let existing = stock.named(&stock.volumes, &name);
-        let found = found(existing, format!("{size} GB in {}", plan.zone));
-        let fields = json!({ "size": size, "location": plan.zone });
-        let volume = self.simple::<Volume>(name.clone(), found, fields);
-        if existing.is_some_and(|one| one.status == "available") {
-            return volume;
+        let (name, size) = (
+            Name::new(Volume::KIND, shorten(&plan.name)),
+            layout::volume_size(plan),
+        );
+        if let Some(volume) = stock.named(&stock.volumes, &plan.name) {
+            let found =
+                ready(volume).map_or_else(|why| Found::Differs(why.message), Found::Matches);
+            let work =
+                Work::new(move |(), _| async move { ready(&project.read(volume.id()).await?) });
+            return self.graph.ensure(name, (), found, work);
         }
-        // One that was found after a lost reply or a killed run may still be in the making.
-        let work = Work::new(move |id, _| async move {
-            match project.read::<Volume>(id).await?.status.as_str() {
-                "creating" => Err(Failure::passing("the volume is still being made")),
-                _ => Ok(id),
-            }
+        let work = Work::new(move |(), _| async move {
+            let fields = json!({ "size": size, "location": plan.zone });
+            Ok(project
+                .create::<Volume>(&shorten(&plan.name), fields)
+                .await?
+                .id())
+        })
+        .or_look(move |()| async move {
+            let found = project.find(&shorten(&plan.name)).await?;
+            found.as_ref().map(ready).transpose()
         });
-        self.graph.wait(Name::new(Volume::KIND, name), volume, work)
+        let found = Found::Missing(format!("{size} GB in {}", plan.zone));
+        self.graph.ensure(name, (), found, work)
     }
 
     /// Each volume's device, once it is attached to its machine.
@@ -80,6 +88,14 @@ impl<'a> Steps<'a, '_> {
             found,
             work,
         )
+    }
+}
+
+/// One that is found after a lost reply or a killed run may still be in the making.
+fn ready(volume: &Volume) -> Result<Id, Failure> {
+    match volume.status.as_str() {
+        "creating" => Err(Failure::passing("it is still being made")),
+        _ => Ok(volume.id()),
     }
 }
 
