@@ -86,8 +86,7 @@ pub(super) fn statuses(blueprint: &Blueprint, nodes: &Nodes) -> Vec<NodeStatus> 
 
 pub(super) fn every_machine_is_a_ready_node(blueprint: &Blueprint, nodes: &Nodes) -> Vec<Finding> {
     let findings = blueprint
-        .machines
-        .iter()
+        .nodes()
         .filter_map(|machine| match nodes.get(&machine.name) {
             None => Some(Finding::about(
                 "Machine",

@@ -26,6 +26,8 @@ use crate::{Error, Kedger};
 
 /// Until then, how exactly the API fails to answer is only noise.
 const USUAL_BOOT: Duration = Duration::from_secs(60);
+/// How long one and the same thing may keep a cluster from working, pulling its images included.
+const HEALTH_PATIENCE: Duration = Duration::from_secs(480);
 const POLL: Duration = Duration::from_millis(200);
 
 /// How far an update goes.
@@ -295,9 +297,22 @@ impl<'a> Up<'a> {
         let recipe = self.recipe;
         let work = Work::new(move |(kube, _), progress: Progress| async move {
             let mut examiner = Examiner::new(&recipe.blueprint, &recipe.releases, kube)?;
+            let mut unchanged = (String::new(), tokio::time::Instant::now());
             while let Some(finding) = examiner.examine().await.failures.first() {
                 if awaits_own_network(&recipe.cluster.spec, finding) {
                     return Ok(false);
+                }
+                if unchanged.0 != finding.name {
+                    unchanged = (finding.name.clone(), tokio::time::Instant::now());
+                } else if unchanged.1.elapsed() > HEALTH_PATIENCE {
+                    examiner.tidy().await;
+                    let failure = Failure::permanent(format!(
+                        "{} does not work: {}",
+                        recipe.cluster.spec.name, finding.message
+                    ));
+                    return Err(
+                        failure.help("`kedger export kubeconfig --admin` lets kubectl look closer")
+                    );
                 }
                 progress.status(&finding.message);
                 progress.pause(POLL).await?;

@@ -272,6 +272,29 @@ fn a_cluster_with_kubenet_comes_up_and_its_allow_list_holds() {
 }
 
 #[test]
+fn with_calico_the_same_flow_runs_on_a_stand_in_and_needs_no_routes() {
+    let Some(rehearsal) = Rehearsal::start() else {
+        return;
+    };
+    let Some(name) = rehearsal.case_one("calico") else {
+        return;
+    };
+    let workloads = rehearsal
+        .operator
+        .kubectl("get daemonsets,deployments --all-namespaces -o name")
+        .succeeds();
+    for addon in ["calico", "hcloud-cloud-controller-manager", "hcloud-csi"] {
+        assert!(
+            workloads.contains(&format!("{addon}-stand-in")),
+            "{workloads}"
+        );
+    }
+    assert_eq!(rehearsal.list("networks")[0]["routes"], json!([]));
+    rehearsal.has_nothing_to_change(name);
+    rehearsal.deletes_everything(name);
+}
+
+#[test]
 fn a_private_cluster_is_reached_only_through_a_proxy_the_balancer_and_the_bastion() {
     let Some(mut rehearsal) = Rehearsal::start() else {
         return;
