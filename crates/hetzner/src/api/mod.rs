@@ -125,6 +125,9 @@ impl Client {
         let Err(mut error) = self.act::<T>(id, action, body).await else {
             return Ok(());
         };
+        if error.failure.nature != Nature::Permanent {
+            self.await_actions::<T>(id).await;
+        }
         if self.get(id).await?.as_ref().is_some_and(reached) {
             return Ok(());
         }
@@ -134,6 +137,16 @@ impl Client {
         }
         error.failure = repeatable(error.failure);
         Err(error)
+    }
+
+    /// Lets the actions that run on something end, however they do. Without their list, a repeated
+    /// action is merely refused.
+    async fn await_actions<T: Resource>(&self, id: Id) {
+        let path = format!("/{}/{id}/actions", T::MANY);
+        let running = [("status", "running".to_owned())];
+        if let Ok(reply) = self.http.call(Method::GET, &path, &running, None).await {
+            let _ = self.finish(&reply).await;
+        }
     }
 
     /// Deletes something, unless it is gone already. This is safe to repeat.
