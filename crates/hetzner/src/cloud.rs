@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use kedger_cloud::{Cloud, Intent, Inventory, Notebook, Offer, Owner};
+use kedger_cloud::{Addon, Cloud, Intent, Inventory, Notebook, Offer, Owner};
 use kedger_engine::Failure;
 use kedger_spec::Spec;
 use ring::digest::{SHA256, digest};
@@ -12,6 +12,7 @@ use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
+use crate::addons::Account;
 use crate::api::{Client, Id, Resource, Server};
 use crate::catalogue::Catalogue;
 use crate::credentials::Credentials;
@@ -56,6 +57,16 @@ impl Cloud for HetznerCloud {
             Some(stock) => stock,
             None => Stock::take(self.project()?).await?,
         }))
+    }
+
+    fn addons(&self, spec: &Spec) -> Result<Vec<Addon>, Failure> {
+        let project = self.project()?;
+        let account = Account {
+            cluster_id: &project.naming.0.id,
+            token: project.credentials.token.expose_secret(),
+            network: &project.naming.network(),
+        };
+        Ok(account.addons(spec).into())
     }
 
     async fn console(&self, machine: &str) -> Result<String, Failure> {

@@ -3,6 +3,7 @@
 //! `api` speaks to the cloud, `preflight` holds a spec against it, and `steps` leads from what
 //! exists to a blueprint. Nothing here knows what runs on a server.
 
+mod addons;
 mod api;
 mod catalogue;
 mod check;
@@ -20,7 +21,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use ipnet::Ipv4Net;
-use kedger_cloud::{Cloud, Notebook, Offer, Owner, Provider};
+use kedger_cloud::{Cloud, Example, Notebook, Offer, Owner, Provider};
 use kedger_engine::Failure;
 use kedger_spec::{CloudRules, Defaults, Manifests, Networking, Problem, Role, Spec};
 
@@ -82,6 +83,10 @@ impl Provider for Hetzner {
             user_data_limit: Some(32 << 10),
             notes: layout::notes(spec),
         }
+    }
+
+    fn addon_examples(&self, spec: &Spec) -> Vec<Example> {
+        addons::examples(spec)
     }
 
     /// The API has no name for a project. The notebook records which tokens belong to it instead.

@@ -1,0 +1,156 @@
+//! Hetzner's cloud controller and CSI driver, as values for its own charts.
+
+use kedger_cloud::{Addon, Chart, Example};
+use kedger_release::MakersChart;
+use kedger_spec::Spec;
+use ring::digest::{SHA256, digest};
+use serde_json::{Value, json};
+
+use crate::DATA_LABEL;
+
+const NAMESPACE: &str = "kube-system";
+const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+
+/// What the two must know of a cluster's project.
+pub(crate) struct Account<'a> {
+    pub cluster_id: &'a str,
+    pub token: &'a str,
+    /// The name of the network that kedger makes, unless the spec borrows one.
+    pub network: &'a str,
+}
+
+impl Account<'_> {
+    /// Each brings the Secret, so that it stays for as long as either does.
+    pub fn addons(&self, spec: &Spec) -> [Addon; 2] {
+        let addon = |maker: MakersChart, summary: &str, values| Addon {
+            name: maker.name.to_owned(),
+            summary: summary.to_owned(),
+            objects: vec![self.secret(spec)],
+            chart: Some(Chart::pinned(maker, spec, NAMESPACE, values)),
+        };
+        [
+            addon(
+                MakersChart::HCLOUD_CONTROLLER,
+                "balancers for Services; it holds the token",
+                self.controller(spec),
+            ),
+            addon(
+                MakersChart::HCLOUD_CSI,
+                "volumes for claims; it holds the token",
+                self.driver(spec),
+            ),
+        ]
+    }
+
+    /// Under the name and keys that both charts look for.
+    fn secret(&self, spec: &Spec) -> Value {
+        let network = spec.network_id.as_deref().unwrap_or(self.network);
+        json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": { "name": "hcloud", "namespace": NAMESPACE },
+            "stringData": { "token": self.token, "network": network },
+        })
+    }
+
+    fn controller(&self, spec: &Spec) -> Value {
+        json!({
+            // This gives nodes their private addresses, and the pod the host's network, from which
+            // it asks the metadata service whether its server is attached.
+            "networking": { "enabled": true, "clusterCIDR": spec.pod_cidr },
+            // kedger makes the routes, and the controller would delete those it does not know.
+            "args": { "configure-cloud-routes": "false", "secure-port": "0" },
+            "env": {
+                "HCLOUD_NETWORK_ROUTES_ENABLED": { "value": "false" },
+                "HCLOUD_INSTANCES_ZONE_LABEL_ENABLED": { "value": "false" },
+                "HCLOUD_LOAD_BALANCERS_LOCATION": { "value": location(spec) },
+                // Firewalls keep balancers from the nodes' public addresses.
+                "HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP": { "value": "true" },
+            },
+            // With neither this nor a secure port, a new pod can start on the host beside the old.
+            "monitoring": { "enabled": false },
+            "nodeSelector": { CONTROL_PLANE: "" },
+            // It must not wait for a pod network, which may be waiting for its addresses.
+            "additionalTolerations": [{ "key": "node.kubernetes.io/not-ready", "effect": "NoSchedule" }],
+            "podAnnotations": self.restart_with_token(),
+        })
+    }
+
+    fn driver(&self, spec: &Spec) -> Value {
+        json!({
+            "controller": {
+                "volumeExtraLabels": { DATA_LABEL: self.cluster_id },
+                // It cannot have the host's network, so the metadata service must not be its source.
+                "hcloudVolumeDefaultLocation": location(spec),
+                // It still asks that service once as it starts, and waits in vain.
+                "livenessProbe": { "initialDelaySeconds": 60 },
+                "nodeSelector": { CONTROL_PLANE: "" },
+                "tolerations": [{ "key": CONTROL_PLANE, "effect": "NoSchedule" }],
+                "priorityClassName": "system-cluster-critical",
+                "podAnnotations": self.restart_with_token(),
+            },
+            // Only the metadata service tells a node's plug-in which server it is on.
+            "node": { "hostNetwork": true, "priorityClassName": "system-node-critical" },
+        })
+    }
+
+    /// A pod reads the token only as it starts.
+    fn restart_with_token(&self) -> Value {
+        let hash = digest(
+            &SHA256,
+            format!("{} {}", self.cluster_id, self.token).as_bytes(),
+        );
+        json!({ "kedger/token-digest": format!("{:.16}", hex::encode(hash)) })
+    }
+}
+
+/// Where a balancer or a volume goes if nothing says otherwise.
+fn location(spec: &Spec) -> &str {
+    spec.subnets.first().map_or("", |subnet| &subnet.zone)
+}
+
+pub(crate) fn examples(spec: &Spec) -> Vec<Example> {
+    let account = Account {
+        cluster_id: "example-id",
+        token: "example",
+        network: "example",
+    };
+    let variable =
+        |name: &str, value: &str| ("Deployment", json!({ "name": name, "value": value }));
+    let token = (
+        "Deployment",
+        json!({ "secretKeyRef": { "name": "hcloud", "key": "token" } }),
+    );
+    let controller = vec![
+        token.clone(),
+        (
+            "Deployment",
+            json!({ "secretKeyRef": { "name": "hcloud", "key": "network" } }),
+        ),
+        ("Deployment", json!({ "hostNetwork": true })),
+        (
+            "Deployment",
+            json!(format!("--cluster-cidr={}", spec.pod_cidr)),
+        ),
+        ("Deployment", json!("--configure-cloud-routes=false")),
+        variable("HCLOUD_NETWORK_ROUTES_ENABLED", "false"),
+        variable("HCLOUD_LOAD_BALANCERS_LOCATION", location(spec)),
+    ];
+    let driver = vec![
+        token,
+        variable(
+            "HCLOUD_VOLUME_EXTRA_LABELS",
+            &format!("{DATA_LABEL}=example-id"),
+        ),
+        variable("HCLOUD_VOLUME_DEFAULT_LOCATION", location(spec)),
+        ("DaemonSet", json!({ "hostNetwork": true })),
+        (
+            "StorageClass",
+            json!({ "storageclass.kubernetes.io/is-default-class": "true" }),
+        ),
+    ];
+    let pairs = account.addons(spec).into_iter().zip([controller, driver]);
+    pairs
+        .map(|(addon, expected)| Example { addon, expected })
+        .collect()
+}
