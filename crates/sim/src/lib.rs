@@ -11,6 +11,7 @@ pub mod hetzner;
 mod report;
 mod runner;
 mod secret;
+mod stand_ins;
 
 pub use arguments::{Arguments, Latency};
 pub use report::{Left, Report};

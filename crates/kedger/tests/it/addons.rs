@@ -38,6 +38,7 @@ fn add_ons_are_installed_upgraded_mended_and_removed() {
     demo.a_killed_run_and_a_lost_workload_are_mended();
     demo.a_chart_that_does_not_run_fails_validation(&spec);
     demo.only_what_kedger_brought_is_removed(&spec);
+    demo.the_maintainers_check_sees_a_chart_that_ignores_kedgers_values();
 }
 
 impl Demo {
@@ -292,6 +293,17 @@ impl Demo {
         let pid = rustix::process::Pid::from_child(&updating);
         rustix::process::kill_process(pid, rustix::process::Signal::INT).unwrap();
         assert!(!updating.wait_with_output().unwrap().status.success());
+    }
+
+    fn the_maintainers_check_sees_a_chart_that_ignores_kedgers_values(&self) {
+        let faults = [
+            "metrics-server 3.13.1 does not pass",
+            "the value /tolerations/0/key has no effect",
+            "no Deployment has",
+            "neither flannel-",
+        ];
+        self.kedger("toolbox check-addons --charts www/charts")
+            .fails_saying(&faults);
     }
 
     fn only_what_kedger_brought_is_removed(&self, spec: &Value) {

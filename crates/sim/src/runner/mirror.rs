@@ -9,7 +9,7 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use kedger_mirror::{Builds, Event, Location, Report, cache_folder};
-use kedger_release::Arch;
+use kedger_release::{Arch, Platform};
 use semver::Version;
 use tower::ServiceExt;
 use tower_http::services::ServeDir;
@@ -19,7 +19,7 @@ use super::{Tell, programs};
 /// Large, so that nearly all the work of sending a program is the kernel's.
 const CHUNK: usize = 1 << 20;
 
-/// Makes the cache hold these releases.
+/// Makes the cache hold these releases, and Helm to go with them.
 pub(super) async fn fill(versions: &[Version], tell: Tell) -> Result<()> {
     let upstream = std::env::var("KEDGER_MIRROR").ok();
     let upstream = upstream.filter(|text| !text.is_empty());
@@ -39,6 +39,10 @@ pub(super) async fn fill(versions: &[Version], tell: Tell) -> Result<()> {
         filled.await.with_context(|| {
             format!("cannot put {version} in the mirror (--kubernetes-version chooses others)")
         })?;
+    }
+    if let Some(platform) = Platform::host().filter(|_| !versions.is_empty()) {
+        let filled = kedger_mirror::fill_helm(&cache, platform, upstream, builds, report).await;
+        filled.context("cannot put Helm in the mirror")?;
     }
     Ok(())
 }

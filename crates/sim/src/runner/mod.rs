@@ -94,7 +94,10 @@ async fn host(
     tell: Tell,
 ) -> Result<u8> {
     let api = serve((Ipv4Addr::LOCALHOST, 0).into(), cloud.router()).await?;
-    serve((MIRROR, 80).into(), mirror::router(&options.overlay)?).await?;
+    let stand_ins = tempfile::tempdir()?;
+    crate::stand_ins::lay(stand_ins.path(), &options.kubernetes_version.0).await?;
+    let overlays = [&options.overlay[..], &[stand_ins.path().to_owned()]].concat();
+    serve((MIRROR, 80).into(), mirror::router(&overlays)?).await?;
     let mut environment = Environment::inherited();
     environment.set("HCLOUD_TOKEN", &cloud.token);
     environment.set("HCLOUD_ENDPOINT", format!("http://{api}/v1"));

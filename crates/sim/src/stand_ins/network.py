@@ -1,0 +1,136 @@
+"""A stand-in pod network: a bridge on each node, and VXLAN between the nodes' internal addresses.
+
+In place of kube-proxy it can also serve Services' cluster addresses, but no other kind.
+"""
+
+import ipaddress
+import json
+import os
+import ssl
+import subprocess
+import time
+import urllib.request
+
+SETTINGS = json.loads(os.environ["SETTINGS"])
+API = "https://{KUBERNETES_SERVICE_HOST}:{KUBERNETES_SERVICE_PORT}".format(**os.environ)
+TRUST = ssl.create_default_context(cadata=os.environ["AUTHORITY"])
+DEVICE = "stand-in.vxlan"
+CONFIG = "/etc/cni/net.d/10-stand-in.conflist"
+
+
+def items(path):
+    headers = {"Authorization": "Bearer " + os.environ["TOKEN"]}
+    request = urllib.request.Request(API + path, headers=headers)
+    with urllib.request.urlopen(request, context=TRUST, timeout=3) as answer:
+        return json.load(answer)["items"]
+
+
+def run(command, text=None, check=True):
+    return subprocess.run(command.split(), input=text, text=True, check=check).returncode
+
+
+def nodes():
+    """Each node's pod range and internal address, once it has both."""
+    found = {}
+    for node in items("/api/v1/nodes"):
+        pods = node["spec"].get("podCIDR")
+        for address in node["status"].get("addresses", []):
+            if pods and address["type"] == "InternalIP":
+                found[node["metadata"]["name"]] = ipaddress.ip_network(pods), address["address"]
+    return found
+
+
+def services():
+    """The ready endpoints behind each cluster address, protocol and port."""
+    slices = items("/apis/discovery.k8s.io/v1/endpointslices")
+    found = {}
+    for service in items("/api/v1/services"):
+        address, metadata = service["spec"].get("clusterIP", "None"), service["metadata"]
+        own = [
+            part
+            for part in slices
+            if part["metadata"]["namespace"] == metadata["namespace"]
+            and part["metadata"].get("labels", {}).get("kubernetes.io/service-name") == metadata["name"]
+        ]
+        for port in service["spec"].get("ports", []) if address != "None" else []:
+            found[address, port["protocol"].lower(), port["port"]] = [
+                f"{endpoint['addresses'][0]}:{target['port']}"
+                for part in own
+                for target in part.get("ports") or []
+                if target.get("name", "") == port.get("name", "")
+                for endpoint in part.get("endpoints") or []
+                if endpoint.get("conditions", {}).get("ready", True)
+            ]
+    return found
+
+
+def mac(pods):
+    """It follows from the range, so nodes have nothing to tell each other."""
+    return "02:00:" + pods.network_address.packed.hex(":")
+
+
+def tunnel(own, peers):
+    pods, address = own
+    if run(f"ip -o link show {DEVICE}", check=False):
+        kind = f"vxlan id 1 local {address} dstport {SETTINGS['port']} nolearning"
+        run(f"ip link add {DEVICE} address {mac(pods)} type {kind}")
+    run(f"ip link set {DEVICE} mtu {SETTINGS['mtu']} up")
+    run(f"ip address replace {pods[0]}/32 dev {DEVICE}")
+    for pods, address in peers:
+        run(f"ip neighbour replace {pods[0]} lladdr {mac(pods)} dev {DEVICE}")
+        run(f"bridge fdb replace {mac(pods)} dev {DEVICE} dst {address}")
+        run(f"ip route replace {pods} via {pods[0]} dev {DEVICE} onlink")
+
+
+def translate(pods, ranges, served):
+    # An answer must come back through the node that translated the request.
+    rules = ["-A STAND-IN-OUT -m conntrack --ctstate DNAT -j MASQUERADE"] if served else []
+    rules += [f"-A STAND-IN-OUT -d {address} -j RETURN" for address in ranges]
+    rules += [f"-A STAND-IN-OUT -s {pods} -j MASQUERADE"]
+    for (address, protocol, port), endpoints in served.items():
+        for index, endpoint in enumerate(endpoints):
+            share = f"-m statistic --mode random --probability {1 / (len(endpoints) - index)}"
+            rules += [f"-A STAND-IN-SERVICES -d {address} -p {protocol} --dport {port} {share} -j DNAT --to {endpoint}"]
+    chains = [":STAND-IN-OUT - [0:0]", ":STAND-IN-SERVICES - [0:0]"]
+    run("iptables-restore -w --noflush", "\n".join(["*nat", *chains, *rules, "COMMIT", ""]))
+    for hook, chain in ("POSTROUTING", "OUT"), ("PREROUTING", "SERVICES"), ("OUTPUT", "SERVICES"):
+        if run(f"iptables -w -t nat -C {hook} -j STAND-IN-{chain}", check=False):
+            run(f"iptables -w -t nat -A {hook} -j STAND-IN-{chain}")
+
+
+def offer(pods):
+    """The kubelet calls its node Ready once this file is there."""
+    ipam = {"type": "host-local", "dataDir": "/run/cni-ipam", "subnet": str(pods)}
+    bridge = {"type": "bridge", "mtu": SETTINGS["mtu"], "isDefaultGateway": True, "hairpinMode": True, "ipam": ipam}
+    ports = {"type": "portmap", "capabilities": {"portMappings": True}}
+    os.makedirs(os.path.dirname(CONFIG), exist_ok=True)
+    with open(CONFIG + ".new", "w") as file:
+        json.dump({"cniVersion": "1.0.0", "name": "stand-in", "plugins": [bridge, ports]}, file)
+    os.replace(CONFIG + ".new", CONFIG)
+
+
+def realize(found, served):
+    own = found[os.environ["NODE"]]
+    # Cilium's values name no range: it goes by the nodes' own.
+    ranges = [SETTINGS["pods"]] if "pods" in SETTINGS else [pods for pods, _ in found.values()]
+    if not any(own[0].subnet_of(ipaddress.ip_network(whole)) for whole in ranges):
+        raise SystemExit(f"this node's pods are in {own[0]}, but the values say {ranges}")
+    tunnel(own, [peer for peer in found.values() if peer != own])
+    translate(own[0], ranges, served)
+    offer(own[0])
+
+
+def main():
+    realized = None
+    while True:
+        try:
+            wanted = nodes(), services() if SETTINGS.get("services") else {}
+            if wanted != realized and os.environ["NODE"] in wanted[0]:
+                realize(*wanted)
+                realized = wanted
+        except (OSError, subprocess.CalledProcessError) as error:
+            print(error)
+        time.sleep(1)
+
+
+main()
