@@ -19,8 +19,7 @@ use crate::error::from_kube;
 use crate::{Error, Kedger, clouds};
 
 const POLL: Duration = Duration::from_millis(200);
-/// How often to look whether a definition has been taken up, or has gone.
-const LOOKS: u32 = 150;
+const RETRIES: u32 = 25;
 
 /// The outcome for one version of a chart with one set of values.
 #[derive(Clone, Debug)]
@@ -47,35 +46,42 @@ impl Kedger {
         let helm = self
             .unless_interrupted(async { Ok(charts.helm().await?) })
             .await?;
-        let mut checks = Vec::new();
-        for (kubernetes, example) in examples(&cluster.spec) {
-            let Some(chart) = &example.addon.chart else {
-                continue;
-            };
-            self.note(format!("checking {} {}", chart.name, chart.version));
-            let mut bench = Bench {
-                charts: &charts,
-                helm,
-                folder,
-                kinds: AnyKind::new(kube.clone()),
-                kubernetes: kubernetes.to_string(),
-                example: &example,
-                chart,
-                made: Vec::new(),
-            };
-            let outcome = self.interrupt.run_until_cancelled(bench.check()).await;
-            bench.tidy().await.map_err(from_kube)?;
-            let (objects, faults) = (outcome.ok_or(Error::Interrupted)?)
-                .unwrap_or_else(|failure| (0, vec![failure.to_string()]));
-            checks.push(ChartCheck {
-                chart: chart.name.clone(),
-                version: chart.version.clone(),
-                values: values::leaves(&chart.values).len(),
-                objects,
-                faults,
-            });
+        let kinds = AnyKind::new(kube);
+        let (mut checks, mut made) = (Vec::new(), Vec::new());
+        let checking = async {
+            for (kubernetes, example) in examples(&cluster.spec) {
+                let Some(chart) = &example.addon.chart else {
+                    continue;
+                };
+                self.note(format!("checking {} {}", chart.name, chart.version));
+                let mut bench = Bench {
+                    charts: &charts,
+                    helm,
+                    folder,
+                    kinds: &kinds,
+                    kubernetes: kubernetes.to_string(),
+                    example: &example,
+                    chart,
+                    made: &mut made,
+                };
+                let outcome = bench.check().await;
+                let (objects, faults) =
+                    outcome.unwrap_or_else(|failure| (0, vec![failure.to_string()]));
+                checks.push(ChartCheck {
+                    chart: chart.name.clone(),
+                    version: chart.version.clone(),
+                    values: values::leaves(&chart.values).len(),
+                    objects,
+                    faults,
+                });
+            }
+            Ok(())
+        };
+        let outcome = self.unless_interrupted(checking).await;
+        for reference in &made {
+            kinds.delete(address(reference)).await.map_err(from_kube)?;
         }
-        Ok(checks)
+        outcome.map(|()| checks)
     }
 }
 
@@ -109,12 +115,12 @@ struct Bench<'a> {
     charts: &'a Charts,
     helm: &'a Helm,
     folder: Option<&'a Path>,
-    kinds: AnyKind,
+    kinds: &'a AnyKind,
     kubernetes: String,
     example: &'a Example,
     chart: &'a Chart,
     /// What has really been put into the cluster.
-    made: Vec<Reference>,
+    made: &'a mut Vec<Reference>,
 }
 
 impl Bench<'_> {
@@ -136,14 +142,29 @@ impl Bench<'_> {
         objects.extend(self.example.addon.objects.iter().cloned());
 
         let mut faults = kedger_addons::unmet(self.example, &objects);
+        faults.extend(self.refusals(&objects, true).await?);
+        // Between the two, so that a changed definition is in force when its objects are judged.
         faults.extend(self.idle_values(&path).await?);
-        for object in &objects {
-            let reference = Reference::within(object, &chart.namespace)?;
-            if let Err(error) = self.offer(&reference, object).await {
+        faults.extend(self.refusals(&objects, false).await?);
+        Ok((objects.len(), faults))
+    }
+
+    /// What the server has against the namespaces and definitions, or else against the rest.
+    async fn refusals(
+        &mut self,
+        objects: &[Value],
+        of_foundations: bool,
+    ) -> Result<Vec<String>, Failure> {
+        let mut faults = Vec::new();
+        for object in objects {
+            let reference = Reference::within(object, &self.chart.namespace)?;
+            if reference.is_foundation() == of_foundations
+                && let Err(error) = self.offer(&reference, object).await
+            {
                 faults.push(format!("{reference}: {error}"));
             }
         }
-        Ok((objects.len(), faults))
+        Ok(faults)
     }
 
     async fn find(&self, name: &str) -> Result<PathBuf, Failure> {
@@ -206,36 +227,23 @@ impl Bench<'_> {
     }
 
     /// Has the API server judge an object. It can do so only once the object's namespace and
-    /// definition really exist.
+    /// definition really exist. A definition that the cluster had before is left as it is.
     async fn offer(&mut self, reference: &Reference, object: &Value) -> Result<(), KubeError> {
         let address = address(reference);
         if reference.is_foundation() && self.kinds.get(address).await?.is_none() {
             self.made.push(reference.clone());
+        }
+        if self.made.contains(reference) {
             return self.kinds.apply(address, object).await;
         }
-        for _ in 0..LOOKS {
-            match self.kinds.rehearse(address, object).await {
-                Err(error) if error.is_not_found() => tokio::time::sleep(POLL).await,
-                outcome => return outcome.map(drop),
+        // The server takes a moment to serve a definition that is new or has changed.
+        for _ in 0..RETRIES {
+            if self.kinds.rehearse(address, object).await.is_ok() {
+                return Ok(());
             }
+            tokio::time::sleep(POLL).await;
         }
         self.kinds.rehearse(address, object).await.map(drop)
-    }
-
-    /// Waits until all is gone, since the next version may bring the same names.
-    async fn tidy(&self) -> Result<(), KubeError> {
-        for reference in &self.made {
-            self.kinds.delete(address(reference)).await?;
-        }
-        for reference in &self.made {
-            for _ in 0..LOOKS {
-                if self.kinds.get(address(reference)).await?.is_none() {
-                    break;
-                }
-                tokio::time::sleep(POLL).await;
-            }
-        }
-        Ok(())
     }
 }
 

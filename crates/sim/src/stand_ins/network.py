@@ -26,7 +26,8 @@ def items(path):
 
 
 def run(command, text=None, check=True):
-    return subprocess.run(command.split(), input=text, text=True, check=check).returncode
+    """Without `check` it is a question, and only its status counts."""
+    return subprocess.run(command.split(), input=text, text=True, check=check, capture_output=not check).returncode
 
 
 def nodes():
