@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use kedger_mirror::{Builds, Event, Location, Report, cache_folder};
 use kedger_release::{Arch, Platform};
@@ -59,6 +60,25 @@ pub(super) fn router(overlays: &[PathBuf]) -> Result<Router> {
     let folders = overlays.iter().cloned().chain([cache_folder()?]);
     let layers = folders.map(|folder| ServeDir::new(folder).with_buf_chunk_size(CHUNK));
     Ok(Router::new().fallback(send).with_state(layers.collect()))
+}
+
+/// Paper machines download nothing, so their mirror can stand for every version and processor: it
+/// hides its index, which would list the few that it has, and answers for any checksum file.
+pub(super) fn for_any_release(mirror: Router) -> Router {
+    mirror.layer(from_fn(|request: Request, next: Next| async move {
+        let path = request.uri().path().to_ascii_lowercase();
+        if path == "/kedger-index.json" {
+            return StatusCode::NOT_FOUND.into_response();
+        }
+        let response = next.run(request).await;
+        let is_checksum = ["sha256", "sha256sum", "sha256sums"]
+            .iter()
+            .any(|end| path.ends_with(end));
+        if is_checksum && response.status() == StatusCode::NOT_FOUND {
+            return "0".repeat(64).into_response();
+        }
+        response
+    }))
 }
 
 async fn send(State(layers): State<Vec<ServeDir>>, request: Request) -> Response {

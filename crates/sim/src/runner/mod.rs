@@ -97,7 +97,11 @@ async fn host(
     let stand_ins = tempfile::tempdir()?;
     crate::stand_ins::lay(stand_ins.path(), &options.kubernetes_version.0).await?;
     let overlays = [&options.overlay[..], &[stand_ins.path().to_owned()]].concat();
-    serve((MIRROR, 80).into(), mirror::router(&overlays)?).await?;
+    let mut files = mirror::router(&overlays)?;
+    if options.machines == Machines::Paper {
+        files = mirror::for_any_release(files);
+    }
+    serve((MIRROR, 80).into(), files).await?;
     let mut environment = Environment::inherited();
     environment.set("HCLOUD_TOKEN", &cloud.token);
     environment.set("HCLOUD_ENDPOINT", format!("http://{api}/v1"));

@@ -1,12 +1,10 @@
 //! A simulated project, and a shell inside the simulator's namespace through which to reach it.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Stdio};
 
-use kedger_release::{Arch, Release};
 use serde_json::{Value, json};
 
 use crate::operator::{KEDGER, Operator, Ran};
@@ -30,13 +28,10 @@ impl Project {
         let operator = Operator::new();
         let curl = operator.command("curl").arg("--version").output();
         has(curl.is_ok(), "curl").then_some(())?;
-        write_sums(&operator);
         let mut simulator = operator
             .command(program)
-            // The usual cache would limit the mirror to the releases that it holds.
-            .env("XDG_CACHE_HOME", operator.path("cache"))
             .args(["hetzner", "--machines=paper", "--kubernetes-version=none"])
-            .args(["--overlay=sums", "--report=report.json", "--openapi"])
+            .args(["--report=report.json", "--openapi"])
             .arg(specification)
             .args(["--", "sh", "-s"])
             .stdin(Stdio::piped())
@@ -216,24 +211,6 @@ impl Drop for Project {
     /// Waiting closes the shell's input, which ends it.
     fn drop(&mut self) {
         let _ = self.simulator.wait();
-    }
-}
-
-/// Paper machines download nothing, so the mirror needs only checksum files, and any sum will do.
-fn write_sums(operator: &Operator) {
-    let mut listings: BTreeMap<String, String> = BTreeMap::new();
-    for version in ["1.34.3", "1.35.0"] {
-        for arch in [Arch::Amd64, Arch::Arm64] {
-            let release = Release::outline(&version.parse().unwrap(), arch).unwrap();
-            for (component, file) in release.files {
-                let line = format!("{:064}  {}\n", 1, file.path.rsplit('/').next().unwrap());
-                let listing = listings.entry(component.checksum_file(&file.path));
-                listing.or_default().push_str(&line);
-            }
-        }
-    }
-    for (path, listing) in listings {
-        operator.write(&format!("sums/{path}"), listing);
     }
 }
 
