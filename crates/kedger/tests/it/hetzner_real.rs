@@ -108,8 +108,8 @@ impl Rehearsal {
             == Some(0)
     }
 
-    /// Builds case 1 with today's image, a version that the mirror has, and that networking.
-    fn case_one(&self, networking: &str) -> Option<&'static str> {
+    /// Builds the cluster of a kOps user's command line, with today's image, a version that the mirror has, and that networking.
+    fn build_as_in_kops(&self, networking: &str) -> Option<&'static str> {
         let arguments = fs::read_to_string(shared("cases/1-hetzner/create.args")?).unwrap();
         self.operator
             .kedger(
@@ -194,7 +194,7 @@ fn a_cluster_with_kubenet_comes_up_and_its_allow_list_holds() {
     let Some(rehearsal) = Rehearsal::start() else {
         return;
     };
-    let Some(name) = rehearsal.case_one("kubenet") else {
+    let Some(name) = rehearsal.build_as_in_kops("kubenet") else {
         return;
     };
     let operator = &rehearsal.operator;
@@ -276,7 +276,7 @@ fn with_calico_the_same_flow_runs_on_a_stand_in_and_needs_no_routes() {
     let Some(rehearsal) = Rehearsal::start() else {
         return;
     };
-    let Some(name) = rehearsal.case_one("calico") else {
+    let Some(name) = rehearsal.build_as_in_kops("calico") else {
         return;
     };
     let workloads = rehearsal

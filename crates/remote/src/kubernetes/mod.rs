@@ -4,21 +4,17 @@ mod any_kind;
 mod config;
 mod error;
 mod exec;
-mod object;
 mod proxied;
 
 use std::time::Duration;
 
 use kedger_pki::Access;
 use kube::Client;
-use kube::api::{Patch, PatchParams};
-use serde_json::Value;
 
 pub use crate::Output;
 use crate::proxy::{Proxy, environment};
 pub use any_kind::{Address, AnyKind};
 pub use error::KubeError;
-use object::Target;
 pub use {k8s_openapi, kube};
 
 const FIELD_MANAGER: &str = "kedger";
@@ -84,40 +80,6 @@ impl Kube {
             .body(Vec::new())
             .map_err(kube::Error::HttpError)?;
         within(REQUEST_TIMEOUT, self.client.request_text(request)).await
-    }
-
-    /// Creates or changes an object by server-side apply, taking over any field in dispute.
-    ///
-    /// An object of a namespaced kind must name its namespace.
-    pub async fn apply(&self, object: &Value) -> Result<(), KubeError> {
-        let target = Target::of(object)?;
-        let params = PatchParams::apply(FIELD_MANAGER).force();
-        let request = target
-            .collection
-            .patch(target.name, &params, &Patch::Apply(object));
-        let request = request.map_err(kube::Error::BuildRequest)?;
-        within(REQUEST_TIMEOUT, self.client.request_text(request))
-            .await
-            .map(drop)
-    }
-
-    /// Whether the live object exists and contains everything in `object`.
-    ///
-    /// Lists must have the same length and order. Values are compared as written, so `object`
-    /// should spell them as the server does: `100m` for `0.1`, and no `false` or `""` that the
-    /// server leaves out.
-    pub async fn is_applied(&self, object: &Value) -> Result<bool, KubeError> {
-        let target = Target::of(object)?;
-        let request = target.collection.get(target.name, &Default::default());
-        let request = request.map_err(kube::Error::BuildRequest)?;
-        match within(REQUEST_TIMEOUT, self.client.request_text(request)).await {
-            Ok(text) => {
-                let live = serde_json::from_str(&text).map_err(kube::Error::SerdeError)?;
-                Ok(object::is_applied(&live, object))
-            }
-            Err(error) if error.is_not_found() => Ok(false),
-            Err(error) => Err(error),
-        }
     }
 
     /// Runs a command with no input in a pod's only container, for 30 s at most.

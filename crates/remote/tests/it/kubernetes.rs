@@ -9,7 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -86,10 +86,6 @@ fn connect(access: &Access) -> Kube {
     Kube::new(access).unwrap()
 }
 
-fn object() -> Value {
-    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a", "namespace": "b"}})
-}
-
 #[tokio::test]
 async fn a_server_that_is_not_ready_names_its_failing_checks() {
     let report = "[+]ping ok\n[-]etcd failed: reason withheld\n[-]informer-sync failed: x\nreadyz check failed";
@@ -105,35 +101,6 @@ async fn a_server_that_is_not_ready_names_its_failing_checks() {
 }
 
 #[tokio::test]
-async fn apply_is_one_forced_server_side_patch() {
-    let (access, server) = serve(200, "{}").await;
-    connect(&access).apply(&object()).await.unwrap();
-    let head = server.await.unwrap().unwrap();
-    assert!(
-        head.starts_with("PATCH /apis/apps/v1/namespaces/b/deployments/a?"),
-        "{head}"
-    );
-    for part in [
-        "force=true",
-        "fieldManager=kedger",
-        "application/apply-patch+yaml",
-    ] {
-        assert!(head.contains(part), "{head}");
-    }
-}
-
-#[tokio::test]
-async fn an_object_is_applied_only_if_it_is_there() {
-    for (status, body, applied) in [(200, object().to_string(), true), (404, "no".into(), false)] {
-        let (access, _server) = serve(status, &body).await;
-        assert_eq!(
-            connect(&access).is_applied(&object()).await.unwrap(),
-            applied
-        );
-    }
-}
-
-#[tokio::test]
 async fn answers_are_sorted_into_passing_and_lasting() {
     for (status, passing) in [
         (401, false),
@@ -145,7 +112,7 @@ async fn answers_are_sorted_into_passing_and_lasting() {
     ] {
         let body = json!({"kind": "Status", "code": status, "message": "two\nlines"});
         let (access, _server) = serve(status, &body.to_string()).await;
-        let error = connect(&access).apply(&object()).await.unwrap_err();
+        let error = connect(&access).get_text("/version").await.unwrap_err();
         assert_eq!(
             (error.status(), error.is_passing()),
             (Some(status), passing)
