@@ -27,7 +27,9 @@ def items(path):
 
 def run(command, text=None, check=True):
     """Without `check` it is a question, and only its status counts."""
-    return subprocess.run(command.split(), input=text, text=True, check=check, capture_output=not check).returncode
+    return subprocess.run(
+        command.split(), input=text, text=True, check=check, capture_output=not check
+    ).returncode
 
 
 def nodes():
@@ -37,7 +39,10 @@ def nodes():
         pods = node["spec"].get("podCIDR")
         for address in node["status"].get("addresses", []):
             if pods and address["type"] == "InternalIP":
-                found[node["metadata"]["name"]] = ipaddress.ip_network(pods), address["address"]
+                found[node["metadata"]["name"]] = (
+                    ipaddress.ip_network(pods),
+                    address["address"],
+                )
     return found
 
 
@@ -46,12 +51,16 @@ def services():
     slices = items("/apis/discovery.k8s.io/v1/endpointslices")
     found = {}
     for service in items("/api/v1/services"):
-        address, metadata = service["spec"].get("clusterIP", "None"), service["metadata"]
+        address, metadata = (
+            service["spec"].get("clusterIP", "None"),
+            service["metadata"],
+        )
         own = [
             part
             for part in slices
             if part["metadata"]["namespace"] == metadata["namespace"]
-            and part["metadata"].get("labels", {}).get("kubernetes.io/service-name") == metadata["name"]
+            and part["metadata"].get("labels", {}).get("kubernetes.io/service-name")
+            == metadata["name"]
         ]
         for port in service["spec"].get("ports", []) if address != "None" else []:
             found[address, port["protocol"].lower(), port["port"]] = [
@@ -85,16 +94,27 @@ def tunnel(own, peers):
 
 def translate(pods, ranges, served):
     # An answer must come back through the node that translated the request.
-    rules = ["-A STAND-IN-OUT -m conntrack --ctstate DNAT -j MASQUERADE"] if served else []
+    rules = (
+        ["-A STAND-IN-OUT -m conntrack --ctstate DNAT -j MASQUERADE"] if served else []
+    )
     rules += [f"-A STAND-IN-OUT -d {address} -j RETURN" for address in ranges]
     rules += [f"-A STAND-IN-OUT -s {pods} -j MASQUERADE"]
     for (address, protocol, port), endpoints in served.items():
         for index, endpoint in enumerate(endpoints):
             share = f"-m statistic --mode random --probability {1 / (len(endpoints) - index)}"
-            rules += [f"-A STAND-IN-SERVICES -d {address} -p {protocol} --dport {port} {share} -j DNAT --to {endpoint}"]
+            rules += [
+                f"-A STAND-IN-SERVICES -d {address} -p {protocol} --dport {port} {share} -j DNAT --to {endpoint}"
+            ]
     chains = [":STAND-IN-OUT - [0:0]", ":STAND-IN-SERVICES - [0:0]"]
-    run("iptables-restore -w --noflush", "\n".join(["*nat", *chains, *rules, "COMMIT", ""]))
-    for hook, chain in ("POSTROUTING", "OUT"), ("PREROUTING", "SERVICES"), ("OUTPUT", "SERVICES"):
+    run(
+        "iptables-restore -w --noflush",
+        "\n".join(["*nat", *chains, *rules, "COMMIT", ""]),
+    )
+    for hook, chain in (
+        ("POSTROUTING", "OUT"),
+        ("PREROUTING", "SERVICES"),
+        ("OUTPUT", "SERVICES"),
+    ):
         if run(f"iptables -w -t nat -C {hook} -j STAND-IN-{chain}", check=False):
             run(f"iptables -w -t nat -A {hook} -j STAND-IN-{chain}")
 
@@ -102,20 +122,35 @@ def translate(pods, ranges, served):
 def offer(pods):
     """The kubelet calls its node Ready once this file is there."""
     ipam = {"type": "host-local", "dataDir": "/run/cni-ipam", "subnet": str(pods)}
-    bridge = {"type": "bridge", "mtu": SETTINGS["mtu"], "isDefaultGateway": True, "hairpinMode": True, "ipam": ipam}
+    bridge = {
+        "type": "bridge",
+        "mtu": SETTINGS["mtu"],
+        "isDefaultGateway": True,
+        "hairpinMode": True,
+        "ipam": ipam,
+    }
     ports = {"type": "portmap", "capabilities": {"portMappings": True}}
     os.makedirs(os.path.dirname(CONFIG), exist_ok=True)
     with open(CONFIG + ".new", "w") as file:
-        json.dump({"cniVersion": "1.0.0", "name": "stand-in", "plugins": [bridge, ports]}, file)
+        json.dump(
+            {"cniVersion": "1.0.0", "name": "stand-in", "plugins": [bridge, ports]},
+            file,
+        )
     os.replace(CONFIG + ".new", CONFIG)
 
 
 def realize(found, served):
     own = found[os.environ["NODE"]]
     # Cilium's values name no range: it goes by the nodes' own.
-    ranges = [SETTINGS["pods"]] if "pods" in SETTINGS else [pods for pods, _ in found.values()]
+    ranges = (
+        [SETTINGS["pods"]]
+        if "pods" in SETTINGS
+        else [pods for pods, _ in found.values()]
+    )
     if not any(own[0].subnet_of(ipaddress.ip_network(whole)) for whole in ranges):
-        raise SystemExit(f"this node's pods are in {own[0]}, but the values say {ranges}")
+        raise SystemExit(
+            f"this node's pods are in {own[0]}, but the values say {ranges}"
+        )
     tunnel(own, [peer for peer in found.values() if peer != own])
     translate(own[0], ranges, served)
     offer(own[0])
