@@ -10,6 +10,12 @@ import ssl
 import subprocess
 import time
 import urllib.request
+from typing import Any
+
+# A node's pod range and internal address.
+Node = tuple[ipaddress.IPv4Network, str]
+# Endpoints, by cluster address, protocol and port.
+Served = dict[tuple[str, str, int], list[str]]
 
 SETTINGS = json.loads(os.environ["SETTINGS"])
 API = "https://{KUBERNETES_SERVICE_HOST}:{KUBERNETES_SERVICE_PORT}".format(**os.environ)
@@ -18,21 +24,21 @@ DEVICE = "stand-in.vxlan"
 CONFIG = "/etc/cni/net.d/10-stand-in.conflist"
 
 
-def items(path):
+def items(path: str) -> Any:
     headers = {"Authorization": "Bearer " + os.environ["TOKEN"]}
     request = urllib.request.Request(API + path, headers=headers)
     with urllib.request.urlopen(request, context=TRUST, timeout=3) as answer:
         return json.load(answer)["items"]
 
 
-def run(command, text=None, check=True):
+def run(command: str, text: str | None = None, check: bool = True) -> int:
     """Without `check` it is a question, and only its status counts."""
     return subprocess.run(
         command.split(), input=text, text=True, check=check, capture_output=not check
     ).returncode
 
 
-def nodes():
+def nodes() -> dict[str, Node]:
     """Each node's pod range and internal address, once it has both."""
     found = {}
     for node in items("/api/v1/nodes"):
@@ -40,13 +46,13 @@ def nodes():
         for address in node["status"].get("addresses", []):
             if pods and address["type"] == "InternalIP":
                 found[node["metadata"]["name"]] = (
-                    ipaddress.ip_network(pods),
+                    ipaddress.IPv4Network(pods),
                     address["address"],
                 )
     return found
 
 
-def services():
+def services() -> Served:
     """The ready endpoints behind each cluster address, protocol and port."""
     slices = items("/apis/discovery.k8s.io/v1/endpointslices")
     found = {}
@@ -74,12 +80,12 @@ def services():
     return found
 
 
-def mac(pods):
+def mac(pods: ipaddress.IPv4Network) -> str:
     """It follows from the range, so nodes have nothing to tell each other."""
     return "02:00:" + pods.network_address.packed.hex(":")
 
 
-def tunnel(own, peers):
+def tunnel(own: Node, peers: list[Node]) -> None:
     pods, address = own
     if run(f"ip -o link show {DEVICE}", check=False):
         kind = f"vxlan id 1 local {address} dstport {SETTINGS['port']} nolearning"
@@ -92,7 +98,7 @@ def tunnel(own, peers):
         run(f"ip route replace {pods} via {pods[0]} dev {DEVICE} onlink")
 
 
-def translate(pods, ranges, served):
+def translate(pods: ipaddress.IPv4Network, ranges: list[str], served: Served) -> None:
     # An answer must come back through the node that translated the request.
     rules = (
         ["-A STAND-IN-OUT -m conntrack --ctstate DNAT -j MASQUERADE"] if served else []
@@ -119,7 +125,7 @@ def translate(pods, ranges, served):
             run(f"iptables -w -t nat -A {hook} -j STAND-IN-{chain}")
 
 
-def offer(pods):
+def offer(pods: ipaddress.IPv4Network) -> None:
     """The kubelet calls its node Ready once this file is there."""
     ipam = {"type": "host-local", "dataDir": "/run/cni-ipam", "subnet": str(pods)}
     bridge = {
@@ -139,15 +145,15 @@ def offer(pods):
     os.replace(CONFIG + ".new", CONFIG)
 
 
-def realize(found, served):
+def realize(found: dict[str, Node], served: Served) -> None:
     own = found[os.environ["NODE"]]
     # Cilium's values name no range: it goes by the nodes' own.
     ranges = (
         [SETTINGS["pods"]]
         if "pods" in SETTINGS
-        else [pods for pods, _ in found.values()]
+        else [str(pods) for pods, _ in found.values()]
     )
-    if not any(own[0].subnet_of(ipaddress.ip_network(whole)) for whole in ranges):
+    if not any(own[0].subnet_of(ipaddress.IPv4Network(whole)) for whole in ranges):
         raise SystemExit(
             f"this node's pods are in {own[0]}, but the values say {ranges}"
         )
@@ -156,7 +162,7 @@ def realize(found, served):
     offer(own[0])
 
 
-def main():
+def main() -> None:
     realized = None
     while True:
         try:
