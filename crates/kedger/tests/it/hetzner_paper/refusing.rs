@@ -147,3 +147,17 @@ fn what_others_have_in_the_project_is_respected() {
     project.ask(&format!("DELETE /servers/{server}"), json!(null));
     project.ends_with(&[volume, firewall, "theirs"]);
 }
+
+#[test]
+fn user_data_that_hetzner_would_refuse_is_refused_first() {
+    let Some(mut project) = Project::new() else {
+        return;
+    };
+    project.create(NAME, "--networking cni").succeeds();
+    let label = "    kops.k8s.io/instancegroup: nodes-fsn1\n";
+    let long = "x".repeat(60);
+    let more = (0..300).map(|index| format!("    label-{index}: {long}\n"));
+    project.edit(NAME, label, &more.collect::<String>());
+    project.apply(NAME).fails_saying(&["nodes-fsn1", "32 KiB"]);
+    project.ends_with(&[]);
+}
