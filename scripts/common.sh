@@ -32,7 +32,7 @@ need_packages() {
   ((${#missing[@]})) || return 0
   say "installing ${missing[*]}"
   as_root apt-get -qq update
-  # With RUNLEVEL=1 no package starts a service; the tests start what they need, on loopback.
+  # RUNLEVEL=1 keeps init scripts from starting a package's service. It does not bind systemd.
   as_root env DEBIAN_FRONTEND=noninteractive RUNLEVEL=1 \
     apt-get -qq -y -o DPkg::Lock::Timeout=300 install --no-install-recommends "${missing[@]}" >/dev/null
 }
