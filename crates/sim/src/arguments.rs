@@ -12,15 +12,28 @@ use semver::Version;
 #[command(name = "kedger-sim", version)]
 pub struct Arguments {
     #[command(subcommand)]
-    pub(crate) cloud: Cloud,
+    pub(crate) cloud: Simulated,
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Cloud {
+pub(crate) enum Simulated {
     /// Hetzner Cloud
-    Hetzner(Options),
+    Hetzner {
+        #[command(flatten)]
+        options: Options,
+        #[command(flatten)]
+        own: HetznerOptions,
+    },
 }
 
+#[derive(Debug, Args)]
+pub(crate) struct HetznerOptions {
+    /// Also check every request and reply against this OpenAPI document
+    #[arg(long, value_name = "FILE", env = "KEDGER_SIM_OPENAPI")]
+    pub openapi: Option<PathBuf>,
+}
+
+// The options that every cloud takes.
 #[derive(Debug, Args)]
 pub(crate) struct Options {
     /// Whether servers boot, or exist only in the API
@@ -35,9 +48,6 @@ pub(crate) struct Options {
     /// Write what was left, and what broke the specification, as JSON
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
-    /// Also check every request and reply against this OpenAPI document
-    #[arg(long, value_name = "FILE", env = "KEDGER_SIM_OPENAPI")]
-    pub openapi: Option<PathBuf>,
     /// The releases to put in the mirror first, or `none`
     #[arg(
         long,

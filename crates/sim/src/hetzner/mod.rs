@@ -9,6 +9,7 @@ mod balancers;
 mod catalogue;
 mod firewalls;
 mod gate;
+mod hosting;
 mod input;
 mod labels;
 mod listing;
@@ -35,6 +36,7 @@ use kedger_datacenter::Datacenter;
 use tokio::sync::{Notify, RwLock};
 use tokio::time::timeout_at;
 
+pub(crate) use self::hosting::Hosted;
 pub use self::openapi::Document;
 use self::project::Project;
 use self::rate_limit::RateLimit;

@@ -20,7 +20,7 @@ const CLOUD_PREFIXES: [&str; 11] = [
     "SPOTINST_",
 ];
 
-pub(super) struct Environment(pub BTreeMap<OsString, OsString>);
+pub(crate) struct Environment(pub BTreeMap<OsString, OsString>);
 
 impl Environment {
     /// This process's variables, less those of proxies and clouds.
