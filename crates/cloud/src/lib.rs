@@ -3,6 +3,7 @@
 
 mod addon;
 mod blueprint;
+mod deletion;
 mod infrastructure;
 mod offer;
 
@@ -18,10 +19,12 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use addon::{Addon, Chart, Example};
 pub use blueprint::{Blueprint, Downloads, MachinePlan, VolumePlan};
+pub use deletion::{Kept, Sweep};
 pub use infrastructure::{Api, Bearings, Infrastructure, Machine, Sighting, UserData, WayOut};
 pub use offer::{Cost, Intent, Offer};
 
 /// A kind of cloud, before any credentials are needed.
+#[async_trait]
 pub trait Provider: Send + Sync {
     /// Its name, its defaults and what manifests may ask of it.
     fn rules(&self) -> CloudRules;
@@ -49,6 +52,12 @@ pub trait Provider: Send + Sync {
     /// Where a new cluster would live. This is stored before anything is made and passed to every
     /// later [`Provider::open`], so that a changed environment cannot hide the cluster.
     fn home(&self) -> Result<serde_json::Value, Failure>;
+
+    /// The IDs of the clusters of that name, found by the marks on what they own. Such a cluster
+    /// is then opened with [`Provider::home`] and an empty notebook.
+    async fn discover(&self, _name: &str) -> Result<Vec<String>, Failure> {
+        Ok(Vec::new())
+    }
 
     /// The cloud as one cluster sees it.
     fn open(
@@ -89,6 +98,12 @@ pub trait Cloud: Send + Sync {
     /// Finds everything that the cluster owns, half-made things included.
     async fn inventory(&self) -> Result<Box<dyn Inventory>, Failure>;
 
+    /// The inventory for a deletion: with it comes what the cluster's controllers made, as far as
+    /// that can be proven. Proof that deleting would destroy goes into the notebook first.
+    async fn remains(&self) -> Result<Box<dyn Inventory>, Failure> {
+        self.inventory().await
+    }
+
     /// Its controllers and drivers, for a spec that passed preflight.
     fn addons(&self, _spec: &Spec) -> Result<Vec<Addon>, Failure> {
         Ok(Vec::new())
@@ -121,7 +136,18 @@ pub trait Inventory: Send + Sync {
     ) -> Result<Infrastructure, Failure>;
 
     /// Declares the removal of everything: the plan towards an empty blueprint.
-    fn clear<'a>(&'a self, graph: &mut Graph<'a>);
+    fn clear<'a>(&'a self, graph: &mut Graph<'a>, sweep: Sweep);
+
+    /// What [`Inventory::clear`] leaves: users' data, and doubtful things.
+    fn kept(&self, _sweep: Sweep) -> Vec<Kept> {
+        Vec::new()
+    }
+
+    /// If the cloud carries the cluster's mark against deletion, how to take that off by hand.
+    /// It counts only when the state is lost.
+    fn protection(&self) -> Option<String> {
+        None
+    }
 }
 
 /// A connection to a machine.

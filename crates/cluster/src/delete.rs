@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kedger_cloud::Cloud;
+use kedger_cloud::{Cloud, Sweep};
 use kedger_engine::{AfterFailure, Failure, Graph, Plan};
 use kedger_pki::{Keys, kubeconfig};
 use kedger_state::{ClusterStore, Locked};
@@ -28,7 +28,7 @@ impl Kedger {
             .unless_interrupted(async { Ok(cloud.inventory().await?) })
             .await?;
         let mut graph = Graph::new();
-        inventory.clear(&mut graph);
+        inventory.clear(&mut graph, Sweep::default());
         Ok(graph.plan())
     }
 
@@ -80,7 +80,7 @@ impl Kedger {
         for _ in 0..ROUNDS {
             let inventory = cloud.inventory().await?;
             let mut graph = Graph::new();
-            inventory.clear(&mut graph);
+            inventory.clear(&mut graph, Sweep::default());
             let changes = graph.plan().changes;
             if changes.is_empty() {
                 return Ok(removed);

@@ -99,12 +99,12 @@ impl From<Stopped> for Error {
 }
 
 pub(crate) fn from_state(error: &kedger_state::Error) -> Failure {
-    Failure::permanent(error).help(error.help().unwrap_or_default())
+    Failure::advised(error, error.help())
 }
 
 /// The mirror has done its own retrying, so all that it reports is final.
 pub(crate) fn from_mirror(error: &kedger_mirror::Error) -> Failure {
-    Failure::permanent(error).help(error.help().unwrap_or_default())
+    Failure::advised(error, error.help())
 }
 
 pub(crate) fn from_kube(error: KubeError) -> Failure {

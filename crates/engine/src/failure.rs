@@ -35,6 +35,11 @@ impl Failure {
         Self::new(Nature::Permanent, message)
     }
 
+    /// A permanent failure from a library's error, and its advice if it has any.
+    pub fn advised(error: impl fmt::Display, help: Option<impl fmt::Display>) -> Self {
+        help.into_iter().fold(Self::permanent(error), Self::help)
+    }
+
     pub fn passing(message: impl fmt::Display) -> Self {
         Self::new(Nature::Passing, message)
     }

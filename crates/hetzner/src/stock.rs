@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use kedger_cloud::{Blueprint, Cost, Infrastructure, Inventory, Machine, Sighting, UserData};
+use kedger_cloud::{
+    Blueprint, Cost, Infrastructure, Inventory, Machine, Sighting, Sweep, UserData,
+};
 use kedger_engine::{Failure, Graph};
 use kedger_spec::Spec;
 
@@ -209,7 +211,7 @@ impl Inventory for Stock {
         steps::converge(self, graph, blueprint, user_data)
     }
 
-    fn clear<'a>(&'a self, graph: &mut Graph<'a>) {
+    fn clear<'a>(&'a self, graph: &mut Graph<'a>, _: Sweep) {
         steps::clear(self, graph);
     }
 }

@@ -154,9 +154,7 @@ impl<'a> Steps<'a, '_> {
             async move {
                 for program in &downloads.programs {
                     let unpacked = kedger_mirror::unpack(&downloads.folder, program, &folder).await;
-                    unpacked.map_err(|error| {
-                        Failure::permanent(&error).help(error.help().unwrap_or_default())
-                    })?;
+                    unpacked.map_err(|error| Failure::advised(&error, error.help()))?;
                 }
                 Ok(())
             }

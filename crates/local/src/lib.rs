@@ -16,7 +16,7 @@ use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kedger_cloud::{
     Blueprint, Cloud, Infrastructure, Intent, Inventory, Notebook, Offer, Owner, Provider,
-    Sighting, Stream, UserData,
+    Sighting, Stream, Sweep, UserData,
 };
 use kedger_engine::{Failure, Graph};
 use kedger_machines::{Host, MachineState, Site};
@@ -210,14 +210,14 @@ impl Inventory for Stock {
         converge::declare(self, graph, blueprint, user_data)
     }
 
-    fn clear<'a>(&'a self, graph: &mut Graph<'a>) {
+    fn clear<'a>(&'a self, graph: &mut Graph<'a>, _: Sweep) {
         removal::everything(self, graph);
     }
 }
 
 /// Nothing lies between kedger and the host that could make a second try go better.
 fn failure(error: kedger_machines::Error) -> Failure {
-    Failure::permanent(&error).help(error.help().unwrap_or_default())
+    Failure::advised(&error, error.help())
 }
 
 fn has_way_out(spec: &Spec) -> bool {
