@@ -61,6 +61,8 @@ pub struct MachinePlan {
     pub role: Role,
     pub zone: String,
     pub machine_type: String,
+    /// What to try, in order, when `machine_type` cannot be had.
+    pub alternative_types: Vec<String>,
     pub image: String,
     /// The addresses of its pods. A bastion has no use for them.
     pub pod_range: Ipv4Net,

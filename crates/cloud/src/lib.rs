@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use kedger_engine::{Failure, Graph};
-use kedger_spec::{CloudRules, Manifests, Problem, Spec};
+use kedger_spec::{CloudRules, Manifests, Options, Problem, Spec};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use addon::{Addon, Chart, Example};
@@ -28,6 +28,12 @@ pub use offer::{Cost, Intent, Offer};
 pub trait Provider: Send + Sync {
     /// Its name, its defaults and what manifests may ask of it.
     fn rules(&self) -> CloudRules;
+
+    /// Fills in what the flags of `create cluster` leave to the cloud, such as machine types. It
+    /// must ask the cloud nothing when nothing is left open, since a dry run needs no credentials.
+    async fn complete(&self, _options: &mut Options) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// What is wrong with the settings that only this cloud reads.
     fn check(&self, manifests: &Manifests) -> Vec<Problem>;

@@ -110,6 +110,7 @@ fn plan(
         role: group.role,
         zone: machine.zone.clone(),
         machine_type: group.machine_type.clone(),
+        alternative_types: group.alternative_types.clone(),
         image: group.image.clone(),
         pod_range: pod_range
             .filter(|range| spec.pod_cidr.contains(range))

@@ -24,14 +24,6 @@ enum Mode {
     Replace { force: bool },
 }
 
-/// The manifests that `create cluster`'s flags stand for.
-pub fn draft(cloud: Option<&str>, options: &Options) -> Result<Manifests, Error> {
-    let provider = clouds::provider(cloud, Some(Place::Flag("--cloud".to_owned())))?;
-    let manifests = kedger_spec::new_cluster(options, &provider.rules())?;
-    clouds::also_check(provider, &manifests, Ok(()))?;
-    Ok(manifests)
-}
-
 /// What a new cluster's manifests say that will have no effect.
 pub fn warnings(manifests: &Manifests) -> Result<Vec<Problem>, Error> {
     let rules = provider_of(manifests)?.rules();
@@ -43,6 +35,20 @@ pub fn warnings(manifests: &Manifests) -> Result<Vec<Problem>, Error> {
 }
 
 impl Kedger {
+    /// The manifests that `create cluster`'s flags stand for, with what they leave to the cloud.
+    pub async fn draft(
+        &self,
+        cloud: Option<&str>,
+        mut options: Options,
+    ) -> Result<Manifests, Error> {
+        let provider = clouds::provider(cloud, Some(Place::Flag("--cloud".to_owned())))?;
+        self.unless_interrupted(async { Ok(provider.complete(&mut options).await?) })
+            .await?;
+        let manifests = kedger_spec::new_cluster(&options, &provider.rules())?;
+        clouds::also_check(provider, &manifests, Ok(()))?;
+        Ok(manifests)
+    }
+
     /// Holds a new cluster's manifests against its cloud, so that what cannot be built is not stored.
     pub async fn preflight(&self, manifests: &Manifests, intent: Intent) -> Result<(), Error> {
         let provider = provider_of(manifests)?;

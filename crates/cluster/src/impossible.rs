@@ -17,11 +17,16 @@ pub(crate) fn refuse_impossible(
     let refusals = paths.iter().map(|&path| {
         let place = manifest.and_then(|manifest| manifest.place(path));
         let place = place.map(|place| format!("{place}: ")).unwrap_or_default();
+        // Ranges that the manifest leaves out follow from the number of subnets.
+        let help = match path.starts_with("spec.subnets") {
+            true => "put it back, writing out any cidr that it had, or make a new cluster",
+            false => "put it back, or make a new cluster",
+        };
         Failure::permanent(format!(
             "{place}{path} cannot change once a cluster is built"
         ))
         .with("it was", &record.built_with[path])
-        .help("put it back, or make a new cluster")
+        .help(help)
     });
     if paths.is_empty() {
         Ok(())

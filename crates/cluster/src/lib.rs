@@ -36,7 +36,7 @@ use tokio::time::Instant;
 pub use charts::Charts;
 pub use check_addons::ChartCheck;
 pub use clouds::default_versions;
-pub use create::{draft, warnings};
+pub use create::warnings;
 pub use error::Error;
 pub use export::ADMIN_LIFETIME;
 pub use health::{Finding, Health, NodeStatus};

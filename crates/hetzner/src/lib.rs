@@ -40,7 +40,6 @@ pub struct Hetzner;
 impl Provider for Hetzner {
     fn rules(&self) -> CloudRules {
         CloudRules {
-            name: "hetzner",
             defaults: Defaults {
                 image: Some(DEFAULT_IMAGE.to_owned()),
                 machine_type: Some(DEFAULT_TYPE.to_owned()),
@@ -48,7 +47,6 @@ impl Provider for Hetzner {
                 pods_in_network: true,
                 ..Defaults::kops()
             },
-            default_zone: None,
             networking: vec![
                 Networking::Kubenet,
                 Networking::Cni,
@@ -59,6 +57,8 @@ impl Provider for Hetzner {
             roles: vec![Role::ControlPlane, Role::Node, Role::Bastion],
             needs_gateway: true,
             settings: vec![SSH_KEY_NAME],
+            alternative_types: true,
+            ..CloudRules::basic("hetzner")
         }
     }
 

@@ -33,20 +33,25 @@ pub fn normalize(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString>
 pub trait Flag {
     /// `--flag`, `--flag=true` or `--flag=false`.
     fn switch(self, default: bool) -> Self;
+    /// A switch that has no value unless it is given.
+    fn optional_switch(self) -> Self;
     /// `--flag`, which stands for `implied`, or `--flag=VALUE`.
     fn value_optional(self, implied: &'static str) -> Self;
 }
 
 impl Flag for Arg {
     fn switch(self, default: bool) -> Self {
+        self.optional_switch()
+            .default_value(if default { "true" } else { "false" })
+            .hide_default_value(!default)
+    }
+
+    fn optional_switch(self) -> Self {
         let flag = self
             .action(ArgAction::Set)
             .value_optional("true")
             .value_name("BOOL")
             .required(false);
-        let flag = flag
-            .default_value(if default { "true" } else { "false" })
-            .hide_default_value(!default);
         flag.value_parser(clap::builder::BoolishValueParser::new())
             .hide_possible_values(true)
     }

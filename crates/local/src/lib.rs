@@ -42,7 +42,6 @@ struct Home {
 impl Provider for Local {
     fn rules(&self) -> CloudRules {
         CloudRules {
-            name: "local",
             defaults: Defaults {
                 kubernetes_version: semver::Version::new(1, 34, 3),
                 networking: Networking::Kubenet,
@@ -56,6 +55,7 @@ impl Provider for Local {
             roles: vec![Role::ControlPlane, Role::Node],
             needs_gateway: false,
             settings: vec![EGRESS],
+            ..CloudRules::basic("local")
         }
     }
 

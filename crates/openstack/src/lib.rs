@@ -1,3 +1,10 @@
 //! OpenStack: a cluster's network, security groups, balancer, servers and volumes in one project.
 //!
 //! Nothing here knows what runs on a server.
+
+pub mod check;
+mod flags;
+mod rules;
+pub mod settings;
+
+pub use rules::rules;

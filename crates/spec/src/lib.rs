@@ -23,14 +23,14 @@ mod ssh_key;
 mod yaml;
 
 pub use addons::{AddonOverride, ManifestSource, UserChart, UserManifest};
-pub use check::{Checked, check, check_partial};
-pub use create::{Options, new_cluster};
+pub use check::{Checked, Field, Inspection, check, check_partial, inspect};
+pub use create::{Assignment, Options, new_cluster};
 pub use document::{Document, Kind, to_yaml};
 pub use duration::parse_duration;
 pub use manifests::{Manifests, cluster_names, gather, replace};
-pub use names::check_cluster_name;
+pub use names::{check_cluster_name, cloud_name as check_cloud_name};
 pub use objects::parse_yaml;
-pub use problem::{Place, Problem, Problems};
+pub use problem::{Place, Problem, Problems, nearest, quoted};
 pub use read::{MAX_FILE_BYTES, Source, read};
 pub use rules::{CloudRules, Defaults};
 pub use spec::{

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::document::CLUSTER_LABEL;
 use crate::problem::{nearest, quoted};
-use crate::{Document, Kind, Problem, Problems, check_cluster_name, path};
+use crate::{Document, Kind, Problem, Problems, check_cluster_name, inspect, path};
 
 /// All the manifests of one cluster.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +31,16 @@ impl Manifests {
     /// The cluster's `spec.cloudProvider`.
     pub fn cloud(&self) -> Option<&str> {
         self.cluster.value()["spec"]["cloudProvider"].as_str()
+    }
+
+    /// The cluster's `spec.deletionProtection`, whatever else is wrong with the manifests. A value
+    /// that is neither true nor false protects it.
+    pub fn is_protected(&self) -> bool {
+        let read = inspect(&self.cluster, |root| {
+            root.at("spec.deletionProtection").boolean()
+        });
+        let is_given = !self.cluster.value()["spec"]["deletionProtection"].is_null();
+        read.value.unwrap_or(is_given && !read.errors.is_empty())
     }
 
     /// Adds a group or a key, unless it is there already.

@@ -68,7 +68,7 @@ pub(crate) fn certificate_name(name: &str) -> Result<(), String> {
 }
 
 /// A name that the cloud gives, such as an image's, about which little can be assumed.
-pub(crate) fn cloud_name(name: &str) -> Result<(), String> {
+pub fn cloud_name(name: &str) -> Result<(), String> {
     length(name, 255)?;
     let plain = name.trim() == name && !name.contains(char::is_control);
     valid(

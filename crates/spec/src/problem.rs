@@ -108,7 +108,7 @@ fn printable(text: &str) -> String {
 }
 
 /// Quotes a value from the input for a message, cut short if it is long.
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     match text.char_indices().nth(80) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
@@ -116,7 +116,7 @@ pub(crate) fn quoted(text: &str) -> String {
 }
 
 /// The known word that `word` is probably a slip for.
-pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     let tolerance = (word.len() / 4).clamp(1, 3);
     known

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use crate::{Networking, Role};
+use crate::{Assignment, Manifests, Networking, Options, Problem, Role, Spec};
 
 /// What one cloud supports and prefers.
 #[derive(Clone, Debug)]
@@ -25,6 +25,43 @@ pub struct CloudRules {
     pub needs_gateway: bool,
     /// Paths under `spec` that the cloud reads itself, such as `cloudConfig.local.egress`.
     pub settings: Vec<&'static str>,
+    /// Likewise, under an instance group's `spec`.
+    pub group_settings: Vec<&'static str>,
+    /// How the keys of the groups' annotations that it reads begin.
+    pub annotation_prefix: Option<&'static str>,
+    /// Whether each subnet is a resource with an ID and a range of its own, which serves every
+    /// zone. A network is then only its subnets, so a borrowed one needs no `networkCIDR`.
+    pub separate_subnets: bool,
+    /// Whether a group can fall back on other machine types.
+    pub alternative_types: bool,
+    /// Those of [`Options::cloud_flags`] that it reads.
+    pub flags: Vec<&'static str>,
+    /// What it adds to the Cluster manifest that flags describe.
+    pub assignments: fn(&Options) -> Vec<Assignment>,
+    /// Its own warnings about manifests that have no errors.
+    pub warnings: fn(&Manifests, &Spec) -> Vec<Problem>,
+}
+
+impl CloudRules {
+    /// A cloud with control planes, workers and `kubenet`, and nothing of its own.
+    pub fn basic(name: &'static str) -> Self {
+        Self {
+            name,
+            defaults: Defaults::kops(),
+            default_zone: None,
+            networking: vec![Networking::Kubenet],
+            roles: vec![Role::ControlPlane, Role::Node],
+            needs_gateway: false,
+            settings: Vec::new(),
+            group_settings: Vec::new(),
+            annotation_prefix: None,
+            separate_subnets: false,
+            alternative_types: false,
+            flags: Vec::new(),
+            assignments: |_| Vec::new(),
+            warnings: |_, _| Vec::new(),
+        }
+    }
 }
 
 /// The values of fields that a manifest leaves out.

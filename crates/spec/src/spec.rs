@@ -18,7 +18,8 @@ pub struct Spec {
     pub cloud: String,
     pub kubernetes_version: semver::Version,
     pub networking: Networking,
-    /// The machines' network.
+    /// The machines' network. A borrowed one of separate subnets need not state its range: this is
+    /// then the smallest that holds the subnets, or 0.0.0.0/0 if only the cloud knows one of them.
     pub network_cidr: Ipv4Net,
     /// Holds one /24 for each machine.
     pub pod_cidr: Ipv4Net,
@@ -52,6 +53,8 @@ pub struct Spec {
     pub file_repository: Option<String>,
     /// How long a new machine's first certificate is valid.
     pub join_window: Duration,
+    /// Whether `delete cluster` refuses it.
+    pub deletion_protection: bool,
     /// Those of [`CloudRules::settings`](crate::CloudRules::settings) that are present, unchecked.
     pub settings: BTreeMap<String, serde_json::Value>,
 }
@@ -115,6 +118,7 @@ pub struct Subnet {
     pub name: String,
     pub zone: String,
     pub kind: SubnetKind,
+    /// Where subnets are separate, it is absent only from borrowed ones.
     pub cidr: Option<Ipv4Net>,
     /// An existing subnet to borrow.
     pub id: Option<String>,
@@ -178,6 +182,8 @@ pub struct Group {
     pub min_size: u32,
     pub max_size: u32,
     pub machine_type: String,
+    /// What to try, in order, when `machine_type` cannot be had. It is not among them.
+    pub alternative_types: Vec<String>,
     pub image: String,
     /// Names from [`Spec::subnets`]; never empty.
     pub subnets: Vec<String>,
@@ -186,6 +192,11 @@ pub struct Group {
     /// Labels for the Node objects.
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
+    /// Those of [`CloudRules::group_settings`](crate::CloudRules::group_settings) that are
+    /// present, unchecked.
+    pub settings: BTreeMap<String, serde_json::Value>,
+    /// The annotations that the cloud reads, by their whole keys, unchecked.
+    pub annotations: BTreeMap<String, serde_json::Value>,
 }
 
 /// What a group's machines are for.

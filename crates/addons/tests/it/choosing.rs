@@ -9,13 +9,12 @@ use serde_json::json;
 fn spec(fields: &str) -> Spec {
     let text = include_str!("cluster.yaml").replacen("spec:\n", &format!("spec:\n  {fields}\n"), 1);
     let rules = CloudRules {
-        name: "any",
         defaults: Defaults::kops(),
         default_zone: None,
         networking: vec![Networking::Calico],
         roles: vec![Role::ControlPlane],
         needs_gateway: false,
-        settings: Vec::new(),
+        ..CloudRules::basic("any")
     };
     let source = Source {
         name: "cluster.yaml".into(),

@@ -28,13 +28,12 @@ impl Cluster {
             ..Defaults::kops()
         };
         let rules = CloudRules {
-            name: "test",
             defaults,
             default_zone: Some("zone".to_owned()),
             networking: vec![Networking::Kubenet],
             roles: vec![Role::ControlPlane, Role::Node, Role::Bastion],
             needs_gateway: true,
-            settings: Vec::new(),
+            ..CloudRules::basic("test")
         };
         let options = Options {
             name: "a.k8s.local".to_owned(),

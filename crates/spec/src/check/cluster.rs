@@ -167,8 +167,9 @@ pub(super) fn ssh_public_keys(credentials: &[Field]) -> Vec<String> {
     credentials.iter().filter_map(keys).flatten().collect()
 }
 
-pub(super) fn settings(spec: &Field, cx: &Context) -> BTreeMap<String, Value> {
-    let fields = cx.rules.settings.iter().map(|path| (*path, spec.at(path)));
+/// The fields at those paths that are present, for the cloud to read.
+pub(super) fn settings(spec: &Field, paths: &[&'static str]) -> BTreeMap<String, Value> {
+    let fields = paths.iter().map(|path| (*path, spec.at(path)));
     let present = fields.filter(|(_, field)| !field.is_absent());
     present
         .map(|(path, field)| (path.to_owned(), field.value().clone()))

@@ -41,7 +41,7 @@ impl<'a> Reader<'a> {
 /// Reading it gives `None` if it is absent or wrong. What is wrong has then been reported, so
 /// rules that depend on the field are skipped, not reported in turn.
 #[derive(Clone)]
-pub(super) struct Field<'r, 'a> {
+pub struct Field<'r, 'a> {
     reader: &'r Reader<'a>,
     path: String,
     value: &'a Value,
@@ -50,7 +50,7 @@ pub(super) struct Field<'r, 'a> {
 }
 
 impl<'r, 'a> Field<'r, 'a> {
-    pub fn root(reader: &'r Reader<'a>) -> Self {
+    pub(super) fn root(reader: &'r Reader<'a>) -> Self {
         Self {
             reader,
             path: String::new(),
@@ -59,14 +59,17 @@ impl<'r, 'a> Field<'r, 'a> {
         }
     }
 
+    /// The document that it is in.
     pub fn document(&self) -> &'a Document {
         self.reader.document
     }
 
+    /// Such as `spec.subnets[0].zone`.
     pub fn path(&self) -> &str {
         &self.path
     }
 
+    /// Its value, unchecked. That of an absent field is null.
     pub fn value(&self) -> &'a Value {
         self.value
     }
@@ -210,6 +213,7 @@ impl<'r, 'a> Field<'r, 'a> {
         self.parse(|text| choose(text, choices))
     }
 
+    /// Reports an error here.
     pub fn refuse(&self, message: impl Display) {
         self.reader
             .findings
@@ -218,6 +222,7 @@ impl<'r, 'a> Field<'r, 'a> {
             .push(self.problem(message));
     }
 
+    /// Reports an error here, with advice.
     pub fn refuse_with(&self, message: impl Display, help: impl Into<String>) {
         self.reader
             .findings
@@ -226,6 +231,7 @@ impl<'r, 'a> Field<'r, 'a> {
             .push(self.problem(message).with_help(help));
     }
 
+    /// Reports a warning here, with advice.
     pub fn warn(&self, message: impl Display, help: impl Into<String>) {
         self.reader
             .findings
@@ -234,8 +240,21 @@ impl<'r, 'a> Field<'r, 'a> {
             .push(self.problem(message).with_help(help));
     }
 
+    /// Refuses each key of this mapping that has not been asked for.
+    pub fn refuse_unread(&self) {
+        let asked = self.reader.asked.borrow().get(&self.path).cloned();
+        let asked = asked.unwrap_or_default();
+        for key in self.keys().filter(|key| !asked.contains(key)) {
+            let help = match nearest(key, asked.iter().copied()) {
+                Some(near) => format!("did you mean {near}?"),
+                None => format!("the fields here are: {}", listed(&asked)),
+            };
+            self.child(key).refuse_with("is not a known field", help);
+        }
+    }
+
     /// Warns about each key in here that nobody asked for.
-    pub fn warn_about_unread(&self) {
+    pub(super) fn warn_about_unread(&self) {
         if self.value.is_array() {
             return self.items().iter().for_each(Self::warn_about_unread);
         }

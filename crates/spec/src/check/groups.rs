@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Context;
+use serde_json::Value;
+
 use super::field::Field;
+use super::{Context, cluster};
 use crate::problem::{listed, quoted};
 use crate::{Group, Role, Subnet, SubnetKind, Taint, names};
 
@@ -89,6 +91,8 @@ fn draft<'r, 'a>(root: &Field<'r, 'a>, subnets: Option<&[Subnet]>, cx: &Context)
         .get("machineType")
         .or(cx.defaults.machine_type.clone(), cloud_name);
     let image = spec.get("image").or(cx.defaults.image.clone(), cloud_name);
+    let alternative_types = alternative_types(&spec, machine_type.as_deref(), cx);
+    let settings = cluster::settings(&spec, &cx.rules.group_settings);
     let placement = placement(&spec, subnets);
     let labels = labels(&spec.get("nodeLabels"));
     let taints = taints(&spec.get("taints"));
@@ -99,11 +103,14 @@ fn draft<'r, 'a>(root: &Field<'r, 'a>, subnets: Option<&[Subnet]>, cx: &Context)
             min_size: size?.min,
             max_size: size?.max,
             machine_type: machine_type?,
+            alternative_types,
             image: image?,
             subnets,
             zones,
             labels,
             taints,
+            settings,
+            annotations: annotations(root, cx),
         })
     });
     Draft {
@@ -113,6 +120,38 @@ fn draft<'r, 'a>(root: &Field<'r, 'a>, subnets: Option<&[Subnet]>, cx: &Context)
         size,
         group,
     }
+}
+
+/// kOps' list holds the group's own type too.
+fn alternative_types(spec: &Field, own: Option<&str>, cx: &Context) -> Vec<String> {
+    let list = spec.at("mixedInstancesPolicy.instances");
+    let items = list.items().into_iter();
+    let mut types = distinct(items.filter_map(|f| f.required().text_that(names::cloud_name)));
+    types.retain(|other| Some(other.as_str()) != own);
+    if !types.is_empty() && !cx.rules.alternative_types {
+        list.refuse_with(
+            format!(
+                "the {} cloud cannot fall back on other machine types",
+                cx.rules.name
+            ),
+            "remove it, or add a group for each type",
+        );
+    }
+    types
+}
+
+fn annotations(root: &Field, cx: &Context) -> BTreeMap<String, Value> {
+    let is_read = |key: &str| {
+        cx.rules
+            .annotation_prefix
+            .is_some_and(|p| key.starts_with(p))
+    };
+    let all = root.at("metadata.annotations").value().as_object();
+    all.into_iter()
+        .flatten()
+        .filter(|(key, _)| is_read(key))
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
 }
 
 fn role(field: &Field, cx: &Context) -> Option<Role> {

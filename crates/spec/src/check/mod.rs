@@ -8,15 +8,19 @@ mod cluster;
 mod etcd;
 mod field;
 mod groups;
+mod inspect;
 mod network;
+mod subnets;
 mod unapplied;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 pub(crate) use etcd::MAX_MEMBERS;
+pub use field::Field;
 pub(crate) use field::choose;
-use field::{Field, Findings, Reader};
+use field::{Findings, Reader};
+pub use inspect::{Inspection, inspect};
 
 use crate::{CloudRules, Defaults, MAX_FILE_BYTES, Manifests, Problem, Problems, Spec};
 use crate::{check_cluster_name, names, to_yaml};
@@ -101,6 +105,10 @@ fn run(manifests: &Manifests, cx: &Context) -> Result<(Option<Spec>, Vec<Problem
     // A misspelt field is often why another one is missing, so it is shown along with errors.
     if errors.is_empty() {
         warnings.extend(slips);
+        warnings.extend(
+            spec.iter()
+                .flat_map(|spec| (cx.rules.warnings)(manifests, spec)),
+        );
     } else {
         errors.extend(slips);
     }
@@ -133,20 +141,25 @@ fn read_spec<'r, 'a>(
     let (charts, manifests) = addons::read(&spec);
     let addon_overrides = addons::overrides(&spec);
     let ssh_public_keys = cluster::ssh_public_keys(keys);
-    let settings = cluster::settings(&spec, cx);
+    let settings = cluster::settings(&spec, &cx.rules.settings);
+    let deletion_protection = spec.get("deletionProtection").boolean();
     let network_id = spec.get("networkID").text_that(names::cloud_name);
     let ranges = network::Ranges::read(&spec, networking, cx);
-    let subnets = network::subnets(&spec, &ranges);
+    let subnets = subnets::read(&spec, &ranges, cx);
     let groups = groups::read(groups, subnets.as_deref(), cx);
     let etcd = etcd::read(&spec, &groups, cx);
     groups::check_gateway(&spec, &groups, subnets.as_deref(), cx);
     ranges.check_room(&groups);
+    subnets::check_room(&spec, subnets.as_deref(), &groups, cx);
     Some(Spec {
         name: name?,
         cloud: cloud?,
         kubernetes_version: kubernetes_version?,
         networking: networking?,
-        network_cidr: ranges.network.cidr?,
+        network_cidr: ranges
+            .network
+            .cidr
+            .or_else(|| Some(subnets::span(subnets.as_deref()?)))?,
         pod_cidr: ranges.pods.cidr?,
         service_cidr: ranges.services.cidr?,
         dns_domain: dns_domain?,
@@ -168,6 +181,7 @@ fn read_spec<'r, 'a>(
         addon_overrides,
         file_repository,
         join_window: join_window?,
+        deletion_protection: deletion_protection.unwrap_or(false),
         settings,
     })
 }

@@ -7,13 +7,11 @@ use ipnet::{IpNet, Ipv4Net};
 use super::Context;
 use super::field::Field;
 use super::groups::Draft;
+use crate::Networking;
 use crate::problem::quoted;
-use crate::{Networking, Subnet, SubnetKind, names};
 
 /// Addresses of the network that go to the gateway, balancers and the cloud itself.
 const SPARE_ADDRESSES: u64 = 10;
-
-const MAX_SUBNETS: usize = 256;
 
 /// This host, loopback, link-local, and multicast with all above it.
 const RESERVED: [Ipv4Net; 4] = [
@@ -26,8 +24,8 @@ const RESERVED: [Ipv4Net; 4] = [
 /// A range, and the field that decides it.
 pub(super) struct Range<'r, 'a> {
     pub cidr: Option<Ipv4Net>,
-    what: &'static str,
-    field: Field<'r, 'a>,
+    pub what: &'static str,
+    pub field: Field<'r, 'a>,
 }
 
 impl<'r, 'a> Range<'r, 'a> {
@@ -64,11 +62,23 @@ pub(super) struct Ranges<'r, 'a> {
     pub services: Range<'r, 'a>,
     /// Whether the pod range is a part of the network.
     pods_in_network: bool,
+    /// Whether the network is borrowed and has no range but its subnets'.
+    pub only_subnets: bool,
 }
 
 impl<'r, 'a> Ranges<'r, 'a> {
     pub fn read(spec: &Field<'r, 'a>, networking: Option<Networking>, cx: &Context) -> Self {
-        let network = Range::read("network", spec.get("networkCIDR"), cx.defaults.network_cidr);
+        let field = spec.get("networkCIDR");
+        let only_subnets =
+            cx.rules.separate_subnets && field.is_absent() && !spec.get("networkID").is_absent();
+        let network = match only_subnets {
+            true => Range {
+                cidr: None,
+                what: "network",
+                field,
+            },
+            false => Range::read("network", field, cx.defaults.network_cidr),
+        };
         let pods_in_network =
             cx.defaults.pods_in_network && networking == Some(Networking::Kubenet);
         let pods = match pods_in_network {
@@ -96,6 +106,7 @@ impl<'r, 'a> Ranges<'r, 'a> {
             pods,
             services,
             pods_in_network,
+            only_subnets,
         }
     }
 
@@ -137,7 +148,7 @@ impl<'r, 'a> Ranges<'r, 'a> {
     }
 
     /// The part of the network that pods take, if any.
-    fn routed_pods(&self) -> Option<Ipv4Net> {
+    pub fn routed_pods(&self) -> Option<Ipv4Net> {
         self.pods.cidr.filter(|_| self.pods_in_network)
     }
 }
@@ -194,78 +205,6 @@ fn upper_half(all: Ipv4Net) -> Ipv4Net {
     Ipv4Net::new(all.broadcast(), all.prefix_len() + 1).map_or(all, |half| half.trunc())
 }
 
-/// The subnets, unless something is wrong with one that groups may refer to.
-pub(super) fn subnets(spec: &Field, ranges: &Ranges) -> Option<Vec<Subnet>> {
-    let list = spec.get("subnets");
-    let items = list.required_items();
-    if items.len() > MAX_SUBNETS {
-        list.refuse(format!(
-            "has {} subnets; the limit is {MAX_SUBNETS}",
-            items.len()
-        ));
-        return None;
-    }
-    let mut subnets: Vec<Subnet> = Vec::new();
-    for item in &items {
-        let Some(subnet) = subnet(item) else { continue };
-        if subnets.iter().any(|other| other.name == subnet.name) {
-            item.get("name")
-                .refuse(format!("another subnet is named {}", quoted(&subnet.name)));
-        }
-        if let Some(cidr) = subnet.cidr {
-            check_fit(&item.get("cidr"), cidr, ranges, &subnets);
-        }
-        subnets.push(subnet);
-    }
-    (!subnets.is_empty() && subnets.len() == items.len()).then_some(subnets)
-}
-
-fn subnet(item: &Field) -> Option<Subnet> {
-    use SubnetKind::{Private, Public, Utility};
-    let kinds = [
-        ("Public", Public),
-        ("Private", Private),
-        ("Utility", Utility),
-    ];
-    let name = item.get("name").required().text_that(names::cloud_name);
-    let zone = item.get("zone").required().text_that(names::zone);
-    let kind = item.get("type").required().choice(&kinds);
-    let cidr = item.get("cidr").parse(ipv4);
-    let id = item.get("id").text_that(names::cloud_name);
-    Some(Subnet {
-        name: name?,
-        zone: zone?,
-        kind: kind?,
-        cidr,
-        id,
-    })
-}
-
-fn check_fit(field: &Field, cidr: Ipv4Net, ranges: &Ranges, earlier: &[Subnet]) {
-    if let Some(pods) = ranges.routed_pods().filter(|pods| overlap(*pods, cidr)) {
-        field.refuse_with(
-            format!("{cidr} overlaps the pod range {pods}"),
-            "set spec.podCIDR to a part of the network that no subnet has",
-        );
-    }
-    if let Some(network) = ranges
-        .network
-        .cidr
-        .filter(|network| !network.contains(&cidr))
-    {
-        field.refuse(format!("{cidr} is not inside the network {network}"));
-    }
-    if let Some(other) = earlier
-        .iter()
-        .find(|s| s.cidr.is_some_and(|c| overlap(c, cidr)))
-    {
-        field.refuse(format!(
-            "{cidr} overlaps the subnet {}",
-            quoted(&other.name)
-        ));
-    }
-}
-
 /// A list of source ranges, of either family.
 pub(super) fn access(list: &Field) -> Vec<IpNet> {
     list.items()
@@ -294,7 +233,7 @@ fn cidr(text: &str) -> Result<IpNet, String> {
     Ok(cidr)
 }
 
-fn ipv4(text: &str) -> Result<Ipv4Net, String> {
+pub(super) fn ipv4(text: &str) -> Result<Ipv4Net, String> {
     match cidr(text)? {
         IpNet::V4(cidr) => Ok(cidr),
         IpNet::V6(cidr) => Err(format!(
@@ -303,7 +242,7 @@ fn ipv4(text: &str) -> Result<Ipv4Net, String> {
     }
 }
 
-fn usable(text: &str) -> Result<Ipv4Net, String> {
+pub(super) fn usable(text: &str) -> Result<Ipv4Net, String> {
     let cidr = ipv4(text)?;
     match RESERVED
         .into_iter()
@@ -316,6 +255,6 @@ fn usable(text: &str) -> Result<Ipv4Net, String> {
     }
 }
 
-fn overlap(a: Ipv4Net, b: Ipv4Net) -> bool {
+pub(super) fn overlap(a: Ipv4Net, b: Ipv4Net) -> bool {
     a.contains(&b) || b.contains(&a)
 }

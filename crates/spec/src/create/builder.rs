@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use crate::document::{API_VERSION, CLUSTER_LABEL, Places};
 use crate::problem::quoted;
 use crate::yaml::{self, MAX_KEY_BYTES};
-use crate::{Document, Kind, Place, path};
+use crate::{Assignment, Document, Kind, Place, Problem, path};
 
 /// Fields that `--set` must know to be lists even when the manifest does not have them yet.
 const LISTS: [&str; 6] = [
@@ -19,6 +19,7 @@ const LISTS: [&str; 6] = [
 
 const MAX_STEPS: usize = 16;
 
+#[derive(Clone)]
 pub(super) struct Builder {
     kind: Kind,
     metadata: Value,
@@ -57,9 +58,14 @@ impl Builder {
             .insert(path.to_owned(), Place::Flag(flag.to_owned()));
     }
 
-    /// Puts `value` at a path under `spec`.
-    pub fn put(&mut self, path: &str, value: &Value, flag: &str) -> Result<(), String> {
-        self.edit(path, flag, &|slot| *slot = value.clone())
+    /// Puts each value at its path under `spec`.
+    pub fn put_all(&mut self, assignments: &[Assignment], problems: &mut Vec<Problem>) {
+        for (path, value, flag) in assignments {
+            match self.edit(path, flag, &|slot| *slot = value.clone()) {
+                Ok(()) => {}
+                Err(why) => problems.push(Problem::flag(flag, why)),
+            }
+        }
     }
 
     /// Applies a `--set`. Its value is not repeated in errors, since it may be a secret.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::builder::Builder;
 use super::layout::Layout;
-use super::{Options, given};
+use super::{Options, given, subnets};
 use crate::check::choose;
 use crate::{CloudRules, Kind, Problem};
 
@@ -47,7 +47,10 @@ pub(super) fn build(
         defaults.networking.to_string(),
     );
     let networking = given(&options.networking).unwrap_or(&networking);
-    let network = defaults.network_cidr.map(|cidr| cidr.to_string());
+    // Where a borrowed network needs no range, the default is written once it is known to apply.
+    let network = defaults.network_cidr.filter(|_| !rules.separate_subnets);
+    let network = network.map(|cidr| cidr.to_string());
+    let subnets = subnets::list(options, rules, layout, problems);
     let api_access = list_or(&options.admin_access, &["0.0.0.0/0", "::/0"]);
     let bastion = (layout.bastion.is_some() && dns != "None")
         .then(|| json!({"bastionPublicName": format!("bastion.{}", options.name)}));
@@ -68,11 +71,12 @@ pub(super) fn build(
         "networking": networking_block(networking),
         "nonMasqueradeCIDR": defaults.non_masquerade_cidr,
         "sshAccess": list_or(&options.ssh_access, &api_access),
-        "subnets": subnets(layout),
+        "subnets": subnets,
         "topology": {"bastion": bastion, "dns": {"type": dns}},
     });
     let mut cluster = Builder::new(Kind::Cluster, &options.name, &options.name, spec);
     blame_flags(&mut cluster, options, layout);
+    subnets::blame_flags(&mut cluster, &subnets);
     cluster
 }
 
@@ -119,7 +123,7 @@ pub(super) fn one_of(
     })
 }
 
-fn list_or<'a>(list: &'a [String], default: &[&'a str]) -> Vec<&'a str> {
+pub(super) fn list_or<'a>(list: &'a [String], default: &[&'a str]) -> Vec<&'a str> {
     let list: Vec<&str> = list
         .iter()
         .map(String::as_str)
@@ -138,22 +142,6 @@ fn networking_block(name: &str) -> Value {
         "flannel" | "flannel-vxlan" => json!({"flannel": {"backend": "vxlan"}}),
         other => json!({other: {}}),
     }
-}
-
-fn subnets(layout: &Layout) -> Vec<Value> {
-    let kind = if layout.private { "Private" } else { "Public" };
-    let subnet =
-        |name: &str, zone: &str, kind: &str| json!({"name": name, "type": kind, "zone": zone});
-    let mut subnets: Vec<Value> = layout
-        .zones
-        .iter()
-        .map(|zone| subnet(zone, zone, kind))
-        .collect();
-    if layout.private {
-        let utility = |zone: &String| subnet(&format!("utility-{zone}"), zone, "Utility");
-        subnets.extend(layout.zones.iter().map(utility));
-    }
-    subnets
 }
 
 fn etcd_names(options: &Options) -> Vec<&str> {

@@ -1,6 +1,11 @@
 //! The flags of `create cluster`.
 
+use std::collections::BTreeMap;
+
 use crate::Source;
+
+/// A path under the Cluster's `spec`, its value, and the flag that gave it.
+pub type Assignment = (String, serde_json::Value, String);
 
 /// One field for each flag of `create cluster`. An empty text counts as not given, as in kOps.
 #[derive(Clone, Debug, Default)]
@@ -17,10 +22,24 @@ pub struct Options {
     pub node_image: Option<String>,
     pub bastion: bool,
     pub bastion_image: Option<String>,
+    /// No flag gives it. Without it or a default of the cloud's, a bastion is like a worker.
+    pub bastion_size: Option<String>,
+    pub control_plane_volume_size: Option<u32>,
+    pub node_volume_size: Option<u32>,
+    pub control_plane_volume_type: Option<String>,
+    pub node_volume_type: Option<String>,
+    pub control_plane_security_groups: Vec<String>,
+    pub node_security_groups: Vec<String>,
+    pub associate_public_ip: Option<bool>,
+    /// `key=value` pairs, joined by commas.
+    pub cloud_labels: Option<String>,
     pub kubernetes_version: Option<String>,
     pub networking: Option<String>,
     pub network_cidr: Option<String>,
     pub network_id: Option<String>,
+    /// The IDs of existing subnets: one for each zone, or one for all.
+    pub subnets: Vec<String>,
+    pub utility_subnets: Vec<String>,
     pub topology: Option<String>,
     pub api_loadbalancer_type: Option<String>,
     pub api_public_name: Option<String>,
@@ -35,6 +54,17 @@ pub struct Options {
     pub ssh_public_key: Option<Source>,
     /// Each `--set spec.path=value`, in order.
     pub set: Vec<String>,
-    /// A cloud's own flags: a path under `spec`, its value, and the flag that gave it.
-    pub extra: Vec<(String, serde_json::Value, String)>,
+    /// Flags that only stand for a field.
+    pub extra: Vec<Assignment>,
+    /// Flags that one cloud reads and the others refuse, by their names with the dashes. A switch
+    /// is `true` or `false`.
+    pub cloud_flags: BTreeMap<String, String>,
+}
+
+impl Options {
+    /// The value of one of [`Options::cloud_flags`], if it is given.
+    pub fn cloud_flag(&self, flag: &str) -> Option<&str> {
+        let value = self.cloud_flags.get(flag).map(String::as_str);
+        value.filter(|text| !text.is_empty())
+    }
 }

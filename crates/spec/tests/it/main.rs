@@ -24,7 +24,6 @@ const KEY: &str =
 
 fn rules() -> CloudRules {
     CloudRules {
-        name: "local",
         defaults: Defaults {
             networking: Networking::Kubenet,
             image: Some("debian-13".into()),
@@ -37,6 +36,7 @@ fn rules() -> CloudRules {
         roles: vec![Role::ControlPlane, Role::Node],
         needs_gateway: false,
         settings: vec!["cloudConfig.local.egress"],
+        ..CloudRules::basic("local")
     }
 }
 

@@ -1,46 +1,19 @@
-//! `kedger create cluster`
+//! The flags that end up in the manifests, and that any cloud may read.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use kedger_cluster::{ADMIN_LIFETIME, Error, Event, Intent, Phase};
 use kedger_engine::Failure;
 use kedger_spec::{Options, Source};
 
-use super::get::print_documents;
-use super::update::{DEFAULT_TIMEOUT, UpdateCluster};
+use super::OpenStack;
 use crate::arguments::{self, Flag};
-use crate::context::Context;
-use crate::output::Format;
 
-#[derive(clap::Args)]
-pub struct CreateCluster {
-    /// The cluster's name, such as demo.k8s.local
-    #[arg(value_name = "NAME")]
-    cluster: Option<String>,
-    /// Build the cluster, and give kubectl access to it for 18 hours
-    #[arg(short, long, switch(false))]
-    yes: bool,
-    /// Print the manifests and store nothing; needs -o
-    #[arg(long, switch(false))]
-    dry_run: bool,
-    /// The format of the manifests, or of the plan
-    #[arg(short, long, value_name = "FORMAT")]
-    output: Option<Format>,
-    /// How long building may take
-    #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIMEOUT, value_parser = arguments::duration)]
-    timeout: Duration,
-    #[command(flatten)]
-    shape: Shape,
-}
-
-/// The flags that end up in the manifests.
 #[derive(clap::Args)]
 #[command(next_help_heading = "The cluster")]
-struct Shape {
-    /// Where to build it: local
+pub struct Shape {
+    /// Where to build it: hetzner, openstack or local
     #[arg(long)]
-    cloud: Option<String>,
+    pub cloud: Option<String>,
     /// The zones of its machines
     #[arg(long, value_delimiter = ',')]
     zones: Vec<String>,
@@ -78,10 +51,44 @@ struct Shape {
     /// The workers' image
     #[arg(long, value_name = "IMAGE")]
     node_image: Option<String>,
+    /// The size of the control planes' boot volumes
+    #[arg(
+        long,
+        alias = "master-volume-size",
+        value_name = "GB",
+        allow_negative_numbers = true
+    )]
+    control_plane_volume_size: Option<u32>,
+    /// The size of the workers' boot volumes
+    #[arg(long, value_name = "GB", allow_negative_numbers = true)]
+    node_volume_size: Option<u32>,
+    /// The type of the control planes' boot volumes
+    #[arg(long, value_name = "TYPE")]
+    control_plane_volume_type: Option<String>,
+    /// The type of the workers' boot volumes
+    #[arg(long, value_name = "TYPE")]
+    node_volume_type: Option<String>,
+    /// Existing security groups to add to the control planes
+    #[arg(
+        long,
+        alias = "master-security-groups",
+        value_name = "GROUPS",
+        value_delimiter = ','
+    )]
+    control_plane_security_groups: Vec<String>,
+    /// Existing security groups to add to the workers
+    #[arg(long, value_name = "GROUPS", value_delimiter = ',')]
+    node_security_groups: Vec<String>,
+    /// Whether machines on public subnets get public addresses [default: true]
+    #[arg(long, optional_switch())]
+    associate_public_ip: Option<bool>,
+    /// Labels for the cloud's machines, such as "Owner=Platform,Tier=test"
+    #[arg(long, value_name = "LABELS")]
+    cloud_labels: Option<String>,
     /// The version of Kubernetes, such as 1.34.3
     #[arg(long, value_name = "VERSION")]
     kubernetes_version: Option<String>,
-    /// How pods reach each other: kubenet
+    /// How pods reach each other: cilium, calico, flannel, kubenet or cni
     #[arg(long, value_name = "KIND")]
     networking: Option<String>,
     /// The machines' address range
@@ -90,6 +97,12 @@ struct Shape {
     /// An existing network to use, by its ID
     #[arg(long, alias = "vpc", value_name = "ID")]
     network_id: Option<String>,
+    /// Existing subnets to use, by their IDs: one for each zone, or one for all
+    #[arg(long, value_name = "IDS", value_delimiter = ',')]
+    subnets: Vec<String>,
+    /// Existing utility subnets to use, likewise
+    #[arg(long, value_name = "IDS", value_delimiter = ',')]
+    utility_subnets: Vec<String>,
     /// public or private
     #[arg(short, long)]
     topology: Option<String>,
@@ -134,53 +147,8 @@ struct Shape {
     channel: Option<String>,
 }
 
-impl CreateCluster {
-    pub async fn run(self, context: &Context) -> Result<(), Error> {
-        let name = context.explicit(self.cluster.as_deref())?;
-        let cloud = self.shape.cloud.clone();
-        let mut manifests =
-            kedger_cluster::draft(cloud.as_deref(), &self.shape.options(name.clone())?)?;
-        let kedger = context.kedger()?;
-        if self.dry_run {
-            let format = self.output.filter(|&format| format != Format::Table);
-            let format =
-                format.ok_or_else(|| Failure::permanent("--dry-run needs -o yaml or -o json"))?;
-            kedger_cluster::warnings(&manifests)?
-                .into_iter()
-                .for_each(|warning| context.console.event(Event::Warning(warning)));
-            manifests
-                .cluster
-                .set_config_base(&kedger.store.cluster(&name)?.address());
-            return Ok(print_documents(format, &manifests.documents(), false)?);
-        }
-        kedger
-            .preflight(
-                &manifests,
-                if self.yes {
-                    Intent::Apply
-                } else {
-                    Intent::Preview
-                },
-            )
-            .await?;
-        // The update reads the stored manifests, and gives these warnings with their lines.
-        kedger.create(manifests.documents()).await?;
-        let update = UpdateCluster {
-            cluster: None,
-            yes: self.yes,
-            admin: Some(ADMIN_LIFETIME),
-            create_kube_config: true,
-            phase: Phase::Cluster,
-            detailed_exitcode: false,
-            timeout: self.timeout,
-            output: self.output.unwrap_or(Format::Table),
-        };
-        update.run_on(context, &kedger, &name).await
-    }
-}
-
 impl Shape {
-    fn options(self, name: String) -> Result<Options, Failure> {
+    pub fn options(self, name: String, openstack: OpenStack) -> Result<Options, Failure> {
         let egress = (
             "cloudConfig.local.egress".to_owned(),
             true.into(),
@@ -204,6 +172,17 @@ impl Shape {
             topology: self.topology,
             bastion: self.bastion,
             bastion_image: self.bastion_image,
+            bastion_size: None,
+            control_plane_volume_size: self.control_plane_volume_size,
+            node_volume_size: self.node_volume_size,
+            control_plane_volume_type: self.control_plane_volume_type,
+            node_volume_type: self.node_volume_type,
+            control_plane_security_groups: self.control_plane_security_groups,
+            node_security_groups: self.node_security_groups,
+            associate_public_ip: self.associate_public_ip,
+            cloud_labels: self.cloud_labels,
+            subnets: self.subnets,
+            utility_subnets: self.utility_subnets,
             api_loadbalancer_type: self.api_loadbalancer_type,
             api_public_name: self.api_public_name,
             etcd_storage_type: self.etcd_storage_type,
@@ -216,6 +195,7 @@ impl Shape {
             ssh_public_key: public_key(self.ssh_public_key)?,
             set: self.set,
             extra: self.local_egress.then_some(egress).into_iter().collect(),
+            cloud_flags: openstack.given(),
         })
     }
 }

@@ -1,0 +1,72 @@
+//! Lets a cloud read its own fields as this crate reads the others.
+//!
+//! One function of a document's root [`Field`] serves twice: on a manifest, where it reports
+//! problems with their places, and on what a [`Spec`] or a [`Group`] kept of that manifest.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::field::{Field, Findings, Reader};
+use super::in_order;
+use crate::document::Places;
+use crate::{Document, Group, Kind, Problem, Problems, Spec};
+
+/// What a function made of a document, and what it reported on the way.
+#[derive(Clone, Debug)]
+pub struct Inspection<T> {
+    pub value: T,
+    pub errors: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
+
+/// Runs `read` on the root of a document.
+pub fn inspect<T>(document: &Document, read: impl FnOnce(&Field) -> T) -> Inspection<T> {
+    let findings = RefCell::<Findings>::default();
+    let value = read(&Field::root(&Reader::new(document, &findings)));
+    let findings = findings.take();
+    Inspection {
+        value,
+        errors: in_order(findings.errors),
+        warnings: in_order(findings.warnings),
+    }
+}
+
+impl Spec {
+    /// Runs `read` on a Cluster manifest that has only the name and [`Spec::settings`].
+    pub fn read_settings<T>(&self, read: impl FnOnce(&Field) -> T) -> Result<T, Problems> {
+        let metadata = json!({"name": self.name});
+        read_kept(Kind::Cluster, &metadata, &self.settings, read)
+    }
+}
+
+impl Group {
+    /// Runs `read` on an InstanceGroup manifest that has only the name, [`Group::annotations`]
+    /// and [`Group::settings`].
+    pub fn read_settings<T>(&self, read: impl FnOnce(&Field) -> T) -> Result<T, Problems> {
+        let metadata = json!({"name": self.name, "annotations": self.annotations});
+        read_kept(Kind::InstanceGroup, &metadata, &self.settings, read)
+    }
+}
+
+fn read_kept<T>(
+    kind: Kind,
+    metadata: &Value,
+    settings: &BTreeMap<String, Value>,
+    read: impl FnOnce(&Field) -> T,
+) -> Result<T, Problems> {
+    let mut spec = Value::Null;
+    for (path, value) in settings {
+        let slot = path.split('.').fold(&mut spec, |holder, key| {
+            if !holder.is_object() {
+                *holder = json!({});
+            }
+            &mut holder[key]
+        });
+        slot.clone_from(value);
+    }
+    let value = json!({"metadata": metadata, "spec": spec});
+    let found = inspect(&Document::new(kind, value, Places::new()), read);
+    Problems(found.errors).or(found.value)
+}
