@@ -15,21 +15,20 @@ connect() {
     nsenter --net="$router" ip link delete dev "wire$port" 2>/dev/null
     nsenter --net="$router" ip link add name "wire$port" group "$port" mtu "$mtu" up master "port$port" \
         type veth peer name "$name" address "$mac" mtu "$mtu" netns $$ || return
-    ip -batch - <<END
-address add $address/32 dev $name
-link set dev $name up
-route append $gateway dev $name
-route append $range via $gateway dev $name
-END
+    tail -n +2 "$1" | ip -batch - || return
+    # Neighbours may remember an earlier holder of the address. Setting the hardware address tells them.
+    echo 1 >"/proc/sys/net/ipv4/conf/$name/arp_notify"
+    ip link set dev "$name" address "$mac"
+    echo 0 >"/proc/sys/net/ipv4/conf/$name/arp_notify"
 }
 
 plug() {
-    read -r port name mac mtu address gateway range router <"$1" || return
+    read -r port name mac mtu router <"$1" || return
     if ip link show dev "$name" >/dev/null 2>&1; then
-        # The network may have grown. If not, the route is there already.
-        ip route append "$range" via "$gateway" dev "$name" 2>/dev/null || true
+        # The network may have grown. If not, the routes are there already.
+        grep '^route .* via ' "$1" | ip -force -batch - 2>/dev/null || true
     else
-        connect
+        connect "$1"
     fi
 }
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# router.sh GATEWAY
+# router.sh [GATEWAY]
 # Runs in a router's network namespace.
 set -eu
 
@@ -21,6 +21,6 @@ ip link show dev nowhere >/dev/null 2>&1 || ip link add name nowhere type bridge
 ip -batch - <<END
 link set dev lo up
 link set dev nowhere up
-address replace $1/32 dev lo
+${1:+address replace $1/32 dev lo}
 route replace default dev nowhere metric 1000
 END

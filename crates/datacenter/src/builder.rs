@@ -4,11 +4,12 @@ use std::future::ready;
 
 use kedger_machines::{Guest, Image, Namespace, Site, Stop};
 
+use crate::fabric::{gateway, switch};
 use crate::ledger::Ledger;
-use crate::parts::{Disk, Machine, Number, Parts, Plug, Proxy, Router};
+use crate::parts::{Disk, Gateway, Machine, Number, Parts, Plug, Proxy, Router, Switch};
 use crate::plan::{OUTSIDE, Plan};
 use crate::wiring::Wiring;
-use crate::{PUBLIC_GATEWAY, Result, router};
+use crate::{Login, Result, router};
 
 /// What parts are made with.
 #[derive(Debug)]
@@ -22,7 +23,9 @@ pub(crate) struct Builder {
 #[derive(Debug, Default)]
 pub(crate) struct Built {
     routers: Ledger<Router>,
+    switches: Ledger<Switch>,
     plugs: Ledger<Plug>,
+    gateways: Ledger<Gateway>,
     machines: Ledger<Machine>,
     disks: Ledger<Disk>,
     balancers: Ledger<Parts<Plug>>,
@@ -50,8 +53,9 @@ impl Builder {
     pub(crate) async fn converge(&self, built: &mut Built, plan: &Plan) -> Result<()> {
         let removed = self.remove_members(built, plan).await;
         self.change_networks(built, plan).await?;
+        let routed = self.change_gateways(built, plan).await;
         let made = self.build_members(built, plan).await;
-        removed.and(made)
+        removed.and(routed).and(made)
     }
 
     async fn remove_members(&self, built: &mut Built, plan: &Plan) -> Result<()> {
@@ -86,6 +90,12 @@ impl Builder {
         built.plugs.prune(&plan.plugs, unplug).await?;
         let remove = |number, _| router::remove(site, number);
         built.routers.prune(&plan.routers, remove).await?;
+        let remove = |number, _| router::remove(site, number);
+        built.switches.prune(&plan.switches, remove).await?;
+        let build = |number, old: Option<Switch>, new| async move {
+            switch::build(site, number, old.is_none(), &new).await
+        };
+        built.switches.build(&plan.switches, build).await?;
         let build = |number, old: Option<Router>, new| async move {
             router::build(site, number, old.as_ref(), &new).await
         };
@@ -94,6 +104,16 @@ impl Builder {
             .plugs
             .build(&plan.plugs, |number, _, plug| self.plug(number, plug))
             .await
+    }
+
+    async fn change_gateways(&self, built: &mut Built, plan: &Plan) -> Result<()> {
+        let site = &self.site;
+        let remove = |number, _| async move { Ok(site.remove_namespace(&router::name(number))?) };
+        let removed = built.gateways.prune(&plan.gateways, remove).await;
+        let build = |number, old: Option<Gateway>, new| async move {
+            gateway::build(site, &self.wiring, number, old.is_none(), &new).await
+        };
+        removed.and(built.gateways.build(&plan.gateways, build).await)
     }
 
     async fn build_members(&self, built: &mut Built, plan: &Plan) -> Result<()> {
@@ -127,8 +147,8 @@ impl Builder {
         let guest = Guest {
             hostname: server.name.clone(),
             ssh_keys: server.ssh_keys.clone(),
-            // It refuses every query.
-            name_server: server.public.is_some().then_some(PUBLIC_GATEWAY),
+            default_user: server.login == Login::DefaultUser,
+            name_servers: new.resolvers.clone(),
             wiring: self.wiring.script(),
             wiring_argument: number.to_string(),
         };

@@ -6,21 +6,31 @@ use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
+use crate::fabric::{Fabric, Owner, Uplink};
 use crate::{BALANCER_RANGE, Error, Id, Result, SERVER_RANGE, World};
 
 pub(crate) fn check(world: &World) -> Result<()> {
     unique("network", world.networks.iter().map(|network| &network.id))?;
     unique("server", world.servers.iter().map(|server| &server.id))?;
     unique("volume", world.volumes.iter().map(|volume| &volume.id))?;
+    let balancers = world.balancers.iter().map(|balancer| &balancer.id);
     unique(
         "balancer",
-        world.balancers.iter().map(|balancer| &balancer.id),
+        balancers.chain(world.fabric.balancers.iter().map(|balancer| &balancer.id)),
     )?;
     let publics = world
         .servers
         .iter()
         .filter_map(|server| server.public.as_ref());
-    public_addresses(publics.map(|public| public.address).collect(), SERVER_RANGE)?;
+    let uplinks = world
+        .fabric
+        .routers
+        .iter()
+        .flat_map(|router| &router.uplink);
+    let publics = publics
+        .map(|public| public.address)
+        .chain(uplinks.flat_map(Uplink::addresses));
+    public_addresses(publics.collect(), SERVER_RANGE)?;
     let balancers = world
         .balancers
         .iter()
@@ -29,6 +39,7 @@ pub(crate) fn check(world: &World) -> Result<()> {
     private_addresses(world)?;
     interfaces(world)?;
     attachments(world)?;
+    fabric(world)?;
     world.balancers.iter().try_for_each(|balancer| {
         let ports = balancer.services.iter().map(|service| service.listen_port);
         unique(&format!("balancer {}'s port", balancer.id), ports)
@@ -86,23 +97,59 @@ fn private_addresses(world: &World) -> Result<()> {
 }
 
 fn interfaces(world: &World) -> Result<()> {
-    let is_byte = |part: &str| part.len() == 2 && part.chars().all(|c| c.is_ascii_hexdigit());
-    let is_mac = |mac: &str| mac.len() == 17 && mac.split(':').all(is_byte);
     for server in &world.servers {
         let networks = server.interfaces.iter().map(|interface| &interface.network);
         unique(&format!("server {}'s network", server.id), networks)?;
-        if let Some(odd) = server
-            .interfaces
-            .iter()
-            .find(|interface| !is_mac(&interface.mac))
-        {
-            return invalid(
-                format!("hardware address {:?}", odd.mac),
-                "write it like 86:00:00:00:00:01",
-            );
+        for interface in &server.interfaces {
+            hardware_address(&interface.mac)?;
         }
     }
     Ok(())
+}
+
+fn hardware_address(mac: &str) -> Result<()> {
+    let is_byte = |part: &str| part.len() == 2 && part.chars().all(|c| c.is_ascii_hexdigit());
+    if mac.len() == 17 && mac.split(':').all(is_byte) {
+        return Ok(());
+    }
+    invalid(
+        format!("hardware address {mac:?}"),
+        "write it like 86:00:00:00:00:01",
+    )
+}
+
+fn fabric(world: &World) -> Result<()> {
+    let Fabric {
+        lans,
+        ports,
+        routers,
+        balancers,
+    } = &world.fabric;
+    unique("LAN", lans.iter().map(|lan| &lan.id))?;
+    unique("port", ports.iter().map(|port| &port.id))?;
+    unique("router", routers.iter().map(|router| &router.id))?;
+    for port in ports {
+        hardware_address(&port.mac)?;
+        let is_owned = match &port.owner {
+            Owner::Server(id) => world.servers.iter().any(|server| server.id == *id),
+            Owner::Router(id) => routers.iter().any(|router| router.id == *id),
+            Owner::Balancer(id) => balancers.iter().any(|balancer| balancer.id == *id),
+        };
+        let problem = if !is_owned {
+            "its owner is not listed"
+        } else if !lans.iter().any(|lan| lan.id == port.lan) {
+            "its LAN is not listed"
+        } else if port.addresses.is_empty() {
+            "it has no address"
+        } else {
+            continue;
+        };
+        return invalid(format!("port {}", port.id), problem);
+    }
+    balancers.iter().try_for_each(|balancer| {
+        let ports = balancer.listeners.iter().map(|listener| listener.port);
+        unique(&format!("balancer {}'s port", balancer.id), ports)
+    })
 }
 
 fn attachments(world: &World) -> Result<()> {
@@ -122,7 +169,7 @@ fn attachments(world: &World) -> Result<()> {
 #[cfg(test)]
 pub(crate) mod tests {
     use super::*;
-    use crate::{Interface, Network, Public, Server};
+    use crate::{Interface, Login, Network, Public, Server};
 
     /// One server on two networks that overlap.
     pub(crate) fn world() -> World {
@@ -143,6 +190,7 @@ pub(crate) mod tests {
             name: "s".into(),
             user_data: String::new(),
             ssh_keys: vec![],
+            login: Login::Root,
             powered: true,
             boots: 0,
             public: None,

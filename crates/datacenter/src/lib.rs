@@ -12,6 +12,7 @@ mod check;
 mod claim;
 mod datacenter;
 mod error;
+pub mod fabric;
 mod firewall;
 mod ledger;
 mod memory;
@@ -27,6 +28,6 @@ pub use datacenter::{Datacenter, prepare};
 pub use error::{Error, Result};
 pub use outside::{isolated, set_up_outside};
 pub use world::{
-    Balancer, Firewall, Health, HealthCheck, Id, Interface, Network, Probe, Protocol, Public,
-    Route, Rule, Server, Service, Target, TargetHealth, Volume, World,
+    Balancer, Firewall, Health, HealthCheck, Id, Interface, Login, Network, Probe, Protocol,
+    Public, Route, Rule, Server, Service, Target, TargetHealth, Volume, World,
 };

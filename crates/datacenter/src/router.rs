@@ -4,6 +4,7 @@
 //! firewalls refer to the port, which stays while the wire comes and goes with the member's boots.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 use kedger_machines::{Namespace, Site};
@@ -14,7 +15,7 @@ use crate::{Result, firewall};
 const SET_UP: &str = include_str!("../assets/router.sh");
 const RULES: &str = include_str!("../assets/router.nft");
 /// Without an address of its own, a bridge would borrow its wire's, which changes at each boot.
-const PORT_MAC: &str = "d2:74:7f:00:00:01";
+pub(crate) const PORT_MAC: &str = "d2:74:7f:00:00:01";
 
 pub(crate) fn name(number: Number) -> String {
     format!("router{number}")
@@ -28,9 +29,7 @@ pub(crate) async fn build(
 ) -> Result<()> {
     let namespace = site.ensure_namespace(&name(number)).await?;
     if old.is_none() {
-        let script = ["sh", "-c", SET_UP, "router", &new.gateway.to_string()];
-        namespace.run(&script, None, "set up a router").await?;
-        load(&namespace, RULES).await?;
+        set_up(&namespace, Some(new.gateway)).await?;
     }
     // Before the ports, so that none is ever open by accident.
     if let Some(firewalls) = &new.firewalls
@@ -40,6 +39,14 @@ pub(crate) async fn build(
     }
     let (ports, routes) = tokio::try_join!(live_ports(&namespace), live_routes(&namespace))?;
     change(&namespace, &changes(new, &ports, &routes)).await
+}
+
+/// Makes a namespace forward, and refuse what it has no route for.
+pub(crate) async fn set_up(namespace: &Namespace, gateway: Option<Ipv4Addr>) -> Result<()> {
+    let gateway = gateway.map(|it| it.to_string()).unwrap_or_default();
+    let script = ["sh", "-c", SET_UP, "router", &gateway];
+    namespace.run(&script, None, "set up a router").await?;
+    load(namespace, RULES).await
 }
 
 /// The ports go first: their members must lose the wires now, not when the kernel gets round to it.
@@ -54,8 +61,8 @@ pub(crate) async fn remove(site: &Site, number: Number) -> Result<()> {
     Ok(site.remove_namespace(&name(number))?)
 }
 
-/// A port and its wire are the only links in their group.
-fn remove_port(number: &Number) -> String {
+/// A port and its wires are the only links in their group.
+pub(crate) fn remove_port(number: &Number) -> String {
     format!("link delete group {number}")
 }
 
@@ -116,7 +123,7 @@ async fn live_ports(namespace: &Namespace) -> Result<BTreeSet<Number>> {
         .collect())
 }
 
-async fn live_routes(namespace: &Namespace) -> Result<BTreeSet<Ipv4Net>> {
+pub(crate) async fn live_routes(namespace: &Namespace) -> Result<BTreeSet<Ipv4Net>> {
     let routes = first_words(namespace, &["ip", "-4", "route", "show", "proto", "static"]).await?;
     let parse = |destination: &String| match destination.as_str() {
         "default" => Some(Ipv4Net::default()),
@@ -149,7 +156,7 @@ pub(crate) async fn change(namespace: &Namespace, lines: &[String]) -> Result<()
     Ok(())
 }
 
-async fn load(namespace: &Namespace, rules: &str) -> Result<()> {
+pub(crate) async fn load(namespace: &Namespace, rules: &str) -> Result<()> {
     namespace
         .run(&["nft", "-f", "-"], Some(rules), "load a router's rules")
         .await?;

@@ -7,7 +7,7 @@ use kedger_machines::Namespace;
 
 use crate::Result;
 use crate::error::failed;
-use crate::parts::{Number, Plug, Port};
+use crate::parts::{Number, Plug};
 
 const SCRIPT: &str = include_str!("../assets/plug.sh");
 
@@ -27,21 +27,26 @@ impl Wiring {
         self.0.join("plug.sh")
     }
 
+    /// The first line describes the wire. The others are commands for `ip`.
     pub(crate) fn add(&self, number: Number, plug: &Plug, router: &Path) -> Result<()> {
-        let Plug {
-            name,
-            gateway,
-            mtu,
-            range,
-            port: Port { address, mac },
-            ..
-        } = plug;
-        let router = router.display();
-        let line = format!("{number} {name} {mac} {mtu} {address} {gateway} {range} {router}\n");
+        let (
+            Plug {
+                name, mtu, lease, ..
+            },
+            mac,
+        ) = (plug, &plug.port.mac);
+        let mut lines = vec![format!("{number} {name} {mac} {mtu} {}", router.display())];
+        let addresses = lease.addresses.iter();
+        lines.extend(addresses.map(|address| format!("address add {address} dev {name}")));
+        lines.push(format!("link set dev {name} up"));
+        lines.extend(lease.routes.iter().map(|(to, via)| match via {
+            Some(via) => format!("route append {to} via {via} dev {name}"),
+            None => format!("route append {to} dev {name}"),
+        }));
         let file = self.file(number, plug);
         // A boot may read it at any moment.
         let draft = file.with_extension("new");
-        fs::write(&draft, line)
+        fs::write(&draft, lines.join("\n") + "\n")
             .and_then(|()| fs::rename(&draft, &file))
             .map_err(failed("write", &file))
     }

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use ipnet::Ipv4Net;
 
+use crate::fabric::Fabric;
+
 /// Tells a thing from the others of its kind. Any text will do.
 pub type Id = String;
 
@@ -20,6 +22,8 @@ pub struct World {
     pub volumes: Vec<Volume>,
     /// The balancers.
     pub balancers: Vec<Balancer>,
+    /// The layer 2 networks, and what joins them.
+    pub fabric: Fabric,
 }
 
 /// A private layer 3 network. Networks are isolated from each other, and may overlap.
@@ -55,16 +59,27 @@ pub struct Server {
     pub name: String,
     /// What cloud-init is given.
     pub user_data: String,
-    /// Public keys in OpenSSH's format that may log in as root.
+    /// Public keys in OpenSSH's format that may log in.
     pub ssh_keys: Vec<String>,
+    /// Whom they log in as.
+    pub login: Login,
     /// Whether it has power. Losing it is abrupt, and keeps the disk.
     pub powered: bool,
     /// Any change resets a powered server.
     pub boots: u64,
-    /// Its `eth0`. Without one it has no default route.
+    /// Its `eth0`. Without one, only a port of the fabric gives it a default route.
     pub public: Option<Public>,
     /// Its `enp7s0`, `enp8s0` and so on. Each keeps its name for as long as it is attached.
     pub interfaces: Vec<Interface>,
+}
+
+/// The user that a server's keys are given to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Login {
+    /// Root, who is the only user.
+    Root,
+    /// The image's default user, `debian`, who may use sudo.
+    DefaultUser,
 }
 
 /// User data may hold secrets.
@@ -192,6 +207,8 @@ pub struct HealthCheck {
 pub enum Probe {
     /// Only connects.
     Tcp,
+    /// Connects and completes a TLS handshake, accepting any certificate.
+    Tls,
     /// Gets a path.
     Http {
         /// Such as `/healthz`.
@@ -220,7 +237,7 @@ pub struct TargetHealth {
     pub balancer: Id,
     /// The service.
     pub listen_port: u16,
-    /// The target.
+    /// The target's server, or the ID of a listener's member.
     pub server: Id,
     /// The verdict.
     pub health: Health,
@@ -233,6 +250,6 @@ pub enum Health {
     Healthy,
     /// It gets none.
     Unhealthy,
-    /// It gets none, as its first check has not ended yet.
+    /// No check of it has ended. It gets connections only from a listener without a monitor.
     Unknown,
 }

@@ -25,10 +25,12 @@ const MASKED_UNITS: &str = include_str!("../assets/masked-units.txt");
 /// What tells one machine from another at first boot.
 pub(crate) struct Seed<'a> {
     pub(crate) name: &'a str,
-    pub(crate) name_server: Option<Ipv4Addr>,
+    pub(crate) name_servers: Vec<Ipv4Addr>,
     pub(crate) user_data: &'a str,
-    /// Where given, root is the only user, and these keys log in.
-    pub(crate) root_keys: Option<&'a [String]>,
+    /// Keys for the meta-data.
+    pub(crate) keys: Option<&'a [String]>,
+    /// Whether root is the only user, and so gets the keys.
+    pub(crate) root_only: bool,
 }
 
 /// Readies the disk of a machine that is off, keeping what the machine wrote.
@@ -52,8 +54,10 @@ fn write_layer(layer: &Path, seed: &Seed) -> Result<()> {
         files::make_public(layer, path.parent().unwrap_or(layer)).map(|()| path)
     };
     let mut meta_data = json!({"instance-id": seed.name, "local-hostname": seed.name});
-    if let Some(keys) = seed.root_keys {
+    if let Some(keys) = seed.keys {
         meta_data["public-keys"] = json!(keys);
+    }
+    if seed.root_only {
         files::write(
             &place("etc/cloud/cloud.cfg.d/99_root.cfg")?,
             ROOT_LOGIN,
@@ -61,9 +65,10 @@ fn write_layer(layer: &Path, seed: &Seed) -> Result<()> {
         )?;
     }
     let meta_data = meta_data.to_string();
-    let resolver = seed
-        .name_server
-        .map(|address| format!("nameserver {address}\n"));
+    let resolvers = seed.name_servers.iter();
+    let resolvers: String = resolvers
+        .map(|address| format!("nameserver {address}\n"))
+        .collect();
     for (path, contents, mode) in [
         (INIT, INIT_SCRIPT, 0o755),
         ("etc/cloud/cloud.cfg.d/99_machine.cfg", CLOUD_INIT, 0o644),
@@ -71,7 +76,7 @@ fn write_layer(layer: &Path, seed: &Seed) -> Result<()> {
         ("etc/fstab", "", 0o644),
         ("etc/machine-id", "", 0o644),
         ("etc/hostname", &format!("{}\n", seed.name), 0o644),
-        ("etc/resolv.conf", &resolver.unwrap_or_default(), 0o644),
+        ("etc/resolv.conf", &resolvers, 0o644),
         ("var/lib/cloud/seed/nocloud/meta-data", &meta_data, 0o644),
         (
             "var/lib/cloud/seed/nocloud/user-data",
@@ -126,8 +131,9 @@ mod tests {
 
     const SEED: Seed = Seed {
         name: "m",
-        name_server: Some(Ipv4Addr::LOCALHOST),
-        root_keys: None,
+        name_servers: Vec::new(),
+        keys: None,
+        root_only: false,
         user_data: "secret",
     };
 

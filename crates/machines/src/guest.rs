@@ -18,15 +18,19 @@ use crate::{Error, Image, MachineSpec, Result, Site};
 const JOIN: &str = include_str!("../assets/join-as-guest.sh");
 const BOOT_PID: &str = "boot.pid";
 
-/// What sets a guest apart from other machines. It starts with forwarding off, and root as its only user.
+/// What sets a guest apart from other machines. It starts with forwarding off.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Guest {
     /// Up to 63 bytes. Several guests may have the same.
     pub hostname: String,
-    /// Public keys that log in as root, passed in cloud-init's meta-data.
+    /// Public keys, passed in cloud-init's meta-data.
     pub ssh_keys: Vec<String>,
-    /// What /etc/resolv.conf names, if anything.
-    pub name_server: Option<Ipv4Addr>,
+    /// Whether the keys are those of the image's default user. If not, root is the only user.
+    #[serde(default)]
+    pub default_user: bool,
+    /// What /etc/resolv.conf names.
+    #[serde(default)]
+    pub name_servers: Vec<Ipv4Addr>,
     /// A shell script of the host's, run in the empty network namespace of each boot.
     pub wiring: PathBuf,
     /// The script's only argument.
@@ -37,9 +41,10 @@ impl Guest {
     pub(crate) fn seed<'a>(&'a self, user_data: &'a str) -> Seed<'a> {
         Seed {
             name: &self.hostname,
-            name_server: self.name_server,
+            name_servers: self.name_servers.clone(),
             user_data,
-            root_keys: Some(&self.ssh_keys),
+            keys: Some(&self.ssh_keys),
+            root_only: !self.default_user,
         }
     }
 

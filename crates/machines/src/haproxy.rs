@@ -43,7 +43,8 @@ pub(crate) async fn answers(folder: &Path) -> bool {
     servers(folder).await.is_ok()
 }
 
-/// Adds and removes servers, leaving those that are kept alone. New ones get the options `checks`.
+/// Adds and removes servers, leaving those that are kept alone. New ones get the options `checks`,
+/// and without any are served at once.
 pub(crate) async fn set_servers(
     folder: &Path,
     wanted: &BTreeSet<SocketAddrV4>,
@@ -70,6 +71,9 @@ fn changes(live: &Servers, wanted: &BTreeSet<SocketAddrV4>, checks: &str) -> Vec
     // haproxy presumes a new server healthy, so it gets its weight only once it is marked down.
     let add = |address| {
         let server = format!("targets/{address}");
+        if checks.is_empty() {
+            return format!("add server {server} {address} weight 1; enable server {server}");
+        }
         format!(
             "add server {server} {address} weight 0 {checks}; enable health {server}; \
              enable server {server}; set server {server} health down; set server {server} weight 1"

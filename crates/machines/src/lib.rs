@@ -50,7 +50,7 @@ pub use image::Image;
 pub use machine::{MachineSpec, MachineState, Stop};
 pub use namespace::Namespace;
 pub use network::{NetworkSpec, NetworkState, gateway};
-pub use proxy::{ProxySpec, Verdict};
+pub use proxy::{ProxyCheck, ProxySpec, Verdict};
 pub use route::Route;
 pub use site::{Inventory, Site};
 pub use std::process::Output;

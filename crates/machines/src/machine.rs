@@ -295,9 +295,10 @@ impl Site {
             Some(guest) => guest.seed(user_data),
             None => Seed {
                 name: &spec.name,
-                name_server: Some(gateway(self.cidr()?)),
+                name_servers: vec![gateway(self.cidr()?)],
                 user_data,
-                root_keys: None,
+                keys: None,
+                root_only: false,
             },
         };
         // Mount options cannot hold every path, but they can hold these links' names.

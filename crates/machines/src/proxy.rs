@@ -14,30 +14,45 @@ use crate::router::net_option;
 use crate::{Image, Namespace, Result, Site, haproxy, names};
 
 const CONFIG: &str = include_str!("../assets/proxy.cfg");
+/// For a proxy that has no check to take it from.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A proxy as it is wanted. It passes TCP through.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProxySpec {
     /// Its port, on every address that the namespace has or gets.
     pub port: u16,
-    /// The targets' port that is checked.
-    pub check_port: u16,
-    /// A check gets this path and wants 2xx or 3xx. Without one it only connects.
-    pub check_path: Option<String>,
+    /// How long a session may be silent before it is closed.
+    pub idle_timeout: Duration,
+    /// Without one, every target gets connections.
+    pub check: Option<ProxyCheck>,
+}
+
+/// How a proxy judges its targets.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProxyCheck {
+    /// The targets' port that is checked, if not the one that they serve on.
+    pub port: Option<u16>,
+    /// A check gets this path. Without one it only connects.
+    pub path: Option<String>,
+    /// The statuses that pass, such as `200,202` or `200-204`, if not 2xx and 3xx.
+    pub statuses: Option<String>,
     /// Whether checks speak TLS, accepting any certificate.
-    pub check_tls: bool,
+    pub tls: bool,
     /// The time between checks, and the most that a check's connection and handshake may take.
     pub interval: Duration,
     /// The time that a target has to answer.
     pub timeout: Duration,
-    /// How many checks in a row change a verdict, either way.
-    pub retries: u32,
+    /// How many checks in a row must pass to bring a target up.
+    pub rise: u32,
+    /// How many must fail to take it down.
+    pub fall: u32,
 }
 
 /// What a proxy's checks say of a target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// Its first check has not ended. It gets no connections.
+    /// No check of it has ended. It gets connections only if the proxy has no check.
     Unchecked,
     /// It gets connections.
     Up,
@@ -45,26 +60,41 @@ pub enum Verdict {
     Down,
 }
 
-impl ProxySpec {
-    fn checks(&self) -> String {
-        let (port, retries) = (self.check_port, self.retries.max(1));
+impl ProxyCheck {
+    fn options(&self) -> String {
+        let port = self
+            .port
+            .map(|port| format!("port {port}"))
+            .unwrap_or_default();
+        let (rise, fall) = (self.rise.max(1), self.fall.max(1));
         let interval = milliseconds(self.interval);
-        let tls = if self.check_tls {
+        let tls = if self.tls {
             "check-ssl verify none"
         } else {
             ""
         };
-        format!("check port {port} inter {interval} rise {retries} fall {retries} {tls}")
+        format!("check {port} inter {interval} rise {rise} fall {fall} {tls}")
+    }
+}
+
+impl ProxySpec {
+    fn path(&self) -> Option<&str> {
+        self.check.as_ref()?.path.as_deref()
     }
 
     fn variables(&self) -> Vec<(&'static str, OsString)> {
+        let check = self.check.as_ref();
+        let timeout = check.map_or(CONNECT_TIMEOUT, |check| check.timeout);
         let mut variables = vec![
             ("PORT", self.port.to_string().into()),
-            ("TIMEOUT", milliseconds(self.timeout).into()),
+            ("TIMEOUT", milliseconds(timeout).into()),
+            ("IDLE_TIMEOUT", milliseconds(self.idle_timeout).into()),
         ];
         // haproxy reads the path as a format.
-        let path = self.check_path.as_ref().map(|path| path.replace('%', "%%"));
+        let path = self.path().map(|path| path.replace('%', "%%"));
         variables.extend(path.map(|path| ("HEALTH_PATH", path.into())));
+        let statuses = check.and_then(|check| check.statuses.as_ref());
+        variables.extend(statuses.map(|statuses| ("HEALTH_STATUSES", statuses.into())));
         variables
     }
 }
@@ -85,9 +115,7 @@ impl Site {
         targets: &BTreeSet<SocketAddrV4>,
     ) -> Result<()> {
         let (folder, daemon) = self.proxy(name)?;
-        spec.check_path
-            .as_deref()
-            .map_or(Ok(()), haproxy::check_path)?;
+        spec.path().map_or(Ok(()), haproxy::check_path)?;
         let lock = folder.create_and_lock().await?;
         if folder.read::<ProxySpec>()?.as_ref() != Some(spec) || !daemon.is_ready()? {
             daemon.reset().await?;
@@ -95,7 +123,8 @@ impl Site {
             haproxy::install(&daemon, CONFIG, image)?;
             start(&daemon, &lock, namespace, spec).await?;
         }
-        haproxy::set_servers(&daemon.folder, targets, &spec.checks()).await
+        let checks = spec.check.as_ref().map(ProxyCheck::options);
+        haproxy::set_servers(&daemon.folder, targets, &checks.unwrap_or_default()).await
     }
 
     /// The verdict on each target; nothing while the proxy is not running.

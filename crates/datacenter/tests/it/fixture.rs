@@ -5,8 +5,8 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::time::{Duration, Instant};
 
 use kedger_datacenter::{
-    Balancer, Datacenter, Health, HealthCheck, Interface, Network, Probe, Public, Server, Service,
-    Target, Volume, World,
+    Balancer, Datacenter, Health, HealthCheck, Interface, Login, Network, Probe, Public, Server,
+    Service, Target, Volume, World,
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpSocket;
@@ -32,6 +32,7 @@ pub fn world() -> World {
         name: name.into(),
         user_data: include_str!("user-data.yaml").into(),
         ssh_keys: vec![],
+        login: Login::Root,
         powered: true,
         boots: 0,
         public: None,
@@ -58,6 +59,7 @@ pub fn world() -> World {
             server: None,
         }],
         balancers: vec![balancer()],
+        ..World::default()
     }
 }
 

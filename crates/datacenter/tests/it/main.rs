@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used)]
 
+mod fabric;
 mod fixture;
 mod steps;
 
@@ -116,6 +117,14 @@ async fn take_steps(data_dir: &Path) {
     steps::balancers_follow_their_checks(&mut it).await;
     steps::what_is_plugged_in_survives_a_reboot(&mut it).await;
     steps::a_successor_takes_over_name_address_and_volume(&mut it).await;
+
+    fabric::servers_boot_with_their_ports(&mut it).await;
+    fabric::only_a_router_joins_subnets_and_the_internet(&mut it).await;
+    fabric::a_floating_address_stands_for_its_port_from_both_sides(&mut it).await;
+    fabric::a_port_sends_only_from_what_it_is_allowed(&mut it).await;
+    fabric::guards_judge_all_of_a_ports_traffic(&mut it).await;
+    fabric::a_balancer_serves_on_its_port(&mut it).await;
+    fabric::ports_come_and_go_and_survive_a_reboot(&mut it).await;
 
     let second = Datacenter::open(data_dir).await;
     assert!(matches!(second, Err(kedger_datacenter::Error::NotIsolated)));

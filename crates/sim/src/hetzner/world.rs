@@ -27,6 +27,7 @@ impl Project {
                 .iter()
                 .map(|it| self.real_balancer(it))
                 .collect(),
+            ..real::World::default()
         }
     }
 
@@ -44,6 +45,7 @@ impl Project {
             name: server.name.split('.').next().unwrap_or_default().into(),
             user_data: server.user_data.clone(),
             ssh_keys: server.public_keys.clone(),
+            login: real::Login::Root,
             powered: server.powered && !server.leaving,
             boots: server.boots,
             public: self.ipv4_of(this).map(|address| real::Public {

@@ -1,11 +1,16 @@
 //! A world turned into the parts that make it real. No I/O.
 
+mod fabric;
+
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
-use crate::parts::{Disk, Machine, Number, Parts, Plug, Port, Proxy, Router};
+use crate::fabric::{Fabric, Owner};
+use crate::parts::{
+    Disk, Gateway, Lease, Machine, Number, Parts, Plug, Port, Proxy, Router, Switch,
+};
 use crate::{
     Balancer, Firewall, Id, MIRROR, Network, OPERATOR, PUBLIC_GATEWAY, STRANGER, Server, Volume,
     World,
@@ -38,11 +43,24 @@ enum Identity {
         router: Number,
         port: Port,
     },
+    Lan {
+        id: Id,
+        mtu: u16,
+    },
+    Router(Id),
+    LanPlug {
+        owner: Number,
+        switch: Number,
+        mac: String,
+        addresses: Vec<Ipv4Net>,
+    },
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
     pub(crate) routers: Parts<Router>,
+    pub(crate) switches: Parts<Switch>,
+    pub(crate) gateways: Parts<Gateway>,
     pub(crate) plugs: Parts<Plug>,
     pub(crate) machines: Parts<Machine>,
     pub(crate) disks: Parts<Disk>,
@@ -63,6 +81,7 @@ impl Plan {
                 ..Self::default()
             },
             networks: BTreeMap::new(),
+            fabric: &world.fabric,
         };
         draft.add_internet();
         world
@@ -81,6 +100,7 @@ impl Plan {
             .balancers
             .iter()
             .for_each(|balancer| draft.add_balancer(balancer));
+        draft.add_fabric();
         draft.plan
     }
 
@@ -100,6 +120,7 @@ struct Draft<'a> {
     previous: &'a Plan,
     plan: Plan,
     networks: BTreeMap<Id, Number>,
+    fabric: &'a Fabric,
 }
 
 impl Draft<'_> {
@@ -161,8 +182,17 @@ impl Draft<'_> {
             (&interface.network, port)
         });
         self.plug_private(number, interfaces);
+        let owner = Owner::Server(server.id.clone());
+        self.plug_lans(number, &owner);
+        // The public gateway refuses every query.
+        let public = server.public.iter().map(|_| PUBLIC_GATEWAY);
+        let leased = self
+            .fabric
+            .ports_of(&owner)
+            .flat_map(|port| &port.resolvers);
         let machine = Machine {
             server: server.clone(),
+            resolvers: public.chain(leased.copied()).collect(),
             plugs: self.plan.plugs_of(number),
         };
         self.plan.machines.insert(number, machine);
@@ -248,12 +278,11 @@ impl Draft<'_> {
         });
         if let Some(network) = self.plan.routers.get_mut(&router) {
             network.ports.insert(number, port.clone());
-            let Router {
-                gateway,
-                mtu,
-                range,
-                ..
-            } = *network;
+            let (gateway, mtu) = (network.gateway, network.mtu);
+            let lease = Lease {
+                addresses: vec![port.address.into()],
+                routes: vec![(gateway.into(), None), (network.range, Some(gateway))],
+            };
             self.plan.plugs.insert(
                 number,
                 Plug {
@@ -261,9 +290,8 @@ impl Draft<'_> {
                     name,
                     port,
                     router,
-                    gateway,
                     mtu,
-                    range,
+                    lease,
                 },
             );
         }
