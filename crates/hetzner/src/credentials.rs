@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use kedger_engine::Failure;
 use secrecy::SecretString;
 use serde::Deserialize;
-use url::Url;
 
 pub(crate) const DEFAULT_ENDPOINT: &str = "https://api.hetzner.cloud/v1";
 
@@ -83,13 +82,7 @@ impl Credentials {
             .help("copy it again, as one word"));
         }
         let endpoint = endpoint.as_deref().unwrap_or(DEFAULT_ENDPOINT).trim();
-        let plain = |url: Url| {
-            matches!(url.scheme(), "http" | "https")
-                && !url.authority().contains('@')
-                && url.query().is_none()
-                && url.fragment().is_none()
-        };
-        if !Url::parse(endpoint).is_ok_and(plain) {
+        if !kedger_http::is_plain_url(endpoint) {
             return Err(
                 Failure::permanent("Hetzner's endpoint is not a plain URL").help(format!(
                     "unset HCLOUD_ENDPOINT, or write it like {DEFAULT_ENDPOINT}"

@@ -2,7 +2,9 @@
 //!
 //! Nothing here knows what runs on a server.
 
+pub mod api;
 pub mod check;
+pub mod credentials;
 mod flags;
 mod rules;
 pub mod settings;

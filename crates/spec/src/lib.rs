@@ -20,6 +20,7 @@ mod read;
 mod rules;
 mod spec;
 mod ssh_key;
+mod verbatim;
 mod yaml;
 
 pub use addons::{AddonOverride, ManifestSource, UserChart, UserManifest};
@@ -37,3 +38,4 @@ pub use spec::{
     Api, Effect, EtcdCluster, EtcdMember, Exposure, Group, Networking, Role, Spec, Subnet,
     SubnetKind, Taint,
 };
+pub use verbatim::Verbatim;

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use kedger_engine::{Failure, Nature};
-use reqwest::{Method, Response};
+use kedger_http::{header, root_cause};
+use reqwest::Method;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::Value;
@@ -36,14 +37,7 @@ pub(super) struct Http {
 
 impl Http {
     pub fn new(credentials: Credentials) -> Result<Self, Failure> {
-        // This fails only if a provider is installed already, which is as good.
-        #[allow(deprecated, reason = "ring is the workspace's one crypto backend")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let builder = reqwest::Client::builder()
-            .user_agent(concat!("kedger/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(Duration::from_secs(10))
-            .timeout(Duration::from_secs(30))
-            .redirect(reqwest::redirect::Policy::none());
+        let builder = kedger_http::client(Duration::from_secs(30));
         #[cfg(test)]
         let builder = builder.no_proxy();
         let client = builder.build().map_err(|error| {
@@ -172,7 +166,7 @@ impl Http {
     }
 
     fn unanswered(&self, what: &str, error: &reqwest::Error) -> Failure {
-        let cause = root_cause(error);
+        let cause = root_cause(error).to_string();
         let (nature, help) = if cause.contains("certificate") {
             (
                 Nature::Permanent,
@@ -191,18 +185,4 @@ impl Http {
             .with("from", what)
             .help(help)
     }
-}
-
-fn header<'a>(response: &'a Response, name: &str) -> &'a str {
-    let value = response.headers().get(name);
-    value
-        .and_then(|value| value.to_str().ok())
-        .unwrap_or_default()
-}
-
-fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }

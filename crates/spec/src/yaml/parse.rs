@@ -35,6 +35,13 @@ impl Dialect {
         resolve: resolve_as_kubectl,
         max_values: 1_000_000,
     };
+    pub const VERBATIM: Self = Self {
+        resolve: |text| match text {
+            "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+            _ => text.into(),
+        },
+        ..Self::KOPS
+    };
 }
 
 /// The documents of `text` up to its first fault of syntax, and all faults up to there.
@@ -209,11 +216,8 @@ impl<'t> Builder<'t> {
         let Some(tag) = tag else { return false };
         if tag.core_suffix().is_none() {
             let help = "quote a value that begins with `!`";
-            self.faults.push(Fault::new(
-                line,
-                "this YAML tag has no meaning in a manifest",
-                help,
-            ));
+            self.faults
+                .push(Fault::new(line, "this YAML tag has no meaning here", help));
         }
         tag.core_suffix() == Some("str")
     }
