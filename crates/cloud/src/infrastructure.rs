@@ -69,6 +69,17 @@ pub struct Sighting {
     /// `None` while it is only half made.
     pub machine: Option<Machine>,
     pub running: bool,
+    /// The cloud's own reason why it is out of order, if the cloud says that it is.
+    pub fault: Option<String>,
+}
+
+/// A balancer's verdict on one of its targets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TargetHealth {
+    /// The target's address on the cluster's network.
+    pub address: Ipv4Addr,
+    /// `None` while it has not been checked.
+    pub healthy: Option<bool>,
 }
 
 /// The results of a cloud's steps, for the steps that build on them.

@@ -15,12 +15,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use kedger_engine::{Failure, Graph};
 use kedger_spec::{CloudRules, Manifests, Options, Problem, Spec};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
 
 pub use addon::{Addon, Chart, Example};
 pub use blueprint::{Blueprint, Downloads, MachinePlan, VolumePlan};
 pub use deletion::{Kept, Sweep};
-pub use infrastructure::{Api, Bearings, Infrastructure, Machine, Sighting, UserData, WayOut};
+pub use infrastructure::{
+    Api, Bearings, Infrastructure, Machine, Sighting, TargetHealth, UserData, WayOut,
+};
 pub use offer::{Cost, Intent, Offer};
 
 /// A kind of cloud, before any credentials are needed.
@@ -116,8 +118,18 @@ pub trait Cloud: Send + Sync {
     }
 
     /// Opens a TCP connection to a machine, if that takes more than this computer's own network.
-    async fn dial(&self, _address: SocketAddr) -> Option<io::Result<Box<dyn Stream>>> {
+    async fn dial(&self, _address: SocketAddr) -> Option<io::Result<TcpStream>> {
         None
+    }
+
+    /// The cluster's machines alone. Waits ask every few seconds, so it should cost one request.
+    async fn sightings(&self) -> Result<Vec<Sighting>, Failure> {
+        Ok(self.inventory().await?.machines())
+    }
+
+    /// What the API's balancer thinks of each of its targets; nothing if there is no balancer.
+    async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {
+        Ok(Vec::new())
     }
 
     /// The end of a machine's console, as evidence when it cannot be reached.
@@ -155,8 +167,3 @@ pub trait Inventory: Send + Sync {
         None
     }
 }
-
-/// A connection to a machine.
-pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
-
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}

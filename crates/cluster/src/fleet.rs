@@ -209,11 +209,7 @@ impl<'a> Fleet<'a> {
             .as_ref()
             .is_none_or(|(when, _)| when.elapsed() >= POWER_INTERVAL)
         {
-            let sightings = self
-                .cloud
-                .inventory()
-                .await
-                .map(|inventory| inventory.machines());
+            let sightings = self.cloud.sightings().await;
             *last = Some((Instant::now(), sightings.unwrap_or_default()));
         }
         last.iter()

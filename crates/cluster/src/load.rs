@@ -55,6 +55,7 @@ impl Kedger {
             name,
             machine,
             running,
+            ..
         } in &machines
         {
             let work = Work::new(move |(), progress: Progress| async move {

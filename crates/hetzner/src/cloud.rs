@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use kedger_cloud::{Addon, Cloud, Intent, Inventory, Notebook, Offer, Owner};
+use kedger_cloud::{
+    Addon, Cloud, Intent, Inventory, Notebook, Offer, Owner, Sighting, TargetHealth,
+};
 use kedger_engine::Failure;
 use kedger_spec::Spec;
 use ring::digest::{SHA256, digest};
@@ -18,8 +20,8 @@ use crate::catalogue::Catalogue;
 use crate::credentials::Credentials;
 use crate::labels::Naming;
 use crate::notes::{Note, Notes};
-use crate::preflight;
 use crate::stock::Stock;
+use crate::{evidence, preflight};
 
 pub(crate) struct HetznerCloud {
     /// Missing credentials are reported only to those who need them.
@@ -67,6 +69,14 @@ impl Cloud for HetznerCloud {
             network: &project.naming.network(),
         };
         Ok(account.addons(spec).into())
+    }
+
+    async fn sightings(&self) -> Result<Vec<Sighting>, Failure> {
+        evidence::sightings(self.project()?).await
+    }
+
+    async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {
+        evidence::balancer_health(self.project()?).await
     }
 
     async fn console(&self, machine: &str) -> Result<String, Failure> {

@@ -10,6 +10,7 @@ mod check;
 mod cloud;
 mod cost;
 mod credentials;
+mod evidence;
 mod labels;
 mod layout;
 mod notes;

@@ -17,7 +17,7 @@ use crate::api::{
 use crate::cloud::Project;
 use crate::labels::{given_name, shorten};
 use crate::notes::Note;
-use crate::{cost, steps};
+use crate::{cost, evidence, steps};
 
 const PROVIDER: &str = "hcloud://";
 
@@ -187,13 +187,10 @@ pub(crate) fn server_id(machine: &Machine) -> Result<Id, Failure> {
 
 impl Inventory for Stock {
     fn machines(&self) -> Vec<Sighting> {
-        let sightings = self.servers.iter().map(|server| Sighting {
-            name: given_name(server).to_owned(),
-            machine: self
-                .likely_address(server)
-                .map(|address| machine(server, address)),
-            running: server.is_running(),
-        });
+        let sightings = self
+            .servers
+            .iter()
+            .map(|server| evidence::sighting(server, self.likely_address(server)));
         sightings.collect()
     }
 

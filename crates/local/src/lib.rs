@@ -4,6 +4,7 @@
 
 mod addresses;
 mod converge;
+mod evidence;
 mod preflight;
 mod removal;
 
@@ -16,13 +17,14 @@ use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kedger_cloud::{
     Blueprint, Cloud, Infrastructure, Intent, Inventory, Notebook, Offer, Owner, Provider,
-    Sighting, Stream, Sweep, UserData,
+    Sighting, Sweep, TargetHealth, UserData,
 };
 use kedger_engine::{Failure, Graph};
 use kedger_machines::{Host, MachineState, Site};
 use kedger_release::Arch;
 use kedger_spec::{CloudRules, Defaults, Manifests, Networking, Problem, Role, Spec};
 use serde::{Deserialize, Serialize};
+use tokio::net::TcpStream;
 
 /// The one image and the one machine type that this cloud has.
 const IMAGE: &str = "debian-13";
@@ -162,13 +164,17 @@ impl Cloud for LocalCloud {
         }))
     }
 
-    async fn dial(&self, address: SocketAddr) -> Option<io::Result<Box<dyn Stream>>> {
+    async fn dial(&self, address: SocketAddr) -> Option<io::Result<TcpStream>> {
         let connecting = async {
             let stream = self.site.connect(address).await?;
             stream.set_nodelay(true)?;
-            Ok(Box::new(stream) as Box<dyn Stream>)
+            Ok(stream)
         };
         Some(connecting.await)
+    }
+
+    async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {
+        evidence::balancer_health(&self.site).await
     }
 
     async fn console(&self, machine: &str) -> Result<String, Failure> {
@@ -197,6 +203,7 @@ impl Inventory for Stock {
             name: state.spec.name.clone(),
             machine: Some(addresses::machine(state.spec.address)),
             running: state.running,
+            fault: None,
         });
         sightings.collect()
     }

@@ -1,6 +1,6 @@
 //! Balancers: haproxy on the site's network, which also listens on the host's loopback.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::daemon::{Daemon, Launch};
 use crate::folder::{Folder, Lock};
-use crate::{Error, Host, Image, Result, Site, files, haproxy, names};
+use crate::{Error, Host, Image, Result, Site, Verdict, files, haproxy, names};
 
 const SCRIPT: &str = include_str!("../assets/balancer.sh");
 const CONFIG: &str = include_str!("../assets/haproxy.cfg");
@@ -112,6 +112,18 @@ impl Site {
             ..record
         })
         .await
+    }
+
+    /// The verdict on each target of the balancers that are running.
+    pub async fn balancer_verdicts(&self) -> Result<BTreeMap<SocketAddrV4, Verdict>> {
+        let mut verdicts = BTreeMap::new();
+        for name in self.balancer_names()? {
+            let (_, daemon) = self.balancer(&name)?;
+            if daemon.is_ready()? {
+                verdicts.extend(haproxy::verdicts(&daemon.folder).await?);
+            }
+        }
+        Ok(verdicts)
     }
 
     /// Removes a balancer, if it exists.

@@ -174,11 +174,17 @@ pub(crate) struct PublicNet {
 #[derive(Clone, Debug, Deserialize)]
 struct PublicAddress {
     ip: Option<Ipv4Addr>,
+    #[serde(default)]
+    blocked: bool,
 }
 
 impl PublicNet {
     pub fn address(&self) -> Option<Ipv4Addr> {
         self.ipv4.as_ref()?.ip
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.ipv4.as_ref().is_some_and(|address| address.blocked)
     }
 }
 
@@ -226,6 +232,18 @@ pub(crate) struct Target {
     label_selector: Option<Selector>,
     #[serde(default)]
     pub use_private_ip: bool,
+    /// The servers that a balancer's selector matches.
+    #[serde(default, deserialize_with = "or_default")]
+    pub targets: Vec<Target>,
+    /// One for each of a balancer's services.
+    #[serde(default, deserialize_with = "or_default")]
+    pub health_status: Vec<HealthStatus>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct HealthStatus {
+    #[serde(default)]
+    pub status: String,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -1,0 +1,65 @@
+//! What Hetzner knows about a cluster's health, in as few requests as possible.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use kedger_cloud::{Inventory, Sighting, TargetHealth};
+use kedger_engine::Failure;
+
+use crate::api::{Balancer, Resource, Server, Target, address_on};
+use crate::cloud::Project;
+use crate::labels::given_name;
+use crate::stock::{Stock, machine};
+
+/// A server whose address on the cluster's network is `address`.
+pub(crate) fn sighting(server: &Server, address: Option<Ipv4Addr>) -> Sighting {
+    Sighting {
+        name: given_name(server).to_owned(),
+        machine: address.map(|address| machine(server, address)),
+        running: server.is_running(),
+        fault: (server.public_net.is_blocked())
+            .then(|| "Hetzner has blocked its public address".to_owned()),
+    }
+}
+
+/// The servers alone tell it, unless there are none, as under another project's token, or one of
+/// them is on several networks.
+pub(crate) async fn sightings(project: &Arc<Project>) -> Result<Vec<Sighting>, Failure> {
+    let servers: Vec<Server> = project.owned().await?;
+    if servers.is_empty() || servers.iter().any(|server| server.private_net.len() > 1) {
+        return Ok(Stock::take(project).await?.machines());
+    }
+    let address = |server: &Server| server.private_net.first()?.ip;
+    Ok(servers
+        .iter()
+        .map(|server| sighting(server, address(server)))
+        .collect())
+}
+
+pub(crate) async fn balancer_health(project: &Project) -> Result<Vec<TargetHealth>, Failure> {
+    let (balancers, servers): (Vec<Balancer>, Vec<Server>) =
+        tokio::try_join!(project.owned(), project.owned())?;
+    let Some(balancer) = balancers.first() else {
+        return Ok(Vec::new());
+    };
+    let health = |target: &Target| {
+        let id = target.server()?;
+        let server = servers.iter().find(|server| server.id() == id)?;
+        Some(TargetHealth {
+            address: address_on(&server.private_net, balancer.private_net.first()?.network?)?,
+            healthy: verdict(target),
+        })
+    };
+    // A selector lists the servers that it matches as targets of its own.
+    let targets = balancer.targets.iter();
+    let matched = targets.clone().flat_map(|target| &target.targets);
+    Ok(targets.chain(matched).filter_map(health).collect())
+}
+
+fn verdict(target: &Target) -> Option<bool> {
+    match target.health_status.first()?.status.as_str() {
+        "healthy" => Some(true),
+        "unhealthy" => Some(false),
+        _ => None,
+    }
+}
