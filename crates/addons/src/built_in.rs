@@ -22,20 +22,17 @@ pub(crate) fn network(setting: &Setting) -> Option<Addon> {
         Networking::Kubenet | Networking::Cni => return None,
     };
     let spec = setting.spec;
+    let mtu = pod_mtu(setting).map_or_else(String::new, |mtu| format!(" with MTU {mtu}"));
     Some(Addon {
         name: spec.networking.to_string(),
-        summary: format!(
-            "pods in {}, over VXLAN with MTU {}",
-            spec.pod_cidr,
-            pod_mtu(setting)
-        ),
+        summary: format!("pods in {}, over VXLAN{mtu}", spec.pod_cidr),
         objects: Vec::new(),
         chart: Some(Chart::pinned(maker, spec, namespace, values)),
     })
 }
 
-fn pod_mtu(setting: &Setting) -> u16 {
-    setting.mtu.saturating_sub(VXLAN_HEADER)
+fn pod_mtu(setting: &Setting) -> Option<u16> {
+    Some(setting.mtu?.saturating_sub(VXLAN_HEADER))
 }
 
 fn calico(setting: &Setting) -> Value {
@@ -44,7 +41,6 @@ fn calico(setting: &Setting) -> Value {
             "cni": { "type": "Calico" },
             "calicoNetwork": {
                 "bgp": "Disabled",
-                "mtu": pod_mtu(setting),
                 "ipPools": [{
                     "cidr": setting.spec.pod_cidr,
                     "encapsulation": "VXLAN",
@@ -57,6 +53,9 @@ fn calico(setting: &Setting) -> Value {
         "apiServer": { "enabled": false },
         "priorityClassName": "system-cluster-critical",
     });
+    if let Some(mtu) = pod_mtu(setting) {
+        values["installation"]["calicoNetwork"]["mtu"] = mtu.into();
+    }
     if is_at_least(&setting.version("calico", MakersChart::CALICO), "3.30.0") {
         // The flow log and its web page, which need the API server above.
         values["goldmane"] = json!({ "enabled": false });
@@ -72,8 +71,8 @@ fn cilium(setting: &Setting) -> Value {
         "ipam": { "mode": "kubernetes" },
         "routingMode": "tunnel",
         "tunnelProtocol": "vxlan",
-        // Cilium takes off the tunnel's header itself.
-        "MTU": setting.mtu,
+        // Cilium takes off the tunnel's header itself, and takes 0 for the interface's.
+        "MTU": setting.mtu.unwrap_or(0),
         // Routing in BPF would pass by the rule that keeps pods from the metadata address.
         "bpf": { "hostLegacyRouting": true },
         "kubeProxyReplacement": !setting.spec.kube_proxy,
@@ -92,16 +91,19 @@ fn cilium(setting: &Setting) -> Value {
 fn flannel(setting: &Setting) -> Value {
     let network = setting.spec.network_cidr;
     let gateway = network.hosts().next().unwrap_or(network.network());
-    json!({
+    let mut values = json!({
         "podCidr": setting.spec.pod_cidr,
         "flannel": {
             "backend": "vxlan",
-            // flannel takes off the tunnel's header itself.
-            "mtu": setting.mtu,
             // The private interface's name differs from one type of machine to the next.
             "args": ["--ip-masq", "--kube-subnet-mgr", format!("--iface-can-reach={gateway}")],
         },
-    })
+    });
+    if let Some(mtu) = setting.mtu {
+        // flannel takes off the tunnel's header itself.
+        values["flannel"]["mtu"] = mtu.into();
+    }
+    values
 }
 
 /// Kubelets' certificates come from the cluster's authority, so it needs no laxer setting.

@@ -23,8 +23,8 @@ pub struct Frozen {
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub spec: &'a Spec,
-    /// The MTU of the network between machines.
-    pub mtu: u16,
+    /// The MTU of the network between machines. Without it, a pod network goes by their interfaces.
+    pub mtu: Option<u16>,
     /// Where machines reach the API.
     pub api: SocketAddr,
     pub frozen: &'a Frozen,

@@ -68,7 +68,7 @@ pub fn examples(spec: &Spec) -> Vec<Example> {
         };
         let setting = Setting {
             spec: &spec,
-            mtu: 1450,
+            mtu: Some(1450),
             api: SocketAddr::from(([192, 0, 2, 1], 443)),
             frozen: &Frozen::default(),
         };

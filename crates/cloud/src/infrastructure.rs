@@ -19,6 +19,9 @@ pub struct Bearings {
     pub downloads: Option<String>,
     /// For a machine with no public address of its own.
     pub way_out: Option<WayOut>,
+    /// The MTU of its network, if the offer could not tell.
+    #[serde(default)]
+    pub mtu: Option<u16>,
 }
 
 /// What a machine must set up by itself to reach the internet through a gateway.
@@ -87,7 +90,8 @@ pub struct Infrastructure {
     pub api: Handle<Api>,
     /// Every machine of the blueprint, by name, once it is powered on.
     pub machines: BTreeMap<String, Handle<Machine>>,
-    /// Every volume of the blueprint, by name: its device on its machine, once attached.
+    /// Every volume of the blueprint, by name: its device on its machine, once attached. The path
+    /// may hold `*`, where the hypervisor chooses the rest.
     pub volumes: BTreeMap<String, Handle<String>>,
     /// The rest that traffic depends on, such as routes, balancer targets and removals.
     pub paths: Vec<Done>,

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use kedger_engine::{Failure, Graph};
 use kedger_spec::{CloudRules, Manifests, Options, Problem, Spec};
+use secrecy::SecretString;
 use tokio::net::TcpStream;
 
 pub use addon::{Addon, Chart, Example};
@@ -23,7 +24,7 @@ pub use deletion::{Kept, Sweep};
 pub use infrastructure::{
     Api, Bearings, Infrastructure, Machine, Sighting, TargetHealth, UserData, WayOut,
 };
-pub use offer::{Cost, Intent, Offer};
+pub use offer::{Cost, Intent, Offer, Quota};
 
 /// A kind of cloud, before any credentials are needed.
 #[async_trait]
@@ -83,6 +84,9 @@ pub struct Owner {
     pub name: String,
     /// The public half of the cluster's own SSH key; empty when it is only being deleted.
     pub ssh_key: String,
+    /// Known only to the cluster's state, for a credential of its own in the cloud; as empty as
+    /// `ssh_key`.
+    pub secret: SecretString,
 }
 
 /// A cloud's notes in the cluster's state, about what it makes that cannot carry the cluster's ID.

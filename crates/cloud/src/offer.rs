@@ -18,8 +18,9 @@ pub enum Intent {
 pub struct Offer {
     /// The architecture of each instance group's machines.
     pub architectures: BTreeMap<String, Arch>,
-    /// The MTU of the network between machines.
-    pub mtu: u16,
+    /// The MTU of the network between machines. Where only the network itself can tell, machines
+    /// get it with their [`crate::Bearings`], and add-ons find it out.
+    pub mtu: Option<u16>,
     /// How the MAC address of a machine's interface on that network begins, if it has others too.
     pub mac_prefix: Option<&'static str>,
     /// Whether a cloud controller looks after the nodes.
@@ -28,6 +29,17 @@ pub struct Offer {
     pub user_data_limit: Option<usize>,
     /// What the operator should know before saying yes.
     pub notes: Vec<String>,
+    /// The limits that the update draws on, on a cloud that tells them.
+    pub quotas: Vec<Quota>,
+}
+
+/// How much of a limited thing an update needs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Quota {
+    pub name: String,
+    pub needed: u64,
+    /// `None` if there is no limit.
+    pub free: Option<u64>,
 }
 
 /// What a cluster costs in a month, before tax, in hundredths of the currency.

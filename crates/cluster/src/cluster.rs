@@ -10,6 +10,7 @@ use kedger_pki::{Access, Keys};
 use kedger_remote::kubernetes::Kube;
 use kedger_spec::{Group, Spec};
 use kedger_state::ClusterStore;
+use ring::hmac;
 use serde::de::DeserializeOwned;
 
 use crate::error::from_kube;
@@ -82,12 +83,19 @@ pub(crate) fn open_cloud(
         id,
         name: name.to_owned(),
         ssh_key,
+        secret: keys.map(cloud_secret).unwrap_or_default().into(),
     };
     provider.open(
         &owner,
         &home.map_or_else(|| provider.home(), Ok)?,
         ledger.clone(),
     )
+}
+
+/// It follows from the SSH key, which no machine holds, and so is replaced along with that.
+fn cloud_secret(keys: &Keys) -> String {
+    let key = hmac::Key::new(hmac::HMAC_SHA256, keys.ssh.private.expose().as_bytes());
+    hex::encode(hmac::sign(&key, b"cloud credential"))
 }
 
 impl Cluster {

@@ -40,7 +40,7 @@ pub use create::warnings;
 pub use error::Error;
 pub use export::ADMIN_LIFETIME;
 pub use health::{Finding, Health, NodeStatus};
-pub use kedger_cloud::{Cost, Intent};
+pub use kedger_cloud::{Cost, Intent, Quota};
 pub use render::Rendered;
 pub use update::{Outcome, Phase, Update};
 pub use validate::{Validate, Validation};

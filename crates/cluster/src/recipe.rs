@@ -14,6 +14,9 @@ use kedger_spec::Role;
 use crate::cluster::Cluster;
 use crate::record::Releases;
 
+/// Stands in where no network exists yet to tell its own.
+const ETHERNET_MTU: u16 = 1500;
+
 pub(crate) struct Recipe {
     pub cluster: Cluster,
     pub blueprint: Blueprint,
@@ -38,7 +41,7 @@ impl Recipe {
             group: self.cluster.group(machine)?,
             name: &machine.name,
             pod_range: machine.pod_range,
-            mtu: self.offer.mtu,
+            mtu: self.offer.mtu.unwrap_or(ETHERNET_MTU),
             mac_prefix: self.offer.mac_prefix.unwrap_or_default(),
             has_controller: self.offer.has_controller,
             now: Timestamp::now(),
@@ -59,7 +62,8 @@ impl Recipe {
                 .clone()
                 .map(|way_out| (way_out.via, way_out.resolvers)),
         };
-        let node = self.node(machine)?;
+        let mut node = self.node(machine)?;
+        node.mtu = bearings.mtu.unwrap_or(node.mtu);
         match machine.role {
             Role::Bastion => kedger_node::bastion::user_data_files(&node, &surroundings)
                 .map_err(Failure::permanent),

@@ -71,6 +71,7 @@ fn files(recipe: &Recipe, record: &Record, machine: &MachinePlan) -> Result<Vec<
                 .serves_downloads()
                 .then(|| format!("http://{}", example(1))),
             way_out: None,
+            mtu: None,
         });
     let mut files: Vec<_> = recipe
         .user_data_files(machine, &bearings)?

@@ -78,11 +78,12 @@ impl Provider for Hetzner {
         });
         Offer {
             architectures: architectures.collect(),
-            mtu: 1450,
+            mtu: Some(1450),
             mac_prefix: Some("86:00:00"),
             has_controller: true,
             user_data_limit: Some(32 << 10),
             notes: layout::notes(spec),
+            quotas: Vec::new(),
         }
     }
 

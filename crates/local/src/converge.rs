@@ -296,6 +296,7 @@ impl<'a> Steps<'a, '_> {
             let labels = [("group".to_owned(), plan.group.clone())].into();
             let bearings = Bearings {
                 way_out: None,
+                mtu: None,
                 api,
                 downloads: mirror.map(|address| format!("http://{address}")),
             };

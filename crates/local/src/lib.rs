@@ -93,7 +93,7 @@ impl Provider for Local {
                 .iter()
                 .map(|group| (group.name.clone(), arch))
                 .collect(),
-            mtu: 1500,
+            mtu: Some(1500),
             notes: preflight::notes(spec),
             ..Offer::default()
         }

@@ -29,7 +29,7 @@ fn spec(fields: &str) -> Spec {
 fn setting<'a>(spec: &'a Spec, frozen: &'a Frozen) -> Setting<'a> {
     Setting {
         spec,
-        mtu: 1450,
+        mtu: Some(1450),
         api: ([10, 1, 0, 9], 443).into(),
         frozen,
     }

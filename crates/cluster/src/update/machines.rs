@@ -50,6 +50,7 @@ impl<'a> Up<'a> {
             api: (LONG, u16::MAX).into(),
             downloads: None,
             way_out,
+            mtu: Some(u16::MAX),
         };
         let mut groups = BTreeSet::new();
         let new = recipe

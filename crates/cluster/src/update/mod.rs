@@ -8,7 +8,7 @@ mod observe;
 
 use std::time::Duration;
 
-use kedger_cloud::{Api, Cost, Infrastructure, Intent, Inventory};
+use kedger_cloud::{Api, Cost, Infrastructure, Intent, Inventory, Quota};
 use kedger_engine::{AfterFailure, Done, Failure, Graph, Handle, Name, Plan, Progress, Work};
 use kedger_remote::kubernetes::{Kube, KubeError};
 
@@ -52,6 +52,7 @@ pub struct Update {
 pub struct Outcome {
     pub plan: Plan,
     pub cost: Option<Cost>,
+    pub quotas: Vec<Quota>,
     /// Whether the cluster was seen to work. One that waits for the operator's own pod network
     /// has been taken as far as kedger can take it, and does not.
     pub works: bool,
@@ -168,6 +169,7 @@ impl Kedger {
         Ok(Outcome {
             plan,
             cost: inventory.cost(&recipe.blueprint),
+            quotas: recipe.offer.quotas.clone(),
             works,
         })
     }

@@ -158,6 +158,7 @@ impl Order<'_> {
             api: self.api.into(),
             downloads: None,
             way_out: (!public).then(|| layout::way_out(spec)),
+            mtu: None,
         };
         project
             .notes

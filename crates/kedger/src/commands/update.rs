@@ -7,7 +7,7 @@ use kedger_cluster::{Error, Kedger, Outcome, Phase};
 use super::export::merge;
 use crate::arguments::{self, Flag};
 use crate::context::Context;
-use crate::output::{Format, describe_cost, describe_plan, plan_document};
+use crate::output::{Format, describe_cost, describe_plan, describe_quotas, plan_document};
 
 pub const DEFAULT_TIMEOUT: &str = "20m";
 
@@ -89,6 +89,9 @@ impl UpdateCluster {
         if let Some(cost) = cost {
             document["monthlyCost"] = serde_json::json!(cost);
         }
+        if !outcome.quotas.is_empty() {
+            document["quotas"] = serde_json::json!(outcome.quotas);
+        }
         self.output
             .print(&document, || self.describe(name, &outcome))?;
         if !self.yes && !plan.changes.is_empty() {
@@ -104,7 +107,7 @@ impl UpdateCluster {
         let plan = if self.yes && !outcome.plan.changes.is_empty() {
             String::new()
         } else {
-            describe_plan(name, &outcome.plan)
+            describe_plan(name, &outcome.plan) + &describe_quotas(&outcome.quotas)
         };
         let cost = outcome.cost.as_ref().map(describe_cost).unwrap_or_default();
         let verdict = match (self.yes, self.phase) {

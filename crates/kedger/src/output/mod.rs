@@ -10,7 +10,7 @@ use serde::Serialize;
 use tabwriter::TabWriter;
 
 pub use console::Console;
-pub use plan::{describe_cost, describe_plan, plan_document};
+pub use plan::{describe_cost, describe_plan, describe_quotas, plan_document};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

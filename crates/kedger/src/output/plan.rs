@@ -1,6 +1,6 @@
 //! Plans, for people and for programs.
 
-use kedger_cluster::Cost;
+use kedger_cluster::{Cost, Quota};
 use kedger_engine::{Action, Plan};
 use serde_json::{Value, json};
 
@@ -26,6 +26,22 @@ pub fn describe_plan(cluster: &str, plan: &Plan) -> String {
         counts.join(", "),
         plan.unchanged
     )
+}
+
+pub fn describe_quotas(quotas: &[Quota]) -> String {
+    if quotas.is_empty() {
+        return String::new();
+    }
+    let heading = ["  QUOTA", "NEEDED", "FREE"].map(str::to_owned);
+    let rows = quotas.iter().map(|quota| {
+        let free = quota.free.map(|free| free.to_string());
+        [
+            format!("  {}", quota.name),
+            quota.needed.to_string(),
+            free.unwrap_or_else(|| "no limit".to_owned()),
+        ]
+    });
+    format!("\n{}", super::columns([heading].into_iter().chain(rows)))
 }
 
 pub fn describe_cost(cost: &Cost) -> String {

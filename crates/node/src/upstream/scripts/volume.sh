@@ -1,13 +1,14 @@
 #!/bin/sh
-# volume DEVICE FOLDER: mounts a cloud volume, and formats it only if it is blank.
+# volume DEVICE FOLDER: mounts a cloud volume, and formats it only if it is blank. DEVICE may hold *.
 # shellcheck source-path=SCRIPTDIR source=../../setup/scripts/common.sh
 . /usr/local/lib/kedger/common
 
 ! mountpoint -q "$2" || exit 0
-until [ -b "$1" ]; do
+until device=$(find -L "${1%/*}" -maxdepth 1 -type b -name "${1##*/}" ! -name '*-part[0-9]*' -print -quit 2>/dev/null) && [ -n "$device" ]; do
   echo "$1 is not attached" >&2
   sleep 1
 done
+set -- "$device" "$2"
 status=0
 blkid -p "$1" >/dev/null || status=$?
 if [ $status = 2 ]; then
