@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -24,6 +25,13 @@ pub(crate) enum Simulated {
         #[command(flatten)]
         own: HetznerOptions,
     },
+    /// OpenStack's own services, which it installs
+    Openstack {
+        #[command(flatten)]
+        options: Options,
+        #[command(flatten)]
+        own: OpenStackOptions,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -31,6 +39,25 @@ pub(crate) struct HetznerOptions {
     /// Also check every request and reply against this OpenAPI document
     #[arg(long, value_name = "FILE", env = "KEDGER_SIM_OPENAPI")]
     pub openapi: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct OpenStackOptions {
+    /// Serve HTTPS, under a private authority
+    #[arg(long)]
+    pub tls: bool,
+    /// The most items on a page of any list
+    #[arg(long, value_name = "N")]
+    pub page_size: Option<NonZeroU16>,
+    /// How long a token lasts
+    #[arg(long, value_name = "SECONDS")]
+    pub token_lifetime: Option<NonZeroU32>,
+}
+
+impl OpenStackOptions {
+    pub fn scheme(&self) -> &'static str {
+        if self.tls { "https" } else { "http" }
+    }
 }
 
 // The options that every cloud takes.

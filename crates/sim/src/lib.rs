@@ -8,6 +8,7 @@
 
 mod arguments;
 pub mod hetzner;
+mod openstack;
 mod report;
 mod runner;
 mod secret;

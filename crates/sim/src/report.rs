@@ -1,6 +1,6 @@
 //! What `--report` writes.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// What a command did to its cloud.
 #[derive(Debug, Serialize)]
@@ -14,10 +14,10 @@ pub struct Report {
 }
 
 /// A resource that is still there.
-#[derive(Debug, PartialEq, Eq, Serialize)]
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Left {
     /// The API's word for it, such as `load_balancer`.
-    pub kind: &'static str,
+    pub kind: String,
     /// Its name.
     pub name: String,
 }

@@ -250,7 +250,7 @@ impl<T> Table<T> {
     pub fn left(&self, counts: impl Fn(&T) -> bool) -> Vec<Left> {
         let records = self.iter().filter(|record| counts(record));
         let left = records.map(|record| Left {
-            kind: self.kind.name(),
+            kind: self.kind.name().to_owned(),
             name: record.name.clone(),
         });
         left.collect()

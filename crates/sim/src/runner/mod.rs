@@ -29,6 +29,7 @@ use self::namespace::Namespace;
 use self::request_log::RequestLog;
 use self::signals::Signals;
 use crate::arguments::{Machines, Options, Simulated};
+use crate::openstack::OpenStack;
 use crate::{Arguments, Report, hetzner};
 
 /// Receives a line for the user.
@@ -38,6 +39,7 @@ pub type Tell = fn(&str);
 pub async fn run(arguments: Arguments, tell: Tell) -> Result<u8> {
     match arguments.cloud {
         Simulated::Hetzner { options, own } => run_on::<hetzner::Hosted>(&options, own, tell).await,
+        Simulated::Openstack { options, own } => run_on::<OpenStack>(&options, own, tell).await,
     }
 }
 

@@ -7,6 +7,7 @@ mod balancers;
 mod firewalls;
 mod needs;
 mod networks;
+mod openstack;
 mod requests;
 mod runner;
 mod servers;

@@ -1,0 +1,107 @@
+//! OpenStack's own services, on back ends that only pretend.
+//!
+//! `software` installs them, `site` lays out one run's folder, and the Python package in
+//! `simulated` starts and seeds them there. The command reaches them through the `gate`.
+
+mod access;
+mod description;
+mod gate;
+mod services;
+mod site;
+mod software;
+mod tls;
+mod violations;
+
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use axum::Router;
+use kedger_datacenter::Datacenter;
+use tokio::sync::Mutex;
+
+use self::description::Description;
+use self::gate::Gate;
+use self::services::Services;
+use self::site::Site;
+use crate::Report;
+use crate::arguments::{Machines, OpenStackOptions, Options};
+use crate::runner::{self, Cloud, Environment, Tell};
+
+/// Every run has a network namespace of its own, so ports can be fixed.
+const GATE: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 13000));
+
+/// One project at a private cloud.
+pub(crate) struct OpenStack {
+    options: OpenStackOptions,
+    description: Description,
+    gate: Arc<Gate>,
+    services: Mutex<Option<Services>>,
+    site: Site,
+}
+
+impl Cloud for OpenStack {
+    type Options = OpenStackOptions;
+
+    async fn prepare(tell: Tell) -> Result<()> {
+        software::install(tell).await
+    }
+
+    async fn open(
+        options: &Options,
+        own: OpenStackOptions,
+        _datacenter: impl Future<Output = Result<Option<Datacenter>>>,
+    ) -> Result<Self> {
+        ensure!(
+            options.machines == Machines::Paper,
+            "OpenStack's servers cannot boot: pass --machines paper"
+        );
+        let description = Description::read()?;
+        Ok(Self {
+            gate: Gate::new(&description, own.scheme(), options.latency),
+            options: own,
+            description,
+            services: Mutex::default(),
+            site: Site::lay_out()?,
+        })
+    }
+
+    fn api(&self) -> Router {
+        self.gate.router()
+    }
+
+    async fn start(&self, api: Router, environment: &mut Environment, tell: Tell) -> Result<()> {
+        let url = format!("{}://{GATE}", self.options.scheme());
+        let services = Services::start(&self.site, &url, tell).await?;
+        *self.services.lock().await = Some(services);
+        let authority = match self.options.tls {
+            true => Some(tls::serve(GATE, api).await?),
+            false => runner::serve(GATE, api).await.map(|_| None)?,
+        };
+        let access = access::Access {
+            site: &self.site,
+            description: &self.description,
+            url: &url,
+            authority: authority.as_deref(),
+        };
+        access.grant(environment)?;
+        access::offer_settings(&self.site, &self.options, environment)
+    }
+
+    async fn drive(&self, _: Tell) {}
+
+    async fn report(&self) -> Result<Report> {
+        let left = match &*self.services.lock().await {
+            Some(_) => services::left(&self.site).await?,
+            None => Vec::new(),
+        };
+        Ok(self.gate.report(left))
+    }
+
+    async fn close(&self) -> Result<()> {
+        if let Some(services) = self.services.lock().await.take() {
+            services.stop().await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,7 @@
+"""Placement."""
+
+from placement.wsgi.api import application
+
+from . import serving
+
+serving.with_threads("placement", application)
