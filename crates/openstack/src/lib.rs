@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows what runs on a server.
 
+pub mod addons;
 pub mod api;
 pub mod check;
 pub mod credentials;

@@ -60,15 +60,53 @@ impl MakersChart {
         later: &[(33, "2.22.1")],
         oldest_is_floor: true,
     };
+    pub const OPENSTACK_CONTROLLER: Self = Self {
+        name: "openstack-cloud-controller-manager",
+        repository: "https://kubernetes.github.io/cloud-provider-openstack",
+        oldest: "2.26.5",
+        later: &[
+            (27, "2.27.6"),
+            (28, "2.28.5"),
+            (29, "2.29.3"),
+            (30, "2.30.5"),
+            (31, "2.31.3"),
+            (32, "2.32.0"),
+            (33, "2.33.1"),
+            (34, "2.34.2"),
+            (35, "2.35.0"),
+            (36, "2.36.0"),
+        ],
+        oldest_is_floor: false,
+    };
+    pub const CINDER_CSI: Self = Self {
+        name: "openstack-cinder-csi",
+        repository: Self::OPENSTACK_CONTROLLER.repository,
+        oldest: "2.26.0",
+        later: &[
+            (27, "2.27.3"),
+            (28, "2.28.3"),
+            (29, "2.29.2"),
+            (30, "2.30.3"),
+            (31, "2.31.7"),
+            (32, "2.32.2"),
+            (33, "2.33.1"),
+            (34, "2.34.3"),
+            (35, "2.35.0"),
+            (36, "2.36.0"),
+        ],
+        oldest_is_floor: false,
+    };
 
     /// Every chart.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::CALICO,
         Self::CILIUM,
         Self::FLANNEL,
         Self::METRICS_SERVER,
         Self::HCLOUD_CONTROLLER,
         Self::HCLOUD_CSI,
+        Self::OPENSTACK_CONTROLLER,
+        Self::CINDER_CSI,
     ];
 
     /// The chart of that name.

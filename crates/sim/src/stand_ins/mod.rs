@@ -24,6 +24,10 @@ const NETWORK: &[File] = &[
     ("network.py", include_str!("network.py")),
 ];
 const IDLE: &[File] = &[IMAGE, ("templates/idle.yaml", include_str!("idle.yaml"))];
+const OPENSTACK: &[File] = &[
+    IMAGE,
+    ("templates/idle.yaml", include_str!("openstack.yaml")),
+];
 const DEFINITIONS: &[File] = &[("templates/definition.yaml", include_str!("definition.yaml"))];
 
 /// Makes `folder` a mirror of every pinned chart, for clusters of these versions in the cache.
@@ -70,6 +74,8 @@ fn files(maker: MakersChart, name: &str) -> &'static [File] {
     .contains(&maker)
     {
         NETWORK
+    } else if [MakersChart::OPENSTACK_CONTROLLER, MakersChart::CINDER_CSI].contains(&maker) {
+        OPENSTACK
     } else {
         IDLE
     }

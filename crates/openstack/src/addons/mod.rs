@@ -1,0 +1,148 @@
+//! OpenStack's cloud controller and Cinder's CSI driver, as values for their own charts.
+
+mod config;
+mod examples;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kedger_cloud::{Addon, Chart};
+use kedger_engine::Failure;
+use kedger_release::MakersChart;
+use kedger_spec::Spec;
+use ring::pbkdf2;
+use serde_json::{Value, json};
+
+pub use self::examples::examples;
+use self::values::Values;
+use crate::credentials::Credentials;
+use crate::settings::Settings;
+
+const NAMESPACE: &str = "kube-system";
+/// The name that the makers' manuals use.
+const SECRET: &str = "cloud-config";
+/// Where the pods of both have the Secret's files.
+const FOLDER: &str = "/etc/config";
+const DIGEST_ROUNDS: NonZeroU32 = NonZeroU32::MIN.saturating_add(50_000);
+
+/// Who the add-ons log in as.
+#[derive(Clone, Copy)]
+pub enum Login<'a> {
+    /// The cluster's application credential.
+    Own {
+        user_id: &'a str,
+        name: &'a str,
+        secret: &'a str,
+    },
+    /// Whoever runs kedger.
+    Operators,
+}
+
+/// What the two must know of a cluster's project.
+#[derive(Clone, Copy)]
+pub struct Account<'a> {
+    /// Both mark what they make with it, which is how a deletion finds that.
+    pub cluster_id: &'a str,
+    pub credentials: &'a Credentials,
+    pub region: Option<&'a str>,
+    pub login: Login<'a>,
+    pub settings: &'a Settings,
+    /// Whether the cloud has Octavia.
+    pub has_balancers: bool,
+    pub balancer_provider: Option<&'a str>,
+    pub floating_network_id: Option<&'a str>,
+    pub floating_subnet_id: Option<&'a str>,
+    /// Whether the storage zones are not the compute zones.
+    pub zones_differ: bool,
+}
+
+impl Account<'_> {
+    /// Each brings the Secret, so that it stays for as long as either does.
+    pub fn addons(&self, spec: &Spec) -> Result<Vec<Addon>, Failure> {
+        let files = config::files(self)?;
+        let digest = self.digest(&files);
+        let values = Values {
+            account: self,
+            spec,
+            digest: &digest,
+        };
+        let addon = |maker: MakersChart, purpose: &str, values| Addon {
+            name: maker.name.to_owned(),
+            summary: format!("{purpose}; it holds {}", self.held()),
+            objects: vec![secret(&files)],
+            chart: Some(Chart::pinned(maker, spec, NAMESPACE, values)),
+        };
+        let purpose = match self.has_balancers {
+            true => "balancers for Services",
+            false => "nodes' addresses",
+        };
+        let controller = addon(
+            MakersChart::OPENSTACK_CONTROLLER,
+            purpose,
+            values.controller(),
+        );
+        let mut driver = addon(
+            MakersChart::CINDER_CSI,
+            "volumes for claims",
+            values.driver(),
+        );
+        if self.settings.block_storage.create_storage_class != Some(false) {
+            driver.objects.push(storage_class());
+        }
+        Ok(vec![controller, driver])
+    }
+
+    fn held(&self) -> &'static str {
+        match self.login {
+            Login::Own { .. } => "the cluster's own credential",
+            Login::Operators => "your credentials",
+        }
+    }
+
+    /// A pod reads the files only as it starts, so it carries this. Whoever may list pods can see
+    /// it, and a plain hash would let them try passwords quickly.
+    fn digest(&self, files: &BTreeMap<&str, String>) -> String {
+        let (salt, text) = (self.cluster_id.as_bytes(), json!(files).to_string());
+        let mut digest = [0; 8];
+        pbkdf2::derive(
+            pbkdf2::PBKDF2_HMAC_SHA256,
+            DIGEST_ROUNDS,
+            salt,
+            text.as_bytes(),
+            &mut digest,
+        );
+        hex::encode(digest)
+    }
+}
+
+/// As `data`: a key that is dropped from `stringData` would stay in the Secret.
+fn secret(files: &BTreeMap<&str, String>) -> Value {
+    let encoded = files
+        .iter()
+        .map(|(name, text)| (name, BASE64_STANDARD.encode(text)));
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": { "name": SECRET, "namespace": NAMESPACE },
+        "data": BTreeMap::from_iter(encoded),
+    })
+}
+
+/// Under kOps' name. The chart's own classes choose a volume's zone before its pod has one.
+fn storage_class() -> Value {
+    json!({
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {
+            "name": "default",
+            "annotations": { "storageclass.kubernetes.io/is-default-class": "true" },
+        },
+        "provisioner": "cinder.csi.openstack.org",
+        "allowVolumeExpansion": true,
+        "volumeBindingMode": "WaitForFirstConsumer",
+    })
+}

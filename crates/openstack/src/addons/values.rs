@@ -1,0 +1,123 @@
+//! The two charts' values, which hold no secret.
+
+use kedger_release::{MakersChart, is_at_least};
+use kedger_spec::Spec;
+use serde_json::{Value, json};
+
+use super::{Account, FOLDER, SECRET};
+
+const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+const DIGEST_LABEL: &str = "kedger/config-digest";
+
+pub(super) struct Values<'a> {
+    pub account: &'a Account<'a>,
+    pub spec: &'a Spec,
+    /// It changes when the Secret does.
+    pub digest: &'a str,
+}
+
+impl Values<'_> {
+    pub fn controller(&self) -> Value {
+        let has = |version| self.reaches(MakersChart::OPENSTACK_CONTROLLER, version);
+        // Not `route`: kedger makes the routes, and that would delete those it does not know.
+        let mut controllers = vec!["cloud-node", "cloud-node-lifecycle"];
+        controllers.extend(self.account.has_balancers.then_some("service"));
+        // It must not wait for a pod network, which may be waiting for its addresses.
+        let taints = [
+            CONTROL_PLANE,
+            "node.cloudprovider.kubernetes.io/uninitialized",
+            "node.kubernetes.io/not-ready",
+        ];
+        let mut values = json!({
+            // The chart writes it into YAML as it is, where an ID might pass for a number.
+            "cluster": { "name": json!(self.account.cluster_id).to_string() },
+            "enabledControllers": controllers,
+            "secret": { "create": false, "name": SECRET },
+            // With no Secret to make of it, this only goes into the checksum that the pods carry.
+            "cloudConfig": { "global": { "digest": self.digest } },
+            "nodeSelector": { CONTROL_PLANE: "" },
+            "tolerations": taints.map(tolerate),
+            // The chart would mount the folder of the cluster's keys.
+            "extraVolumes": [],
+            "extraVolumeMounts": [],
+        });
+        if has("2.28.0") {
+            values["priorityClassName"] = "system-cluster-critical".into();
+        }
+        if has("2.31.0") {
+            // Nor for the cluster's DNS.
+            values["dnsPolicy"] = "Default".into();
+        }
+        values
+    }
+
+    /// Only the nodes' plug-in asks the metadata service, and the chart gives it the host's network.
+    pub fn driver(&self) -> Value {
+        let has = |version| self.reaches(MakersChart::CINDER_CSI, version);
+        let storage = &self.account.settings.block_storage;
+        let mut values = json!({
+            "clusterID": self.account.cluster_id,
+            "secret": { "enabled": true, "name": SECRET },
+            // The older charts give pods no annotations.
+            "extraLabels": { DIGEST_LABEL: self.digest },
+            "storageClass": { "enabled": false },
+            "priorityClassName": "system-node-critical",
+            "csi": { "plugin": {
+                // The chart looks for cloud.conf in the first of these before 2.33, then in the second.
+                "volumeMounts": [mount("cloud-config", "/etc/kubernetes"), mount("cloud-files", FOLDER)],
+                "volumes": [{ "name": "cloud-files", "secret": { "secretName": SECRET } }],
+                "controllerPlugin": {
+                    "nodeSelector": { CONTROL_PLANE: "" },
+                    "tolerations": [tolerate(CONTROL_PLANE)],
+                },
+            } },
+        });
+        let csi = &mut values["csi"];
+        // With topology, a volume is asked for in its node's zone, which Cinder may not have.
+        if !storage
+            .csi_topology_support
+            .unwrap_or(!self.account.zones_differ)
+        {
+            if has("2.32.0") {
+                csi["plugin"]["extraArgs"] = "- --with-topology=false".into();
+            } else {
+                csi["provisioner"]["topology"] = "false".into();
+            }
+        }
+        if let Some(reference) = &storage.csi_plugin_image {
+            csi["plugin"]["image"] = image(reference);
+        }
+        if storage.metrics_enabled == Some(true) && has("2.29.0") {
+            csi["plugin"]["httpEndpoint"]["enabled"] = true.into();
+        }
+        values
+    }
+
+    /// Whether the cluster gets this version of a chart, or a later one.
+    fn reaches(&self, maker: MakersChart, version: &str) -> bool {
+        let changes = self.spec.addon_overrides.get(maker.name);
+        let chosen = changes.and_then(|changes| changes.version.as_deref());
+        is_at_least(
+            chosen.unwrap_or(maker.pin(&self.spec.kubernetes_version)),
+            version,
+        )
+    }
+}
+
+fn tolerate(taint: &str) -> Value {
+    json!({ "key": taint, "operator": "Exists" })
+}
+
+fn mount(volume: &str, path: &str) -> Value {
+    json!({ "name": volume, "mountPath": path, "readOnly": true })
+}
+
+/// The chart joins the two with a colon, which restores a digest too.
+fn image(reference: &str) -> Value {
+    match reference.rsplit_once(':') {
+        Some((repository, tag)) if !tag.contains('/') => {
+            json!({ "repository": repository, "tag": tag })
+        }
+        _ => json!({ "repository": reference }),
+    }
+}

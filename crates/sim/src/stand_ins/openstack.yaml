@@ -1,0 +1,30 @@
+# A stand-in that is placed as the values say, needs the Secret that the real one needs, and idles.
+{{- $placing := dig "plugin" "controllerPlugin" .Values (.Values.csi | default dict) }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Release.Name }}-stand-in
+  labels: {kedger/stand-in: "true"}
+spec:
+  selector:
+    matchLabels: {app: {{ .Release.Name }}-stand-in}
+  template:
+    metadata:
+      labels: {{ toJson (merge (dict "app" (print .Release.Name "-stand-in")) (.Values.extraLabels | default dict)) }}
+      annotations:
+        checksum/config: {{ toJson .Values.cloudConfig | sha256sum | quote }}
+    spec:
+      hostNetwork: {{ eq .Chart.Name "openstack-cloud-controller-manager" }}
+      nodeSelector: {{ toJson ($placing.nodeSelector | default dict) }}
+      tolerations: {{ toJson ($placing.tolerations | default list) }}
+      terminationGracePeriodSeconds: 0
+      containers:
+      - name: idle
+        image: {{ include "image" . }}
+        command: [sleep, "2147483647"]
+        volumeMounts:
+        - {name: cloud-config, mountPath: /etc/config, readOnly: true}
+      volumes:
+      - name: cloud-config
+        secret:
+          secretName: {{ .Values.secret.name }}
