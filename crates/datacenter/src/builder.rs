@@ -9,7 +9,7 @@ use crate::ledger::Ledger;
 use crate::parts::{Disk, Gateway, Machine, Number, Parts, Plug, Proxy, Router, Switch};
 use crate::plan::{OUTSIDE, Plan};
 use crate::wiring::Wiring;
-use crate::{Login, Result, router};
+use crate::{Flaws, Login, Result, flaws, router};
 
 /// What parts are made with.
 #[derive(Debug)]
@@ -17,6 +17,7 @@ pub(crate) struct Builder {
     pub(crate) site: Site,
     pub(crate) image: Image,
     pub(crate) wiring: Wiring,
+    pub(crate) flaws: Flaws,
 }
 
 /// What has been made.
@@ -93,11 +94,17 @@ impl Builder {
         let remove = |number, _| router::remove(site, number);
         built.switches.prune(&plan.switches, remove).await?;
         let build = |number, old: Option<Switch>, new| async move {
-            switch::build(site, number, old.is_none(), &new).await
+            switch::build(site, number, old.is_none(), &new).await?;
+            flaws::drop_packets(site, number, &self.flaws.private_drops).await
         };
         built.switches.build(&plan.switches, build).await?;
         let build = |number, old: Option<Router>, new| async move {
-            router::build(site, number, old.as_ref(), &new).await
+            router::build(site, number, old.as_ref(), &new).await?;
+            let drops = match new.firewalls {
+                Some(_) => &self.flaws.internet_drops,
+                None => &self.flaws.private_drops,
+            };
+            flaws::drop_packets(site, number, drops).await
         };
         built.routers.build(&plan.routers, build).await?;
         built
@@ -151,6 +158,8 @@ impl Builder {
             name_servers: new.resolvers.clone(),
             wiring: self.wiring.script(),
             wiring_argument: number.to_string(),
+            before_boot: self.flaws.before_boot.clone(),
+            free_disk_mib: self.flaws.free_disk_mib,
         };
         site.define_guest(name, &self.image, &guest, &server.user_data)
             .await?;

@@ -12,7 +12,7 @@ use crate::check::check;
 use crate::claim::{self, Claim};
 use crate::plan::Plan;
 use crate::wiring::Wiring;
-use crate::{Error, Health, Result, TargetHealth, World, set_up_outside};
+use crate::{Error, Flaws, Health, Result, TargetHealth, World, set_up_outside};
 
 /// Checks the host, builds the image in `data_dir` if need be, and clears away what killed simulators
 /// left. Building downloads packages, so call this before entering the namespace.
@@ -41,6 +41,11 @@ pub struct Datacenter {
 impl Datacenter {
     /// Opens an empty datacenter, with the caller's network namespace as its outside.
     pub async fn open(data_dir: &Path) -> Result<Self> {
+        Self::open_with(data_dir, Flaws::default()).await
+    }
+
+    /// Opens one in which things are wrong.
+    pub async fn open_with(data_dir: &Path, flaws: Flaws) -> Result<Self> {
         set_up_outside().await?;
         prepare(data_dir).await?;
         let host = Host::new(data_dir.into());
@@ -49,6 +54,7 @@ impl Datacenter {
             wiring: Wiring::create(claim.furnish().await?.join("wiring"))?,
             site: claim.site(),
             image: host.image(),
+            flaws,
         };
         let datacenter = Self {
             claim,

@@ -14,6 +14,7 @@ mod datacenter;
 mod error;
 pub mod fabric;
 mod firewall;
+mod flaws;
 mod ledger;
 mod memory;
 mod outside;
@@ -26,6 +27,7 @@ mod world;
 pub use addresses::{BALANCER_RANGE, MIRROR, OPERATOR, PUBLIC_GATEWAY, SERVER_RANGE, STRANGER};
 pub use datacenter::{Datacenter, prepare};
 pub use error::{Error, Result};
+pub use flaws::Flaws;
 pub use outside::{isolated, set_up_outside};
 pub use world::{
     Balancer, Firewall, Health, HealthCheck, Id, Interface, Login, Network, Probe, Protocol,

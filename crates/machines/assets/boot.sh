@@ -5,13 +5,23 @@ set -eu
 echo 1 >/proc/sys/net/ipv4/ip_forward
 sh join-network.sh
 
+written=disk
+if [ -n "${FREE_DISK-}" ]; then
+    written=small
+    mkdir -p small
+    mount -t tmpfs -o "size=$FREE_DISK" tmpfs small
+    mkdir small/upper small/work
+fi
+
 # "volatile" (Linux 5.10) spares every power-off a sync of the host's whole file system. It leaves a
 # marker that forbids the next mount.
 rm -rf disk/work/work
 mkdir -p root
-layers=lowerdir=disk/layer:image,upperdir=disk/upper,workdir=disk/work,index=off
+layers=lowerdir=disk/layer:image,upperdir=$written/upper,workdir=$written/work,index=off
 mount -t overlay -o "$layers,volatile" overlay root 2>/dev/null ||
     mount -t overlay -o "$layers" overlay root
+
+[ -z "${BEFORE_BOOT-}" ] || chroot root /bin/sh -euc "$BEFORE_BOOT"
 
 # Most hosts forbid device nodes under /run.
 mount --bind devices devices

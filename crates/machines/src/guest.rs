@@ -35,6 +35,13 @@ pub struct Guest {
     pub wiring: PathBuf,
     /// The script's only argument.
     pub wiring_argument: String,
+    /// Shell commands that run before each boot, in its root and on its network. They still share
+    /// the host's processes and host name.
+    #[serde(default)]
+    pub before_boot: String,
+    /// How much it can write to its root disk. That is then kept in memory, for one boot.
+    #[serde(default)]
+    pub free_disk_mib: Option<u32>,
 }
 
 impl Guest {
@@ -51,9 +58,12 @@ impl Guest {
     /// Gives a daemon the script that joins the network, and returns the variables for it.
     pub(crate) fn wire(&self, daemon: &Daemon) -> Result<Vec<(&'static str, OsString)>> {
         daemon.write("join-network.sh", JOIN)?;
+        let free_disk = self.free_disk_mib.map(|size| format!("{size}m"));
         Ok(vec![
             ("WIRING", self.wiring.clone().into()),
             ("WIRING_ARGUMENT", self.wiring_argument.clone().into()),
+            ("BEFORE_BOOT", self.before_boot.clone().into()),
+            ("FREE_DISK", free_disk.unwrap_or_default().into()),
         ])
     }
 }

@@ -8,6 +8,8 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use semver::Version;
 
+use crate::faults::{Fault, Faults};
+
 /// Runs a command against a simulated cloud, in a network namespace with no way out
 #[derive(Debug, Parser)]
 #[command(name = "kedger-sim", version)]
@@ -17,6 +19,7 @@ pub struct Arguments {
 }
 
 #[derive(Debug, Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 pub(crate) enum Simulated {
     /// Hetzner Cloud
     Hetzner {
@@ -32,6 +35,8 @@ pub(crate) enum Simulated {
         #[command(flatten)]
         own: OpenStackOptions,
     },
+    /// List the faults that --fault can inject
+    Faults,
 }
 
 #[derive(Debug, Args)]
@@ -72,6 +77,12 @@ pub(crate) struct Options {
     /// Add a MinIO, and keep the state there
     #[arg(long)]
     pub s3: bool,
+    /// Make something go wrong; `kedger-sim faults` lists the names
+    #[arg(long, value_name = "NAME", value_enum, hide_possible_values = true)]
+    pub fault: Vec<Fault>,
+    /// Decides what faults leave to chance
+    #[arg(long, value_name = "NUMBER", default_value_t = 1)]
+    pub seed: u64,
     /// Write what was left, and what broke the specification, as JSON
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
@@ -98,6 +109,12 @@ pub(crate) struct Options {
     /// The command and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
+}
+
+impl Options {
+    pub fn faults(&self) -> Faults {
+        Faults::new(&self.fault, self.seed)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

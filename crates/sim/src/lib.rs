@@ -7,6 +7,7 @@
 //! The simulator is strict on purpose, and shares no API types with the clients that it tests.
 
 mod arguments;
+pub mod faults;
 pub mod hetzner;
 mod openstack;
 mod report;

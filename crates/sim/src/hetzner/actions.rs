@@ -107,8 +107,15 @@ impl Actions {
         for id in ids {
             if let Some(action) = self.all.get_mut(id) {
                 action.finished = Some(timestamp());
-                action.failure = failure.map(str::to_owned);
+                action.failure = failure.map(str::to_owned).or(action.failure.take());
             }
+        }
+    }
+
+    /// Has a running action end in an error.
+    pub fn doom(&mut self, id: Id, failure: &str) {
+        if let Some(action) = self.all.get_mut(&id) {
+            action.failure = Some(failure.to_owned());
         }
     }
 
@@ -153,7 +160,7 @@ impl Action {
             "started": self.started,
             "finished": self.finished,
             "resources": self.job.resources().collect::<Vec<_>>(),
-            "error": self.failure.as_ref().map(error),
+            "error": self.finished.as_ref().and(self.failure.as_ref()).map(error),
         })
     }
 }
@@ -185,7 +192,12 @@ impl Project {
 
     /// Has something happen later, with no action to show for it.
     pub fn later(&mut self, wait: Duration, effect: impl FnOnce(&mut Self) + Send + 'static) -> Id {
-        let (due, id) = (self.now + self.latency.of(wait), self.new_id());
+        self.at(self.now + self.latency.of(wait), effect)
+    }
+
+    /// The same, at a time that does not depend on the latency.
+    pub fn at(&mut self, due: Instant, effect: impl FnOnce(&mut Self) + Send + 'static) -> Id {
+        let id = self.new_id();
         self.actions.effects.insert((due, id), Box::new(effect));
         id
     }

@@ -64,7 +64,8 @@ impl Hetzner {
         books.requests += 1;
         let outcome = self.admit(&mut books, call);
         let outcome = outcome.and_then(|()| self.carry_out(&mut books, call));
-        let answer = books.audit(call, outcome);
+        let mut answer = books.audit(call, outcome);
+        books.mishaps.reword(&mut answer);
 
         let mut response = respond(&answer);
         let headers = response.headers_mut();
@@ -77,19 +78,14 @@ impl Hetzner {
 
     fn admit(&self, books: &mut Books, call: &Call) -> Result<()> {
         if !books.rate_limit.spend() {
-            let message = "limit of 3600 requests per hour reached";
-            return Err(Refusal::new(429, "rate_limit_exceeded", message));
+            return Err(Refusal::throttled());
         }
         let reads = call.head.method == Method::GET;
         match call.header(header::AUTHORIZATION).strip_prefix("Bearer ") {
             Some(token) if token == self.token => Ok(()),
             Some(token) if token == self.read_only_token && reads => Ok(()),
-            Some(token) if token == self.read_only_token => Err(Refusal::new(
-                401,
-                "token_readonly",
-                "the token is read-only",
-            )),
-            _ => Err(Refusal::new(401, "unauthorized", "unable to authenticate")),
+            Some(token) if token == self.read_only_token => Err(Refusal::read_only()),
+            _ => Err(Refusal::unauthorized()),
         }
     }
 
@@ -111,7 +107,10 @@ impl Hetzner {
             let done = project.take_effects();
             project.actions.finish(&done, None);
         }
-        let answer = project.route(call.head.method.as_str(), &call.path, &call.query, &body)?;
+        let operation = (call.head.method.as_str(), &call.path[..]);
+        let answer = books
+            .mishaps
+            .route(project, operation, &call.query, &body)?;
         if call.head.method != Method::GET {
             self.changed.notify_one();
         }
@@ -155,7 +154,7 @@ impl Call<'_> {
     }
 }
 
-fn respond(answer: &Answer) -> Response {
+pub(super) fn respond(answer: &Answer) -> Response {
     let mut response = Response::default();
     *response.status_mut() = StatusCode::from_u16(answer.status).unwrap_or_default();
     if let Some(body) = &answer.body {

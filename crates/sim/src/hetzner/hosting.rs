@@ -10,12 +10,14 @@ use kedger_datacenter::Datacenter;
 use super::{Document, Hetzner};
 use crate::Report;
 use crate::arguments::{HetznerOptions, Options};
+use crate::faults::Provider;
 use crate::runner::{self, Cloud, Environment, Tell};
 
 pub(crate) struct Hosted(Arc<Hetzner>);
 
 impl Cloud for Hosted {
     type Options = HetznerOptions;
+    const PROVIDER: Provider = Provider::Hetzner;
 
     async fn open(
         options: &Options,
@@ -24,7 +26,9 @@ impl Cloud for Hosted {
     ) -> Result<Self> {
         let document = own.openapi.as_deref().map(Document::read).transpose()?;
         let datacenter = datacenter.await?;
-        Ok(Self(Hetzner::new(options.latency, document, datacenter)))
+        let cloud = Hetzner::new(options.latency, document, datacenter);
+        cloud.suffer(&options.faults());
+        Ok(Self(cloud))
     }
 
     fn api(&self) -> Router {

@@ -41,6 +41,11 @@ impl Body {
         })
     }
 
+    /// The fields as they came, unchecked.
+    pub fn fields(&self) -> &Value {
+        &self.0
+    }
+
     /// For operations that take no fields.
     pub fn read_nothing(&self) -> Result<()> {
         #[derive(Deserialize)]

@@ -7,6 +7,7 @@
 mod actions;
 mod balancers;
 mod catalogue;
+mod faults;
 mod firewalls;
 mod gate;
 mod hosting;
@@ -36,10 +37,13 @@ use kedger_datacenter::Datacenter;
 use tokio::sync::{Notify, RwLock};
 use tokio::time::timeout_at;
 
+use self::faults::Mishaps;
+pub(crate) use self::faults::Wording;
 pub(crate) use self::hosting::Hosted;
 pub use self::openapi::Document;
 use self::project::Project;
 use self::rate_limit::RateLimit;
+use crate::faults::Faults;
 use crate::{Latency, Report, secret};
 
 const TOKEN_LENGTH: usize = 64;
@@ -61,6 +65,7 @@ pub struct Hetzner {
 /// What requests change.
 struct Books {
     project: Project,
+    mishaps: Mishaps,
     rate_limit: RateLimit,
     document: Option<Document>,
     requests: u64,
@@ -84,6 +89,7 @@ impl Hetzner {
             datacenter: RwLock::new(datacenter),
             books: Mutex::new(Books {
                 project,
+                mishaps: Mishaps::default(),
                 rate_limit: RateLimit::new(),
                 document,
                 requests: 0,
@@ -92,6 +98,11 @@ impl Hetzner {
             changed: Notify::new(),
             stopped: AtomicBool::new(false),
         })
+    }
+
+    /// From now on, those of these faults strike that are Hetzner's own.
+    pub fn suffer(&self, faults: &Faults) {
+        self.books().mishaps = Mishaps::new(faults.clone());
     }
 
     /// The API, whose paths begin with `/v1`.
@@ -117,8 +128,9 @@ impl Hetzner {
         };
         while !self.stopped.load(Ordering::SeqCst) {
             let (done, world) = {
-                let project = &mut self.books().project;
-                (project.take_effects(), project.world())
+                let books = &mut *self.books();
+                let done = books.project.take_effects();
+                (done, books.mishaps.distort(books.project.world()))
             };
             let failure = datacenter
                 .apply(&world)

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 const PER_HOUR: u64 = 3600;
-const REFILL: Duration = Duration::from_secs(1);
+pub(super) const REFILL: Duration = Duration::from_secs(1);
 
 /// A bucket that gains one request each second.
 pub(super) struct RateLimit {
@@ -29,16 +29,21 @@ impl RateLimit {
     }
 
     pub fn headers(&self) -> [(&'static str, u64); 3] {
-        let (now, spent) = (Timestamp::now().as_second().unsigned_abs(), self.spent());
-        [
-            ("ratelimit-limit", PER_HOUR),
-            ("ratelimit-remaining", PER_HOUR - spent),
-            ("ratelimit-reset", now + spent),
-        ]
+        headers(PER_HOUR - self.spent())
     }
 
     fn spent(&self) -> u64 {
         let owed = self.full_at.saturating_duration_since(Instant::now());
         owed.as_secs() + u64::from(owed.subsec_nanos() > 0)
     }
+}
+
+/// What a reply says when this many requests are left.
+pub(super) fn headers(left: u64) -> [(&'static str, u64); 3] {
+    let (now, left) = (Timestamp::now().as_second(), left.min(PER_HOUR));
+    [
+        ("ratelimit-limit", PER_HOUR),
+        ("ratelimit-remaining", left),
+        ("ratelimit-reset", now.unsigned_abs() + PER_HOUR - left),
+    ]
 }

@@ -44,6 +44,19 @@ impl Refusal {
         Self::unusable(field, why).violation()
     }
 
+    pub fn throttled() -> Self {
+        let message = "limit of 3600 requests per hour reached";
+        Self::new(429, "rate_limit_exceeded", message)
+    }
+
+    pub fn unauthorized() -> Self {
+        Self::new(401, "unauthorized", "unable to authenticate")
+    }
+
+    pub fn read_only() -> Self {
+        Self::new(401, "token_readonly", "the token is read-only")
+    }
+
     pub fn not_found(what: &str) -> Self {
         Self::new(404, "not_found", format!("{what} not found"))
     }

@@ -154,7 +154,7 @@ impl Project {
         Ok(json!({resource.kind.name(): self.show(resource)?}))
     }
 
-    fn create(&mut self, kind: Kind, body: &Body) -> Result<Answer> {
+    pub fn create(&mut self, kind: Kind, body: &Body) -> Result<Answer> {
         let reply = match kind {
             Kind::Server => self.create_server(body.read()?),
             Kind::Balancer => self.create_balancer(body.read()?),

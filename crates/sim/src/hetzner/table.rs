@@ -109,6 +109,8 @@ pub(super) struct Record<T> {
     pub protected: bool,
     /// Deleted as far as the API shows, but holding on to what it had until its action ends.
     pub leaving: bool,
+    /// Made by someone other than the command, and so not in its report.
+    pub foreign: bool,
     created: String,
     particulars: T,
 }
@@ -217,6 +219,7 @@ impl<T> Table<T> {
             labels,
             protected: false,
             leaving: false,
+            foreign: false,
             created: timestamp(),
             particulars,
         };
@@ -248,7 +251,9 @@ impl<T> Table<T> {
     }
 
     pub fn left(&self, counts: impl Fn(&T) -> bool) -> Vec<Left> {
-        let records = self.iter().filter(|record| counts(record));
+        let records = self
+            .iter()
+            .filter(|record| !record.foreign && counts(record));
         let left = records.map(|record| Left {
             kind: self.kind.name().to_owned(),
             name: record.name.clone(),

@@ -11,6 +11,7 @@ mod site;
 mod software;
 mod tls;
 mod violations;
+mod wording;
 
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
@@ -24,8 +25,10 @@ use self::description::Description;
 use self::gate::Gate;
 use self::services::Services;
 use self::site::Site;
+pub(crate) use self::wording::Wording;
 use crate::Report;
 use crate::arguments::{Machines, OpenStackOptions, Options};
+use crate::faults::Provider;
 use crate::runner::{self, Cloud, Environment, Tell};
 
 /// Every run has a network namespace of its own, so ports can be fixed.
@@ -42,6 +45,7 @@ pub(crate) struct OpenStack {
 
 impl Cloud for OpenStack {
     type Options = OpenStackOptions;
+    const PROVIDER: Provider = Provider::OpenStack;
 
     async fn prepare(tell: Tell) -> Result<()> {
         software::install(tell).await

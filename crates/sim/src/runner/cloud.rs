@@ -7,11 +7,14 @@ use kedger_datacenter::Datacenter;
 use super::{Environment, Tell};
 use crate::Report;
 use crate::arguments::Options;
+use crate::faults::Provider;
 
 /// A simulated cloud. The runner calls these in order, and `drive` alongside all after `open`.
 pub(crate) trait Cloud: Sized {
     /// The options that only this cloud takes.
     type Options;
+    /// Its name among the faults.
+    const PROVIDER: Provider;
 
     /// Installs what it needs, while there is still a real network.
     async fn prepare(_tell: Tell) -> Result<()> {

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::environment::Environment;
 use super::{Tell, programs};
+use crate::faults::{Fault, Faults};
 use crate::secret;
 
 const BUCKET: &str = "kedger-sim";
@@ -68,7 +69,7 @@ pub(super) struct Minio {
 
 impl Minio {
     /// Starts it, and points kOps' variables at it.
-    pub async fn start(environment: &mut Environment) -> Result<Self> {
+    pub async fn start(environment: &mut Environment, faults: &Faults) -> Result<Self> {
         let (key, secret) = (secret::random(20), secret::random(40));
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let mut minio = Self::spawn(address, &key, &secret).context("cannot start MinIO")?;
@@ -79,6 +80,12 @@ impl Minio {
         environment.set("S3_ACCESS_KEY_ID", key);
         environment.set("S3_SECRET_ACCESS_KEY", secret);
         environment.set("S3_REGION", REGION);
+        if faults.has(Fault::StoreDenied) {
+            environment.set("S3_SECRET_ACCESS_KEY", secret::random(40));
+        }
+        if faults.has(Fault::StoreDown) {
+            minio.process.kill().await?;
+        }
         Ok(minio)
     }
 

@@ -13,12 +13,13 @@ pub(crate) mod programs;
 mod request_log;
 mod signals;
 
+use std::io::Write;
 use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use axum::Router;
-use axum::serve::{Listener, ListenerExt};
+use axum::serve::{Listener, ListenerExt, TapIo};
 use kedger_datacenter::{Datacenter, MIRROR};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -30,7 +31,7 @@ use self::request_log::RequestLog;
 use self::signals::Signals;
 use crate::arguments::{Machines, Options, Simulated};
 use crate::openstack::OpenStack;
-use crate::{Arguments, Report, hetzner};
+use crate::{Arguments, Report, faults, hetzner};
 
 /// Receives a line for the user.
 pub type Tell = fn(&str);
@@ -40,10 +41,16 @@ pub async fn run(arguments: Arguments, tell: Tell) -> Result<u8> {
     match arguments.cloud {
         Simulated::Hetzner { options, own } => run_on::<hetzner::Hosted>(&options, own, tell).await,
         Simulated::Openstack { options, own } => run_on::<OpenStack>(&options, own, tell).await,
+        Simulated::Faults => {
+            // A closed pipe means that the reader has seen enough.
+            let _ = std::io::stdout().write_all(faults::listing().as_bytes());
+            Ok(0)
+        }
     }
 }
 
 async fn run_on<C: Cloud>(options: &Options, own: C::Options, tell: Tell) -> Result<u8> {
+    faults::check(options, C::PROVIDER)?;
     let mut signals = Signals::listen()?;
     if let Some(namespace) = Namespace::entered()? {
         return simulate::<C>(options, own, &namespace, &mut signals, tell).await;
@@ -81,8 +88,9 @@ async fn simulate<C: Cloud>(
 ) -> Result<u8> {
     kedger_datacenter::set_up_outside().await?;
     let datacenter = async {
+        let flaws = options.faults().flaws();
         Ok(match options.machines {
-            Machines::Real => Some(Datacenter::open(&options.data_dir).await?),
+            Machines::Real => Some(Datacenter::open_with(&options.data_dir, flaws).await?),
             Machines::Paper => None,
         })
     };
@@ -99,16 +107,18 @@ async fn simulate<C: Cloud>(
 }
 
 /// Serves everything that the command is promised, and runs it.
-async fn host(
+async fn host<C: Cloud>(
     options: &Options,
-    cloud: &impl Cloud,
+    cloud: &C,
     signals: &mut Signals,
     tell: Tell,
 ) -> Result<u8> {
     let mut environment = Environment::inherited();
     let log = RequestLog::create(&mut environment)?;
+    let faults = options.faults();
+    let api = faults.around_api(cloud.api(), C::PROVIDER);
     tokio::select! {
-        started = cloud.start(log.around(cloud.api()), &mut environment, tell) => started?,
+        started = cloud.start(log.around(api), &mut environment, tell) => started?,
         signal = signals.next() => return Ok(signals::exit_status(signal.as_raw())),
     }
     let stand_ins = tempfile::tempdir()?;
@@ -118,10 +128,10 @@ async fn host(
     if options.machines == Machines::Paper {
         files = mirror::for_any_release(files);
     }
-    serve((MIRROR, 80).into(), files).await?;
+    serve((MIRROR, 80).into(), faults.around_mirror(files).await?).await?;
     environment.set("KEDGER_MIRROR", format!("http://{MIRROR}"));
     let minio = match options.s3 {
-        true => Some(Minio::start(&mut environment).await?),
+        true => Some(Minio::start(&mut environment, &faults).await?),
         false => None,
     };
     let status = command::run(&options.command, environment, signals, tell).await;
@@ -135,13 +145,12 @@ async fn host(
 pub(crate) async fn serve(address: SocketAddr, router: Router) -> Result<SocketAddr> {
     let listener = listen(address).await?;
     let address = listener.local_addr()?;
+    let router = router.into_make_service_with_connect_info::<SocketAddr>();
     tokio::spawn(axum::serve(listener, router).into_future());
     Ok(address)
 }
 
-pub(crate) async fn listen(
-    address: SocketAddr,
-) -> Result<impl Listener<Io = TcpStream, Addr = SocketAddr>> {
+pub(crate) async fn listen(address: SocketAddr) -> Result<TapIo<TcpListener, fn(&mut TcpStream)>> {
     let listener = TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
     // Otherwise a body can wait 40 ms for its headers to be acknowledged.

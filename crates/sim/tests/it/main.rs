@@ -4,6 +4,7 @@
 
 mod api;
 mod balancers;
+mod faults;
 mod firewalls;
 mod needs;
 mod networks;

@@ -201,3 +201,29 @@ fn a_real_server_boots_behind_its_firewall_and_its_balancer() {
     };
     assert_eq!(left.as_array().unwrap().len(), 5, "{left}");
 }
+
+#[test]
+fn a_fault_that_has_nothing_to_strike_is_refused() {
+    let Some(scene) = Scene::new() else { return };
+    for (fault, complaint) in [
+        ("--fault=disk-ful", "disk-full"),
+        ("--fault=disk-full", "needs real machines"),
+        ("--fault=store-down", "add --s3"),
+    ] {
+        let output = scene.shell(&[fault], "echo ran").output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && output.stdout.is_empty());
+        assert!(said.contains(complaint), "{said}");
+    }
+}
+
+#[test]
+fn a_lost_reply_is_a_connection_that_closes_without_a_word() {
+    let Some(scene) = Scene::new() else { return };
+    let script = r#"curl -si --json '{"name": "a"}' -H "Authorization: Bearer $HCLOUD_TOKEN" \
+        "$HCLOUD_ENDPOINT/firewalls" || echo $?"#;
+    const EMPTY_REPLY: &str = "52\n";
+    let mut command = scene.shell(&["--fault=lost-reply"], script);
+    assert_eq!(printed(&mut command), EMPTY_REPLY);
+    assert_eq!(scene.report()["left"][0]["name"], "a");
+}

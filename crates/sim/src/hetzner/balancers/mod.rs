@@ -215,11 +215,13 @@ impl Project {
         self.balancers.change(id, |it| it.leaving = true);
         let this = Kind::Balancer.at(id);
         let job = Job::new("delete_load_balancer", this, timing::BALANCER);
-        self.act(job, move |project| {
-            project.balancers.remove(id);
-            project.leave_networks(this);
-            project.release_ips(this);
-        })
+        self.act(job, move |project| project.remove_balancer(id))
+    }
+
+    pub fn remove_balancer(&mut self, id: Id) {
+        self.balancers.remove(id);
+        self.leave_networks(Kind::Balancer.at(id));
+        self.release_ips(Kind::Balancer.at(id));
     }
 }
 

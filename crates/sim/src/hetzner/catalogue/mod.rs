@@ -52,7 +52,7 @@ fn items(collection: &str, retired_too: bool) -> Result<Vec<Value>> {
     })
 }
 
-fn deprecation(announced: &str, unavailable_after: &str) -> Value {
+pub(super) fn deprecation(announced: &str, unavailable_after: &str) -> Value {
     json!({
         "announced": format!("{announced}T00:00:00Z"),
         "unavailable_after": format!("{unavailable_after}T00:00:00Z"),

@@ -127,7 +127,7 @@ impl Project {
         self.act(job, move |project| project.remove_server(id))
     }
 
-    fn remove_server(&mut self, id: Id) {
+    pub fn remove_server(&mut self, id: Id) {
         self.servers.remove(id);
         self.leave_networks(Kind::Server.at(id));
         self.release_ips(Kind::Server.at(id));
