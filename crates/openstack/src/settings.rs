@@ -5,6 +5,8 @@
 
 pub(crate) mod cluster;
 pub(crate) mod group;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::collections::BTreeMap;

@@ -272,3 +272,25 @@ fn cluster_names_are_short_dns_names() {
         assert!(check_cluster_name(name).is_err(), "{name}");
     }
 }
+
+#[test]
+fn protection_is_read_even_from_manifests_that_do_not_check() {
+    assert!(
+        checked(&with("deletionProtection: yes"))
+            .unwrap()
+            .spec
+            .deletion_protection
+    );
+    for (value, protected) in [
+        ("true", true),
+        ("'On'", true),
+        ("ture", true),
+        ("no", false),
+        ("''", false),
+        ("", false),
+    ] {
+        let text = with(&format!("deletionProtection: {value}\n  podCIDR: wrong"));
+        assert!(checked(&text).is_err());
+        assert_eq!(crate::manifests(&text).is_protected(), protected, "{value}");
+    }
+}

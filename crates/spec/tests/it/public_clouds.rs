@@ -112,3 +112,23 @@ fn a_bastion_needs_a_private_topology_and_a_cloud_that_has_them() {
     assert_problems(&problems(cloud()), &["--bastion: a bastion is for private"]);
     assert_problems(&problems(rules()), &["--bastion: the local cloud has no"]);
 }
+
+#[test]
+fn further_machine_types_need_a_cloud_that_can_fall_back() {
+    let policy = "role: Node\n  mixedInstancesPolicy: {instances: [large, small, huge, large]}";
+    let manifests = manifests(&edited("role: Node", policy));
+    let able = CloudRules {
+        alternative_types: true,
+        ..cloud()
+    };
+    let Checked { spec, warnings } = check(&manifests, &able, &able.defaults).unwrap();
+    assert_problems(&warnings, &[]);
+    assert_eq!(
+        spec.group("web").unwrap().alternative_types,
+        ["large", "huge"]
+    );
+    assert_problems(
+        &check(&manifests, &cloud(), &able.defaults).unwrap_err().0,
+        &["c.yaml:33: spec.mixedInstancesPolicy.instances: the local cloud cannot fall back"],
+    );
+}
