@@ -54,10 +54,15 @@ pub(crate) fn also_check<T>(
     manifests: &Manifests,
     checked: Result<T, Problems>,
 ) -> Result<T, Problems> {
-    let own = provider.check(manifests);
+    let mut own = provider.check(manifests);
     match checked {
         Ok(checked) if own.is_empty() => Ok(checked),
         Ok(_) => Err(Problems(own)),
-        Err(Problems(general)) => Err(Problems([general, own].concat())),
+        Err(Problems(mut all)) => {
+            // Both may stumble over the same field on the way to their own.
+            own.retain(|problem| !all.contains(problem));
+            all.extend(own);
+            Err(Problems(all))
+        }
     }
 }

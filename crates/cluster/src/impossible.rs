@@ -34,3 +34,64 @@ pub(crate) fn refuse_impossible(
         Err(Error::Failed(refusals.collect()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use kedger_spec::{CloudRules, Networking, Source};
+
+    use super::*;
+
+    const CLUSTER: &str = "
+apiVersion: kops.k8s.io/v1alpha2
+kind: Cluster
+metadata: {name: a.test}
+spec:
+  cloudProvider: any
+  networkCIDR: 10.0.0.0/16
+  etcdClusters: [{name: main, etcdMembers: [{name: a, instanceGroup: cp}]}]
+  subnets: [SUBNETS]
+---
+apiVersion: kops.k8s.io/v1alpha2
+kind: InstanceGroup
+metadata: {name: cp, labels: {kops.k8s.io/cluster: a.test}}
+spec: {role: Master, image: any, machineType: any}
+";
+
+    fn rules() -> CloudRules {
+        CloudRules {
+            networking: vec![Networking::Cilium],
+            separate_subnets: true,
+            ..CloudRules::basic("any")
+        }
+    }
+
+    fn spec(subnets: &str) -> Spec {
+        let source = Source {
+            name: "c.yaml".into(),
+            bytes: CLUSTER.replace("SUBNETS", subnets).into(),
+        };
+        let clusters =
+            kedger_spec::gather(kedger_spec::read(&[source]).unwrap(), |_| None).unwrap();
+        kedger_spec::check(&clusters[0], &rules(), &rules().defaults)
+            .unwrap()
+            .spec
+    }
+
+    #[test]
+    fn a_new_subnet_cannot_move_those_of_a_built_cluster() {
+        let mut record = Record::new("id".to_owned(), "any", rules().defaults);
+        record.built_with =
+            cluster_settings(&spec("{name: b, type: Private}, {name: u, type: Utility}"));
+        let moved =
+            spec("{name: a, type: Private}, {name: b, type: Private}, {name: u, type: Utility}");
+        let Err(Error::Failed(refusals)) = refuse_impossible(&moved, &record, None) else {
+            panic!("the subnets moved");
+        };
+        assert!(refusals[0].to_string().contains("10.0.128.0/17"));
+        let kept = spec(
+            "{name: a, type: Private}, {name: b, type: Private, cidr: 10.0.128.0/17}, \
+             {name: u, type: Utility, cidr: 10.0.0.0/20}",
+        );
+        assert!(refuse_impossible(&kept, &record, None).is_ok());
+    }
+}

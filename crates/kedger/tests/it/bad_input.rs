@@ -33,6 +33,18 @@ fn wrong_flags_are_named() {
             "--ssh-public-key ~/absent.pub",
             &["--ssh-public-key", "absent.pub"],
         ),
+        (
+            "--os-ext-network public",
+            &["--os-ext-network", "'--os-ext-net'"],
+        ),
+        (
+            "--os-octavia=False --subnets a --node-volume-size 9",
+            &[
+                "--os-octavia: the local cloud has no",
+                "--subnets:",
+                "--node-volume-size:",
+            ],
+        ),
         ("--timeout soon", &["--timeout", "soon"]),
         (
             "--set spec.cloudConfig.local.egress=maybe",
