@@ -284,6 +284,7 @@ fn refusals_name_the_place_and_the_cause_and_never_a_secret() {
             edited("hush", "{hush}"),
             "clouds.yaml:6: auth.password is a list or a mapping",
         ),
+        (edited("password: ", "password:\u{a0}"), "no-break spaces"),
         (edited("hush", "#hush"), "has no password"),
         (
             edited("https://", "https://ada:hush@"),
