@@ -14,6 +14,7 @@ mod report;
 mod runner;
 mod secret;
 mod stand_ins;
+mod tls;
 
 pub use arguments::{Arguments, Latency};
 pub use report::{Left, Report};

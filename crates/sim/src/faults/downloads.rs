@@ -15,7 +15,8 @@ use futures::StreamExt;
 use kedger_datacenter::{MIRROR, OPERATOR, STRANGER};
 
 use super::connection::hang_up;
-use super::{Fault, Faults, untrusted};
+use super::{Fault, Faults};
+use crate::tls;
 
 /// A name that is reserved for examples. The machines' resolver refuses every query.
 const ELSEWHERE: &str = "cdn.example.net";
@@ -37,7 +38,7 @@ impl Faults {
     /// with its clients' addresses.
     pub(crate) async fn around_mirror(&self, files: Router) -> Result<Router> {
         if self.has(Fault::DownloadUntrusted) {
-            untrusted::serve(MIRROR, files.clone()).await?;
+            tls::serve((MIRROR, 443).into(), files.clone()).await?;
         }
         let mirror = Mirror {
             faults: self.clone(),

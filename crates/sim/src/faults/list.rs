@@ -22,7 +22,7 @@ pub enum Fault {
     /// The credentials may only read
     ReadOnlyCredentials,
 
-    /// The first server type that is ordered has just sold out, everywhere
+    /// The first server type that is ordered has just sold out; on OpenStack, every host is full
     SoldOut,
     /// The first server type that is ordered has just been retired
     TypeRetired,
@@ -32,7 +32,7 @@ pub enum Fault {
     LocationDisabled,
     /// The account may have no more servers
     LimitExceeded,
-    /// The account may have no more public addresses for servers
+    /// The account may have no more public addresses
     AddressLimit,
     /// The account may have no more volumes
     VolumeLimit,
@@ -42,7 +42,7 @@ pub enum Fault {
     ServerFails,
     /// Every balancer is accepted, fails to build, and vanishes
     BalancerFails,
-    /// Servers come up without the networks that they were ordered with
+    /// Each server's first attachment to a network fails
     AttachFails,
     /// The project gains each SSH key under another name, just before it is uploaded
     DuplicateKey,
@@ -54,12 +54,18 @@ pub enum Fault {
     DeleteLocked,
     /// Replies gain unknown fields, and lose those that are null
     ApiChanged,
-    /// Someone switches the first server off, two seconds after it is made
+    /// Someone switches the first server off, two seconds after it starts
     ServerStopped,
-    /// Every server is reset once, eight seconds after it is made
+    /// Every server is reset once, eight seconds after it starts
     PowerCut,
     /// Volumes are attached in the API, but no device appears
     VolumeMissing,
+    /// The catalogue has no balancer service
+    NoOctavia,
+    /// Each public image has a second one of the same name
+    AmbiguousImage,
+    /// The API's certificate is from a private authority that the command is not given
+    UnknownCa,
 
     /// The bucket's secret key has been changed
     StoreDenied,
@@ -153,10 +159,12 @@ impl Fault {
     pub(super) fn providers(self) -> &'static [Provider] {
         use Fault::*;
         match self {
-            SoldOut | TypeRetired | ImageRetired | LocationDisabled | LimitExceeded
-            | AddressLimit | VolumeLimit | PlacementFails | ServerFails | BalancerFails
-            | AttachFails | DuplicateKey | NameTaken | ControllerBalancer | DeleteLocked
-            | ApiChanged | ServerStopped | PowerCut | VolumeMissing => &[Provider::Hetzner],
+            TypeRetired | ImageRetired | LocationDisabled | PlacementFails | ServerFails
+            | BalancerFails | AttachFails | DuplicateKey | NameTaken | ControllerBalancer
+            | DeleteLocked | ApiChanged | ServerStopped | PowerCut | VolumeMissing => {
+                &[Provider::Hetzner]
+            }
+            NoOctavia | AmbiguousImage | UnknownCa => &[Provider::OpenStack],
             _ => &[Provider::Hetzner, Provider::OpenStack],
         }
     }
@@ -168,7 +176,9 @@ impl Fault {
             | ReadOnlyCredentials | SoldOut | TypeRetired | ImageRetired | LocationDisabled
             | LimitExceeded | AddressLimit | VolumeLimit | PlacementFails | ServerFails
             | BalancerFails | AttachFails | DuplicateKey | NameTaken | ControllerBalancer
-            | DeleteLocked | ApiChanged | MirrorDown => Needs::Nothing,
+            | DeleteLocked | ApiChanged | NoOctavia | AmbiguousImage | UnknownCa | MirrorDown => {
+                Needs::Nothing
+            }
             StoreDenied | StoreDown => Needs::Bucket,
             ServerStopped | PowerCut | VolumeMissing | Download403 | DownloadCorrupt
             | DownloadMissing | DownloadFlaky | DownloadUntrusted | DnsBroken | NoEgress

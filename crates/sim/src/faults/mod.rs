@@ -9,7 +9,6 @@ mod downloads;
 mod list;
 mod physical;
 mod requests;
-mod untrusted;
 
 use std::collections::BTreeSet;
 

@@ -112,6 +112,12 @@ impl Actions {
         }
     }
 
+    /// When a running action is to have its effect.
+    pub fn due(&self, action: Id) -> Option<Instant> {
+        let mut effects = self.effects.keys();
+        effects.find_map(|(due, id)| (*id == action).then_some(*due))
+    }
+
     /// Has a running action end in an error.
     pub fn doom(&mut self, id: Id, failure: &str) {
         if let Some(action) = self.all.get_mut(&id) {

@@ -5,13 +5,12 @@
 
 mod access;
 mod description;
+mod faults;
 mod gate;
 mod services;
 mod site;
 mod software;
-mod tls;
 mod violations;
-mod wording;
 
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
@@ -22,14 +21,14 @@ use kedger_datacenter::Datacenter;
 use tokio::sync::Mutex;
 
 use self::description::Description;
+pub(crate) use self::faults::Wording;
 use self::gate::Gate;
 use self::services::Services;
 use self::site::Site;
-pub(crate) use self::wording::Wording;
-use crate::Report;
 use crate::arguments::{Machines, OpenStackOptions, Options};
-use crate::faults::Provider;
+use crate::faults::{Fault, Faults, Provider};
 use crate::runner::{self, Cloud, Environment, Tell};
+use crate::{Report, tls};
 
 /// Every run has a network namespace of its own, so ports can be fixed.
 const GATE: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 13000));
@@ -37,6 +36,7 @@ const GATE: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 1
 /// One project at a private cloud.
 pub(crate) struct OpenStack {
     options: OpenStackOptions,
+    faults: Faults,
     description: Description,
     gate: Arc<Gate>,
     services: Mutex<Option<Services>>,
@@ -53,17 +53,20 @@ impl Cloud for OpenStack {
 
     async fn open(
         options: &Options,
-        own: OpenStackOptions,
+        mut own: OpenStackOptions,
         _datacenter: impl Future<Output = Result<Option<Datacenter>>>,
     ) -> Result<Self> {
         ensure!(
             options.machines == Machines::Paper,
             "OpenStack's servers cannot boot: pass --machines paper"
         );
+        let faults = options.faults();
+        own.tls |= faults.has(Fault::UnknownCa);
         let description = Description::read()?;
         Ok(Self {
             gate: Gate::new(&description, own.scheme(), options.latency),
             options: own,
+            faults,
             description,
             services: Mutex::default(),
             site: Site::lay_out()?,
@@ -78,10 +81,12 @@ impl Cloud for OpenStack {
         let url = format!("{}://{GATE}", self.options.scheme());
         let services = Services::start(&self.site, &url, tell).await?;
         *self.services.lock().await = Some(services);
+        faults::bring_about(&self.site, &self.faults).await?;
         let authority = match self.options.tls {
             true => Some(tls::serve(GATE, api).await?),
             false => runner::serve(GATE, api).await.map(|_| None)?,
         };
+        let authority = authority.filter(|_| !self.faults.has(Fault::UnknownCa));
         let access = access::Access {
             site: &self.site,
             description: &self.description,

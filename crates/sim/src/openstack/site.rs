@@ -25,6 +25,7 @@ const FILES: &[(&str, &str)] = embedded![
     "simulated/cloud.json",
     "simulated/compute.py",
     "simulated/database.py",
+    "simulated/faults.py",
     "simulated/identity.py",
     "simulated/image.py",
     "simulated/left.py",

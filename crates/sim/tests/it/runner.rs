@@ -208,6 +208,7 @@ fn a_fault_that_has_nothing_to_strike_is_refused() {
     for (fault, complaint) in [
         ("--fault=disk-ful", "disk-full"),
         ("--fault=disk-full", "needs real machines"),
+        ("--fault=no-octavia", "does not occur on hetzner"),
         ("--fault=store-down", "add --s3"),
     ] {
         let output = scene.shell(&[fault], "echo ran").output().unwrap();

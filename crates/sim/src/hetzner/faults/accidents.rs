@@ -1,68 +1,92 @@
-//! What befalls an order after it has been accepted.
+//! What befalls an action after it has been accepted.
 
 use std::time::Duration;
 
 use serde_json::Value;
+use tokio::time::Instant;
 
-use super::Mishaps;
+use super::{Mishaps, neighbours};
 use crate::faults::Fault;
 use crate::hetzner::project::Project;
 use crate::hetzner::table::{Id, Kind};
-use crate::hetzner::timing;
 
+const FAILURE: &str = "Action failed";
 const UNTIL_STOPPED: Duration = Duration::from_secs(2);
 const UNTIL_RESET: Duration = Duration::from_secs(8);
 
+/// An action that has just started. What is made due at its end comes after its own effect.
+struct Started<'a> {
+    id: Id,
+    command: &'a str,
+    resource: Id,
+    ends: Instant,
+}
+
 impl Mishaps {
-    /// `reply` is that to the order. An effect that is due with the order's own comes after them.
-    pub(super) fn befall(&mut self, project: &mut Project, kind: Kind, reply: &Value) {
-        let Some(id) = reply[kind.name()]["id"].as_u64() else {
-            return;
-        };
-        match kind {
-            Kind::Server if self.strikes_once(Fault::ServerFails) => {
-                doom(project, reply, |_| true);
-                project.later(timing::SERVER, move |project| project.remove_server(id));
+    /// Strikes the actions that a reply has started.
+    pub(super) fn befall(&mut self, project: &mut Project, reply: &Value) {
+        let next = reply["next_actions"].as_array().into_iter().flatten();
+        for action in [&reply["action"]].into_iter().chain(next) {
+            let resource = &action["resources"][0];
+            let started = action["id"].as_u64().and_then(|id| {
+                Some(Started {
+                    id,
+                    command: action["command"].as_str()?,
+                    resource: resource["id"].as_u64()?,
+                    ends: project.actions.due(id)?,
+                })
+            });
+            match started {
+                Some(it) if resource["type"] == "server" => self.befall_server(project, it),
+                Some(it) => self.befall_other(project, it),
+                None => {}
             }
-            Kind::Server => self.befall_server(project, id, reply),
-            Kind::Balancer if self.faults.has(Fault::BalancerFails) => {
-                doom(project, reply, |_| true);
-                project.later(timing::BALANCER, move |project| project.remove_balancer(id));
+        }
+    }
+
+    fn befall_other(&mut self, project: &mut Project, action: Started) {
+        if action.command == "create_load_balancer" && self.faults.has(Fault::BalancerFails) {
+            project.actions.doom(action.id, FAILURE);
+            project.at(action.ends, move |it| it.remove_balancer(action.resource));
+        }
+    }
+
+    fn befall_server(&mut self, project: &mut Project, action: Started) {
+        let (server, ends) = (action.resource, action.ends);
+        match action.command {
+            "create_server" if self.strikes_first(Fault::ServerFails) => {
+                project.actions.doom(action.id, FAILURE);
+                project.at(ends, move |it| it.remove_server(server));
             }
+            "attach_to_network" if self.strikes_each(Fault::AttachFails, server) => {
+                project.actions.doom(action.id, FAILURE);
+                project.at(ends, move |it| unplug(it, server));
+            }
+            "attach_to_network" if self.strikes_first(Fault::ControllerBalancer) => {
+                project.at(ends, move |it| neighbours::add_balancer_for(it, server));
+            }
+            "start_server" => self.befall_running(project, server, ends),
             _ => {}
         }
     }
 
-    fn befall_server(&mut self, project: &mut Project, id: Id, reply: &Value) {
-        if self.faults.has(Fault::AttachFails) {
-            doom(project, reply, |command| command == "attach_to_network");
-            project.later(timing::SERVER, move |project| {
-                project.leave_networks(Kind::Server.at(id));
-                // Without any interface it cannot start.
-                let starts = project.is_public(id);
-                project.servers.change(id, |it| it.powered &= starts);
+    fn befall_running(&mut self, project: &mut Project, server: Id, since: Instant) {
+        if self.strikes_first(Fault::ServerStopped) {
+            project.at(since + UNTIL_STOPPED, move |project| {
+                project.servers.change(server, |it| it.powered = false);
             });
         }
-        let made = project.now + project.latency.of(timing::SERVER);
-        if self.strikes_once(Fault::ServerStopped) {
-            project.at(made + UNTIL_STOPPED, move |project| {
-                project.servers.change(id, |it| it.powered = false);
-            });
-        }
-        if self.faults.has(Fault::PowerCut) {
-            project.at(made + UNTIL_RESET, move |project| {
-                project.servers.change(id, |it| it.boots += 1);
+        if self.strikes_each(Fault::PowerCut, server) {
+            project.at(since + UNTIL_RESET, move |project| {
+                project.servers.change(server, |it| it.boots += 1);
             });
         }
     }
 }
 
-/// Has those of a reply's actions end in an error whose commands are `chosen`.
-fn doom(project: &mut Project, reply: &Value, chosen: fn(&str) -> bool) {
-    let next = reply["next_actions"].as_array().into_iter().flatten();
-    let actions = next.chain([&reply["action"]]);
-    let doomed = actions.filter(|action| action["command"].as_str().is_some_and(chosen));
-    for id in doomed.filter_map(|action| action["id"].as_u64()) {
-        project.actions.doom(id, "Action failed");
-    }
+fn unplug(project: &mut Project, server: Id) {
+    project.leave_networks(Kind::Server.at(server));
+    // Without any interface it cannot start.
+    let starts = project.is_public(server);
+    project.servers.change(server, |it| it.powered &= starts);
 }

@@ -5,7 +5,7 @@ mod neighbours;
 mod shortages;
 mod wording;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kedger_datacenter::World;
 use serde_json::{Value, json};
@@ -17,7 +17,7 @@ use super::listing::Query;
 use super::project::Project;
 use super::refusal::{Refusal, Result};
 use super::routes::Answer;
-use super::table::Kind;
+use super::table::{Id, Kind};
 use crate::faults::{Fault, Faults};
 
 const BUSY_TIMES: u32 = 2;
@@ -28,7 +28,7 @@ pub(super) struct Mishaps {
     faults: Faults,
     withdrawn: Withdrawn,
     /// Those that strike only once, and have.
-    spent: Vec<Fault>,
+    spent: BTreeSet<(Fault, Option<Id>)>,
     /// How often each path has been asked to go.
     deletions: BTreeMap<String, u32>,
 }
@@ -49,23 +49,21 @@ impl Mishaps {
         query: &Query,
         body: &Body,
     ) -> Result<Answer> {
-        let ordered = match (method, path) {
-            ("POST", [collection]) => Kind::of_collection(collection),
-            _ => None,
-        };
-        if let Some(kind) = ordered {
-            self.refuse_order(kind, body.fields())?;
-            self.forestall(project, kind, body.fields());
-        } else if method == "DELETE" {
-            self.refuse_deletion(path)?;
+        match (method, path) {
+            ("POST", [collection]) => {
+                if let Some(kind) = Kind::of_collection(collection) {
+                    self.refuse_order(kind, body.fields())?;
+                    self.forestall(project, kind, body.fields());
+                }
+            }
+            ("DELETE", _) => self.refuse_deletion(path)?,
+            _ => {}
         }
         let mut answer = project.route(method, path, query, body)?;
-        if let Some(reply) = &mut answer.body {
-            if let Some(kind) = ordered {
-                self.befall(project, kind, reply);
-                self.add_controllers_balancer(project, kind, reply, body.fields());
-            }
-            self.withdrawn.mark(reply);
+        match (method, &mut answer.body) {
+            ("POST", Some(reply)) => self.befall(project, reply),
+            ("GET", Some(reply)) => self.withdrawn.mark(reply),
+            _ => {}
         }
         Ok(answer)
     }
@@ -97,11 +95,14 @@ impl Mishaps {
         }
     }
 
-    /// Whether a fault that strikes only once does so now.
-    fn strikes_once(&mut self, fault: Fault) -> bool {
-        let strikes = self.faults.has(fault) && !self.spent.contains(&fault);
-        self.spent.extend(strikes.then_some(fault));
-        strikes
+    /// Whether a fault strikes now that does so only once.
+    fn strikes_first(&mut self, fault: Fault) -> bool {
+        self.faults.has(fault) && self.spent.insert((fault, None))
+    }
+
+    /// Whether a fault strikes now that does so once for each resource.
+    fn strikes_each(&mut self, fault: Fault, resource: Id) -> bool {
+        self.faults.has(fault) && self.spent.insert((fault, Some(resource)))
     }
 }
 

@@ -7,7 +7,6 @@ use super::Mishaps;
 use crate::faults::Fault;
 use crate::hetzner::project::Project;
 use crate::hetzner::table::{Id, Kind};
-use crate::hetzner::timing;
 
 const SERVICE_UID: &str = "5f0c1d9e-7b42-4c8a-9e63-2a1b8d4f6c07";
 
@@ -21,41 +20,29 @@ impl Mishaps {
                 project.ssh_keys.change(id, |it| it.foreign = true);
             }
         }
-        if kind == Kind::Network && self.strikes_once(Fault::NameTaken) {
+        if kind == Kind::Network && self.strikes_first(Fault::NameTaken) {
             let theirs = json!({"name": order["name"], "ip_range": "192.168.0.0/16"});
             if let Some(id) = make(project, kind, theirs) {
                 project.networks.change(id, |it| it.foreign = true);
             }
         }
     }
+}
 
-    /// Does what Hetzner's cloud controller does for a Service of the type `LoadBalancer`.
-    pub(super) fn add_controllers_balancer(
-        &mut self,
-        project: &mut Project,
-        kind: Kind,
-        reply: &Value,
-        order: &Value,
-    ) {
-        let (server, network) = (&reply["server"], &order["networks"][0]);
-        if kind != Kind::Server
-            || network.is_null()
-            || !self.strikes_once(Fault::ControllerBalancer)
-        {
-            return;
-        }
-        let balancer = json!({
-            "name": format!("a{}", &SERVICE_UID.replace('-', "")[..31]),
-            "labels": {"hcloud-ccm/service-uid": SERVICE_UID},
-            "load_balancer_type": "lb11",
-            "location": server["location"]["name"],
-            "network": network,
-            "targets": [{"type": "server", "server": {"id": server["id"]}, "use_private_ip": true}],
-        });
-        project.later(timing::SERVER, move |project| {
-            make(project, Kind::Balancer, balancer);
-        });
-    }
+/// Does what Hetzner's cloud controller does for a Service of the type `LoadBalancer`.
+pub(super) fn add_balancer_for(project: &mut Project, server: Id) {
+    let Ok(shown) = project.show_server(server) else {
+        return;
+    };
+    let balancer = json!({
+        "name": format!("a{}", &SERVICE_UID.replace('-', "")[..31]),
+        "labels": {"hcloud-ccm/service-uid": SERVICE_UID},
+        "load_balancer_type": "lb11",
+        "location": shown["location"]["name"],
+        "network": shown["private_net"][0]["network"],
+        "targets": [{"type": "server", "server": {"id": server}, "use_private_ip": true}],
+    });
+    make(project, Kind::Balancer, balancer);
 }
 
 fn make(project: &mut Project, kind: Kind, order: Value) -> Option<Id> {

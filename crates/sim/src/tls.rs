@@ -1,4 +1,4 @@
-//! HTTPS under a throw-away authority, as private clouds often have.
+//! HTTPS under a throw-away authority, as private clouds and mirrors often have.
 
 use std::io;
 use std::net::SocketAddr;
@@ -19,8 +19,8 @@ use tokio_rustls::server::TlsStream;
 use crate::runner;
 
 /// Serves until the program ends, and returns the authority's certificate as PEM.
-pub(super) async fn serve(address: SocketAddr, router: Router) -> Result<String> {
-    let authority = Authority::new("kedger-sim", Timestamp::now())?;
+pub(crate) async fn serve(address: SocketAddr, router: Router) -> Result<String> {
+    let authority = Authority::new("Example Internal CA", Timestamp::now())?;
     let listener = Encrypted {
         acceptor: Arc::new(configure(&authority, address)?).into(),
         plain: runner::listen(address).await?,
@@ -32,7 +32,7 @@ pub(super) async fn serve(address: SocketAddr, router: Router) -> Result<String>
 
 fn configure(authority: &Authority, address: SocketAddr) -> Result<ServerConfig> {
     let keypair = authority.issue(&Request {
-        common_name: "openstack".to_owned(),
+        common_name: address.ip().to_string(),
         organizations: Vec::new(),
         usage: Usage::Server,
         names: vec![address.ip().to_string()],
