@@ -17,7 +17,7 @@ macro_rules! embedded {
 
 const FILES: &[(&str, &str)] = embedded![
     "etc/mariadb.cnf",
-    "etc/rabbitmq.conf",
+    "etc/rabbitmq.config",
     "simulated/__init__.py",
     "simulated/balancer.py",
     "simulated/binding.py",
@@ -28,6 +28,7 @@ const FILES: &[(&str, &str)] = embedded![
     "simulated/faults.py",
     "simulated/identity.py",
     "simulated/image.py",
+    "simulated/launch.py",
     "simulated/left.py",
     "simulated/network.py",
     "simulated/ovn.py",

@@ -26,7 +26,6 @@ const MALFORMED: &[&str] = &[
     "in request body",
     "Resource body required",
     "Body contains invalid data",
-    ". Reason: ",
     // Octavia.
     "Unknown attribute",
     "Unknown argument",
@@ -41,7 +40,11 @@ const LONGEST_MESSAGE: usize = 300;
 pub(super) fn find(status: StatusCode, body: &[u8]) -> Option<String> {
     let message = message(body);
     let is_malformed = match status {
-        StatusCode::BAD_REQUEST => MALFORMED.iter().any(|words| message.contains(words)),
+        StatusCode::BAD_REQUEST => {
+            let is_neutrons_value =
+                message.starts_with("Invalid input for") && message.contains(". Reason: ");
+            is_neutrons_value || MALFORMED.iter().any(|words| message.contains(words))
+        }
         StatusCode::METHOD_NOT_ALLOWED
         | StatusCode::NOT_ACCEPTABLE
         | StatusCode::UNSUPPORTED_MEDIA_TYPE => true,
@@ -75,7 +78,7 @@ mod tests {
 
     #[test]
     fn a_malformed_request_is_a_violation_in_any_services_wrapping() {
-        let message = "Unrecognized attribute(s) 'tags'";
+        let message = "Invalid input for cidr. Reason: 'x' is not a valid IP subnet.";
         for body in [
             json!({"NeutronError": {"type": "HTTPBadRequest", "message": message}}),
             json!({"badRequest": {"code": 400, "message": message}}),

@@ -35,6 +35,7 @@ def host(name: str) -> None:
     cfg.CONF.set_override("host", name)
     cfg.CONF.set_override("state_path", str((STATE / name).resolve()))
     # A compute service reaches the database only through the conductor.
+    cfg.CONF.set_override("connection", None, "api_database")
     nova.db.main.api.DISABLE_DB_ACCESS = True
     objects.base.NovaObject.indirection_api = rpcapi.ConductorAPI()
     parts.wait_for("conductor", "scheduler")

@@ -35,7 +35,7 @@ def start_rabbitmq(daemons: Daemons) -> None:
         "env",
         "ERL_EPMD_ADDRESS=127.0.0.1",
         "RABBITMQ_NODENAME=rabbit@localhost",
-        f"RABBITMQ_CONFIG_FILE={Path('etc/rabbitmq.conf').resolve()}",
+        f"RABBITMQ_CONFIG_FILE={Path('etc/rabbitmq.config').resolve()}",
         f"RABBITMQ_MNESIA_BASE={Path('rabbitmq').resolve()}",
         f"RABBITMQ_LOG_BASE={processes.LOGS.resolve()}",
         # One scheduler, which sleeps when idle where it would spin.
@@ -47,7 +47,7 @@ def start_rabbitmq(daemons: Daemons) -> None:
 def start_services(daemons: Daemons) -> None:
     database.start(daemons)
     for name in SERVICES:
-        daemons.start(name, sys.executable, "-m", f"simulated.{name}")
+        daemons.start(name, sys.executable, "-m", "simulated.launch", name)
     daemons.wait_until(lambda: processes.is_listening(RABBITMQ_PORT), "RabbitMQ")
     parts.announce("rabbitmq")
     daemons.wait_for("identity")
