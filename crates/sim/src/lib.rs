@@ -1,8 +1,8 @@
 //! Simulated clouds to rehearse and test on.
 //!
 //! [`run`] gives a command a cloud, a mirror and perhaps a bucket, inside a network namespace with
-//! no way out. Each cloud is a module that holds its API's rules; `kedger-datacenter` makes its
-//! machines real.
+//! no way out. Each cloud is a module that holds its API's rules, or runs the maker's own services;
+//! `kedger-datacenter` makes its machines real.
 //!
 //! The simulator is strict on purpose, and shares no API types with the clients that it tests.
 
