@@ -9,10 +9,13 @@ const MALFORMED: &[&str] = &[
     "Invalid input for field",
     "Invalid input for query parameters",
     "Additional properties are not allowed",
+    "does not match any of the regexes",
     "is a required property",
     "Malformed request",
     "API Version String",
     "Invalid filters",
+    // All that Cinder says of a version header for another service.
+    "either malformed or otherwise incorrect",
     // Keystone.
     "Expecting to find",
     // Glance.
@@ -26,6 +29,7 @@ const MALFORMED: &[&str] = &[
     "in request body",
     "Resource body required",
     "Body contains invalid data",
+    "is not in a CIDR format",
     // Octavia.
     "Unknown attribute",
     "Unknown argument",
