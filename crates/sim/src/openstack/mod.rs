@@ -1,10 +1,12 @@
 //! OpenStack's own services, on back ends that only pretend.
 //!
 //! `software` installs them, `site` lays out one run's folder, and the Python package in
-//! `simulated` starts and seeds them there. The command reaches them through the `gate`.
+//! `simulated` starts and seeds them there. The command reaches them through the `gate`. With
+//! real machines, the `driver` has the datacenter follow what they decide.
 
 mod access;
 mod description;
+mod driver;
 mod faults;
 mod gate;
 mod services;
@@ -15,17 +17,18 @@ mod violations;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use axum::Router;
 use kedger_datacenter::Datacenter;
 use tokio::sync::Mutex;
 
 use self::description::Description;
+use self::driver::Driver;
 pub(crate) use self::faults::Wording;
 use self::gate::Gate;
 use self::services::Services;
 use self::site::Site;
-use crate::arguments::{Machines, OpenStackOptions, Options};
+use crate::arguments::{OpenStackOptions, Options};
 use crate::faults::{Fault, Faults, Provider};
 use crate::runner::{self, Cloud, Environment, Tell};
 use crate::{Report, tls};
@@ -41,6 +44,7 @@ pub(crate) struct OpenStack {
     gate: Arc<Gate>,
     services: Mutex<Option<Services>>,
     site: Site,
+    driver: Driver,
 }
 
 impl Cloud for OpenStack {
@@ -54,12 +58,8 @@ impl Cloud for OpenStack {
     async fn open(
         options: &Options,
         mut own: OpenStackOptions,
-        _datacenter: impl Future<Output = Result<Option<Datacenter>>>,
+        datacenter: impl Future<Output = Result<Option<Datacenter>>>,
     ) -> Result<Self> {
-        ensure!(
-            options.machines == Machines::Paper,
-            "OpenStack's servers cannot boot: pass --machines paper"
-        );
         let faults = options.faults();
         own.tls |= faults.has(Fault::UnknownCa);
         let description = Description::read()?;
@@ -70,6 +70,7 @@ impl Cloud for OpenStack {
             description,
             services: Mutex::default(),
             site: Site::lay_out()?,
+            driver: Driver::new(datacenter.await?),
         })
     }
 
@@ -82,6 +83,7 @@ impl Cloud for OpenStack {
         let services = Services::start(&self.site, &url, tell).await?;
         *self.services.lock().await = Some(services);
         faults::bring_about(&self.site, &self.faults).await?;
+        self.driver.start();
         let authority = match self.options.tls {
             true => Some(tls::serve(GATE, api).await?),
             false => runner::serve(GATE, api).await.map(|_| None)?,
@@ -97,7 +99,9 @@ impl Cloud for OpenStack {
         access::offer_settings(&self.site, &self.options, environment)
     }
 
-    async fn drive(&self, _: Tell) {}
+    async fn drive(&self, tell: Tell) {
+        self.driver.drive(&self.site, tell).await;
+    }
 
     async fn report(&self) -> Result<Report> {
         let left = match &*self.services.lock().await {
@@ -108,9 +112,10 @@ impl Cloud for OpenStack {
     }
 
     async fn close(&self) -> Result<()> {
+        let removed = self.driver.close().await;
         if let Some(services) = self.services.lock().await.take() {
             services.stop().await;
         }
-        Ok(())
+        removed
     }
 }

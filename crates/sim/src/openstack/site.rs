@@ -26,6 +26,7 @@ const FILES: &[(&str, &str)] = embedded![
     "simulated/compute.py",
     "simulated/database.py",
     "simulated/faults.py",
+    "simulated/hypervisor.py",
     "simulated/identity.py",
     "simulated/image.py",
     "simulated/launch.py",
@@ -42,6 +43,8 @@ const FILES: &[(&str, &str)] = embedded![
     "simulated/supervisor.py",
     "simulated/volume.py",
     "simulated/volume_driver.py",
+    "simulated/watch.py",
+    "simulated/watch.sql",
 ];
 /// Each follows `etc/common.conf`.
 const CONFIGURATIONS: &[(&str, &str)] = embedded![

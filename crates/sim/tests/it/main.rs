@@ -9,6 +9,7 @@ mod firewalls;
 mod needs;
 mod networks;
 mod openstack;
+mod real_openstack;
 mod requests;
 mod runner;
 mod servers;

@@ -2,10 +2,12 @@
 
 import importlib
 from functools import partial
+from pathlib import Path
 
 # It patches the standard library for eventlet, so it comes first.
 import nova.cmd
 import nova.db.main.api
+import nova.virt
 from nova import config, objects, service
 from nova.api import wsgi
 from nova.conductor import rpcapi
@@ -46,7 +48,9 @@ config.parse_args(["nova", "--config-file", "etc/nova.conf"])
 log.setup(cfg.CONF, "nova")
 objects.register_all()
 objects.Service.enable_min_version_cache()
-for shared in "compute.manager", "conductor.manager", "virt.fake":
+# Nova looks for its back end only in this package.
+nova.virt.__path__.append(str(Path(__file__).parent))
+for shared in "compute.manager", "conductor.manager", "virt.hypervisor":
     importlib.import_module(f"nova.{shared}")
 parts.fork(
     api,
