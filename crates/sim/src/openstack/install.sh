@@ -18,11 +18,12 @@ MAMBA_ROOT_PREFIX=$scratch/mamba CONDA_PKGS_DIRS=$scratch/conda \
 
 uv=("$home/conda/bin/uv" --quiet --no-cache)
 "${uv[@]}" venv --no-project --python "$home/conda/bin/python" "$home/venv"
-# The libraries are those of the weeks after the release, which it was tested with.
+# The libraries are those of the weeks after the release, which it was tested with. With the
+# osc-lib of those weeks, though, the client cannot show a security group or a balancer.
 "${uv[@]}" pip install --python "$home/venv" --exclude-newer 2025-04-20 \
   keystone==27.0.0 nova==31.0.0 neutron==26.0.0 cinder==26.0.0 glance==30.0.0 \
   openstack-placement==13.0.0 octavia==16.0.0 \
-  python-openstackclient python-octaviaclient cheroot pymysql setuptools
+  python-openstackclient python-octaviaclient osc-lib==3.2.0 cheroot pymysql setuptools
 ln -s ../venv/bin/openstack "$home/bin/openstack"
 
 # conda-forge has no MariaDB server, so the system's packages are unpacked, with the libraries

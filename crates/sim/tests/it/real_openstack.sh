@@ -1,17 +1,17 @@
 #!/bin/bash
 # Runs in `kedger-sim openstack`. With the official client it builds a server behind a floating IP
 # and a balancer, and sees with packets that each call takes effect.
-set -euo pipefail
+set -Eeuo pipefail
 cd "$(mktemp -d)"
 trap 'rm -r "$PWD"' EXIT
-trap 'echo "line $LINENO failed" >&2' ERR
+trap 'echo "failed at line ${BASH_LINENO[*]} $LINENO" >&2' ERR
 
 new() { openstack "$@" -f value -c id; }
 field() { openstack "${@:2}" -f value -c "$1"; }
 quietly() { "$@" >/dev/null; }
 get() { curl -sf -m 2 --interface "$1" "$2"; }
 on() {
-    ssh -F none -i key -o StrictHostKeyChecking=no -o UserKnownHostsFile=none -o LogLevel=error \
+    ssh -F none -i key -o StrictHostKeyChecking=accept-new -o UserKnownHostsFile=known -o LogLevel=error \
         -o ConnectTimeout=2 -o BatchMode=yes "debian@$address" "$@"
 }
 fails() { ! "$@"; }
@@ -44,14 +44,15 @@ openstack router add subnet router utility
 vip=$(new port create vip --network net --fixed-ip subnet=utility)
 quietly openstack loadbalancer create --name front --vip-port-id "$vip"
 quietly openstack security group create web
-quietly openstack security group rule create web --dst-port 22 --remote-ip $operator
-quietly openstack security group rule create web --dst-port 80 --remote-ip 10.1.0.0/22
+quietly openstack security group rule create web --protocol tcp --dst-port 22 --remote-ip $operator
+quietly openstack security group rule create web --protocol tcp --dst-port 80 --remote-ip 10.1.0.0/22
 port=$(new port create web --network net --fixed-ip subnet=private,ip-address=10.1.32.5 --security-group web)
 quietly openstack keypair create key --public-key key.pub
 first=$(new volume create first --size 1)
 second=$(new volume create second --size 1)
 quietly openstack server create web --flavor m1.medium --image debian-10-260520-devops \
-    --boot-from-volume 2 --port "$port" --key-name key --user-data user-data --block-device "uuid=$first" --wait
+    --boot-from-volume 2 --port "$port" --key-name key --user-data user-data --wait \
+    --block-device "uuid=$first,source_type=volume,destination_type=volume"
 address=$(field floating_ip_address floating ip create int-net --port "$port")
 front=$(field floating_ip_address floating ip create int-net --port "$vip")
 
