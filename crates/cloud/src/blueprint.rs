@@ -1,5 +1,6 @@
 //! What should exist, in terms that fit every cloud.
 
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 use ipnet::Ipv4Net;
@@ -51,7 +52,7 @@ impl Blueprint {
     }
 }
 
-/// A machine that should exist. Its address is the cloud's to choose.
+/// A machine that should exist. Its first address is the cloud's to choose.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MachinePlan {
     pub name: String,
@@ -66,6 +67,11 @@ pub struct MachinePlan {
     pub image: String,
     /// The addresses of its pods. A bastion has no use for them.
     pub pod_range: Ipv4Net,
+    /// The address that it had when it was last reached. A control plane's replacement needs the
+    /// same, since etcd's members know each other by their addresses.
+    pub address: Option<Ipv4Addr>,
+    /// Whether it has been set up to the end, and so has mounted its volumes and can be restarted.
+    pub is_set_up: bool,
 }
 
 /// A volume that should exist, attached to a machine in its zone.

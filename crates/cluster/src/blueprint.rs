@@ -115,6 +115,8 @@ fn plan(
         pod_range: pod_range
             .filter(|range| spec.pod_cidr.contains(range))
             .ok_or_else(full)?,
+        address: machine.address,
+        is_set_up: machine.set_up,
     })
 }
 

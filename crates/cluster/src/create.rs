@@ -234,7 +234,7 @@ fn only_here(store: &ClusterStore) -> Problem {
     let (name, address) = (store.name(), store.address());
     let message = format!(
         "the state of {name} is only on this computer, in {address}; \
-         without it the cluster can be neither changed nor deleted"
+         without it the cluster cannot be changed"
     );
     Problem::new(None, message).with_help(format!(
         "keep it in a bucket: kedger move cluster --name {name} --to s3://BUCKET"

@@ -61,6 +61,9 @@ pub trait Distribution: Send + Sync {
     /// Gives a machine a new credential if the one it has can no longer get it in, and says so.
     async fn readmit(&self, shell: &Shell, node: &Node<'_>) -> Result<bool, Failure>;
 
+    /// Makes a running machine register as a node anew, once its Node has been deleted.
+    async fn register_again(&self, shell: &Shell) -> Result<(), Failure>;
+
     /// The last thing that went wrong in the program that makes a machine a node.
     async fn last_words(&self, shell: &Shell) -> Result<String, Failure>;
 

@@ -91,6 +91,11 @@ impl Catalogue {
         self.types.iter().find(|one| one.name() == name)
     }
 
+    pub fn standing(&self, server_type: &str, location: &str) -> Standing {
+        let kind = self.server_type(server_type);
+        kind.map_or(Standing::Unknown, |kind| Standing::of_type(kind, location))
+    }
+
     /// One name stands for an image of each architecture.
     pub fn image(&self, name: &str, arch: Arch) -> Option<&Image> {
         let mut fitting = self

@@ -15,13 +15,13 @@ use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
 use crate::addons::Account;
-use crate::api::{Client, Id, Resource, Server};
+use crate::api::{Client, Error, Id, Network, Resource, Server};
 use crate::catalogue::Catalogue;
 use crate::credentials::Credentials;
 use crate::labels::Naming;
 use crate::notes::{Note, Notes};
 use crate::stock::Stock;
-use crate::{evidence, preflight};
+use crate::{evidence, offspring, preflight};
 
 pub(crate) struct HetznerCloud {
     /// Missing credentials are reported only to those who need them.
@@ -61,6 +61,10 @@ impl Cloud for HetznerCloud {
         }))
     }
 
+    async fn remains(&self) -> Result<Box<dyn Inventory>, Failure> {
+        Ok(Box::new(offspring::remains(self.project()?).await?))
+    }
+
     fn addons(&self, spec: &Spec) -> Result<Vec<Addon>, Failure> {
         let project = self.project()?;
         let account = Account {
@@ -95,8 +99,11 @@ pub(crate) struct Project {
     pub naming: Naming,
     pub notes: Notes,
     pub catalogue: OnceCell<Catalogue>,
-    /// A network takes one change of its subnets and routes at a time.
-    pub network_turn: Mutex<()>,
+    /// A network takes one change of its subnets and routes at a time. With the turn comes the
+    /// network as it was once no earlier attempt was under way, while no failure has made that stale.
+    pub network_turn: Mutex<Option<Network>>,
+    /// Whether the notebook lacks the token that is noted before anything is made.
+    pub state_is_lost: bool,
     token_noted: OnceCell<()>,
     /// The latest list of the cluster's servers, and when it was asked for.
     servers: Mutex<Option<(Instant, Vec<Server>)>>,
@@ -108,11 +115,16 @@ impl Project {
         owner: &Owner,
         notebook: Arc<dyn Notebook>,
     ) -> Result<Self, Failure> {
+        let notes = Notes(notebook);
         Ok(Self {
+            state_is_lost: !notes
+                .all()
+                .iter()
+                .any(|note| matches!(note, Note::Token(_))),
             client: Client::new(credentials.clone())?,
             credentials,
             naming: Naming(owner.clone()),
-            notes: Notes(notebook),
+            notes,
             catalogue: OnceCell::new(),
             network_turn: Mutex::default(),
             token_noted: OnceCell::new(),
@@ -135,7 +147,7 @@ impl Project {
     }
 
     /// Makes something with the cluster's labels. After an ambiguous end, [`Self::find`] it.
-    pub async fn create<T: Resource>(&self, name: &str, fields: Value) -> Result<T, Failure> {
+    pub async fn create<T: Resource>(&self, name: &str, fields: Value) -> Result<T, Error> {
         self.note_token().await?;
         self.client.create(&self.naming.body(name, fields)).await
     }

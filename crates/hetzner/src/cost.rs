@@ -2,32 +2,64 @@
 
 use kedger_cloud::{Blueprint, Cost, MachinePlan};
 
-use crate::api::{Balancer, Price, Priced, Pricing, Resource, Server};
+use crate::api::{Balancer, Price, Priced, Pricing, Resource, Server, Volume};
 use crate::layout::{self, BALANCER_TYPE};
 use crate::stock::Stock;
 
+/// Something that exists and is paid for.
+pub(crate) trait Monthly {
+    fn monthly(&self, pricing: &Pricing) -> f64;
+
+    fn cents(&self, pricing: &Pricing) -> u64 {
+        cents(self.monthly(pricing))
+    }
+}
+
+impl Monthly for Server {
+    fn monthly(&self, pricing: &Pricing) -> f64 {
+        let public = self.public_net.address().is_some();
+        server(
+            pricing,
+            self.server_type.name(),
+            self.location.name(),
+            public,
+        )
+    }
+}
+
+impl Monthly for Balancer {
+    fn monthly(&self, pricing: &Pricing) -> f64 {
+        price(
+            &pricing.load_balancer_types,
+            self.type_name(),
+            self.location.name(),
+        )
+    }
+}
+
+impl Monthly for Volume {
+    fn monthly(&self, pricing: &Pricing) -> f64 {
+        self.size * amount(&pricing.volume.price_per_gb_month)
+    }
+}
+
+fn server(pricing: &Pricing, kind: &str, location: &str, public: bool) -> f64 {
+    let address = public.then(|| price(&pricing.primary_ips, "ipv4", location));
+    price(&pricing.server_types, kind, location) + address.unwrap_or_default()
+}
+
 pub(crate) fn monthly(stock: &Stock, pricing: &Pricing, blueprint: &Blueprint) -> Cost {
-    let server = |kind: &str, location: &str, public: bool| {
-        let address = public.then(|| price(&pricing.primary_ips, "ipv4", location));
-        price(&pricing.server_types, kind, location) + address.unwrap_or_default()
-    };
-    let existing = |one: &Server| {
-        let public = one.public_net.address().is_some();
-        server(one.server_type.name(), one.location.name(), public)
-    };
+    let existing = |one: &Server| one.monthly(pricing);
     let planned = |plan: &MachinePlan| match stock.server(&plan.name) {
         Some(one) => existing(one),
-        None => server(
-            &plan.machine_type,
-            &plan.zone,
-            layout::is_public(&blueprint.spec, plan),
-        ),
+        None => {
+            let public = layout::is_public(&blueprint.spec, plan);
+            server(pricing, stock.types_for(plan).0, &plan.zone, public)
+        }
     };
-    let balancers = &pricing.load_balancer_types;
-    let balancer = |one: &Balancer| price(balancers, one.type_name(), one.location.name());
-    let balancer = stock.balancer().map(balancer);
+    let balancer = stock.balancer().map(|one| one.monthly(pricing));
     let new_balancer = price(
-        balancers,
+        &pricing.load_balancer_types,
         BALANCER_TYPE,
         layout::balancer_location(blueprint),
     );

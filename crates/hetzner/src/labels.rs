@@ -1,5 +1,6 @@
 //! What resources are called, and the labels that say whose they are.
 
+use ipnet::Ipv4Net;
 use kedger_cloud::Owner;
 use kedger_spec::Role;
 use ring::digest::{SHA256, digest};
@@ -12,9 +13,13 @@ pub const OWNER_LABEL: &str = "kedger/cluster-id";
 /// Holds the cluster's ID on volumes that its CSI driver makes. Those outlive the cluster.
 pub const DATA_LABEL: &str = "kedger/data-of";
 
-const CLUSTER: &str = "kedger/cluster-name";
+pub(crate) const CLUSTER: &str = "kedger/cluster-name";
 /// The name that a thing was made with, by which it is still known after being renamed.
 const NAME: &str = "kedger/name";
+/// On a server, the range of all the cluster's pods. It tells which routes are the cluster's.
+pub(crate) const PODS: &str = "kedger/pod-range";
+/// On the cluster's SSH key, while the cluster is protected against deletion.
+pub(crate) const PROTECTED: &str = "kedger/protected";
 // kOps' own descriptions. Its `kops.k8s.io/cluster` is left out, for it deletes whatever has that.
 pub(crate) const GROUP: &str = "kops.k8s.io/instance-group";
 pub(crate) const ROLE: &str = "kops.k8s.io/instance-role";
@@ -27,8 +32,7 @@ pub(crate) struct Naming(pub Owner);
 
 impl Naming {
     pub fn owns(&self, thing: &impl Resource) -> bool {
-        thing.label(OWNER_LABEL) == Some(&self.0.id)
-            && thing.label("managed-by") != Some("csi-driver")
+        thing.label(OWNER_LABEL) == Some(&self.0.id) && !is_of_claim(thing)
     }
 
     /// Selects everything of the cluster.
@@ -81,6 +85,20 @@ impl Naming {
     fn name(&self, what: &str) -> String {
         shorten(&format!("{what}.{}", self.0.name))
     }
+}
+
+/// Whether Hetzner's CSI driver made it.
+pub(crate) fn is_of_claim(thing: &impl Resource) -> bool {
+    thing.label("managed-by") == Some("csi-driver")
+}
+
+/// A range as the value of a label, which can have no slash.
+pub(crate) fn range_label(range: Ipv4Net) -> String {
+    range.to_string().replace('/', "_")
+}
+
+pub(crate) fn pod_range(server: &impl Resource) -> Option<Ipv4Net> {
+    server.label(PODS)?.replace('_', "/").parse().ok()
 }
 
 /// The name that something of the cluster's was made with.

@@ -10,10 +10,12 @@ mod check;
 mod cloud;
 mod cost;
 mod credentials;
+mod discovery;
 mod evidence;
 mod labels;
 mod layout;
 mod notes;
+mod offspring;
 mod preflight;
 mod steps;
 mod stock;
@@ -21,6 +23,7 @@ mod stock;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kedger_cloud::{Cloud, Example, Notebook, Offer, Owner, Provider};
 use kedger_engine::Failure;
@@ -38,6 +41,7 @@ const SSH_KEY_NAME: &str = "sshKeyName";
 #[derive(Clone, Copy, Debug)]
 pub struct Hetzner;
 
+#[async_trait]
 impl Provider for Hetzner {
     fn rules(&self) -> CloudRules {
         CloudRules {
@@ -94,6 +98,10 @@ impl Provider for Hetzner {
     /// The API has no name for a project. The notebook records which tokens belong to it instead.
     fn home(&self) -> Result<serde_json::Value, Failure> {
         Ok(serde_json::json!({}))
+    }
+
+    async fn discover(&self, name: &str) -> Result<Vec<String>, Failure> {
+        discovery::cluster_ids(name).await
     }
 
     fn open(

@@ -18,8 +18,12 @@ pub(crate) enum Note {
     ApiAddress(Ipv4Addr),
     /// The cluster added this to a borrowed network.
     Subnet(Id, Ipv4Net),
-    /// The cluster added this to a borrowed network.
+    /// The cluster, or its controller, added this to a borrowed network.
     Route(Id, Route),
+    /// This balancer of a Service sent to the cluster's servers.
+    Balancer(Id),
+    /// This volume of a claim was attached to one of the cluster's servers.
+    Volume(Id),
 }
 
 impl Note {
@@ -31,6 +35,8 @@ impl Note {
             Self::Route(network, route) => {
                 format!("route {network} {} {}", route.destination, route.gateway)
             }
+            Self::Balancer(id) => format!("balancer {id}"),
+            Self::Volume(id) => format!("volume {id}"),
         }
     }
 
@@ -49,6 +55,8 @@ impl Note {
                     },
                 )
             }
+            ["balancer", id] => Self::Balancer(id.parse().ok()?),
+            ["volume", id] => Self::Volume(id.parse().ok()?),
             _ => return None,
         })
     }

@@ -5,18 +5,22 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use kedger_cloud::{
-    Blueprint, Cost, Infrastructure, Inventory, Machine, Sighting, Sweep, UserData,
+    Blueprint, Cost, Infrastructure, Inventory, Kept, Machine, MachinePlan, Sighting, Sweep,
+    UserData,
 };
 use kedger_engine::{Failure, Graph};
 use kedger_spec::Spec;
 
 use crate::api::{
-    Balancer, Firewall, Id, Network, PlacementGroup, Resource, Route, Server, SshKey, Volume,
-    address_on,
+    Balancer, Firewall, Id, Membership, Network, PlacementGroup, Resource, Route, Server, SshKey,
+    Volume, address_on,
 };
+use crate::catalogue::Standing;
 use crate::cloud::Project;
-use crate::labels::{given_name, shorten};
+use crate::labels::{PROTECTED, given_name, shorten};
 use crate::notes::Note;
+use crate::offspring::Offspring;
+use crate::steps::Part;
 use crate::{cost, evidence, steps};
 
 const PROVIDER: &str = "hcloud://";
@@ -33,6 +37,8 @@ pub(crate) struct Stock {
     pub placement_groups: Vec<PlacementGroup>,
     pub ssh_keys: Vec<SshKey>,
     pub notes: Vec<Note>,
+    /// Looked for only when the cluster is to be deleted.
+    pub offspring: Offspring,
 }
 
 impl Stock {
@@ -57,8 +63,22 @@ impl Stock {
             placement_groups,
             ssh_keys,
             notes: project.notes.all(),
+            offspring: Offspring::default(),
         };
         stock.prove_project()?;
+        Ok(stock)
+    }
+
+    /// The stock, once no subnet or route that a killed run ordered can turn up any more.
+    pub async fn take_at_rest(project: &Arc<Project>) -> Result<Self, Failure> {
+        let mut stock = Self::take(project).await?;
+        for network in &mut stock.networks {
+            let mut parts = stock.notes.iter().filter_map(Part::noted);
+            if parts.any(|(part, id)| id == network.id() && !part.is_in(network)) {
+                project.client.await_actions::<Network>(network.id()).await;
+                *network = project.read(network.id()).await?;
+            }
+        }
         Ok(stock)
     }
 
@@ -76,16 +96,11 @@ impl Stock {
         Err(Failure::permanent(format!(
             "the token in {source} seems to be for another project: it did not build {name}, and finds nothing of it"
         ))
-        .help("use a token of the cluster's project; if all of the cluster is really gone, remove its folder from the state store"))
+        .help("use a token of the cluster's project; if all of the cluster is really gone, `kedger delete cluster --unregister` removes its state"))
     }
 
     fn shows_cluster(&self) -> bool {
-        let borrowed = |note: &Note| match note {
-            Note::Subnet(id, _) | Note::Route(id, _) => {
-                self.networks.iter().any(|one| one.id() == *id)
-            }
-            _ => false,
-        };
+        let mut borrowed = self.notes.iter().filter_map(Part::noted);
         !self.servers.is_empty()
             || !self.volumes.is_empty()
             || self.ours(&self.networks).next().is_some()
@@ -93,7 +108,11 @@ impl Stock {
             || self.ours(&self.balancers).next().is_some()
             || self.ours(&self.placement_groups).next().is_some()
             || self.ours(&self.ssh_keys).next().is_some()
-            || self.notes.iter().any(borrowed)
+            || borrowed.any(|(_, id)| self.networks.iter().any(|one| one.id() == id))
+            || self
+                .balancers
+                .iter()
+                .any(|one| self.notes.contains(&Note::Balancer(one.id())))
     }
 
     pub fn owns(&self, thing: &impl Resource) -> bool {
@@ -147,12 +166,31 @@ impl Stock {
         })
     }
 
+    /// The type to order for a machine, and those to fall back on. What the catalogue calls sold
+    /// out comes last rather than never, since it is only a guide.
+    pub fn types_for<'a>(&self, plan: &'a MachinePlan) -> (&'a str, Vec<&'a str>) {
+        let catalogue = self.project.catalogue.get();
+        let standing = |name: &str| catalogue.map(|all| all.standing(name, &plan.zone));
+        let listed = std::iter::once(&plan.machine_type).chain(&plan.alternative_types);
+        let mut types: Vec<_> = listed.map(String::as_str).collect();
+        types.retain(|name| !matches!(standing(name), Some(Standing::Retired | Standing::Unknown)));
+        types.sort_by_key(|name| standing(name) == Some(Standing::SoldOut));
+        let mut types = types.into_iter();
+        (types.next().unwrap_or(&plan.machine_type), types.collect())
+    }
+
     /// A server's address on the cluster's network, as far as that can be told without the spec.
     fn likely_address(&self, server: &Server) -> Option<Ipv4Addr> {
         let own = self.ours(&self.networks).next().map(Resource::id);
         let network = own.or_else(|| self.balancer()?.private_net.first()?.network);
         let network = network.or_else(|| server.private_net.first()?.network);
         address_on(&server.private_net, network?)
+    }
+
+    /// The networks of each of the cluster's servers and balancers.
+    pub fn memberships(&self) -> impl Iterator<Item = &[Membership]> {
+        let servers = self.servers.iter().map(|one| &one.private_net[..]);
+        servers.chain(self.ours(&self.balancers).map(|one| &one.private_net[..]))
     }
 
     pub fn has_server(&self, id: Id) -> bool {
@@ -208,7 +246,20 @@ impl Inventory for Stock {
         steps::converge(self, graph, blueprint, user_data)
     }
 
-    fn clear<'a>(&'a self, graph: &mut Graph<'a>, _: Sweep) {
-        steps::clear(self, graph);
+    fn clear<'a>(&'a self, graph: &mut Graph<'a>, sweep: Sweep) {
+        steps::clear(self, graph, sweep);
+    }
+
+    fn kept(&self, sweep: Sweep) -> Vec<Kept> {
+        self.offspring.kept(sweep)
+    }
+
+    fn protection(&self) -> Option<String> {
+        let mut keys = self.ours(&self.ssh_keys);
+        let key = keys.find(|key| key.label(PROTECTED).is_some())?;
+        Some(format!(
+            "run `hcloud ssh-key remove-label {} {PROTECTED}`",
+            key.id()
+        ))
     }
 }

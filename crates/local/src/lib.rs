@@ -3,10 +3,10 @@
 //! It turns blueprints into calls of `kedger-machines`, which does the work on the host.
 
 mod addresses;
-mod converge;
 mod evidence;
+mod marks;
 mod preflight;
-mod removal;
+mod steps;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -20,7 +20,7 @@ use kedger_cloud::{
     Sighting, Sweep, TargetHealth, UserData,
 };
 use kedger_engine::{Failure, Graph};
-use kedger_machines::{Host, MachineState, Site};
+use kedger_machines::{Host, Labels, MachineState, Site};
 use kedger_release::Arch;
 use kedger_spec::{CloudRules, Defaults, Manifests, Networking, Problem, Role, Spec};
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,21 @@ struct Home {
     folder: PathBuf,
 }
 
+impl Home {
+    fn chosen() -> Result<Self, Failure> {
+        let chosen = std::env::var_os("KEDGER_LOCAL_DIR").filter(|folder| !folder.is_empty());
+        let folder = std::path::absolute(chosen.unwrap_or(DEFAULT_FOLDER.into()));
+        folder
+            .map(|folder| Self { folder })
+            .map_err(unusable_folder)
+    }
+}
+
+fn unusable_folder(cause: impl std::fmt::Display) -> Failure {
+    Failure::permanent(format!("KEDGER_LOCAL_DIR cannot be used: {cause}"))
+}
+
+#[async_trait]
 impl Provider for Local {
     fn rules(&self) -> CloudRules {
         CloudRules {
@@ -100,13 +115,11 @@ impl Provider for Local {
     }
 
     fn home(&self) -> Result<serde_json::Value, Failure> {
-        let chosen = std::env::var_os("KEDGER_LOCAL_DIR").filter(|folder| !folder.is_empty());
-        let unusable = |cause: &dyn std::fmt::Display| {
-            Failure::permanent(format!("KEDGER_LOCAL_DIR cannot be used: {cause}"))
-        };
-        let folder = std::path::absolute(chosen.unwrap_or(DEFAULT_FOLDER.into()))
-            .map_err(|error| unusable(&error))?;
-        serde_json::to_value(Home { folder }).map_err(|error| unusable(&error))
+        serde_json::to_value(Home::chosen()?).map_err(unusable_folder)
+    }
+
+    async fn discover(&self, name: &str) -> Result<Vec<String>, Failure> {
+        marks::find(&Host::new(Home::chosen()?.folder), name)
     }
 
     fn open(
@@ -161,6 +174,7 @@ impl Cloud for LocalCloud {
         Ok(Box::new(Stock {
             cloud: self.clone(),
             found,
+            marks: self.site.labels().map_err(failure)?,
         }))
     }
 
@@ -186,6 +200,7 @@ impl Cloud for LocalCloud {
 struct Stock {
     cloud: LocalCloud,
     found: kedger_machines::Inventory,
+    marks: Labels,
 }
 
 impl Stock {
@@ -214,11 +229,16 @@ impl Inventory for Stock {
         blueprint: &'a Blueprint,
         user_data: &'a dyn UserData,
     ) -> Result<Infrastructure, Failure> {
-        converge::declare(self, graph, blueprint, user_data)
+        steps::converge(self, graph, blueprint, user_data)
     }
 
     fn clear<'a>(&'a self, graph: &mut Graph<'a>, _: Sweep) {
-        removal::everything(self, graph);
+        steps::clear(self, graph);
+    }
+
+    fn protection(&self) -> Option<String> {
+        let file = self.cloud.site.labels_file().ok()?;
+        marks::protect(&self.marks).then(|| format!("remove \"protected\" from {}", file.display()))
     }
 }
 

@@ -5,6 +5,7 @@ mod machines;
 mod marks;
 mod nodes;
 mod observe;
+mod succession;
 
 use std::time::Duration;
 

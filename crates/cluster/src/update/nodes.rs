@@ -12,6 +12,7 @@ use kedger_remote::kubernetes::{Kube, KubeError};
 use tokio::time::Instant;
 
 use super::addons::UNSEEN;
+use super::succession::is_of_predecessor;
 use super::{POLL, Up, marks};
 use crate::error::from_kube;
 use crate::health::{kubelet_answers, list_nodes, silence};
@@ -50,10 +51,10 @@ impl<'a> Up<'a> {
         for (plan, mut machine) in self.recipe.blueprint.nodes().zip(machines) {
             // A machine that was off may still be reporting in the API's memory.
             let has_joined = self.seen.is_running(&plan.name)
-                && self
-                    .seen
-                    .node(&plan.name)
-                    .is_some_and(|node| silence(node).is_none());
+                && self.seen.node(&plan.name).is_some_and(|node| {
+                    let is_inherited = |machine| is_of_predecessor(node, machine);
+                    silence(node).is_none() && !machine.known().is_some_and(is_inherited)
+                });
             if !has_joined {
                 let work = Work::new(move |(kube, machine), progress| {
                     self.join(plan, kube, machine, progress)
@@ -118,6 +119,7 @@ impl<'a> Up<'a> {
         } else {
             start + ENQUIRY_INTERVAL
         };
+        self.clear_the_way(plan, &kube, &machine, &progress).await?;
         let mut last_words = String::new();
         loop {
             if Instant::now() >= enquire_at {

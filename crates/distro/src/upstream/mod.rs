@@ -93,6 +93,13 @@ impl Distribution for Upstream {
         Ok(expired)
     }
 
+    async fn register_again(&self, shell: &Shell) -> Result<(), Failure> {
+        shell
+            .run(&["systemctl", "restart", "kubelet"])
+            .await
+            .map(drop)
+    }
+
     async fn last_words(&self, shell: &Shell) -> Result<String, Failure> {
         let journal = shell
             .run(&[

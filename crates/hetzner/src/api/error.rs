@@ -12,6 +12,13 @@ pub(crate) struct Error {
     pub failure: Failure,
 }
 
+impl Error {
+    /// Whether the cloud is out of what was ordered.
+    pub fn is_shortage(&self) -> bool {
+        is_shortage(&self.code)
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         error.failure

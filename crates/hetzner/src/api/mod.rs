@@ -90,12 +90,26 @@ impl Client {
     }
 
     /// Makes something and awaits its actions. It is given as it was before they ran.
-    pub async fn create<T: Resource>(&self, body: &Value) -> Result<T, Failure> {
+    pub async fn create<T: Resource>(&self, body: &Value) -> Result<T, Error> {
         let path = format!("/{}", T::MANY);
         let reply = self.http.call(Method::POST, &path, &[], Some(body)).await?;
         let outcome = self.finish(&reply).await;
-        outcome.map_err(|error| in_doubt(error.failure))?;
-        field(&reply, T::ONE)
+        outcome.map_err(|Error { code, failure }| Error {
+            code,
+            failure: in_doubt(failure),
+        })?;
+        Ok(field(&reply, T::ONE)?)
+    }
+
+    /// Replaces all labels of something.
+    pub async fn relabel<T: Resource>(
+        &self,
+        id: Id,
+        labels: &BTreeMap<String, String>,
+    ) -> Result<(), Failure> {
+        let (path, body) = (format!("/{}/{id}", T::MANY), json!({ "labels": labels }));
+        self.http.call(Method::PUT, &path, &[], Some(&body)).await?;
+        Ok(())
     }
 
     /// Runs an action until it ends.
@@ -141,7 +155,7 @@ impl Client {
 
     /// Lets the actions that run on something end, however they do. Without their list, a repeated
     /// action is merely refused.
-    async fn await_actions<T: Resource>(&self, id: Id) {
+    pub async fn await_actions<T: Resource>(&self, id: Id) {
         let path = format!("/{}/{id}/actions", T::MANY);
         let running = [("status", "running".to_owned())];
         if let Ok(reply) = self.http.call(Method::GET, &path, &running, None).await {

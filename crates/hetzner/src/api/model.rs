@@ -28,8 +28,12 @@ pub(crate) trait Resource: DeserializeOwned + Clone + Send + Sync + 'static {
         &self.head().name
     }
 
+    fn labels(&self) -> &BTreeMap<String, String> {
+        &self.head().labels
+    }
+
     fn label(&self, key: &str) -> Option<&str> {
-        self.head().labels.get(key).map(String::as_str)
+        self.labels().get(key).map(String::as_str)
     }
 }
 
@@ -103,6 +107,8 @@ resource!(Balancer, "load_balancer", "balancer", {
     pub private_net: Vec<Membership>,
     pub services: Vec<serde_json::Value>,
     pub targets: Vec<Target>,
+    #[serde(default)]
+    pub protection: Protection,
 });
 
 resource!(Volume, "volume", "volume", {
@@ -149,6 +155,15 @@ impl Balancer {
     pub fn type_name(&self) -> &str {
         &self.load_balancer_type.name
     }
+
+    /// The servers that it sends to, named or selected.
+    pub fn servers(&self) -> impl Iterator<Item = Id> {
+        let selected = self.targets.iter().flat_map(|target| &target.targets);
+        self.targets
+            .iter()
+            .chain(selected)
+            .filter_map(Target::server)
+    }
 }
 
 impl Volume {
@@ -156,6 +171,11 @@ impl Volume {
     pub fn holder(&self) -> Option<Id> {
         self.assignee.as_ref().and_then(|to| to.id).or(self.server)
     }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub(crate) struct Protection {
+    pub delete: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]

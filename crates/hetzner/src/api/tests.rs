@@ -98,7 +98,11 @@ async fn a_failed_creation_is_sorted_sent_once_and_keeps_the_token_to_itself() {
         (error(422, "novelty"), Nature::Permanent),
     ] {
         let (client, log) = serve(move |_| reply.clone()).await;
-        let failure = client.create::<SshKey>(&json!({})).await.unwrap_err();
+        let failure = client
+            .create::<SshKey>(&json!({}))
+            .await
+            .unwrap_err()
+            .failure;
         assert_eq!(
             (failure.nature, log.lock().unwrap().len()),
             (nature, 1),

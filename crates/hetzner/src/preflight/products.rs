@@ -45,6 +45,7 @@ impl Review<'_> {
             {
                 self.server_type(group, location);
             }
+            self.alternative_types(group, arch);
             self.image(group, arch);
         }
     }
@@ -80,7 +81,40 @@ impl Review<'_> {
             "server type {name} {state}{}",
             successor.unwrap_or_default()
         );
-        self.cannot_order(group, message, help);
+        let mut alternatives = group.alternative_types.iter();
+        let on_sale = alternatives.find(|other| {
+            let standing = self.catalogue.standing(other, location);
+            matches!(standing, Standing::Sold | Standing::Ending(_))
+        });
+        // A misspelt type must not hide behind its alternatives.
+        match on_sale.filter(|_| kind.is_some()) {
+            Some(other) => self.note(format!(
+                "{}: {message}; new machines get {other}",
+                group.name
+            )),
+            None => self.cannot_order(group, message, help),
+        }
+    }
+
+    /// All of a group's machines get the same downloads, so they must have one architecture.
+    fn alternative_types(&mut self, group: &Group, arch: Arch) {
+        for name in &group.alternative_types {
+            let message = |fault: &str| format!("the alternative server type {name} {fault}");
+            let kind = self.catalogue.server_type(name);
+            match kind.map(|kind| architecture(&kind.architecture)) {
+                Some(own) if own == arch => {}
+                Some(own) => {
+                    let fault = format!("is {own}, and {} is {arch}", group.machine_type);
+                    let failure =
+                        Failure::permanent(format!("{}: {}", group.name, message(&fault)));
+                    self.object(failure.help("list only types of one architecture"));
+                }
+                None => {
+                    let help = "take it off the group's list".to_owned();
+                    self.cannot_order(group, message("is retired or does not exist"), help);
+                }
+            }
+        }
     }
 
     fn image(&mut self, group: &Group, arch: Arch) {

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::Steps;
 use crate::api::{Firewall, Id, Resource, Rule, SshKey, repeatable};
 use crate::cloud::Project;
+use crate::labels::PROTECTED;
 use crate::{SSH_KEY_NAME, layout};
 
 /// The keys that new servers get, by name, once the cluster's own exists.
@@ -17,7 +18,7 @@ pub(super) struct Keys {
     pub names: Vec<String>,
 }
 
-impl Steps<'_, '_> {
+impl<'a> Steps<'a, '_> {
     /// A server without a key gets an expired root password. Operators' keys travel in user data,
     /// so they are never uploaded; those that the project has anyway are passed along.
     pub(super) fn ssh_keys(&mut self) -> Keys {
@@ -39,12 +40,40 @@ impl Steps<'_, '_> {
             .into_iter()
             .chain(borrowed.map(Resource::name));
         let names = names.map(str::to_owned).collect();
-        let found = match existing {
-            Some(key) => Found::Matches(key.id()),
-            None => Found::Missing("the cluster's own".to_owned()),
+        let own = match existing {
+            Some(key) => self.marked_key(key),
+            None => {
+                let mut fields = json!({ "public_key": public_key });
+                if spec.deletion_protection {
+                    fields["labels"] = json!({ PROTECTED: "true" });
+                }
+                let found = Found::Missing("the cluster's own".to_owned());
+                self.simple::<SshKey>(name, found, fields)
+            }
         };
-        let own = self.simple::<SshKey>(name, found, json!({ "public_key": public_key }));
         Keys { own, names }
+    }
+
+    /// The key carries the mark against deletion, since it is the first thing that exists.
+    fn marked_key(&mut self, key: &'a SshKey) -> Handle<Id> {
+        let (project, protected) = (self.project, self.blueprint.spec.deletion_protection);
+        let found = if key.label(PROTECTED).is_some() == protected || !self.stock.owns(key) {
+            Found::Matches(key.id())
+        } else {
+            let how = if protected { "" } else { "not " };
+            Found::Differs(format!(
+                "mark the cluster as {how}protected against deletion"
+            ))
+        };
+        let work = Work::new(move |(), _| async move {
+            let mut labels = key.labels().clone();
+            labels.remove(PROTECTED);
+            labels.extend(protected.then(|| (PROTECTED.to_owned(), "true".to_owned())));
+            project.client.relabel::<SshKey>(key.id(), &labels).await?;
+            Ok(key.id())
+        });
+        self.graph
+            .ensure(Name::new(SshKey::KIND, key.name()), (), found, work)
     }
 
     pub(super) fn firewalls(&mut self) -> BTreeMap<Role, Handle<Id>> {

@@ -5,20 +5,23 @@
 
 mod access;
 mod balancer;
+mod blockers;
+mod clearing;
 mod network;
+mod order;
 mod placement;
 mod removal;
+mod seat;
 mod servers;
 mod volumes;
-
-use std::collections::BTreeMap;
 
 use kedger_cloud::{Blueprint, Infrastructure, UserData};
 use kedger_engine::{Failure, Found, Graph, Handle, Name, Work};
 use serde_json::Value;
 
+pub(crate) use self::clearing::clear;
+pub(crate) use self::network::Part;
 pub(crate) use self::placement::SPREAD;
-pub(crate) use self::removal::clear;
 use self::servers::Ground;
 use crate::api::{Id, Resource};
 use crate::cloud::Project;
@@ -50,7 +53,7 @@ pub(crate) fn converge<'a>(
     let mut paths = surplus.all;
     paths.push(steps.targets(&balancer));
 
-    let ground = Ground {
+    let mut ground = Ground {
         network,
         api,
         ssh_keys: steps.ssh_keys(),
@@ -58,12 +61,10 @@ pub(crate) fn converge<'a>(
         placements: steps.placements(),
         volumes: steps.volumes(),
         leaving: surplus.servers,
+        reserved: Vec::new(),
         user_data,
     };
-    let mut machines = BTreeMap::new();
-    for plan in &blueprint.machines {
-        machines.insert(plan.name.clone(), steps.server(&ground, plan));
-    }
+    let machines = steps.servers(&mut ground);
     paths.extend(ground.firewalls.values().map(Handle::done));
     paths.extend(steps.routes(&ground.network, &machines));
     Ok(Infrastructure {

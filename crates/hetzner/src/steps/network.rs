@@ -16,7 +16,7 @@ use crate::notes::Note;
 
 /// A part of a network. It can carry no label.
 #[derive(Clone, Copy)]
-pub(super) enum Part {
+pub(crate) enum Part {
     Subnet(Ipv4Net),
     Route(Route),
 }
@@ -29,7 +29,16 @@ impl Part {
         }
     }
 
-    fn is_in(self, network: &Network) -> bool {
+    /// The part that a note is about, and its network.
+    pub fn noted(note: &Note) -> Option<(Self, Id)> {
+        match *note {
+            Note::Subnet(network, range) => Some((Self::Subnet(range), network)),
+            Note::Route(network, route) => Some((Self::Route(route), network)),
+            _ => None,
+        }
+    }
+
+    pub fn is_in(self, network: &Network) -> bool {
         match self {
             Self::Subnet(range) => network.subnets.iter().any(|one| one.ip_range == range),
             Self::Route(route) => network.routes.contains(&route),
@@ -49,14 +58,27 @@ impl Part {
             Self::Route(_) => "add_route",
         };
         project.note_token().await?;
+        let mut turn = project.network_turn.lock().await;
+        // The attempt of a killed run may have taken effect since the inventory, or be about to.
+        let at_rest = match turn.take() {
+            Some(at_rest) => at_rest,
+            None => {
+                project.client.await_actions::<Network>(network).await;
+                project.read(network).await?
+            }
+        };
+        if self.is_in(&at_rest) {
+            *turn = Some(at_rest);
+            return Ok(());
+        }
         if borrowed {
             project.notes.write(&self.note(network)).await?;
         }
-        let _turn = project.network_turn.lock().await;
         let added = project
             .client
             .achieve(network, action, Some(body), |now| self.is_in(now));
         let added = added.await;
+        *turn = added.is_ok().then_some(at_rest);
         // With a code, the cloud has refused it and it has been seen to be absent.
         let refused =
             |error: &Error| !error.code.is_empty() && error.failure.nature == Nature::Permanent;
@@ -72,7 +94,8 @@ impl Part {
             Self::Route(route) => ("delete_route", json!(route)),
         };
         project.note_token().await?;
-        let turn = project.network_turn.lock().await;
+        let mut turn = project.network_turn.lock().await;
+        *turn = None;
         project
             .client
             .achieve(network, action, Some(body), |now| !self.is_in(now))

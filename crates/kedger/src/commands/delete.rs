@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use kedger_cluster::Error;
+use kedger_cluster::{Deletion, Error, External, Sweep};
+use kedger_engine::Failure;
 use kedger_pki::kubeconfig;
 
 use crate::arguments::{self, Flag};
 use crate::context::Context;
-use crate::output::{Format, plan_document, table};
+use crate::output::{Format, deletion_document, describe_kept, describe_removals};
 
 #[derive(clap::Subcommand)]
 pub enum Delete {
@@ -28,6 +29,21 @@ pub struct DeleteCluster {
     /// Delete it
     #[arg(short, long, switch(false))]
     yes: bool,
+    /// Also delete the volumes that hold users' data
+    #[arg(long, switch(false))]
+    delete_volumes: bool,
+    /// Find the cluster by its marks in the cloud, since its state is lost
+    #[arg(long, switch(false))]
+    external: bool,
+    /// With --external, the cloud to search [else: all]
+    #[arg(long)]
+    cloud: Option<String>,
+    /// With --external, which of several clusters of that name
+    #[arg(long)]
+    id: Option<String>,
+    /// Remove only the state, and leave the cluster in its cloud
+    #[arg(long, switch(false))]
+    unregister: bool,
     /// How long deleting may take
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = arguments::duration)]
     wait: Duration,
@@ -38,43 +54,101 @@ pub struct DeleteCluster {
 
 impl DeleteCluster {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
+        self.refuse_contradictions()?;
         let name = context.explicit(self.cluster.as_deref())?;
+        let again = context.suggest("delete cluster", &name, &self.flags());
+        let outcome = self.delete(context, &name).await;
+        let deletion = if self.yes {
+            context.resumable(outcome, &again)?
+        } else {
+            outcome?
+        };
+        let document = deletion_document(&name, &deletion, self.yes);
+        self.output
+            .print(&document, || self.describe(&name, &deletion))?;
+        if !self.yes {
+            let what = match (self.external, self.unregister) {
+                (true, _) => "delete the cluster",
+                (_, true) => "remove its state, with the only copy of its keys",
+                _ => "delete the cluster and its state",
+            };
+            context
+                .console
+                .say(format!("\nThis was a preview. To {what}, run\n  {again}"));
+        }
+        Ok(())
+    }
+
+    fn refuse_contradictions(&self) -> Result<(), Failure> {
+        if self.unregister && (self.external || self.delete_volumes) {
+            let failure = Failure::permanent("--unregister deletes nothing in the cloud");
+            return Err(failure.help("leave out either it, or --external and --delete-volumes"));
+        }
+        if !self.external && (self.cloud.is_some() || self.id.is_some()) {
+            let failure = Failure::permanent("--cloud and --id go only with --external");
+            return Err(failure.help("a stored cluster's state says where it is: leave them out"));
+        }
+        Ok(())
+    }
+
+    async fn delete(&self, context: &Context, name: &str) -> Result<Deletion, Error> {
         let kedger = context.kedger()?;
-        let again = context.suggest("delete cluster", &name, "--yes");
-        if self.yes {
-            // As in kOps, a wait of zero has no end. Without a home folder there is no kubeconfig.
-            let wait = if self.wait.is_zero() {
+        let delete = kedger_cluster::Delete {
+            apply: self.yes,
+            sweep: Sweep {
+                volumes: self.delete_volumes,
+            },
+            // As in kOps, a wait of zero has no end.
+            timeout: if self.wait.is_zero() {
                 Duration::MAX
             } else {
                 self.wait
+            },
+        };
+        if self.unregister {
+            kedger.unregister(name, self.yes).await?;
+            Ok(Deletion::default())
+        } else if self.external {
+            let external = External {
+                cloud: self.cloud.clone(),
+                id: self.id.clone(),
             };
-            let outcome = kedger
-                .delete(&name, &kubeconfig::paths().unwrap_or_default(), wait)
-                .await;
-            let removed = context.resumable(outcome, &again)?;
-            return Ok(self
-                .output
-                .print(&plan_document(&name, &removed, true), || {
-                    format!("Deleted cluster: {name:?}\n")
-                })?);
+            kedger.delete_external(name, &external, delete).await
+        } else {
+            // Without a home folder there is no kubeconfig.
+            let kubeconfigs = kubeconfig::paths().unwrap_or_default();
+            kedger.delete(name, &kubeconfigs, delete).await
         }
-        let plan = kedger.plan_deletion(&name).await?;
-        let rows = plan.changes.iter().map(|change| {
-            [
-                change.name.kind.to_owned(),
-                change.name.name.clone(),
-                change.detail.clone(),
-            ]
+    }
+
+    /// The flags that carry this same deletion out.
+    fn flags(&self) -> String {
+        let switches = [
+            (self.external, "--external "),
+            (self.unregister, "--unregister "),
+            (self.delete_volumes, "--delete-volumes "),
+        ];
+        let switches = switches
+            .iter()
+            .filter(|one| one.0)
+            .map(|one| one.1.to_owned());
+        let values = [("cloud", &self.cloud), ("id", &self.id)];
+        let values = values.iter().filter_map(|(flag, value)| {
+            Some(format!(
+                "--{flag} {} ",
+                shlex::try_quote(value.as_ref()?).ok()?
+            ))
         });
-        self.output.print(&plan_document(&name, &plan, false), || {
-            match plan.changes.is_empty() {
-                true => "No cloud resources to delete\n".to_owned(),
-                false => table(["TYPE", "NAME", "ID"], rows),
-            }
-        })?;
-        context.console.say(format!(
-            "\nThis was a preview. To delete the cluster and its state, run\n  {again}"
-        ));
-        Ok(())
+        switches.chain(values).collect::<String>() + "--yes"
+    }
+
+    fn describe(&self, name: &str, deletion: &Deletion) -> String {
+        let done = match (self.unregister, self.yes) {
+            (true, true) => format!("Unregistered cluster: {name:?}\n"),
+            (true, false) => "The cluster's cloud resources would stay as they are\n".to_owned(),
+            (false, true) => format!("Deleted cluster: {name:?}\n"),
+            (false, false) => describe_removals(&deletion.plan),
+        };
+        done + &describe_kept(&deletion.kept)
     }
 }

@@ -1,6 +1,7 @@
 //! Everything that the command prints.
 
 mod console;
+mod deletion;
 mod plan;
 
 use std::io::{ErrorKind, Write};
@@ -10,6 +11,7 @@ use serde::Serialize;
 use tabwriter::TabWriter;
 
 pub use console::Console;
+pub use deletion::{deletion_document, describe_kept, describe_removals};
 pub use plan::{describe_cost, describe_plan, describe_quotas, plan_document};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

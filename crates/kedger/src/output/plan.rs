@@ -44,8 +44,12 @@ pub fn describe_quotas(quotas: &[Quota]) -> String {
     format!("\n{}", super::columns([heading].into_iter().chain(rows)))
 }
 
+pub(super) fn amount(cents: u64, currency: &str) -> String {
+    format!("{}.{:02} {currency}", cents / 100, cents % 100)
+}
+
 pub fn describe_cost(cost: &Cost) -> String {
-    let amount = |cents: u64| format!("{}.{:02} {}", cents / 100, cents % 100, cost.currency);
+    let amount = |cents: u64| amount(cents, &cost.currency);
     let change = match cost.planned_cents.cmp(&cost.now_cents) {
         std::cmp::Ordering::Equal => "unchanged".to_owned(),
         std::cmp::Ordering::Greater => format!("+{}", amount(cost.planned_cents - cost.now_cents)),

@@ -7,7 +7,7 @@ use kedger_machines::{MachineState, Route};
 use crate::{Stock, failure};
 
 /// Machines and routes that the blueprint does not have. Volumes go only with the cluster.
-pub(crate) fn surplus<'a>(
+pub(super) fn surplus<'a>(
     stock: &'a Stock,
     graph: &mut Graph<'a>,
     blueprint: &Blueprint,
@@ -32,7 +32,7 @@ pub(crate) fn surplus<'a>(
     removals
 }
 
-pub(crate) fn everything<'a>(stock: &'a Stock, graph: &mut Graph<'a>) {
+pub(crate) fn clear<'a>(stock: &'a Stock, graph: &mut Graph<'a>) {
     let (site, found, name) = (&stock.cloud.site, &stock.found, &stock.cloud.name);
     // The network is the first of a site and the last, so the site's own folders go with it.
     let network = found.network.as_ref().map(|state| {

@@ -1,0 +1,156 @@
+//! Removing a cluster. It needs neither Kubernetes, nor SSH, nor manifests that still check.
+
+mod external;
+mod rounds;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kedger_cloud::{Cloud, Kept, Sweep};
+use kedger_engine::{Failure, Plan};
+use kedger_pki::{Keys, kubeconfig};
+use kedger_state::{ClusterStore, Locked};
+
+pub use self::external::External;
+use crate::cluster::{open_cloud, required};
+use crate::ledger::Ledger;
+use crate::record::{KEYS, RECORD};
+use crate::{Error, Kedger, clouds};
+
+/// How to delete.
+#[derive(Clone, Copy, Debug)]
+pub struct Delete {
+    /// Whether to carry the plan out. If not, nothing is locked, stored or removed.
+    pub apply: bool,
+    pub sweep: Sweep,
+    pub timeout: Duration,
+}
+
+/// What a deletion did in the cloud, or would do.
+#[derive(Clone, Debug, Default)]
+pub struct Deletion {
+    pub plan: Plan,
+    pub kept: Vec<Kept>,
+}
+
+/// Who says whether a cluster is protected.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Guard {
+    /// Its manifests, which have said that it is not.
+    Manifests,
+    /// Its mark in the cloud, since there are no manifests to read.
+    Mark,
+}
+
+impl Kedger {
+    /// Removes all that the cluster owns, then its entries in `kubeconfigs`, and last its state, so
+    /// that whatever stops this leaves what is needed to carry on.
+    pub async fn delete(
+        &self,
+        name: &str,
+        kubeconfigs: &[PathBuf],
+        delete: Delete,
+    ) -> Result<Deletion, Error> {
+        let store = self.existing(name).await?;
+        if !delete.apply {
+            let ledger = Ledger::new(required(&store, RECORD).await?, None);
+            return self.clear_stored(&store, &ledger, delete).await;
+        }
+        let delete = |locked| self.delete_locked(locked, kubeconfigs, delete);
+        self.holding(&store, "delete cluster", delete).await
+    }
+
+    /// Removes a cluster's state and nothing else, or with `apply` off only sees that it could.
+    pub async fn unregister(&self, name: &str, apply: bool) -> Result<(), Error> {
+        let store = self.existing(name).await?;
+        if !apply {
+            return unprotected(&store).await.map(drop);
+        }
+        let remove = |locked: Locked| async move {
+            unprotected(locked.cluster()).await?;
+            Ok(locked.remove().await?)
+        };
+        self.holding(&store, "delete cluster", remove).await
+    }
+
+    async fn delete_locked(
+        &self,
+        locked: Locked,
+        kubeconfigs: &[PathBuf],
+        delete: Delete,
+    ) -> Result<Deletion, Error> {
+        let store = locked.cluster().clone();
+        let ledger = Ledger::new(required(&store, RECORD).await?, Some(locked));
+        let deletion = self.clear_stored(&store, &ledger, delete).await?;
+        if let Err(error) = forget(&store, kubeconfigs).await {
+            self.note(format!("the kubeconfig was left as it is: {error}"));
+        }
+        let locked = ledger
+            .into_locked()
+            .ok_or_else(|| Failure::permanent("the state is still in use"))?;
+        locked.remove().await?;
+        Ok(deletion)
+    }
+
+    async fn clear_stored(
+        &self,
+        store: &ClusterStore,
+        ledger: &Arc<Ledger>,
+        delete: Delete,
+    ) -> Result<Deletion, Error> {
+        let (name, guard) = (store.name(), unprotected(store).await?);
+        let Some(cloud) = cloud_of(name, ledger)? else {
+            return Ok(Deletion::default());
+        };
+        let outcome = self.clear(name, &*cloud, guard, delete).await;
+        if delete.apply && matches!(outcome, Err(Error::Failed(_))) {
+            self.note(format!(
+                "{name} is not wholly deleted, so its state is kept"
+            ));
+        }
+        outcome
+    }
+
+    async fn existing(&self, name: &str) -> Result<ClusterStore, Error> {
+        let store = self.store.cluster(name)?;
+        store.require().await?;
+        Ok(store)
+    }
+}
+
+/// Fails if the stored manifests protect the cluster.
+async fn unprotected(store: &ClusterStore) -> Result<Guard, Error> {
+    match store.manifests().await {
+        Ok(manifests) if manifests.is_protected() => {
+            let help =
+                "set spec.deletionProtection to false with `kedger replace`, and run this again";
+            Err(protected(store.name()).help(help).into())
+        }
+        Ok(_) => Ok(Guard::Manifests),
+        Err(kedger_state::Error::Damaged { .. }) => Ok(Guard::Mark),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn protected(name: &str) -> Failure {
+    Failure::permanent(format!("{name} is protected against deletion"))
+}
+
+/// The cluster's cloud, if anything was ever made in it.
+fn cloud_of(name: &str, ledger: &Arc<Ledger>) -> Result<Option<Box<dyn Cloud>>, Error> {
+    let (cloud, has_home) = ledger.read(|record| (record.cloud.clone(), record.home.is_some()));
+    let provider = clouds::provider(Some(&cloud), None)?;
+    Ok(has_home
+        .then(|| open_cloud(provider, name, None, ledger))
+        .transpose()?)
+}
+
+async fn forget(store: &ClusterStore, kubeconfigs: &[PathBuf]) -> Result<bool, Error> {
+    let keys: Keys = required(store, KEYS).await?;
+    Ok(kubeconfig::remove(
+        kubeconfigs,
+        store.name(),
+        &keys.kubernetes.bundle(),
+    )?)
+}

@@ -1,0 +1,88 @@
+//! Listing and deleting by turns. Only a list that is empty proves that everything is gone.
+
+use kedger_cloud::{Cloud, Inventory, Kept};
+use kedger_engine::{AfterFailure, Change, Failure, Graph};
+use tokio::time::Instant;
+
+use super::{Delete, Deletion, Guard, protected};
+use crate::{Error, Kedger};
+
+/// How often something new may turn up in the inventory after all before it was deleted.
+const ROUNDS: usize = 5;
+
+impl Kedger {
+    pub(super) async fn clear(
+        &self,
+        name: &str,
+        cloud: &dyn Cloud,
+        guard: Guard,
+        delete: Delete,
+    ) -> Result<Deletion, Error> {
+        let deadline = crate::deadline(delete.timeout);
+        let mut deletion = Deletion::default();
+        let mut inventory = self.remains(cloud).await?;
+        if let Some(how) = inventory.protection().filter(|_| guard == Guard::Mark) {
+            return Err(protected(name).help(format!("to lift that, {how}")).into());
+        }
+        let mut failed = None;
+        for round in 0.. {
+            let mut graph = Graph::new();
+            inventory.clear(&mut graph, delete.sweep);
+            let changes = graph.plan().changes;
+            let has_news = deletion.add(&changes, inventory.kept(delete.sweep));
+            let Some(last) = changes.last().filter(|_| delete.apply) else {
+                break;
+            };
+            // What failed is tried again only if what blocked it may be among the things that a
+            // controller has made since the last list.
+            if let Some(error) = failed.filter(|_| !has_news || round == ROUNDS) {
+                return Err(error);
+            }
+            if round == ROUNDS {
+                let failure =
+                    Failure::permanent(format!("{} is back each time it is deleted", last.name));
+                return Err(failure
+                    .help("stop whatever makes it, and delete again")
+                    .into());
+            }
+            failed = match self.run(graph, deadline, AfterFailure::CarryOn).await {
+                Err(error @ Error::Failed(_)) if Instant::now() < deadline => Some(error),
+                outcome => outcome.map(|()| None)?,
+            };
+            inventory = match self.remains(cloud).await {
+                Ok(inventory) => inventory,
+                Err(error @ Error::Failed(_)) => return Err(failed.unwrap_or(error)),
+                Err(error) => return Err(error),
+            };
+        }
+        Ok(deletion)
+    }
+
+    /// It can be dropped although it writes notes, since each is stored whole or not at all.
+    async fn remains(&self, cloud: &dyn Cloud) -> Result<Box<dyn Inventory>, Error> {
+        self.unless_interrupted(async { Ok(cloud.remains().await?) })
+            .await
+    }
+}
+
+impl Deletion {
+    /// Adds a round, and says whether it deletes anything that no earlier one did. What an earlier
+    /// round kept stays listed: the clue that led to it may have been deleted since.
+    fn add(&mut self, changes: &[Change], kept: Vec<Kept>) -> bool {
+        let known = self.plan.changes.len();
+        let news = changes
+            .iter()
+            .filter(|one| !self.plan.changes.contains(one));
+        let news: Vec<_> = news.cloned().collect();
+        self.plan.changes.extend(news);
+        self.kept.retain(|old| {
+            let is_old = |kind, name: &str| old.kind == kind && old.name == name;
+            !kept.iter().any(|new| is_old(new.kind, &new.name))
+                && !changes
+                    .iter()
+                    .any(|new| is_old(new.name.kind, &new.name.name))
+        });
+        self.kept.extend(kept);
+        self.plan.changes.len() > known
+    }
+}

@@ -1,0 +1,262 @@
+//! What a cluster's controllers made, which does not carry its ID and is the cluster's only on
+//! proof. Sharing a network is no proof: what is doubtful is named and left.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use kedger_cloud::{Kept, Sweep};
+use kedger_engine::Failure;
+
+use crate::api::{Balancer, Id, Network, Pricing, Resource, Route, Server, Volume, address_on};
+use crate::cloud::Project;
+use crate::cost::Monthly;
+use crate::labels::{self, DATA_LABEL, OWNER_LABEL};
+use crate::notes::Note;
+use crate::stock::Stock;
+
+/// The one label that Hetzner's cloud controller gives the balancer of a Service.
+const SERVICE: &str = "hcloud-ccm/service-uid";
+/// The autoscaler's label on its servers.
+const POOL: &str = "hcloud/node-group";
+
+/// Routes are not here: once proven they are in the notebook, like those that kedger made. Nor are
+/// autoscaled servers, whose one proof is the cluster's ID.
+#[derive(Default)]
+pub(crate) struct Offspring {
+    pub balancers: Vec<Balancer>,
+    /// They hold users' data.
+    pub volumes: Vec<Volume>,
+    /// The same volumes, as they are listed while they are kept.
+    data: Vec<Kept>,
+    doubtful: Vec<Kept>,
+}
+
+impl Offspring {
+    pub fn has_balancer(&self, id: Id) -> bool {
+        self.balancers.iter().any(|one| one.id() == id)
+    }
+
+    pub fn kept(&self, sweep: Sweep) -> Vec<Kept> {
+        let data = self.data.iter().filter(|_| !sweep.volumes);
+        data.chain(&self.doubtful).cloned().collect()
+    }
+}
+
+/// The cluster's stock with its offspring. When this returns, all proof is in the notebook.
+pub(crate) async fn remains(project: &Arc<Project>) -> Result<Stock, Failure> {
+    let client = &project.client;
+    let pricing = async { Ok(client.pricing().await.ok()) };
+    let (mut stock, volumes, pricing) =
+        tokio::try_join!(Stock::take_at_rest(project), client.list(&[]), pricing)?;
+    let mut search = Search {
+        stock: &stock,
+        pricing: pricing.as_ref(),
+        found: Offspring::default(),
+        proof: Vec::new(),
+    };
+    for balancer in &stock.balancers {
+        search.balancer(balancer).await?;
+    }
+    volumes.iter().for_each(|volume| search.volume(volume));
+    for network in stock.networks.iter().filter(|one| !stock.owns(*one)) {
+        search.routes(network);
+        search.subnets(network);
+    }
+    search.servers().await?;
+
+    let Search { found, proof, .. } = search;
+    try_join_all(proof.iter().map(|note| project.notes.write(note))).await?;
+    (stock.offspring, stock.notes) = (found, project.notes.all());
+    Ok(stock)
+}
+
+struct Search<'a> {
+    stock: &'a Stock,
+    pricing: Option<&'a Pricing>,
+    found: Offspring,
+    /// What deleting the cluster's servers would make impossible to tell.
+    proof: Vec<Note>,
+}
+
+impl Search<'_> {
+    /// A Service's balancer is the cluster's if it sends to the cluster's servers and no others.
+    async fn balancer(&mut self, balancer: &Balancer) -> Result<(), Failure> {
+        let stock = self.stock;
+        if balancer.label(SERVICE).is_none() || balancer.label(OWNER_LABEL).is_some() {
+            return Ok(());
+        }
+        let note = Note::Balancer(balancer.id());
+        let (ours, others): (Vec<_>, Vec<_>) =
+            balancer.servers().partition(|&id| stock.has_server(id));
+        if ours.is_empty() && !stock.notes.contains(&note) {
+            let networks = self.networks();
+            let mut on = balancer.private_net.iter().filter_map(|one| one.network);
+            if others.is_empty() && on.any(|id| networks.contains(&id)) {
+                self.doubt(balancer, "it is on the cluster's network, but has no target that shows whose Service it is for");
+            }
+        } else if let Some(stranger) = self.first_stranger(&others).await? {
+            let reason = format!("it sends to the cluster's machines, but also to {stranger}");
+            self.doubt(balancer, &reason);
+        } else if balancer.protection.delete {
+            // The controller leaves it too: this is how operators keep an address.
+            self.doubt(
+                balancer,
+                "it serves a Service of the cluster's, but is protected against deletion",
+            );
+        } else {
+            self.proof.push(note);
+            self.found.balancers.push(balancer.clone());
+        }
+        Ok(())
+    }
+
+    /// A server that was deleted or made between two lists is no stranger.
+    async fn first_stranger(&self, servers: &[Id]) -> Result<Option<String>, Failure> {
+        for &id in servers {
+            let server = self.stock.project.client.get::<Server>(id).await?;
+            if let Some(server) = server.filter(|server| !self.stock.owns(server)) {
+                return Ok(Some(server.name().to_owned()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A claim's volume is the cluster's by its label or, if it has none, by being in use there.
+    fn volume(&mut self, volume: &Volume) {
+        let stock = self.stock;
+        if stock.owns(volume) {
+            return;
+        }
+        let note = Note::Volume(volume.id());
+        let attached = volume.holder().is_some_and(|id| stock.has_server(id));
+        let ours = match volume.label(DATA_LABEL).or(volume.label(OWNER_LABEL)) {
+            Some(id) => id == stock.project.naming.0.id,
+            None if attached && labels::is_of_claim(volume) => {
+                self.proof.push(note);
+                true
+            }
+            None => stock.notes.contains(&note),
+        };
+        if ours {
+            let claim = volume.label("pvc-namespace").zip(volume.label("pvc-name"));
+            let claim = claim.map_or("a claim".to_owned(), |(namespace, name)| {
+                format!("the claim {namespace}/{name}")
+            });
+            let reason = format!("it holds the data of {claim} ({} GB)", volume.size);
+            self.found.data.push(self.kept(volume, &reason));
+            self.found.volumes.push(volume.clone());
+        } else if attached {
+            self.doubt(
+                volume,
+                "it is attached to one of the cluster's machines, but is not the cluster's",
+            );
+        }
+    }
+
+    /// A route is the cluster's if it leads to its pods through one of its servers.
+    fn routes(&mut self, network: &Network) {
+        let stock = self.stock;
+        for &route in network
+            .routes
+            .iter()
+            .filter(|one| !stock.owns_route(network, **one))
+        {
+            let Route {
+                destination,
+                gateway,
+            } = route;
+            let mut servers = stock.servers.iter();
+            let via =
+                servers.find(|one| address_on(&one.private_net, network.id()) == Some(gateway));
+            let Some(server) = via else { continue };
+            if labels::pod_range(server).is_some_and(|pods| pods.contains(&destination)) {
+                self.proof.push(Note::Route(network.id(), route));
+            } else {
+                let (network, server) = (network.name(), server.name());
+                let reason = format!(
+                    "on network {network} it leads through {server}, but nothing proves that the cluster made it"
+                );
+                self.doubt_part("route", destination.to_string(), reason);
+            }
+        }
+    }
+
+    /// Only the notebook tells a subnet that kedger added from one that it found.
+    fn subnets(&mut self, network: &Network) {
+        let stock = self.stock;
+        if !stock.project.state_is_lost {
+            return;
+        }
+        let addresses = || {
+            stock
+                .memberships()
+                .filter_map(|all| address_on(all, network.id()))
+        };
+        for range in network.subnets.iter().map(|subnet| subnet.ip_range) {
+            if addresses().any(|address| range.contains(&address)) {
+                let reason = format!(
+                    "only the lost state could tell whether kedger added it to network {}",
+                    network.name()
+                );
+                self.doubt_part("subnet", range.to_string(), reason);
+            }
+        }
+    }
+
+    /// Autoscaled servers on the cluster's network that carry no cluster's ID.
+    async fn servers(&mut self) -> Result<(), Failure> {
+        let (stock, networks) = (self.stock, self.networks());
+        let used = stock
+            .networks
+            .iter()
+            .filter(|one| networks.contains(&one.id()));
+        let members = used.flat_map(|network| network.servers.iter().copied());
+        let others: BTreeSet<_> = members.filter(|&id| !stock.has_server(id)).collect();
+        if others.is_empty() {
+            return Ok(());
+        }
+        let selector = [("label_selector", format!("{POOL},!{OWNER_LABEL}"))];
+        let scaled: Vec<Server> = stock.project.client.list(&selector).await?;
+        for server in scaled.iter().filter(|one| others.contains(&one.id())) {
+            self.doubt(
+                server,
+                "an autoscaler made it on the cluster's network, but without the cluster's ID",
+            );
+        }
+        Ok(())
+    }
+
+    /// The networks that the cluster is on.
+    fn networks(&self) -> BTreeSet<Id> {
+        let stock = self.stock;
+        let joined = stock.memberships().flatten().filter_map(|one| one.network);
+        joined
+            .chain(stock.ours(&stock.networks).map(Resource::id))
+            .collect()
+    }
+
+    fn kept<T: Resource + Monthly>(&self, thing: &T, reason: &str) -> Kept {
+        Kept {
+            kind: T::KIND,
+            name: thing.name().to_owned(),
+            reason: reason.to_owned(),
+            monthly: self
+                .pricing
+                .map(|pricing| (pricing.currency.clone(), thing.cents(pricing))),
+        }
+    }
+
+    fn doubt(&mut self, thing: &(impl Resource + Monthly), reason: &str) {
+        self.found.doubtful.push(self.kept(thing, reason));
+    }
+
+    fn doubt_part(&mut self, kind: &'static str, name: String, reason: String) {
+        self.found.doubtful.push(Kept {
+            kind,
+            name,
+            reason,
+            monthly: None,
+        });
+    }
+}

@@ -1,0 +1,197 @@
+//! The steps that remove all of a cluster, each thing before what it rests on.
+
+use kedger_cloud::Sweep;
+use kedger_engine::{Failure, Graph, Name, Removal, Work};
+
+use super::blockers;
+use super::network::Part;
+use super::removal::{describe, name, plain, route};
+use super::volumes::release;
+use crate::api::{Firewall, Id, Network, PlacementGroup, Resource, Volume};
+use crate::cloud::Project;
+use crate::stock::Stock;
+
+struct Clearing<'a, 'g> {
+    stock: &'a Stock,
+    project: &'a Project,
+    graph: &'g mut Graph<'a>,
+    /// What every member of the network rests on.
+    ground: Vec<Removal>,
+    /// What each server holds on to.
+    held: Vec<(Id, Removal)>,
+}
+
+pub(crate) fn clear<'a>(stock: &'a Stock, graph: &mut Graph<'a>, sweep: Sweep) {
+    let mut clearing = Clearing {
+        stock,
+        project: &stock.project,
+        graph,
+        ground: Vec::new(),
+        held: Vec::new(),
+    };
+    clearing.networks();
+    let keys = clearing.ssh_keys();
+    clearing.placement_groups();
+    clearing.firewalls();
+    for volume in &stock.volumes {
+        clearing.volume(volume, "", &[]);
+    }
+    // Without a state, nothing is remembered of a run that is cut off. What proves that a thing is
+    // the cluster's must then outlast it: the key bears the cluster's name, and servers are targets.
+    let forgetful = stock.project.state_is_lost;
+    for volume in stock.offspring.volumes.iter().filter(|_| sweep.volumes) {
+        clearing.volume(
+            volume,
+            " of users' data",
+            if forgetful { &keys } else { &[] },
+        );
+    }
+    let servers = clearing.servers();
+    if forgetful {
+        clearing.ground.extend(servers);
+    }
+    clearing.balancers();
+    clearing.routes();
+}
+
+impl<'a> Clearing<'a, '_> {
+    /// The cluster's own network, or the subnets that it added to another.
+    fn networks(&mut self) {
+        let (stock, project) = (self.stock, self.project);
+        for network in &stock.networks {
+            let id = network.id();
+            if stock.owns(network) {
+                // Hetzner would detach whatever is on it.
+                let work = Work::new(move |(), _| async move {
+                    blockers::of_network(stock, network).await?;
+                    project.delete::<Network>(id).await
+                });
+                let detail = network.ip_range.to_string();
+                self.ground
+                    .push(self.graph.remove(name(network), detail, None, work));
+                continue;
+            }
+            for range in network.subnets.iter().map(|subnet| subnet.ip_range) {
+                if stock.notes.contains(&Part::Subnet(range).note(id)) {
+                    let work = Work::new(move |(), _| async move {
+                        blockers::of_range(stock, id, range).await?;
+                        Part::Subnet(range).remove(project, id).await
+                    });
+                    let detail = format!("from network {}", network.name());
+                    self.ground.push(self.graph.remove(
+                        Name::new("subnet", range),
+                        detail,
+                        None,
+                        work,
+                    ));
+                }
+            }
+        }
+    }
+
+    fn ssh_keys(&mut self) -> Vec<Removal> {
+        let keys = self.stock.ours(&self.stock.ssh_keys);
+        keys.map(|key| plain(self.project, self.graph, key, "", None))
+            .collect()
+    }
+
+    fn placement_groups(&mut self) {
+        let (stock, project) = (self.stock, self.project);
+        for group in stock.ours(&stock.placement_groups) {
+            let work = Work::new(move |(), _| async move {
+                blockers::of_servers(stock, "it holds", &group.servers).await?;
+                project.delete::<PlacementGroup>(group.id()).await
+            });
+            let removal = self.graph.remove(name(group), "", None, work);
+            self.held
+                .extend(group.servers.iter().map(|&server| (server, removal)));
+        }
+    }
+
+    fn firewalls(&mut self) {
+        let (stock, project) = (self.stock, self.project);
+        for firewall in stock.ours(&stock.firewalls) {
+            let work = Work::new(move |(), _| async move {
+                blockers::of_firewall(stock, firewall.id()).await?;
+                project.delete::<Firewall>(firewall.id()).await
+            });
+            let removal = self.graph.remove(name(firewall), "", None, work);
+            let servers = firewall.applied_to.iter().filter_map(|to| to.server());
+            self.held.extend(servers.map(|server| (server, removal)));
+        }
+    }
+
+    fn volume(&mut self, volume: &'a Volume, of: &str, rests_on: &[Removal]) {
+        let project = self.project;
+        let work = Work::new(move |(), _| remove_volume(project, volume.id()));
+        let detail = format!("{} GB{of}", volume.size);
+        let removal = self
+            .graph
+            .remove(name(volume), detail, rests_on.to_vec(), work);
+        self.held
+            .extend(volume.holder().map(|server| (server, removal)));
+    }
+
+    fn servers(&mut self) -> Vec<Removal> {
+        let servers = self.stock.servers.iter().map(|server| {
+            let held = self.held.iter().filter(|one| one.0 == server.id());
+            let rests_on = held.map(|one| one.1).chain(self.ground.clone());
+            plain(
+                self.project,
+                self.graph,
+                server,
+                &describe(server),
+                rests_on,
+            )
+        });
+        servers.collect()
+    }
+
+    fn balancers(&mut self) {
+        let stock = self.stock;
+        let own = stock.ours(&stock.balancers).map(|one| (one, ""));
+        let of_services = stock
+            .offspring
+            .balancers
+            .iter()
+            .map(|one| (one, " of a Service"));
+        for (balancer, of) in own.chain(of_services) {
+            let detail = format!("{}{of}", balancer.type_name());
+            plain(
+                self.project,
+                self.graph,
+                balancer,
+                &detail,
+                self.ground.clone(),
+            );
+        }
+    }
+
+    /// Those of the cluster's own network go with it.
+    fn routes(&mut self) {
+        let stock = self.stock;
+        for network in stock.networks.iter().filter(|one| !stock.owns(*one)) {
+            for &found in network
+                .routes
+                .iter()
+                .filter(|one| stock.owns_route(network, **one))
+            {
+                route(
+                    self.project,
+                    self.graph,
+                    network,
+                    found,
+                    self.ground.clone(),
+                );
+            }
+        }
+    }
+}
+
+async fn remove_volume(project: &Project, id: Id) -> Result<(), Failure> {
+    if let Some(volume) = project.client.get::<Volume>(id).await? {
+        release(project, &volume).await?;
+        project.delete::<Volume>(id).await?;
+    }
+    Ok(())
+}

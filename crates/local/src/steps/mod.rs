@@ -1,0 +1,84 @@
+//! The steps from what a site holds to a blueprint, or to nothing.
+
+mod balancer;
+mod machines;
+mod network;
+mod removal;
+mod supplies;
+mod volumes;
+
+use std::collections::BTreeMap;
+
+use kedger_cloud::{Blueprint, Infrastructure, UserData};
+use kedger_engine::{Failure, Graph, Handle};
+use kedger_machines::Site;
+
+pub(crate) use self::removal::clear;
+use crate::{Stock, addresses};
+
+const START: &str = "start it";
+
+struct Steps<'a, 'g> {
+    stock: &'a Stock,
+    site: &'a Site,
+    blueprint: &'a Blueprint,
+    graph: &'g mut Graph<'a>,
+}
+
+pub(crate) fn converge<'a>(
+    stock: &'a Stock,
+    graph: &mut Graph<'a>,
+    blueprint: &'a Blueprint,
+    user_data: &'a dyn UserData,
+) -> Result<Infrastructure, Failure> {
+    let mut paths = removal::surplus(stock, graph, blueprint);
+    let mut steps = Steps {
+        stock,
+        site: &stock.cloud.site,
+        blueprint,
+        graph,
+    };
+    let network = steps.network();
+    let image = steps.image();
+    let mirror = blueprint
+        .downloads
+        .as_ref()
+        .map(|downloads| steps.mirror((network, image), &downloads.folder));
+    let programs = blueprint
+        .downloads
+        .as_ref()
+        .and_then(|downloads| steps.programs(downloads));
+    let api = steps.balancer((network, image));
+    paths.push(steps.targets(api.done())?);
+
+    let mut machines = BTreeMap::new();
+    for plan in &blueprint.machines {
+        let address = addresses::of_machine(blueprint.spec.network_cidr, plan)?;
+        let inputs = [Some(network), image, mirror, programs]
+            .into_iter()
+            .flatten()
+            .collect();
+        machines.insert(
+            plan.name.clone(),
+            steps.machine(inputs, plan, address, user_data),
+        );
+        paths.push(steps.route(network, plan, address));
+    }
+    let mut volumes = BTreeMap::new();
+    for plan in &blueprint.volumes {
+        let inputs = [
+            Some(steps.volume(network, plan)),
+            machines.get(&plan.machine).map(Handle::done),
+        ];
+        volumes.insert(
+            plan.name.clone(),
+            steps.attachment(inputs.into_iter().flatten().collect(), plan),
+        );
+    }
+    Ok(Infrastructure {
+        api,
+        machines,
+        volumes,
+        paths,
+    })
+}

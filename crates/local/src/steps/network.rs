@@ -1,0 +1,69 @@
+//! The network, which carries the cluster's marks, and its routes.
+
+use std::net::Ipv4Addr;
+
+use kedger_cloud::MachinePlan;
+use kedger_engine::{Done, Found, Name, Work};
+use kedger_machines::{NetworkSpec, Route};
+
+use super::{START, Steps};
+use crate::{failure, has_way_out, marks};
+
+impl Steps<'_, '_> {
+    pub(super) fn network(&mut self) -> Done {
+        let (site, cidr, way_out) = (
+            self.site,
+            self.blueprint.spec.network_cidr,
+            has_way_out(&self.blueprint.spec),
+        );
+        let what = format!("{cidr}, with {} way out", if way_out { "a" } else { "no" });
+        let marks = marks::of(&self.blueprint.spec);
+        let found = match &self.stock.found.network {
+            None => Found::Missing(what),
+            Some(state) if state.spec != (NetworkSpec { cidr, way_out }) => Found::Differs(what),
+            Some(state) if !state.up => Found::Differs(START.to_owned()),
+            Some(_) if self.stock.marks != marks => Found::Differs(marks::describe(&marks)),
+            Some(_) => Found::Matches(()),
+        };
+        let work = Work::new(move |(), _| {
+            let marks = marks.clone();
+            async move {
+                let network = NetworkSpec { cidr, way_out };
+                site.ensure_network(&network).await.map_err(failure)?;
+                site.set_labels(&marks).await.map_err(failure)
+            }
+        });
+        self.graph
+            .ensure(
+                Name::new("network", &self.stock.cloud.name),
+                (),
+                found,
+                work,
+            )
+            .done()
+    }
+
+    pub(super) fn route(&mut self, network: Done, plan: &MachinePlan, via: Ipv4Addr) -> Done {
+        let (site, destination) = (self.site, plan.pod_range);
+        let what = format!("to the pods of {}", plan.name);
+        let found = match self
+            .stock
+            .found
+            .routes
+            .iter()
+            .find(|route| route.destination == destination)
+        {
+            None => Found::Missing(what),
+            Some(route) if route.via != via => Found::Differs(what),
+            Some(_) => Found::Matches(()),
+        };
+        let work = Work::new(move |(), _| async move {
+            site.ensure_route(&Route { destination, via })
+                .await
+                .map_err(failure)
+        });
+        self.graph
+            .ensure(Name::new("route", destination), network, found, work)
+            .done()
+    }
+}

@@ -1,0 +1,53 @@
+//! etcd's volumes, and their attachment.
+
+use kedger_cloud::VolumePlan;
+use kedger_engine::{Done, Found, Handle, Name, Work};
+use kedger_machines::device_path;
+
+use super::Steps;
+use crate::failure;
+
+impl<'a> Steps<'a, '_> {
+    /// It follows the network only so that whatever exists of a site always includes its network.
+    pub(super) fn volume(&mut self, network: Done, plan: &'a VolumePlan) -> Done {
+        let site = self.site;
+        let exists = self
+            .stock
+            .found
+            .volumes
+            .iter()
+            .any(|state| state.name == plan.name);
+        let found = if exists {
+            Found::Matches(())
+        } else {
+            Found::Missing(format!("{} GB", plan.size_gb))
+        };
+        let work = Work::new(move |(), _| async move {
+            site.ensure_volume(&plan.name, plan.size_gb)
+                .await
+                .map_err(failure)
+        });
+        self.graph
+            .ensure(Name::new("volume", &plan.name), network, found, work)
+            .done()
+    }
+
+    pub(super) fn attachment(&mut self, inputs: Vec<Done>, plan: &'a VolumePlan) -> Handle<String> {
+        let site = self.site;
+        let attached = self.stock.found.volumes.iter().any(|state| {
+            state.name == plan.name && state.attached_to.as_ref() == Some(&plan.machine)
+        });
+        let found = if attached {
+            Found::Matches(device_path(&plan.name))
+        } else {
+            Found::Missing(format!("to {}", plan.machine))
+        };
+        let work = Work::new(move |_, _| async move {
+            site.attach_volume(&plan.name, &plan.machine)
+                .await
+                .map_err(failure)
+        });
+        self.graph
+            .ensure(Name::new("attachment", &plan.name), inputs, found, work)
+    }
+}
