@@ -1,14 +1,16 @@
 //! A stored cluster, read and checked.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kedger_cloud::{Api, Cloud, MachinePlan, Owner, Provider};
+use kedger_distro::inspection::Anatomy;
 use kedger_distro::{Distribution, Upstream};
 use kedger_engine::Failure;
 use kedger_pki::{Access, Keys};
 use kedger_remote::kubernetes::Kube;
-use kedger_spec::{Group, Spec};
+use kedger_spec::{Group, Role, Spec};
 use kedger_state::ClusterStore;
 use ring::hmac;
 use serde::de::DeserializeOwned;
@@ -127,6 +129,14 @@ impl Cluster {
 
     pub fn kube(&self, api: &Api) -> Result<Kube, Failure> {
         Kube::new(&self.access(api, Some(("kedger", OWN_LIFETIME)))?).map_err(from_kube)
+    }
+
+    /// What is on a machine of that role, which reaches the API at `balancer`.
+    pub fn anatomy(&self, role: Role, balancer: Option<SocketAddr>) -> Anatomy {
+        match role {
+            Role::Bastion => Anatomy::of_bastion(),
+            role => self.distribution.anatomy(&self.spec, role, balancer),
+        }
     }
 
     pub fn group(&self, machine: &MachinePlan) -> Result<&Group, Failure> {

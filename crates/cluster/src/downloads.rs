@@ -58,6 +58,14 @@ impl Supply {
         }
     }
 
+    /// Where this computer finds what machines download; `None` for the official hosts.
+    pub fn source(&self) -> Option<Location> {
+        match self {
+            Self::Direct(mirror) => mirror.clone(),
+            Self::Folder(folder) | Self::Cache(folder, _) => Some(Location::Folder(folder.clone())),
+        }
+    }
+
     /// Whether machines can get every file of the release this way.
     fn has(&self, release: &Release) -> bool {
         release.downloads().all(|download| match self {

@@ -10,7 +10,9 @@ mod clouds;
 mod cluster;
 mod create;
 mod delete;
+mod diagnosis;
 mod downloads;
+mod dump;
 mod error;
 mod export;
 mod fleet;
@@ -22,8 +24,10 @@ mod locking;
 mod recipe;
 mod record;
 mod render;
+mod scene;
 mod update;
 mod validate;
+mod visit;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,13 +42,17 @@ pub use check_addons::ChartCheck;
 pub use clouds::default_versions;
 pub use create::warnings;
 pub use delete::{Delete, Deletion, External};
+pub use diagnosis::{Diagnosis, Finding, Link};
+pub use dump::{Dump, Instance, Sink};
 pub use error::Error;
 pub use export::ADMIN_LIFETIME;
-pub use health::{Finding, Health, NodeStatus};
+pub use health::{Health, NodeStatus, Symptom};
 pub use kedger_cloud::{Cost, Intent, Kept, Quota, Sweep};
+pub use kedger_remote::ssh::{Streams, Terminal};
 pub use render::Rendered;
 pub use update::{Outcome, Phase, Update};
 pub use validate::{Validate, Validation};
+pub use visit::{Logs, Visit};
 
 /// Something that an operation has to say while it runs.
 #[derive(Clone, Debug)]

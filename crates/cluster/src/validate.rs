@@ -1,15 +1,19 @@
 //! Finding out whether a cluster works.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kedger_cloud::{Blueprint, Cloud};
+use kedger_cloud::Blueprint;
 use kedger_engine::Failure;
 use kedger_spec::Group;
 use tokio::time::{Instant, sleep_until};
 
-use crate::health::{Examiner, Finding, Health};
-use crate::ledger::Ledger;
-use crate::{Error, Kedger, blueprint};
+use crate::diagnosis::{Diagnosis, Waiter, Watch};
+use crate::fleet::Fleet;
+use crate::health::{Examiner, Health, Symptom};
+use crate::record::{RECORD, Record};
+use crate::scene::Scene;
+use crate::{Error, Kedger};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Validate {
@@ -25,90 +29,149 @@ pub struct Validation {
     pub groups: Vec<Group>,
     /// The last examination. It has failures unless the cluster passed.
     pub health: Health,
+    /// The causes of those failures.
+    pub diagnosis: Diagnosis,
+}
+
+/// What the examinations of one validation share.
+struct Vigil<'a> {
+    blueprint: &'a Blueprint,
+    fleet: Option<&'a Fleet<'a>>,
+    watch: &'a Watch<'a>,
+    examiner: Examiner<'a>,
+    health: Health,
 }
 
 impl Kedger {
-    /// Examines the cluster until it has passed often enough, or the time is up. It needs no lock.
+    /// Examines the cluster until it has passed often enough, the time is up, or a fault shows that
+    /// it will not pass. It needs no lock.
     pub async fn validate(&self, name: &str, validate: Validate) -> Result<Validation, Error> {
-        let deadline = crate::deadline(validate.wait);
-        let (cluster, mut record) = self.open(name).await?;
-        let kube = cluster.kube(&cluster.api(&record)?)?;
-        let blueprint =
-            blueprint::draw(&cluster.spec, &mut record, cluster.distribution.api_port())?;
-        let cloud = cluster.cloud(&Ledger::new(record.clone(), None));
-        let mut examiner = Examiner::new(&blueprint, &record.releases, kube)?;
-        let examining = async {
-            let mut passes = 0;
-            loop {
-                let off = every_machine_is_running(cloud.as_deref(), &blueprint).await;
-                let health = if off.is_empty() {
-                    examiner.examine().await
-                } else {
-                    examiner.glance(off).await
-                };
-                passes = if health.failures.is_empty() {
-                    passes + 1
-                } else {
-                    0
-                };
-                match health.failures.first() {
-                    None if passes >= validate.count => return Ok(health),
-                    Some(_) if Instant::now() >= deadline => return Ok(health),
-                    Some(finding) => self.note(format!("not ready yet: {}", finding.message)),
-                    None => self.note(format!("passed {passes} of {} times", validate.count)),
-                }
-                let next = crate::deadline(validate.interval);
-                sleep_until(if passes == 0 {
-                    next.min(deadline)
-                } else {
-                    next
-                })
-                .await;
-            }
+        let scene = self.scene(name).await?;
+        let (record, fleet) = (scene.ledger.read(Record::clone), scene.fleet());
+        let kube = scene.cluster.kube(&scene.cluster.api(&record)?)?;
+        let watch = Watch::new(scene.investigator(&fleet), Waiter::Onlooker);
+        let mut vigil = Vigil {
+            blueprint: &scene.blueprint,
+            fleet: fleet.as_ref().ok(),
+            watch: &watch,
+            examiner: Examiner::new(&scene.blueprint, &record.releases, kube)?,
+            health: Health::default(),
         };
-        let health = self.unless_interrupted(examining).await;
-        examiner.tidy().await;
+        let validating = async {
+            Ok(tokio::select! {
+                biased;
+                passed = self.keep_examining(&mut vigil, validate) => match passed {
+                    true => Diagnosis::default(),
+                    false => watch.conclude().await,
+                },
+                diagnosis = self.until_hopeless(&scene, &watch), if !validate.wait.is_zero() => diagnosis,
+            })
+        };
+        let diagnosis = self.unless_interrupted(validating).await;
+        vigil.examiner.tidy().await;
+        let (mut health, diagnosis) = (vigil.health, diagnosis?);
+        if health.failures.is_empty() {
+            // The fault was proven while an examination was still waiting.
+            let findings = diagnosis.findings.iter();
+            health.failures = findings
+                .map(|finding| Symptom::new("Cluster", name, finding.message.clone()))
+                .collect();
+        }
         Ok(Validation {
-            groups: cluster.spec.groups.clone(),
-            health: health?,
+            groups: scene.cluster.spec.groups.clone(),
+            health,
+            diagnosis,
         })
+    }
+
+    async fn keep_examining(&self, vigil: &mut Vigil<'_>, validate: Validate) -> bool {
+        let deadline = crate::deadline(validate.wait);
+        let mut passes = 0;
+        loop {
+            vigil.examine().await;
+            let failure = vigil.health.failures.first();
+            passes = if failure.is_none() { passes + 1 } else { 0 };
+            match failure {
+                None if passes >= validate.count => return true,
+                Some(_) if Instant::now() >= deadline => return false,
+                Some(symptom) => self.note(format!("not ready yet: {}", symptom.message)),
+                None => self.note(format!("passed {passes} of {} times", validate.count)),
+            }
+            let next = crate::deadline(validate.interval);
+            sleep_until(if passes == 0 {
+                next.min(deadline)
+            } else {
+                next
+            })
+            .await;
+        }
+    }
+
+    /// A fault is hopeless only if nobody has been working on the cluster meanwhile.
+    async fn until_hopeless(&self, scene: &Scene, watch: &Watch<'_>) -> Diagnosis {
+        let mut told = BTreeMap::new();
+        loop {
+            let diagnosis = watch.until_fault(|stages| {
+                for (machine, stage) in stages {
+                    if told.insert(machine.clone(), stage.clone()).as_ref() != Some(&stage) {
+                        self.note(format!("{machine} is in stage {stage}"));
+                    }
+                }
+            });
+            let diagnosis = diagnosis.await;
+            if !self.catch_up(scene).await.unwrap_or(false) {
+                return diagnosis;
+            }
+        }
+    }
+
+    /// Takes over what another command has stored since, and says whether there is or was one.
+    async fn catch_up(&self, scene: &Scene) -> Result<bool, kedger_state::Error> {
+        let store = self.store.cluster(&scene.cluster.spec.name)?;
+        let is_locked = !store.holders().await?.is_empty();
+        let Some(stored) = store.read::<Record>(RECORD).await? else {
+            return Ok(false);
+        };
+        let has_changed = scene
+            .ledger
+            .stage(|record| std::mem::replace(record, stored.clone()) != stored);
+        Ok(is_locked || has_changed)
+    }
+}
+
+impl Vigil<'_> {
+    async fn examine(&mut self) {
+        let off = every_machine_is_running(self.fleet, self.blueprint).await;
+        self.health = match off.is_empty() {
+            true => self.examiner.examine().await,
+            false => self.examiner.glance(off).await,
+        };
+        self.watch.examined(&self.health.failures);
     }
 }
 
 /// Kubernetes takes most of a minute to miss a machine; the cloud knows at once. The other checks
 /// need no cloud, so an operator who cannot ask it still gets an answer.
 async fn every_machine_is_running(
-    cloud: Result<&dyn Cloud, &Failure>,
+    fleet: Option<&Fleet<'_>>,
     blueprint: &Blueprint,
-) -> Vec<Finding> {
-    let asking = async { cloud.map_err(Failure::clone)?.inventory().await };
-    let Ok(inventory) = asking
-        .await
-        .inspect_err(|failure| tracing::debug!("the cloud was not asked: {failure}"))
-    else {
+) -> Vec<Symptom> {
+    let Some(fleet) = fleet else {
         return Vec::new();
     };
-    let running: std::collections::BTreeMap<_, _> = inventory
-        .machines()
-        .into_iter()
-        .map(|seen| (seen.name, seen.running))
-        .collect();
-    let findings =
-        blueprint
-            .machines
-            .iter()
-            .filter_map(|machine| match running.get(&machine.name) {
-                None => Some(Finding::about(
-                    "Machine",
-                    machine,
-                    "does not exist; `kedger update cluster --yes` makes it",
-                )),
-                Some(false) => Some(Finding::about(
-                    "Machine",
-                    machine,
-                    "is powered off; `kedger update cluster --yes` starts it",
-                )),
-                Some(true) => None,
-            });
-    findings.collect()
+    let unasked = |failure: &Failure| tracing::debug!("the cloud was not asked: {failure}");
+    let Ok(sightings) = fleet.sightings().await.inspect_err(unasked) else {
+        return Vec::new();
+    };
+    let symptoms = blueprint.machines.iter().filter_map(|machine| {
+        let predicate = match sightings.iter().find(|seen| seen.name == machine.name) {
+            None => "does not exist; `kedger update cluster --yes` makes it",
+            Some(seen) if !seen.running => {
+                "is powered off; `kedger update cluster --yes` starts it"
+            }
+            Some(_) => return None,
+        };
+        Some(Symptom::about("Machine", machine, predicate))
+    });
+    symptoms.collect()
 }

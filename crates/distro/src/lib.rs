@@ -2,11 +2,13 @@
 //!
 //! It acts on one machine at a time, and leaves order, waiting and storage to its caller.
 
+pub mod inspection;
 pub mod setup;
 mod shell;
 mod upstream;
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,7 +18,7 @@ use kedger_node::{File, Node, Placement, Surroundings};
 use kedger_pki::{Keypair, Keys};
 use kedger_release::Release;
 use kedger_remote::kubernetes::{Kube, KubeError};
-use kedger_spec::{Group, Spec, Taint};
+use kedger_spec::{Group, Role, Spec, Taint};
 use tokio::io::AsyncRead;
 
 pub use shell::Shell;
@@ -64,8 +66,10 @@ pub trait Distribution: Send + Sync {
     /// Makes a running machine register as a node anew, once its Node has been deleted.
     async fn register_again(&self, shell: &Shell) -> Result<(), Failure>;
 
-    /// The last thing that went wrong in the program that makes a machine a node.
-    async fn last_words(&self, shell: &Shell) -> Result<String, Failure>;
+    /// What diagnosis looks at on a node of that role, in a cluster whose machines reach the API
+    /// at `balancer`.
+    fn anatomy(&self, spec: &Spec, role: Role, balancer: Option<SocketAddr>)
+    -> inspection::Anatomy;
 
     /// Gives a machine's runtime the images in an OCI or Docker archive, and returns their names.
     async fn import_images(

@@ -4,18 +4,20 @@ use std::io;
 
 use kedger_engine::Failure;
 use kedger_node::File;
-use kedger_node::setup::{PROGRAM, REPORTS, Report, State};
+use kedger_node::setup::{PROGRAM, REPORTS, Report, State, stage};
+use tokio::io::AsyncRead;
 
 use crate::Shell;
 
 /// The set-up program's status when the cause of its failure is in its record.
 const FAILED_ON_RECORD: u32 = 99;
 
-/// Starts the set-up, or restarts one that failed, and reports on it until it is complete.
+/// Starts the set-up, or restarts one that failed, and follows it until it is complete, or fails, or
+/// `go_on` has had enough. It gives the last report.
 pub async fn follow(
     shell: &Shell,
-    mut on_report: impl FnMut(&Report) + Send,
-) -> Result<(), Failure> {
+    mut go_on: impl FnMut(&Report) -> bool + Send,
+) -> Result<Report, Failure> {
     let started = shell
         .attempt(&[PROGRAM, "start"], tokio::io::empty())
         .await?;
@@ -30,10 +32,8 @@ pub async fn follow(
         let Some(report) = Report::parse(&line) else {
             continue;
         };
-        match report.state {
-            State::Running => on_report(&report),
-            State::Complete => return Ok(()),
-            State::Failed => return Err(failure(shell.machine(), &report)),
+        if report.state != State::Running || !go_on(&report) {
+            return Ok(report);
         }
     }
     Err(Failure::passing(format!(
@@ -42,11 +42,35 @@ pub async fn follow(
     )))
 }
 
-fn failure(machine: &str, report: &Report) -> Failure {
+/// The error for a set-up that ended with this report.
+pub fn failure(machine: &str, report: &Report) -> Failure {
     Failure::permanent(format!("{machine} did not join: {}", report.message))
         .with("stage", format!("{} ({})", report.stage, report.position))
         .with("evidence", &report.evidence)
         .help(&report.help)
+}
+
+/// The sums of the downloads that a machine does not have in place.
+pub async fn lacking(shell: &Shell) -> Result<Vec<String>, Failure> {
+    let sums = shell.run(&[PROGRAM, "lacking"]).await?;
+    Ok(sums.lines().map(str::to_owned).collect())
+}
+
+/// Gives a machine a download. Its set-up checks the sum as it would have otherwise.
+pub async fn bring(
+    shell: &Shell,
+    sum: &str,
+    file: impl AsyncRead + Unpin + Send,
+) -> Result<(), Failure> {
+    shell.feed(&[PROGRAM, "take", sum], file).await.map(drop)
+}
+
+/// Ends a machine's own attempts to download, so that the next [`follow`] starts afresh.
+pub async fn stop_downloading(shell: &Shell) -> Result<(), Failure> {
+    shell
+        .run(&[PROGRAM, "stop", stage::DOWNLOAD])
+        .await
+        .map(drop)
 }
 
 /// Gives a machine the files that its set-up waits for. A machine that has them keeps its own.

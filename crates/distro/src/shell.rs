@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use kedger_engine::Failure;
-use kedger_remote::ssh::{Lines, Session, SshError};
+use kedger_remote::ssh::{Lines, Session, SshError, Streams};
 use kedger_remote::{Output, Stream};
 use tokio::io::AsyncRead;
 
@@ -46,7 +46,22 @@ impl Shell {
         self.feed(command, tokio::io::empty()).await
     }
 
-    /// The same, with standard input.
+    /// The same for a shell script, which is sent along and never stored.
+    pub async fn script(&self, script: &str, arguments: &[String]) -> Result<String, Failure> {
+        let arguments = arguments.iter().map(String::as_str);
+        let command: Vec<_> = ["sh", "-s", "--"].into_iter().chain(arguments).collect();
+        let output = self.attempt(&command, script.as_bytes()).await?;
+        if output.success() {
+            return Ok(output.stdout);
+        }
+        let message = format!(
+            "{}: a script ended with status {}",
+            self.machine, output.status
+        );
+        Err(Failure::permanent(message).with("evidence", output.stderr))
+    }
+
+    /// Runs a command that must succeed, with standard input.
     pub async fn feed(
         &self,
         command: &[&str],
@@ -76,6 +91,24 @@ impl Shell {
             .run(&as_root(command), input)
             .await
             .map_err(|error| self.lost(&error))
+    }
+
+    /// Runs a command, or with none a shell, as the login user and on the caller's streams.
+    pub async fn attach(&self, command: &[&str], streams: Streams<'_>) -> Result<u32, Failure> {
+        match self.session.attach(command, streams).await {
+            // A reader that has seen enough, such as `head`, is no error.
+            Err(SshError::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(0),
+            outcome => outcome.map_err(|error| self.lost(&error)),
+        }
+    }
+
+    /// The same as root.
+    pub async fn attach_as_root(
+        &self,
+        command: &[&str],
+        streams: Streams<'_>,
+    ) -> Result<u32, Failure> {
+        self.attach(&as_root(command), streams).await
     }
 
     pub(crate) async fn lines(&self, command: &[&str]) -> Result<Lines, Failure> {

@@ -13,7 +13,12 @@ use kedger_spec::{MAX_FILE_BYTES, Source};
 pub fn normalize(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let is_level = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let mut normal: Vec<OsString> = Vec::new();
-    for argument in arguments {
+    let mut arguments = arguments.into_iter();
+    for argument in arguments.by_ref() {
+        if argument == "--" {
+            normal.push(argument);
+            break;
+        }
         let text = argument.to_str().unwrap_or_default();
         if let Some(flag) = normal
             .last_mut()
@@ -26,6 +31,8 @@ pub fn normalize(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString>
             normal.push(argument);
         }
     }
+    // What follows `--` is another program's.
+    normal.extend(arguments);
     normal
 }
 
@@ -112,5 +119,6 @@ mod tests {
             normal("get -v 10 a -v3 -v 1a.example"),
             "get -v=10 a -v=3 -v 1a.example"
         );
+        assert_eq!(normal("ssh a -- grep -v 1"), "ssh a -- grep -v 1");
     }
 }

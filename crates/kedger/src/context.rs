@@ -41,8 +41,8 @@ pub struct Context {
     pub globals: Globals,
     pub console: Console,
     pub interrupt: CancellationToken,
-    /// Set by a preview that was asked to tell of changes through its exit status.
-    pub drifted: std::cell::Cell<bool>,
+    /// The exit status of a command that ends without an error, for those that answer with it.
+    pub status: std::cell::Cell<u8>,
 }
 
 impl Context {

@@ -6,6 +6,7 @@ mod arguments;
 mod commands;
 mod context;
 mod output;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -19,8 +20,6 @@ use crate::output::Console;
 
 /// What a shell reports of a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
-/// As Terraform's `-detailed-exitcode` has it.
-const DRIFTED: u8 = 2;
 
 /// Builds and runs Kubernetes clusters.
 #[derive(Parser)]
@@ -71,14 +70,10 @@ async fn run(cli: Cli, console: Console) -> Result<ExitCode, Error> {
         globals: cli.globals,
         console,
         interrupt,
-        drifted: false.into(),
+        status: 0.into(),
     };
     cli.command.run(&context).await?;
-    Ok(if context.drifted.get() {
-        ExitCode::from(DRIFTED)
-    } else {
-        ExitCode::SUCCESS
-    })
+    Ok(ExitCode::from(context.status.get()))
 }
 
 /// The first signal asks the operation to stop; a second does not wait for it.

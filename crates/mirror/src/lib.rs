@@ -161,3 +161,17 @@ pub async fn read(address: &str, limit: usize) -> Result<Vec<u8>> {
     };
     fetch::at_most(&Sources::default().http, &from, limit).await
 }
+
+/// Copies one of a release's files to `to`, from `mirror` or else from its makers, and checks its sum.
+pub async fn fetch_download(
+    mirror: Option<&Location>,
+    download: &Download,
+    to: &Path,
+) -> Result<()> {
+    let from = match (mirror, &download.official_url) {
+        (Some(mirror), _) => mirror.join(&download.path),
+        (None, Some(url)) => Location::parse(url)?,
+        (None, None) => return Err(Error::unusable(&download.path, "only mirrors have it")),
+    };
+    fetch::file(&Sources::default().http, &from, to, &download.sha256).await
+}

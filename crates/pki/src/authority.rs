@@ -30,7 +30,8 @@ impl Keypair {
     }
 }
 
-fn expiry(certificate: &str) -> Option<Timestamp> {
+/// The last moment at which the first certificate in a PEM text is valid.
+pub fn expiry(certificate: &str) -> Option<Timestamp> {
     let (_, pem) = parse_x509_pem(certificate.as_bytes()).ok()?;
     let not_after = pem.parse_x509().ok()?.validity().not_after;
     Timestamp::from_second(not_after.timestamp()).ok()

@@ -15,7 +15,7 @@ mod secret;
 mod signing;
 mod ssh;
 
-pub use authority::{Authority, Keypair, Request, Usage};
+pub use authority::{Authority, Keypair, Request, Usage, expiry};
 pub use csr::CertificateRequest;
 pub use error::{Error, Result};
 pub use keys::Keys;

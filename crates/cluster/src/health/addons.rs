@@ -8,8 +8,8 @@ use kedger_remote::k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 use kedger_remote::kube::api::{Api, ListParams, ObjectMeta};
 use kedger_remote::kubernetes::{Kube, KubeError};
 
-use super::Finding;
 use super::workloads::{is_critical, trouble};
+use super::{Ailment, Sign, Symptom};
 
 /// How far a Deployment, a DaemonSet or a StatefulSet has come.
 struct Rollout {
@@ -25,9 +25,9 @@ struct Rollout {
 
 /// Those count that kedger applied or had Helm install, and those that call themselves critical,
 /// as the ones do that a network's operator makes.
-pub(super) async fn every_addon_has_rolled_out(kube: &Kube) -> Result<Vec<Finding>, KubeError> {
+pub(super) async fn every_addon_has_rolled_out(kube: &Kube) -> Result<Vec<Symptom>, KubeError> {
     let (releases, rollouts) = tokio::try_join!(kedgers_releases(kube), rollouts(kube))?;
-    let mut findings = Vec::new();
+    let mut symptoms = Vec::new();
     for rollout in rollouts.iter().filter(|rollout| rollout.counts(&releases)) {
         let Some(shortfall) = rollout.shortfall() else {
             continue;
@@ -37,14 +37,18 @@ pub(super) async fn every_addon_has_rolled_out(kube: &Kube) -> Result<Vec<Findin
             rollout.namespace(),
             rollout.metadata.name.as_deref().unwrap_or_default()
         );
-        let cause = rollout.cause(kube).await?.map(|cause| format!("; {cause}"));
-        let message = format!(
-            "{name} is not ready: {shortfall}{}",
-            cause.unwrap_or_default()
+        let mut symptom = Symptom::new(
+            rollout.kind,
+            &name,
+            format!("{name} is not ready: {shortfall}"),
         );
-        findings.push(Finding::new(rollout.kind, &name, message));
+        if let Some((ailment, words)) = rollout.cause(kube).await? {
+            symptom.message += &format!("; {}: {words}", ailment.pod);
+            symptom.sign = Sign::Pod(ailment);
+        }
+        symptoms.push(symptom);
     }
-    Ok(findings)
+    Ok(symptoms)
 }
 
 async fn rollouts(kube: &Kube) -> Result<Vec<Rollout>, KubeError> {
@@ -141,7 +145,7 @@ impl Rollout {
     }
 
     /// What keeps the first of its pods that is not ready.
-    async fn cause(&self, kube: &Kube) -> Result<Option<String>, KubeError> {
+    async fn cause(&self, kube: &Kube) -> Result<Option<(Ailment, String)>, KubeError> {
         let labels = self
             .template
             .metadata
@@ -158,13 +162,7 @@ impl Rollout {
         let mut staying = pods
             .iter()
             .filter(|pod| pod.metadata.deletion_timestamp.is_none());
-        Ok(staying.find_map(|pod| {
-            Some(format!(
-                "{}: {}",
-                pod.metadata.name.as_ref()?,
-                trouble(pod)?
-            ))
-        }))
+        Ok(staying.find_map(|pod| Some((Ailment::of(pod), trouble(pod)?))))
     }
 
     fn namespace(&self) -> &str {

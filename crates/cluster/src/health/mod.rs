@@ -1,9 +1,12 @@
 //! Whether a cluster works: a list of checks, each of which presumes the ones before it.
 
 mod addons;
+mod ailment;
 mod nodes;
 mod probe;
 mod workloads;
+
+use std::time::Duration;
 
 use kedger_cloud::Blueprint;
 use kedger_engine::Failure;
@@ -11,19 +14,24 @@ use kedger_release::ImageRole;
 use kedger_remote::kubernetes::{Kube, KubeError};
 use serde::Serialize;
 
-pub(crate) use nodes::{kubelet_answers, list_nodes, silence};
+pub(crate) use ailment::{Ailment, PodState};
+pub(crate) use nodes::{
+    condition, kubelet_answers, lacks_pod_network, list_nodes, silence, unreadiness,
+};
 
-use self::probe::Probe;
+use self::probe::{Pace, Probe};
 use crate::recipe::any_release;
 use crate::record::Releases;
 
-const SYSTEM: &str = "kube-system";
+pub(crate) const SYSTEM: &str = "kube-system";
+/// For removing the test pods, which must not hold up a verdict.
+const TIDY_LIMIT: Duration = Duration::from_secs(3);
 
 /// The outcome of one examination, in the shape of kOps' JSON.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Health {
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub failures: Vec<Finding>,
+    pub failures: Vec<Symptom>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<NodeStatus>,
 }
@@ -31,22 +39,54 @@ pub struct Health {
 /// Something that does not work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Finding {
+pub struct Symptom {
     #[serde(rename = "type")]
     pub kind: &'static str,
     pub name: String,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instance_group: Option<String>,
+    #[serde(skip)]
+    pub(crate) sign: Sign,
+    /// Whether it took test pods to see it.
+    #[serde(skip)]
+    pub(crate) by_probe: bool,
 }
 
-impl Finding {
+/// What a symptom shows, for code that acts on it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Sign {
+    /// A node has no network plug-in.
+    NoPodNetwork,
+    Pod(Ailment),
+    /// A command cannot be run in a pod.
+    NoExec,
+    NoPackets,
+    NoLargePackets,
+    NoDns,
+    Other,
+}
+
+impl Symptom {
     pub(crate) fn new(kind: &'static str, name: &str, message: String) -> Self {
         Self {
             kind,
             name: name.to_owned(),
             message,
             instance_group: None,
+            sign: Sign::Other,
+            by_probe: false,
+        }
+    }
+
+    pub(crate) fn with(self, sign: Sign) -> Self {
+        Self { sign, ..self }
+    }
+
+    pub(crate) fn ailment(&self) -> Option<&Ailment> {
+        match &self.sign {
+            Sign::Pod(ailment) => Some(ailment),
+            _ => None,
         }
     }
 
@@ -100,7 +140,7 @@ impl<'a> Examiner<'a> {
             .first_failures(&mut nodes)
             .await
             .unwrap_or_else(|error| {
-                vec![Finding::new(
+                vec![Symptom::new(
                     "API",
                     &self.blueprint.spec.name,
                     format!("the API does not answer: {error}"),
@@ -110,7 +150,7 @@ impl<'a> Examiner<'a> {
     }
 
     /// The nodes as the API sees them, if it answers, beside failures that are known already.
-    pub async fn glance(&self, failures: Vec<Finding>) -> Health {
+    pub async fn glance(&self, failures: Vec<Symptom>) -> Health {
         let nodes = list_nodes(&self.kube).await.unwrap_or_default();
         Health {
             failures,
@@ -118,33 +158,58 @@ impl<'a> Examiner<'a> {
         }
     }
 
+    /// Makes the test pods, for [`Examiner::probe_briskly`].
+    pub async fn start_probe(&mut self) -> Result<(), KubeError> {
+        self.probe.start().await
+    }
+
+    /// The last check alone, with little patience.
+    pub async fn probe_briskly(&self) -> Result<Vec<Symptom>, KubeError> {
+        self.probe
+            .pods_resolve_names_and_reach_each_other(Pace::BRISK)
+            .await
+    }
+
     /// Removes what examining put into the cluster. Left behind, it removes itself in minutes.
-    pub async fn tidy(self) {
-        self.probe.stop().await;
+    pub async fn tidy(&self) {
+        let _ = tokio::time::timeout(TIDY_LIMIT, self.probe.stop()).await;
     }
 
     async fn first_failures(
         &mut self,
         statuses: &mut Vec<NodeStatus>,
-    ) -> Result<Vec<Finding>, KubeError> {
+    ) -> Result<Vec<Symptom>, KubeError> {
         let (blueprint, kube) = (self.blueprint, &self.kube);
         let nodes = list_nodes(kube).await?;
         *statuses = nodes::statuses(blueprint, &nodes);
-        let mut findings = nodes::every_machine_is_a_ready_node(blueprint, &nodes);
-        if findings.is_empty() {
+        let mut symptoms = nodes::every_machine_is_a_ready_node(blueprint, &nodes);
+        if symptoms.is_empty() {
             // Its pods start while the next checks wait.
             self.probe.start().await?;
-            findings = nodes::every_control_plane_serves_the_api(kube, blueprint, &nodes).await?;
+            symptoms = nodes::every_control_plane_serves_the_api(kube, blueprint, &nodes).await?;
         }
-        if findings.is_empty() {
-            findings = workloads::every_critical_pod_is_ready(kube).await?;
+        if !symptoms.is_empty() {
+            return Ok(symptoms);
         }
-        if findings.is_empty() {
-            findings = addons::every_addon_has_rolled_out(kube).await?;
+        symptoms = ailing_addons(kube).await?;
+        match symptoms.is_empty() {
+            true => {
+                self.probe
+                    .pods_resolve_names_and_reach_each_other(Pace::PATIENT)
+                    .await
+            }
+            false => Ok([symptoms, self.probe.lost_packets().await?].concat()),
         }
-        if findings.is_empty() {
-            findings = self.probe.pods_resolve_names_and_reach_each_other().await?;
-        }
-        Ok(findings)
     }
+}
+
+/// The critical pods that are not ready, and then the add-ons that have not rolled out.
+pub(crate) async fn ailing_addons(kube: &Kube) -> Result<Vec<Symptom>, KubeError> {
+    let (mut pods, mut rollouts) = tokio::try_join!(
+        workloads::every_critical_pod_is_ready(kube),
+        addons::every_addon_has_rolled_out(kube)
+    )?;
+    rollouts.retain(|rollout| pods.iter().all(|pod| pod.sign != rollout.sign));
+    pods.append(&mut rollouts);
+    Ok(pods)
 }

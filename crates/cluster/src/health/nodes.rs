@@ -10,7 +10,7 @@ use kedger_remote::kube::{Resource, ResourceExt};
 use kedger_remote::kubernetes::{Kube, KubeError};
 use kedger_spec::Role;
 
-use super::{Finding, NodeStatus};
+use super::{NodeStatus, Sign, Symptom};
 
 type Nodes = BTreeMap<String, Node>;
 
@@ -34,7 +34,7 @@ pub(crate) async fn kubelet_answers(kube: &Kube, node: &str) -> Result<(), KubeE
     .map(drop)
 }
 
-fn condition<'a>(node: &'a Node, kind: &str) -> Option<&'a NodeCondition> {
+pub(crate) fn condition<'a>(node: &'a Node, kind: &str) -> Option<&'a NodeCondition> {
     node.status
         .as_ref()?
         .conditions
@@ -50,7 +50,7 @@ pub(crate) fn silence(node: &Node) -> Option<String> {
 }
 
 /// Why a node cannot take pods, if it cannot.
-fn unreadiness(node: &Node) -> Option<String> {
+pub(crate) fn unreadiness(node: &Node) -> Option<String> {
     let reason = |condition: &NodeCondition| condition.message.clone().unwrap_or_default();
     match (
         condition(node, "Ready"),
@@ -64,6 +64,11 @@ fn unreadiness(node: &Node) -> Option<String> {
         )),
         _ => None,
     }
+}
+
+/// Whether a node waits for a network plug-in, which a kubelet says only in these words.
+pub(crate) fn lacks_pod_network(node: &Node) -> bool {
+    unreadiness(node).is_some_and(|why| why.contains("NetworkPluginNotReady"))
 }
 
 pub(super) fn statuses(blueprint: &Blueprint, nodes: &Nodes) -> Vec<NodeStatus> {
@@ -84,22 +89,29 @@ pub(super) fn statuses(blueprint: &Blueprint, nodes: &Nodes) -> Vec<NodeStatus> 
     statuses.collect()
 }
 
-pub(super) fn every_machine_is_a_ready_node(blueprint: &Blueprint, nodes: &Nodes) -> Vec<Finding> {
-    let findings = blueprint
+pub(super) fn every_machine_is_a_ready_node(blueprint: &Blueprint, nodes: &Nodes) -> Vec<Symptom> {
+    let symptoms = blueprint
         .nodes()
         .filter_map(|machine| match nodes.get(&machine.name) {
-            None => Some(Finding::about(
+            None => Some(Symptom::about(
                 "Machine",
                 machine,
                 "has not joined the cluster",
             )),
-            Some(node) => Some(Finding::about(
-                "Node",
-                machine,
-                &format!("is not ready: {}", unreadiness(node)?),
-            )),
+            Some(node) => Some(
+                Symptom::about(
+                    "Node",
+                    machine,
+                    &format!("is not ready: {}", unreadiness(node)?),
+                )
+                .with(if lacks_pod_network(node) {
+                    Sign::NoPodNetwork
+                } else {
+                    Sign::Other
+                }),
+            ),
         });
-    findings.collect()
+    symptoms.collect()
 }
 
 /// An API server stays among the `kubernetes` Service's endpoints only while it can write to etcd.
@@ -107,7 +119,7 @@ pub(super) async fn every_control_plane_serves_the_api(
     kube: &Kube,
     blueprint: &Blueprint,
     nodes: &Nodes,
-) -> Result<Vec<Finding>, KubeError> {
+) -> Result<Vec<Symptom>, KubeError> {
     let slice = Api::<EndpointSlice>::namespaced(kube.client(), "default")
         .get("kubernetes")
         .await?;
@@ -127,6 +139,6 @@ pub(super) async fn every_control_plane_serves_the_api(
         .control_planes()
         .filter(|machine| !nodes.get(&machine.name).is_some_and(serves));
     Ok(silent
-        .map(|machine| Finding::about("ControlPlane", machine, "does not serve the API"))
+        .map(|machine| Symptom::about("ControlPlane", machine, "does not serve the API"))
         .collect())
 }

@@ -15,15 +15,35 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::workloads::trouble;
-use super::{Finding, SYSTEM};
+use super::{Ailment, PodState, SYSTEM, Sign, Symptom};
 
 /// Enough that most of its packets have the full size.
 const PAYLOAD: usize = 65_536;
-/// How long the pods may take to start, pulling their image included.
-const START_PATIENCE: Duration = Duration::from_secs(45);
+/// How long add-ons are waited for before the network is suspected of holding them up.
+const SUSPICION: Duration = Duration::from_secs(20);
 /// After this the Job ends and removes itself, should kedger not.
 const LIFETIME: Duration = Duration::from_secs(600);
 const AT_ONCE: usize = 16;
+
+/// How much time the check gives.
+#[derive(Clone, Copy)]
+pub(super) struct Pace {
+    /// To the pods to start, pulling their image included.
+    start: Duration,
+    /// To each question, in seconds.
+    answer: &'static str,
+}
+
+impl Pace {
+    pub const PATIENT: Self = Self {
+        start: Duration::from_secs(45),
+        answer: "4",
+    };
+    pub const BRISK: Self = Self {
+        start: Duration::from_secs(15),
+        answer: "2",
+    };
+}
 
 /// The pods belong to a Job, which proves the controller manager and the scheduler as well.
 pub(super) struct Probe<'a> {
@@ -77,34 +97,72 @@ impl<'a> Probe<'a> {
         }
     }
 
-    pub async fn pods_resolve_names_and_reach_each_other(&self) -> Result<Vec<Finding>, KubeError> {
+    pub async fn pods_resolve_names_and_reach_each_other(
+        &self,
+        pace: Pace,
+    ) -> Result<Vec<Symptom>, KubeError> {
         let Some((job, since)) = &self.job else {
             return Ok(Vec::new());
         };
-        let posts = loop {
+        let lacks_image = |symptom: &Symptom| {
+            symptom
+                .ailment()
+                .is_some_and(|pod| matches!(pod.state, PodState::NoImage { .. }))
+        };
+        let mut symptoms = loop {
             match self.posts(job).await? {
-                Ok(posts) => break posts,
-                Err(findings) if since.elapsed() > START_PATIENCE => return Ok(findings),
+                Ok(posts) => break self.try_ring(&posts, pace).await,
+                Err(symptoms)
+                    if since.elapsed() > pace.start || symptoms.iter().any(lacks_image) =>
+                {
+                    break symptoms;
+                }
                 Err(_) => sleep(Duration::from_millis(200)).await,
             }
         };
-        let ring: Vec<_> = posts
-            .iter()
-            .zip(posts.iter().cycle().skip(1))
-            .map(|(post, next)| self.try_from(post, next))
+        symptoms
+            .iter_mut()
+            .for_each(|symptom| symptom.by_probe = true);
+        Ok(symptoms)
+    }
+
+    /// What the pods say of the network alone, if they have had their time and all run.
+    pub async fn lost_packets(&self) -> Result<Vec<Symptom>, KubeError> {
+        if self
+            .job
+            .as_ref()
+            .is_none_or(|(_, since)| since.elapsed() < SUSPICION)
+        {
+            return Ok(Vec::new());
+        }
+        let at_once = Pace {
+            start: Duration::ZERO,
+            ..Pace::BRISK
+        };
+        let mut symptoms = self
+            .pods_resolve_names_and_reach_each_other(at_once)
+            .await?;
+        symptoms.retain(|symptom| matches!(symptom.sign, Sign::NoPackets | Sign::NoLargePackets));
+        Ok(symptoms)
+    }
+
+    async fn try_ring(&self, posts: &[Post<'_>], pace: Pace) -> Vec<Symptom> {
+        let pairs = posts.iter().zip(posts.iter().cycle().skip(1));
+        let ring: Vec<_> = pairs
+            .map(|(post, next)| self.try_from(post, next, pace))
             .collect();
-        let findings: Vec<_> = stream::iter(ring).buffered(AT_ONCE).collect().await;
-        Ok(findings.into_iter().flatten().collect())
+        let symptoms: Vec<_> = stream::iter(ring).buffered(AT_ONCE).collect().await;
+        symptoms.into_iter().flatten().collect()
     }
 
     /// A running pod for each machine, or why there is not.
-    async fn posts(&self, job: &str) -> Result<Result<Vec<Post<'a>>, Vec<Finding>>, KubeError> {
+    async fn posts(&self, job: &str) -> Result<Result<Vec<Post<'a>>, Vec<Symptom>>, KubeError> {
         let own = ListParams::default().labels(&format!("job-name={job}"));
         let pods = Api::<Pod>::namespaced(self.kube.client(), SYSTEM)
             .list(&own)
             .await?;
         if pods.items.is_empty() {
-            return Ok(Err(vec![Finding::new(
+            return Ok(Err(vec![Symptom::new(
                 "ControlPlane",
                 "kube-controller-manager",
                 format!("no pod was made for the Job {SYSTEM}/{job}"),
@@ -119,7 +177,7 @@ impl<'a> Probe<'a> {
                 )
             })
             .collect();
-        let (mut posts, mut findings) = (Vec::new(), Vec::new());
+        let (mut posts, mut symptoms) = (Vec::new(), Vec::new());
         for machine in self.blueprint.nodes() {
             let pod = by_node.get(&Some(&machine.name)).or(by_node.get(&None));
             let address = pod.and_then(|pod| pod.status.as_ref()?.pod_ip.clone());
@@ -129,66 +187,79 @@ impl<'a> Probe<'a> {
                     pod: pod.name_any(),
                     address,
                 }),
-                (_, cause, _) => findings.push(Finding::about(
-                    "Node",
-                    machine,
-                    &format!(
-                        "does not run a test pod: {}",
-                        cause.as_deref().unwrap_or("none was made")
-                    ),
-                )),
+                (_, cause, _) => symptoms.push(
+                    Symptom::about(
+                        "Node",
+                        machine,
+                        &format!(
+                            "does not run a test pod: {}",
+                            cause.as_deref().unwrap_or("none was made")
+                        ),
+                    )
+                    .with(pod.map_or(Sign::Other, |pod| Sign::Pod(Ailment::of(pod)))),
+                ),
             }
         }
-        Ok(if findings.is_empty() {
+        Ok(if symptoms.is_empty() {
             Ok(posts)
         } else {
-            Err(findings)
+            Err(symptoms)
         })
     }
 
-    async fn try_from(&self, post: &Post<'_>, next: &Post<'_>) -> Option<Finding> {
+    async fn try_from(&self, post: &Post<'_>, next: &Post<'_>, pace: Pace) -> Option<Symptom> {
         let spec = &self.blueprint.spec;
         let name = format!("kubernetes.default.svc.{}.", spec.dns_domain);
-        let url = format!("http://{}:8080/payload", next.address);
-        let (lookup, fetch) = (
-            ["timeout", "3", "nslookup", &name],
-            ["timeout", "5", "wget", "-q", "-O", "-", &url],
-        );
-        let outputs = futures::try_join!(
-            self.kube.exec(SYSTEM, &post.pod, &lookup),
-            self.kube.exec(SYSTEM, &post.pod, &fetch)
-        );
-        let (kind, predicate) = match outputs {
-            Err(error) => ("Node", format!("does not run commands in pods: {error}")),
-            Ok((_, fetched)) if fetched.stdout.len() != PAYLOAD => {
-                let said = fetched.stderr.trim();
-                let got = format!(
-                    "{} of {PAYLOAD} bytes came from {}",
-                    fetched.stdout.len(),
-                    next.address
-                );
-                (
-                    "Network",
-                    format!(
-                        "gets no full-size packets from pods on {}: {got}. {said}",
-                        next.machine.name
-                    ),
-                )
-            }
-            Ok((looked_up, _))
-                if !looked_up
-                    .stdout
-                    .split_whitespace()
-                    .any(|word| word == spec.api_service_address().to_string()) =>
-            {
-                (
-                    "DNS",
-                    format!("gets no answer for {name} from {}", spec.dns_address()),
-                )
-            }
-            Ok(_) => return None,
+        let [large, small] =
+            ["payload", "small"].map(|file| format!("http://{}:8080/{file}", next.address));
+        let lookup = ["timeout", pace.answer, "nslookup", &name];
+        let [large, small] =
+            [&large, &small].map(|url| ["timeout", pace.answer, "wget", "-q", "-O", "-", url]);
+        let run = |command| self.kube.exec(SYSTEM, &post.pod, command);
+        let about = |kind, sign, predicate: String| {
+            Some(Symptom::about(kind, post.machine, predicate.trim_end()).with(sign))
         };
-        Some(Finding::about(kind, post.machine, predicate.trim_end()))
+        let (looked_up, fetched, small) =
+            match futures::try_join!(run(&lookup), run(&large), run(&small)) {
+                Ok(outputs) => outputs,
+                Err(error) => {
+                    return about(
+                        "Node",
+                        Sign::NoExec,
+                        format!("does not run commands in pods: {error}"),
+                    );
+                }
+            };
+        if fetched.stdout.len() != PAYLOAD {
+            let (sign, packets) = match small.stdout.is_empty() {
+                true => (Sign::NoPackets, "packets"),
+                false => (Sign::NoLargePackets, "full-size packets"),
+            };
+            let got = format!(
+                "{} of {PAYLOAD} bytes came from {}",
+                fetched.stdout.len(),
+                next.address
+            );
+            let (from, said) = (&next.machine.name, fetched.stderr.trim());
+            return about(
+                "Network",
+                sign,
+                format!("gets no {packets} from pods on {from}: {got}. {said}"),
+            );
+        }
+        let expected = spec.api_service_address().to_string();
+        if looked_up
+            .stdout
+            .split_whitespace()
+            .any(|word| word == expected)
+        {
+            return None;
+        }
+        about(
+            "DNS",
+            Sign::NoDns,
+            format!("gets no answer for {name} from {}", spec.dns_address()),
+        )
     }
 
     fn job_object(&self) -> serde_json::Value {

@@ -5,9 +5,9 @@ use kedger_remote::kube::ResourceExt;
 use kedger_remote::kube::api::{Api, ListParams};
 use kedger_remote::kubernetes::{Kube, KubeError};
 
-use super::{Finding, SYSTEM};
+use super::{Ailment, SYSTEM, Sign, Symptom};
 
-pub(super) async fn every_critical_pod_is_ready(kube: &Kube) -> Result<Vec<Finding>, KubeError> {
+pub(super) async fn every_critical_pod_is_ready(kube: &Kube) -> Result<Vec<Symptom>, KubeError> {
     let unfinished = ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed");
     let pods = Api::<Pod>::namespaced(kube.client(), SYSTEM)
         .list(&unfinished)
@@ -15,12 +15,12 @@ pub(super) async fn every_critical_pod_is_ready(kube: &Kube) -> Result<Vec<Findi
     let critical = pods
         .iter()
         .filter(|pod| is_critical(pod.spec.as_ref()) && pod.metadata.deletion_timestamp.is_none());
-    let finding = |pod: &Pod| {
+    let symptom = |pod: &Pod| {
         let name = format!("{SYSTEM}/{}", pod.name_any());
         let message = format!("{name} is not ready: {}", trouble(pod)?);
-        Some(Finding::new("Pod", &name, message))
+        Some(Symptom::new("Pod", &name, message).with(Sign::Pod(Ailment::of(pod))))
     };
-    Ok(critical.filter_map(finding).collect())
+    Ok(critical.filter_map(symptom).collect())
 }
 
 pub(super) fn is_critical(pod: Option<&PodSpec>) -> bool {

@@ -253,8 +253,7 @@ impl<'a> Up<'a> {
         machine: Handle<Machine>,
     ) -> Handle<Machine> {
         let work = Work::new(move |machine, progress: Progress| async move {
-            let shell = self.fleet.reach(&plan.name, &machine, &progress).await?;
-            setup::follow(&shell, |report| progress.status(report.to_string())).await?;
+            self.see_through(plan, &machine, &progress).await?;
             self.ledger
                 .store(|record| record.machine(&plan.name, |entry| entry.set_up = true))
                 .await?;

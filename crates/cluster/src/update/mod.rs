@@ -1,24 +1,29 @@
 //! Bringing a cluster to its spec: the first time, after a change, or after a host's reboot.
 
 mod addons;
+mod courier;
 mod machines;
 mod marks;
 mod nodes;
 mod observe;
 mod succession;
+mod watching;
 
 use std::time::Duration;
 
 use kedger_cloud::{Api, Cost, Infrastructure, Intent, Inventory, Quota};
 use kedger_engine::{AfterFailure, Done, Failure, Graph, Handle, Name, Plan, Progress, Work};
 use kedger_remote::kubernetes::{Kube, KubeError};
+use tokio::sync::{Mutex, SetOnce};
 
 use self::addons::Addons;
+use self::courier::Courier;
 use self::nodes::Roster;
 use self::observe::Seen;
 use crate::blueprint::{self, cluster_settings, machine_settings};
+use crate::diagnosis::{Investigator, Waiter, Watch};
 use crate::fleet::Fleet;
-use crate::health::{Examiner, Finding};
+use crate::health::{Examiner, Sign, Symptom};
 use crate::impossible::refuse_impossible;
 use crate::ledger::Ledger;
 use crate::recipe::Recipe;
@@ -63,7 +68,12 @@ pub struct Outcome {
 struct Up<'a> {
     recipe: &'a Recipe,
     ledger: &'a Ledger,
-    fleet: Fleet<'a>,
+    fleet: &'a Fleet<'a>,
+    watch: Watch<'a>,
+    courier: Courier,
+    resources_exist: SetOnce<()>,
+    /// Kept here so that its test pods are removed however the run ends.
+    examiner: Mutex<Option<Examiner<'a>>>,
     seen: Seen,
     roster: Roster,
     addons: Addons,
@@ -150,10 +160,16 @@ impl Kedger {
         let addons = self.prepare_addons((&recipe, &*cloud, &ledger, &seen), update, deadline);
         let addons = addons.await?;
         let fleet = Fleet::new(&*cloud, &recipe.cluster.keys.ssh, &ledger);
+        let investigator =
+            Investigator::new(&recipe.cluster, &recipe.blueprint, &ledger, Ok(&fleet));
         let up = Up {
             recipe: &recipe,
             ledger: &ledger,
-            fleet,
+            fleet: &fleet,
+            watch: Watch::new(investigator, Waiter::Mender),
+            courier: Courier::new(self, supply.source()),
+            resources_exist: SetOnce::new(),
+            examiner: Mutex::default(),
             seen,
             roster: Roster::default(),
             addons,
@@ -164,7 +180,10 @@ impl Kedger {
         if update.apply {
             // The store learns where the cluster lives before anything is there.
             ledger.store(|_| {}).await?;
-            self.run(graph, deadline, AfterFailure::Stop).await?;
+            match update.phase {
+                Phase::Infrastructure => self.run(graph, deadline, AfterFailure::Stop).await?,
+                Phase::Cluster => self.run_watched(&up, graph, deadline).await?,
+            }
         }
         let works = works.is_some_and(|works| works.known() == Some(&true));
         Ok(Outcome {
@@ -201,11 +220,11 @@ impl Kedger {
 
 /// With `cni` networking, nodes become Ready only once the operator has installed a plug-in. A spec
 /// that lists charts or manifests is taken to have it among them.
-fn awaits_own_network(spec: &kedger_spec::Spec, finding: &Finding) -> bool {
+fn awaits_own_network(spec: &kedger_spec::Spec, symptom: &Symptom) -> bool {
     spec.networking == kedger_spec::Networking::Cni
         && spec.charts.is_empty()
         && spec.manifests.is_empty()
-        && finding.message.contains("NetworkPluginNotReady")
+        && symptom.sign == Sign::NoPodNetwork
 }
 
 impl<'a> Up<'a> {
@@ -221,6 +240,7 @@ impl<'a> Up<'a> {
         if phase == Phase::Infrastructure {
             return Ok((graph, None));
         }
+        self.await_resources(&mut graph, &infrastructure);
         let (set_up, bastions) = self.set_up_machines(&mut graph, &infrastructure)?;
         let kube = self.await_api(&mut graph, api.clone())?;
         let mut rest = self.install_addons(&mut graph, &kube, &api);
@@ -297,36 +317,43 @@ impl<'a> Up<'a> {
         kube: Handle<Kube>,
         rest: Vec<Done>,
     ) -> Handle<bool> {
-        let recipe = self.recipe;
-        let work = Work::new(move |(kube, _), progress: Progress| async move {
-            let mut examiner = Examiner::new(&recipe.blueprint, &recipe.releases, kube)?;
-            let mut unchanged = (String::new(), tokio::time::Instant::now());
-            while let Some(finding) = examiner.examine().await.failures.first() {
-                if awaits_own_network(&recipe.cluster.spec, finding) {
-                    return Ok(false);
-                }
-                if unchanged.0 != finding.name {
-                    unchanged = (finding.name.clone(), tokio::time::Instant::now());
-                } else if unchanged.1.elapsed() > HEALTH_PATIENCE {
-                    examiner.tidy().await;
-                    let failure = Failure::permanent(format!(
-                        "{} does not work: {}",
-                        recipe.cluster.spec.name, finding.message
-                    ));
-                    return Err(
-                        failure.help("`kedger export kubeconfig --admin` lets kubectl look closer")
-                    );
-                }
-                progress.status(&finding.message);
-                progress.pause(POLL).await?;
-            }
-            examiner.tidy().await;
-            Ok(true)
-        });
+        let work = Work::new(move |(kube, _), progress| self.examine_until_healthy(kube, progress));
         graph.wait(
-            Name::new("health", &recipe.cluster.spec.name),
+            Name::new("health", &self.recipe.cluster.spec.name),
             (kube, rest),
             work,
         )
+    }
+
+    async fn examine_until_healthy(&self, kube: Kube, progress: Progress) -> Result<bool, Failure> {
+        let Recipe {
+            cluster,
+            blueprint,
+            releases,
+            ..
+        } = self.recipe;
+        let mut slot = self.examiner.lock().await;
+        let examiner = slot.insert(Examiner::new(blueprint, releases, kube)?);
+        let mut unchanged = (String::new(), tokio::time::Instant::now());
+        loop {
+            let symptoms = examiner.examine().await.failures;
+            self.watch.examined(&symptoms);
+            let Some(symptom) = symptoms.first() else {
+                return Ok(true);
+            };
+            if awaits_own_network(&cluster.spec, symptom) {
+                return Ok(false);
+            }
+            if unchanged.0 != symptom.name {
+                unchanged = (symptom.name.clone(), tokio::time::Instant::now());
+            } else if unchanged.1.elapsed() > HEALTH_PATIENCE {
+                let cause = self.watch.conclude().await.failures().into_iter().next();
+                let message = format!("{} does not work: {}", cluster.spec.name, symptom.message);
+                let help = "`kedger export kubeconfig --admin` lets kubectl look closer";
+                return Err(cause.unwrap_or_else(|| Failure::permanent(message).help(help)));
+            }
+            progress.status(&symptom.message);
+            progress.pause(POLL).await?;
+        }
     }
 }

@@ -17,7 +17,7 @@ use super::{POLL, Up, marks};
 use crate::error::from_kube;
 use crate::health::{kubelet_answers, list_nodes, silence};
 
-/// How often a machine that has not joined is asked why.
+/// How often a machine that has not joined is asked whether its certificate has expired.
 const ENQUIRY_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a running kubelet may take to register, or to get its certificate.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -120,7 +120,6 @@ impl<'a> Up<'a> {
             start + ENQUIRY_INTERVAL
         };
         self.clear_the_way(plan, &kube, &machine, &progress).await?;
-        let mut last_words = String::new();
         loop {
             if Instant::now() >= enquire_at {
                 let shell = self.fleet.reach(name, &machine, &progress).await?;
@@ -130,7 +129,6 @@ impl<'a> Up<'a> {
                 {
                     progress.status("its certificate had expired, so it got another");
                 }
-                last_words = distribution.last_words(&shell).await?;
                 enquire_at = Instant::now() + ENQUIRY_INTERVAL;
             }
             let nodes = self.roster.nodes(&kube).await.map_err(from_kube)?;
@@ -142,10 +140,9 @@ impl<'a> Up<'a> {
                 return Ok(machine);
             };
             if start.elapsed() > PATIENCE {
-                return Err(
-                    Failure::permanent(format!("{name} did not join: {obstacle}"))
-                        .with("evidence", last_words),
-                );
+                return Err(Failure::permanent(format!(
+                    "{name} did not join: {obstacle}"
+                )));
             }
             progress.status(obstacle);
             progress.pause(POLL).await?;

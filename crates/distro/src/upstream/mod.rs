@@ -1,8 +1,10 @@
 //! Upstream Kubernetes.
 
+mod anatomy;
 mod serving;
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,9 +16,10 @@ use kedger_node::{File, Node, Placement, Surroundings};
 use kedger_pki::{Keypair, Keys};
 use kedger_release::{ImageRole, Release};
 use kedger_remote::kubernetes::{Kube, KubeError};
-use kedger_spec::{Group, Spec};
+use kedger_spec::{Group, Role, Spec};
 use tokio::io::AsyncRead;
 
+use crate::inspection::Anatomy;
 use crate::{Distribution, Marks, Shell};
 
 /// Kubernetes' own binaries, as systemd units.
@@ -100,28 +103,8 @@ impl Distribution for Upstream {
             .map(drop)
     }
 
-    async fn last_words(&self, shell: &Shell) -> Result<String, Failure> {
-        let journal = shell
-            .run(&[
-                "journalctl",
-                "-q",
-                "-b",
-                "-o",
-                "cat",
-                "-n",
-                "200",
-                "-u",
-                "kubelet",
-            ])
-            .await?;
-        // klog begins errors with E and fatal ones with F.
-        let is_error = |line: &&str| line.starts_with(['E', 'F']) || line.starts_with("Error");
-        let line = journal
-            .lines()
-            .rfind(is_error)
-            .or(journal.lines().last())
-            .unwrap_or("the kubelet has not started");
-        Ok(line.chars().filter(|c| !c.is_control()).take(500).collect())
+    fn anatomy(&self, spec: &Spec, role: Role, balancer: Option<SocketAddr>) -> Anatomy {
+        anatomy::of(spec, role, balancer)
     }
 
     async fn import_images(

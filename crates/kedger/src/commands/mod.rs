@@ -4,6 +4,8 @@ mod check_addons;
 mod create;
 mod create_cluster;
 mod delete;
+mod diagnose;
+mod dump;
 mod encryption;
 mod export;
 mod files;
@@ -13,6 +15,7 @@ mod lock;
 mod mirror;
 mod move_cluster;
 mod replace;
+mod ssh;
 mod toolbox;
 mod update;
 mod validate;
@@ -36,6 +39,13 @@ pub enum Command {
     /// Check that a cluster works
     #[command(subcommand)]
     Validate(validate::Validate),
+    /// Find out why a cluster does not work
+    #[command(subcommand)]
+    Diagnose(diagnose::Diagnose),
+    /// Open a shell on a machine, or run a command there
+    Ssh(ssh::Ssh),
+    /// Show a machine's journal
+    Logs(ssh::Logs),
     /// Give kubectl access to a cluster
     #[command(subcommand)]
     Export(export::Export),
@@ -71,6 +81,9 @@ impl Command {
             Self::Get(command) => command.run(context).await,
             Self::Update(update::Update::Cluster(command)) => command.run(context).await,
             Self::Validate(validate::Validate::Cluster(command)) => command.run(context).await,
+            Self::Diagnose(diagnose::Diagnose::Cluster(command)) => command.run(context).await,
+            Self::Ssh(command) => command.run(context).await,
+            Self::Logs(command) => command.run(context).await,
             Self::Export(export::Export::Kubeconfig(command)) => command.run(context).await,
             Self::Delete(delete::Delete::Cluster(command)) => command.run(context).await,
             Self::Delete(delete::Delete::Lock(command)) => command.run(context).await,
@@ -80,6 +93,7 @@ impl Command {
             Self::Decrypt(encryption::Decrypt::State(command)) => command.run(context).await,
             Self::Load(load::Load::Image(command)) => command.run(context).await,
             Self::Mirror(command) => command.run(context).await,
+            Self::Toolbox(toolbox::Toolbox::Dump(command)) => command.run(context).await,
             Self::Toolbox(toolbox::Toolbox::Render(command)) => command.run(context).await,
             Self::Toolbox(toolbox::Toolbox::CheckAddons(command)) => command.run(context).await,
             Self::Version(command) => command.run(),

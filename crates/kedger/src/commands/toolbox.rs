@@ -13,6 +13,8 @@ use crate::output::print;
 
 #[derive(clap::Subcommand)]
 pub enum Toolbox {
+    /// Describe a cluster; with --dir, collect its logs in a bundle without secrets
+    Dump(super::dump::Dump),
     /// Write what each machine would get, with secrets masked
     Render(Render),
     /// For maintainers: hold kedger's values against the makers' charts

@@ -10,6 +10,8 @@ use crate::context::Context;
 use crate::output::{Format, describe_cost, describe_plan, describe_quotas, plan_document};
 
 pub const DEFAULT_TIMEOUT: &str = "20m";
+/// As Terraform's `-detailed-exitcode` has it.
+const DRIFTED: u8 = 2;
 
 #[derive(clap::Subcommand)]
 pub enum Update {
@@ -98,7 +100,9 @@ impl UpdateCluster {
             context.console.say(format!(
                 "\nThis was a preview. To carry it out, run\n  {again}"
             ));
-            context.drifted.set(self.detailed_exitcode);
+            if self.detailed_exitcode {
+                context.status.set(DRIFTED);
+            }
         }
         Ok(())
     }

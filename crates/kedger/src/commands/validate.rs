@@ -47,13 +47,18 @@ impl ValidateCluster {
         match validation.health.failures.first() {
             None => Ok(()),
             Some(first) => {
-                Err(Failure::permanent(format!("{name} is not ready: {}", first.message)).into())
+                let mut failures = validation.diagnosis.failures();
+                failures.push(Failure::permanent(format!(
+                    "{name} is not ready: {}",
+                    first.message
+                )));
+                Err(Error::Failed(failures))
             }
         }
     }
 }
 
-fn describe(name: &str, Validation { groups, health }: &Validation) -> String {
+fn describe(name: &str, Validation { groups, health, .. }: &Validation) -> String {
     let groups = groups.iter().map(|group| {
         [
             group.name.clone(),

@@ -29,6 +29,8 @@ struct Step {
     action: Action,
     name: String,
     spoke: Instant,
+    /// A status that came too soon after the last to be said in a pipe.
+    unsaid: Option<String>,
     bar: Option<ProgressBar>,
 }
 
@@ -145,30 +147,38 @@ impl Console {
             action,
             name,
             spoke: Instant::now(),
+            unsaid: None,
             bar,
         }
     }
 
     fn status(&self, step: &mut Step, text: &str) {
         let text = text.replace(char::is_control, " ");
-        if self.0.verbose || (step.bar.is_none() && step.spoke.elapsed() >= PIPE_QUIET) {
+        if let Some(bar) = &step.bar {
+            bar.set_message(text.clone());
+        }
+        step.unsaid = Some(text);
+        self.speak(step);
+    }
+
+    fn speak(&self, step: &mut Step) {
+        let is_due = self.0.verbose || (step.bar.is_none() && step.spoke.elapsed() >= PIPE_QUIET);
+        if let Some(text) = step.unsaid.take_if(|_| is_due) {
             self.stamped(&format!("{:8} {}: {text}", step.action, step.name));
             step.spoke = Instant::now();
         }
-        if let Some(bar) = &step.bar {
-            bar.set_message(text);
-        }
     }
 
-    /// Keeps the live lines moving. One task does for all what would take a thread for each.
+    /// Keeps the live lines moving, and in a pipe says where a step has come to rest. One task does
+    /// for all what would take a thread for each.
     pub async fn animate(self) {
-        while self.0.live.is_some() {
+        loop {
             tokio::time::sleep(Duration::from_millis(100)).await;
-            let steps = self.0.steps.lock().unwrap_or_else(PoisonError::into_inner);
-            steps
-                .values()
-                .filter_map(|step| step.bar.as_ref())
-                .for_each(ProgressBar::tick);
+            let mut steps = self.0.steps.lock().unwrap_or_else(PoisonError::into_inner);
+            for step in steps.values_mut() {
+                step.bar.iter().for_each(ProgressBar::tick);
+                self.speak(step);
+            }
         }
     }
 }

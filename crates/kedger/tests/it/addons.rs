@@ -36,7 +36,7 @@ fn add_ons_are_installed_upgraded_mended_and_removed() {
     demo.bad_input_is_refused_and_changes_nothing(&spec);
     demo.changes_are_planned_and_made(&mut spec);
     demo.a_killed_run_and_a_lost_workload_are_mended();
-    demo.a_chart_that_does_not_run_fails_validation(&spec);
+    demo.a_chart_that_cannot_run_ends_the_wait_and_fails_validation(&spec);
     demo.only_what_kedger_brought_is_removed(&spec);
     demo.the_maintainers_check_sees_a_chart_that_ignores_kedgers_values();
 }
@@ -229,8 +229,13 @@ impl Demo {
         self.store(&spec);
         self.kedger("update cluster --yes")
             .fails_saying(&["ConfigMap odd", "dta"]);
+        let last = spec["addons"].as_array_mut().unwrap().last_mut().unwrap();
+        last["inline"] = json!(misspelt.replace("ConfigMap", "ConfgMap"));
+        self.store(&spec);
+        self.kedger("update cluster --yes")
+            .fails_saying(&["no kind ConfgMap in v1", "did you mean ConfigMap?"]);
         self.store(good);
-        assert_eq!(self.planned(), ["delete odd ConfigMap odd"]);
+        assert_eq!(self.planned(), ["delete odd ConfgMap odd, ConfigMap odd"]);
         self.update();
     }
 
@@ -268,31 +273,17 @@ impl Demo {
         assert!(self.has("-n shop deployment web"));
     }
 
-    fn a_chart_that_does_not_run_fails_validation(&self, good: &Value) {
+    fn a_chart_that_cannot_run_ends_the_wait_and_fails_validation(&self, good: &Value) {
         let mut spec = good.clone();
         spec["charts"][0]["values"]["image"] = json!("kedger.invalid/absent:1");
         self.store(&spec);
-        let mut updating = self
-            .operator
-            .kedger_command(&format!("update cluster {NAME} --yes"));
-        let updating = updating
-            .stderr(std::process::Stdio::null())
-            .spawn()
-            .unwrap();
-        crate::support::eventually("the cause", || {
-            let ran = self.kedger("validate cluster");
-            let names_it = ["shop/web", "ErrImageNeverPull"]
-                .iter()
-                .all(|word| ran.stdout.contains(word));
-            if ran.status == Some(1) && names_it {
-                Ok(())
-            } else {
-                Err(ran)
-            }
-        });
-        let pid = rustix::process::Pid::from_child(&updating);
-        rustix::process::kill_process(pid, rustix::process::Signal::INT).unwrap();
-        assert!(!updating.wait_with_output().unwrap().status.success());
+        self.kedger("update cluster --yes --timeout 4m")
+            .fails_saying(&["image-pull-failed", "kedger.invalid/absent:1"]);
+        let ran = self.kedger("validate cluster");
+        let names_it = ["shop/web", "ErrImageNeverPull"]
+            .iter()
+            .all(|word| ran.stdout.contains(word));
+        assert!(ran.status == Some(1) && names_it, "{ran:?}");
     }
 
     fn the_maintainers_check_sees_a_chart_that_ignores_kedgers_values(&self) {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::operator::{Operator, Ran};
 use crate::support::{eventually, machines, shared};
-use crate::workload;
+use crate::{diagnosis, workload};
 
 /// The address that the operator's own connections come from, and another of the same computer.
 const OPERATOR: &str = "198.51.100.2";
@@ -238,6 +238,8 @@ fn a_cluster_with_kubenet_comes_up_and_its_allow_list_holds() {
         )
         .succeeds();
     assert!(store.lines().all(|secret| !user_data.contains(secret)));
+    let secrets = store.lines().map(str::to_owned).collect();
+    diagnosis::a_dump_has_logs_and_no_secret(operator, name, "control-plane", secrets);
     let balancer = rehearsal.list("load_balancers").remove(0);
     assert_eq!(
         balancer["targets"][0]["targets"][0]["health_status"][0]["status"],
@@ -259,6 +261,7 @@ fn a_cluster_with_kubenet_comes_up_and_its_allow_list_holds() {
         !rehearsal.admits(public(&control_plane), OPERATOR)
             && !rehearsal.admits(public(&balancer), OPERATOR)
     );
+    diagnosis::finds(operator, name, &["api-blocked"]);
     rehearsal.allow_api_only_from(name, OPERATOR);
     operator
         .kedger(&format!("update cluster {name} --yes --timeout 4m"))
@@ -350,6 +353,8 @@ fn a_private_cluster_is_reached_only_through_a_proxy_the_balancer_and_the_bastio
     workload::deploy(operator, &workload::busybox(operator), 2);
     workload::works(operator);
     rehearsal.has_nothing_to_change(name);
+    diagnosis::finds_nothing(operator, name);
+    diagnosis::ssh_and_logs_work(operator, name, "control-plane-nbg1");
 
     rehearsal.allow_api_only_from(name, OTHER);
     operator

@@ -3,6 +3,9 @@
 use crate::setup::{NETWORK_STAGE, PACKAGES_STAGE, Setup, Stage, script, unit};
 use crate::{Error, File, Node, Surroundings};
 
+/// The unit that makes it a gateway.
+pub const UNIT: &str = "kedger-gateway";
+
 const GATEWAY: Stage = Stage("gateway", include_str!("start.sh"));
 
 /// The files in a bastion's user data. It runs nothing of Kubernetes and holds no credential.
@@ -16,9 +19,6 @@ pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<F
     };
     let mut files = setup.files()?;
     files.push(script("gateway", include_str!("gateway.sh")));
-    files.push(unit(
-        "kedger-gateway",
-        include_str!("kedger-gateway.service"),
-    ));
+    files.push(unit(UNIT, include_str!("kedger-gateway.service")));
     Ok(files)
 }

@@ -1,15 +1,19 @@
 //! The set-up program, and the stages that distributions share.
 
 mod report;
+mod trouble;
 
 use kedger_release::{Arch, Download};
 
 pub use report::{Report, State};
+pub use trouble::Trouble;
 
 use crate::{Error, File, Node, Surroundings, quote};
 
 /// The set-up program. Its commands are described at its top.
 pub const PROGRAM: &str = "/usr/local/lib/kedger/setup";
+/// The unit that runs it.
+pub const UNIT: &str = "kedger-setup";
 /// Where it appends a line for each [`Report`].
 pub const REPORTS: &str = "/var/lib/kedger/stages";
 
@@ -18,16 +22,29 @@ pub const CACHE: &str = "/var/cache/kedger";
 
 const LIBRARY: &str = "/usr/local/lib/kedger";
 
+/// The names of the stages whose troubles diagnosis knows.
+pub mod stage {
+    pub const IMAGE: &str = "image";
+    pub const NETWORK: &str = "network";
+    pub const PACKAGES: &str = "packages";
+    pub const DOWNLOAD: &str = "download";
+    pub const SECRETS: &str = "secrets";
+    /// What reports name before the first stage.
+    pub const START: &str = "start";
+}
+
 /// A named part of the set-up: a shell script that may be run again.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stage(pub &'static str, pub &'static str);
 
-pub(crate) const IMAGE_STAGE: Stage = Stage("image", include_str!("scripts/image.sh"));
-pub(crate) const NETWORK_STAGE: Stage = Stage("network", include_str!("scripts/network.sh"));
-pub(crate) const PACKAGES_STAGE: Stage = Stage("packages", include_str!("scripts/packages.sh"));
-pub(crate) const DOWNLOAD_STAGE: Stage = Stage("download", include_str!("scripts/download.sh"));
+pub(crate) const IMAGE_STAGE: Stage = Stage(stage::IMAGE, include_str!("scripts/image.sh"));
+pub(crate) const NETWORK_STAGE: Stage = Stage(stage::NETWORK, include_str!("scripts/network.sh"));
+pub(crate) const PACKAGES_STAGE: Stage =
+    Stage(stage::PACKAGES, include_str!("scripts/packages.sh"));
+pub(crate) const DOWNLOAD_STAGE: Stage =
+    Stage(stage::DOWNLOAD, include_str!("scripts/download.sh"));
 /// Waits for the files that come over SSH.
-pub(crate) const SECRETS_STAGE: Stage = Stage("secrets", include_str!("scripts/secrets.sh"));
+pub(crate) const SECRETS_STAGE: Stage = Stage(stage::SECRETS, include_str!("scripts/secrets.sh"));
 
 /// A download and where it goes: to a file, or an archive's members to a folder.
 pub(crate) struct Fetch<'a> {
@@ -82,7 +99,7 @@ impl Setup<'_> {
             ),
             script("setup", include_str!("scripts/setup.sh")),
             script("common", include_str!("scripts/common.sh")),
-            unit("kedger-setup", include_str!("kedger-setup.service")),
+            unit(UNIT, include_str!("kedger-setup.service")),
         ];
         files.extend(self.stages.into_iter().map(Stage::file));
         Ok(files)

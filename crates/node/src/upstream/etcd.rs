@@ -13,14 +13,16 @@ use crate::{Error, File};
 
 pub(super) const AUTHORITY: &str = "/etc/kubernetes/pki/etcd-ca.crt";
 
-struct Ports {
-    client: u16,
-    peer: u16,
-    health: u16,
+/// Where a member listens.
+pub struct Ports {
+    pub client: u16,
+    pub peer: u16,
+    /// For its health and its metrics, on loopback.
+    pub health: u16,
 }
 
 /// The ports follow from the name alone, so that adding a cluster moves no other.
-fn ports(cluster: &str) -> Ports {
+pub fn ports(cluster: &str) -> Ports {
     let (client, peer, health) = match cluster {
         "main" => (4001, 2380, 8081),
         "events" => (4002, 2381, 8082),

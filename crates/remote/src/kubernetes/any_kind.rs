@@ -89,6 +89,18 @@ impl AnyKind {
         Ok(found.is_some_and(|(_, namespaced)| !namespaced))
     }
 
+    /// Whether the server knows the kind.
+    pub async fn knows(&self, address: Address<'_>) -> Result<bool, KubeError> {
+        Ok(unless_absent(self.discover(address).await)?.is_some())
+    }
+
+    /// The kinds that the server was last seen to have in an API version.
+    pub async fn kinds_seen_in(&self, api_version: &str) -> Vec<String> {
+        let kinds = self.kinds.lock().await;
+        let within = kinds.keys().filter(|(version, _)| version == api_version);
+        within.map(|(_, kind)| kind.clone()).collect()
+    }
+
     async fn patch(
         &self,
         address: Address<'_>,

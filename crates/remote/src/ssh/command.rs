@@ -8,6 +8,8 @@ use super::pins::Pins;
 use super::{BUFFER, SshError};
 use crate::output::{Output, Tail};
 
+pub(super) const NO_STATUS: &str = "the machine closed the connection or stopped answering";
+
 /// A command that has been started on a channel of its own.
 pub(super) struct Command {
     pub input: Input,
@@ -22,7 +24,7 @@ impl Command {
             .await
             .map_err(SshError::lost)?;
         let (reader, writer) = channel.split();
-        let input = Input(Arc::new(writer));
+        let input = Input::new(writer);
         input.0.exec(true, line).await.map_err(SshError::lost)?;
         Ok(Self {
             input,
@@ -50,7 +52,7 @@ impl Command {
 }
 
 /// The one place where arguments become a line for the login shell.
-fn quote(argv: &[&str]) -> Result<String, SshError> {
+pub(super) fn quote(argv: &[&str]) -> Result<String, SshError> {
     if argv.is_empty() {
         return Err(SshError::Invalid("the command is empty"));
     }
@@ -62,9 +64,17 @@ fn quote(argv: &[&str]) -> Result<String, SshError> {
 pub(super) struct Input(Arc<ChannelWriteHalf<Msg>>);
 
 impl Input {
+    pub fn new(writer: ChannelWriteHalf<Msg>) -> Self {
+        Self(Arc::new(writer))
+    }
+
+    pub fn channel(&self) -> &ChannelWriteHalf<Msg> {
+        &self.0
+    }
+
     /// Only a failure to read is an error: a command may end without taking all of its input, and
     /// a lost connection shows in its events.
-    async fn feed(&self, mut stdin: impl AsyncRead + Unpin) -> std::io::Result<()> {
+    pub async fn feed(&self, mut stdin: impl AsyncRead + Unpin) -> std::io::Result<()> {
         loop {
             let mut chunk = Vec::with_capacity(BUFFER);
             if stdin.read_buf(&mut chunk).await? == 0 {
@@ -121,7 +131,7 @@ impl Events {
     }
 
     pub fn finish(self, stdout: Tail) -> Result<Output, SshError> {
-        let silent = || Err("the machine closed the connection or stopped answering".to_owned());
+        let silent = || Err(NO_STATUS.to_owned());
         Ok(Output {
             status: self.exit.unwrap_or_else(silent).map_err(SshError::Lost)?,
             stdout: stdout.into_text(),

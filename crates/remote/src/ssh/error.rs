@@ -23,6 +23,9 @@ pub enum SshError {
     /// The command has seen only a part of its input.
     #[error("cannot read the input for a command: {0}")]
     Input(io::Error),
+    /// What an attached command printed could not be passed on.
+    #[error("cannot write the output of a command: {0}")]
+    Output(io::Error),
     /// The fault is in the arguments, so another try will not help.
     #[error("{0}")]
     Invalid(&'static str),

@@ -1,5 +1,6 @@
 //! Running commands on a machine whose host key is known beforehand.
 
+mod attach;
 mod command;
 mod error;
 mod lines;
@@ -20,6 +21,7 @@ use tokio::task::JoinHandle;
 
 pub use crate::Output;
 use crate::Stream;
+pub use attach::{Streams, Terminal};
 use command::Command;
 pub use error::SshError;
 pub use lines::Lines;
@@ -103,6 +105,12 @@ impl Session {
     /// Starts a command with no input, to follow what it prints for as long as the session lives.
     pub async fn lines(&self, argv: &[&str]) -> Result<Lines, SshError> {
         Ok(Lines::follow(Command::start(&self.handle, argv).await?))
+    }
+
+    /// Runs a command, or with no arguments the login shell, on the caller's streams, and gives its
+    /// exit status.
+    pub async fn attach(&self, argv: &[&str], streams: Streams<'_>) -> Result<u32, SshError> {
+        attach::attach(&self.handle, argv, streams).await
     }
 
     /// A connection from the machine to `address`, for as long as the session lives. There can be

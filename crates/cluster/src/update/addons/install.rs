@@ -32,7 +32,15 @@ impl Up<'_> {
             self.uninstall(&addon.name, namespace, api).await?;
         }
         self.claim(addon, &kinds).await?;
-        apply(&addon.objects, &kinds).await?;
+        let installers = &self.addons.installers;
+        for object in &addon.objects {
+            installers
+                .await_kind(&Reference::to(object)?, (kube, &kinds), progress)
+                .await?;
+            let _at_work = installers.enter();
+            apply(std::slice::from_ref(object), &kinds).await?;
+        }
+        let _at_work = installers.enter();
         self.prune(&addon.name, Some(addon), &kinds).await?;
         match self.chart_at(wanted, api)? {
             Some(chart) => self.release(wanted, &chart, (kube, api), progress).await,

@@ -3,6 +3,7 @@
 
 mod compare;
 mod install;
+mod kinds;
 mod remove;
 mod wanted;
 
@@ -28,6 +29,7 @@ pub(super) struct Addons {
     /// As the cloud gave them, before any override.
     of_cloud: Vec<kedger_cloud::Addon>,
     charts: Charts,
+    installers: kinds::Installers,
 }
 
 impl Kedger {
@@ -43,6 +45,7 @@ impl Kedger {
             wanted: Vec::new(),
             of_cloud: Vec::new(),
             charts: self.charts(spec)?,
+            installers: kinds::Installers::default(),
         };
         if update.phase == Phase::Infrastructure {
             return Ok(addons);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::site::Site;
 use crate::operator::{Operator, Ran};
 use crate::support::{eventually, machines};
-use crate::workload;
+use crate::{diagnosis, workload};
 
 const NAME: &str = "demo.k8s.local";
 const OWN_KUBECONFIG: &str = "apiVersion: v1\nkind: Config\nclusters:\n- name: mine\n  cluster: {server: 'https://mine.invalid'}\n";
@@ -48,6 +48,7 @@ fn three_control_planes_and_two_workers_from_nothing_and_back() {
     demo.the_administrator_lasts_eighteen_hours();
     demo.drift_inside_the_cluster_is_planned_and_mended();
     demo.validation_sees_lost_packets_and_dead_dns();
+    demo.diagnosis_names_a_stopped_unit_and_a_dump_keeps_the_states_secrets();
     demo.writes_go_on_while_the_etcd_leader_is_powered_off();
     demo.every_role_rejoins_after_a_reboot_with_its_first_certificate_expired();
     demo.update_brings_it_back_after_the_hosts_reboot();
@@ -120,6 +121,7 @@ impl Demo {
                 .ends_with(&format!("Your cluster {NAME} is ready\n"))
         );
         assert_eq!(self.planned(), [""; 0]);
+        diagnosis::finds_nothing(&self.operator, NAME);
     }
 
     fn user_data_holds_no_lasting_secret(&self) {
@@ -325,9 +327,9 @@ impl Demo {
     }
 
     fn validation_sees_lost_packets_and_dead_dns(&self) {
-        for (rule, kind) in [
-            ("-m length --length 1400:65535", "Network"),
-            ("-p udp --dport 53", "DNS"),
+        for (rule, kind, cause) in [
+            ("-m length --length 1400:65535", "Network", "mtu-too-small"),
+            ("-p udp --dport 53", "DNS", "dns-no-answer"),
         ] {
             let iptables = |verb| {
                 self.site
@@ -349,8 +351,33 @@ impl Demo {
                     && report["failures"].as_array().unwrap().iter().any(names_it),
                 "{report}"
             );
+            assert!(ran.stderr.contains(cause), "{}", ran.stderr);
             iptables("-D");
         }
+    }
+
+    fn diagnosis_names_a_stopped_unit_and_a_dump_keeps_the_states_secrets(&self) {
+        let stopped = &self.control_planes()[1..];
+        let scheduler = |verb| {
+            for machine in stopped {
+                self.site
+                    .run(machine, &format!("systemctl {verb} kube-scheduler"))
+                    .succeeds();
+            }
+        };
+        scheduler("stop");
+        let finding = diagnosis::finds(&self.operator, NAME, &["unit-stopped"]);
+        assert_eq!(
+            (&finding["link"], &finding["machines"]),
+            (&json!("units"), &json!(stopped))
+        );
+        let secrets = diagnosis::stored_secrets(&self.operator.record(NAME, "keys"));
+        diagnosis::a_dump_has_logs_and_no_secret(&self.operator, NAME, &stopped[0], secrets);
+        scheduler("start");
+        let console = self
+            .kedger(&format!("logs {} --console", self.worker()))
+            .succeeds();
+        assert!(console.contains("| join | 6 of 6 | complete"), "{console}");
     }
 
     fn writes_go_on_while_the_etcd_leader_is_powered_off(&self) {
@@ -374,7 +401,7 @@ impl Demo {
         });
         // By now the balancer has missed the machine too, and no write may fail.
         self.kedger("validate cluster")
-            .fails_saying(&[leader, "powered off"]);
+            .fails_saying(&[leader, "powered off", "machine-off"]);
         eventually("the balancer drop it", || {
             (0..4).try_for_each(|_| write("first".to_owned()).result().map(drop))
         });

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::site::Site;
 use crate::operator::{Operator, Ran};
 use crate::support::{eventually, machines, shared};
-use crate::workload;
+use crate::{diagnosis, workload};
 
 #[test]
 fn a_manifest_for_hetzner_comes_up_beside_an_older_cluster_whose_worker_is_late() {
@@ -217,7 +217,7 @@ fn probe_archive(record: &Value) -> &str {
 }
 
 #[test]
-fn a_machine_that_cannot_be_set_up_says_why_and_is_deleted_all_the_same() {
+fn a_machine_that_cannot_be_set_up_says_why_and_gets_over_ssh_what_it_is_refused() {
     let Some(_turn) = machines() else { return };
     let (operator, name) = (Operator::new(), "unwell.k8s.local");
     let mirror = operator.path("mirror");
@@ -262,6 +262,8 @@ fn a_machine_that_cannot_be_set_up_says_why_and_is_deleted_all_the_same() {
         "is not the expected file",
         "stage     download (4 of 9)",
         "SHA-256",
+        "download-corrupt",
+        "this computer cannot bring it the file",
     ]);
 
     let site = Site::of(&operator, name);
@@ -279,9 +281,8 @@ fn a_machine_that_cannot_be_set_up_says_why_and_is_deleted_all_the_same() {
         "sed -Ei '/probe/s,(http://[^/]*/),\\1absent/,' /etc/kedger/downloads",
     )
     .succeeds();
-    operator
-        .kedger(&update)
-        .fails_saying(&["was refused", "/absent/", "-> 404"]);
+    with_mirror(&update).fails_saying(&["was refused", "/absent/", "-> 404"]);
+    diagnosis::finds(&operator, name, &["download-refused"]);
 
     for (fault, cause) in [
         (
@@ -311,6 +312,16 @@ fn a_machine_that_cannot_be_set_up_says_why_and_is_deleted_all_the_same() {
     operator
         .kedger(&update)
         .fails_saying(&["its image does not run systemd"]);
+    site.run(machine, "mv /run/systemd/hidden /run/systemd/system")
+        .succeeds();
+
+    // The machine still asks in vain, and this computer now has a sound mirror.
+    let mended = operator.kedger(&update);
+    assert!(
+        mended.stderr.contains("gets its downloads over SSH"),
+        "{mended:?}"
+    );
+    mended.succeeds();
 
     operator
         .kedger(&format!("delete cluster {name} --yes"))

@@ -3,6 +3,9 @@
 set -eu
 export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 STATE=/var/lib/kedger
+# The downloads that came over SSH, and marks for those that are in place, each named by its sum.
+# shellcheck disable=SC2034
+BROUGHT=$STATE/brought PLACED=/run/kedger/placed
 # shellcheck source=/dev/null
 . /etc/kedger/settings
 
@@ -11,6 +14,8 @@ report() {
   [ ! -e "$STATE/complete" ] || return 0
   line=$(printf '%s\034' "$(date -u +%FT%T.%3NZ)" "${STAGE:-start}" "${POSITION:-before the first}" \
     "$1" "${2:-}" "${3:-}" "${4:-}" | tr '\t\n\034' '  \t')
+  # For the journal, and for those who cannot log in. A console that is missing is no failure.
+  printf 'kedger: %s\n' "${line%?}" | sed 's/\t/ | /g' | tee /dev/console 2>/dev/null || true
   printf '%s\n' "${line%?}" >>"$STATE/stages"
 }
 

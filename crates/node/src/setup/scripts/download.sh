@@ -6,14 +6,15 @@
 HELP="set spec.assets.fileRepository or KEDGER_MIRROR to a mirror that \`kedger mirror\` has filled"
 work=$STATE/downloads
 rm -rf "$work"
-mkdir -p "$work"
+mkdir -p "$work" "$PLACED"
 
 # download URL SUM: leaves the file at $work/SUM.
 download() {
   name=${1##*/} give_up=$(($(date +%s) + 600)) corrupt=
   while :; do
-    if answer=$(curl -fsSL --connect-timeout 10 --speed-limit 1000 --speed-time 30 \
-      -w '%{http_code}, from %{remote_ip}' -o "$work/$2" "$1" 2>"$work/$2.said"); then
+    if mv "$BROUGHT/$2" "$work/$2" 2>/dev/null ||
+      answer=$(curl -fsSL --connect-timeout 10 --speed-limit 1000 --speed-time 30 \
+        -w '%{http_code}, from %{remote_ip}' -o "$work/$2" "$1" 2>"$work/$2.said"); then
       sum=$(openssl dgst -sha256 -r "$work/$2")
       [ "${sum%% *}" != "$2" ] || return 0
       said="GET $1 gave SHA-256 ${sum%% *}, expected $2"
@@ -55,7 +56,8 @@ place() {
 
 jobs=
 fetch() {
-  place "$@" &
+  [ ! -e "$PLACED/$2" ] || return 0
+  { place "$@"; touch "$PLACED/$2"; } &
   jobs="$jobs $!"
 }
 # shellcheck source=/dev/null
@@ -63,4 +65,4 @@ fetch() {
 for job in $jobs; do
   wait "$job"
 done
-rm -rf "$work"
+rm -rf "$work" "$BROUGHT"

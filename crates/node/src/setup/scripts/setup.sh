@@ -2,6 +2,9 @@
 # setup start          begins the set-up, or takes it up again after a failure
 # setup run            runs the stages; this is kedger-setup.service
 # setup receive        unpacks the machine's secrets from standard input, once
+# setup lacking        prints the sum of each download that is not in place
+# setup take SUM       takes that download from standard input
+# setup stop STAGE     stops the set-up if it is still in that stage
 # setup new-host-key   makes the SSH host key that will replace the one from user data, and prints it
 # setup use-host-key   puts that key to use
 # shellcheck source-path=SCRIPTDIR source=common.sh
@@ -43,6 +46,18 @@ receive)
   tar -xpf - -C /
   touch "$STATE/received"
   ;;
+lacking)
+  # shellcheck disable=SC2317,SC2329
+  fetch() { [ -e "$PLACED/$2" ] || [ -d "$CACHE/$2" ] || echo "$2"; }
+  # shellcheck source=/dev/null
+  . /etc/kedger/downloads
+  ;;
+take)
+  mkdir -p "$BROUGHT"
+  cat >"$BROUGHT/part"
+  mv "$BROUGHT/part" "$BROUGHT/$2"
+  ;;
+stop) [ "$(tail -n 1 "$STATE/stages" | cut -f 2)" != "$2" ] || systemctl stop kedger-setup ;;
 new-host-key)
   rm -f "$KEY.next" "$KEY.next.pub"
   ssh-keygen -q -t ed25519 -N '' -C '' -f "$KEY.next"

@@ -1,0 +1,308 @@
+//! cloud-init, and the stages of the set-up.
+
+use kedger_distro::inspection::CLOUD_INIT_UNITS;
+use kedger_node::setup::{Report, State, Trouble, UNIT, stage};
+
+use super::{Evidence, Finding, Link, Witness, last_words};
+
+const AGAIN: &str = "`kedger update cluster --yes` starts its set-up again";
+
+fn logs(machine: &Witness, unit: &str) -> String {
+    format!("`kedger logs {} {unit}`", machine.name)
+}
+
+pub(super) fn cloud_init_has_started_it(_: &Evidence, machine: &Witness) -> Option<Finding> {
+    let seen = machine
+        .seen()
+        .filter(|seen| seen.reports.is_empty() && !machine.set_up)?;
+    let failed = CLOUD_INIT_UNITS
+        .iter()
+        .filter_map(|name| seen.units.get(*name))
+        .find(|unit| unit.state == "failed");
+    let help = format!(
+        "read /var/log/cloud-init-output.log with `kedger ssh {}`",
+        machine.name
+    );
+    if failed.is_none() && seen.cloud_init.is_none() {
+        let finding = Finding::new(
+            Link::CloudInit,
+            "cloud-init-unfinished",
+            "is still waiting for cloud-init to start its set-up",
+        );
+        return Some(
+            finding
+                .showing(["cloud-init has left no result yet"])
+                .help(help),
+        );
+    }
+    let finding = Finding::new(
+        Link::CloudInit,
+        "cloud-init-failed",
+        "did not join: cloud-init did not start its set-up",
+    )
+    .showing(seen.cloud_init.iter().flatten())
+    .showing(failed.iter().flat_map(|unit| last_words(&unit.journal)));
+    Some(finding.help(help).lasting(10))
+}
+
+pub(super) fn it_gets_its_downloads_and_packages(
+    _: &Evidence,
+    machine: &Witness,
+) -> Option<Finding> {
+    let report = machine.unfinished()?;
+    let (trouble, downloads) = (report.trouble()?, report.stage == stage::DOWNLOAD);
+    let mirror = "set spec.assets.fileRepository to a mirror that `kedger mirror` has filled";
+    let (cause, words, help) = match trouble {
+        Trouble::Refused => ("download-refused", None, mirror),
+        Trouble::Corrupt => ("download-corrupt", None, mirror),
+        Trouble::Untrusted => ("download-untrusted", None, mirror),
+        Trouble::NoDns => (
+            "no-dns",
+            Some("it cannot resolve names"),
+            "its subnet or its image must give it a resolver that it can reach",
+        ),
+        Trouble::NoWayOut => (
+            "no-way-out",
+            Some("it cannot connect to the host of its downloads"),
+            "it needs a route out, through a public address or a gateway, and that host must be up",
+        ),
+        Trouble::Locked => (
+            "package-lock",
+            Some("another program holds the lock on its packages"),
+            "an image's first update ends by itself; the set-up waits ten minutes for it",
+        ),
+        _ if downloads => (
+            "download-failed",
+            Some("it cannot download Kubernetes"),
+            mirror,
+        ),
+        _ => (
+            "packages-failed",
+            Some("it cannot install the packages that its image lacks"),
+            "use an image that has them, or mend its package sources",
+        ),
+    };
+    let failed = report.state == State::Failed;
+    let words = words.filter(|_| !failed).unwrap_or(&report.message);
+    let cut_off = matches!(trouble, Trouble::NoDns | Trouble::NoWayOut);
+    let own_address = machine.machine().and_then(|machine| machine.public);
+    let finding = Finding::new(Link::Setup, cause, format!("did not join: {words}"))
+        .showing([&report.evidence])
+        .showing(own_address.map(|address| format!("it asked as {address}")))
+        .showing(machine.seen()?.way_out.iter().filter(|_| cut_off))
+        .help(match downloads {
+            true => format!("{help}; `kedger update cluster --yes` brings the files over SSH if this computer can get them"),
+            false => help.to_owned(),
+        });
+    Some(
+        finding
+            .lasting_if(cut_off, 20)
+            .lasting_if(failed, 5)
+            .mendable_if(downloads),
+    )
+}
+
+pub(super) fn no_stage_has_failed(_: &Evidence, machine: &Witness) -> Option<Finding> {
+    let report = machine.unfinished()?;
+    let unit = machine.seen()?.units.get(UNIT);
+    if report.state == State::Failed {
+        let unfit = [stage::START, stage::IMAGE].contains(&report.stage.as_str());
+        let help = match report.help.as_str() {
+            "" => format!("{} tells more, and {AGAIN}", logs(machine, UNIT)),
+            help => help.to_owned(),
+        };
+        let cause = if unfit { "image-unfit" } else { "setup-failed" };
+        let finding = Finding::new(
+            Link::Setup,
+            cause,
+            format!("did not join: {}", report.message),
+        );
+        return Some(
+            finding
+                .about(&report.message)
+                .showing([&report.evidence])
+                .help(help)
+                .lasting(10),
+        );
+    }
+    let stopped =
+        unit.filter(|unit| ["failed", "inactive"].contains(&unit.state.as_str()) && !unit.has_job)?;
+    let finding = Finding::new(
+        Link::Setup,
+        "setup-failed",
+        "did not join: its set-up has stopped without saying why",
+    );
+    Some(
+        finding
+            .showing(last_words(&stopped.journal))
+            .help(AGAIN)
+            .lasting(20),
+    )
+}
+
+/// The stages that need nothing of other machines.
+pub(super) fn it_has_done_its_own_part(_: &Evidence, machine: &Witness) -> Option<Finding> {
+    let report = machine.unfinished()?;
+    if report.stage == stage::SECRETS {
+        let finding = Finding::new(
+            Link::Setup,
+            "secrets-missing",
+            "waits for its certificates and keys",
+        );
+        return Some(
+            finding
+                .showing(time_in_stage(machine))
+                .help("`kedger update cluster --yes` brings them over SSH"),
+        );
+    }
+    // A stage that waits for others says so.
+    report
+        .message
+        .is_empty()
+        .then(|| unfinished(machine, report))
+}
+
+pub(super) fn its_last_stages_have_ended(_: &Evidence, machine: &Witness) -> Option<Finding> {
+    Some(unfinished(machine, machine.unfinished()?))
+}
+
+fn unfinished(machine: &Witness, report: &Report) -> Finding {
+    Finding::new(Link::Setup, "setup-unfinished", "is still being set up")
+        .showing(time_in_stage(machine))
+        .showing([&report.message, &report.evidence])
+        .help(format!(
+            "give it time; {} follows it",
+            logs(machine, "kedger-setup --follow")
+        ))
+}
+
+fn time_in_stage(machine: &Witness) -> Option<String> {
+    Some(format!(
+        "in this stage for {}s",
+        machine.standing()?.1.as_secs()
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fixture::*;
+    use super::*;
+
+    fn reporting(stage: &str, state: &str, message: &str, evidence: &str) -> Evidence {
+        let mut cluster = healthy();
+        cluster.report(WORKER, stage, state, message, evidence);
+        (
+            cluster.machines[WORKER].set_up,
+            cluster.machines[WORKER].node,
+        ) = (false, None);
+        cluster
+    }
+
+    #[test]
+    fn cloud_init_is_slow_until_it_has_ended_without_starting_the_set_up() {
+        let mut cluster = reporting("start", "running", "", "");
+        (
+            cluster.seen(WORKER).reports,
+            cluster.seen(WORKER).cloud_init,
+        ) = (Vec::new(), None);
+        assert_eq!(verdict(&cluster), ("cloud-init-unfinished", None));
+        cluster.seen(WORKER).cloud_init = Some(vec!["write_files failed".into()]);
+        assert_eq!(verdict(&cluster), ("cloud-init-failed", Some(10)));
+    }
+
+    #[test]
+    fn a_refused_download_is_named_with_its_stage_host_status_and_address() {
+        let mut cluster = reporting(
+            "download",
+            "failed",
+            "its download of kubelet was refused",
+            "GET https://dl.k8s.io/kubelet -> 403",
+        );
+        let sighting = cluster.machines[WORKER].sighting.as_mut().unwrap();
+        sighting.machine.as_mut().unwrap().public = Some([203, 0, 113, 9].into());
+        let finding = only(&cluster);
+        assert!(finding.cause == "download-refused" && finding.mendable);
+        assert_eq!(
+            finding.message,
+            "m3 did not join: its download of kubelet was refused"
+        );
+        assert_eq!(finding.stage.unwrap(), "download (4 of 6)");
+        assert_eq!(
+            finding.evidence,
+            "GET https://dl.k8s.io/kubelet -> 403\nit asked as 203.0.113.9"
+        );
+    }
+
+    #[test]
+    fn names_routes_and_locks_are_told_apart_and_only_the_hopeless_ends_a_wait() {
+        for (stage, evidence, expected) in [
+            (
+                "download",
+                "curl: (6) Could not resolve host: x",
+                ("no-dns", Some(20)),
+            ),
+            (
+                "download",
+                "curl: (28) Resolving timed out after 10000 milliseconds",
+                ("no-dns", Some(20)),
+            ),
+            (
+                "download",
+                "curl: (28) Connection timed out after 10001 milliseconds",
+                ("no-way-out", Some(20)),
+            ),
+            (
+                "download",
+                "curl: (22) The requested URL returned error: 503",
+                ("download-failed", None),
+            ),
+            (
+                "packages",
+                "E: Could not get lock /var/lib/apt/lists/lock",
+                ("package-lock", None),
+            ),
+        ] {
+            assert_eq!(
+                verdict(&reporting(stage, "running", "trying again", evidence)),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn a_set_up_that_failed_or_was_killed_ends_a_wait() {
+        assert_eq!(
+            verdict(&reporting("image", "failed", "too old", "")),
+            ("image-unfit", Some(10))
+        );
+        assert_eq!(
+            verdict(&reporting("runtime", "failed", "a command failed", "")),
+            ("setup-failed", Some(10))
+        );
+        let mut cluster = reporting("runtime", "running", "", "");
+        cluster.unit(WORKER, UNIT).state = "failed".into();
+        assert_eq!(verdict(&cluster), ("setup-failed", Some(20)));
+    }
+
+    #[test]
+    fn a_control_plane_that_is_slow_explains_why_the_others_wait() {
+        for (stage, cause) in [
+            ("download", "setup-unfinished"),
+            ("secrets", "secrets-missing"),
+        ] {
+            let mut cluster = reporting("join", "running", "waiting for the API", "");
+            cluster.kill_api();
+            cluster.report(1, stage, "running", "", "");
+            assert_eq!(
+                (verdict(&cluster), only(&cluster).machines),
+                ((cause, None), vec!["m1".to_owned()])
+            );
+        }
+    }
+
+    #[test]
+    fn a_last_stage_that_nothing_holds_up_is_only_slow() {
+        let cluster = reporting("join", "running", "waiting for the kubelet", "");
+        assert_eq!(verdict(&cluster), ("setup-unfinished", None));
+    }
+}

@@ -1,0 +1,177 @@
+//! The distribution's systemd units.
+
+use std::time::Duration;
+
+use kedger_distro::inspection::{Part, UnitState};
+
+use super::{Evidence, Finding, Link, Witness, last_words};
+
+/// A unit that has often restarted counts as crashing until it has run this long. It must be less
+/// than the patience with one, so that a unit that has recovered ends no wait.
+const SETTLING: Duration = Duration::from_secs(8);
+const PATIENCE: u64 = 15;
+const RECENT: Duration = Duration::from_secs(3600);
+const MORE_MEMORY: &str =
+    "give its instance group a machine type with more memory, or run less on it";
+
+pub(super) fn its_units_stay_up(evidence: &Evidence, machine: &Witness) -> Option<Finding> {
+    let mut units = machine
+        .units()
+        .filter(|(_, part, _)| has_what_it_needs(evidence, machine, *part));
+    units.find_map(|(name, _, unit)| {
+        let logs = format!("`kedger logs {} {name}` tells more", machine.name);
+        let finding = if is_crashing(unit) && was_killed_for_memory(unit) {
+            Finding::new(
+                Link::Machine,
+                "out-of-memory",
+                format!("has too little memory for {name}"),
+            )
+            .help(MORE_MEMORY)
+        } else if is_crashing(unit) {
+            Finding::new(
+                Link::Units,
+                "unit-crashing",
+                format!("cannot keep {name} running"),
+            )
+            .help(logs)
+        } else if unit.state == "inactive" && !unit.has_job && machine.is_complete() {
+            let help = format!(
+                "`kedger ssh {} -- sudo systemctl start {name}` starts it",
+                machine.name
+            );
+            Finding::new(Link::Units, "unit-stopped", format!("does not run {name}")).help(help)
+        } else {
+            return None;
+        };
+        let state = format!(
+            "{name} is {} ({}) after {} restarts",
+            unit.state, unit.detail, unit.restarts
+        );
+        Some(
+            finding
+                .about(name)
+                .showing([state])
+                .showing(last_words(last_run(&unit.journal)))
+                .lasting(PATIENCE),
+        )
+    })
+}
+
+pub(super) fn no_unit_was_killed_for_memory(_: &Evidence, machine: &Witness) -> Option<Finding> {
+    let (name, _, unit) = machine
+        .units()
+        .find(|(_, _, unit)| unit.age < RECENT && was_killed_for_memory(unit))?;
+    let finding = Finding::new(
+        Link::Machine,
+        "out-of-memory",
+        format!("has lately had too little memory for {name}"),
+    );
+    let state = format!(
+        "{name} was killed for memory, and has run for {}s since",
+        unit.age.as_secs()
+    );
+    Some(
+        finding
+            .about(name)
+            .showing([state])
+            .help(MORE_MEMORY)
+            .aside(),
+    )
+}
+
+/// Without it, a unit's failure is only a consequence.
+fn has_what_it_needs(evidence: &Evidence, machine: &Witness, part: Part) -> bool {
+    let members = || {
+        machine
+            .seen()
+            .into_iter()
+            .flat_map(|seen| seen.etcd.values())
+    };
+    match part {
+        Part::Host | Part::Volume | Part::Etcd => true,
+        Part::Agent => machine.credential_expired(evidence.now).is_none(),
+        Part::Api => {
+            members().filter(|member| member.has_leader).count() == machine.anatomy.etcd.len()
+        }
+        Part::Client => {
+            machine.finds_api_ready() && machine.credential_expired(evidence.now).is_none()
+        }
+    }
+}
+
+/// The lines just before a unit last ended. Older complaints are not what ended it.
+fn last_run(journal: &[String]) -> &[String] {
+    const LINES: usize = 12;
+    let end = journal
+        .iter()
+        .rposition(|line| line.contains("Failed with result"));
+    let end = end.map_or(journal.len(), |end| end + 1);
+    &journal[end.saturating_sub(LINES)..end]
+}
+
+fn is_crashing(unit: &UnitState) -> bool {
+    unit.state == "failed"
+        || unit.detail.contains("auto-restart")
+        || (unit.restarts >= 3 && unit.age < SETTLING)
+}
+
+fn was_killed_for_memory(unit: &UnitState) -> bool {
+    let last_end = unit
+        .journal
+        .iter()
+        .rfind(|line| line.contains("Failed with result"));
+    unit.result == "oom-kill" || last_end.is_some_and(|line| line.contains("'oom-kill'"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fixture::*;
+    use super::*;
+
+    #[test]
+    fn a_unit_that_keeps_stopping_is_named_with_its_last_words_even_while_it_runs() {
+        let mut cluster = healthy();
+        let unit = cluster.unit(WORKER, "kubelet");
+        unit.journal = ["E1225 bad flag", "I1225 bye", "Started kubelet."]
+            .map(String::from)
+            .into();
+        unit.restarts = 5;
+        assert_eq!(causes(&cluster), [""; 0], "it has recovered");
+        cluster.unit(WORKER, "kubelet").age = Duration::from_secs(1);
+        let finding = only(&cluster);
+        assert_eq!(finding.message, "m3 cannot keep kubelet running");
+        assert!(finding.evidence.ends_with("\nE1225 bad flag"));
+    }
+
+    #[test]
+    fn a_stopped_unit_is_a_fault_unless_it_is_about_to_start() {
+        let mut cluster = healthy();
+        cluster.unit(0, "kube-scheduler").state = "inactive".into();
+        assert_eq!(verdict(&cluster), ("unit-stopped", Some(PATIENCE)));
+        cluster.unit(0, "kube-scheduler").has_job = true;
+        assert_eq!(causes(&cluster), [""; 0]);
+    }
+
+    #[test]
+    fn an_api_server_is_not_blamed_for_crashing_without_etcd() {
+        let mut cluster = healthy();
+        cluster.crash(0, "kube-apiserver");
+        assert_eq!(only(&cluster).cause, "unit-crashing");
+        cluster
+            .seen(0)
+            .etcd
+            .values_mut()
+            .for_each(|member| member.has_leader = false);
+        assert_eq!(only(&cluster).cause, "etcd-no-quorum");
+    }
+
+    #[test]
+    fn a_kill_for_memory_is_named_and_ends_a_wait_only_while_it_repeats() {
+        let mut cluster = healthy();
+        cluster.unit(0, "kube-apiserver").journal =
+            vec!["x.service: Failed with result 'oom-kill'.".into()];
+        assert_eq!(verdict(&cluster), ("out-of-memory", None));
+        cluster.crash(0, "kube-apiserver");
+        assert_eq!(verdict(&cluster), ("out-of-memory", Some(PATIENCE)));
+    }
+}

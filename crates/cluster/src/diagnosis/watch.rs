@@ -1,0 +1,296 @@
+//! Diagnosis beside a wait: it ends one that cannot succeed, and explains one that has failed.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use kedger_cloud::TargetHealth;
+use kedger_engine::Failure;
+use tokio::time::{Instant, sleep};
+
+use super::evidence::Evidence;
+use super::finding::Outlook;
+use super::{Diagnosis, Finding, Investigator, Link, rules};
+use crate::health::{Sign, Symptom};
+
+/// The pause between two looks, and what each machine adds to it.
+const PAUSE: Duration = Duration::from_secs(4);
+const PAUSE_PER_MACHINE: Duration = Duration::from_millis(50);
+const BALANCER_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Who waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Waiter {
+    /// An update, which mends some things itself.
+    Mender,
+    Onlooker,
+}
+
+pub(crate) struct Watch<'a> {
+    investigator: Investigator<'a>,
+    waiter: Waiter,
+    /// What the wait's own test pods last found.
+    probed: Mutex<Vec<Symptom>>,
+    balancer: tokio::sync::Mutex<Option<(Instant, Vec<TargetHealth>)>>,
+}
+
+/// Since when each lasting finding has been seen without a break.
+#[derive(Default)]
+struct Suspicions(BTreeMap<(&'static str, Vec<String>, String, Duration), Instant>);
+
+impl Suspicions {
+    /// Takes one look's findings, and gives the causes that have lasted long enough.
+    fn weigh(&mut self, findings: &[Finding], waiter: Waiter, now: Instant) -> Vec<&'static str> {
+        let earlier = std::mem::take(&mut self.0);
+        for finding in findings {
+            if let Outlook::Lasting(patience) = finding.outlook
+                && !(finding.mendable && waiter == Waiter::Mender)
+            {
+                // New evidence that shortens the patience also starts it anew.
+                let key = (
+                    finding.cause,
+                    finding.machines.clone(),
+                    finding.subject.clone(),
+                    patience,
+                );
+                let since = earlier.get(&key).copied().unwrap_or(now);
+                self.0.insert(key, since);
+            }
+        }
+        let proven = self
+            .0
+            .iter()
+            .filter(|((.., patience), since)| now - **since >= *patience);
+        proven.map(|((cause, ..), _)| *cause).collect()
+    }
+
+    /// When the next of them will have lasted long enough.
+    fn due(&self) -> Option<Instant> {
+        self.0
+            .iter()
+            .map(|((.., patience), since)| *since + *patience)
+            .min()
+    }
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(investigator: Investigator<'a>, waiter: Waiter) -> Self {
+        Self {
+            investigator,
+            waiter,
+            probed: Mutex::default(),
+            balancer: tokio::sync::Mutex::default(),
+        }
+    }
+
+    /// Takes the outcome of the wait's latest examination, which saves making more test pods.
+    pub fn examined(&self, symptoms: &[Symptom]) {
+        if symptoms.iter().any(|symptom| symptom.sign == Sign::NoExec) {
+            self.investigator.memory().answered.clear();
+        }
+        let probed = symptoms.iter().filter(|symptom| symptom.by_probe);
+        *self.probed() = probed.cloned().collect();
+    }
+
+    /// Returns only once a fault has lasted. `on_look` gets the stage of each machine that is in one.
+    pub async fn until_fault(&self, mut on_look: impl FnMut(Vec<(String, String)>)) -> Diagnosis {
+        let machines =
+            u32::try_from(self.investigator.blueprint.machines.len()).unwrap_or(u32::MAX);
+        let pause = PAUSE + PAUSE_PER_MACHINE * machines;
+        let mut suspicions = Suspicions::default();
+        loop {
+            let due = suspicions
+                .due()
+                .map(|due| due.duration_since(Instant::now()));
+            sleep(due.map_or(pause, |due| due.min(pause))).await;
+            let began = Instant::now();
+            let mut evidence = self.look().await;
+            let stages = evidence.machines.iter();
+            on_look(
+                stages
+                    .filter_map(|machine| Some((machine.name.clone(), machine.stage()?)))
+                    .collect(),
+            );
+            let findings = rules::judge(&evidence);
+            findings.iter().for_each(|finding| {
+                tracing::debug!("seen: {}: {}", finding.cause, finding.message)
+            });
+            let proven = suspicions.weigh(&findings, self.waiter, began);
+            if !proven.is_empty() {
+                // What was proven may itself follow from something in the cloud.
+                evidence.survey = self.investigator.survey().await;
+                let mut findings = rules::judge(&evidence);
+                findings.retain(|finding| {
+                    proven.contains(&finding.cause)
+                        || (finding.link == Link::Cloud && !finding.is_aside())
+                });
+                return Diagnosis::of(findings);
+            }
+        }
+    }
+
+    /// Why the cluster does not work now, for a wait that has run out.
+    pub async fn conclude(&self) -> Diagnosis {
+        let mut evidence = self.investigator.gather_all().await;
+        evidence.symptoms.extend(self.probed().clone());
+        let mut findings = rules::judge(&evidence);
+        findings.retain(|finding| !finding.is_aside());
+        Diagnosis::of(findings)
+    }
+
+    /// Adds to the failures of steps what diagnosis finds on the machines that they name. While the
+    /// cloud's resources are unfinished, it only makes those failures more exact.
+    pub async fn explain(&self, failures: Vec<Failure>, resources_exist: bool) -> Vec<Failure> {
+        let mut machines = self.investigator.blueprint.machines.iter();
+        if !machines.any(|machine| names(&failures, &machine.name)) {
+            return failures;
+        }
+        let findings = rules::judge(&self.look().await);
+        combine(findings, failures, resources_exist)
+    }
+
+    async fn look(&self) -> Evidence {
+        let mut evidence = self.investigator.gather().await;
+        evidence.symptoms.extend(self.probed().clone());
+        if rules::doubts_balancer(&evidence) {
+            let mut last = self.balancer.lock().await;
+            if last
+                .as_ref()
+                .is_none_or(|(when, _)| when.elapsed() >= BALANCER_INTERVAL)
+            {
+                *last = Some((Instant::now(), self.investigator.ask_balancer().await));
+            }
+            evidence.balancer = last
+                .iter()
+                .flat_map(|(_, targets)| targets)
+                .copied()
+                .collect();
+        }
+        evidence
+    }
+
+    fn probed(&self) -> MutexGuard<'_, Vec<Symptom>> {
+        self.probed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Whether a failure that is not yet a diagnosis names the machine.
+fn names(failures: &[Failure], machine: &str) -> bool {
+    let mut plain = failures
+        .iter()
+        .filter(|failure| failure.details.iter().all(|(label, _)| *label != "cause"));
+    plain.any(|failure| failure.message.contains(machine))
+}
+
+/// What lasts comes before the failures, and what may only be slow after them. A failure that says
+/// the same as a finding gives way to it, and leaves it the lines that it lacks.
+fn combine(findings: Vec<Finding>, failures: Vec<Failure>, resources_exist: bool) -> Vec<Failure> {
+    let repeats = |finding: &Finding, failure: &Failure| finding.message == failure.message;
+    let concerns = |finding: &&Finding| match resources_exist {
+        true => {
+            !finding.is_aside()
+                && finding
+                    .machines
+                    .iter()
+                    .any(|machine| names(&failures, machine))
+        }
+        false => failures.iter().any(|failure| repeats(finding, failure)),
+    };
+    let causes: Vec<_> = findings
+        .iter()
+        .filter(concerns)
+        .map(|finding| finding.cause)
+        .collect();
+    let kept: Vec<_> = findings
+        .iter()
+        .filter(|finding| causes.contains(&finding.cause))
+        .cloned()
+        .collect();
+    let (repeated, own): (Vec<_>, Vec<_>) = failures
+        .iter()
+        .partition(|failure| kept.iter().any(|finding| repeats(finding, failure)));
+    let (mut before, mut after) = (Vec::new(), Vec::new());
+    for finding in Diagnosis::of(kept).findings {
+        let mut error = finding.to_failure();
+        let lines = repeated
+            .iter()
+            .filter(|failure| repeats(&finding, failure))
+            .flat_map(|failure| &failure.details);
+        let lacking: Vec<_> = lines
+            .filter(|(label, _)| error.details.iter().all(|(has, _)| has != label))
+            .cloned()
+            .collect();
+        error.details.extend(lacking);
+        if finding.outlook == Outlook::Open {
+            &mut after
+        } else {
+            &mut before
+        }
+        .push(error);
+    }
+    [before, own.into_iter().cloned().collect(), after].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn finding(cause: &'static str, machine: &str) -> Finding {
+        let mut finding = Finding::new(Link::Setup, cause, format!("{machine} has {cause}"));
+        finding.machines.push(machine.to_owned());
+        finding
+    }
+
+    /// The causes that are proven after these looks, which are ten seconds apart.
+    fn proven(waiter: Waiter, looks: &[&[Finding]]) -> Vec<&'static str> {
+        let (mut suspicions, start) = (Suspicions::default(), Instant::now());
+        let weigh = |(index, findings): (u64, &&[Finding])| {
+            suspicions.weigh(findings, waiter, start + Duration::from_secs(10 * index))
+        };
+        (0..).zip(looks).map(weigh).last().unwrap()
+    }
+
+    #[test]
+    fn only_a_fault_that_lasts_without_a_break_ends_a_wait() {
+        let fault = &[finding("fault", "a").lasting(20)][..];
+        assert_eq!(proven(Waiter::Onlooker, &[fault; 3]), ["fault"]);
+        assert!(proven(Waiter::Onlooker, &[fault; 2]).is_empty());
+        assert!(proven(Waiter::Onlooker, &[fault, fault, &[], fault, fault]).is_empty());
+        let slow = &[finding("slow", "a"), finding("aside", "a").aside()][..];
+        assert!(proven(Waiter::Onlooker, &[slow; 99]).is_empty());
+    }
+
+    #[test]
+    fn a_machine_that_has_only_just_booted_gets_its_patience_anew() {
+        let booting = &[finding("closed", "a").lasting(120)][..];
+        let booted = &[finding("closed", "a").lasting(10)][..];
+        assert!(proven(Waiter::Mender, &[booting, booting, booted]).is_empty());
+    }
+
+    #[test]
+    fn an_update_is_not_ended_by_what_it_is_about_to_mend() {
+        let refused = &[finding("refused", "a").lasting(5).mendable_if(true)][..];
+        assert!(proven(Waiter::Mender, &[refused; 9]).is_empty());
+        assert_eq!(proven(Waiter::Onlooker, &[refused; 2]), ["refused"]);
+    }
+
+    #[test]
+    fn a_steps_failure_is_explained_and_never_lost() {
+        let explained = |message: &str, resources_exist| {
+            let findings = vec![
+                finding("fault", "m1").lasting(5),
+                finding("fault", "m2").lasting(5),
+                finding("slow", "m3"),
+            ];
+            let failures = vec![Failure::permanent(message).with("here", "too")];
+            let errors = combine(findings, failures, resources_exist);
+            errors.iter().map(Failure::to_string).collect::<Vec<_>>()
+        };
+        let same = explained("m1 has fault", false);
+        assert!(same.len() == 1 && same[0].contains("m1, m2") && same[0].contains("too"));
+        assert!(explained("m1 broke", true)[0].starts_with("m1 has fault"));
+        assert!(explained("m1 broke", true)[1].starts_with("m1 broke"));
+        assert!(explained("m3 broke", true)[1].starts_with("m3 has slow"));
+        assert_eq!(explained("m1 is sold out", false).len(), 1);
+    }
+}

@@ -1,0 +1,216 @@
+//! Taking out of logs the secrets that some program may have printed.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kedger_cloud::Addon;
+use kedger_pki::Keys;
+use kedger_spec::Manifests;
+use serde_json::Value;
+
+const MASK: &str = "(secret)";
+/// Anything shorter would be found in every other word.
+const SHORTEST: usize = 6;
+/// What the name of a secret variable or setting has in it.
+const TELLTALES: [&str; 7] = [
+    "token",
+    "secret",
+    "password",
+    "passphrase",
+    "access_key",
+    "accesskey",
+    "apikey",
+];
+const KEY_ARMOUR: &str = "PRIVATE KEY-----";
+
+/// The secrets that kedger knows, the longest first.
+pub(super) struct Censor(Vec<String>);
+
+impl Censor {
+    pub fn new(
+        keys: &Keys,
+        manifests: &Manifests,
+        addons: &[Addon],
+        environment: impl Iterator<Item = (OsString, OsString)>,
+    ) -> Self {
+        let mut found = BTreeSet::new();
+        harvest(
+            "",
+            &serde_json::to_value(keys).unwrap_or_default(),
+            &mut found,
+        );
+        harvest("", manifests.cluster.value(), &mut found);
+        for addon in addons {
+            let values = addon.chart.iter().map(|chart| &chart.values);
+            addon
+                .objects
+                .iter()
+                .chain(values)
+                .for_each(|value| harvest("", value, &mut found));
+        }
+        for (name, value) in environment {
+            harvest(
+                &name.to_string_lossy(),
+                &value.to_string_lossy().into(),
+                &mut found,
+            );
+        }
+        Self::of(found)
+    }
+
+    fn of(found: BTreeSet<String>) -> Self {
+        let long = found.into_iter().filter(|secret| secret.len() >= SHORTEST);
+        let mut secrets: Vec<_> = long
+            .flat_map(|secret| [BASE64_STANDARD.encode(&secret), secret])
+            .collect();
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        Self(secrets)
+    }
+
+    /// The text without those, any private key, and any login in an address.
+    pub fn clean(&self, text: &str) -> String {
+        let mut text = without_logins(&without_keys(text));
+        for secret in &self.0 {
+            if text.contains(secret) {
+                text = text.replace(secret, MASK);
+            }
+        }
+        text
+    }
+
+    pub fn clean_strings(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.clean(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.clean_strings(item)),
+            Value::Object(fields) => fields
+                .values_mut()
+                .for_each(|field| self.clean_strings(field)),
+            _ => {}
+        }
+    }
+}
+
+fn is_telltale(name: &str) -> bool {
+    let name = name.to_lowercase();
+    TELLTALES.iter().any(|word| name.contains(word))
+}
+
+/// Finds the secrets in a value that goes by `name`.
+fn harvest(name: &str, value: &Value, found: &mut BTreeSet<String>) {
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .for_each(|(name, field)| harvest(name, field, found)),
+        Value::Array(items) => items.iter().for_each(|item| harvest(name, item, found)),
+        Value::String(text) if is_telltale(name) || text.contains(KEY_ARMOUR) => {
+            found.extend(
+                text.lines()
+                    .filter(|line| !line.starts_with("-----"))
+                    .map(str::to_owned),
+            );
+        }
+        // It may be a whole configuration file.
+        Value::String(text) => {
+            let settings = text.lines().filter_map(|line| line.split_once(['=', ':']));
+            let secret = settings.filter(|(name, _)| is_telltale(name));
+            found
+                .extend(secret.map(|(_, value)| value.trim().trim_matches(['"', '\'']).to_owned()));
+        }
+        _ => {}
+    }
+}
+
+/// A key that is cut off at either end takes with it all up to that end.
+fn without_keys(text: &str) -> String {
+    let pieces: Vec<_> = text.split(KEY_ARMOUR).collect();
+    let ends_a_key = |piece: &str| {
+        piece
+            .rsplit("-----")
+            .next()
+            .is_some_and(|label| label.starts_with("END"))
+    };
+    let mut clean = String::new();
+    let mut inside = false;
+    for (index, piece) in pieces.iter().enumerate() {
+        let is_last = index + 1 == pieces.len();
+        let closes = !is_last && ends_a_key(piece);
+        clean += if inside || closes { MASK } else { piece };
+        inside = !closes;
+    }
+    clean
+}
+
+fn without_logins(text: &str) -> String {
+    let pieces = text.split("://").enumerate().map(|(index, piece)| {
+        let authority = piece
+            .split(|c: char| c.is_whitespace() || "/\"".contains(c))
+            .next();
+        match authority
+            .and_then(|authority| authority.rfind('@'))
+            .filter(|_| index > 0)
+        {
+            Some(at) => format!("{MASK}{}", &piece[at..]),
+            None => piece.to_owned(),
+        }
+    });
+    pieces.collect::<Vec<_>>().join("://")
+}
+
+/// A manifest without the parts in which its author may have put anything.
+pub(super) fn without_values(value: Value) -> Value {
+    let field = |(name, value): (String, Value)| {
+        let value = match (name.as_str(), value) {
+            ("values" | "inline", _) => MASK.into(),
+            // The query may be a signature.
+            ("manifest", Value::String(url)) => url.split('?').next().into(),
+            (_, value) => without_values(value),
+        };
+        (name, value)
+    };
+    match value {
+        Value::Object(fields) => fields.into_iter().map(field).collect(),
+        Value::Array(items) => items.into_iter().map(without_values).collect(),
+        value => value,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn known_secrets_are_found_by_their_names_and_masked_in_base64_too() {
+        let mut found = BTreeSet::new();
+        let object = json!({ "data": { "token": "swordfish", "network": "demo.k8s.local", "cloud.conf": "[Global]\npassword = \"hunter22\"" } });
+        harvest("", &object, &mut found);
+        let clean = Censor::of(found).clean("demo.k8s.local swordfish c3dvcmRmaXNo hunter22");
+        assert_eq!(clean, "demo.k8s.local (secret) (secret) (secret)");
+    }
+
+    #[test]
+    fn unknown_keys_and_logins_are_masked_even_when_cut_off() {
+        let (begin, end) = (
+            "-----BEGIN EC PRIVATE KEY-----",
+            "-----END EC PRIVATE KEY-----",
+        );
+        let text = format!("XX\n{end} one {begin}\nXX\n{end} http://me:XX@two/a@b {begin}\nXX");
+        let clean = Censor(Vec::new()).clean(&text);
+        assert!(
+            !clean.contains("XX") && clean.contains(" one ") && clean.contains("@two/a@b"),
+            "{clean}"
+        );
+    }
+
+    #[test]
+    fn a_manifest_loses_its_charts_values_its_inline_objects_and_its_signatures() {
+        let spec = json!({ "charts": [{ "name": "a", "values": { "x": "XX" } }], "addons": [{ "inline": "XX" }, { "manifest": "https://b/c?XX" }] });
+        let clean = without_values(spec).to_string();
+        assert!(
+            !clean.contains("XX") && clean.contains("https://b/c"),
+            "{clean}"
+        );
+    }
+}

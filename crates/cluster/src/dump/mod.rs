@@ -1,0 +1,124 @@
+//! Everything about a cluster that helps somebody else to see what is wrong, without its secrets.
+
+mod bundle;
+mod censor;
+
+use std::net::Ipv4Addr;
+
+use kedger_cloud::{Blueprint, Inventory, Sweep};
+use kedger_engine::{Failure, Graph, Name};
+use kedger_node::LOGIN_USER;
+use kedger_spec::Role;
+use serde::Serialize;
+
+use self::bundle::Bundle;
+use self::censor::Censor;
+use crate::diagnosis::Finding;
+use crate::{Error, Kedger};
+
+/// Takes one file of a bundle: its relative path, and its text.
+pub type Sink<'a> = &'a (dyn Fn(&str, &str) -> Result<(), Failure> + Sync);
+
+/// What a cluster has, as far as kOps' dump goes in its shape, and what is wrong with it.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Dump {
+    pub resources: Vec<Name>,
+    pub instances: Vec<Instance>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Instance {
+    pub name: String,
+    pub public_addresses: Vec<Ipv4Addr>,
+    pub private_addresses: Vec<Ipv4Addr>,
+    pub roles: Vec<&'static str>,
+    pub ssh_user: &'static str,
+}
+
+impl Kedger {
+    /// Describes a cluster and, if there is a sink, collects its logs. What cannot be reached is
+    /// noted and left out. It needs no lock.
+    pub async fn dump(&self, name: &str, sink: Option<Sink<'_>>) -> Result<Dump, Error> {
+        let scene = self.scene(name).await?;
+        let manifests = self.store.cluster(name)?.manifests().await?;
+        let fleet = scene.fleet();
+        let dumping = async {
+            let investigator = scene.investigator(&fleet);
+            let listing = async { fleet.as_ref().ok()?.cloud.inventory().await.ok() };
+            let (diagnosis, inventory) = tokio::join!(investigator.diagnose(), listing);
+            let addons = fleet
+                .as_ref()
+                .ok()
+                .and_then(|fleet| fleet.cloud.addons(&scene.cluster.spec).ok());
+            let censor = Censor::new(
+                &scene.cluster.keys,
+                &manifests,
+                &addons.unwrap_or_default(),
+                std::env::vars_os(),
+            );
+            let mut dump = inventory
+                .map(|inventory| describe(&*inventory, &scene.blueprint))
+                .unwrap_or_default();
+            dump.findings = diagnosis.findings;
+            for finding in &mut dump.findings {
+                (finding.message, finding.evidence) = (
+                    censor.clean(&finding.message),
+                    censor.clean(&finding.evidence),
+                );
+            }
+            if let Some(sink) = sink {
+                let bundle = Bundle {
+                    kedger: self,
+                    scene: &scene,
+                    censor,
+                    sink,
+                };
+                bundle
+                    .collect(&dump, &manifests, fleet.as_ref().ok())
+                    .await?;
+            }
+            Ok(dump)
+        };
+        self.unless_interrupted(dumping).await
+    }
+}
+
+fn describe(inventory: &dyn Inventory, blueprint: &Blueprint) -> Dump {
+    // The plan towards nothing names everything, and is never run.
+    let mut graph = Graph::new();
+    inventory.clear(&mut graph, Sweep::default());
+    let instances = inventory.machines().into_iter().map(|seen| {
+        let plan = blueprint
+            .machines
+            .iter()
+            .find(|plan| plan.name == seen.name);
+        let roles = plan.map(|plan| match plan.role {
+            Role::ControlPlane => "control-plane",
+            Role::Node => "node",
+            Role::Bastion => "bastion",
+        });
+        Instance {
+            public_addresses: seen
+                .machine
+                .iter()
+                .filter_map(|machine| machine.public)
+                .collect(),
+            private_addresses: seen.machine.iter().map(|machine| machine.address).collect(),
+            name: seen.name,
+            roles: roles.into_iter().collect(),
+            ssh_user: LOGIN_USER,
+        }
+    });
+    Dump {
+        resources: graph
+            .plan()
+            .changes
+            .into_iter()
+            .map(|change| change.name)
+            .collect(),
+        instances: instances.collect(),
+        findings: Vec::new(),
+    }
+}

@@ -1,0 +1,237 @@
+//! SSH connections to a cluster's machines.
+
+mod connect;
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use kedger_cloud::{Blueprint, Cloud, Machine, Sighting};
+use kedger_distro::Shell;
+use kedger_engine::{Failure, Progress};
+use kedger_pki::SshKey;
+use kedger_remote::Proxy;
+use kedger_spec::Role;
+use tokio::time::Instant;
+
+use self::connect::ssh_address;
+pub(crate) use self::connect::{Barrier, Obstacle};
+use crate::ledger::Ledger;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+/// OpenSSH holds each rejected login against the client for five seconds, and bans one whose
+/// debt adds up.
+const REJECTION_PAUSE: Duration = Duration::from_secs(6);
+/// Longer than dialling and logging in take to give up by themselves.
+const PATIENT: Duration = Duration::from_secs(40);
+/// How long a machine may take to open its SSH port.
+const BOOT_PATIENCE: Duration = Duration::from_secs(300);
+/// How long it may show or want the wrong key: sshd can be up before cloud-init has set them.
+const KEY_PATIENCE: Duration = Duration::from_secs(30);
+/// How often the cloud is asked which machines are on.
+const POWER_INTERVAL: Duration = Duration::from_secs(10);
+
+type Attempts = BTreeMap<String, (Instant, Result<Shell, Obstacle>)>;
+type Sightings = Result<Vec<Sighting>, Failure>;
+
+pub(crate) struct Fleet<'a> {
+    pub cloud: &'a dyn Cloud,
+    key: &'a SshKey,
+    ledger: &'a Ledger,
+    bastion: OnceLock<(String, Machine)>,
+    /// One connection serves all who wait for the bastion, and one all who only knock.
+    waiting: tokio::sync::Mutex<()>,
+    knocking: tokio::sync::Mutex<()>,
+    /// The latest for each machine.
+    attempts: Mutex<Attempts>,
+    sightings: tokio::sync::Mutex<Option<(Instant, Sightings)>>,
+}
+
+impl<'a> Fleet<'a> {
+    pub fn new(cloud: &'a dyn Cloud, key: &'a SshKey, ledger: &'a Ledger) -> Self {
+        Self {
+            cloud,
+            key,
+            ledger,
+            bastion: OnceLock::new(),
+            waiting: tokio::sync::Mutex::default(),
+            knocking: tokio::sync::Mutex::default(),
+            attempts: Mutex::default(),
+            sightings: tokio::sync::Mutex::default(),
+        }
+    }
+
+    /// Names the bastion through which machines without a public address are reached.
+    pub fn go_through(&self, name: &str, bastion: Machine) {
+        self.bastion.get_or_init(|| (name.to_owned(), bastion));
+    }
+
+    /// Goes through the first bastion that runs, or else the first that exists.
+    pub fn find_bastion(&self, blueprint: &Blueprint, sightings: &[Sighting]) {
+        let bastions = (blueprint.machines.iter())
+            .filter(|plan| plan.role == Role::Bastion)
+            .filter_map(|plan| sightings.iter().find(|seen| seen.name == plan.name));
+        if let Some(seen) = bastions.min_by_key(|seen| !seen.running)
+            && let Some(machine) = &seen.machine
+        {
+            self.go_through(&seen.name, machine.clone());
+        }
+    }
+
+    /// A connection to the machine, waiting for it to boot if need be.
+    pub async fn reach(
+        &self,
+        name: &str,
+        machine: &Machine,
+        progress: &Progress,
+    ) -> Result<Shell, Failure> {
+        let mut door = None;
+        if let Some((name, bastion)) = self.door_to(machine) {
+            let _turn = self.waiting.lock().await;
+            door = Some(self.reach_by(name, bastion, None, progress).await?);
+        }
+        self.reach_by(name, machine, door.as_ref(), progress).await
+    }
+
+    async fn reach_by(
+        &self,
+        name: &str,
+        machine: &Machine,
+        door: Option<&Shell>,
+        progress: &Progress,
+    ) -> Result<Shell, Failure> {
+        if let Some(shell) = self.open_shell(name) {
+            return Ok(shell);
+        }
+        let start = Instant::now();
+        let mut wrong_since = None;
+        let give_up =
+            |cause: &str| Failure::permanent(format!("{name} cannot be reached over SSH: {cause}"));
+        loop {
+            let Obstacle { kind, words } = match self.connect(name, machine, door, PATIENT).await {
+                Ok(shell) => return Ok(shell),
+                Err(_) if door.is_some_and(Shell::is_broken) => {
+                    return Err(Failure::passing("the connection to the bastion was lost"));
+                }
+                Err(obstacle) => obstacle,
+            };
+            let wrong_keys = matches!(kind, Barrier::WrongHostKey | Barrier::KeyRejected);
+            if kind == Barrier::Forbidden
+                || start.elapsed() > BOOT_PATIENCE
+                || (wrong_keys
+                    && wrong_since.get_or_insert_with(Instant::now).elapsed() > KEY_PATIENCE)
+            {
+                return Err(give_up(&words));
+            }
+            if start.elapsed() > POWER_INTERVAL && self.is_off(name).await {
+                return Err(give_up("it is not running")
+                    .help("`kedger update cluster --yes` starts it again"));
+            }
+            progress.status(words);
+            let pause = match kind {
+                Barrier::KeyRejected => REJECTION_PAUSE,
+                Barrier::WrongHostKey => LONGEST_PAUSE,
+                _ => (start.elapsed() / 30).clamp(Duration::from_millis(100), LONGEST_PAUSE),
+            };
+            progress.pause(pause).await?;
+        }
+    }
+
+    /// A connection to the machine if one can be had within `limit`, or else what is in the way.
+    pub async fn knock(
+        &self,
+        name: &str,
+        machine: &Machine,
+        limit: Duration,
+    ) -> Result<Shell, Obstacle> {
+        let mut door = None;
+        if let Some((name, bastion)) = self.door_to(machine) {
+            let _turn = self.knocking.lock().await;
+            let opened = self.knock_by(name, bastion, None, limit).await;
+            door = Some(opened.map_err(|obstacle| {
+                Obstacle::new(
+                    Barrier::NoBastion,
+                    format!("its bastion {name} cannot be reached: {}", obstacle.words),
+                )
+            })?);
+        }
+        self.knock_by(name, machine, door.as_ref(), limit).await
+    }
+
+    async fn knock_by(
+        &self,
+        name: &str,
+        machine: &Machine,
+        door: Option<&Shell>,
+        limit: Duration,
+    ) -> Result<Shell, Obstacle> {
+        let latest = self.attempts().get(name).cloned();
+        match latest {
+            Some((_, Ok(shell))) if !shell.is_broken() => return Ok(shell),
+            Some((when, Err(obstacle))) => {
+                let fresh = match obstacle.kind {
+                    Barrier::KeyRejected => REJECTION_PAUSE + LONGEST_PAUSE,
+                    _ => LONGEST_PAUSE,
+                };
+                if when.elapsed() < fresh {
+                    return Err(obstacle);
+                }
+            }
+            _ => {}
+        }
+        let proxy = Proxy::for_ssh(ssh_address(machine), &|name| std::env::var(name).ok());
+        // A proxy needs time of its own, and names itself if it is at fault.
+        let direct = door.is_some() || matches!(proxy, Ok(None));
+        self.connect(name, machine, door, if direct { limit } else { PATIENT })
+            .await
+    }
+
+    /// Closes the connection to a machine that needs nothing more.
+    pub fn leave(&self, name: &str) {
+        self.attempts().remove(name);
+    }
+
+    /// The connections that are open. One through a bastion lasts only as long as the bastion's.
+    pub fn into_connections(self) -> Vec<Shell> {
+        let attempts = std::mem::take(&mut *self.attempts()).into_values();
+        attempts.filter_map(|(_, outcome)| outcome.ok()).collect()
+    }
+
+    /// The cluster's machines as the cloud saw them lately. All who ask share one look.
+    pub async fn sightings(&self) -> Sightings {
+        let mut last = self.sightings.lock().await;
+        if let Some((_, seen)) = last
+            .as_ref()
+            .filter(|(when, _)| when.elapsed() < POWER_INTERVAL)
+        {
+            return seen.clone();
+        }
+        let seen = self.cloud.sightings().await;
+        *last = Some((Instant::now(), seen.clone()));
+        seen
+    }
+
+    /// The bastion, if the way to the machine leads through it.
+    fn door_to(&self, machine: &Machine) -> Option<&(String, Machine)> {
+        let bastion = self.bastion.get();
+        bastion
+            .filter(|(_, bastion)| machine.public.is_none() && bastion.address != machine.address)
+    }
+
+    /// A look at the cloud that fails proves nothing.
+    async fn is_off(&self, name: &str) -> bool {
+        let sightings = self.sightings().await.unwrap_or_default();
+        sightings
+            .iter()
+            .any(|seen| seen.name == name && !seen.running)
+    }
+
+    fn open_shell(&self, name: &str) -> Option<Shell> {
+        let shell = self.attempts().get(name)?.1.clone().ok();
+        shell.filter(|shell| !shell.is_broken())
+    }
+
+    fn attempts(&self) -> MutexGuard<'_, Attempts> {
+        self.attempts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,54 @@
+//! A stored cluster, opened to be looked at: without its lock, and storing nothing.
+
+use std::sync::Arc;
+
+use kedger_cloud::{Blueprint, Cloud, MachinePlan};
+use kedger_distro::Shell;
+use kedger_engine::Failure;
+
+use crate::cluster::Cluster;
+use crate::diagnosis::Investigator;
+use crate::fleet::Fleet;
+use crate::ledger::Ledger;
+use crate::{Error, Kedger, blueprint};
+
+pub(crate) struct Scene {
+    pub cluster: Cluster,
+    pub blueprint: Blueprint,
+    pub ledger: Arc<Ledger>,
+    /// Missing credentials are reported only to those who need them.
+    cloud: Result<Box<dyn Cloud>, Failure>,
+}
+
+impl Kedger {
+    pub(crate) async fn scene(&self, name: &str) -> Result<Scene, Error> {
+        let (cluster, mut record) = self.open(name).await?;
+        let blueprint =
+            blueprint::draw(&cluster.spec, &mut record, cluster.distribution.api_port())?;
+        let ledger = Ledger::new(record, None);
+        Ok(Scene {
+            cloud: cluster.cloud(&ledger),
+            cluster,
+            blueprint,
+            ledger,
+        })
+    }
+}
+
+impl Scene {
+    pub fn fleet(&self) -> Result<Fleet<'_>, Failure> {
+        let cloud = self.cloud.as_deref().map_err(Failure::clone)?;
+        Ok(Fleet::new(cloud, &self.cluster.keys.ssh, &self.ledger))
+    }
+
+    /// A connection to a machine that should be up. The error says why there is none.
+    pub async fn enter(&self, fleet: &Fleet<'_>, machine: &MachinePlan) -> Result<Shell, Failure> {
+        let investigator =
+            Investigator::new(&self.cluster, &self.blueprint, &self.ledger, Ok(fleet));
+        investigator.enter(machine).await
+    }
+
+    pub fn investigator<'a>(&'a self, fleet: &'a Result<Fleet<'a>, Failure>) -> Investigator<'a> {
+        Investigator::new(&self.cluster, &self.blueprint, &self.ledger, fleet.as_ref())
+    }
+}

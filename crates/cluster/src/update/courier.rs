@@ -1,0 +1,201 @@
+//! Seeing a set-up through, and bringing a machine over SSH what it cannot download.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use jiff::SignedDuration;
+use kedger_cloud::{Machine, MachinePlan};
+use kedger_distro::{Shell, setup};
+use kedger_engine::{Failure, Progress};
+use kedger_mirror::Location;
+use kedger_node::setup::{Report, State, Trouble, stage};
+use kedger_release::Download;
+use kedger_spec::Role;
+use tempfile::TempDir;
+use tokio::sync::{Mutex, Semaphore};
+
+use super::Up;
+use crate::Kedger;
+
+/// How long a machine may keep trying by itself, since its own line is the faster by far.
+const PATIENCE: SignedDuration = SignedDuration::from_secs(8);
+/// All share this computer's uplink.
+const AT_ONCE: usize = 4;
+
+/// Fetches each file once for all machines, and keeps it until the update ends.
+pub(super) struct Courier {
+    kedger: Kedger,
+    source: Option<Location>,
+    depot: Mutex<Depot>,
+    turns: Semaphore,
+}
+
+#[derive(Default)]
+struct Depot {
+    folder: Option<TempDir>,
+    /// By their sums.
+    files: BTreeMap<String, Result<PathBuf, String>>,
+}
+
+impl Courier {
+    pub fn new(kedger: &Kedger, source: Option<Location>) -> Self {
+        Self {
+            kedger: kedger.clone(),
+            source,
+            depot: Mutex::default(),
+            turns: Semaphore::new(AT_ONCE),
+        }
+    }
+
+    async fn fetch(&self, download: &Download) -> Result<PathBuf, String> {
+        let mut depot = self.depot.lock().await;
+        if let Some(known) = depot.files.get(&download.sha256) {
+            return known.clone();
+        }
+        let folder = match depot.folder.take() {
+            Some(folder) => folder,
+            None => tempfile::tempdir()
+                .map_err(|error| format!("cannot make a temporary folder: {error}"))?,
+        };
+        let path = depot.folder.insert(folder).path().join(&download.sha256);
+        let fetched = kedger_mirror::fetch_download(self.source.as_ref(), download, &path).await;
+        let outcome = fetched.map(|()| path).map_err(|error| error.to_string());
+        depot.files.insert(download.sha256.clone(), outcome.clone());
+        outcome
+    }
+
+    async fn deliver(
+        &self,
+        shell: &Shell,
+        files: Vec<(&Download, PathBuf)>,
+        progress: &Progress,
+    ) -> Result<(), Failure> {
+        let _turn = self.turns.acquire().await;
+        for (download, path) in files {
+            let name = download.path.rsplit('/').next().unwrap_or_default();
+            progress.status(format!("sending it {name} over SSH"));
+            let unreadable =
+                |error| Failure::permanent(format!("cannot read {}: {error}", path.display()));
+            let file = tokio::fs::File::open(&path).await.map_err(unreadable)?;
+            setup::bring(shell, &download.sha256, file).await?;
+        }
+        setup::stop_downloading(shell).await
+    }
+}
+
+/// Whether the files would help, if they came another way.
+fn lacks_downloads(report: &Report) -> bool {
+    report.stage == stage::DOWNLOAD
+        && report
+            .trouble()
+            .is_some_and(|trouble| trouble != Trouble::NoRoom)
+}
+
+impl Up<'_> {
+    pub(super) async fn see_through(
+        &self,
+        plan: &MachinePlan,
+        machine: &Machine,
+        progress: &Progress,
+    ) -> Result<(), Failure> {
+        let shell = self.fleet.reach(&plan.name, machine, progress).await?;
+        let mut failing_since = None;
+        let mut report = setup::follow(&shell, |report| {
+            progress.status(report.to_string());
+            let is_failing = lacks_downloads(report) && self.has_its_gateway(machine);
+            !is_failing
+                || report
+                    .time
+                    .duration_since(*failing_since.get_or_insert(report.time))
+                    < PATIENCE
+        })
+        .await?;
+        if lacks_downloads(&report) {
+            self.help_out(plan, &shell, &report, progress).await?;
+            report = setup::follow(&shell, |report| {
+                progress.status(report.to_string());
+                true
+            })
+            .await?;
+        }
+        match report.state {
+            State::Complete => Ok(()),
+            _ => Err(setup::failure(&plan.name, &report)),
+        }
+    }
+
+    fn has_its_gateway(&self, machine: &Machine) -> bool {
+        let mut bastions = self
+            .recipe
+            .blueprint
+            .machines
+            .iter()
+            .filter(|plan| plan.role == Role::Bastion);
+        let is_set_up = |name| {
+            self.ledger
+                .read(|record| record.machines.get(name).is_some_and(|entry| entry.set_up))
+        };
+        machine.public.is_some() || bastions.all(|bastion| is_set_up(&bastion.name))
+    }
+
+    /// Fails if neither the machine nor this computer has any hope of the files.
+    async fn help_out(
+        &self,
+        plan: &MachinePlan,
+        shell: &Shell,
+        report: &Report,
+        progress: &Progress,
+    ) -> Result<(), Failure> {
+        let name = &plan.name;
+        progress.status("fetching its downloads on this computer");
+        let cause = match self.fetch_for(plan, shell).await {
+            Ok(files) => {
+                let note = format!(
+                    "{name} gets its downloads over SSH, since it cannot get them itself: {}",
+                    report.evidence
+                );
+                self.courier.kedger.note(note);
+                return self.courier.deliver(shell, files, progress).await;
+            }
+            Err(cause) => cause,
+        };
+        let failure = match (report.state, report.trouble()) {
+            (State::Failed, _) => setup::failure(name, report),
+            // A host that is busy for both may yet recover.
+            (_, Some(Trouble::Other)) => return Ok(()),
+            _ => Failure::permanent(format!("{name} cannot be given its downloads"))
+                .with("evidence", &report.evidence),
+        };
+        Err(failure.with(
+            "here",
+            format!("this computer cannot bring it the file: {cause}"),
+        ))
+    }
+
+    async fn fetch_for(
+        &self,
+        plan: &MachinePlan,
+        shell: &Shell,
+    ) -> Result<Vec<(&Download, PathBuf)>, String> {
+        let sums = setup::lacking(shell)
+            .await
+            .map_err(|failure| failure.message)?;
+        let mut files = Vec::new();
+        for sum in sums {
+            let mut downloads = self
+                .recipe
+                .releases
+                .values()
+                .flat_map(|release| release.downloads());
+            let download = downloads.find(|download| download.sha256 == sum);
+            let download = download.ok_or_else(|| {
+                format!(
+                    "{} was made for builds that the cluster no longer uses",
+                    plan.name
+                )
+            })?;
+            files.push((download, self.courier.fetch(download).await?));
+        }
+        Ok(files)
+    }
+}

@@ -1,0 +1,87 @@
+//! Running an update with diagnosis beside it.
+
+use std::pin::pin;
+
+use kedger_cloud::Infrastructure;
+use kedger_engine::{AfterFailure, Graph, Handle, Name, Work};
+use tokio::time::Instant;
+
+use super::Up;
+use crate::{Error, Kedger};
+
+impl<'a> Up<'a> {
+    /// Until the cloud's steps have ended, what is missing or off there is no fault.
+    pub(super) fn await_resources(
+        &'a self,
+        graph: &mut Graph<'a>,
+        infrastructure: &Infrastructure,
+    ) {
+        let machines = infrastructure.machines.values().map(Handle::done);
+        let volumes = infrastructure.volumes.values().map(Handle::done);
+        let mut steps: Vec<_> = machines
+            .chain(volumes)
+            .chain([infrastructure.api.done()])
+            .collect();
+        steps.extend(&infrastructure.paths);
+        let work = Work::new(move |_, _| async move {
+            // The step runs once, so the mark cannot be there yet.
+            let _ = self.resources_exist.set(());
+            Ok(())
+        });
+        let name = Name::new(
+            "cloud resources",
+            format!("of {}", self.recipe.cluster.spec.name),
+        );
+        graph.wait(name, steps, work);
+    }
+}
+
+impl Kedger {
+    /// Runs the steps until they end, or until a fault shows that they will not.
+    pub(super) async fn run_watched(
+        &self,
+        up: &Up<'_>,
+        graph: Graph<'_>,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        let steps = Self {
+            interrupt: self.interrupt.child_token(),
+            ..self.clone()
+        };
+        let mut running = pin!(steps.run(graph, deadline, AfterFailure::Stop));
+        let watching = async {
+            up.resources_exist.wait().await;
+            up.watch.until_fault(|_| {}).await
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = &mut running => match outcome {
+                Err(Error::Failed(failures)) => self.unless_interrupted(explain(up, failures, deadline)).await,
+                outcome => outcome,
+            },
+            diagnosis = watching => {
+                steps.interrupt.cancel();
+                running.await.map_err(|_| Error::Failed(diagnosis.failures()))
+            }
+        };
+        if let Some(examiner) = up.examiner.lock().await.take() {
+            examiner.tidy().await;
+        }
+        outcome
+    }
+}
+
+async fn explain(
+    up: &Up<'_>,
+    failures: Vec<kedger_engine::Failure>,
+    deadline: Instant,
+) -> Result<(), Error> {
+    let resources_exist = up.resources_exist.initialized();
+    Err(Error::Failed(
+        if resources_exist && Instant::now() >= deadline {
+            [up.watch.conclude().await.failures(), failures].concat()
+        } else {
+            up.watch.explain(failures, resources_exist).await
+        },
+    ))
+}

@@ -1,0 +1,120 @@
+//! Logging in to one machine, for a shell, a command or its logs. None of it needs the lock or the API.
+
+use kedger_cloud::MachinePlan;
+use kedger_distro::Shell;
+use kedger_engine::Failure;
+use kedger_remote::ssh::Streams;
+
+use crate::scene::Scene;
+use crate::{Error, Kedger};
+
+/// A connection to a machine, as the account `kedger`.
+pub struct Visit {
+    shell: Shell,
+    /// The bastion's is among them.
+    _connections: Vec<Shell>,
+}
+
+/// What to show of a machine's journal.
+#[derive(Clone, Debug)]
+pub struct Logs {
+    /// All units if there is none.
+    pub unit: Option<String>,
+    pub lines: u32,
+    pub follow: bool,
+}
+
+impl Kedger {
+    /// Logs in to the machine whose name is `machine`, or is the only one to begin so.
+    pub async fn visit(&self, name: &str, machine: &str) -> Result<Visit, Error> {
+        let scene = self.scene(name).await?;
+        let (plan, fleet) = (scene.machine(machine)?, scene.fleet()?);
+        let shell = self
+            .unless_interrupted(async { Ok(scene.enter(&fleet, plan).await?) })
+            .await?;
+        Ok(Visit {
+            shell,
+            _connections: fleet.into_connections(),
+        })
+    }
+
+    /// The end of a machine's console, as its cloud keeps it.
+    pub async fn console(&self, name: &str, machine: &str) -> Result<String, Error> {
+        let scene = self.scene(name).await?;
+        let (plan, fleet) = (scene.machine(machine)?, scene.fleet()?);
+        self.unless_interrupted(async { Ok(fleet.cloud.console(&plan.name).await?) })
+            .await
+    }
+}
+
+impl Scene {
+    fn machine(&self, sought: &str) -> Result<&MachinePlan, Failure> {
+        let machines = self.blueprint.machines.iter();
+        let exact = machines.clone().find(|plan| plan.name == sought);
+        let fitting: Vec<_> = machines
+            .clone()
+            .filter(|plan| plan.name.starts_with(sought))
+            .collect();
+        let (message, candidates) = match (exact, &fitting[..]) {
+            (Some(plan), _) | (None, &[plan]) => return Ok(plan),
+            (None, []) => (
+                format!("{} has no machine {sought}", self.cluster.spec.name),
+                machines.collect(),
+            ),
+            (None, _) => (format!("{sought} could mean several machines"), fitting),
+        };
+        let names: Vec<_> = candidates.iter().map(|plan| plan.name.as_str()).collect();
+        Err(Failure::permanent(message).help(format!("choose one of {}", names.join(", "))))
+    }
+}
+
+impl Visit {
+    /// Runs a command, or with none a login shell, and gives its exit status. A single word is a
+    /// line for the shell; several are a program and its arguments, taken as they are.
+    pub async fn run(&self, command: &[String], streams: Streams<'_>) -> Result<u32, Failure> {
+        let command = match command {
+            [line] => vec!["bash", "-c", "--", line],
+            words => words.iter().map(String::as_str).collect(),
+        };
+        self.shell.attach(&command, streams).await
+    }
+
+    /// Prints its journal, and gives journalctl's exit status.
+    pub async fn logs(&self, logs: &Logs, streams: Streams<'_>) -> Result<u32, Failure> {
+        if let Some(unit) = &logs.unit {
+            self.require_unit(unit).await?;
+        }
+        let command = journalctl(logs);
+        let command: Vec<_> = command.iter().map(String::as_str).collect();
+        self.shell.attach_as_root(&command, streams).await
+    }
+
+    /// journalctl says no more of a misspelt unit than of a silent one.
+    async fn require_unit(&self, unit: &str) -> Result<(), Failure> {
+        let asking = ["systemctl", "show", "-P", "LoadState", "--", unit];
+        if self
+            .shell
+            .attempt(&asking, tokio::io::empty())
+            .await?
+            .stdout
+            .trim()
+            != "not-found"
+        {
+            return Ok(());
+        }
+        let machine = self.shell.machine();
+        let failure = Failure::permanent(format!("{machine} has no unit {unit}"));
+        Err(failure.help(format!(
+            "`kedger ssh {machine} -- systemctl list-units` lists them"
+        )))
+    }
+}
+
+pub(crate) fn journalctl(logs: &Logs) -> Vec<String> {
+    let mut command =
+        Vec::from(["journalctl", "--quiet", "--no-pager", "--output=short-iso"].map(str::to_owned));
+    command.push(format!("--lines={}", logs.lines));
+    command.extend(logs.unit.iter().map(|unit| format!("--unit={unit}")));
+    command.extend(logs.follow.then(|| "--follow".to_owned()));
+    command
+}

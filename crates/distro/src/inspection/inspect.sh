@@ -1,0 +1,94 @@
+#!/bin/sh
+# inspect QUESTION...: looks at this machine, and changes nothing on it, so a full disk is no
+# hindrance. Each line of the answer is a topic, a subject and a value, with tabs between them.
+#
+#   reports=FILE              the end of the set-up's record
+#   unit=NAME                 a unit's state, and its last words if it has been unwell
+#   journal=NAME              a unit's last words in any case
+#   folder=PATH               the room on its file system
+#   certificates=PATTERN      the first certificate in each of these files, and never a key
+#   etcd=NAME,URL[,PEER]...   a member's metrics, and without a leader, whether each PEER answers
+#   api=URL                   what an API server says of its readiness
+#   knock=ADDRESS:PORT        whether a connection can be made
+export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+
+# say TOPIC [SUBJECT]. Short lines are written whole, however many jobs write at once.
+say() {
+  while IFS= read -r line || [ -n "$line" ]; do
+    printf '%s\t%s\t%.3000s\n' "$1" "${2:-}" "$line"
+  done
+}
+
+get() {
+  curl -sSk --noproxy '*' --max-time 1.5 "$@" 2>&1
+}
+
+journal() {
+  timeout 2 journalctl -q -b -o cat -n 60 -u "$1" | say journal "$1"
+}
+
+units() {
+  timeout 3 systemctl show -p Id,ActiveState,SubState,Result,NRestarts,Job,InactiveExitTimestampMonotonic -- "$@" |
+    awk -v RS= '{ gsub("\n", " "); print }' | while read -r state; do
+    name=${state#*Id=}
+    name=${name%%.service*}
+    printf 'unit\t%s\t%s\n' "$name" "$state"
+    case "$state " in
+    *" ActiveState=failed "* | *" ActiveState=activating "* | *NRestarts=[1-9]*) journal "$name" & ;;
+    esac
+  done
+}
+
+certificates() {
+  awk '/^-----BEGIN CERTIFICATE/ { inside = 1; text = ""; next }
+    /^-----/ { if (inside && !seen[FILENAME]++) { print "certificate\t" FILENAME "\t" text; fflush() } inside = 0 }
+    inside { text = text $0 }' "$@"
+}
+
+knock() {
+  # shellcheck disable=SC2016
+  said=$(timeout 1.5 bash -c ': <>"/dev/tcp/$1/$2"' knock "${1%:*}" "${1##*:}" 2>&1)
+  case $? in
+  0) said=open ;;
+  124) said="no answer" ;;
+  esac
+  printf 'knock\t%s\t%s\n' "$1" "${said##*: }"
+}
+
+etcd() {
+  name=$1
+  metrics=$(get "$2" | grep -E '^etcd_(server_has_leader|disk_wal_fsync_duration_seconds_(sum|count)) ')
+  printf %s "$metrics" | say etcd "$name"
+  shift 2
+  case $metrics in *"has_leader 0"*) for peer; do knock "$peer" & done ;; esac
+}
+
+answer() {
+  date +%s | say time
+  say uptime </proc/uptime
+  ip -br address | grep -Ev '^(veth|cali|lxc)' | say address
+  ip -4 route show default | say route
+  ss -Hltn | say listening
+  grep -s ^nameserver /etc/resolv.conf | say resolver
+  [ ! -e /run/cloud-init/result.json ] || tr -d '\n' </run/cloud-init/result.json | say cloud-init
+  names=
+  for question; do
+    subject=${question#*=}
+    # shellcheck disable=SC2086
+    case $question in
+    reports=*) tail -n 30 "$subject" | say report ;;
+    unit=*) names="$names $subject.service" ;;
+    journal=*) journal "$subject" & ;;
+    folder=*) timeout 2 stat -f -c '%a %S %d %c' "$subject" | say folder "$subject" & ;;
+    certificates=*) certificates $subject ;;
+    etcd=*) (IFS=, && set -- $subject && unset IFS && etcd "$@") & ;;
+    api=*) get -w '\nstatus %{http_code}' "$subject" | grep -v '^\[+\]' | say api & ;;
+    knock=*) knock "$subject" & ;;
+    esac
+  done
+  # shellcheck disable=SC2086
+  units $names
+}
+
+# The pipe stays open until the last job has ended. What is absent is an answer too, so errors are not.
+answer "$@" </dev/null 2>/dev/null | cat

@@ -1,0 +1,107 @@
+//! Looking at a machine with one command, which changes nothing and needs nothing of its set-up.
+
+mod answer;
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use jiff::Timestamp;
+use kedger_engine::Failure;
+use kedger_node::setup::{REPORTS, UNIT};
+
+pub use self::answer::{Inspection, Member, Readiness, Room, UnitState};
+use crate::Shell;
+
+/// cloud-init's stages. The second was renamed in its version 24.3.
+pub const CLOUD_INIT_UNITS: [&str; 5] = [
+    "cloud-init-local",
+    "cloud-init",
+    "cloud-init-network",
+    "cloud-config",
+    "cloud-final",
+];
+
+/// What a distribution keeps on a machine of one role.
+#[derive(Clone, Debug, Default)]
+pub struct Anatomy {
+    /// Each before those that need it.
+    pub units: Vec<(String, Part)>,
+    pub etcd: Vec<EtcdMember>,
+    /// Where it writes, besides the root file system.
+    pub folders: Vec<String>,
+    /// Shell patterns for the files that hold its certificates.
+    pub certificates: Vec<&'static str>,
+    /// The one among them that [`crate::Distribution::readmit`] replaces.
+    pub credential: Option<&'static str>,
+    /// Where it asks whether the API is ready.
+    pub api: Option<String>,
+}
+
+/// What a unit is for, which tells whether its failure is a cause or a consequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// It needs only the machine.
+    Host,
+    /// It makes the machine a node.
+    Agent,
+    /// It mounts a volume for etcd.
+    Volume,
+    Etcd,
+    /// It needs etcd.
+    Api,
+    /// It needs the API.
+    Client,
+}
+
+/// A control plane's member of one etcd cluster.
+#[derive(Clone, Debug)]
+pub struct EtcdMember {
+    pub name: String,
+    pub metrics_url: String,
+    pub peer_port: u16,
+}
+
+impl Anatomy {
+    /// A bastion is the same in every distribution.
+    pub fn of_bastion() -> Self {
+        Self {
+            units: vec![(kedger_node::bastion::UNIT.to_owned(), Part::Host)],
+            ..Self::default()
+        }
+    }
+}
+
+/// Looks at a machine. `peers` are the other control planes, and `doubted` what it is to connect to.
+pub async fn inspect(
+    shell: &Shell,
+    anatomy: &Anatomy,
+    peers: &[Ipv4Addr],
+    doubted: &[SocketAddr],
+) -> Result<Inspection, Failure> {
+    let questions = questions(anatomy, peers, doubted);
+    let asked = Timestamp::now();
+    let text = shell.script(include_str!("inspect.sh"), &questions).await?;
+    Ok(Inspection::parse(&text, asked..=Timestamp::now()))
+}
+
+fn questions(anatomy: &Anatomy, peers: &[Ipv4Addr], doubted: &[SocketAddr]) -> Vec<String> {
+    let mut questions = vec![format!("reports={REPORTS}"), "folder=/".to_owned()];
+    let common = CLOUD_INIT_UNITS.into_iter().chain([UNIT]);
+    questions.extend(common.map(|unit| format!("unit={unit}")));
+    for (unit, part) in &anatomy.units {
+        questions.push(format!("unit={unit}"));
+        questions.extend((*part == Part::Agent).then(|| format!("journal={unit}")));
+    }
+    for member in &anatomy.etcd {
+        let peers: String = (peers.iter())
+            .map(|peer| format!(",{peer}:{}", member.peer_port))
+            .collect();
+        let (name, url) = (&member.name, &member.metrics_url);
+        questions.push(format!("etcd={name},{url}{peers}"));
+    }
+    let patterns = anatomy.certificates.iter().chain(&anatomy.credential);
+    questions.extend(patterns.map(|pattern| format!("certificates={pattern}")));
+    questions.extend(anatomy.folders.iter().map(|path| format!("folder={path}")));
+    questions.extend(anatomy.api.iter().map(|url| format!("api={url}")));
+    questions.extend(doubted.iter().map(|address| format!("knock={address}")));
+    questions
+}

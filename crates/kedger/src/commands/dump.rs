@@ -1,0 +1,59 @@
+//! `kedger toolbox dump`
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use kedger_cluster::{Error, Sink};
+use kedger_engine::Failure;
+
+use crate::arguments;
+use crate::context::Context;
+use crate::output::{Format, table};
+
+#[derive(clap::Args)]
+pub struct Dump {
+    /// The cluster's name
+    #[arg(value_name = "NAME")]
+    cluster: Option<String>,
+    /// Also collect logs and the state of every machine in this folder
+    #[arg(long, value_name = "DIR", value_parser = arguments::path)]
+    dir: Option<PathBuf>,
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+}
+
+impl Dump {
+    pub async fn run(self, context: &Context) -> Result<(), Error> {
+        let name = context.cluster(self.cluster.as_deref())?;
+        let sink = self
+            .dir
+            .as_ref()
+            .map(|folder| |path: &str, text: &str| write(&folder.join(path), text));
+        let dump = context
+            .kedger()?
+            .dump(&name, sink.as_ref().map(|sink| sink as Sink))
+            .await?;
+        let rows = dump
+            .resources
+            .iter()
+            .map(|resource| [resource.kind.to_owned(), resource.name.clone()]);
+        self.output.print(&dump, || table(["KIND", "NAME"], rows))?;
+        if let Some(folder) = &self.dir {
+            context
+                .console
+                .say(format!("The bundle is in {}.", folder.display()));
+        }
+        Ok(())
+    }
+}
+
+/// Logs are for their owner to pass on, so new folders are private.
+fn write(path: &Path, text: &str) -> Result<(), Failure> {
+    let make = |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    let written = path
+        .parent()
+        .map_or(Ok(()), make)
+        .and_then(|()| fs::write(path, text));
+    written.map_err(|error| Failure::permanent(format!("cannot write {}: {error}", path.display())))
+}
