@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use kedger_cloud::{Blueprint, MachinePlan, VolumePlan};
 use kedger_engine::Failure;
-use kedger_spec::{EtcdCluster, EtcdMember, Group, Spec};
+use kedger_spec::{EtcdCluster, Group, Spec};
 use ring::digest::{SHA256, digest};
 use serde_json::json;
 
@@ -130,7 +130,7 @@ fn volumes(spec: &Spec, machines: &[MachinePlan]) -> Vec<VolumePlan> {
             .iter()
             .find(|machine| machine.group == member.group)?;
         Some(VolumePlan {
-            name: volume_name(spec, etcd, member),
+            name: spec.volume_name(etcd, member),
             size_gb: member.volume_size_gb,
             volume_type: member.volume_type.clone(),
             zone: machine.zone.clone(),
@@ -138,11 +138,6 @@ fn volumes(spec: &Spec, machines: &[MachinePlan]) -> Vec<VolumePlan> {
         })
     });
     volumes.collect()
-}
-
-/// As kOps names it.
-pub(crate) fn volume_name(spec: &Spec, etcd: &EtcdCluster, member: &EtcdMember) -> String {
-    format!("{}.etcd-{}.{}", member.name, etcd.name, spec.name)
 }
 
 /// The settings that machines must agree on, so that a built cluster cannot take new values.

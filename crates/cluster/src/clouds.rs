@@ -3,7 +3,11 @@
 use kedger_cloud::Provider;
 use kedger_spec::{Manifests, Place, Problem, Problems};
 
-pub(crate) const PROVIDERS: &[&dyn Provider] = &[&kedger_hetzner::Hetzner, &kedger_local::Local];
+pub(crate) const PROVIDERS: &[&dyn Provider] = &[
+    &kedger_hetzner::Hetzner,
+    &kedger_local::Local,
+    &kedger_openstack::OpenStack,
+];
 
 /// The values that `--cloud` and `spec.cloudProvider` take.
 fn cloud_names() -> Vec<&'static str> {

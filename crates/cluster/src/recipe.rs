@@ -108,10 +108,7 @@ impl Recipe {
                 .members
                 .iter()
                 .find(|member| member.group == machine.group)?;
-            Some((
-                etcd.name.clone(),
-                crate::blueprint::volume_name(spec, etcd, member),
-            ))
+            Some((etcd.name.clone(), spec.volume_name(etcd, member)))
         });
         volumes.collect()
     }

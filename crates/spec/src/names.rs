@@ -156,7 +156,8 @@ fn is_dns_label(text: &str) -> bool {
     is_label_word(text) && !text.contains(|c: char| c.is_ascii_uppercase() || "_.".contains(c))
 }
 
-fn is_label_word(text: &str) -> bool {
+/// Whether the text can be the value of a Kubernetes label, and is not empty.
+pub fn is_label_word(text: &str) -> bool {
     let alphanumeric = |c: char| c.is_ascii_alphanumeric();
     text.len() <= MAX_LABEL
         && text.starts_with(alphanumeric)

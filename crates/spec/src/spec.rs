@@ -82,6 +82,11 @@ impl Spec {
         self.groups.iter().find(|group| group.name == name)
     }
 
+    /// The name of an etcd member's volume, as kOps gives it.
+    pub fn volume_name(&self, etcd: &EtcdCluster, member: &EtcdMember) -> String {
+        format!("{}.etcd-{}.{}", member.name, etcd.name, self.name)
+    }
+
     fn service_address(&self, offset: u32) -> Ipv4Addr {
         Ipv4Addr::from_bits(self.service_cidr.network().to_bits().saturating_add(offset))
     }

@@ -122,7 +122,7 @@ impl Review<'_> {
         let mut missing = Vec::new();
         for etcd in &spec.etcd {
             for member in &etcd.members {
-                let name = format!("{}.etcd-{}.{}", member.name, etcd.name, spec.name);
+                let name = spec.volume_name(etcd, member);
                 if member.volume_size_gb > LARGEST_VOLUME_GB {
                     let message =
                         format!("volume {name} is larger than Hetzner's {LARGEST_VOLUME_GB} GB");

@@ -32,10 +32,11 @@ pub fn node_labels(spec: &Spec, group: &Group, zone: &str) -> BTreeMap<String, S
         ("topology.kubernetes.io/zone", zone),
         ("node.kubernetes.io/instance-type", &group.machine_type),
     ];
+    // A cloud's names for zones and machine types are freer than Kubernetes' label values.
     labels.extend(
         topology
             .into_iter()
-            .filter(|(_, value)| fits_a_label(value)),
+            .filter(|(_, value)| kedger_spec::is_label_word(value)),
     );
     let owned = labels
         .into_iter()
@@ -57,15 +58,6 @@ pub fn node_taints(spec: &Spec, group: &Group) -> Vec<Taint> {
         });
     }
     taints
-}
-
-/// A cloud's names for zones and machine types are freer than Kubernetes' label values.
-fn fits_a_label(value: &str) -> bool {
-    let plain = |c: char| c.is_ascii_alphanumeric();
-    value.len() <= 63
-        && value.starts_with(plain)
-        && value.ends_with(plain)
-        && value.chars().all(|c| plain(c) || "-_.".contains(c))
 }
 
 pub(super) fn files(node: &Node, api: &str) -> Vec<File> {

@@ -1,0 +1,72 @@
+//! Clusters on OpenStack's real services. These take a while to start, so each start serves
+//! several checks, one after the other.
+
+mod building;
+mod cloud;
+mod mending;
+mod real;
+mod refusing;
+mod sharing;
+
+use self::cloud::Cloud;
+
+const PAPER: &str = "--machines=paper --kubernetes-version=none";
+
+#[test]
+fn bad_input_is_refused_and_a_private_cluster_comes_up_behind_a_bastion_and_a_balancer() {
+    let Some(arguments) = crate::support::shared("cases/3-openstack/create.args") else {
+        return;
+    };
+    let Some(mut cloud) = Cloud::start("--s3 --tls --kubernetes-version=1.34.3") else {
+        return;
+    };
+    let arguments = std::fs::read_to_string(arguments).unwrap();
+    refusing::wrong_logins_are_named(&cloud);
+    refusing::what_the_cloud_lacks_is_named_with_what_it_has(&cloud);
+    refusing::what_will_not_fit_the_quota_is_refused(&cloud);
+    real::a_kops_users_command_previews_word_for_word(&cloud, &arguments);
+    real::it_gives_five_ready_nodes_and_is_deleted_whole(&cloud, &arguments);
+    assert_eq!(cloud.simulation.end(), [""; 0]);
+}
+
+#[test]
+fn resources_are_made_with_short_pages_and_tokens_and_on_a_borrowed_network() {
+    let Some(mut cloud) = Cloud::start(PAPER) else {
+        return;
+    };
+    building::pages_of_two_and_expiring_tokens_change_nothing(&cloud);
+    sharing::an_application_credential_builds_on_a_borrowed_subnet_and_leaves_it_as_it_was(&cloud);
+    refusing::a_server_in_error_is_reported_with_novas_reason(&cloud);
+    assert_eq!(cloud.simulation.end(), [""; 0]);
+}
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn other_shapes_are_built() {
+    let Some(mut cloud) = Cloud::start(PAPER) else {
+        return;
+    };
+    building::two_zones_boot_volumes_annotations_and_an_internal_ovn_balancer(&cloud);
+    building::without_a_balancer_the_api_is_reached_through_the_bastion(&cloud);
+    assert_eq!(cloud.simulation.end(), [""; 0]);
+}
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn drift_is_mended() {
+    let Some(mut cloud) = Cloud::start(PAPER) else {
+        return;
+    };
+    mending::drift_is_shown_and_mended_and_addresses_stay(&cloud);
+    assert_eq!(cloud.simulation.end(), [""; 0]);
+}
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn delete_takes_only_what_is_the_clusters() {
+    let Some(mut cloud) = Cloud::start(PAPER) else {
+        return;
+    };
+    sharing::of_two_clusters_on_one_network_deleting_one_leaves_all_of_the_other(&cloud);
+    assert_eq!(cloud.simulation.end(), [""; 0]);
+}

@@ -1,0 +1,177 @@
+//! A kOps user's command line, on machines that boot.
+
+use serde_json::{Value, json};
+
+use super::cloud::{Cloud, text};
+use crate::workload;
+
+const NAME: &str = "calc.k8s.local";
+
+pub fn a_kops_users_command_previews_word_for_word(cloud: &Cloud, arguments: &str) {
+    let previewed = cloud.kedger(arguments);
+    assert!(
+        previewed.stderr.contains("one zone"),
+        "{}",
+        previewed.stderr
+    );
+    let plan = previewed.succeeds();
+    let lines: Vec<_> = plan
+        .lines()
+        .map(|line| Vec::from_iter(line.split_whitespace()).join(" "))
+        .collect();
+    let count = |start: &str| lines.iter().filter(|line| line.starts_with(start)).count();
+    let counted = [
+        "create machine",
+        "create volume",
+        "create balancer",
+        "create floating IP",
+        "servers 6 10",
+    ];
+    assert_eq!(counted.map(count), [6, 6, 1, 2, 1], "{plan}");
+    cloud.delete(NAME).succeeds();
+}
+
+pub fn it_gives_five_ready_nodes_and_is_deleted_whole(cloud: &Cloud, arguments: &str) {
+    let operator = cloud.operator();
+    let arguments = arguments.trim().replace("calico", "kubenet");
+    cloud
+        .kedger(&format!("{arguments} --kubernetes-version 1.34.3"))
+        .succeeds();
+    cloud
+        .kedger(&format!(
+            "update cluster {NAME} --yes --admin --timeout 10m"
+        ))
+        .succeeds();
+    assert_eq!(
+        operator
+            .kubectl("get nodes")
+            .succeeds()
+            .matches(" Ready ")
+            .count(),
+        5
+    );
+    workload::deploy(operator, &workload::busybox(operator), 2);
+    workload::works(operator);
+    assert_eq!(
+        cloud
+            .kedger(&format!("update cluster {NAME} --yes -o json"))
+            .json()["changes"],
+        json!([])
+    );
+
+    only_the_balancer_and_the_bastion_face_the_outside(cloud);
+    let server = cloud.find("servers", "control-plane");
+    let node = operator
+        .kubectl(&format!("get node {} -o json", text(&server["name"])))
+        .json();
+    assert_eq!(
+        node["spec"]["providerID"],
+        format!("openstack:///{}", text(&server["id"]))
+    );
+    assert_eq!(
+        node["metadata"]["labels"]["topology.kubernetes.io/zone"],
+        "zone-1"
+    );
+    let volumes = cloud.list("volumes");
+    let kinds: Vec<_> = volumes
+        .iter()
+        .map(|one| ["volume_type", "availability_zone", "status"].map(|key| text(&one[key])))
+        .collect();
+    assert_eq!(kinds, [["solidfire", "zone-1", "in-use"]; 6]);
+    the_addons_log_in_as_the_cluster(cloud);
+
+    cloud.delete(NAME).succeeds();
+    let kinds = [
+        "server",
+        "server group",
+        "keypair",
+        "volume",
+        "router",
+        "port",
+        "floating ip",
+        "loadbalancer",
+        "application credential",
+        "security group",
+        "network",
+        "subnet",
+    ];
+    // One client takes all the commands from its input, since each start of it takes seconds.
+    operator.write(
+        "commands",
+        kinds.map(|kind| format!("{kind} list -f value\n")).concat(),
+    );
+    let listed = cloud.simulation.sh("openstack <commands").succeeds();
+    assert!(listed.contains("int-subnet"), "{listed}");
+    assert!(
+        !listed.contains("calc") && !listed.contains("kedger") && !listed.contains("zone-1"),
+        "{listed}"
+    );
+}
+
+fn only_the_balancer_and_the_bastion_face_the_outside(cloud: &Cloud) {
+    let addresses = cloud.list("floatingips");
+    let on = |port: &Value| {
+        text(
+            &addresses
+                .iter()
+                .find(|one| one["port_id"] == *port)
+                .unwrap()["floating_ip_address"],
+        )
+    };
+    let front = on(&cloud.find("loadbalancers", "api.")["vip_port_id"]);
+    let door = on(&cloud.find("ports", "bastions")["id"]);
+    assert_eq!(addresses.len(), 2);
+    assert!(
+        cloud
+            .operator()
+            .kubectl("config view --minify")
+            .succeeds()
+            .contains(&format!("https://{front}"))
+    );
+    // The bastion would pass the port on, were it not for its security group.
+    let admits = |address| {
+        cloud
+            .simulation
+            .sh(&format!("curl -fsk --max-time 3 https://{address}/readyz"))
+            .status
+            == Some(0)
+    };
+    assert_eq!([front, door].map(admits), [true, false]);
+}
+
+/// The stand-ins log in nowhere, so this does what the real ones would with what they are given.
+fn the_addons_log_in_as_the_cluster(cloud: &Cloud) {
+    let read = |key| {
+        format!(
+            "kubectl -n kube-system get secret cloud-config -o 'go-template={{{{index .data \"{key}\" | base64decode}}}}'"
+        )
+    };
+    let configuration = cloud.simulation.sh(&read("cloud.conf")).succeeds();
+    cloud
+        .simulation
+        .sh(&format!("{} >given.pem", read("ca.crt")))
+        .succeeds();
+    let value = |key: &str| {
+        let line = configuration
+            .lines()
+            .find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix('='));
+        line.unwrap_or_else(|| panic!("cloud.conf has no {key}"))
+            .trim()
+            .trim_matches('"')
+    };
+    assert!(!configuration.contains("password"));
+    let login = json!({ "auth": { "identity": { "methods": ["application_credential"], "application_credential": {
+        "name": value("application-credential-name"),
+        "secret": value("application-credential-secret"),
+        "user": { "id": value("user-id") },
+    } } } });
+    cloud.operator().write("login.json", login.to_string());
+    let script = format!(
+        "curl -fsS --cacert given.pem -H 'Content-Type: application/json' -d @login.json {}/auth/tokens",
+        value("auth-url").trim_end_matches('/')
+    );
+    assert_eq!(
+        cloud.simulation.sh(&script).json()["token"]["project"]["id"],
+        cloud.project_id()
+    );
+}

@@ -1,0 +1,175 @@
+//! Who may reach what: the rules of the security groups and the balancer's allow-list. No I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ipnet::Ipv4Net;
+use kedger_spec::{Networking, Role, Spec};
+
+use crate::layout::{self, Layout, ipv4};
+use crate::model::Rule;
+
+const SSH: Traffic = Some(("tcp", 22, 22));
+const NODE_PORTS: [Traffic; 2] = [Some(("tcp", 30000, 32767)), Some(("udp", 30000, 32767))];
+const ANYTHING: Traffic = None;
+const EVERYWHERE: &str = "0.0.0.0/0";
+
+/// A protocol with its first and last port.
+type Traffic = Option<(&'static str, u16, u16)>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    Range(Ipv4Net),
+    Role(Role),
+}
+
+/// What may come in to one role's machines.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Inbound(BTreeSet<(Traffic, Source)>);
+
+impl Inbound {
+    pub fn of(role: Role, spec: &Spec, layout: &Layout, api_port: u16) -> Self {
+        let api = Some(("tcp", api_port, api_port));
+        let mut inbound = Self::default();
+        let has_door = layout.exposure(spec, Role::Bastion).1 > 0;
+        if role == Role::Bastion || !has_door || layout.exposure(spec, role).0 > 0 {
+            inbound.ranges(SSH, ipv4(&spec.ssh_access));
+        }
+        if role == Role::Bastion {
+            if layout.api_through_bastion(spec) {
+                inbound.ranges(api, ipv4(&spec.api.access));
+            }
+            return inbound;
+        }
+        if has_door {
+            inbound.role(SSH, Role::Bastion);
+        }
+        // Every pod network has protocols and ports of its own, and so has every host's service.
+        inbound.role(ANYTHING, Role::ControlPlane);
+        inbound.role(ANYTHING, Role::Node);
+        inbound.ranges(
+            ANYTHING,
+            (spec.networking == Networking::Kubenet).then_some(spec.pod_cidr),
+        );
+        match role {
+            Role::ControlPlane => inbound.api(api, spec, layout),
+            _ => inbound.node_ports(spec, layout),
+        }
+        if role == Role::ControlPlane && !spec.has_workers() {
+            inbound.node_ports(spec, layout);
+        }
+        inbound
+    }
+
+    fn api(&mut self, api: Traffic, spec: &Spec, layout: &Layout) {
+        if layout.api_through_bastion(spec) {
+            return self.role(api, Role::Bastion);
+        }
+        let balancer = layout.balancer.as_ref();
+        // Amphorae and health checks come from addresses that Octavia chooses on its subnet.
+        self.ranges(api, balancer.and(layout.front_range(spec)));
+        if balancer.is_none_or(|balancer| balancer.is_ovn()) {
+            self.ranges(api, ipv4(&spec.api.access));
+        }
+    }
+
+    fn node_ports(&mut self, spec: &Spec, layout: &Layout) {
+        // Services' amphorae stand on the cluster's network. On a borrowed one, so do strangers.
+        let amphorae = layout.service_provider.is_some() && layout.borrowed_network.is_none();
+        for traffic in NODE_PORTS {
+            self.ranges(traffic, ipv4(&spec.node_port_access));
+            self.ranges(traffic, amphorae.then_some(spec.network_cidr));
+        }
+    }
+
+    fn ranges(&mut self, traffic: Traffic, ranges: impl IntoIterator<Item = Ipv4Net>) {
+        self.0.extend(
+            ranges
+                .into_iter()
+                .map(|range| (traffic, Source::Range(range))),
+        );
+    }
+
+    fn role(&mut self, traffic: Traffic, role: Role) {
+        self.0.insert((traffic, Source::Role(role)));
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The rules that a group lacks, and the IDs of those that it should not have. `groups` holds
+    /// each role's ID; a role without one matches no rule.
+    pub fn compare(
+        &self,
+        id: &str,
+        present: &[Rule],
+        groups: &BTreeMap<Role, String>,
+    ) -> (Vec<Rule>, Vec<String>) {
+        let rule = |direction: &str| Rule {
+            security_group_id: id.to_owned(),
+            direction: direction.to_owned(),
+            ethertype: "IPv4".to_owned(),
+            ..Rule::default()
+        };
+        let inbound = self.0.iter().map(|(traffic, source)| {
+            let mut rule = rule("ingress");
+            if let Some((protocol, first, last)) = *traffic {
+                rule.protocol = Some(protocol.to_owned());
+                (rule.port_range_min, rule.port_range_max) = (Some(first), Some(last));
+            }
+            match source {
+                Source::Range(range) => rule.remote_ip_prefix = Some(range.to_string()),
+                Source::Role(role) => {
+                    rule.remote_group_id = Some(groups.get(role).cloned().unwrap_or_default())
+                }
+            }
+            rule
+        });
+        let wanted: Vec<_> = inbound.chain([rule("egress")]).collect();
+        let is_in =
+            |rules: &[Rule], rule: &Rule| rules.iter().any(|other| plain(other) == plain(rule));
+        let surplus = present
+            .iter()
+            .filter(|rule| rule.direction == "ingress" && !is_in(&wanted, rule));
+        let missing = wanted.iter().filter(|rule| !is_in(present, rule));
+        (
+            missing.cloned().collect(),
+            surplus.map(|rule| rule.id.clone()).collect(),
+        )
+    }
+}
+
+/// A rule without what Neutron ignores when it looks for duplicates.
+fn plain(rule: &Rule) -> Rule {
+    Rule {
+        id: String::new(),
+        remote_ip_prefix: rule
+            .remote_ip_prefix
+            .clone()
+            .filter(|range| range != EVERYWHERE),
+        ..rule.clone()
+    }
+}
+
+/// Who may use an amphora's listener, sorted; nobody stands for everybody. OVN has no such list.
+pub(crate) fn allowed_at_balancer(spec: &Spec, layout: &Layout) -> Vec<String> {
+    let machines = layout::machines(spec).filter_map(|(group, zone)| {
+        Some(
+            layout
+                .subnets
+                .get(&layout::subnet_of(spec, group, zone)?.name)?
+                .range,
+        )
+    });
+    let pods = (spec.networking == Networking::Kubenet).then_some(spec.pod_cidr);
+    let ranges = ipv4(&spec.api.access).chain(machines).chain(pods);
+    let ranges: BTreeSet<_> = ranges.map(|range| range.to_string()).collect();
+    let is_ovn = layout
+        .balancer
+        .as_ref()
+        .is_some_and(|balancer| balancer.is_ovn());
+    if is_ovn || ranges.contains(EVERYWHERE) {
+        return Vec::new();
+    }
+    ranges.into_iter().collect()
+}

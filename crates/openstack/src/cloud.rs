@@ -1,0 +1,201 @@
+//! One cluster's view of a project.
+
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use async_trait::async_trait;
+use kedger_cloud::{
+    Addon, Cloud, Intent, Inventory, Notebook, Offer, Owner, Sighting, TargetHealth,
+};
+use kedger_engine::Failure;
+use kedger_spec::Spec;
+use secrecy::ExposeSecret;
+use serde_json::json;
+
+use crate::addons::{Account, Login};
+use crate::credentials::Credentials;
+use crate::layout::Layout;
+use crate::marks::API;
+use crate::model::{Balancer, Server};
+use crate::notes::{Notes, Topic};
+use crate::preflight;
+use crate::project::Project;
+use crate::settings::Settings;
+use crate::sightings::sightings;
+use crate::stock::{Front, Stock};
+
+const CONSOLE_LINES: u32 = 200;
+const UNCHECKED: &str = "unchecked";
+
+pub(crate) struct OpenStackCloud {
+    owner: Owner,
+    notebook: Arc<dyn Notebook>,
+    /// Made at first use, so that missing credentials are reported only to those who need them.
+    project: OnceLock<Result<Arc<Project>, Failure>>,
+    reviewed: Mutex<Reviewed>,
+}
+
+/// What the last preflight left.
+#[derive(Default)]
+struct Reviewed {
+    layout: Option<Arc<Layout>>,
+    /// It serves as the next inventory.
+    stock: Option<Stock>,
+}
+
+impl OpenStackCloud {
+    pub fn new(owner: &Owner, notebook: Arc<dyn Notebook>) -> Self {
+        Self {
+            owner: owner.clone(),
+            notebook,
+            project: OnceLock::new(),
+            reviewed: Mutex::default(),
+        }
+    }
+
+    /// For those who have no spec: the last update has noted what its spec said of certificates.
+    fn project(&self) -> Result<&Arc<Project>, Failure> {
+        self.connect(
+            Notes(Arc::clone(&self.notebook))
+                .get(Topic::Certificates)
+                .is_some(),
+        )
+    }
+
+    fn connect(&self, insecure: bool) -> Result<&Arc<Project>, Failure> {
+        let project = self.project.get_or_init(|| {
+            let mut credentials = Credentials::from_environment()?;
+            credentials.insecure |= insecure;
+            Project::new(credentials, &self.owner, Arc::clone(&self.notebook)).map(Arc::new)
+        });
+        project.as_ref().map_err(Failure::clone)
+    }
+
+    async fn open_for(&self, spec: &Spec, intent: Intent) -> Result<&Arc<Project>, Failure> {
+        let insecure = Settings::of(spec)?.insecure;
+        let project = self.connect(insecure)?;
+        match (intent, insecure) {
+            (Intent::Apply, true) => project.notes.add(Topic::Certificates, UNCHECKED).await?,
+            (Intent::Apply, false) => project.notes.strike(Topic::Certificates, UNCHECKED).await?,
+            (Intent::Preview, _) => {}
+        }
+        Ok(project)
+    }
+
+    fn reviewed(&self) -> MutexGuard<'_, Reviewed> {
+        self.reviewed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Cloud for OpenStackCloud {
+    async fn preflight(&self, spec: &Spec, intent: Intent) -> Result<Offer, Vec<Failure>> {
+        let project = self
+            .open_for(spec, intent)
+            .await
+            .map_err(|failure| vec![failure])?;
+        let (offer, layout, stock) = preflight::run(project, spec).await?;
+        *self.reviewed() = Reviewed {
+            layout: Some(Arc::new(layout)),
+            stock: Some(stock),
+        };
+        Ok(offer)
+    }
+
+    async fn inventory(&self) -> Result<Box<dyn Inventory>, Failure> {
+        let seen = self.reviewed().stock.take();
+        let mut stock = match seen {
+            Some(stock) => stock,
+            None => Stock::take_whole(self.project()?).await?,
+        };
+        stock.layout.clone_from(&self.reviewed().layout);
+        Ok(Box::new(stock))
+    }
+
+    async fn remains(&self) -> Result<Box<dyn Inventory>, Failure> {
+        let project = self.project()?;
+        let (mut stock, snapshots) =
+            tokio::try_join!(Stock::take(project), project.list_if_served())?;
+        stock.snapshots = snapshots;
+        Ok(Box::new(stock))
+    }
+
+    fn addons(&self, spec: &Spec) -> Result<Vec<Addon>, Failure> {
+        let project = self.project()?;
+        let layout = self.reviewed().layout.clone();
+        let layout =
+            layout.ok_or_else(|| Failure::permanent("add-ons were asked for before preflight"))?;
+        let floating = layout.service_floating.as_ref();
+        let account = Account {
+            cluster_id: &project.marks.0.id,
+            credentials: project.client.credentials(),
+            region: layout.region.as_deref(),
+            login: layout
+                .credential
+                .as_ref()
+                .map_or(Login::Operators, |own| Login::Own {
+                    user_id: &own.user,
+                    name: &own.name,
+                    secret: project.marks.0.secret.expose_secret(),
+                }),
+            settings: &layout.settings,
+            has_balancers: layout.service_provider.is_some(),
+            balancer_provider: layout.service_provider.as_deref(),
+            floating_network_id: floating.map(|floating| floating.network.as_str()),
+            floating_subnet_id: floating.and_then(|floating| floating.subnet.as_deref()),
+            zones_differ: layout.zones_differ,
+        };
+        account.addons(spec)
+    }
+
+    async fn sightings(&self) -> Result<Vec<Sighting>, Failure> {
+        let project = self.project()?;
+        let session = project.client.session().await?;
+        let (servers, ports, floating) =
+            tokio::try_join!(project.list(), project.list(), project.list())?;
+        Ok(sightings(
+            &project.marks,
+            &session,
+            &servers,
+            &ports,
+            &floating,
+        ))
+    }
+
+    async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {
+        let project = self.project()?;
+        let balancers: Vec<Balancer> = project.list_if_served().await?;
+        let Some(balancer) = balancers
+            .iter()
+            .find(|one| project.marks.purpose(*one) == Some(API))
+        else {
+            return Ok(Vec::new());
+        };
+        let members = Front::read(project, &balancer.id)
+            .await?
+            .into_iter()
+            .flat_map(|front| front.members);
+        let targets = members.filter_map(|member| {
+            let IpAddr::V4(address) = member.address? else {
+                return None;
+            };
+            let healthy = match member.operating_status.as_str() {
+                "ONLINE" => Some(true),
+                "ERROR" => Some(false),
+                _ => None,
+            };
+            Some(TargetHealth { address, healthy })
+        });
+        Ok(targets.collect())
+    }
+
+    async fn console(&self, machine: &str) -> Result<String, Failure> {
+        let project = self.project()?;
+        let server = project.find::<Server>(machine).await?;
+        let server = server
+            .ok_or_else(|| Failure::permanent(format!("Nova has no server for {machine}")))?;
+        let body = json!({ "os-getConsoleOutput": { "length": CONSOLE_LINES } });
+        let reply = project.command(&server.id, "action", body).await?;
+        Ok(reply["output"].as_str().unwrap_or_default().to_owned())
+    }
+}

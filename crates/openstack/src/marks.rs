@@ -1,0 +1,165 @@
+//! What makes a resource the cluster's.
+//!
+//! Neutron cannot tag at creation, so each kind carries the mark in a field that its creating
+//! request can set: the description, the metadata or, failing both, the name.
+
+use std::collections::BTreeMap;
+
+use kedger_cloud::Owner;
+use ring::digest::{SHA256, digest};
+
+use crate::model::Resource;
+
+const ID_KEY: &str = "kedger-cluster-id";
+const NAME_KEY: &str = "kedger-cluster";
+const PURPOSE_KEY: &str = "kedger-purpose";
+/// A server's instance group, in its metadata.
+pub(crate) const GROUP_KEY: &str = "kedger-group";
+
+/// The purpose of the API's balancer, port and floating IP. A machine's name always has a dash.
+pub(crate) const API: &str = "api";
+/// The purpose of the one network, and of the one router.
+pub(crate) const CLUSTER: &str = "cluster";
+
+/// Whose a resource is, and what it is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Mark<'a> {
+    pub id: &'a str,
+    /// The cluster's name; empty in a mark that is a name.
+    pub cluster: &'a str,
+    pub purpose: &'a str,
+}
+
+impl<'a> Mark<'a> {
+    pub fn in_description(text: &'a str) -> Option<Self> {
+        let (owner, purpose) = text.strip_prefix("kedger cluster ")?.split_once(": ")?;
+        let (cluster, id) = owner.split_once(' ')?;
+        Some(Self {
+            id,
+            cluster,
+            purpose,
+        })
+    }
+
+    pub fn in_metadata(metadata: &'a BTreeMap<String, String>) -> Option<Self> {
+        let value = |key| metadata.get(key).map_or("", String::as_str);
+        Some(Self {
+            id: metadata.get(ID_KEY)?,
+            cluster: value(NAME_KEY),
+            purpose: value(PURPOSE_KEY),
+        })
+    }
+
+    pub fn in_name(name: &'a str) -> Option<Self> {
+        let (id, purpose) = name.strip_prefix("kedger-")?.split_once('-')?;
+        Some(Self {
+            id,
+            cluster: "",
+            purpose,
+        })
+    }
+}
+
+/// Stands for a key or a secret in a name.
+pub(crate) fn fingerprint(text: &str) -> String {
+    format!("{:.8}", hex::encode(digest(&SHA256, text.as_bytes())))
+}
+
+/// Writes and reads one cluster's marks.
+pub(crate) struct Marks(pub Owner);
+
+impl Marks {
+    pub fn cluster(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn description(&self, purpose: &str) -> String {
+        format!("kedger cluster {} {}: {purpose}", self.cluster(), self.0.id)
+    }
+
+    /// The mark, over the operator's labels.
+    pub fn metadata<'a>(
+        &self,
+        purpose: &str,
+        labels: impl IntoIterator<Item = (&'a String, &'a String)>,
+    ) -> BTreeMap<String, String> {
+        let labels = labels.into_iter();
+        let labels = labels.map(|(key, value)| (key.clone(), value.clone()));
+        let mark = [
+            (ID_KEY, self.0.id.clone()),
+            (NAME_KEY, self.0.name.clone()),
+            (PURPOSE_KEY, purpose.to_owned()),
+        ];
+        labels
+            .chain(mark.map(|(key, value)| (key.to_owned(), value)))
+            .collect()
+    }
+
+    pub fn name(&self, purpose: &str) -> String {
+        format!("kedger-{}-{purpose}", self.0.id)
+    }
+
+    /// Lets Nova list the cluster's servers alone. It proves nothing.
+    pub fn tag(&self) -> String {
+        format!("kedger-{}", self.0.id)
+    }
+
+    /// What the thing is for, if it is the cluster's.
+    pub fn purpose<'a>(&self, thing: &'a impl Resource) -> Option<&'a str> {
+        let mark = thing.mark().filter(|mark| mark.id == self.0.id)?;
+        Some(mark.purpose)
+    }
+
+    pub fn owns(&self, thing: &impl Resource) -> bool {
+        self.purpose(thing).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Network, Server, ServerGroup};
+
+    fn marks(id: &str) -> Marks {
+        Marks(Owner {
+            id: id.to_owned(),
+            name: "a.k8s.local".to_owned(),
+            ssh_key: String::new(),
+            secret: "".into(),
+        })
+    }
+
+    #[test]
+    fn only_the_same_id_reads_a_mark_whatever_carries_it() {
+        let (ours, namesake) = (marks("abc"), marks("abcd"));
+        let network = Network {
+            description: ours.description("a: b"),
+            ..Network::default()
+        };
+        let server = Server {
+            metadata: ours.metadata("nodes-1", []),
+            ..Server::default()
+        };
+        let group = ServerGroup {
+            name: ours.name("nodes-a"),
+            ..ServerGroup::default()
+        };
+        assert_eq!(
+            [
+                ours.purpose(&network),
+                ours.purpose(&server),
+                ours.purpose(&group)
+            ],
+            ["a: b", "nodes-1", "nodes-a"].map(Some)
+        );
+        assert!(!namesake.owns(&network) && !namesake.owns(&server) && !namesake.owns(&group));
+    }
+
+    #[test]
+    fn a_label_cannot_replace_the_mark() {
+        let labels = [(ID_KEY, "other"), ("team", "a/b")];
+        let labels = BTreeMap::from(labels.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let metadata = marks("abc").metadata("nodes-1", &labels);
+        assert_eq!([&metadata[ID_KEY], &metadata["team"]], ["abc", "a/b"]);
+    }
+}

@@ -1,0 +1,88 @@
+//! What the cloud cannot remember for a cluster, kept in its state as `TOPIC VALUE` lines.
+
+use std::sync::Arc;
+
+use kedger_cloud::Notebook;
+use kedger_engine::Failure;
+
+/// What a note is about.
+#[derive(Clone, Copy)]
+pub(crate) enum Topic<'a> {
+    /// The project's ID and the region: an empty inventory is believed only there.
+    Home,
+    /// How the API is served, which machines and certificates are made for.
+    Api,
+    /// That the spec turns the check of the cloud's certificates off.
+    Certificates,
+    /// The address of a port that must come back with the same, by its purpose.
+    Address(&'a str),
+    /// The destinations of the routes added to someone else's router, by its ID.
+    Routes(&'a str),
+    /// The user who owns an application credential, by its name.
+    Credential(&'a str),
+}
+
+impl Topic<'_> {
+    fn prefix(self) -> String {
+        match self {
+            Self::Home => "home ".to_owned(),
+            Self::Api => "api ".to_owned(),
+            Self::Certificates => "certificates ".to_owned(),
+            Self::Address(purpose) => format!("address {purpose} "),
+            Self::Routes(router) => format!("route {router} "),
+            Self::Credential(name) => format!("credential {name} "),
+        }
+    }
+}
+
+pub(crate) struct Notes(pub Arc<dyn Notebook>);
+
+impl Notes {
+    pub fn all(&self, topic: Topic) -> Vec<String> {
+        self.after(&topic.prefix())
+    }
+
+    pub fn get(&self, topic: Topic) -> Option<String> {
+        self.all(topic).pop()
+    }
+
+    /// The name and the user of each application credential that may exist.
+    pub fn credentials(&self) -> Vec<(String, String)> {
+        let pair = |rest: &String| {
+            let (name, user) = rest.split_once(' ')?;
+            Some((name.to_owned(), user.to_owned()))
+        };
+        self.after("credential ").iter().filter_map(pair).collect()
+    }
+
+    pub async fn add(&self, topic: Topic<'_>, value: &str) -> Result<(), Failure> {
+        let note = topic.prefix() + value;
+        if self.0.notes().contains(&note) {
+            return Ok(());
+        }
+        self.0.note(note).await
+    }
+
+    /// Makes `value` the only one of its topic.
+    pub async fn set(&self, topic: Topic<'_>, value: &str) -> Result<(), Failure> {
+        for old in self.all(topic).iter().filter(|old| *old != value) {
+            self.strike(topic, old).await?;
+        }
+        self.add(topic, value).await
+    }
+
+    pub async fn strike(&self, topic: Topic<'_>, value: &str) -> Result<(), Failure> {
+        let note = topic.prefix() + value;
+        if !self.0.notes().contains(&note) {
+            return Ok(());
+        }
+        self.0.strike(&note).await
+    }
+
+    fn after(&self, prefix: &str) -> Vec<String> {
+        let notes = self.0.notes().into_iter();
+        notes
+            .filter_map(|note| Some(note.strip_prefix(prefix)?.to_owned()))
+            .collect()
+    }
+}

@@ -1,0 +1,187 @@
+//! Holding a spec against the cloud's offer and the project before anything is made.
+
+mod balancer;
+mod network;
+mod products;
+mod quota;
+
+use std::sync::Arc;
+
+use kedger_cloud::{Offer, Provider};
+use kedger_engine::Failure;
+use kedger_spec::{Group, Spec};
+use secrecy::ExposeSecret;
+
+use crate::OpenStack;
+use crate::api::Service;
+use crate::catalogue::{Catalogue, exactly};
+use crate::layout::{GroupLayout, Layout, OwnCredential};
+use crate::marks::{GROUP_KEY, fingerprint};
+use crate::model::{Keypair, Resource, SecurityGroup};
+use crate::notes::Topic;
+use crate::project::Project;
+use crate::settings::{GroupSettings, Settings};
+use crate::stock::Stock;
+
+/// What the checks share, what they have chosen, and what they have found.
+struct Review<'a> {
+    spec: &'a Spec,
+    stock: &'a Stock,
+    catalogue: &'a Catalogue,
+    layout: Layout,
+    offer: Offer,
+    objections: Vec<Failure>,
+}
+
+pub(crate) async fn run(
+    project: &Arc<Project>,
+    spec: &Spec,
+) -> Result<(Offer, Layout, Stock), Vec<Failure>> {
+    let client = &project.client;
+    let looking = async {
+        project.check_home().await?;
+        let (stock, catalogue) =
+            tokio::try_join!(Stock::take_whole(project), Catalogue::fetch(client, spec))?;
+        let mut layout = Layout {
+            settings: Settings::of(spec)?,
+            microversion: client.microversion(Service::Compute).await?,
+            region: stock.session.region.clone(),
+            ..Layout::default()
+        };
+        for group in &spec.groups {
+            let settings = GroupSettings::of(group)?;
+            layout.groups.insert(
+                group.name.clone(),
+                GroupLayout {
+                    settings,
+                    ..GroupLayout::default()
+                },
+            );
+        }
+        Ok((stock, catalogue, layout))
+    };
+    let (stock, catalogue, layout) = looking.await.map_err(|failure| vec![failure])?;
+    let mut review = Review {
+        spec,
+        stock: &stock,
+        catalogue: &catalogue,
+        layout,
+        offer: OpenStack.estimate(spec),
+        objections: Vec::new(),
+    };
+    review.zones();
+    review.flavors_and_images();
+    review.storage();
+    review.network();
+    review.balancers();
+    review.reach();
+    review.security_groups();
+    review.keypair();
+    review.credential();
+    if let Err(failure) = review.quotas().await {
+        review.object(failure);
+    }
+    let Review {
+        offer,
+        layout,
+        objections,
+        ..
+    } = review;
+    if objections.is_empty() {
+        Ok((offer, layout, stock))
+    } else {
+        Err(objections)
+    }
+}
+
+impl Review<'_> {
+    fn object(&mut self, failure: Failure) {
+        if !self.objections.contains(&failure) {
+            self.objections.push(failure);
+        }
+    }
+
+    /// The value, or else an objection.
+    fn take<T>(&mut self, result: Result<T, Failure>) -> Option<T> {
+        result.map_err(|failure| self.object(failure)).ok()
+    }
+
+    fn note(&mut self, note: impl Into<String>) {
+        let note = note.into();
+        if !self.offer.notes.contains(&note) {
+            self.offer.notes.push(note);
+        }
+    }
+
+    /// How many of a group's servers are yet to be made, and how many of those replace a lost one.
+    fn lacking(&self, group: &Group) -> (u64, u64) {
+        let servers = self.stock.ours(&self.stock.servers);
+        let servers = servers.filter(|server| server.metadata.get(GROUP_KEY) == Some(&group.name));
+        let (lost, sound): (Vec<_>, Vec<_>) = servers.partition(|server| server.is_lost());
+        let lacking = u64::from(group.min_size).saturating_sub(sound.len() as u64);
+        (lacking, lacking.min(lost.len() as u64))
+    }
+
+    fn security_groups(&mut self) {
+        let stock = self.stock;
+        let mut objections = Vec::new();
+        for group in self.layout.groups.values_mut() {
+            for name in &group.settings.additional_security_groups {
+                match exactly(&stock.security_groups, SecurityGroup::KIND, name) {
+                    Ok(found) => group.security_groups.push(found.id.clone()),
+                    Err(failure) => objections.push(failure),
+                }
+            }
+        }
+        objections
+            .into_iter()
+            .for_each(|failure| self.object(failure));
+    }
+
+    fn keypair(&mut self) {
+        let is_needed = self
+            .spec
+            .groups
+            .iter()
+            .any(|group| self.lacking(group).0 > 0);
+        if let Some(name) = self
+            .layout
+            .settings
+            .ssh_key_name
+            .as_ref()
+            .filter(|_| is_needed)
+        {
+            let found = exactly(&self.stock.keypairs, Keypair::KIND, name);
+            self.take(found.map_err(|failure| {
+                failure.help("set spec.sshKeyName to one of yours, or remove it")
+            }));
+        }
+    }
+
+    /// Chooses whose login the add-ons get.
+    fn credential(&mut self) {
+        let (stock, project) = (self.stock, &self.stock.project);
+        let name = project
+            .marks
+            .name(&fingerprint(project.marks.0.secret.expose_secret()));
+        let me = &stock.session.user_id;
+        let may_make = stock.session.may_make_credentials && stock.credentials.is_some();
+        let is_mine = stock
+            .credentials
+            .iter()
+            .flatten()
+            .any(|one| one.name == name);
+        let colleague = project
+            .notes
+            .get(Topic::Credential(&name))
+            .filter(|user| user != me);
+        let user = colleague.or((is_mine || may_make).then(|| me.clone()));
+        match user.filter(|_| self.layout.settings.own_credential) {
+            Some(user) => self.layout.credential = Some(OwnCredential { name, user }),
+            None => self.note(format!(
+                "the cluster gets no application credential of its own; its add-ons get your login, from {}",
+                project.client.credentials().source
+            )),
+        }
+    }
+}

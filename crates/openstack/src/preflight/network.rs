@@ -1,0 +1,226 @@
+//! The external network, and what is borrowed.
+
+use std::collections::BTreeSet;
+
+use ipnet::Ipv4Net;
+use kedger_engine::Failure;
+use kedger_spec::{Networking, Role};
+
+use super::Review;
+use crate::catalogue::{exactly, offer};
+use crate::layout::{External, SubnetLayout, machines, subnet_of};
+use crate::marks::CLUSTER;
+use crate::model::{Network, Resource, Router, Subnet};
+use crate::steps::owns_route;
+
+impl<'a> Review<'a> {
+    pub(super) fn network(&mut self) {
+        let (spec, stock) = (self.spec, self.stock);
+        if let Some(id) = &spec.network_id {
+            self.layout.borrowed_network =
+                self.take(exactly(&stock.networks, Network::KIND, id).cloned());
+        }
+        for subnet in &spec.subnets {
+            let chosen = match (&subnet.id, subnet.cidr) {
+                (Some(id), _) => self.borrowed_subnet(id, subnet.cidr),
+                (None, Some(range)) => self.new_subnet(range),
+                (None, None) => Err(Failure::permanent(format!(
+                    "subnet {} has no cidr",
+                    subnet.name
+                ))),
+            };
+            if let Some(chosen) = self.take(chosen) {
+                self.layout.subnets.insert(subnet.name.clone(), chosen);
+            }
+        }
+        let borrowed = spec
+            .subnets
+            .iter()
+            .filter(|subnet| subnet.id.is_some())
+            .count();
+        if borrowed > 0 && borrowed < spec.subnets.len() {
+            let failure = Failure::permanent(
+                "some subnets exist already and some are to be made, and no router would join them",
+            );
+            return self.object(failure.help("give every subnet an id, or none"));
+        }
+        self.layout.external = self.take(self.gateway(borrowed == 0)).flatten();
+        if borrowed > 0 && spec.networking == Networking::Kubenet {
+            self.layout.borrowed_router = self.take(self.borrowed_router()).flatten();
+        }
+        let is_new = borrowed == 0 && stock.ours(&stock.subnets).next().is_none();
+        if is_new && self.layout.settings.router.dns_servers.is_empty() {
+            self.note("the subnets get no resolvers of their own; if the cloud has no default ones, name some with --os-dns-servers");
+        }
+    }
+
+    /// The subnets of the borrowed network.
+    fn neighbours(&self) -> impl Iterator<Item = &'a Subnet> {
+        let network = self.layout.borrowed_network.as_ref().map(Resource::id);
+        self.stock
+            .subnets
+            .iter()
+            .filter(move |subnet| Some(subnet.network_id.as_str()) == network)
+    }
+
+    fn borrowed_subnet(&self, id: &str, stated: Option<Ipv4Net>) -> Result<SubnetLayout, Failure> {
+        let subnet = exactly(self.neighbours(), "subnet, on that network,", id)?;
+        let (name, spec) = (subnet.name(), self.spec);
+        let refuse = |cause: String, help| {
+            Err(Failure::permanent(format!("subnet {name} is {}{cause}", subnet.cidr)).help(help))
+        };
+        let Some(range) = subnet.range() else {
+            return refuse(String::new(), "choose an IPv4 subnet");
+        };
+        let mut inner = [("pods", spec.pod_cidr), ("Services", spec.service_cidr)].into_iter();
+        match (
+            stated.filter(|stated| *stated != range),
+            inner.find(|(_, inner)| overlap(*inner, range)),
+        ) {
+            (Some(stated), _) => refuse(
+                format!(", not {stated}"),
+                "correct its cidr in the manifest, or remove that",
+            ),
+            (_, Some((whose, inner))) => refuse(
+                format!(", which overlaps the {whose}' {inner}"),
+                "give them another range",
+            ),
+            _ if !spec.network_cidr.contains(&range) => refuse(
+                format!(", outside {}", spec.network_cidr),
+                "set --network-cidr to a range that holds it",
+            ),
+            _ => Ok(SubnetLayout {
+                range,
+                borrowed: Some(subnet.id.clone()),
+            }),
+        }
+    }
+
+    fn new_subnet(&self, range: Ipv4Net) -> Result<SubnetLayout, Failure> {
+        let mut strangers = self.neighbours().filter(|subnet| !self.stock.owns(*subnet));
+        match strangers.find(|subnet| subnet.range().is_some_and(|theirs| overlap(theirs, range))) {
+            Some(other) => Err(Failure::permanent(format!(
+                "{range} overlaps subnet {}, which is {}",
+                other.name(),
+                other.cidr
+            ))
+            .help(format!(
+                "choose another --network-cidr, or use that subnet with --subnets {}",
+                other.id
+            ))),
+            None => Ok(SubnetLayout {
+                range,
+                borrowed: None,
+            }),
+        }
+    }
+
+    /// The external network that the spec names or, for a router of the cluster's own, the only one.
+    fn gateway(&self, own_router: bool) -> Result<Option<External>, Failure> {
+        let (stock, wanted) = (self.stock, &self.layout.settings.router);
+        let router = stock.find(&stock.routers, CLUSTER);
+        let present = router
+            .map(|router| &router.external_gateway_info.network_id)
+            .filter(|id| !id.is_empty());
+        let externals: Vec<_> = stock
+            .networks
+            .iter()
+            .filter(|network| network.external)
+            .collect();
+        let name = match (wanted.external_network.as_ref().or(present), &externals[..]) {
+            (Some(name), _) => name,
+            (None, []) => return Ok(None),
+            (None, _) if !own_router => return Ok(None),
+            (None, [only]) => &only.id,
+            (None, _) => {
+                let failure = Failure::permanent("the cloud has several external networks");
+                let names = offer("", externals.iter().map(|network| network.name()));
+                return Err(failure
+                    .with("it has", names)
+                    .help("choose one with --os-ext-net"));
+            }
+        };
+        self.external(name, wanted.external_subnet.as_deref())
+            .map(Some)
+    }
+
+    pub(super) fn external(
+        &self,
+        network: &str,
+        subnet: Option<&str>,
+    ) -> Result<External, Failure> {
+        let externals = self
+            .stock
+            .networks
+            .iter()
+            .filter(|network| network.external);
+        let network = exactly(externals, "external network", network)?;
+        let on_it = || {
+            self.stock
+                .subnets
+                .iter()
+                .filter(|subnet| subnet.network_id == network.id)
+        };
+        let subnet = subnet.map(|name| match network.subnets.iter().find(|id| *id == name) {
+            // Many clouds show a project only the IDs of these.
+            Some(id) => Ok(id.clone()),
+            None => exactly(on_it(), "external subnet", name).map(|subnet| subnet.id.clone()),
+        });
+        Ok(External {
+            name: network.name().to_owned(),
+            network: network.id.clone(),
+            subnet: subnet.transpose()?,
+        })
+    }
+
+    /// The router that gets `kubenet`'s routes, if none of its own stands in their way.
+    fn borrowed_router(&self) -> Result<Option<String>, Failure> {
+        let (spec, stock) = (self.spec, self.stock);
+        let nodes = machines(spec).filter(|(group, _)| group.role != Role::Bastion);
+        let subnets = nodes.filter_map(|(group, zone)| {
+            self.layout
+                .subnets
+                .get(&subnet_of(spec, group, zone)?.name)?
+                .borrowed
+                .as_ref()
+        });
+        let routers: BTreeSet<_> = subnets
+            .map(|subnet| Some(&stock.interface(subnet)?.device_id))
+            .collect();
+        let named = |id| {
+            stock
+                .routers
+                .iter()
+                .find(|router: &&Router| router.id == id)
+        };
+        let router = match Vec::from_iter(routers)[..] {
+            [] => return Ok(None),
+            [Some(id)] => named(id.as_str()),
+            _ => None,
+        };
+        let router = router.ok_or_else(|| {
+            Failure::permanent("kubenet needs routes on a router, and the nodes' subnets are not all on one of this project's")
+                .help("choose --networking cilium, calico or flannel, which need none")
+        })?;
+        // A wider route, such as a default one, gives way to the cluster's.
+        let collides = |destination: Ipv4Net| spec.pod_cidr.contains(&destination);
+        let mut strangers = router
+            .routes
+            .iter()
+            .filter(|route| !owns_route(stock, router, route));
+        match strangers.find(|route| route.destination.parse().is_ok_and(collides)) {
+            Some(route) => Err(Failure::permanent(format!(
+                "router {} has a route to {}, inside the pods' {}",
+                router.name(),
+                route.destination,
+                spec.pod_cidr
+            ))
+            .help("set spec.podCIDR to a range that no other cluster on it has")),
+            None => Ok(Some(router.id.clone())),
+        }
+    }
+}
+
+fn overlap(one: Ipv4Net, other: Ipv4Net) -> bool {
+    one.contains(&other) || other.contains(&one)
+}

@@ -1,0 +1,238 @@
+//! What every step needs: the services, and the means to tell what is the cluster's.
+
+use std::sync::Arc;
+
+use kedger_cloud::{Notebook, Owner};
+use kedger_engine::{Failure, Nature};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use crate::api::{Client, Error, Service};
+use crate::credentials::Credentials;
+use crate::marks::Marks;
+use crate::model::{Resource, Server, Volume, read};
+use crate::notes::{Notes, Topic};
+use crate::watch::Watch;
+
+/// The microversion from which Nova tags a server as it makes it.
+pub(crate) const SERVER_TAGS: u16 = 52;
+
+pub(crate) struct Project {
+    pub client: Client,
+    pub marks: Marks,
+    pub notes: Notes,
+    claimed: OnceCell<()>,
+    servers: Watch<Server>,
+    volumes: Watch<Volume>,
+}
+
+/// Everything of a kind that passes the service's filters.
+pub(crate) async fn list<T: Resource>(
+    client: &Client,
+    query: &[(&str, &str)],
+) -> Result<Vec<T>, Failure> {
+    let path = match T::PATH {
+        // These list only names, unless asked for more.
+        "servers" | "flavors" | "volumes" | "snapshots" => format!("{}/detail", T::PATH),
+        path => path.to_owned(),
+    };
+    list_at(client, &path, query).await
+}
+
+/// The project's own. Neutron and Octavia would show an administrator every project's.
+pub(crate) async fn list_own<T: Resource>(client: &Client) -> Result<Vec<T>, Failure> {
+    let project = client.session().await?.project_id;
+    match T::SERVICE {
+        Service::Network | Service::Balancer => list(client, &[("project_id", &project)]).await,
+        _ => list(client, &[]).await,
+    }
+}
+
+/// Everything of a kind whose path holds another thing's ID.
+pub(crate) async fn list_at<T: Resource>(
+    client: &Client,
+    path: &str,
+    query: &[(&str, &str)],
+) -> Result<Vec<T>, Failure> {
+    let key = format!("{}s", T::KEY);
+    let values: Vec<Value> = client.list(T::SERVICE, path, &key, query).await?;
+    // Nova wraps each keypair of a list once more.
+    let unwrap = |mut value: Value| value.get_mut(T::KEY).map(Value::take).unwrap_or(value);
+    values.into_iter().map(unwrap).map(read).collect()
+}
+
+/// Makes a passing failure that follows a creation lead to a look, not to a second creation.
+pub(crate) fn in_doubt(mut failure: Failure) -> Failure {
+    if failure.nature == Nature::Passing {
+        failure.nature = Nature::Ambiguous;
+    }
+    failure
+}
+
+/// Makes an ambiguous failure of something that is safe to repeat lead to a repetition.
+pub(crate) fn repeatable(error: impl Into<Failure>) -> Failure {
+    let mut failure = error.into();
+    if failure.nature == Nature::Ambiguous {
+        failure.nature = Nature::Passing;
+    }
+    failure
+}
+
+/// A conflict may be with the thing itself, made by a request whose sender was killed.
+pub(crate) fn not_created(error: Error) -> Failure {
+    let hopeless = error.kind.starts_with("IpAddress") || error.kind.starts_with("ExternalIp");
+    let conflict = error.status == Some(409);
+    let mut failure = Failure::from(error);
+    if hopeless {
+        failure.nature = Nature::Permanent;
+    }
+    if conflict { in_doubt(failure) } else { failure }
+}
+
+impl Project {
+    pub fn new(
+        credentials: Credentials,
+        owner: &Owner,
+        notebook: Arc<dyn Notebook>,
+    ) -> Result<Self, Failure> {
+        Ok(Self {
+            client: Client::new(credentials)?,
+            marks: Marks(owner.clone()),
+            notes: Notes(notebook),
+            claimed: OnceCell::new(),
+            servers: Watch::default(),
+            volumes: Watch::default(),
+        })
+    }
+
+    /// Refuses credentials of a project or a region in which the cluster would seem to be gone.
+    pub async fn check_home(&self) -> Result<(), Failure> {
+        let here = self.home().await?;
+        let Some(home) = self.notes.get(Topic::Home).filter(|home| *home != here) else {
+            return Ok(());
+        };
+        let source = &self.client.credentials().source;
+        Err(Failure::permanent(format!(
+            "{} lives in {home}, not in {here}",
+            self.marks.0.name
+        ))
+        .with("source", source)
+        .help("use that project's credentials, and that region"))
+    }
+
+    /// Call this before making anything.
+    pub async fn claim(&self) -> Result<(), Failure> {
+        let noting = || async { self.notes.add(Topic::Home, &self.home().await?).await };
+        self.claimed.get_or_try_init(noting).await.copied()
+    }
+
+    async fn home(&self) -> Result<String, Failure> {
+        let session = self.client.session().await?;
+        let region = session.region.map(|region| format!(" of region {region}"));
+        Ok(format!(
+            "project {}{}",
+            session.project_id,
+            region.unwrap_or_default()
+        ))
+    }
+
+    /// The project's own things of a kind.
+    pub async fn list<T: Resource>(&self) -> Result<Vec<T>, Failure> {
+        list_own(&self.client).await
+    }
+
+    /// The same, or nothing on a cloud without the service.
+    pub async fn list_if_served<T: Resource>(&self) -> Result<Vec<T>, Failure> {
+        match self.client.has(T::SERVICE).await? {
+            true => self.list().await,
+            false => Ok(Vec::new()),
+        }
+    }
+
+    pub async fn get<T: Resource>(&self, id: &str) -> Result<Option<T>, Failure> {
+        let value = self.client.get(T::SERVICE, &path::<T>(id), T::KEY).await?;
+        value.map(read).transpose()
+    }
+
+    /// Something that a step relies on, as it is now.
+    pub async fn require<T: Resource>(&self, id: &str) -> Result<T, Failure> {
+        self.get(id).await?.ok_or_else(|| vanished::<T>(id))
+    }
+
+    /// The cluster's thing for a purpose, if there is one.
+    pub async fn find<T: Resource>(&self, purpose: &str) -> Result<Option<T>, Failure> {
+        let mut things = self.list::<T>().await?.into_iter();
+        Ok(things.find(|thing| self.marks.purpose(thing) == Some(purpose)))
+    }
+
+    /// Makes something, whose fields must hold its mark. After an ambiguous end, [`Self::find`] it.
+    pub async fn create<T: Resource>(&self, fields: Value) -> Result<T, Failure> {
+        self.create_with(json!({ T::KEY: fields })).await
+    }
+
+    /// The same, from a whole body.
+    pub async fn create_with<T: Resource>(&self, body: Value) -> Result<T, Failure> {
+        self.claim().await?;
+        let reply = self.client.post(T::SERVICE, T::PATH, T::KEY, &body).await;
+        read(reply.map_err(not_created)?)
+    }
+
+    pub async fn update<T: Resource>(&self, id: &str, fields: Value) -> Result<T, Failure> {
+        let body = json!({ T::KEY: fields });
+        read(
+            self.client
+                .put(T::SERVICE, &path::<T>(id), T::KEY, &body)
+                .await?,
+        )
+    }
+
+    pub async fn delete<T: Resource>(&self, id: &str) -> Result<(), Error> {
+        self.client.delete(T::SERVICE, &path::<T>(id)).await
+    }
+
+    /// Asks something of a server. The caller looks at the server first, so it can be repeated.
+    pub async fn command(&self, server: &str, at: &str, body: Value) -> Result<Value, Failure> {
+        let path = format!("servers/{server}/{at}");
+        self.client
+            .post(Service::Compute, &path, "", &body)
+            .await
+            .map_err(repeatable)
+    }
+
+    /// One of the cluster's servers, at the next look that all who wait for servers share.
+    pub async fn next_server(&self, id: &str) -> Result<Option<Server>, Failure> {
+        let fetch = async {
+            let tag = self.marks.tag();
+            let tagged = self.client.microversion(Service::Compute).await? >= SERVER_TAGS;
+            list(&self.client, tagged.then_some(("tags", &*tag)).as_slice()).await
+        };
+        self.or_get(self.servers.next(id, fetch).await?, id).await
+    }
+
+    /// A volume, at the next look that all who wait for volumes share.
+    pub async fn next_volume(&self, id: &str) -> Result<Option<Volume>, Failure> {
+        self.or_get(self.listed_volume(id).await?, id).await
+    }
+
+    /// The same, for one that is expected to be gone.
+    pub async fn listed_volume(&self, id: &str) -> Result<Option<Volume>, Failure> {
+        self.volumes.next(id, self.list()).await
+    }
+
+    /// A list misses what was deleted softly, has lost its tag, or moved between two pages.
+    async fn or_get<T: Resource>(&self, listed: Option<T>, id: &str) -> Result<Option<T>, Failure> {
+        match listed {
+            Some(thing) => Ok(Some(thing)),
+            None => self.get(id).await,
+        }
+    }
+}
+
+fn path<T: Resource>(id: &str) -> String {
+    format!("{}/{id}", T::PATH)
+}
+
+pub(crate) fn vanished<T: Resource>(name: &str) -> Failure {
+    Failure::permanent(format!("{} {name} has been deleted meanwhile", T::KIND))
+        .help("run this again")
+}

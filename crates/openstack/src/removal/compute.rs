@@ -1,0 +1,205 @@
+//! Removing what Nova, Cinder and Keystone hold.
+
+use kedger_engine::{Failure, Name};
+use serde_json::json;
+
+use super::controllers::{is_claimed, is_controllers_balancer};
+use super::{NOTHING, Removals, about, blocked};
+use crate::model::{Credential, Keypair, Resource, Server, ServerGroup, Snapshot, Volume};
+use crate::notes::Topic;
+use crate::project::Project;
+
+impl<'a> Removals<'a, '_> {
+    pub(super) fn keys(&mut self) {
+        let (stock, project) = (self.stock, self.project);
+        // Nova knows a keypair by its name alone.
+        for keypair in stock
+            .ours(&stock.keypairs)
+            .filter(|keypair| (self.doomed.thing)(&keypair.name))
+        {
+            let line = (
+                keypair.name(),
+                Name::new(Keypair::KIND, &keypair.name),
+                String::new(),
+            );
+            self.declare(line, NOTHING, move || async move {
+                Ok(project.delete::<Keypair>(&keypair.name).await?)
+            });
+        }
+        let credentials = stock
+            .credentials
+            .as_deref()
+            .filter(|_| stock.session.may_make_credentials);
+        for credential in self.going(credentials.unwrap_or_default()) {
+            let user = &stock.session.user_id;
+            self.declare(about(credential, ""), NOTHING, move || async move {
+                let path = format!("{}/{}", Credential::path(user), credential.id);
+                project.client.delete(Credential::SERVICE, &path).await?;
+                project
+                    .notes
+                    .strike(Topic::Credential(&credential.name), user)
+                    .await
+            });
+        }
+    }
+
+    pub(super) fn volumes(&mut self) {
+        let (stock, project) = (self.stock, self.project);
+        let sweeping = self.doomed.sweep.is_some_and(|sweep| sweep.volumes);
+        let claimed = stock
+            .volumes
+            .iter()
+            .filter(|volume| sweeping && is_claimed(stock, &volume.metadata));
+        for volume in self.going(&stock.volumes).into_iter().chain(claimed) {
+            let line = about(volume, format!("{} GB", volume.size));
+            self.declare(line, NOTHING, move || remove_volume(project, &volume.id));
+        }
+        for snapshot in stock
+            .snapshots
+            .iter()
+            .filter(|one| sweeping && is_claimed(stock, &one.metadata))
+        {
+            let line = about(snapshot, format!("{} GB", snapshot.size));
+            self.declare(line, [&snapshot.volume_id], move || {
+                remove_snapshot(project, &snapshot.id)
+            });
+        }
+    }
+
+    pub(super) fn server_groups(&mut self) {
+        let (stock, project) = (self.stock, self.project);
+        for group in self.going(&stock.server_groups) {
+            self.declare(about(group, ""), NOTHING, move || async move {
+                let members = stock
+                    .servers
+                    .iter()
+                    .filter(|server| group.members.contains(&server.id));
+                let strangers = members.filter(|server| !stock.owns(*server));
+                blocked(
+                    "it holds",
+                    strangers
+                        .map(|server| format!("server {}", server.name()))
+                        .collect(),
+                )?;
+                Ok(project.delete::<ServerGroup>(&group.id).await?)
+            });
+        }
+    }
+
+    pub(super) fn servers(&mut self) {
+        let (stock, project) = (self.stock, self.project);
+        for server in self.going(&stock.servers) {
+            let purpose = project.marks.purpose(server).unwrap_or_default();
+            let ports = stock
+                .ports
+                .iter()
+                .filter(|port| port.device_id == server.id);
+            // Until a server is built, its port and its volumes do not say that they are its own.
+            let ports = ports
+                .chain(stock.find(&stock.ports, purpose))
+                .map(Resource::id);
+            let volumes = stock
+                .volumes
+                .iter()
+                .filter(|volume| volume.holder().is_none_or(|holder| holder == server.id));
+            let groups = stock
+                .server_groups
+                .iter()
+                .filter(|group| group.members.contains(&server.id));
+            // While the controller runs, it would make its balancers again.
+            let services = stock
+                .balancers
+                .iter()
+                .filter(|one| is_controllers_balancer(stock, one));
+            let bases = ports
+                .chain(volumes.map(Resource::id))
+                .chain(groups.map(Resource::id))
+                .chain(services.map(Resource::id));
+            let detail = server.trouble().map(|reason| format!("in ERROR: {reason}"));
+            self.declare(
+                about(server, detail.unwrap_or_default()),
+                bases,
+                move || remove_server(project, &server.id),
+            );
+        }
+    }
+}
+
+async fn remove_server(project: &Project, id: &str) -> Result<(), Failure> {
+    project.delete::<Server>(id).await?;
+    await_end(project, id).await
+}
+
+async fn await_end(project: &Project, id: &str) -> Result<(), Failure> {
+    while let Some(server) = project.next_server(id).await? {
+        match (server.status.as_str(), server.task.as_str()) {
+            ("DELETED", _) => break,
+            // It would hold its port and its volumes until the cloud reclaims it.
+            ("SOFT_DELETED", "") => drop(
+                project
+                    .command(id, "action", json!({ "forceDelete": null }))
+                    .await?,
+            ),
+            (status, "") => {
+                let failure = Failure::passing(format!("Nova has left it in {status}"));
+                return Err(failure.with("reason", server.trouble().unwrap_or_default()));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+async fn remove_volume(project: &Project, id: &str) -> Result<(), Failure> {
+    let mut asked = false;
+    while let Some(volume) = project.listed_volume(id).await? {
+        if let Some(holder) = volume.holder() {
+            match project.get::<Server>(holder).await? {
+                // No list shows one that was deleted softly.
+                Some(server) if project.marks.owns(&server) && server.status == "SOFT_DELETED" => {
+                    await_end(project, holder).await?
+                }
+                Some(server) if !project.marks.owns(&server) => blocked(
+                    "it is attached to",
+                    vec![format!("server {}", server.name())],
+                )?,
+                _ => {
+                    return Err(Failure::passing(format!(
+                        "it is still attached to server {holder}"
+                    )));
+                }
+            }
+        } else if volume.is_at_rest() && !asked {
+            project
+                .delete::<Volume>(id)
+                .await
+                .map_err(|error| explain(error.into()))?;
+            asked = true;
+        } else if volume.is_at_rest() || volume.status == "reserved" {
+            return Err(Failure::passing(format!(
+                "Cinder has left it {}",
+                volume.status
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Cinder's refusal lists every condition, not the one that failed.
+fn explain(failure: Failure) -> Failure {
+    failure.help("it may have snapshots that kedger did not make; delete those, and run this again")
+}
+
+async fn remove_snapshot(project: &Project, id: &str) -> Result<(), Failure> {
+    project.delete::<Snapshot>(id).await?;
+    while let Some(snapshot) = project.get::<Snapshot>(id).await? {
+        if snapshot.status != "deleting" {
+            return Err(Failure::permanent(format!(
+                "Cinder has left it {}",
+                snapshot.status
+            )));
+        }
+        tokio::time::sleep(crate::watch::PAUSE).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! What the cloud controller and the CSI driver made. Both are told the cluster's ID in place of
+//! a name, and write it on everything, so that proves whose a thing is.
+
+use std::collections::BTreeMap;
+
+use kedger_cloud::{Kept, Sweep};
+
+use crate::model::{Balancer, FloatingIp, Resource, SecurityGroup, Snapshot, Volume};
+use crate::stock::Stock;
+
+const SERVICE: &str = "kube_service_";
+
+fn id(stock: &Stock) -> &str {
+    &stock.project.marks.0.id
+}
+
+pub(crate) fn is_controllers_group(stock: &Stock, group: &SecurityGroup) -> bool {
+    group.name.starts_with("lb-sg-")
+        && group
+            .description
+            .ends_with(&format!(" in cluster {}", id(stock)))
+}
+
+/// One whose balancer stays, stays too.
+pub(super) fn is_controllers_address(stock: &Stock, address: &FloatingIp) -> bool {
+    let mut staying = stock
+        .balancers
+        .iter()
+        .filter(|one| !is_controllers_balancer(stock, one));
+    address
+        .description
+        .starts_with("Floating IP for Kubernetes external service ")
+        && address
+            .description
+            .ends_with(&format!(" from cluster {}", id(stock)))
+        && staying.all(|balancer| balancer.vip_port_id != address.port_id)
+}
+
+/// A balancer has the name of the Service that it was made for, and a tag for each that uses it.
+pub(super) fn is_controllers_balancer(stock: &Stock, balancer: &Balancer) -> bool {
+    let mut services = balancer.tags.iter().filter(|tag| tag.starts_with(SERVICE));
+    is_our_service(stock, &balancer.name) && services.all(|tag| is_our_service(stock, tag))
+}
+
+fn is_our_service(stock: &Stock, name: &str) -> bool {
+    name.starts_with(&format!("{SERVICE}{}_", id(stock)))
+}
+
+/// Whether a volume or a snapshot holds the data of the cluster's users.
+pub(super) fn is_claimed(stock: &Stock, metadata: &BTreeMap<String, String>) -> bool {
+    metadata
+        .get("cinder.csi.openstack.org/cluster")
+        .is_some_and(|cluster| cluster == id(stock))
+}
+
+pub(super) fn kept(stock: &Stock, sweep: Sweep) -> Vec<Kept> {
+    let line = |kind, name: &str, reason| Kept {
+        kind,
+        name: name.to_owned(),
+        reason,
+        monthly: None,
+    };
+    let is_kept = |metadata| !sweep.volumes && is_claimed(stock, metadata);
+    let volumes = stock
+        .volumes
+        .iter()
+        .filter(|volume| is_kept(&volume.metadata))
+        .map(|volume| {
+            let claim = |part: &str| {
+                volume
+                    .metadata
+                    .get(&format!("csi.storage.k8s.io/pvc/{part}"))
+            };
+            let claim = claim("namespace").zip(claim("name"));
+            let claim = claim.map_or("a claim".to_owned(), |(namespace, name)| {
+                format!("the claim {namespace}/{name}")
+            });
+            line(
+                Volume::KIND,
+                volume.name(),
+                format!("it holds {claim}, in {} GB", volume.size),
+            )
+        });
+    let snapshots = stock
+        .snapshots
+        .iter()
+        .filter(|snapshot| is_kept(&snapshot.metadata));
+    let snapshots = snapshots.map(|one| {
+        line(
+            Snapshot::KIND,
+            one.name(),
+            format!("it holds a claim's data, in {} GB", one.size),
+        )
+    });
+    let shared = stock.balancers.iter().filter(|balancer| {
+        let mut names = balancer.tags.iter().chain([&balancer.name]);
+        names.any(|name| is_our_service(stock, name)) && !is_controllers_balancer(stock, balancer)
+    });
+    let shared = shared.map(|one| {
+        line(
+            Balancer::KIND,
+            one.name(),
+            "the cluster shares it with someone else".to_owned(),
+        )
+    });
+    volumes.chain(snapshots).chain(shared).collect()
+}

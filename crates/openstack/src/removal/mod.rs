@@ -1,0 +1,168 @@
+//! The steps that remove what exists and should not. Nothing is taken from under someone else.
+//!
+//! OpenStack lets much be deleted that is in use, and refuses the rest in many ways, so the order
+//! comes from what each thing rests on: bases are declared first, and go last.
+
+mod compute;
+mod controllers;
+mod network;
+
+use std::collections::BTreeMap;
+
+use kedger_cloud::{Kept, Sweep};
+use kedger_engine::{Done, Failure, Graph, Name, Removal, Work};
+
+pub(crate) use self::controllers::is_controllers_group;
+use crate::model::{Credential, Resource, Route, Router};
+use crate::project::Project;
+use crate::steps::owns_route;
+use crate::stock::Stock;
+
+/// Which of the cluster's things go.
+pub(crate) struct Doomed<'d> {
+    /// By ID.
+    pub thing: &'d dyn Fn(&str) -> bool,
+    pub route: &'d dyn Fn(&Router, &Route) -> bool,
+    /// Set if the cluster itself goes, and with it what its controllers made.
+    pub sweep: Option<Sweep>,
+}
+
+struct Removals<'a, 'g> {
+    stock: &'a Stock,
+    project: &'a Project,
+    graph: &'g mut Graph<'a>,
+    doomed: &'g Doomed<'g>,
+    /// By ID.
+    declared: BTreeMap<String, Removal>,
+}
+
+/// Declares the removal of everything.
+pub(crate) fn clear<'a>(stock: &'a Stock, graph: &mut Graph<'a>, sweep: Sweep) {
+    let route =
+        |router: &Router, route: &Route| stock.owns(router) || owns_route(stock, router, route);
+    remove(
+        stock,
+        graph,
+        &Doomed {
+            thing: &|_| true,
+            route: &route,
+            sweep: Some(sweep),
+        },
+    );
+}
+
+/// Declares removals, and gives them by ID.
+pub(crate) fn remove<'a>(
+    stock: &'a Stock,
+    graph: &mut Graph<'a>,
+    doomed: &Doomed,
+) -> BTreeMap<String, Done> {
+    let mut removals = Removals {
+        stock,
+        project: &stock.project,
+        graph,
+        doomed,
+        declared: BTreeMap::new(),
+    };
+    removals.keys();
+    removals.networks();
+    removals.routers();
+    removals.security_groups();
+    removals.ports();
+    removals.routes();
+    removals.floating_ips();
+    removals.balancers();
+    removals.volumes();
+    removals.server_groups();
+    removals.servers();
+    let declared = removals.declared.into_iter();
+    declared.map(|(id, removal)| (id, removal.done())).collect()
+}
+
+/// What [`clear`] leaves.
+pub(crate) fn kept(stock: &Stock, sweep: Sweep) -> Vec<Kept> {
+    let mut kept = controllers::kept(stock, sweep);
+    let mut leave = |name: &str, reason: String| {
+        kept.push(Kept {
+            kind: Credential::KIND,
+            name: name.to_owned(),
+            reason,
+            monthly: None,
+        });
+    };
+    for (name, user) in stock.project.notes.credentials() {
+        if user != stock.session.user_id {
+            leave(&name, format!("only its user, {user}, can delete it"));
+        }
+    }
+    let credentials = stock.credentials.iter().flatten();
+    for credential in
+        credentials.filter(|one| stock.owns(*one) && !stock.session.may_make_credentials)
+    {
+        leave(
+            &credential.name,
+            "an application credential cannot delete another".to_owned(),
+        );
+    }
+    kept
+}
+
+impl<'a> Removals<'a, '_> {
+    /// Those of the cluster's things that go.
+    fn going<T: Resource>(&self, things: &'a [T]) -> Vec<&'a T> {
+        self.stock
+            .ours(things)
+            .filter(|thing| (self.doomed.thing)(thing.id()))
+            .collect()
+    }
+
+    /// The same, and with the cluster those that `is_controllers` proves its controllers made.
+    fn going_or<T: Resource>(
+        &self,
+        things: &'a [T],
+        is_controllers: fn(&Stock, &T) -> bool,
+    ) -> Vec<&'a T> {
+        let theirs = things
+            .iter()
+            .filter(|thing| self.doomed.sweep.is_some() && is_controllers(self.stock, thing));
+        self.going(things).into_iter().chain(theirs).collect()
+    }
+
+    /// Declares a removal, which goes before those of the things with the IDs in `rests_on`.
+    fn declare<F: Future<Output = Result<(), Failure>> + Send + 'a>(
+        &mut self,
+        (id, name, detail): (&str, Name, String),
+        rests_on: impl IntoIterator<Item = impl AsRef<str>>,
+        work: impl Fn() -> F + Send + Sync + 'a,
+    ) {
+        let bases = rests_on
+            .into_iter()
+            .filter_map(|id| self.declared.get(id.as_ref()).copied());
+        let removal = self
+            .graph
+            .remove(name, detail, bases, Work::new(move |(), _| work()));
+        self.declared.insert(id.to_owned(), removal);
+    }
+}
+
+const NOTHING: [&str; 0] = [];
+
+/// A thing's ID and its line in the plan.
+fn about<T: Resource>(thing: &T, detail: impl ToString) -> (&str, Name, String) {
+    (
+        thing.id(),
+        Name::new(T::KIND, thing.name()),
+        detail.to_string(),
+    )
+}
+
+fn blocked(how: &str, strangers: Vec<String>) -> Result<(), Failure> {
+    if strangers.is_empty() {
+        return Ok(());
+    }
+    let strangers = strangers.join(", ");
+    Err(Failure::permanent(format!(
+        "{how} {strangers}, which kedger did not make for this cluster"
+    ))
+    .help("detach or delete that, and run this again"))
+}

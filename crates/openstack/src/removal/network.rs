@@ -1,0 +1,308 @@
+//! Removing what Neutron and Octavia hold.
+
+use kedger_engine::{Failure, Name};
+use serde_json::{Value, json};
+
+use super::controllers::{is_controllers_address, is_controllers_balancer, is_controllers_group};
+use super::{NOTHING, Removals, about, blocked};
+use crate::api::Error;
+use crate::model::{
+    Balancer, FloatingIp, Network, Port, Resource, Route, Router, SecurityGroup, Subnet,
+};
+use crate::notes::Topic;
+use crate::project::{Project, list};
+use crate::steps::{change_routes, idle};
+use crate::stock::Stock;
+
+impl<'a> Removals<'a, '_> {
+    pub(super) fn networks(&mut self) {
+        let (stock, project) = (self.stock, self.project);
+        for network in self.going(&stock.networks) {
+            self.declare(about(network, ""), NOTHING, move || {
+                remove_network(stock, network)
+            });
+        }
+        for subnet in self.going(&stock.subnets) {
+            self.declare(
+                about(subnet, &subnet.cidr),
+                [&subnet.network_id],
+                move || async move {
+                    let outcome = project.delete::<Subnet>(&subnet.id).await;
+                    let on_it = |port: &Port| port.is_on(&subnet.id);
+                    name_users(stock, outcome, ("network_id", &subnet.network_id), on_it).await
+                },
+            );
+        }
+    }
+
+    pub(super) fn routers(&mut self) {
+        let (stock, project) = (self.stock, self.project);
+        for router in self.going(&stock.routers) {
+            self.declare(about(router, ""), NOTHING, move || async move {
+                let outcome = project.delete::<Router>(&router.id).await;
+                name_users(
+                    stock,
+                    outcome,
+                    ("device_id", &router.id),
+                    Port::is_router_interface,
+                )
+                .await
+            });
+        }
+        for router in stock.ours(&stock.routers) {
+            for subnet in stock.ours(&stock.subnets) {
+                let bases = [&router.id, &subnet.id];
+                let link = stock
+                    .ports
+                    .iter()
+                    .find(|port| port.device_id == router.id && port.is_on(&subnet.id));
+                if let Some(link) =
+                    link.filter(|_| bases.iter().any(|id| self.declared.contains_key(*id)))
+                {
+                    let name = Name::new("router interface", format!("on {}", subnet.name()));
+                    self.declare((&link.id, name, String::new()), bases, move || {
+                        unlink(project, router, subnet)
+                    });
+                }
+            }
+        }
+    }
+
+    pub(super) fn security_groups(&mut self) {
+        let (stock, project) = (self.stock, self.project);
+        for group in self.going_or(&stock.security_groups, is_controllers_group) {
+            let names_it = |other: &&SecurityGroup| {
+                let mut rules = other.security_group_rules.iter();
+                !stock.owns(*other)
+                    && other.id != group.id
+                    && rules.any(|rule| rule.remote_group_id.as_ref() == Some(&group.id))
+            };
+            let others: Vec<_> = stock
+                .security_groups
+                .iter()
+                .filter(names_it)
+                .map(Resource::name)
+                .collect();
+            let detail = match others.is_empty() {
+                true => String::new(),
+                false => format!(
+                    "Neutron then drops the rules of {} that name it",
+                    others.join(", ")
+                ),
+            };
+            self.declare(about(group, detail), NOTHING, move || async move {
+                let outcome = project.delete::<SecurityGroup>(&group.id).await;
+                let has_it = |port: &Port| port.security_groups.contains(&group.id);
+                name_users(
+                    stock,
+                    outcome,
+                    ("project_id", &stock.session.project_id),
+                    has_it,
+                )
+                .await
+            });
+        }
+    }
+
+    pub(super) fn ports(&mut self) {
+        let project = self.project;
+        for port in self.going(&self.stock.ports) {
+            let subnets = port.fixed_ips.iter().map(|fixed| &fixed.subnet_id);
+            let bases = subnets
+                .chain(&port.security_groups)
+                .chain([&port.network_id]);
+            let address = port.address().map(|address| address.to_string());
+            let line = about(port, address.unwrap_or_default());
+            self.declare(line, bases, move || async move {
+                Ok(project.delete::<Port>(&port.id).await?)
+            });
+        }
+    }
+
+    pub(super) fn routes(&mut self) {
+        let (stock, project) = (self.stock, self.project);
+        for router in &stock.routers {
+            let going = router
+                .routes
+                .iter()
+                .filter(|route| (self.doomed.route)(router, route));
+            let routes: Vec<_> = going.cloned().collect();
+            if routes.is_empty() {
+                continue;
+            }
+            // The ports that they lead to are what proves them the cluster's once the state is lost.
+            let ports = stock
+                .ports
+                .iter()
+                .filter(|port| port.device_id == router.id || stock.owns(*port));
+            let bases = ports.map(Resource::id).chain([router.id()]);
+            let name = Name::new("routes", format!("of {}", router.name()));
+            let detail = format!("{} of its {}", routes.len(), router.routes.len());
+            self.declare((&Route::key(&router.id), name, detail), bases, move || {
+                remove_routes(project, &router.id, routes.clone())
+            });
+        }
+    }
+
+    pub(super) fn floating_ips(&mut self) {
+        let (stock, project) = (self.stock, self.project);
+        for address in self.going_or(&stock.floating_ips, is_controllers_address) {
+            let links = stock.ports.iter().filter(|port| port.is_router_interface());
+            let bases = links.map(Resource::id).chain([address.port_id.as_str()]);
+            let holder = project.marks.purpose(address).unwrap_or("a Service");
+            let line = (
+                address.id(),
+                Name::new(FloatingIp::KIND, address.label()),
+                format!("of {holder}"),
+            );
+            self.declare(line, bases, move || async move {
+                Ok(project.delete::<FloatingIp>(&address.id).await?)
+            });
+        }
+    }
+
+    pub(super) fn balancers(&mut self) {
+        let (stock, project) = (self.stock, self.project);
+        for balancer in self.going_or(&stock.balancers, is_controllers_balancer) {
+            // An amphora has ports on the subnets of its members too.
+            let subnets = stock.subnets.iter().map(Resource::id);
+            let bases = subnets.chain([balancer.vip_port_id.as_str()]);
+            let detail = match stock.owns(balancer) {
+                true => balancer.provisioning_status.to_lowercase(),
+                false => "of a Service".to_owned(),
+            };
+            self.declare(about(balancer, detail), bases, move || {
+                remove_balancer(project, balancer)
+            });
+        }
+    }
+}
+
+/// Neutron would delete others' subnets with it.
+async fn remove_network(stock: &Stock, network: &Network) -> Result<(), Failure> {
+    let strangers = stock
+        .subnets
+        .iter()
+        .filter(|subnet| subnet.network_id == network.id && !stock.owns(*subnet));
+    blocked(
+        "it has",
+        strangers
+            .map(|subnet| format!("subnet {}", subnet.name()))
+            .collect(),
+    )?;
+    let outcome = stock.project.delete::<Network>(&network.id).await;
+    name_users(stock, outcome, ("network_id", &network.id), |_| true).await
+}
+
+async fn unlink(project: &Project, router: &Router, subnet: &Subnet) -> Result<(), Failure> {
+    let path = format!("{}/{}/remove_router_interface", Router::PATH, router.id);
+    let body = json!({ "subnet_id": subnet.id });
+    match project
+        .client
+        .put::<Value>(Router::SERVICE, &path, "", &body)
+        .await
+    {
+        Err(error) if error.kind == "RouterInterfaceInUseByFloatingIP" => {
+            let (addresses, ports) =
+                tokio::try_join!(project.list::<FloatingIp>(), project.list::<Port>())?;
+            let is_behind = |one: &&FloatingIp| {
+                ports
+                    .iter()
+                    .any(|port| port.id == one.port_id && port.is_on(&subnet.id))
+            };
+            let strangers = addresses
+                .iter()
+                .filter(is_behind)
+                .filter(|one| !project.marks.owns(*one));
+            blocked(
+                "it is needed by",
+                strangers
+                    .map(|one| format!("floating IP {}", one.label()))
+                    .collect(),
+            )?;
+            Err(error.into())
+        }
+        Err(error) if error.status != Some(404) => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+async fn remove_routes(project: &Project, router: &str, routes: Vec<Route>) -> Result<(), Failure> {
+    change_routes(project, router, "remove_extraroutes", &routes).await?;
+    for route in routes {
+        project
+            .notes
+            .strike(Topic::Routes(router), &route.destination)
+            .await?;
+    }
+    Ok(())
+}
+
+async fn remove_balancer(project: &Project, balancer: &Balancer) -> Result<(), Failure> {
+    let id = &balancer.id;
+    if balancer.is_busy() && idle(project, id).await?.is_none() {
+        return Ok(());
+    }
+    project
+        .delete::<Balancer>(&format!("{id}?cascade=true"))
+        .await?;
+    match idle(project, id).await? {
+        Some(left) => Err(Failure::passing(format!(
+            "Octavia has left it in {}",
+            left.provisioning_status
+        ))
+        .help(format!(
+            "only the cloud's operators can see why: give them the ID {id}"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// After a refusal because something is in use, names the strangers among the ports that use it.
+async fn name_users(
+    stock: &Stock,
+    outcome: Result<(), Error>,
+    filter: (&str, &str),
+    uses: impl Fn(&Port) -> bool,
+) -> Result<(), Failure> {
+    let Err(error) = outcome else { return Ok(()) };
+    if error.status == Some(409) {
+        let ports: Vec<Port> = list(&stock.project.client, &[filter]).await?;
+        let neutrons_own = ["network:dhcp", "network:distributed"];
+        let strangers = ports.iter().filter(|port| {
+            uses(port) && !stock.owns(*port) && !neutrons_own.contains(&port.device_owner.as_str())
+        });
+        blocked(
+            "it is used by",
+            strangers.map(|port| user(stock, port)).collect(),
+        )?;
+    }
+    Err(error.into())
+}
+
+/// What a port stands for, in the words of whoever made it.
+fn user(stock: &Stock, port: &Port) -> String {
+    let server = stock
+        .servers
+        .iter()
+        .find(|server| server.id == port.device_id);
+    let balancer = stock
+        .balancers
+        .iter()
+        .find(|balancer| balancer.vip_port_id == port.id);
+    let subnet = stock.subnets.iter().find(|subnet| port.is_on(&subnet.id));
+    let router = stock
+        .routers
+        .iter()
+        .find(|router| router.id == port.device_id);
+    match (server, balancer, router.zip(subnet)) {
+        (Some(server), ..) => format!("server {}", server.name()),
+        (_, Some(balancer), _) => format!("balancer {}", balancer.name()),
+        (.., Some((router, subnet))) => format!(
+            "the interface of router {} on subnet {}",
+            router.name(),
+            subnet.name()
+        ),
+        _ => format!("port {}", port.name()),
+    }
+}

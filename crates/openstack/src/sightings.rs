@@ -1,0 +1,62 @@
+//! Servers as the rest of kedger sees them.
+
+use std::collections::BTreeMap;
+
+use kedger_cloud::{Machine, Sighting};
+use kedger_engine::Failure;
+
+use crate::api::Session;
+use crate::marks::Marks;
+use crate::model::{FloatingIp, Port, Server};
+
+const REGION_LABEL: &str = "topology.kubernetes.io/region";
+
+/// A machine as Kubernetes and SSH know it.
+pub(crate) fn machine(
+    session: &Session,
+    server: &str,
+    port: &Port,
+    floating: Option<&FloatingIp>,
+) -> Result<Machine, Failure> {
+    let region = session
+        .region
+        .clone()
+        .filter(|region| kedger_spec::is_label_word(region));
+    Ok(Machine {
+        address: port.address()?,
+        public: floating.and_then(|floating| floating.floating_ip_address),
+        provider_id: Some(format!("openstack:///{server}")),
+        labels: BTreeMap::from_iter(region.map(|region| (REGION_LABEL.to_owned(), region))),
+    })
+}
+
+pub(crate) fn sightings(
+    marks: &Marks,
+    session: &Session,
+    servers: &[Server],
+    ports: &[Port],
+    floating: &[FloatingIp],
+) -> Vec<Sighting> {
+    // One that is on its way out has nothing left that a successor could inherit.
+    let staying = servers
+        .iter()
+        .filter(|server| !server.task.ends_with("deleting"));
+    let sightings = staying.filter_map(|server| {
+        let port = ports
+            .iter()
+            .find(|port| port.device_id == server.id && marks.owns(*port));
+        let machine = port.and_then(|port| {
+            let floating = floating
+                .iter()
+                .find(|one| one.port_id == port.id && marks.owns(*one));
+            machine(session, &server.id, port, floating).ok()
+        });
+        Some(Sighting {
+            name: marks.purpose(server)?.to_owned(),
+            machine,
+            running: ["ACTIVE", "MIGRATING"].contains(&server.status.as_str()),
+            fault: server.trouble(),
+        })
+    });
+    sightings.collect()
+}

@@ -1,0 +1,214 @@
+//! The steps from what a project holds to a blueprint.
+//!
+//! A step that makes something looks for its mark after an ambiguous end. Every other step is
+//! safe to repeat.
+
+mod balancer;
+mod floating;
+mod keys;
+mod network;
+mod placement;
+mod ports;
+mod routes;
+mod security;
+mod servers;
+mod settling;
+mod surplus;
+mod volumes;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+
+use kedger_cloud::{Api, Blueprint, Infrastructure, Machine, UserData};
+use kedger_engine::{Done, Failure, Found, Graph, Handle, Inputs, Name, Work};
+use kedger_spec::{Role, Spec};
+use serde_json::Value;
+
+pub(crate) use self::balancer::idle;
+use self::ports::{PortMap, Ports};
+pub(crate) use self::routes::{change_routes, owns_route};
+use self::servers::Ground;
+use crate::layout::Layout;
+use crate::marks::API;
+use crate::model::{FloatingIp, Resource};
+use crate::project::Project;
+use crate::stock::Stock;
+
+struct Steps<'a, 'g> {
+    stock: &'a Stock,
+    project: &'a Project,
+    layout: &'a Layout,
+    spec: &'a Spec,
+    blueprint: &'a Blueprint,
+    graph: &'g mut Graph<'a>,
+    /// The removals of what the blueprint does not have, by ID.
+    leaving: BTreeMap<String, Done>,
+    /// Steps that traffic depends on, and nothing else waits for.
+    paths: Vec<Done>,
+}
+
+pub(crate) fn converge<'a>(
+    stock: &'a Stock,
+    layout: &'a Layout,
+    graph: &mut Graph<'a>,
+    blueprint: &'a Blueprint,
+    user_data: &'a dyn UserData,
+) -> Result<Infrastructure, Failure> {
+    let mut steps = Steps {
+        stock,
+        project: &stock.project,
+        layout,
+        spec: &blueprint.spec,
+        blueprint,
+        graph,
+        leaving: BTreeMap::new(),
+        paths: Vec::new(),
+    };
+    steps.remove_surplus();
+    let network = steps.network();
+    let subnets = steps.subnets(&network);
+    let (router, links) = steps.router(&subnets);
+    let (groups, rules) = steps.security_groups();
+    let ports = steps.ports(&network, &subnets, &groups)?;
+    let floating = steps.floating_ips(&ports, &links);
+    steps.balancer(&ports, &links);
+    steps.routes(router, &ports, &links);
+    steps.credential();
+
+    let mut ground = Ground {
+        network,
+        keypair: steps.keypair(),
+        placements: steps.placements(),
+        volumes: steps.volumes()?,
+        before: [links, rules].concat(),
+        turns: BTreeMap::new(),
+        ports: &ports,
+        floating: &floating,
+        user_data,
+    };
+    let (mut servers, mut machines) = (BTreeMap::new(), BTreeMap::new());
+    for plan in &blueprint.machines {
+        let (server, machine) = steps.server(&mut ground, plan)?;
+        servers.insert(plan.name.as_str(), server);
+        machines.insert(plan.name.clone(), machine);
+    }
+    Ok(Infrastructure {
+        api: steps.api(&ports, &floating)?,
+        volumes: steps.attachments(&ground.volumes, &servers),
+        machines,
+        paths: [steps.paths, ground.before].concat(),
+    })
+}
+
+impl<'a> Steps<'a, '_> {
+    /// The purpose of the port at which machines reach the API.
+    fn front(&self) -> Result<&'a str, Failure> {
+        if self.layout.balancer.is_some() {
+            return Ok(API);
+        }
+        let first = self.blueprint.control_planes().min_by_key(|plan| plan.slot);
+        Ok(&first
+            .ok_or_else(|| Failure::permanent("the cluster has no control plane"))?
+            .name)
+    }
+
+    fn api(
+        &mut self,
+        ports: &Ports,
+        floating: &BTreeMap<&str, Handle<FloatingIp>>,
+    ) -> Result<Handle<Api>, Failure> {
+        let (front, port) = (self.front()?, self.blueprint.api_port);
+        let mut bastions = self
+            .blueprint
+            .machines
+            .iter()
+            .filter(|plan| plan.role == Role::Bastion);
+        let door = bastions.find_map(|plan| floating.get(plan.name.as_str()));
+        let door = door.filter(|_| self.layout.api_through_bastion(self.spec));
+        let inputs = (ports.of(front), door.or(floating.get(front)).cloned());
+        let name = Name::new("port", "of the API");
+        Ok(self.derive(
+            name,
+            inputs,
+            move |(ports, floating): (PortMap, Option<FloatingIp>)| {
+                let at = |address: Ipv4Addr| SocketAddr::from((address, port));
+                let internal = at(ports.get(front)?.address()?);
+                let public = floating.and_then(|floating| floating.floating_ip_address);
+                Ok(Api {
+                    internal,
+                    external: public.map_or(internal, at),
+                    alternatives: Vec::new(),
+                })
+            },
+        ))
+    }
+
+    /// Declares something that needs no care once it is made.
+    fn simple<T: Resource, I: Inputs<Values: 'a> + 'a>(
+        &mut self,
+        (name, purpose): (String, String),
+        found: Found<T>,
+        inputs: I,
+        fields: impl Fn(I::Values) -> Value + Send + Sync + 'a,
+    ) -> Handle<T> {
+        let project = self.project;
+        let work =
+            Work::new(move |values, _| project.create::<T>(fields(values))).or_look(move |_| {
+                let purpose = purpose.clone();
+                async move { project.find::<T>(&purpose).await }
+            });
+        self.graph
+            .ensure(Name::new(T::KIND, name), inputs, found, work)
+    }
+
+    /// Declares a change to something that exists.
+    fn mend<T: Resource, I: Inputs<Values: 'a> + 'a>(
+        &mut self,
+        (name, thing): (&str, &'a T),
+        how: &str,
+        inputs: I,
+        fields: impl Fn(I::Values) -> Value + Send + Sync + 'a,
+    ) -> Handle<T> {
+        let project = self.project;
+        let work = Work::new(move |values, _| project.update::<T>(thing.id(), fields(values)));
+        self.graph.ensure(
+            Name::new(T::KIND, name),
+            inputs,
+            Found::Differs(how.to_owned()),
+            work,
+        )
+    }
+
+    /// Declares a value that follows from others, and is known as soon as they are.
+    fn derive<T: Send + Sync + 'a, I: Inputs + 'a>(
+        &mut self,
+        name: Name,
+        inputs: I,
+        value: impl Fn(I::Values) -> Result<T, Failure> + Send + Sync + 'a,
+    ) -> Handle<T> {
+        if let Some(Ok(known)) = inputs.values().map(&value) {
+            return self.graph.given(inputs, known);
+        }
+        let work = Work::new(move |values, _| std::future::ready(value(values)));
+        self.graph.wait(name, inputs, work)
+    }
+
+    /// The removals of the cluster's things of a purpose, which a successor must wait for.
+    fn predecessors<T: Resource>(&self, things: &[T], purpose: &str) -> Vec<Done> {
+        let old = things
+            .iter()
+            .filter(|thing| self.project.marks.purpose(*thing) == Some(purpose));
+        old.filter_map(|thing| self.leaving.get(thing.id()).copied())
+            .collect()
+    }
+}
+
+/// A thing as it is, or else what will be made.
+fn found<T: Clone>(thing: Option<&T>, detail: impl ToString) -> Found<T> {
+    thing
+        .cloned()
+        .map_or_else(|| Found::Missing(detail.to_string()), Found::Matches)
+}
+
+/// A server's ID, and its machine.
+type Running = (Handle<String>, Handle<Machine>);

@@ -1,0 +1,180 @@
+//! The network, its subnets and their router. Borrowed ones are used as they are.
+
+use std::collections::BTreeMap;
+
+use kedger_engine::{Done, Failure, Found, Handle, Name, Work};
+use serde_json::{Value, json};
+
+use super::{Steps, found};
+use crate::layout::External;
+use crate::marks::CLUSTER;
+use crate::model::{Network, Port, Resource, Router, Subnet};
+use crate::project::{Project, list, not_created};
+
+/// By their names in the spec.
+pub(super) type Subnets<'a> = BTreeMap<&'a str, Handle<Subnet>>;
+
+impl<'a> Steps<'a, '_> {
+    pub(super) fn network(&mut self) -> Handle<Network> {
+        if let Some(borrowed) = &self.layout.borrowed_network {
+            return self.graph.given((), borrowed.clone());
+        }
+        let marks = &self.project.marks;
+        let mut fields =
+            json!({ "name": marks.cluster(), "description": marks.description(CLUSTER) });
+        hint(
+            &mut fields,
+            &self.layout.settings.network.availability_zone_hints,
+        );
+        let found = found(
+            self.stock.find(&self.stock.networks, CLUSTER),
+            self.spec.network_cidr,
+        );
+        let names = (marks.cluster().to_owned(), CLUSTER.to_owned());
+        self.simple(names, found, (), move |()| fields.clone())
+    }
+
+    pub(super) fn subnets(&mut self, network: &Handle<Network>) -> Subnets<'a> {
+        let (stock, marks) = (self.stock, &self.project.marks);
+        let resolvers = &self.layout.settings.router.dns_servers;
+        let mut handles = Subnets::new();
+        for (purpose, wanted) in &self.layout.subnets {
+            let name = format!("{purpose}.{}", marks.cluster());
+            let borrowed = stock
+                .subnets
+                .iter()
+                .find(|subnet| Some(&subnet.id) == wanted.borrowed.as_ref());
+            let handle = match (borrowed, stock.find(&stock.subnets, purpose)) {
+                (Some(borrowed), _) => self.graph.given((), borrowed.clone()),
+                (None, Some(own)) if own.dns_nameservers != *resolvers => {
+                    let fields = move |()| json!({ "dns_nameservers": resolvers });
+                    self.mend((&name, own), "set its resolvers", (), fields)
+                }
+                (None, own) => {
+                    let names = (name.clone(), purpose.clone());
+                    self.simple(
+                        names,
+                        found(own, wanted.range),
+                        network.clone(),
+                        move |network| {
+                            json!({
+                                "name": name,
+                                "description": marks.description(purpose),
+                                "network_id": network.id,
+                                "ip_version": 4,
+                                "cidr": wanted.range,
+                                "dns_nameservers": resolvers,
+                            })
+                        },
+                    )
+                }
+            };
+            handles.insert(purpose, handle);
+        }
+        handles
+    }
+
+    /// The router that pods' routes go on, and the steps that give the subnets their way out.
+    pub(super) fn router(&mut self, subnets: &Subnets<'a>) -> (Option<Handle<Router>>, Vec<Done>) {
+        if !self.layout.makes_subnets() {
+            let mut routers = self.stock.routers.iter();
+            let borrowed =
+                routers.find(|router| Some(&router.id) == self.layout.borrowed_router.as_ref());
+            return (
+                borrowed.map(|router| self.graph.given((), router.clone())),
+                Vec::new(),
+            );
+        }
+        let router = self.own_router();
+        let links = subnets
+            .iter()
+            .map(|(name, subnet)| self.interface(name, &router, subnet));
+        let links = links.collect();
+        (Some(router), links)
+    }
+
+    fn own_router(&mut self) -> Handle<Router> {
+        let (marks, external) = (&self.project.marks, self.layout.external.as_ref());
+        let name = marks.cluster().replace('.', "-");
+        let existing = self.stock.find(&self.stock.routers, CLUSTER);
+        let way_out = external.map(|external| format!("with its gateway on {}", external.name));
+        if let (Some(router), Some(external)) = (existing, external)
+            && router.external_gateway_info.network_id != external.network
+        {
+            let how = format!("put its gateway on {}", external.name);
+            let fields = move |()| json!({ "external_gateway_info": gateway(external) });
+            return self.mend((&name, router), &how, (), fields);
+        }
+        let mut fields = json!({ "name": name, "description": marks.description(CLUSTER) });
+        hint(
+            &mut fields,
+            &self.layout.settings.router.availability_zone_hints,
+        );
+        if let Some(external) = external {
+            fields["external_gateway_info"] = gateway(external);
+        }
+        let found = found(existing, way_out.unwrap_or_default());
+        self.simple((name, CLUSTER.to_owned()), found, (), move |()| {
+            fields.clone()
+        })
+    }
+
+    fn interface(&mut self, name: &str, router: &Handle<Router>, subnet: &Handle<Subnet>) -> Done {
+        let project = self.project;
+        let linked = router.known().zip(subnet.known());
+        let found =
+            match linked.is_some_and(|(router, subnet)| joins(&self.stock.ports, router, subnet)) {
+                true => Found::Matches(()),
+                false => Found::Missing(String::new()),
+            };
+        let work = Work::new(move |(router, subnet), _| link(project, router, subnet)).or_look(
+            move |(router, subnet)| async move {
+                Ok(is_linked(project, &router, &subnet).await?.then_some(()))
+            },
+        );
+        let name = Name::new("router interface", format!("on {name}"));
+        self.graph
+            .ensure(name, (router.clone(), subnet.clone()), found, work)
+            .done()
+    }
+}
+
+async fn link(project: &Project, router: Router, subnet: Subnet) -> Result<(), Failure> {
+    let path = format!("{}/{}/add_router_interface", Router::PATH, router.id);
+    let body = json!({ "subnet_id": subnet.id });
+    match project
+        .client
+        .put::<Value>(Router::SERVICE, &path, "", &body)
+        .await
+    {
+        Ok(_) => Ok(()),
+        // Neutron refuses a repetition, which the client makes after a lost reply.
+        Err(_) if is_linked(project, &router, &subnet).await? => Ok(()),
+        Err(error) => Err(not_created(error)),
+    }
+}
+
+async fn is_linked(project: &Project, router: &Router, subnet: &Subnet) -> Result<bool, Failure> {
+    let ports = list(&project.client, &[("device_id", &router.id)]).await?;
+    Ok(joins(&ports, router, subnet))
+}
+
+fn joins(ports: &[Port], router: &Router, subnet: &Subnet) -> bool {
+    let mut interfaces = ports.iter().filter(|port| port.is_router_interface());
+    interfaces.any(|port| port.device_id == router.id && port.is_on(&subnet.id))
+}
+
+fn gateway(external: &External) -> Value {
+    let mut gateway = json!({ "network_id": external.network });
+    if let Some(subnet) = &external.subnet {
+        gateway["external_fixed_ips"] = json!([{ "subnet_id": subnet }]);
+    }
+    gateway
+}
+
+/// A cloud without the extension refuses even an empty list.
+fn hint(fields: &mut Value, zones: &[String]) {
+    if !zones.is_empty() {
+        fields["availability_zone_hints"] = json!(zones);
+    }
+}

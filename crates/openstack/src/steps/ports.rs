@@ -1,0 +1,299 @@
+//! Ports. They come before servers and the balancer and outlive both, so every address is known
+//! early and survives a replacement.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use kedger_cloud::MachinePlan;
+use kedger_engine::{Failure, Found, Handle, Name, Work};
+use kedger_spec::{Networking, Role};
+use serde_json::{Value, json};
+
+use super::Steps;
+use super::network::Subnets;
+use super::security::Groups;
+use crate::layout::{front_subnet, subnet_of};
+use crate::marks::API;
+use crate::model::{Network, Pair, Port, Resource, SecurityGroup, Subnet, read};
+use crate::notes::Topic;
+use crate::project::{Project, in_doubt, not_created};
+use crate::removal::is_controllers_group;
+
+/// Neutron makes a request's ports in one transaction, and takes a second for every few.
+const BATCH: usize = 20;
+
+/// Ports by their purpose.
+#[derive(Clone, Default)]
+pub(super) struct PortMap(Arc<BTreeMap<String, Port>>);
+
+impl PortMap {
+    pub fn get(&self, purpose: &str) -> Result<&Port, Failure> {
+        self.0
+            .get(purpose)
+            .ok_or_else(|| Failure::permanent(format!("Neutron gave no port for {purpose}")))
+    }
+}
+
+/// The steps that give the ports.
+pub(super) struct Ports {
+    existing: Handle<PortMap>,
+    new: BTreeMap<String, Handle<PortMap>>,
+}
+
+impl Ports {
+    pub fn of(&self, purpose: &str) -> Handle<PortMap> {
+        self.new.get(purpose).unwrap_or(&self.existing).clone()
+    }
+}
+
+/// A port that should exist.
+#[derive(Clone)]
+struct Wanted<'a> {
+    purpose: &'a str,
+    subnet: Handle<Subnet>,
+    /// The balancer's has none: Octavia gives it its own.
+    group: Option<Handle<SecurityGroup>>,
+    more_groups: &'a [String],
+    pairs: Vec<Pair>,
+    /// Whether certificates and other machines hold its address.
+    pinned: bool,
+}
+
+type Ground = (Subnet, Option<SecurityGroup>);
+
+impl<'a> Steps<'a, '_> {
+    pub(super) fn ports(
+        &mut self,
+        network: &Handle<Network>,
+        subnets: &Subnets,
+        groups: &Groups,
+    ) -> Result<Ports, Failure> {
+        let mut all = Vec::new();
+        if self.layout.balancer.is_some() {
+            all.push(Wanted {
+                purpose: API,
+                subnet: subnet(subnets, front_subnet(self.spec))?,
+                group: None,
+                more_groups: &[],
+                pairs: Vec::new(),
+                pinned: true,
+            });
+        }
+        for plan in &self.blueprint.machines {
+            all.push(self.machines_port(plan, subnets, groups)?);
+        }
+        let (mut existing, mut missing) = (BTreeMap::new(), Vec::new());
+        for wanted in all {
+            match self.stock.find(&self.stock.ports, wanted.purpose) {
+                Some(port) => {
+                    self.mend_port(port, &wanted);
+                    existing.insert(wanted.purpose.to_owned(), port.clone());
+                }
+                None => missing.push(wanted),
+            }
+        }
+        let mut new = BTreeMap::new();
+        for batch in missing.chunks(BATCH) {
+            let handle = self.new_ports(network, batch.to_vec());
+            new.extend(
+                batch
+                    .iter()
+                    .map(|wanted| (wanted.purpose.to_owned(), handle.clone())),
+            );
+        }
+        let existing = self.graph.given((), PortMap(Arc::new(existing)));
+        Ok(Ports { existing, new })
+    }
+
+    fn machines_port(
+        &self,
+        plan: &'a MachinePlan,
+        subnets: &Subnets,
+        groups: &Groups,
+    ) -> Result<Wanted<'a>, Failure> {
+        let chosen = self.layout.group(&plan.group)?;
+        let group = self.spec.group(&plan.group);
+        let routed = self.spec.networking == Networking::Kubenet && plan.role != Role::Bastion;
+        let pods = routed.then(|| Pair {
+            ip_address: plan.pod_range.to_string(),
+            mac_address: None,
+        });
+        let own = chosen.settings.address_pairs.iter();
+        let own = own.map(|pair| Pair {
+            ip_address: pair.ip.clone(),
+            mac_address: pair.mac.clone(),
+        });
+        Ok(Wanted {
+            purpose: &plan.name,
+            subnet: subnet(
+                subnets,
+                group.and_then(|group| subnet_of(self.spec, group, &plan.zone)),
+            )?,
+            group: groups.get(&plan.role).cloned(),
+            more_groups: &chosen.security_groups,
+            pairs: pods.into_iter().chain(own).collect(),
+            pinned: plan.role == Role::ControlPlane,
+        })
+    }
+
+    fn mend_port(&mut self, port: &'a Port, wanted: &Wanted<'a>) {
+        let Some(group) = &wanted.group else { return };
+        // The cloud controller puts groups of its own on nodes.
+        let controllers = self.stock.security_groups.iter().filter(|group| {
+            is_controllers_group(self.stock, group) && port.security_groups.contains(&group.id)
+        });
+        let others = controllers.map(|group| &group.id).chain(wanted.more_groups);
+        let others: BTreeSet<_> = others.cloned().collect();
+        let groups = move |own: &SecurityGroup| &others | &BTreeSet::from([own.id.clone()]);
+        let present = port.security_groups.iter().cloned().collect();
+        let groups_hold = group.known().is_some_and(|own| groups(own) == present);
+        let how = match (
+            groups_hold,
+            are_same(&wanted.pairs, &port.allowed_address_pairs),
+        ) {
+            (true, true) => return,
+            (true, false) => "set its allowed addresses",
+            (false, true) => "set its security groups",
+            (false, false) => "set its security groups and allowed addresses",
+        };
+        let pairs = wanted.pairs.clone();
+        let mended = self.mend((port.name(), port), how, group.clone(), move |own| {
+            json!({ "port_security_enabled": true, "security_groups": groups(&own), "allowed_address_pairs": pairs })
+        });
+        self.paths.push(mended.done());
+    }
+
+    fn new_ports(&mut self, network: &Handle<Network>, batch: Vec<Wanted<'a>>) -> Handle<PortMap> {
+        let (project, way) = (self.project, self.layout.api_way());
+        let ground: Vec<_> = batch
+            .iter()
+            .map(|wanted| (wanted.subnet.clone(), wanted.group.clone()))
+            .collect();
+        let first = batch.first().map_or("", |wanted| wanted.purpose);
+        let name = match batch.len() {
+            1 => Name::new(Port::KIND, format!("of {first}")),
+            count => Name::new("ports", format!("of {first} and {} more", count - 1)),
+        };
+        let (batch, sought) = (Arc::new(batch.clone()), Arc::new(batch));
+        let work = Work::new(move |(network, ground): (Network, Vec<Ground>), _| {
+            let batch = Arc::clone(&batch);
+            async move {
+                project.claim().await?;
+                project.notes.set(Topic::Api, way).await?;
+                let ports = batch.iter().zip(&ground);
+                let ports: Vec<_> = ports
+                    .map(|(wanted, ground)| wanted.fields(project, &network, ground))
+                    .collect();
+                let body = json!({ "ports": ports });
+                let made = project
+                    .client
+                    .post::<Vec<Value>>(Port::SERVICE, Port::PATH, "ports", &body)
+                    .await;
+                let made = made
+                    .map_err(not_created)?
+                    .into_iter()
+                    .map(read)
+                    .collect::<Result<_, _>>()?;
+                let pinned = pin(project, &batch, made).await.map_err(in_doubt)?;
+                pinned.ok_or_else(|| {
+                    Failure::permanent("Neutron made other ports than it was asked for")
+                })
+            }
+        })
+        .or_look(move |_| {
+            let batch = Arc::clone(&sought);
+            async move { pin(project, &batch, project.list().await?).await }
+        });
+        self.graph.ensure(
+            name,
+            (network.clone(), ground),
+            Found::Missing(String::new()),
+            work,
+        )
+    }
+}
+
+impl Wanted<'_> {
+    fn fields(&self, project: &Project, network: &Network, (subnet, group): &Ground) -> Value {
+        let marks = &project.marks;
+        let mut address = json!({ "subnet_id": subnet.id });
+        if let Some(former) = project
+            .notes
+            .get(Topic::Address(self.purpose))
+            .filter(|_| self.pinned)
+        {
+            address["ip_address"] = former.into();
+        }
+        let groups: Vec<_> = group
+            .iter()
+            .map(|group| &group.id)
+            .chain(self.more_groups)
+            .collect();
+        let mut fields = json!({
+            "name": format!("{}.{}", self.purpose, marks.cluster()),
+            "description": marks.description(self.purpose),
+            "network_id": network.id,
+            "fixed_ips": [address],
+            "security_groups": groups,
+        });
+        if !self.pairs.is_empty() {
+            fields["allowed_address_pairs"] = json!(self.pairs);
+        }
+        // A borrowed network may have it off, and its ports would then be open to all.
+        if network.port_security_enabled == Some(false) {
+            fields["port_security_enabled"] = true.into();
+        }
+        fields
+    }
+}
+
+/// The batch's ports, if all are among `ports`, with the addresses that must last noted.
+async fn pin(
+    project: &Project,
+    batch: &[Wanted<'_>],
+    ports: Vec<Port>,
+) -> Result<Option<PortMap>, Failure> {
+    let mut map = BTreeMap::new();
+    for wanted in batch {
+        let Some(port) = ports
+            .iter()
+            .find(|port| project.marks.purpose(*port) == Some(wanted.purpose))
+        else {
+            return Ok(None);
+        };
+        if wanted.pinned {
+            project
+                .notes
+                .set(Topic::Address(wanted.purpose), &port.address()?.to_string())
+                .await?;
+        }
+        map.insert(wanted.purpose.to_owned(), port.clone());
+    }
+    Ok(Some(PortMap(Arc::new(map))))
+}
+
+fn subnet(
+    subnets: &Subnets,
+    subnet: Option<&kedger_spec::Subnet>,
+) -> Result<Handle<Subnet>, Failure> {
+    let handle = subnet.and_then(|subnet| subnets.get(subnet.name.as_str()));
+    handle
+        .cloned()
+        .ok_or_else(|| Failure::permanent("an instance group has no subnet"))
+}
+
+/// Neutron fills in the port's own MAC address where a pair has none.
+fn are_same(wanted: &[Pair], present: &[Pair]) -> bool {
+    let fits = |wanted: &Pair, present: &Pair| {
+        let macs = wanted
+            .mac_address
+            .as_ref()
+            .zip(present.mac_address.as_ref());
+        wanted.ip_address == present.ip_address
+            && macs.is_none_or(|(one, other)| one.eq_ignore_ascii_case(other))
+    };
+    wanted.len() == present.len()
+        && wanted
+            .iter()
+            .all(|one| present.iter().any(|other| fits(one, other)))
+}

@@ -1,0 +1,141 @@
+//! With `kubenet`, the router's route to each node's pods.
+
+use std::sync::Arc;
+
+use ipnet::Ipv4Net;
+use kedger_cloud::MachinePlan;
+use kedger_engine::{Done, Failure, Found, Handle, Name, Work};
+use serde_json::{Value, json};
+
+use super::Steps;
+use super::ports::{PortMap, Ports};
+use crate::model::{Resource, Route, Router};
+use crate::notes::Topic;
+use crate::project::Project;
+use crate::stock::Stock;
+
+impl<'a> Steps<'a, '_> {
+    /// Adds the missing ones, in one request. Wrong ones are surplus, and go first.
+    pub(super) fn routes(&mut self, router: Option<Handle<Router>>, ports: &Ports, links: &[Done]) {
+        let (stock, project) = (self.stock, self.project);
+        let routed = || self.blueprint.routed();
+        let Some(router) = router.filter(|_| routed().next().is_some()) else {
+            return;
+        };
+        let routes = router.known().map_or(&[][..], |router| &router.routes);
+        let is_there = |plan: &&MachinePlan| {
+            route_to(stock, plan).is_some_and(|route| routes.contains(&route))
+        };
+        let missing: Arc<[_]> = routed().filter(|plan| !is_there(plan)).collect();
+        let found = match missing.len() {
+            0 => Found::Matches(()),
+            count => Found::Missing(format!("to the pods of {count} nodes")),
+        };
+        let wrong = router
+            .known()
+            .and_then(|router| self.leaving.get(&Route::key(&router.id)));
+        let inputs = (
+            router.clone(),
+            missing
+                .iter()
+                .map(|plan| ports.of(&plan.name))
+                .collect::<Vec<_>>(),
+            links.iter().chain(wrong).copied().collect::<Vec<_>>(),
+        );
+        let work = Work::new(move |(router, ports, _): (Router, Vec<PortMap>, _), _| {
+            let missing = Arc::clone(&missing);
+            async move {
+                let mut routes = Vec::new();
+                for (plan, ports) in missing.iter().zip(ports) {
+                    let route = Route::new(plan.pod_range, ports.get(&plan.name)?.address()?);
+                    if !stock.owns(&router) {
+                        project
+                            .notes
+                            .add(Topic::Routes(&router.id), &route.destination)
+                            .await?;
+                    }
+                    routes.push(route);
+                }
+                change_routes(project, &router.id, "add_extraroutes", &routes).await
+            }
+        });
+        let name = Name::new("routes", format!("into {}", self.spec.pod_cidr));
+        let added = self.graph.ensure(name, inputs, found, work);
+        self.paths.push(added.done());
+    }
+}
+
+impl Route {
+    fn new(destination: Ipv4Net, nexthop: std::net::Ipv4Addr) -> Self {
+        Self {
+            destination: destination.to_string(),
+            nexthop: nexthop.to_string(),
+        }
+    }
+
+    /// Stands for a router's routes where other things have an ID.
+    pub fn key(router: &str) -> String {
+        format!("routes of {router}")
+    }
+}
+
+/// A node's route, if its port exists.
+pub(super) fn route_to(stock: &Stock, plan: &MachinePlan) -> Option<Route> {
+    let address = stock.find(&stock.ports, &plan.name)?.address().ok()?;
+    Some(Route::new(plan.pod_range, address))
+}
+
+/// Whether kedger added a route: it is noted, or it leads to a port of the cluster's that has
+/// just that range as its own.
+pub(crate) fn owns_route(stock: &Stock, router: &Router, route: &Route) -> bool {
+    let leads_to_us = stock.ours(&stock.ports).any(|port| {
+        port.allowed_address_pairs
+            .iter()
+            .any(|pair| pair.ip_address == route.destination)
+            && port.fixed_ips.iter().any(|fixed| {
+                fixed.ip_address == route.nexthop
+                    && stock
+                        .interface(&fixed.subnet_id)
+                        .is_some_and(|link| link.device_id == router.id)
+            })
+    });
+    leads_to_us
+        || stock
+            .project
+            .notes
+            .all(Topic::Routes(&router.id))
+            .contains(&route.destination)
+}
+
+/// Does `add_extraroutes` or `remove_extraroutes`, which leave others' changes intact.
+pub(crate) async fn change_routes(
+    project: &Project,
+    id: &str,
+    action: &str,
+    routes: &[Route],
+) -> Result<(), Failure> {
+    let path = format!("{}/{id}/{action}", Router::PATH);
+    let body = json!({ "router": { "routes": routes } });
+    match project
+        .client
+        .put::<Value>(Router::SERVICE, &path, "", &body)
+        .await
+    {
+        Ok(_) => Ok(()),
+        // Before 2019, Neutron could only replace the whole list.
+        Err(error) if error.status == Some(404) => {
+            let Some(mut router) = project.get::<Router>(id).await? else {
+                return Ok(());
+            };
+            router.routes.retain(|route| !routes.contains(route));
+            if action.starts_with("add") {
+                router.routes.extend_from_slice(routes);
+            }
+            project
+                .update::<Router>(id, json!({ "routes": router.routes }))
+                .await
+                .map(drop)
+        }
+        Err(error) => Err(error.into()),
+    }
+}

@@ -1,0 +1,101 @@
+//! Security groups and their rules.
+
+use std::collections::BTreeMap;
+
+use futures::future::try_join_all;
+use kedger_engine::{Done, Failure, Found, Handle, Name, Work};
+use kedger_spec::Role;
+use serde_json::{Value, json};
+
+use super::{Steps, found};
+use crate::access::Inbound;
+use crate::layout::{role_purpose, roles};
+use crate::model::{Resource, SecurityGroup};
+use crate::project::{Project, repeatable};
+
+const RULES: &str = "security-group-rules";
+
+pub(super) type Groups = BTreeMap<Role, Handle<SecurityGroup>>;
+
+impl<'a> Steps<'a, '_> {
+    /// The groups, and the steps that make their rules right.
+    pub(super) fn security_groups(&mut self) -> (Groups, Vec<Done>) {
+        let (stock, marks) = (self.stock, &self.project.marks);
+        let mut groups = Groups::new();
+        for role in roles(self.spec) {
+            let purpose = role_purpose(role);
+            let name = self.group_name(role);
+            let fields = json!({ "name": name, "description": marks.description(purpose) });
+            let found = found(stock.find(&stock.security_groups, purpose), "");
+            let group = self.simple((name, purpose.to_owned()), found, (), move |()| {
+                fields.clone()
+            });
+            groups.insert(role, group);
+        }
+        let rules = groups
+            .keys()
+            .map(|&role| self.rules(role, &groups))
+            .collect();
+        (groups, rules)
+    }
+
+    fn group_name(&self, role: Role) -> String {
+        format!("{}.{}", role_purpose(role), self.project.marks.cluster())
+    }
+
+    fn rules(&mut self, role: Role, groups: &Groups) -> Done {
+        let project = self.project;
+        let inbound = Inbound::of(role, self.spec, self.layout, self.blueprint.api_port);
+        let known = |(role, group): (&Role, &Handle<SecurityGroup>)| {
+            Some((*role, group.known()?.id.clone()))
+        };
+        let ids = groups.iter().filter_map(known).collect();
+        let found = match groups.get(&role).and_then(Handle::known) {
+            None => Found::Missing(format!("{} for what may come in", inbound.count())),
+            Some(group) => match inbound.compare(&group.id, &group.security_group_rules, &ids) {
+                (add, remove) if add.is_empty() && remove.is_empty() => Found::Matches(()),
+                (add, remove) => {
+                    Found::Differs(format!("add {}, remove {}", add.len(), remove.len()))
+                }
+            },
+        };
+        let roles: Vec<_> = groups.keys().copied().collect();
+        let work = Work::new(move |groups: Vec<SecurityGroup>, _| {
+            let ids = groups.into_iter().map(|group| group.id);
+            enforce(
+                project,
+                role,
+                inbound.clone(),
+                roles.iter().copied().zip(ids).collect(),
+            )
+        });
+        let inputs: Vec<_> = groups.values().cloned().collect();
+        let name = Name::new("rules", format!("of {}", self.group_name(role)));
+        self.graph.ensure(name, inputs, found, work).done()
+    }
+}
+
+/// Adds before it removes, so that nobody who stays allowed is shut out in between.
+async fn enforce(
+    project: &Project,
+    role: Role,
+    inbound: Inbound,
+    ids: BTreeMap<Role, String>,
+) -> Result<(), Failure> {
+    let (client, service) = (&project.client, SecurityGroup::SERVICE);
+    let id = ids.get(&role).map_or("", String::as_str);
+    let group: SecurityGroup = project.require(id).await?;
+    let (add, remove) = inbound.compare(id, &group.security_group_rules, &ids);
+    if !add.is_empty() {
+        let body = json!({ "security_group_rules": add });
+        client
+            .post::<Value>(service, RULES, "", &body)
+            .await
+            .map_err(repeatable)?;
+    }
+    let removals = remove
+        .iter()
+        .map(|rule| async move { client.delete(service, &format!("{RULES}/{rule}")).await });
+    try_join_all(removals).await?;
+    Ok(())
+}

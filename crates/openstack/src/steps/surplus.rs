@@ -1,0 +1,112 @@
+//! Telling what the cluster owns and the blueprint does not have.
+
+use std::collections::BTreeSet;
+
+use ipnet::Ipv4Net;
+
+use super::Steps;
+use super::routes::{owns_route, route_to};
+use crate::layout::{boot_volume, role_purpose, roles};
+use crate::marks::{API, CLUSTER};
+use crate::model::{Resource, Route, Router};
+use crate::removal::{self, Doomed};
+
+impl<'a> Steps<'a, '_> {
+    pub(super) fn remove_surplus(&mut self) {
+        let stock = self.stock;
+        let needed = self.needed();
+        let routes: Vec<_> = self
+            .blueprint
+            .routed()
+            .filter_map(|plan| route_to(stock, plan))
+            .collect();
+        let pods = self.spec.pod_cidr;
+        // On the cluster's own router, an operator's routes to other places are left alone.
+        let route = |router: &Router, route: &Route| {
+            let to_pods = route
+                .destination
+                .parse::<Ipv4Net>()
+                .is_ok_and(|range| pods.contains(&range));
+            !routes.contains(route)
+                && ((to_pods && stock.owns(router)) || owns_route(stock, router, route))
+        };
+        let doomed = Doomed {
+            thing: &|id| !needed.contains(id),
+            route: &route,
+            sweep: None,
+        };
+        self.leaving = removal::remove(stock, self.graph, &doomed);
+        self.paths.extend(self.leaving.values());
+    }
+
+    /// The IDs of the things that stay, or their names where Nova gives them no other.
+    fn needed(&self) -> BTreeSet<&'a str> {
+        let (stock, layout, spec) = (self.stock, self.layout, self.spec);
+        let mut needed = BTreeSet::new();
+        needed.extend(self.id(&stock.networks, CLUSTER));
+        needed.extend(self.id(&stock.routers, CLUSTER));
+        needed.extend(
+            layout
+                .subnets
+                .keys()
+                .filter_map(|name| self.id(&stock.subnets, name)),
+        );
+        let groups = roles(spec).into_iter();
+        needed
+            .extend(groups.filter_map(|role| self.id(&stock.security_groups, role_purpose(role))));
+        let floating = self.wanted_floating_ips().into_iter();
+        needed.extend(floating.filter_map(|(purpose, _)| self.id(&stock.floating_ips, purpose)));
+        needed.extend(layout.balancer.as_ref().and(self.id(&stock.ports, API)));
+        needed.extend(self.sound_balancer().map(Resource::id));
+        let keypair = layout.keypair(spec, &self.project.marks.0.ssh_key);
+        needed.extend(
+            keypair
+                .and_then(|(purpose, _)| stock.find(&stock.keypairs, &purpose))
+                .map(Resource::name),
+        );
+        let credentials = stock.credentials.iter().flatten();
+        // Add-ons hold the old one until an update has gone all the way, so it stays for one more.
+        let own = layout.credential.as_ref();
+        let is_settled = own.is_some_and(|own| credentials.clone().any(|one| one.name == own.name));
+        let staying =
+            credentials.filter(|one| !is_settled || own.is_some_and(|own| own.name == one.name));
+        needed.extend(staying.map(Resource::id));
+
+        for plan in &self.blueprint.machines {
+            needed.extend(self.id(&stock.ports, &plan.name));
+            let placement = self.placement(plan);
+            needed.extend(
+                placement.and_then(|placement| self.id(&stock.server_groups, &placement.purpose())),
+            );
+            if let Some(server) = stock.server(&plan.name) {
+                needed.insert(&server.id);
+                needed.extend(self.id(&stock.volumes, &boot_volume(&plan.name)));
+                let groups = stock.server_groups.iter();
+                needed.extend(
+                    groups
+                        .filter(|group| group.members.contains(&server.id))
+                        .map(Resource::id),
+                );
+            }
+        }
+        for plan in &self.blueprint.volumes {
+            // Of twins, only one that is in use proves the other empty.
+            let first = stock.find(&stock.volumes, &plan.name);
+            let in_use = first.is_some_and(|volume| volume.holder().is_some());
+            let twins = stock
+                .volumes
+                .iter()
+                .filter(|volume| self.project.marks.purpose(*volume) == Some(&plan.name));
+            needed.extend(
+                twins
+                    .filter(|volume| !in_use || volume.holder().is_some())
+                    .map(Resource::id),
+            );
+        }
+        needed
+    }
+
+    fn id<T: Resource>(&self, things: &'a [T], purpose: &str) -> Option<&'a str> {
+        self.stock.find(things, purpose).map(Resource::id)
+    }
+}

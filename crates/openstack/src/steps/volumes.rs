@@ -1,0 +1,230 @@
+//! Volumes for etcd and for booting. A new server is made with its own attached.
+
+use std::collections::BTreeMap;
+
+use kedger_cloud::MachinePlan;
+use kedger_engine::{Done, Failure, Found, Handle, Name, Work};
+use serde_json::{Value, json};
+
+use super::Steps;
+use crate::layout::boot_volume;
+use crate::model::{Resource, Server, Volume};
+use crate::project::{Project, in_doubt, vanished};
+
+/// By their names.
+pub(super) type Volumes = BTreeMap<String, Handle<Volume>>;
+
+struct Order<'a> {
+    name: String,
+    size_gb: u64,
+    volume_type: Option<&'a String>,
+    zone: &'a str,
+    image: Option<&'a str>,
+}
+
+impl<'a> Steps<'a, '_> {
+    pub(super) fn volumes(&mut self) -> Result<Volumes, Failure> {
+        let mut volumes = Volumes::new();
+        for plan in &self.blueprint.volumes {
+            let order = Order {
+                name: plan.name.clone(),
+                size_gb: plan.size_gb.into(),
+                volume_type: plan.volume_type.as_ref(),
+                zone: &plan.zone,
+                image: None,
+            };
+            let existing = self.stock.find(&self.stock.volumes, &plan.name);
+            volumes.insert(plan.name.clone(), self.volume(order, existing, Vec::new()));
+        }
+        for plan in &self.blueprint.machines {
+            if let Some(order) = self.boot_order(plan)? {
+                // An earlier server's disk holds that server's identity, so it is never used again.
+                let before = self.predecessors(&self.stock.volumes, &order.name);
+                volumes.insert(order.name.clone(), self.volume(order, None, before));
+            }
+        }
+        Ok(volumes)
+    }
+
+    fn boot_order(&self, plan: &'a MachinePlan) -> Result<Option<Order<'a>>, Failure> {
+        let group = self.layout.group(&plan.group)?;
+        let size = group
+            .boot_gb()
+            .filter(|_| self.stock.server(&plan.name).is_none());
+        Ok(size.map(|size_gb| Order {
+            name: boot_volume(&plan.name),
+            size_gb,
+            volume_type: group
+                .settings
+                .boot_volume
+                .as_ref()
+                .and_then(|boot| boot.volume_type.as_ref()),
+            zone: &plan.zone,
+            image: group.image.as_ref().map(Resource::id),
+        }))
+    }
+
+    fn volume(
+        &mut self,
+        order: Order<'a>,
+        existing: Option<&'a Volume>,
+        before: Vec<Done>,
+    ) -> Handle<Volume> {
+        let (project, layout) = (self.project, self.layout);
+        let name = Name::new(Volume::KIND, &order.name);
+        if let Some(volume) = existing {
+            let found = match volume.status.as_str() {
+                "available" | "in-use" => Found::Matches(volume.clone()),
+                status => Found::Differs(format!("it is {status}; wait until it is ready")),
+            };
+            let work = Work::new(move |(), _| ready(project, &volume.id));
+            return self.graph.ensure(name, (), found, work);
+        }
+        let zone = layout.storage_zones.get(order.zone);
+        let detail = [
+            Some(format!("{} GB", order.size_gb)),
+            order.volume_type.map(|name| format!("of {name}")),
+            zone.map(|zone| format!("in {zone}")),
+        ];
+        let detail = detail.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        let fields = json!({
+            "name": order.name,
+            "size": order.size_gb,
+            "metadata": project.marks.metadata(&order.name, &layout.settings.cloud_labels),
+            "volume_type": order.volume_type.and_then(|name| layout.volume_types.get(name)),
+            "availability_zone": zone,
+            "imageRef": order.image,
+        });
+        let work = Work::new(move |_, _| place(project, fields.clone())).or_look(move |_| {
+            let purpose = order.name.clone();
+            async move {
+                match project.find::<Volume>(&purpose).await? {
+                    Some(volume) => ready(project, &volume.id).await.map(Some),
+                    None => Ok(None),
+                }
+            }
+        });
+        self.graph
+            .ensure(name, before, Found::Missing(detail), work)
+    }
+
+    /// Each etcd volume's device, once it is on its server.
+    pub(super) fn attachments(
+        &mut self,
+        volumes: &Volumes,
+        servers: &BTreeMap<&str, Handle<String>>,
+    ) -> BTreeMap<String, Handle<String>> {
+        let (stock, project) = (self.stock, self.project);
+        let mut devices = BTreeMap::new();
+        for plan in &self.blueprint.volumes {
+            let Some((volume, server)) = volumes
+                .get(&plan.name)
+                .zip(servers.get(plan.machine.as_str()))
+            else {
+                continue;
+            };
+            let inputs = (volume.clone(), server.clone());
+            let name = Name::new("attachment", format!("of {}", plan.name));
+            let device = match stock.server(&plan.machine) {
+                None => self.derive(name, inputs, |(volume, _): (Volume, _)| Ok(volume.device())),
+                Some(server) => {
+                    let found = match volume
+                        .known()
+                        .filter(|volume| volume.holder() == Some(&server.id))
+                    {
+                        Some(volume) => Found::Matches(volume.device()),
+                        None => Found::Missing(format!("to {}", plan.machine)),
+                    };
+                    let work =
+                        Work::new(move |(volume, server), _| attach(project, volume, server));
+                    self.graph.ensure(name, inputs, found, work)
+                }
+            };
+            devices.insert(plan.name.clone(), device);
+        }
+        devices
+    }
+}
+
+async fn place(project: &Project, mut fields: Value) -> Result<Volume, Failure> {
+    if let Some(fields) = fields.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    let id = project.create::<Volume>(fields).await?.id;
+    let volume = at_rest(project, &id).await.map_err(in_doubt)?;
+    if volume.status != "error" {
+        return Ok(volume);
+    }
+    // Only now is it certain that it holds nothing. A later run would not dare.
+    project
+        .delete::<Volume>(&id)
+        .await
+        .map_err(|error| in_doubt(error.into()))?;
+    Err(Failure::permanent(format!("Cinder could not make volume {}", volume.name()))
+        .help("its type may have no room, or no storage, in that zone; `openstack --os-volume-api-version 3.3 volume message list` tells"))
+}
+
+/// The volume once Cinder has ended its work on it.
+async fn at_rest(project: &Project, id: &str) -> Result<Volume, Failure> {
+    loop {
+        let volume = project
+            .next_volume(id)
+            .await?
+            .ok_or_else(|| vanished::<Volume>(id))?;
+        if volume.is_at_rest() {
+            return Ok(volume);
+        }
+    }
+}
+
+async fn ready(project: &Project, id: &str) -> Result<Volume, Failure> {
+    let volume = at_rest(project, id).await?;
+    if !volume.status.starts_with("error") {
+        return Ok(volume);
+    }
+    Err(Failure::permanent(format!("Cinder has put volume {} in {}", volume.name(), volume.status))
+        .help(format!("have the cloud's operators mend it or, if it never held data, run `openstack volume delete {id}`")))
+}
+
+/// The volume, once no server but `server` has it.
+pub(super) async fn free(
+    project: &Project,
+    id: &str,
+    server: Option<&str>,
+) -> Result<Volume, Failure> {
+    let volume = ready(project, id).await?;
+    let Some(holder) = volume.holder().filter(|holder| Some(*holder) != server) else {
+        return Ok(volume);
+    };
+    let name = volume.name();
+    Err(match project.get::<Server>(holder).await? {
+        Some(other) => Failure::permanent(format!(
+            "volume {name} is attached to server {} ({holder})",
+            other.name()
+        ))
+        .help("detach it, and run this again"),
+        None => Failure::passing(format!(
+            "volume {name} is still attached to a deleted server"
+        )),
+    })
+}
+
+async fn attach(project: &Project, volume: Volume, server: String) -> Result<String, Failure> {
+    if free(project, &volume.id, Some(&server))
+        .await?
+        .holder()
+        .is_none()
+    {
+        let body = json!({ "volumeAttachment": { "volumeId": volume.id } });
+        project
+            .command(&server, "os-volume_attachments", body)
+            .await?;
+        if ready(project, &volume.id).await?.holder().is_none() {
+            return Err(Failure::passing(format!(
+                "Nova has not attached volume {}",
+                volume.name()
+            )));
+        }
+    }
+    Ok(volume.device())
+}

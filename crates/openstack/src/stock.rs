@@ -1,0 +1,256 @@
+//! What a project holds at one moment, and which of it is the cluster's.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use kedger_cloud::{Blueprint, Infrastructure, Inventory, Kept, Sighting, Sweep, UserData};
+use kedger_engine::{Failure, Graph};
+
+use crate::layout::Layout;
+use crate::marks::API;
+use crate::model::{
+    Balancer, Credential, FloatingIp, Keypair, Listener, Member, Network, Pool, Port, Resource,
+    Router, SecurityGroup, Server, ServerGroup, Snapshot, Subnet, Volume, read,
+};
+use crate::project::{Project, list, list_at};
+use crate::sightings::sightings;
+use crate::{api, removal, steps};
+
+pub(crate) struct Stock {
+    pub project: Arc<Project>,
+    pub session: api::Session,
+    /// What preflight chose. Only a deletion can do without.
+    pub layout: Option<Arc<Layout>>,
+    /// These three hold what other projects share, too.
+    pub networks: Vec<Network>,
+    pub subnets: Vec<Subnet>,
+    pub security_groups: Vec<SecurityGroup>,
+    pub routers: Vec<Router>,
+    pub ports: Vec<Port>,
+    pub floating_ips: Vec<FloatingIp>,
+    pub servers: Vec<Server>,
+    pub server_groups: Vec<ServerGroup>,
+    pub keypairs: Vec<Keypair>,
+    pub volumes: Vec<Volume>,
+    /// Listed only for a deletion.
+    pub snapshots: Vec<Snapshot>,
+    pub balancers: Vec<Balancer>,
+    /// What the API's balancer has inside, if it has all its parts.
+    pub front: Option<Front>,
+    /// The user's. `None` if the cloud lets the user have none.
+    pub credentials: Option<Vec<Credential>>,
+}
+
+pub(crate) struct Front {
+    pub listener: Listener,
+    pub pool: Pool,
+    pub members: Vec<Member>,
+}
+
+impl Stock {
+    pub async fn take(project: &Arc<Project>) -> Result<Self, Failure> {
+        project.check_home().await?;
+        let client = &project.client;
+        let session = client.session().await?;
+        let neutron = async {
+            tokio::try_join!(
+                list(client, &[]),
+                list(client, &[]),
+                list(client, &[]),
+                project.list(),
+                project.list(),
+                project.list(),
+            )
+        };
+        let nova = async { tokio::try_join!(project.list(), project.list(), project.list()) };
+        let (neutron, nova, volumes, balancers, credentials) = tokio::try_join!(
+            neutron,
+            nova,
+            project.list_if_served(),
+            project.list_if_served(),
+            credentials(project, &session.user_id),
+        )?;
+        let (networks, subnets, security_groups, routers, ports, floating_ips) = neutron;
+        let (servers, server_groups, keypairs) = nova;
+        let mut stock = Self {
+            project: Arc::clone(project),
+            session,
+            layout: None,
+            networks,
+            subnets,
+            security_groups,
+            routers,
+            ports,
+            floating_ips,
+            servers,
+            server_groups,
+            keypairs,
+            volumes,
+            snapshots: Vec::new(),
+            balancers,
+            front: None,
+            credentials,
+        };
+        stock.put_the_used_first();
+        Ok(stock)
+    }
+
+    /// The same, with what an update needs to know of the API's balancer.
+    pub async fn take_whole(project: &Arc<Project>) -> Result<Self, Failure> {
+        let mut stock = Self::take(project).await?;
+        if let Some(balancer) = stock.find(&stock.balancers, API) {
+            stock.front = Front::read(project, &balancer.id).await?;
+        }
+        Ok(stock)
+    }
+
+    /// OpenStack's names are not unique, so a request that outlives its sender can leave a twin.
+    /// The first of each purpose counts, and the rest are surplus.
+    fn put_the_used_first(&mut self) {
+        let is_front = |port: &Port| self.balancers.iter().any(|one| one.vip_port_id == port.id);
+        let is_floated = |port: &Port| self.floating_ips.iter().any(|one| one.port_id == port.id);
+        self.ports.sort_by_key(|port| {
+            (
+                port.device_id.is_empty() && !is_front(port),
+                !is_floated(port),
+            )
+        });
+        let ports = || self.ports.iter();
+        self.networks
+            .sort_by_key(|network| network.subnets.is_empty());
+        self.routers
+            .sort_by_key(|router| ports().all(|port| port.device_id != router.id));
+        self.security_groups
+            .sort_by_key(|group| ports().all(|port| !port.security_groups.contains(&group.id)));
+        self.floating_ips
+            .sort_by_key(|address| address.port_id.is_empty());
+        self.servers.sort_by_key(Server::is_lost);
+        self.server_groups
+            .sort_by_key(|group| group.members.is_empty());
+        // The later of two is the one that the surviving run went on with.
+        self.volumes.sort_by_key(|volume| {
+            (
+                volume.holder().is_none(),
+                Reverse(volume.created_at.clone()),
+            )
+        });
+        self.balancers
+            .sort_by_key(|balancer| balancer.provisioning_status != "ACTIVE");
+    }
+
+    pub fn owns(&self, thing: &impl Resource) -> bool {
+        self.project.marks.owns(thing)
+    }
+
+    pub fn ours<'a, T: Resource>(&'a self, things: &'a [T]) -> impl Iterator<Item = &'a T> {
+        things.iter().filter(|thing| self.owns(*thing))
+    }
+
+    /// The cluster's thing for a purpose.
+    pub fn find<'a, T: Resource>(&self, things: &'a [T], purpose: &str) -> Option<&'a T> {
+        things
+            .iter()
+            .find(|thing| self.project.marks.purpose(*thing) == Some(purpose))
+    }
+
+    /// A machine's server, unless it has to be made again.
+    pub fn server(&self, machine: &str) -> Option<&Server> {
+        self.find(&self.servers, machine)
+            .filter(|server| !server.is_lost())
+    }
+
+    /// The port by which a router stands on a subnet.
+    pub fn interface(&self, subnet: &str) -> Option<&Port> {
+        self.ports
+            .iter()
+            .find(|port| port.is_router_interface() && port.is_on(subnet))
+    }
+}
+
+impl Inventory for Stock {
+    fn machines(&self) -> Vec<Sighting> {
+        sightings(
+            &self.project.marks,
+            &self.session,
+            &self.servers,
+            &self.ports,
+            &self.floating_ips,
+        )
+    }
+
+    fn converge<'a>(
+        &'a self,
+        graph: &mut Graph<'a>,
+        blueprint: &'a Blueprint,
+        user_data: &'a dyn UserData,
+    ) -> Result<Infrastructure, Failure> {
+        let layout = self.layout.as_ref();
+        let layout =
+            layout.ok_or_else(|| Failure::permanent("a plan was asked for before preflight"))?;
+        steps::converge(self, layout, graph, blueprint, user_data)
+    }
+
+    fn clear<'a>(&'a self, graph: &mut Graph<'a>, sweep: Sweep) {
+        removal::clear(self, graph, sweep);
+    }
+
+    fn kept(&self, sweep: Sweep) -> Vec<Kept> {
+        removal::kept(self, sweep)
+    }
+}
+
+impl Front {
+    pub async fn read(project: &Project, balancer: &str) -> Result<Option<Self>, Failure> {
+        let (client, of) = (&project.client, [("loadbalancer_id", balancer)]);
+        let (listeners, pools) =
+            tokio::try_join!(list::<Listener>(client, &of), list::<Pool>(client, &of))?;
+        let serving = listeners.into_iter().find_map(|listener| {
+            let pool = pools
+                .iter()
+                .find(|pool| pool.id == listener.default_pool_id)?;
+            Some((listener, pool.clone()))
+        });
+        let Some((listener, pool)) = serving else {
+            return Ok(None);
+        };
+        let members = list_at(client, &pool.members_path(), &[]).await?;
+        Ok(Some(Self {
+            listener,
+            pool,
+            members,
+        }))
+    }
+}
+
+impl Pool {
+    pub fn members_path(&self) -> String {
+        format!("{}/{}/{}", Self::PATH, self.id, Member::PATH)
+    }
+}
+
+impl Credential {
+    pub fn path(user: &str) -> String {
+        format!("users/{user}/{}", Self::PATH)
+    }
+}
+
+/// A user's application credentials, or `None` if the cloud has or allows no such thing.
+pub(crate) async fn credentials(
+    project: &Project,
+    user: &str,
+) -> Result<Option<Vec<Credential>>, Failure> {
+    let (path, key) = (Credential::path(user), Credential::PATH);
+    match project
+        .client
+        .list(Credential::SERVICE, &path, key, &[])
+        .await
+    {
+        Ok(values) => values
+            .into_iter()
+            .map(read)
+            .collect::<Result<_, _>>()
+            .map(Some),
+        Err(error) if matches!(error.status, Some(403..=405)) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
