@@ -9,6 +9,7 @@ mod hetzner_paper;
 mod hetzner_real;
 mod local;
 mod openstack;
+mod openstack_flags;
 mod operator;
 mod replace;
 mod simulation;
