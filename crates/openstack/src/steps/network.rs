@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 use super::{Steps, found};
 use crate::layout::External;
 use crate::marks::CLUSTER;
-use crate::model::{Network, Port, Resource, Router, Subnet};
+use crate::model::{Network, Port, Resource, Router, Subnet, read};
 use crate::project::{Project, list, not_created};
+
+const GATEWAY: &str = "external_gateway_info";
 
 /// By their names in the spec.
 pub(super) type Subnets<'a> = BTreeMap<&'a str, Handle<Subnet>>;
@@ -94,29 +96,33 @@ impl<'a> Steps<'a, '_> {
     }
 
     fn own_router(&mut self) -> Handle<Router> {
-        let (marks, external) = (&self.project.marks, self.layout.external.as_ref());
-        let name = marks.cluster().replace('.', "-");
+        let (project, external) = (self.project, self.layout.external.as_ref());
+        let name = project.marks.cluster().replace('.', "-");
         let existing = self.stock.find(&self.stock.routers, CLUSTER);
         let way_out = external.map(|external| format!("with its gateway on {}", external.name));
-        if let (Some(router), Some(external)) = (existing, external)
-            && router.external_gateway_info.network_id != external.network
-        {
-            let how = format!("put its gateway on {}", external.name);
-            let fields = move |()| json!({ "external_gateway_info": gateway(external) });
-            return self.mend((&name, router), &how, (), fields);
+        let has_gateway = move |router: &Router| {
+            external
+                .is_none_or(|external| router.external_gateway_info.network_id == external.network)
+        };
+        let found = match existing {
+            Some(router) if !has_gateway(router) => Found::Differs(way_out.unwrap_or_default()),
+            _ => found(existing, way_out.unwrap_or_default()),
+        };
+        let mut fields = json!({});
+        if existing.is_none() {
+            fields = json!({ "name": name, "description": project.marks.description(CLUSTER) });
+            hint(
+                &mut fields,
+                &self.layout.settings.router.availability_zone_hints,
+            );
         }
-        let mut fields = json!({ "name": name, "description": marks.description(CLUSTER) });
-        hint(
-            &mut fields,
-            &self.layout.settings.router.availability_zone_hints,
-        );
-        if let Some(external) = external {
-            fields["external_gateway_info"] = gateway(external);
-        }
-        let found = found(existing, way_out.unwrap_or_default());
-        self.simple((name, CLUSTER.to_owned()), found, (), move |()| {
-            fields.clone()
-        })
+        let work =
+            Work::new(move |(), _| write_router(project, existing, fields.clone(), external))
+                .or_look(move |()| async move {
+                    Ok(project.find::<Router>(CLUSTER).await?.filter(has_gateway))
+                });
+        self.graph
+            .ensure(Name::new(Router::KIND, name), (), found, work)
     }
 
     fn interface(&mut self, name: &str, router: &Handle<Router>, subnet: &Handle<Subnet>) -> Done {
@@ -164,12 +170,46 @@ fn joins(ports: &[Port], router: &Router, subnet: &Subnet) -> bool {
     interfaces.any(|port| port.device_id == router.id && port.is_on(&subnet.id))
 }
 
-fn gateway(external: &External) -> Value {
-    let mut gateway = json!({ "network_id": external.network });
-    if let Some(subnet) = &external.subnet {
-        gateway["external_fixed_ips"] = json!([{ "subnet_id": subnet }]);
+/// Makes the router, or changes the one that exists.
+async fn write_router(
+    project: &Project,
+    existing: Option<&Router>,
+    mut fields: Value,
+    external: Option<&External>,
+) -> Result<Router, Failure> {
+    project.claim().await?;
+    let mut subnet = external.and_then(|external| external.subnet.as_ref());
+    loop {
+        if let Some(external) = external {
+            fields[GATEWAY] = json!({ "network_id": external.network });
+        }
+        if let Some(subnet) = subnet {
+            fields[GATEWAY]["external_fixed_ips"] = json!([{ "subnet_id": subnet }]);
+        }
+        let (client, body) = (&project.client, json!({ Router::KEY: fields }));
+        let reply = match existing {
+            Some(router) => {
+                client
+                    .put(
+                        Router::SERVICE,
+                        &format!("{}/{}", Router::PATH, router.id),
+                        Router::KEY,
+                        &body,
+                    )
+                    .await
+            }
+            None => {
+                client
+                    .post(Router::SERVICE, Router::PATH, Router::KEY, &body)
+                    .await
+            }
+        };
+        match reply {
+            // Unless a cloud says otherwise, only its administrators may choose the subnet.
+            Err(error) if error.status == Some(403) && subnet.is_some() => subnet = None,
+            reply => return read(reply.map_err(not_created)?),
+        }
     }
-    gateway
 }
 
 /// A cloud without the extension refuses even an empty list.

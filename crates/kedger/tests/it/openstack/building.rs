@@ -101,7 +101,7 @@ pub fn two_zones_boot_volumes_annotations_and_an_internal_ovn_balancer(cloud: &C
             .contains("192.0.2.0/24")
     );
 
-    // A replacement gets a fresh disk, and a group that shrinks gives its disks up.
+    // A group that shrinks gives its disks up.
     cloud.edit(NAME, Some("nodes-zone-2"), |group| {
         (group["spec"]["minSize"], group["spec"]["maxSize"]) = (json!(0), json!(0))
     });
