@@ -304,7 +304,11 @@ impl FloatingIp {
 impl Server {
     /// Whether it has never run and never will, or is on its way out.
     pub fn is_lost(&self) -> bool {
-        (self.status == "ERROR" && self.launched_at.is_empty()) || self.task.ends_with("deleting")
+        (self.status == "ERROR" && self.launched_at.is_empty()) || self.is_leaving()
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.task.ends_with("deleting") || self.status.ends_with("DELETED")
     }
 
     /// Nova's reason for an error.

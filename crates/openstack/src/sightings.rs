@@ -38,9 +38,7 @@ pub(crate) fn sightings(
     floating: &[FloatingIp],
 ) -> Vec<Sighting> {
     // One that is on its way out has nothing left that a successor could inherit.
-    let staying = servers
-        .iter()
-        .filter(|server| !server.task.ends_with("deleting"));
+    let staying = servers.iter().filter(|server| !server.is_leaving());
     let sightings = staying.filter_map(|server| {
         let port = ports
             .iter()

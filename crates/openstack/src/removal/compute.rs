@@ -133,7 +133,8 @@ async fn remove_server(project: &Project, id: &str) -> Result<(), Failure> {
 async fn await_end(project: &Project, id: &str) -> Result<(), Failure> {
     while let Some(server) = project.next_server(id).await? {
         match (server.status.as_str(), server.task.as_str()) {
-            ("DELETED", _) => break,
+            // Nova still lists it while it lets go of its volumes.
+            ("DELETED", _) => {}
             // It would hold its port and its volumes until the cloud reclaims it.
             ("SOFT_DELETED", "") => drop(
                 project

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::placement::Placements;
 use super::ports::{PortMap, Ports};
-use super::settling::{remedy, settle};
+use super::settling::{remedy, reset, settle};
 use super::volumes::{Volumes, free};
 use super::{Running, Steps};
 use crate::layout::{GroupLayout, Layout, Placement, boot_volume};
@@ -92,7 +92,11 @@ impl<'a> Steps<'a, '_> {
         let project = self.project;
         let port = self.stock.find(&self.stock.ports, &plan.name);
         let plugged = port.is_some_and(|port| port.device_id == server.id);
+        let lost = self.lost_volume(plan).filter(|_| server.status == "ACTIVE");
         let found = match (remedy(server), server.status.as_str()) {
+            _ if let Some(volume) = lost => {
+                Found::Differs(format!("reset it, since it has lost {volume}"))
+            }
             (Some((words, _)), _) => Found::Differs(words.to_owned()),
             (None, "ACTIVE") if plugged => Found::Matches(server.id.clone()),
             (None, "ACTIVE") => Found::Differs("attach its port".to_owned()),
@@ -100,6 +104,10 @@ impl<'a> Steps<'a, '_> {
         };
         let work = Work::new(move |(ports, _): (PortMap, _), progress| async move {
             settle(project, &server.id, Some(&progress)).await?;
+            if lost.is_some() {
+                project.command(&server.id, "action", reset()).await?;
+                settle(project, &server.id, Some(&progress)).await?;
+            }
             let port = &ports.get(&plan.name)?.id;
             if project.require::<Port>(port).await?.device_id != server.id {
                 let body = json!({ "interfaceAttachment": { "port_id": port } });
@@ -110,6 +118,18 @@ impl<'a> Steps<'a, '_> {
         let inputs = (ground.ports.of(&plan.name), ground.before.clone());
         self.graph
             .ensure(Name::new(Server::KIND, &plan.name), inputs, found, work)
+    }
+
+    /// A volume that was taken from under its mount. Attaching it again would not revive that.
+    fn lost_volume(&self, plan: &MachinePlan) -> Option<&'a str> {
+        let own = self
+            .blueprint
+            .volumes
+            .iter()
+            .filter(|volume| volume.machine == plan.name);
+        let mut own = own.filter_map(|volume| self.stock.find(&self.stock.volumes, &volume.name));
+        own.find(|volume| plan.is_set_up && volume.holder().is_none())
+            .map(Resource::name)
     }
 
     fn new_server(

@@ -17,15 +17,14 @@ pub(super) fn remedy(server: &Server) -> Option<(&'static str, Value)> {
         "SUSPENDED" => ("resume it", "resume"),
         "SHELVED" | "SHELVED_OFFLOADED" => ("unshelve it", "unshelve"),
         "RESCUE" => ("end its rescue", "unrescue"),
-        "ERROR" if !server.is_lost() => {
-            return Some((
-                "it is in ERROR; reset it",
-                json!({ "reboot": { "type": "HARD" } }),
-            ));
-        }
+        "ERROR" if !server.is_lost() => return Some(("it is in ERROR; reset it", reset())),
         _ => return None,
     };
     Some((words, json!({ action: null })))
+}
+
+pub(super) fn reset() -> Value {
+    json!({ "reboot": { "type": "HARD" } })
 }
 
 /// Waits until the server runs. It is given its remedy once.
