@@ -2,6 +2,15 @@
 
 mod building;
 mod changing;
+mod deleting;
+mod interrupting;
+mod mending;
+mod others;
 mod project;
+mod racing;
 mod refusing;
+mod served;
 mod sharing;
+mod storing;
+
+pub use self::others::KINDS;

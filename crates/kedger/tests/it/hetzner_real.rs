@@ -1,5 +1,7 @@
 //! Real clusters on the simulator's Hetzner, whose servers boot from a bare image.
 
+mod drills;
+
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};

@@ -4,6 +4,7 @@
 mod addons;
 mod bad_input;
 mod commands;
+mod cutting;
 mod diagnosis;
 mod hetzner_paper;
 mod hetzner_real;

@@ -1,5 +1,6 @@
 //! Real clusters on the local cloud.
 
 mod available;
+mod lost;
 mod site;
 mod small;

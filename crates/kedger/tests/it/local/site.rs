@@ -61,6 +61,19 @@ impl Site {
             .unwrap();
     }
 
+    pub fn remove(&self, machine: &str) {
+        let site = self.host.site(&self.id);
+        self.runtime.block_on(site.remove_machine(machine)).unwrap();
+    }
+
+    pub fn detach_a_volume(&self) {
+        let site = self.host.site(&self.id);
+        let volumes = self.runtime.block_on(site.inventory()).unwrap().volumes;
+        self.runtime
+            .block_on(site.detach_volume(&volumes[0].name))
+            .unwrap();
+    }
+
     /// Loses what a reboot of the host loses.
     pub fn halt(&self) {
         self.runtime

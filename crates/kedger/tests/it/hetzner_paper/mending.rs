@@ -1,0 +1,191 @@
+//! Types that are sold out, and control planes that have lost their server or a volume.
+
+use kedger_sim::Latency;
+use kedger_sim::faults::{Fault, Faults};
+use serde_json::{Value, json};
+
+use super::others::{Other, network_of};
+use super::project::{NAME, Project, apply, text};
+use super::served::Served;
+
+/// Paper machines are never reached, so this records what setting them up would.
+fn pretend_set_up(project: &mut Project) {
+    let mut record = project.operator.record(NAME, "cluster");
+    for server in project.list("servers") {
+        let machine = &mut record["machines"][text(&server["name"])];
+        (machine["address"], machine["setUp"]) = (address(&server), json!(true));
+    }
+    let file = format!(".local/state/kedger/{NAME}/cluster.record.json");
+    project.operator.write(&file, record.to_string());
+}
+
+fn address(server: &Value) -> Value {
+    server["private_net"][0]["ip"].clone()
+}
+
+fn delete_server(project: &mut Project, server: &Value) {
+    project.ask(&format!("DELETE /servers/{}", server["id"]), Value::Null);
+}
+
+fn list_alternatives(project: &mut Project, machine_type: &str, alternatives: &str) {
+    let own = format!("  machineType: {machine_type}\n");
+    project.edit(
+        NAME,
+        "  machineType: cx33\n",
+        &format!("{own}  mixedInstancesPolicy:\n    instances: [{alternatives}]\n"),
+    );
+}
+
+#[test]
+fn a_type_that_the_catalogue_calls_sold_out_gives_way_to_an_alternative() {
+    let Some(mut project) = Project::new() else {
+        return;
+    };
+    project
+        .create(NAME, "--zones hel1 --node-size cx33")
+        .succeeds();
+    list_alternatives(&mut project, "cx53", "cax11, huge, cx43");
+    project
+        .apply(NAME)
+        .fails_saying(&["cax11 is arm64", "huge is retired or does not exist"]);
+    project.edit(NAME, "cax11", "cpx42");
+    project.edit(NAME, "huge", "cpx52");
+    let preview = project.preview(NAME);
+    assert!(
+        preview.stderr.contains("new machines get cpx42"),
+        "{preview:?}"
+    );
+    assert!(
+        preview
+            .succeeds()
+            .contains("cpx42 (or else cpx52, cx43, cx53) in hel1")
+    );
+    project.converge(NAME);
+    assert_eq!(
+        project.find("servers", "nodes-hel1")["server_type"]["name"],
+        "cpx42"
+    );
+    project.report();
+}
+
+#[test]
+fn a_type_that_turns_out_to_be_sold_out_gives_way_too() {
+    let project = Served::new(Latency::None, &Faults::new(&[Fault::SoldOut], 0));
+    let operator = &project.operator;
+    let update = format!("update cluster {NAME} --phase infrastructure");
+    project.store("--networking cni");
+    let manifests = operator
+        .kedger(&format!("get all --name {NAME} -o yaml"))
+        .succeeds();
+    let own = "  machineType: cx23\n";
+    let listed = format!("{own}  mixedInstancesPolicy:\n    instances: [cpx22]\n");
+    operator.write("listed.yaml", manifests.replace(own, &listed));
+    operator.kedger("replace -f listed.yaml").succeeds();
+    operator.kedger(&format!("{update} --yes")).succeeds();
+    let servers = (&project).all("servers");
+    let types: Vec<_> = servers
+        .iter()
+        .map(|one| &one["server_type"]["name"])
+        .collect();
+    assert_eq!(types, ["cpx22"; 2]);
+    assert!(
+        operator
+            .kedger(&update)
+            .succeeds()
+            .contains("nothing to change")
+    );
+}
+
+#[test]
+fn a_control_plane_comes_back_at_the_address_that_its_peers_know() {
+    let Some(mut project) = Project::new() else {
+        return;
+    };
+    project.build(NAME, "--control-plane-count 3");
+    pretend_set_up(&mut project);
+    let mut servers = project.list("servers");
+    servers.sort_by_key(|server| text(&address(server)).to_owned());
+    // Left to itself, Hetzner would give it the lowest address that is free.
+    let last = servers
+        .iter()
+        .rfind(|one| text(&one["name"]).starts_with("control"))
+        .unwrap();
+    let name = text(&last["name"]);
+    servers
+        .iter()
+        .for_each(|server| delete_server(&mut project, server));
+    let stranger = project.server_on(network_of(last), "stranger", json!({}));
+    let action = |action| format!("POST /servers/{}/actions/{action}", stranger["id"]);
+    project.ask(
+        &action("detach_from_network"),
+        json!({ "network": network_of(last) }),
+    );
+    project.ask(
+        &action("attach_to_network"),
+        json!({ "network": network_of(last), "ip": address(last) }),
+    );
+    project
+        .run(&apply(NAME))
+        .fails_saying(&[text(&address(last)), name, "is taken"]);
+
+    delete_server(&mut project, &stranger);
+    project.converge(NAME);
+    for old in servers
+        .iter()
+        .filter(|one| text(&one["name"]).starts_with("control"))
+    {
+        let new = project.find("servers", text(&old["name"]));
+        assert_eq!(
+            (address(&new), &new["volumes"]),
+            (address(old), &old["volumes"])
+        );
+    }
+    project.report();
+}
+
+#[test]
+fn a_lone_control_plane_whose_address_is_taken_gets_another() {
+    let Some(mut project) = Project::new() else {
+        return;
+    };
+    project.build(NAME, "");
+    pretend_set_up(&mut project);
+    let old = project.find("servers", "control");
+    delete_server(&mut project, &old);
+    assert_eq!(
+        address(&project.server_on(network_of(&old), "stranger", json!({}))),
+        address(&old)
+    );
+    project.converge(NAME);
+    assert_eq!(project.find("servers", "control")["status"], "running");
+    project.report();
+}
+
+#[test]
+fn a_control_plane_whose_volume_was_detached_is_restarted_to_mount_it() {
+    let Some(mut project) = Project::new() else {
+        return;
+    };
+    project.build(NAME, "");
+    pretend_set_up(&mut project);
+    let (server, volume) = (
+        project.find("servers", "control"),
+        project.find("volumes", ""),
+    );
+    project.ask(
+        &format!("POST /volumes/{}/actions/detach", volume["id"]),
+        Value::Null,
+    );
+    assert_eq!(
+        project.changes(NAME),
+        ["create attachment", "update machine"]
+    );
+    assert!(project.preview(NAME).succeeds().contains("restart it"));
+    project.converge(NAME);
+    let actions = project.ask(
+        &format!("GET /servers/{}/actions", server["id"]),
+        Value::Null,
+    );
+    assert_eq!(actions.to_string().matches("reset_server").count(), 1);
+    project.report();
+}

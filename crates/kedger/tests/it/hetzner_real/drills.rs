@@ -1,0 +1,175 @@
+//! Real machines that are taken from a cluster, and runs that are killed while real machines boot.
+
+use serde_json::{Value, json};
+
+use super::Rehearsal;
+use crate::cutting::Moment::{After, Before};
+use crate::cutting::{Drill, Point};
+use crate::hetzner_paper::KINDS;
+use crate::operator::Operator;
+use crate::support::eventually;
+
+const NAME: &str = "drill.k8s.local";
+
+impl Rehearsal {
+    /// With a stored cluster of one worker, in a folder.
+    fn drill(control_planes: u32) -> Option<Self> {
+        let mut rehearsal = Self::start()?;
+        let operator = &mut rehearsal.operator;
+        let store = operator.store().display().to_string();
+        operator
+            .variables
+            .push(("KEDGER_STATE_STORE".to_owned(), store));
+        let shape =
+            format!("--zones fsn1 --control-plane-count {control_planes} --networking kubenet");
+        let key = "--ssh-public-key .ssh/hetzner.pub";
+        operator
+            .kedger(&format!(
+                "create cluster {NAME} --cloud hetzner {shape} {key} --kubernetes-version 1.34.3"
+            ))
+            .succeeds();
+        Some(rehearsal)
+    }
+
+    /// A request without a body, behind kedger's back.
+    fn interfere(&self, method: &str, path: &str) {
+        let curl = r#"curl -fsS -H "Authorization: Bearer $HCLOUD_TOKEN""#;
+        let reply = self
+            .sh(&format!("{curl} -X {method} $HCLOUD_ENDPOINT/{path}"))
+            .json();
+        eventually("its action end", || {
+            let id = &reply["action"]["id"];
+            let action = self
+                .sh(&format!("{curl} $HCLOUD_ENDPOINT/actions/{id}"))
+                .json();
+            (action["action"]["status"] == "success")
+                .then_some(())
+                .ok_or(action)
+        });
+    }
+
+    /// Sees that the plan holds these words, and that the cluster is whole once it is carried out.
+    fn is_mended(&self, planned: &[&str]) {
+        let plan = self
+            .operator
+            .kedger(&format!("update cluster {NAME}"))
+            .succeeds();
+        assert!(planned.iter().all(|words| plan.contains(words)), "{plan}");
+        self.creates_despite(&[]);
+        let kept = self.operator.kubectl("get configmap before -o name");
+        assert_eq!(kept.succeeds(), "configmap/before\n");
+        // A control plane is ready only while it can read from each of its own etcd members.
+        let serves = "mountpoint /mnt/etcd-main && mountpoint /mnt/etcd-events && curl -fsk https://127.0.0.1/readyz";
+        let servers = self.list("servers").into_iter();
+        for server in servers.filter(|one| one["volumes"] != json!([])) {
+            self.ssh(&server, serves).succeeds();
+        }
+    }
+}
+
+impl Drill for Rehearsal {
+    fn operator(&self) -> &Operator {
+        &self.operator
+    }
+
+    fn create(&self) -> String {
+        format!("update cluster {NAME} --yes --admin --timeout 3m")
+    }
+
+    fn delete(&self) -> String {
+        format!("delete cluster {NAME} --yes")
+    }
+
+    fn is_whole(&self) {
+        self.has_nothing_to_change(NAME);
+        let nodes = self.operator.kubectl("get nodes -o json").json();
+        let nodes = nodes["items"].as_array().unwrap().iter();
+        let mut nodes: Vec<_> = nodes
+            .map(|node| node["spec"]["providerID"].to_string())
+            .collect();
+        let id = |server: &Value| format!(r#""hcloud://{}""#, server["id"]);
+        let mut servers: Vec<_> = self.list("servers").iter().map(id).collect();
+        nodes.sort();
+        servers.sort();
+        assert_eq!(nodes, servers);
+    }
+
+    fn is_gone(&self) {
+        for kind in KINDS {
+            assert_eq!(self.list(kind), Vec::<Value>::new());
+        }
+    }
+}
+
+fn is_ready_again_after_each_loss(control_planes: u32) {
+    let Some(rehearsal) = Rehearsal::drill(control_planes) else {
+        return;
+    };
+    rehearsal.creates_despite(&[]);
+    rehearsal
+        .operator
+        .kubectl("create configmap before")
+        .succeeds();
+
+    let lost = ["nodes", "control-plane"].map(|group| rehearsal.server(group));
+    for server in &lost {
+        rehearsal.interfere("DELETE", &format!("servers/{}", server["id"]));
+    }
+    rehearsal.is_mended(
+        &lost
+            .each_ref()
+            .map(|server| server["name"].as_str().unwrap()),
+    );
+    let successor = rehearsal.server(lost[1]["name"].as_str().unwrap());
+    assert_eq!(
+        successor["private_net"][0]["ip"],
+        lost[1]["private_net"][0]["ip"]
+    );
+
+    rehearsal.interfere(
+        "POST",
+        &format!("volumes/{}/actions/detach", successor["volumes"][0]),
+    );
+    rehearsal.is_mended(&["restart it", "attachment"]);
+    rehearsal.deletes_everything(NAME);
+}
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn a_cluster_is_ready_again_after_losing_its_worker_its_only_control_plane_and_a_volume() {
+    is_ready_again_after_each_loss(1);
+}
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn a_cluster_is_ready_again_after_losing_its_worker_one_of_three_control_planes_and_a_volume() {
+    is_ready_again_after_each_loss(3);
+}
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn a_cluster_whose_runs_are_killed_again_and_again_comes_up_and_goes_away() {
+    let Some(rehearsal) = Rehearsal::drill(1) else {
+        return;
+    };
+    rehearsal.creates_despite(&[
+        Point::new(After, "POST /v1/volumes", 1),
+        Point::new(After, "POST /v1/servers", 1),
+        Point::new(Before, "POST /v1/networks/*/actions/add_route", 1),
+        Point::new(After, "POST /v1/networks/*/actions/add_route", 1),
+    ]);
+    rehearsal.deletes_despite(&[
+        Point::new(Before, "DELETE /v1/servers/*", 1),
+        Point::new(After, "DELETE /v1/servers/*", 1),
+        Point::new(Before, "DELETE /v1/networks/*", 1),
+    ]);
+}
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn a_creation_that_is_killed_while_machines_boot_can_be_deleted() {
+    let Some(rehearsal) = Rehearsal::drill(1) else {
+        return;
+    };
+    rehearsal.deletes_what_was_cut_off(&Point::new(After, "POST /v1/servers", 2));
+}
