@@ -55,10 +55,20 @@ impl Complaint {
             .with("from", what)
             .with("fields", self.listed("fields"))
             .with("limits", self.listed("limits"))
-            .help(help(&self.code));
+            .help(self.help());
         Error {
             code: self.code,
             failure,
+        }
+    }
+
+    fn help(&self) -> &'static str {
+        match self.details["fields"][0]["name"].as_str() {
+            // Both were in the catalogue when the run began.
+            Some("server_type" | "image") => {
+                "it may just have been withdrawn; run this again to be told what can take its place"
+            }
+            _ => help(&self.code),
         }
     }
 

@@ -8,7 +8,7 @@ mod model;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::future::try_join_all;
 use kedger_engine::{Failure, Nature};
@@ -22,6 +22,7 @@ use self::http::{Http, Query};
 pub(crate) use self::model::*;
 use crate::credentials::Credentials;
 
+const BUILD_ATTEMPTS: u32 = 3;
 const PAGE: u32 = 50;
 /// The largest ID that the specification allows, which nothing has.
 const NO_ID: Id = (1 << 53) - 1;
@@ -29,6 +30,8 @@ const NO_ID: Id = (1 << 53) - 1;
 pub(crate) struct Client {
     http: Arc<Http>,
     poller: Poller,
+    /// How often each thing, by its kind and name, was accepted and then failed to build.
+    failed_builds: Mutex<BTreeMap<(&'static str, String), u32>>,
 }
 
 impl Client {
@@ -36,6 +39,7 @@ impl Client {
         Ok(Self {
             http: Arc::new(Http::new(credentials)?),
             poller: Poller::default(),
+            failed_builds: Mutex::default(),
         })
     }
 
@@ -94,11 +98,24 @@ impl Client {
         let path = format!("/{}", T::MANY);
         let reply = self.http.call(Method::POST, &path, &[], Some(body)).await?;
         let outcome = self.finish(&reply).await;
-        outcome.map_err(|Error { code, failure }| Error {
-            code,
-            failure: in_doubt(failure),
-        })?;
+        outcome.map_err(|error| self.failed_build::<T>(&body["name"], error))?;
         Ok(field(&reply, T::ONE)?)
+    }
+
+    /// Bad luck is worth another order, but not for minutes on end.
+    fn failed_build<T: Resource>(&self, name: &Value, Error { code, failure }: Error) -> Error {
+        let builds = self.failed_builds.lock();
+        let mut builds = builds.unwrap_or_else(PoisonError::into_inner);
+        let times = builds.entry((T::ONE, name.to_string())).or_default();
+        *times += 1;
+        let mut failure = in_doubt(failure);
+        if *times >= BUILD_ATTEMPTS && failure.nature != Nature::Permanent {
+            failure.nature = Nature::Permanent;
+            failure = failure
+                .with("tried", format!("{times} times"))
+                .help("Hetzner cannot build it now; try later, or choose another location");
+        }
+        Error { code, failure }
     }
 
     /// Replaces all labels of something.

@@ -12,10 +12,10 @@ use crate::cloud::Project;
 use crate::labels::PROTECTED;
 use crate::{SSH_KEY_NAME, layout};
 
-/// The keys that new servers get, by name, once the cluster's own exists.
+/// The keys that new servers get, by name.
 pub(super) struct Keys {
-    pub own: Handle<Id>,
-    pub names: Vec<String>,
+    pub own: Handle<String>,
+    pub borrowed: Vec<String>,
 }
 
 impl<'a> Steps<'a, '_> {
@@ -36,29 +36,46 @@ impl<'a> Steps<'a, '_> {
                 || spec.ssh_public_keys.iter().any(|line| is_same(key, line));
             wanted && key.name() != name
         });
-        let names = [name.as_str()]
-            .into_iter()
-            .chain(borrowed.map(Resource::name));
-        let names = names.map(str::to_owned).collect();
+        let borrowed = borrowed.map(|key| key.name().to_owned()).collect();
         let own = match existing {
             Some(key) => self.marked_key(key),
-            None => {
-                let mut fields = json!({ "public_key": public_key });
-                if spec.deletion_protection {
-                    fields["labels"] = json!({ PROTECTED: "true" });
-                }
-                let found = Found::Missing("the cluster's own".to_owned());
-                self.simple::<SshKey>(name, found, fields)
-            }
+            None => self.new_key(name),
         };
-        Keys { own, names }
+        Keys { own, borrowed }
+    }
+
+    fn new_key(&mut self, name: String) -> Handle<String> {
+        let (project, step) = (self.project, Name::new(SshKey::KIND, &name));
+        let public_key = &project.naming.0.ssh_key;
+        let mut fields = json!({ "public_key": public_key });
+        if self.blueprint.spec.deletion_protection {
+            fields["labels"] = json!({ PROTECTED: "true" });
+        }
+        let work = Work::new(move |(), _| {
+            let (name, fields) = (name.clone(), fields.clone());
+            async move {
+                project.create::<SshKey>(&name, fields).await?;
+                Ok(name)
+            }
+        });
+        // A project takes each key only once, under whatever name.
+        let work = work.or_look(move |()| async move {
+            let keys: Vec<SshKey> = project.client.list(&[]).await?;
+            let same = match keys.into_iter().find(|key| is_same(key, public_key)) {
+                None => project.find(&project.naming.ssh_key()).await?,
+                same => same,
+            };
+            Ok(same.map(|key| key.name().to_owned()))
+        });
+        let found = Found::Missing("the cluster's own".to_owned());
+        self.graph.ensure(step, (), found, work)
     }
 
     /// The key carries the mark against deletion, since it is the first thing that exists.
-    fn marked_key(&mut self, key: &'a SshKey) -> Handle<Id> {
+    fn marked_key(&mut self, key: &'a SshKey) -> Handle<String> {
         let (project, protected) = (self.project, self.blueprint.spec.deletion_protection);
         let found = if key.label(PROTECTED).is_some() == protected || !self.stock.owns(key) {
-            Found::Matches(key.id())
+            Found::Matches(key.name().to_owned())
         } else {
             let how = if protected { "" } else { "not " };
             Found::Differs(format!(
@@ -70,7 +87,7 @@ impl<'a> Steps<'a, '_> {
             labels.remove(PROTECTED);
             labels.extend(protected.then(|| (PROTECTED.to_owned(), "true".to_owned())));
             project.client.relabel::<SshKey>(key.id(), &labels).await?;
-            Ok(key.id())
+            Ok(key.name().to_owned())
         });
         self.graph
             .ensure(Name::new(SshKey::KIND, key.name()), (), found, work)

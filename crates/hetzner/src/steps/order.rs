@@ -14,8 +14,8 @@ use crate::labels::{GROUP, PODS, ROLE, range_label};
 use crate::layout;
 use crate::notes::Note;
 
-/// The IDs of a new server's network, firewall and placement group, and volumes.
-pub(super) type Parts = (Id, (Option<Id>, Option<Id>), Vec<Id>, Vec<()>);
+/// A new server's network; its SSH key, firewall and placement group; and its volumes.
+pub(super) type Parts = (Id, (String, Option<Id>, Option<Id>), Vec<Id>, Vec<()>);
 
 #[derive(Clone)]
 pub(super) struct Order<'a> {
@@ -26,7 +26,7 @@ pub(super) struct Order<'a> {
     pub types: (&'a str, Vec<&'a str>),
     pub seat: Seat<'a>,
     pub api: SocketAddrV4,
-    pub ssh_keys: Vec<String>,
+    pub borrowed_keys: Vec<String>,
     pub user_data: &'a dyn UserData,
 }
 
@@ -38,7 +38,7 @@ impl Order<'_> {
             plan,
             ..
         } = self;
-        let (network, (firewall, placement), volumes, _) = parts;
+        let (network, (own_key, firewall, placement), volumes, _) = parts;
         let public = layout::is_public(spec, plan);
         let bearings = Bearings {
             api: self.api.into(),
@@ -50,12 +50,13 @@ impl Order<'_> {
             .notes
             .write(&Note::ApiAddress(*self.api.ip()))
             .await?;
+        let ssh_keys = [&[own_key], &self.borrowed_keys[..]].concat();
         let mut fields = json!({
             "image": plan.image,
             "location": plan.zone,
             "labels": { GROUP: plan.group, ROLE: plan.role.to_string(), PODS: range_label(spec.pod_cidr) },
             "public_net": { "enable_ipv4": public, "enable_ipv6": false },
-            "ssh_keys": self.ssh_keys,
+            "ssh_keys": ssh_keys,
             "user_data": self.user_data.issue(plan, &bearings).await?,
         });
         // An order cannot choose an address, so one that has to is attached before it first starts.

@@ -112,8 +112,7 @@ impl<'a> Steps<'a, '_> {
 
     fn new_server(&mut self, ground: &Ground<'a>, plan: &'a MachinePlan) -> Handle<Machine> {
         let (stock, project, spec) = (self.stock, self.project, &self.blueprint.spec);
-        let mut after = vec![ground.ssh_keys.own.done()];
-        after.extend(&ground.reserved);
+        let mut after = ground.reserved.clone();
         let mut volumes = Vec::new();
         for volume in self
             .blueprint
@@ -136,7 +135,7 @@ impl<'a> Steps<'a, '_> {
         let placement = ground.placements.get(plan.name.as_str()).cloned();
         let inputs = (
             ground.network.clone(),
-            (firewall, placement),
+            (ground.ssh_keys.own.clone(), firewall, placement),
             volumes,
             after,
         );
@@ -153,7 +152,7 @@ impl<'a> Steps<'a, '_> {
             plan,
             types: (first, others),
             api: ground.api,
-            ssh_keys: ground.ssh_keys.names.clone(),
+            borrowed_keys: ground.ssh_keys.borrowed.clone(),
             user_data: ground.user_data,
         };
         let work = Work::new(move |parts, progress| order.clone().place(parts, progress)).or_look(
