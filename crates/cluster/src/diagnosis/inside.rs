@@ -65,10 +65,16 @@ impl Inside {
         evidence.last_change = self.last_change().unwrap_or_default();
         evidence.nodes_listed = self.nodes.is_some();
         for machine in &mut evidence.machines {
-            machine.node = self
+            let node = self
                 .nodes
                 .as_mut()
                 .and_then(|nodes| nodes.remove(&machine.name));
+            let is_inherited = |node: &Node| {
+                machine
+                    .machine()
+                    .is_some_and(|own| health::is_of_predecessor(node, own))
+            };
+            machine.node = node.filter(|node| !is_inherited(node));
             machine.kubelet_error = self.kubelet_errors.remove(&machine.name);
         }
         (evidence.api, evidence.symptoms, evidence.pod_logs) =

@@ -16,7 +16,8 @@ use serde::Serialize;
 
 pub(crate) use ailment::{Ailment, PodState};
 pub(crate) use nodes::{
-    condition, kubelet_answers, lacks_pod_network, list_nodes, silence, unreadiness,
+    condition, is_of_predecessor, kubelet_answers, lacks_pod_network, list_nodes, silence,
+    unreadiness,
 };
 
 use self::probe::{Pace, Probe};

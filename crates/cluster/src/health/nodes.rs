@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kedger_cloud::Blueprint;
+use kedger_cloud::{Blueprint, Machine};
 use kedger_remote::k8s_openapi::api::core::v1::{Node, NodeCondition};
 use kedger_remote::k8s_openapi::api::discovery::v1::EndpointSlice;
 use kedger_remote::kube::api::{Api, ListParams};
@@ -41,6 +41,17 @@ pub(crate) fn condition<'a>(node: &'a Node, kind: &str) -> Option<&'a NodeCondit
         .as_ref()?
         .iter()
         .find(|condition| condition.type_ == kind)
+}
+
+/// Whether a node belongs to an earlier machine of that name.
+pub(crate) fn is_of_predecessor(node: &Node, machine: &Machine) -> bool {
+    let theirs = node
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.provider_id.as_ref());
+    theirs
+        .zip(machine.provider_id.as_ref())
+        .is_some_and(|(theirs, own)| theirs != own)
 }
 
 /// Why nothing is heard from a node's kubelet, if nothing is. It may report and not be Ready.

@@ -12,10 +12,9 @@ use kedger_remote::kubernetes::{Kube, KubeError};
 use tokio::time::Instant;
 
 use super::addons::UNSEEN;
-use super::succession::is_of_predecessor;
 use super::{POLL, Up, marks};
 use crate::error::from_kube;
-use crate::health::{kubelet_answers, list_nodes, silence};
+use crate::health::{is_of_predecessor, kubelet_answers, list_nodes, silence};
 
 /// How often a machine that has not joined is asked whether its certificate has expired.
 const ENQUIRY_INTERVAL: Duration = Duration::from_secs(5);

@@ -11,16 +11,7 @@ use kedger_remote::kubernetes::{Kube, KubeError};
 
 use super::Up;
 use crate::error::from_kube;
-
-pub(super) fn is_of_predecessor(node: &Node, machine: &Machine) -> bool {
-    let theirs = node
-        .spec
-        .as_ref()
-        .and_then(|spec| spec.provider_id.as_ref());
-    theirs
-        .zip(machine.provider_id.as_ref())
-        .is_some_and(|(theirs, own)| theirs != own)
-}
+use crate::health::is_of_predecessor;
 
 impl Up<'_> {
     /// Sees to it that a machine can register, or has.

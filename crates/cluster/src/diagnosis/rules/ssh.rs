@@ -4,6 +4,7 @@ use kedger_node::setup::Report;
 
 use super::{Evidence, Finding, Link, Witness};
 use crate::fleet::Barrier;
+use crate::health::silence;
 
 /// How many seconds a port may stay shut when the machine is known to be up, when others that were
 /// made with it answer, and when nothing tells a firewall from a slow boot.
@@ -104,8 +105,12 @@ pub(super) fn its_port_is_open(evidence: &Evidence, machine: &Witness) -> Option
 /// What shows that a machine has booted.
 fn sign_of_life(evidence: &Evidence, machine: &Witness) -> Option<&'static str> {
     let finished = |line: String| line.contains("Cloud-init v.") && line.contains(" finished at ");
-    if machine.node.is_some() {
-        Some("its node has registered")
+    if machine
+        .node
+        .as_ref()
+        .is_some_and(|node| silence(node).is_none())
+    {
+        Some("its node reports to the API")
     } else if machine
         .address()
         .is_some_and(|address| evidence.was_reached((address, 22).into()))
