@@ -235,7 +235,7 @@ impl Demo {
         self.kedger("update cluster --yes")
             .fails_saying(&["no kind ConfgMap in v1", "did you mean ConfigMap?"]);
         self.store(good);
-        assert_eq!(self.planned(), ["delete odd ConfgMap odd, ConfigMap odd"]);
+        assert_eq!(self.planned(), ["delete odd ConfigMap odd, ConfgMap odd"]);
         self.update();
     }
 
