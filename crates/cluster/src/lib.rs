@@ -4,6 +4,7 @@
 //! cloud it is on.
 
 mod blueprint;
+mod censor;
 mod charts;
 mod check_addons;
 mod clouds;

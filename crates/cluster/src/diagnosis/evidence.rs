@@ -32,6 +32,8 @@ pub(crate) struct Evidence {
     pub nodes_listed: bool,
     /// What is wrong with add-ons and test pods.
     pub symptoms: Vec<Symptom>,
+    /// Which of a wait's examinations the test pods' symptoms are from.
+    pub examination: u64,
     /// The last output of the first few pods that crash, by their names.
     pub pod_logs: BTreeMap<String, String>,
     /// When a node or a DNS pod last became ready, or ceased to be.

@@ -56,6 +56,9 @@ pub struct Finding {
     /// What tells it from others with its cause, such as a unit's name.
     #[serde(skip)]
     pub(crate) subject: String,
+    /// Which failure it rests on, if its evidence outlives that: a wait ends only on a new one.
+    #[serde(skip)]
+    pub(crate) occurrence: Option<String>,
     /// Whether an update that is under way deals with it.
     #[serde(skip)]
     pub(crate) mendable: bool,
@@ -75,11 +78,12 @@ impl Finding {
             cause,
             machines: Vec::new(),
             stage: None,
-            message: message.into(),
+            message: message.into().replace(char::is_control, " "),
             evidence: String::new(),
             help: String::new(),
             outlook: Outlook::Open,
             subject: String::new(),
+            occurrence: None,
             mendable: false,
         }
     }
@@ -126,6 +130,11 @@ impl Finding {
 
     pub(crate) fn lasting(self, seconds: u64) -> Self {
         self.lasting_if(true, seconds)
+    }
+
+    pub(crate) fn occurring(mut self, mark: impl ToString) -> Self {
+        self.occurrence = Some(mark.to_string());
+        self
     }
 
     pub(crate) fn aside_if(mut self, condition: bool) -> Self {

@@ -17,7 +17,8 @@ use kedger_engine::{Failure, Graph};
 use tokio::time::timeout;
 
 use super::evidence::{Evidence, Survey, Witness};
-use super::{Finding, inside, rules};
+use super::{Finding, inside};
+use crate::censor::Censor;
 use crate::cluster::Cluster;
 use crate::fleet::{Barrier, Fleet, Obstacle};
 use crate::ledger::Ledger;
@@ -41,6 +42,7 @@ pub(crate) struct Investigator<'a> {
     pub ledger: &'a Ledger,
     /// Without the cloud, machines cannot be found, and the API may still be asked.
     pub fleet: Result<&'a Fleet<'a>, &'a Failure>,
+    pub censor: Censor,
     memory: Mutex<Memory>,
 }
 
@@ -65,6 +67,7 @@ impl<'a> Investigator<'a> {
             blueprint,
             ledger,
             fleet,
+            censor: Censor::new(cluster, fleet.ok().map(|fleet| fleet.cloud)),
             memory: Mutex::default(),
         }
     }
@@ -191,7 +194,8 @@ impl<'a> Investigator<'a> {
             machines: vec![witness],
             ..Evidence::default()
         };
-        Err(rules::judge(&evidence)
+        Err(self
+            .judge(&evidence)
             .first()
             .map_or(failure, Finding::to_failure))
     }

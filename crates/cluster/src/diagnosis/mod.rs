@@ -8,6 +8,7 @@ mod finding;
 mod gather;
 mod inside;
 mod rules;
+mod suspicion;
 mod watch;
 
 use std::time::Duration;
@@ -16,7 +17,8 @@ use self::evidence::Evidence;
 pub use self::finding::{Diagnosis, Finding, Link};
 pub(crate) use self::gather::{AT_ONCE, Investigator, console};
 use self::inside::{briefly, within};
-pub(crate) use self::watch::{Waiter, Watch};
+pub(crate) use self::suspicion::Waiter;
+pub(crate) use self::watch::Watch;
 use crate::health::Examiner;
 use crate::{Error, Kedger};
 
@@ -56,7 +58,16 @@ impl Investigator<'_> {
             }
             examiner.tidy().await;
         }
-        Diagnosis::of(rules::judge(&evidence))
+        Diagnosis::of(self.judge(&evidence))
+    }
+
+    /// Journals and pods' logs may hold secrets, and findings end up in CI logs.
+    fn judge(&self, evidence: &Evidence) -> Vec<Finding> {
+        let mut findings = rules::judge(evidence);
+        for finding in &mut findings {
+            finding.evidence = self.censor.clean(&finding.evidence);
+        }
+        findings
     }
 
     async fn gather_all(&self) -> Evidence {

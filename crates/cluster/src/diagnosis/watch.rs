@@ -1,6 +1,5 @@
 //! Diagnosis beside a wait: it ends one that cannot succeed, and explains one that has failed.
 
-use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::evidence::Evidence;
 use super::finding::Outlook;
+use super::suspicion::{Suspicions, Waiter};
 use super::{Diagnosis, Finding, Investigator, Link, rules};
 use crate::health::{Sign, Symptom};
 
@@ -18,59 +18,12 @@ const PAUSE: Duration = Duration::from_secs(4);
 const PAUSE_PER_MACHINE: Duration = Duration::from_millis(50);
 const BALANCER_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Who waits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Waiter {
-    /// An update, which mends some things itself.
-    Mender,
-    Onlooker,
-}
-
 pub(crate) struct Watch<'a> {
     investigator: Investigator<'a>,
     waiter: Waiter,
-    /// What the wait's own test pods last found.
-    probed: Mutex<Vec<Symptom>>,
+    /// How often the wait has examined the cluster, and what its test pods last found.
+    probed: Mutex<(u64, Vec<Symptom>)>,
     balancer: tokio::sync::Mutex<Option<(Instant, Vec<TargetHealth>)>>,
-}
-
-/// Since when each lasting finding has been seen without a break.
-#[derive(Default)]
-struct Suspicions(BTreeMap<(&'static str, Vec<String>, String, Duration), Instant>);
-
-impl Suspicions {
-    /// Takes one look's findings, and gives the causes that have lasted long enough.
-    fn weigh(&mut self, findings: &[Finding], waiter: Waiter, now: Instant) -> Vec<&'static str> {
-        let earlier = std::mem::take(&mut self.0);
-        for finding in findings {
-            if let Outlook::Lasting(patience) = finding.outlook
-                && !(finding.mendable && waiter == Waiter::Mender)
-            {
-                // New evidence that shortens the patience also starts it anew.
-                let key = (
-                    finding.cause,
-                    finding.machines.clone(),
-                    finding.subject.clone(),
-                    patience,
-                );
-                let since = earlier.get(&key).copied().unwrap_or(now);
-                self.0.insert(key, since);
-            }
-        }
-        let proven = self
-            .0
-            .iter()
-            .filter(|((.., patience), since)| now - **since >= *patience);
-        proven.map(|((cause, ..), _)| *cause).collect()
-    }
-
-    /// When the next of them will have lasted long enough.
-    fn due(&self) -> Option<Instant> {
-        self.0
-            .iter()
-            .map(|((.., patience), since)| *since + *patience)
-            .min()
-    }
 }
 
 impl<'a> Watch<'a> {
@@ -89,7 +42,8 @@ impl<'a> Watch<'a> {
             self.investigator.memory().answered.clear();
         }
         let probed = symptoms.iter().filter(|symptom| symptom.by_probe);
-        *self.probed() = probed.cloned().collect();
+        let mut last = self.probed();
+        *last = (last.0 + 1, probed.cloned().collect());
     }
 
     /// Returns only once a fault has lasted. `on_look` gets the stage of each machine that is in one.
@@ -97,13 +51,13 @@ impl<'a> Watch<'a> {
         let machines =
             u32::try_from(self.investigator.blueprint.machines.len()).unwrap_or(u32::MAX);
         let pause = PAUSE + PAUSE_PER_MACHINE * machines;
-        let mut suspicions = Suspicions::default();
+        let (mut suspicions, mut began) = (Suspicions::default(), Instant::now());
         loop {
             let due = suspicions
-                .due()
+                .due_after(began)
                 .map(|due| due.duration_since(Instant::now()));
             sleep(due.map_or(pause, |due| due.min(pause))).await;
-            let began = Instant::now();
+            began = Instant::now();
             let mut evidence = self.look().await;
             let stages = evidence.machines.iter();
             on_look(
@@ -111,7 +65,7 @@ impl<'a> Watch<'a> {
                     .filter_map(|machine| Some((machine.name.clone(), machine.stage()?)))
                     .collect(),
             );
-            let findings = rules::judge(&evidence);
+            let findings = self.investigator.judge(&evidence);
             findings.iter().for_each(|finding| {
                 tracing::debug!("seen: {}: {}", finding.cause, finding.message)
             });
@@ -119,7 +73,7 @@ impl<'a> Watch<'a> {
             if !proven.is_empty() {
                 // What was proven may itself follow from something in the cloud.
                 evidence.survey = self.investigator.survey().await;
-                let mut findings = rules::judge(&evidence);
+                let mut findings = self.investigator.judge(&evidence);
                 findings.retain(|finding| {
                     proven.contains(&finding.cause)
                         || (finding.link == Link::Cloud && !finding.is_aside())
@@ -132,8 +86,8 @@ impl<'a> Watch<'a> {
     /// Why the cluster does not work now, for a wait that has run out.
     pub async fn conclude(&self) -> Diagnosis {
         let mut evidence = self.investigator.gather_all().await;
-        evidence.symptoms.extend(self.probed().clone());
-        let mut findings = rules::judge(&evidence);
+        self.add_probed(&mut evidence);
+        let mut findings = self.investigator.judge(&evidence);
         findings.retain(|finding| !finding.is_aside());
         Diagnosis::of(findings)
     }
@@ -145,13 +99,13 @@ impl<'a> Watch<'a> {
         if !machines.any(|machine| names(&failures, &machine.name)) {
             return failures;
         }
-        let findings = rules::judge(&self.look().await);
+        let findings = self.investigator.judge(&self.look().await);
         combine(findings, failures, resources_exist)
     }
 
     async fn look(&self) -> Evidence {
         let mut evidence = self.investigator.gather().await;
-        evidence.symptoms.extend(self.probed().clone());
+        self.add_probed(&mut evidence);
         if rules::doubts_balancer(&evidence) {
             let mut last = self.balancer.lock().await;
             if last
@@ -169,7 +123,13 @@ impl<'a> Watch<'a> {
         evidence
     }
 
-    fn probed(&self) -> MutexGuard<'_, Vec<Symptom>> {
+    fn add_probed(&self, evidence: &mut Evidence) {
+        let (examination, symptoms) = self.probed().clone();
+        evidence.examination = examination;
+        evidence.symptoms.extend(symptoms);
+    }
+
+    fn probed(&self) -> MutexGuard<'_, (u64, Vec<Symptom>)> {
         self.probed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -239,39 +199,6 @@ mod tests {
         let mut finding = Finding::new(Link::Setup, cause, format!("{machine} has {cause}"));
         finding.machines.push(machine.to_owned());
         finding
-    }
-
-    /// The causes that are proven after these looks, which are ten seconds apart.
-    fn proven(waiter: Waiter, looks: &[&[Finding]]) -> Vec<&'static str> {
-        let (mut suspicions, start) = (Suspicions::default(), Instant::now());
-        let weigh = |(index, findings): (u64, &&[Finding])| {
-            suspicions.weigh(findings, waiter, start + Duration::from_secs(10 * index))
-        };
-        (0..).zip(looks).map(weigh).last().unwrap()
-    }
-
-    #[test]
-    fn only_a_fault_that_lasts_without_a_break_ends_a_wait() {
-        let fault = &[finding("fault", "a").lasting(20)][..];
-        assert_eq!(proven(Waiter::Onlooker, &[fault; 3]), ["fault"]);
-        assert!(proven(Waiter::Onlooker, &[fault; 2]).is_empty());
-        assert!(proven(Waiter::Onlooker, &[fault, fault, &[], fault, fault]).is_empty());
-        let slow = &[finding("slow", "a"), finding("aside", "a").aside()][..];
-        assert!(proven(Waiter::Onlooker, &[slow; 99]).is_empty());
-    }
-
-    #[test]
-    fn a_machine_that_has_only_just_booted_gets_its_patience_anew() {
-        let booting = &[finding("closed", "a").lasting(120)][..];
-        let booted = &[finding("closed", "a").lasting(10)][..];
-        assert!(proven(Waiter::Mender, &[booting, booting, booted]).is_empty());
-    }
-
-    #[test]
-    fn an_update_is_not_ended_by_what_it_is_about_to_mend() {
-        let refused = &[finding("refused", "a").lasting(5).mendable_if(true)][..];
-        assert!(proven(Waiter::Mender, &[refused; 9]).is_empty());
-        assert_eq!(proven(Waiter::Onlooker, &[refused; 2]), ["refused"]);
     }
 
     #[test]

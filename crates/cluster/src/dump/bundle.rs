@@ -16,9 +16,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::censor::{Censor, without_values};
 use super::{Dump, Sink};
 use crate::Kedger;
+use crate::censor::{Censor, without_values};
 use crate::diagnosis::{AT_ONCE, console};
 use crate::fleet::Fleet;
 use crate::health::list_nodes;
@@ -51,7 +51,7 @@ const COMMANDS: [(&str, &[&str]); 10] = [
 pub(super) struct Bundle<'a> {
     pub kedger: &'a Kedger,
     pub scene: &'a Scene,
-    pub censor: Censor,
+    pub censor: &'a Censor,
     pub sink: Sink<'a>,
 }
 

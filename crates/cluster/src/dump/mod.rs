@@ -1,7 +1,6 @@
 //! Everything about a cluster that helps somebody else to see what is wrong, without its secrets.
 
 mod bundle;
-mod censor;
 
 use std::net::Ipv4Addr;
 
@@ -12,7 +11,6 @@ use kedger_spec::Role;
 use serde::Serialize;
 
 use self::bundle::Bundle;
-use self::censor::Censor;
 use crate::diagnosis::Finding;
 use crate::{Error, Kedger};
 
@@ -48,31 +46,15 @@ impl Kedger {
             let investigator = scene.investigator(&fleet);
             let listing = async { fleet.as_ref().ok()?.cloud.inventory().await.ok() };
             let (diagnosis, inventory) = tokio::join!(investigator.diagnose(), listing);
-            let addons = fleet
-                .as_ref()
-                .ok()
-                .and_then(|fleet| fleet.cloud.addons(&scene.cluster.spec).ok());
-            let censor = Censor::new(
-                &scene.cluster.keys,
-                &manifests,
-                &addons.unwrap_or_default(),
-                std::env::vars_os(),
-            );
             let mut dump = inventory
                 .map(|inventory| describe(&*inventory, &scene.blueprint))
                 .unwrap_or_default();
             dump.findings = diagnosis.findings;
-            for finding in &mut dump.findings {
-                (finding.message, finding.evidence) = (
-                    censor.clean(&finding.message),
-                    censor.clean(&finding.evidence),
-                );
-            }
             if let Some(sink) = sink {
                 let bundle = Bundle {
                     kedger: self,
                     scene: &scene,
-                    censor,
+                    censor: &investigator.censor,
                     sink,
                 };
                 bundle

@@ -36,6 +36,7 @@ pub(crate) enum PodState {
         reason: String,
         /// When the run began that ended so.
         started: Option<Timestamp>,
+        restarts: i32,
     },
     /// It may only need more time.
     #[default]
@@ -92,6 +93,7 @@ fn crash(container: &ContainerStatus) -> Option<PodState> {
     (!container.ready && container.restart_count > 0).then(|| PodState::Crashing {
         container: container.name.clone(),
         exit_code: end.exit_code,
+        restarts: container.restart_count,
         reason: end.reason.clone().unwrap_or_default(),
         started: end.started_at.as_ref().map(|time| time.0),
     })

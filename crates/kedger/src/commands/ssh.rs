@@ -8,7 +8,7 @@ use tokio::io::{empty, stderr, stdin, stdout};
 
 use crate::arguments::Flag;
 use crate::context::Context;
-use crate::output::print;
+use crate::output::{print, printable};
 use crate::terminal::RawTerminal;
 
 #[derive(clap::Args)]
@@ -63,7 +63,7 @@ impl Logs {
             let console = kedger.console(&name, &self.machine).await?;
             let lines: Vec<_> = console.split_inclusive('\n').collect();
             let skipped = lines.len().saturating_sub(self.lines as usize);
-            return Ok(print(&lines[skipped..].concat())?);
+            return Ok(print(&printable(&lines[skipped..].concat()))?);
         }
         let visit = kedger.visit(&name, &self.machine).await?;
         let logs = kedger_cluster::Logs {

@@ -61,7 +61,13 @@ impl Console {
 
     pub fn say(&self, text: impl AsRef<str>) {
         // A run must not fail because nobody reads about its progress.
-        let write = || drop(writeln!(io::stderr(), "{}", text.as_ref()));
+        let write = || {
+            drop(writeln!(
+                io::stderr(),
+                "{}",
+                super::printable(text.as_ref())
+            ))
+        };
         match &self.0.live {
             Some(live) => live.suspend(write),
             None => write(),

@@ -50,6 +50,11 @@ pub fn print(text: &str) -> Result<(), Failure> {
     }
 }
 
+/// A text from a machine or an API, without what could drive the operator's terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
+}
+
 /// Aligned columns under their headings, sorted as kOps sorts them.
 pub fn table<const N: usize>(
     headings: [&str; N],

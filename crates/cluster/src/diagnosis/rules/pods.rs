@@ -4,13 +4,17 @@ use super::{Evidence, Finding, Link};
 use crate::health::{Ailment, PodState, Sign, Symptom};
 
 const ADDON_NOT_READY: &str = "addon-not-ready";
-/// How a registry says that it may answer later.
-const PASSING: [&str; 5] = [
-    "toomanyrequests",
-    "429 Too Many",
-    "502 Bad",
-    "503 Service",
-    "QPS exceeded",
+/// How a kubelet says that an image is absent or forbidden, or that there is no way to its registry.
+const HOPELESS: [&str; 9] = [
+    "not found",
+    "Unauthorized",
+    "unauthorized",
+    "denied",
+    "Forbidden",
+    "no such host",
+    "network is unreachable",
+    "InvalidImageName",
+    "ErrImageNeverPull",
 ];
 
 /// Whether test pods could still show something that comes before this finding.
@@ -48,8 +52,8 @@ pub(super) fn addons_get_their_images(evidence: &Evidence) -> Vec<Finding> {
             .about(image)
             .showing([&symptom.message])
             .help("check the image's name, and that nodes can resolve and reach its registry; `kedger load image` needs none");
-        let may_pass = PASSING.iter().any(|words| symptom.message.contains(words));
-        Some(on(pod.node.as_ref(), finding.lasting_if(!may_pass, 20)))
+        let is_hopeless = HOPELESS.iter().any(|words| symptom.message.contains(words));
+        Some(on(pod.node.as_ref(), finding.lasting(if is_hopeless { 20 } else { 120 })))
     });
     findings.collect()
 }
@@ -63,6 +67,7 @@ pub(super) fn addons_do_not_crash(evidence: &Evidence) -> Vec<Finding> {
             exit_code,
             reason,
             started,
+            restarts,
         } = &pod.state
         else {
             return None;
@@ -89,10 +94,14 @@ pub(super) fn addons_do_not_crash(evidence: &Evidence) -> Vec<Finding> {
         // Many add-ons crash until what they need is there, and are then slow to be tried again.
         let had_its_chance = started.is_some_and(|started| started >= evidence.last_change)
             && (pod.uses_host_network || pod.serves_dns || !others_are_starting);
-        Some(on(
-            pod.node.as_ref(),
-            finding.lasting_if(had_its_chance, 20),
-        ))
+        let finding = finding.lasting_if(had_its_chance, 20);
+        // After a crash or two it may be running well, and only not ready yet.
+        let finding = if *restarts < 3 {
+            finding.occurring(format!("{started:?}"))
+        } else {
+            finding
+        };
+        Some(on(pod.node.as_ref(), finding))
     });
     findings.collect()
 }
@@ -111,7 +120,7 @@ pub(super) fn pods_reach_each_other(evidence: &Evidence) -> Vec<Finding> {
             _ => return None,
         };
         let finding = Finding::new(Link::PodNetwork, cause, message).showing([&symptom.message]).help(help);
-        Some(on(Some(&symptom.name), finding.lasting(patience)))
+        Some(on(Some(&symptom.name), finding.lasting(patience).occurring(evidence.examination)))
     });
     findings.collect()
 }
@@ -146,7 +155,7 @@ pub(super) fn test_pods_run_and_resolve_names(evidence: &Evidence) -> Vec<Findin
         let finding = match symptom.sign {
             Sign::NoDns => Finding::new(Link::Dns, "dns-no-answer", "pods get no answer from the cluster's DNS")
                 .help("CoreDNS must have pods, and kube-proxy or the network must lead its Service's address to them")
-                .lasting(15),
+                .lasting(15).occurring(evidence.examination),
             _ => Finding::new(Link::PodNetwork, "test-pod-failed", "a test pod does not run")
                 .help("`kubectl -n kube-system get events` tells more"),
         };
@@ -185,8 +194,8 @@ mod tests {
     }
 
     #[test]
-    fn an_image_that_cannot_be_pulled_explains_nodes_without_a_network_unless_the_registry_is_busy()
-    {
+    fn an_image_that_cannot_be_pulled_explains_nodes_without_a_network_and_a_busy_registry_gets_time()
+     {
         let no_image = |message| {
             pod(
                 PodState::NoImage {
@@ -200,7 +209,7 @@ mod tests {
         assert_eq!(verdict(&cluster), ("image-pull-failed", Some(20)));
         assert_eq!(
             verdict(&with([no_image("toomanyrequests")])),
-            ("image-pull-failed", None)
+            ("image-pull-failed", Some(120))
         );
     }
 
@@ -211,6 +220,7 @@ mod tests {
             exit_code: 1,
             reason: "Error".into(),
             started: Some(NOW),
+            restarts: 3,
         };
         let crash = pod(state, "");
         let mut cluster = with([crash.clone()]);

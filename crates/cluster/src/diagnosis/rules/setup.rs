@@ -23,7 +23,11 @@ pub(super) fn cloud_init_has_started_it(_: &Evidence, machine: &Witness) -> Opti
         "read /var/log/cloud-init-output.log with `kedger ssh {}`",
         machine.name
     );
-    if failed.is_none() && seen.cloud_init.is_none() {
+    // The last stage starts the set-up, whatever became of the others.
+    let last = CLOUD_INIT_UNITS
+        .last()
+        .and_then(|name| seen.units.get(*name));
+    if seen.cloud_init.is_none() && last.is_none_or(|unit| unit.state != "failed") {
         let finding = Finding::new(
             Link::CloudInit,
             "cloud-init-unfinished",
@@ -32,6 +36,7 @@ pub(super) fn cloud_init_has_started_it(_: &Evidence, machine: &Witness) -> Opti
         return Some(
             finding
                 .showing(["cloud-init has left no result yet"])
+                .showing(failed.iter().flat_map(|unit| last_words(&unit.journal)))
                 .help(help),
         );
     }
@@ -94,12 +99,12 @@ pub(super) fn it_gets_its_downloads_and_packages(
             true => format!("{help}; `kedger update cluster --yes` brings the files over SSH if this computer can get them"),
             false => help.to_owned(),
         });
-    Some(
-        finding
-            .lasting_if(cut_off, 20)
-            .lasting_if(failed, 5)
-            .mendable_if(downloads),
-    )
+    let finding = match failed {
+        true => finding.lasting(5),
+        // The report of a failed attempt stays while the next one succeeds.
+        false => finding.lasting_if(cut_off, 20).occurring(report.time),
+    };
+    Some(finding.mendable_if(downloads))
 }
 
 pub(super) fn no_stage_has_failed(_: &Evidence, machine: &Witness) -> Option<Finding> {
@@ -205,6 +210,8 @@ mod tests {
             cluster.seen(WORKER).reports,
             cluster.seen(WORKER).cloud_init,
         ) = (Vec::new(), None);
+        assert_eq!(verdict(&cluster), ("cloud-init-unfinished", None));
+        cluster.unit(WORKER, "cloud-config").state = "failed".into();
         assert_eq!(verdict(&cluster), ("cloud-init-unfinished", None));
         cluster.seen(WORKER).cloud_init = Some(vec!["write_files failed".into()]);
         assert_eq!(verdict(&cluster), ("cloud-init-failed", Some(10)));

@@ -11,12 +11,13 @@ use crate::health::silence;
 const IF_BOOTED: u64 = 10;
 const IF_OTHERS_ANSWER: u64 = 90;
 const IF_UNKNOWN: u64 = 120;
+/// A machine that refuses may be waiting for an interface, which systemd does for two minutes.
+const IF_REFUSING: u64 = 180;
 
 /// How cloud-init and systemd say on a console that a machine got no user data, or failed on it.
-const FAILED_BOOT: [&str; 6] = [
+const FAILED_BOOT: [&str; 5] = [
     "Used fallback datasource",
     "Failed to start cloud-init",
-    "Failed to start cloud-config",
     "Failed to start Initial cloud-init",
     "Failed loading yaml blob",
     "Kernel panic",
@@ -86,6 +87,7 @@ pub(super) fn its_port_is_open(evidence: &Evidence, machine: &Witness) -> Option
         Some(_) => Some(IF_BOOTED),
         // Its console shows a boot that has not ended.
         None if !machine.console.trim().is_empty() => None,
+        None if obstacle.kind != Barrier::Silence => Some(IF_REFUSING),
         None if evidence
             .machines
             .iter()
@@ -215,6 +217,7 @@ mod tests {
             verdict(&cluster).1
         };
         assert_eq!(patience(|_| {}), Some(IF_OTHERS_ANSWER));
+        assert_eq!(verdict(&new_worker(Barrier::Refusal)).1, Some(IF_REFUSING));
         assert_eq!(
             patience(|cluster| drop(cluster.machines.pop())),
             Some(IF_UNKNOWN)

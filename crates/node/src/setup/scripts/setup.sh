@@ -55,7 +55,8 @@ lacking)
 take)
   mkdir -p "$BROUGHT"
   cat >"$BROUGHT/part"
-  mv "$BROUGHT/part" "$BROUGHT/$2"
+  # The machine may have got it by itself meanwhile, and cleared up.
+  mv "$BROUGHT/part" "$BROUGHT/$2" || [ -e "$PLACED/$2" ]
   ;;
 stop) [ "$(tail -n 1 "$STATE/stages" | cut -f 2)" != "$2" ] || systemctl stop kedger-setup ;;
 new-host-key)

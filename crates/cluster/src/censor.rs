@@ -1,13 +1,12 @@
 //! Taking out of logs the secrets that some program may have printed.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kedger_cloud::Addon;
-use kedger_pki::Keys;
-use kedger_spec::Manifests;
+use kedger_cloud::Cloud;
 use serde_json::Value;
+
+use crate::cluster::Cluster;
 
 const MASK: &str = "(secret)";
 /// Anything shorter would be found in every other word.
@@ -25,31 +24,30 @@ const TELLTALES: [&str; 7] = [
 const KEY_ARMOUR: &str = "PRIVATE KEY-----";
 
 /// The secrets that kedger knows, the longest first.
-pub(super) struct Censor(Vec<String>);
+pub(crate) struct Censor(Vec<String>);
 
 impl Censor {
-    pub fn new(
-        keys: &Keys,
-        manifests: &Manifests,
-        addons: &[Addon],
-        environment: impl Iterator<Item = (OsString, OsString)>,
-    ) -> Self {
-        let mut found = BTreeSet::new();
-        harvest(
-            "",
-            &serde_json::to_value(keys).unwrap_or_default(),
-            &mut found,
-        );
-        harvest("", manifests.cluster.value(), &mut found);
-        for addon in addons {
-            let values = addon.chart.iter().map(|chart| &chart.values);
-            addon
-                .objects
-                .iter()
-                .chain(values)
-                .for_each(|value| harvest("", value, &mut found));
+    pub fn new(cluster: &Cluster, cloud: Option<&dyn Cloud>) -> Self {
+        let stored = [
+            serde_json::to_value(&cluster.keys),
+            serde_json::to_value(&cluster.spec),
+        ];
+        let mut values: Vec<_> = stored.into_iter().flatten().collect();
+        // The cloud's credentials are in what it gives its controllers.
+        let addons = cloud.and_then(|cloud| cloud.addons(&cluster.spec).ok());
+        for addon in addons.into_iter().flatten() {
+            values.extend(
+                addon
+                    .objects
+                    .into_iter()
+                    .chain(addon.chart.map(|chart| chart.values)),
+            );
         }
-        for (name, value) in environment {
+        let mut found = BTreeSet::new();
+        values
+            .iter()
+            .for_each(|value| harvest("", value, &mut found));
+        for (name, value) in std::env::vars_os() {
             harvest(
                 &name.to_string_lossy(),
                 &value.to_string_lossy().into(),
@@ -93,15 +91,22 @@ impl Censor {
 
 fn is_telltale(name: &str) -> bool {
     let name = name.to_lowercase();
-    TELLTALES.iter().any(|word| name.contains(word))
+    let only_points = ["name", "file", "path"]
+        .iter()
+        .any(|end| name.ends_with(end));
+    !only_points && TELLTALES.iter().any(|word| name.contains(word))
 }
 
 /// Finds the secrets in a value that goes by `name`.
 fn harvest(name: &str, value: &Value, found: &mut BTreeSet<String>) {
     match value {
-        Value::Object(fields) => fields
-            .iter()
-            .for_each(|(name, field)| harvest(name, field, found)),
+        Value::Object(fields) => {
+            // A variable's `value` goes by the name beside it or above it.
+            let own = fields.get("name").and_then(Value::as_str).unwrap_or(name);
+            for (key, field) in fields {
+                harvest(if key == "value" { own } else { key }, field, found);
+            }
+        }
         Value::Array(items) => items.iter().for_each(|item| harvest(name, item, found)),
         Value::String(text) if is_telltale(name) || text.contains(KEY_ARMOUR) => {
             found.extend(
@@ -158,7 +163,7 @@ fn without_logins(text: &str) -> String {
 }
 
 /// A manifest without the parts in which its author may have put anything.
-pub(super) fn without_values(value: Value) -> Value {
+pub(crate) fn without_values(value: Value) -> Value {
     let field = |(name, value): (String, Value)| {
         let value = match (name.as_str(), value) {
             ("values" | "inline", _) => MASK.into(),
@@ -188,6 +193,14 @@ mod tests {
         harvest("", &object, &mut found);
         let clean = Censor::of(found).clean("demo.k8s.local swordfish c3dvcmRmaXNo hunter22");
         assert_eq!(clean, "demo.k8s.local (secret) (secret) (secret)");
+    }
+
+    #[test]
+    fn a_variable_is_secret_by_its_own_name_and_the_name_of_a_secret_is_not() {
+        let mut found = BTreeSet::new();
+        let values = json!({ "env": [{ "name": "DB_PASSWORD", "value": "one" }], "API_TOKEN": { "value": "two" }, "secretName": "hcloud" });
+        harvest("", &values, &mut found);
+        assert_eq!(found, ["one", "two"].map(str::to_owned).into());
     }
 
     #[test]
