@@ -130,3 +130,32 @@ pub fn stored_secrets(keys: &Value) -> Vec<String> {
         .map(str::to_owned)
         .collect()
 }
+
+#[test]
+fn a_cluster_that_is_only_stored_is_diagnosed_in_every_format() {
+    let operator = Operator::new();
+    let manifests = operator.kedger("create cluster a.k8s.local --cloud local --dry-run -o yaml");
+    operator.write("cluster.yaml", manifests.succeeds());
+    operator.kedger("create -f cluster.yaml").succeeds();
+    let finding = finds(&operator, "a.k8s.local", &["not-built"]);
+    let fields = [
+        "link", "cause", "machines", "stage", "message", "evidence", "help",
+    ];
+    assert!(
+        fields.iter().all(|field| finding.get(field).is_some()),
+        "{finding}"
+    );
+    for (format, words) in [
+        ("yaml", "cause: not-built"),
+        ("table", "cause     not-built"),
+    ] {
+        let ran = operator.kedger(&format!("diagnose cluster a.k8s.local -o {format}"));
+        assert!(
+            ran.status == Some(1) && ran.stdout.contains(words),
+            "{ran:?}"
+        );
+    }
+    operator
+        .kedger("ssh --name a.k8s.local nodes -- true")
+        .fails_saying(&["does not exist", "machine-missing"]);
+}
