@@ -62,6 +62,11 @@ pub trait Provider: Send + Sync {
     /// later [`Provider::open`], so that a changed environment cannot hide the cluster.
     fn home(&self) -> Result<serde_json::Value, Failure>;
 
+    /// Whether the operator has the means to ask this cloud at all.
+    fn has_credentials(&self) -> bool {
+        true
+    }
+
     /// The IDs of the clusters of that name, found by the marks on what they own. Such a cluster
     /// is then opened with [`Provider::home`] and an empty notebook.
     async fn discover(&self, _name: &str) -> Result<Vec<String>, Failure> {

@@ -25,7 +25,8 @@ pub(crate) fn sighting(server: &Server, address: Option<Ipv4Addr>) -> Sighting {
 /// The servers alone tell it, unless there are none, as under another project's token, or one of
 /// them is on several networks.
 pub(crate) async fn sightings(project: &Arc<Project>) -> Result<Vec<Sighting>, Failure> {
-    let servers: Vec<Server> = project.owned().await?;
+    let mut servers: Vec<Server> = project.owned().await?;
+    servers.retain(|server| !crate::labels::is_autoscaled(server));
     if servers.is_empty() || servers.iter().any(|server| server.private_net.len() > 1) {
         return Ok(Stock::take(project).await?.machines());
     }

@@ -20,6 +20,8 @@ const NAME: &str = "kedger/name";
 pub(crate) const PODS: &str = "kedger/pod-range";
 /// On the cluster's SSH key, while the cluster is protected against deletion.
 pub(crate) const PROTECTED: &str = "kedger/protected";
+/// The autoscaler's label on its servers.
+pub(crate) const POOL: &str = "hcloud/node-group";
 // kOps' own descriptions. Its `kops.k8s.io/cluster` is left out, for it deletes whatever has that.
 pub(crate) const GROUP: &str = "kops.k8s.io/instance-group";
 pub(crate) const ROLE: &str = "kops.k8s.io/instance-role";
@@ -90,6 +92,10 @@ impl Naming {
 /// Whether Hetzner's CSI driver made it.
 pub(crate) fn is_of_claim(thing: &impl Resource) -> bool {
     thing.label("managed-by") == Some("csi-driver")
+}
+
+pub(crate) fn is_autoscaled(server: &impl Resource) -> bool {
+    server.label(POOL).is_some()
 }
 
 /// A range as the value of a label, which can have no slash.

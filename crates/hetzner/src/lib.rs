@@ -100,6 +100,10 @@ impl Provider for Hetzner {
         Ok(serde_json::json!({}))
     }
 
+    fn has_credentials(&self) -> bool {
+        credentials::Credentials::from_environment().is_ok()
+    }
+
     async fn discover(&self, name: &str) -> Result<Vec<String>, Failure> {
         discovery::cluster_ids(name).await
     }

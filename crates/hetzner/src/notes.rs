@@ -20,6 +20,8 @@ pub(crate) enum Note {
     Subnet(Id, Ipv4Net),
     /// The cluster, or its controller, added this to a borrowed network.
     Route(Id, Route),
+    /// The cluster was on this borrowed network.
+    Network(Id),
     /// This balancer of a Service sent to the cluster's servers.
     Balancer(Id),
     /// This volume of a claim was attached to one of the cluster's servers.
@@ -35,6 +37,7 @@ impl Note {
             Self::Route(network, route) => {
                 format!("route {network} {} {}", route.destination, route.gateway)
             }
+            Self::Network(id) => format!("network {id}"),
             Self::Balancer(id) => format!("balancer {id}"),
             Self::Volume(id) => format!("volume {id}"),
         }
@@ -55,6 +58,7 @@ impl Note {
                     },
                 )
             }
+            ["network", id] => Self::Network(id.parse().ok()?),
             ["balancer", id] => Self::Balancer(id.parse().ok()?),
             ["volume", id] => Self::Volume(id.parse().ok()?),
             _ => return None,

@@ -11,14 +11,12 @@ use kedger_engine::Failure;
 use crate::api::{Balancer, Id, Network, Pricing, Resource, Route, Server, Volume, address_on};
 use crate::cloud::Project;
 use crate::cost::Monthly;
-use crate::labels::{self, DATA_LABEL, OWNER_LABEL};
+use crate::labels::{self, DATA_LABEL, OWNER_LABEL, POOL};
 use crate::notes::Note;
 use crate::stock::Stock;
 
 /// The one label that Hetzner's cloud controller gives the balancer of a Service.
 const SERVICE: &str = "hcloud-ccm/service-uid";
-/// The autoscaler's label on its servers.
-const POOL: &str = "hcloud/node-group";
 
 /// Routes are not here: once proven they are in the notebook, like those that kedger made. Nor are
 /// autoscaled servers, whose one proof is the cluster's ID.
@@ -49,6 +47,7 @@ pub(crate) async fn remains(project: &Arc<Project>) -> Result<Stock, Failure> {
     let pricing = async { Ok(client.pricing().await.ok()) };
     let (mut stock, volumes, pricing) =
         tokio::try_join!(Stock::take_at_rest(project), client.list(&[]), pricing)?;
+    stock.servers.append(&mut stock.autoscaled);
     let mut search = Search {
         stock: &stock,
         pricing: pricing.as_ref(),
@@ -60,6 +59,9 @@ pub(crate) async fn remains(project: &Arc<Project>) -> Result<Stock, Failure> {
     }
     volumes.iter().for_each(|volume| search.volume(volume));
     for network in stock.networks.iter().filter(|one| !stock.owns(*one)) {
+        if search.networks().contains(&network.id()) {
+            search.proof.push(Note::Network(network.id()));
+        }
         search.routes(network);
         search.subnets(network);
     }
@@ -227,11 +229,16 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// The networks that the cluster is on.
+    /// The networks that the cluster is on, or was when its deletion began.
     fn networks(&self) -> BTreeSet<Id> {
         let stock = self.stock;
         let joined = stock.memberships().flatten().filter_map(|one| one.network);
+        let noted = stock.notes.iter().filter_map(|note| match note {
+            Note::Network(id) => Some(*id),
+            _ => None,
+        });
         joined
+            .chain(noted)
             .chain(stock.ours(&stock.networks).map(Resource::id))
             .collect()
     }

@@ -17,7 +17,7 @@ use crate::api::{
 };
 use crate::catalogue::Standing;
 use crate::cloud::Project;
-use crate::labels::{PROTECTED, given_name, shorten};
+use crate::labels::{PROTECTED, given_name, is_autoscaled, shorten};
 use crate::notes::Note;
 use crate::offspring::Offspring;
 use crate::steps::Part;
@@ -29,6 +29,8 @@ pub(crate) struct Stock {
     pub project: Arc<Project>,
     /// Only the cluster's own, since a project may have thousands.
     pub servers: Vec<Server>,
+    /// They are the autoscaler's to manage, and count among `servers` only in a deletion.
+    pub autoscaled: Vec<Server>,
     pub volumes: Vec<Volume>,
     /// Everyone's.
     pub networks: Vec<Network>,
@@ -45,7 +47,7 @@ impl Stock {
     pub async fn take(project: &Arc<Project>) -> Result<Self, Failure> {
         let client = &project.client;
         let (servers, volumes, networks, firewalls, balancers, placement_groups, ssh_keys) = tokio::try_join!(
-            project.owned(),
+            project.owned::<Server>(),
             project.owned(),
             client.list(&[]),
             client.list(&[]),
@@ -53,9 +55,11 @@ impl Stock {
             client.list(&[]),
             client.list(&[]),
         )?;
+        let (autoscaled, servers) = servers.into_iter().partition(is_autoscaled);
         let stock = Self {
             project: Arc::clone(project),
             servers,
+            autoscaled,
             volumes,
             networks,
             firewalls,
@@ -102,6 +106,7 @@ impl Stock {
     fn shows_cluster(&self) -> bool {
         let mut borrowed = self.notes.iter().filter_map(Part::noted);
         !self.servers.is_empty()
+            || !self.autoscaled.is_empty()
             || !self.volumes.is_empty()
             || self.ours(&self.networks).next().is_some()
             || self.ours(&self.firewalls).next().is_some()

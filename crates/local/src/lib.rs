@@ -118,6 +118,10 @@ impl Provider for Local {
         serde_json::to_value(Home::chosen()?).map_err(unusable_folder)
     }
 
+    fn has_credentials(&self) -> bool {
+        Home::chosen().is_ok_and(|home| Host::new(home.folder).site_ids().is_ok())
+    }
+
     async fn discover(&self, name: &str) -> Result<Vec<String>, Failure> {
         marks::find(&Host::new(Home::chosen()?.folder), name)
     }

@@ -89,6 +89,10 @@ impl Provider for OpenStack {
         Ok(serde_json::json!({}))
     }
 
+    fn has_credentials(&self) -> bool {
+        Credentials::from_environment().is_ok()
+    }
+
     async fn discover(&self, name: &str) -> Result<Vec<String>, Failure> {
         let client = &Client::new(Credentials::from_environment()?)?;
         let volumes = async {

@@ -3,6 +3,7 @@
 use futures::future::join_all;
 use kedger_cloud::Provider;
 use kedger_engine::Failure;
+use kedger_state::ClusterStore;
 
 use super::{Delete, Deletion, Guard};
 use crate::cluster::open_cloud;
@@ -34,18 +35,14 @@ impl Kedger {
         delete: Delete,
     ) -> Result<Deletion, Error> {
         let store = self.store.cluster(name)?;
-        let Candidate { provider, id } = self.unless_interrupted(self.find(name, external)).await?;
-        // A store that cannot be read is what this is for.
-        let stored = self.unless_interrupted(async { Ok(store.read::<Record>(RECORD).await) });
-        if matches!(stored.await?, Ok(Some(record)) if record.id == id) {
-            let failure = Failure::permanent(format!(
-                "the state of {name} is not lost: it is in {}",
-                store.address()
-            ));
-            return Err(failure
-                .help("leave out --external; the state proves more than the marks do")
-                .into());
-        }
+        // Whoever names the ID has seen which cluster it is. Otherwise nothing may go unchecked.
+        let must_be_sure = delete.apply && external.id.is_none();
+        let looking = async {
+            let found = self.find(name, external, must_be_sure).await?;
+            require_lost(&store, &found.id, must_be_sure).await?;
+            Ok(found)
+        };
+        let Candidate { provider, id } = self.unless_interrupted(looking).await?;
         let rules = provider.rules();
         self.note(format!(
             "found {name} in the cloud {}, with the ID {id}",
@@ -56,7 +53,12 @@ impl Kedger {
         self.clear(name, &*cloud, Guard::Mark, delete).await
     }
 
-    async fn find(&self, name: &str, external: &External) -> Result<Candidate, Error> {
+    async fn find(
+        &self,
+        name: &str,
+        external: &External,
+        must_be_sure: bool,
+    ) -> Result<Candidate, Error> {
         let providers = match &external.cloud {
             Some(cloud) => vec![clouds::provider(Some(cloud), None)?],
             None => clouds::PROVIDERS.to_vec(),
@@ -67,6 +69,16 @@ impl Kedger {
             match answer {
                 Ok(ids) => found.extend(ids.into_iter().map(|id| Candidate { provider, id })),
                 Err(failure) if external.cloud.is_some() => return Err(failure.into()),
+                Err(failure) if must_be_sure && provider.has_credentials() => {
+                    let cloud = provider.rules().name;
+                    let doubt = format!(
+                        "the cloud {cloud} could not be searched, and may have a cluster named {name}"
+                    );
+                    let doubt = Failure::permanent(doubt).with("cause", failure.message);
+                    return Err(doubt
+                        .help("say which cluster is meant with --cloud or --id")
+                        .into());
+                }
                 Err(failure) => {
                     let cloud = provider.rules().name;
                     self.note(format!(
@@ -77,6 +89,23 @@ impl Kedger {
             }
         }
         Ok(choose(name, found, external.id.as_deref())?)
+    }
+}
+
+/// Fails if the store still has the cluster's state or, for one who must be sure, if it may.
+async fn require_lost(store: &ClusterStore, id: &str, must_be_sure: bool) -> Result<(), Failure> {
+    let (name, address) = (store.name(), store.address());
+    match store.read::<Record>(RECORD).await {
+        Ok(Some(record)) if record.id == id => Err(Failure::permanent(format!(
+            "the state of {name} is not lost: it is in {address}"
+        ))
+        .help("leave out --external; the state proves more than the marks do")),
+        Ok(_) | Err(kedger_state::Error::Damaged { .. }) => Ok(()),
+        Err(error) if must_be_sure => Err(Failure::permanent(format!(
+            "the state of {name} may not be lost: {error}"
+        ))
+        .help(format!("if it is, add --id {id}"))),
+        Err(_) => Ok(()),
     }
 }
 

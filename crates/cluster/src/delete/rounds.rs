@@ -18,8 +18,24 @@ impl Kedger {
         guard: Guard,
         delete: Delete,
     ) -> Result<Deletion, Error> {
-        let deadline = crate::deadline(delete.timeout);
         let mut deletion = Deletion::default();
+        let outcome = self.rounds(name, cloud, guard, delete, &mut deletion).await;
+        // The next run may not find the clues that led to these.
+        for kept in deletion.kept.iter().filter(|_| outcome.is_err()) {
+            self.note(describe(kept));
+        }
+        outcome.map(|()| deletion)
+    }
+
+    async fn rounds(
+        &self,
+        name: &str,
+        cloud: &dyn Cloud,
+        guard: Guard,
+        delete: Delete,
+        deletion: &mut Deletion,
+    ) -> Result<(), Error> {
+        let deadline = crate::deadline(delete.timeout);
         let mut inventory = self.remains(cloud).await?;
         if let Some(how) = inventory.protection().filter(|_| guard == Guard::Mark) {
             return Err(protected(name).help(format!("to lift that, {how}")).into());
@@ -55,7 +71,7 @@ impl Kedger {
                 Err(error) => return Err(error),
             };
         }
-        Ok(deletion)
+        Ok(())
     }
 
     /// It can be dropped although it writes notes, since each is stored whole or not at all.
@@ -63,6 +79,19 @@ impl Kedger {
         self.unless_interrupted(async { Ok(cloud.remains().await?) })
             .await
     }
+}
+
+fn describe(kept: &Kept) -> String {
+    let cost = kept.monthly.as_ref().map(|(currency, cents)| {
+        format!(", at {}.{:02} {currency} a month", cents / 100, cents % 100)
+    });
+    format!(
+        "{} {} is kept{}: {}",
+        kept.kind,
+        kept.name,
+        cost.unwrap_or_default(),
+        kept.reason
+    )
 }
 
 impl Deletion {

@@ -75,15 +75,16 @@ pub(super) fn surplus<'a>(
 fn surplus_routes(stock: &Stock, network: &Network, blueprint: &Blueprint) -> Vec<Route> {
     let wanted = wanted_routes(blueprint);
     let pods = layout::routed_range(&blueprint.spec);
-    let leads_to_us = |route: &Route| {
-        let mut servers = stock.servers.iter();
+    let leads_through = |route: &Route, servers: &[Server]| {
+        let mut servers = servers.iter();
         servers.any(|one| address_on(&one.private_net, network.id()) == Some(route.gateway))
     };
     let mut routes = network.routes.clone();
+    routes.retain(|route| !leads_through(route, &stock.autoscaled));
     routes.retain(|route| {
         let to = route.destination;
         let of_our_kind = pods.is_some_and(|pods| pods.contains(&to))
-            || (to == EVERYWHERE && (leads_to_us(route) || !stock.owns(network)));
+            || (to == EVERYWHERE && (leads_through(route, &stock.servers) || !stock.owns(network)));
         of_our_kind && stock.owns_route(network, *route) && wanted.iter().all(|one| one.0 != to)
     });
     routes

@@ -157,10 +157,12 @@ fn every_blocker_is_named_at_the_first_try_and_all_else_goes() {
             "firewalls": [{ "firewall": firewall["id"] }],
         }),
     );
-    let said =
-        project
-            .delete(NAME)
-            .fails_saying(&["balancer idle", "server stranger", "state is kept"]);
+    let said = project.delete(NAME).fails_saying(&[
+        "balancer idle",
+        "server stranger",
+        "state is kept",
+        "volume pvc-2.a.k8s.local is kept, at",
+    ]);
     assert!(
         !said.contains("trying again") && said.matches("failed ").count() == 2,
         "{said}"
@@ -258,6 +260,41 @@ fn a_protected_cluster_is_not_deleted_with_its_state_or_without() {
     assert_eq!(project.changes(NAME), ["update SSH key"]);
     project.converge(NAME);
     project.run(&external).succeeds();
+    project.ends_with(&[]);
+}
+
+#[test]
+fn an_update_leaves_autoscaled_servers_and_their_routes_alone() {
+    let Some(mut project) = Project::new() else {
+        return;
+    };
+    project.build(NAME, "--networking kubenet");
+    let worker = project.worker_of(NAME);
+    let labels = json!({ "hcloud/node-group": "pool", "kedger/cluster-id": worker["labels"]["kedger/cluster-id"] });
+    let scaled = project.server_on(network_of(&worker), "pool-1f", labels);
+    project.route_through(&scaled, "10.0.200.0/24");
+    assert_eq!(project.changes(NAME), [""; 0]);
+    project.delete(NAME).succeeds();
+    project.ends_with(&[]);
+}
+
+#[test]
+fn external_deletion_needs_the_id_if_a_cloud_or_the_store_cannot_be_asked() {
+    let Some(mut project) = Project::new() else {
+        return;
+    };
+    project.build(NAME, "");
+    let id = text(&project.operator.record(NAME, "cluster")["id"]).to_owned();
+    let external = format!("kedger delete cluster {NAME} --external --yes");
+    project
+        .run(&format!("HCLOUD_TOKEN=expired {external}"))
+        .fails_saying(&["hetzner could not be searched"]);
+    project.operator.write("file", "");
+    let external = format!("{external} --state file/store");
+    project
+        .run(&external)
+        .fails_saying(&["may not be lost", &id]);
+    project.run(&format!("{external} --id {id}")).succeeds();
     project.ends_with(&[]);
 }
 

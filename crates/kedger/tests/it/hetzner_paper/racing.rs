@@ -1,7 +1,7 @@
 //! Deleting races the cluster's controllers, and destroys the proof of what they made.
 
 use std::fs;
-use std::sync::Mutex;
+use std::sync::{Mutex, Once};
 
 use rustix::process::{Signal, kill_process};
 use serde_json::json;
@@ -84,4 +84,23 @@ fn without_a_state_to_keep_proof_in_balancers_and_routes_go_before_servers() {
     let first_server = position(Moment::Before, "DELETE /v1/servers/*", 1);
     assert!(position(Moment::After, "DELETE /v1/load_balancers/*", 2) < first_server);
     assert!(position(Moment::After, "POST /v1/networks/*/actions/delete_route", 3) < first_server);
+}
+
+#[test]
+fn a_balancer_that_loses_its_targets_before_it_is_seen_is_still_named() {
+    let model = Model::new(BORROWED_NETWORK);
+    let trial = model.copy();
+    trial.creates_despite(&[]);
+    let worker = (&trial.project).worker_of(NAME);
+    let late = Once::new();
+    let deleting = watch(trial.operator(), &trial.delete(), |point, _| {
+        if point.writes() {
+            late.call_once(|| {
+                drop((&trial.project).service_balancer("late", network_of(&worker), &[&worker]))
+            });
+        }
+        true
+    });
+    // It got its address in the subnet that the cluster added, and so keeps that too.
+    deleting.fails_saying(&["balancer late is kept", "subnet 10.0.2.0/24"]);
 }
