@@ -16,6 +16,9 @@ const PURPOSE_KEY: &str = "kedger-purpose";
 /// A server's instance group, in its metadata.
 pub(crate) const GROUP_KEY: &str = "kedger-group";
 
+/// A tag on the control planes' security group, for when the state is lost.
+pub(crate) const PROTECTED: &str = "kedger-protected";
+
 /// The purpose of the API's balancer, port and floating IP. A machine's name always has a dash.
 pub(crate) const API: &str = "api";
 /// The purpose of the one network, and of the one router.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::api::Service;
-use crate::marks::Mark;
+use crate::marks::{Mark, PROTECTED};
 
 /// Something that a service lists, makes and deletes.
 pub(crate) trait Resource: DeserializeOwned + Clone + Send + Sync + 'static {
@@ -119,6 +119,7 @@ resource!(Port: Network, "port", "ports", "port", in_description(description) {
 
 resource!(SecurityGroup: Network, "security group", "security-groups", "security_group", in_description(description) {
     description: String,
+    tags: Vec<String>,
     security_group_rules: Vec<Rule>,
 });
 
@@ -291,6 +292,12 @@ impl Port {
         let owner = self.device_owner.as_str();
         owner.starts_with("network:router_interface")
             || owner == "network:ha_router_replicated_interface"
+    }
+}
+
+impl SecurityGroup {
+    pub fn is_protected(&self) -> bool {
+        self.tags.iter().any(|tag| tag == PROTECTED)
     }
 }
 

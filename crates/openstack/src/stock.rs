@@ -7,7 +7,7 @@ use kedger_cloud::{Blueprint, Infrastructure, Inventory, Kept, Sighting, Sweep, 
 use kedger_engine::{Failure, Graph};
 
 use crate::layout::Layout;
-use crate::marks::API;
+use crate::marks::{API, PROTECTED};
 use crate::model::{
     Balancer, Credential, FloatingIp, Keypair, Listener, Member, Network, Pool, Port, Resource,
     Router, SecurityGroup, Server, ServerGroup, Snapshot, Subnet, Volume, read,
@@ -196,6 +196,16 @@ impl Inventory for Stock {
 
     fn kept(&self, sweep: Sweep) -> Vec<Kept> {
         removal::kept(self, sweep)
+    }
+
+    fn protection(&self) -> Option<String> {
+        let group = self
+            .ours(&self.security_groups)
+            .find(|group| group.is_protected())?;
+        Some(format!(
+            "run `openstack security group unset --tag {PROTECTED} {}`",
+            group.id
+        ))
     }
 }
 

@@ -18,20 +18,21 @@ impl<'a> Removals<'a, '_> {
     pub(super) fn networks(&mut self) {
         let (stock, project) = (self.stock, self.project);
         for network in self.going(&stock.networks) {
-            self.declare(about(network, ""), NOTHING, move || {
+            self.declare(about(network, "and its subnets"), NOTHING, move || {
                 remove_network(stock, network)
             });
         }
         for subnet in self.going(&stock.subnets) {
-            self.declare(
-                about(subnet, &subnet.cidr),
-                [&subnet.network_id],
-                move || async move {
-                    let outcome = project.delete::<Subnet>(&subnet.id).await;
-                    let on_it = |port: &Port| port.is_on(&subnet.id);
-                    name_users(stock, outcome, ("network_id", &subnet.network_id), on_it).await
-                },
-            );
+            // Neutron takes a network's subnets with it.
+            if let Some(&whole) = self.declared.get(&subnet.network_id) {
+                self.declared.insert(subnet.id.clone(), whole);
+                continue;
+            }
+            self.declare(about(subnet, &subnet.cidr), NOTHING, move || async move {
+                let outcome = project.delete::<Subnet>(&subnet.id).await;
+                let on_it = |port: &Port| port.is_on(&subnet.id);
+                name_users(stock, outcome, ("network_id", &subnet.network_id), on_it).await
+            });
         }
     }
 

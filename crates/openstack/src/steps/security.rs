@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{Steps, found};
 use crate::access::Inbound;
 use crate::layout::{role_purpose, roles};
+use crate::marks::PROTECTED;
 use crate::model::{Resource, SecurityGroup};
 use crate::project::{Project, repeatable};
 
@@ -32,11 +33,41 @@ impl<'a> Steps<'a, '_> {
             });
             groups.insert(role, group);
         }
+        if let Some(group) = groups.get(&Role::ControlPlane) {
+            self.protection(group);
+        }
         let rules = groups
             .keys()
             .map(|&role| self.rules(role, &groups))
             .collect();
         (groups, rules)
+    }
+
+    fn protection(&mut self, group: &Handle<SecurityGroup>) {
+        let (client, wanted) = (&self.project.client, self.spec.deletion_protection);
+        if wanted == group.known().is_some_and(SecurityGroup::is_protected) {
+            return;
+        }
+        let work = Work::new(move |group: SecurityGroup, _| async move {
+            let path = format!("{}/{}/tags/{PROTECTED}", SecurityGroup::PATH, group.id);
+            Ok(match wanted {
+                true => client
+                    .put::<Value>(SecurityGroup::SERVICE, &path, "", &json!({}))
+                    .await
+                    .map(drop),
+                false => client.delete(SecurityGroup::SERVICE, &path).await,
+            }?)
+        });
+        let how = if wanted {
+            "mark it against deletion"
+        } else {
+            "take its mark against deletion off"
+        };
+        let name = Name::new(SecurityGroup::KIND, self.group_name(Role::ControlPlane));
+        let step = self
+            .graph
+            .ensure(name, group.clone(), Found::Differs(how.to_owned()), work);
+        self.paths.push(step.done());
     }
 
     fn group_name(&self, role: Role) -> String {

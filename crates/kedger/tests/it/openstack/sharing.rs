@@ -243,12 +243,19 @@ pub fn of_two_clusters_on_one_network_deleting_one_leaves_all_of_the_other(cloud
     });
     assert_eq!(cloud.changes("prod.a.k8s.local"), [""; 0]);
 
+    cloud.edit("prod.a.k8s.local", None, |cluster| {
+        cluster["spec"]["deletionProtection"] = json!(true)
+    });
+    cloud.converge("prod.a.k8s.local");
     std::fs::remove_dir_all(cloud.operator().store()).unwrap();
-    cloud
-        .kedger(
-            "delete cluster prod.a.k8s.local --external --cloud openstack --delete-volumes --yes",
-        )
-        .succeeds();
+    let external =
+        "delete cluster prod.a.k8s.local --external --cloud openstack --delete-volumes --yes";
+    let refusal = cloud.kedger(external).fails_saying(&["protected"]);
+    let mut advice = refusal
+        .split('`')
+        .filter(|text| text.starts_with("openstack "));
+    cloud.simulation.sh(advice.next().unwrap()).succeeds();
+    cloud.kedger(external).succeeds();
     cloud.ask(
         &format!("DELETE network/v2.0/networks/{network}"),
         Value::Null,
