@@ -8,8 +8,8 @@ use kedger_spec::Spec;
 use serde_json::Value;
 
 use crate::api::{Client, Service};
-use crate::model::{Flavor, Image, Provider, Resource, VolumeType};
-use crate::project::list;
+use crate::model::{Flavor, Image, Provider, Resource, VolumeType, read};
+use crate::project::{list, list_if_allowed};
 
 /// More names than this help nobody.
 const MOST_OFFERED: usize = 30;
@@ -38,12 +38,7 @@ impl Catalogue {
                 false => Ok((Vec::new(), Vec::new())),
             }
         };
-        let providers = async {
-            match client.has(Service::Balancer).await? {
-                true => list(client, &[]).await.map(Some),
-                false => Ok(None),
-            }
-        };
+        let providers = list_if_allowed(client, Provider::PATH, &[]);
         let (flavors, images, zones, (storage_zones, volume_types), providers) = tokio::try_join!(
             list(client, &[]),
             try_join_all(images),
@@ -64,8 +59,15 @@ impl Catalogue {
 
 /// The inner failure is the name's fault, and the outer one the cloud's.
 pub(crate) async fn image(client: &Client, name: &str) -> Result<Result<Image, Failure>, Failure> {
+    // No list shows hidden images or the community's, though Nova boots both.
+    let path = format!("{}/{name}", Image::PATH);
+    if is_uuid(name)
+        && let Some(image) = client.get(Image::SERVICE, &path, "").await?
+    {
+        return Ok(read(image));
+    }
     // A cloud can have thousands, so all are listed only to say what there is instead.
-    let mut images = list(client, &[(if is_uuid(name) { "id" } else { "name" }, name)]).await?;
+    let mut images = list(client, &[("name", name)]).await?;
     if images.is_empty() {
         images = list(client, &[]).await?;
     }

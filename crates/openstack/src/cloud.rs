@@ -16,7 +16,7 @@ use crate::addons::{Account, Login};
 use crate::credentials::Credentials;
 use crate::layout::Layout;
 use crate::marks::API;
-use crate::model::{Balancer, Server};
+use crate::model::Server;
 use crate::notes::{Notes, Topic};
 use crate::preflight;
 use crate::project::Project;
@@ -164,7 +164,7 @@ impl Cloud for OpenStackCloud {
 
     async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {
         let project = self.project()?;
-        let balancers: Vec<Balancer> = project.list_if_served().await?;
+        let balancers = project.balancers().await?;
         let Some(balancer) = balancers
             .iter()
             .find(|one| project.marks.purpose(*one) == Some(API))

@@ -11,6 +11,7 @@ use crate::marks::fingerprint;
 use crate::model::{Flavor, Image, Network};
 use crate::settings::{GroupSettings, Settings};
 
+pub(crate) const BOOT: &str = ".boot";
 /// The microversion from which Nova has soft policies.
 const SOFT_POLICIES: u16 = 15;
 
@@ -159,6 +160,13 @@ impl Layout {
         (public.count(), machines().count())
     }
 
+    /// Whether kedger makes the balancer's port. OVN's provider works only with one of its own.
+    pub fn makes_front_port(&self) -> bool {
+        self.balancer
+            .as_ref()
+            .is_some_and(|balancer| !balancer.is_ovn())
+    }
+
     /// Whether the operator reaches the API through a bastion, for want of any other way.
     pub fn api_through_bastion(&self, spec: &Spec) -> bool {
         self.balancer.is_none()
@@ -265,7 +273,7 @@ pub(crate) fn role_purpose(role: Role) -> &'static str {
 
 /// The purpose and the name of a machine's boot volume.
 pub(crate) fn boot_volume(machine: &str) -> String {
-    format!("{machine}.boot")
+    format!("{machine}{BOOT}")
 }
 
 /// Clusters have no IPv6.

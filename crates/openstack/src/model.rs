@@ -87,6 +87,7 @@ macro_rules! resource {
 
 resource!(Network: Network, "network", "networks", "network", in_description(description) {
     description: String,
+    project_id: String,
     subnets: Vec<String>,
     mtu: Option<u16>,
     port_security_enabled: Option<bool>,
@@ -113,6 +114,7 @@ resource!(Port: Network, "port", "ports", "port", in_description(description) {
     device_id: String,
     device_owner: String,
     fixed_ips: Vec<FixedIp>,
+    port_security_enabled: Option<bool>,
     security_groups: Vec<String>,
     allowed_address_pairs: Vec<Pair>,
 });
@@ -281,6 +283,12 @@ impl Port {
             Failure::permanent(format!("port {} has no IPv4 address", self.name()))
                 .help("delete the port, and run this again")
         })
+    }
+
+    /// The ID of the server that has it.
+    pub fn server(&self) -> Option<&str> {
+        (self.device_owner.starts_with("compute:") && !self.device_id.is_empty())
+            .then_some(&self.device_id)
     }
 
     pub fn is_on(&self, subnet: &str) -> bool {

@@ -16,7 +16,9 @@ pub(crate) enum Topic<'a> {
     Certificates,
     /// The address of a port that must come back with the same, by its purpose.
     Address(&'a str),
-    /// The destinations of the routes added to someone else's router, by its ID.
+    /// The ID of the volume that a server has been given for a purpose.
+    Volume(&'a str),
+    /// The routes added to someone else's router, by its ID.
     Routes(&'a str),
     /// The user who owns an application credential, by its name.
     Credential(&'a str),
@@ -29,6 +31,7 @@ impl Topic<'_> {
             Self::Api => "api ".to_owned(),
             Self::Certificates => "certificates ".to_owned(),
             Self::Address(purpose) => format!("address {purpose} "),
+            Self::Volume(purpose) => format!("volume {purpose} "),
             Self::Routes(router) => format!("route {router} "),
             Self::Credential(name) => format!("credential {name} "),
         }

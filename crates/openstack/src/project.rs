@@ -1,6 +1,7 @@
 //! What every step needs: the services, and the means to tell what is the cluster's.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kedger_cloud::{Notebook, Owner};
 use kedger_engine::{Failure, Nature};
@@ -9,8 +10,8 @@ use tokio::sync::OnceCell;
 
 use crate::api::{Client, Error, Service};
 use crate::credentials::Credentials;
-use crate::marks::Marks;
-use crate::model::{Resource, Server, Volume, read};
+use crate::marks::{API, Marks};
+use crate::model::{Balancer, Resource, Server, Volume, read};
 use crate::notes::{Notes, Topic};
 use crate::watch::Watch;
 
@@ -36,7 +37,7 @@ pub(crate) async fn list<T: Resource>(
         "servers" | "flavors" | "volumes" | "snapshots" => format!("{}/detail", T::PATH),
         path => path.to_owned(),
     };
-    list_at(client, &path, query).await
+    Ok(list_at(client, &path, query).await?)
 }
 
 /// The project's own. Neutron and Octavia would show an administrator every project's.
@@ -53,12 +54,46 @@ pub(crate) async fn list_at<T: Resource>(
     client: &Client,
     path: &str,
     query: &[(&str, &str)],
-) -> Result<Vec<T>, Failure> {
+) -> Result<Vec<T>, Error> {
     let key = format!("{}s", T::KEY);
     let values: Vec<Value> = client.list(T::SERVICE, path, &key, query).await?;
     // Nova wraps each keypair of a list once more.
     let unwrap = |mut value: Value| value.get_mut(T::KEY).map(Value::take).unwrap_or(value);
-    values.into_iter().map(unwrap).map(read).collect()
+    Ok(values
+        .into_iter()
+        .map(unwrap)
+        .map(read)
+        .collect::<Result<_, _>>()?)
+}
+
+/// The same, or `None` if the cloud has no such things or keeps them from the user.
+pub(crate) async fn list_if_allowed<T: Resource>(
+    client: &Client,
+    path: &str,
+    query: &[(&str, &str)],
+) -> Result<Option<Vec<T>>, Failure> {
+    if !client.has(T::SERVICE).await? {
+        return Ok(None);
+    }
+    match list_at(client, path, query).await {
+        Err(error) if matches!(error.status, Some(403..=405)) => Ok(None),
+        outcome => Ok(Some(outcome?)),
+    }
+}
+
+/// Looks for what an ambiguous request made. OpenStack goes on with a request whose connection is
+/// lost, and would make a twin if it were sent again meanwhile.
+pub(crate) async fn patiently<T, F>(look: impl Fn() -> F) -> Result<Option<T>, Failure>
+where
+    F: Future<Output = Result<Option<T>, Failure>>,
+{
+    for seconds in [1, 3, 6] {
+        if let Some(found) = look().await? {
+            return Ok(Some(found));
+        }
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+    }
+    look().await
 }
 
 /// Makes a passing failure that follows a creation lead to a look, not to a second creation.
@@ -165,7 +200,26 @@ impl Project {
         Ok(things.find(|thing| self.marks.purpose(thing) == Some(purpose)))
     }
 
-    /// Makes something, whose fields must hold its mark. After an ambiguous end, [`Self::find`] it.
+    /// The same, [`patiently`].
+    pub async fn look<T: Resource>(&self, purpose: &str) -> Result<Option<T>, Failure> {
+        patiently(|| self.find(purpose)).await
+    }
+
+    /// The project's balancers. Many clouds show them only to users with a role for that.
+    pub async fn balancers(&self) -> Result<Vec<Balancer>, Failure> {
+        let project = self.client.session().await?.project_id;
+        let listed =
+            list_if_allowed(&self.client, Balancer::PATH, &[("project_id", &project)]).await?;
+        if listed.is_none() && self.notes.get(Topic::Address(API)).is_some() {
+            let failure = Failure::permanent(
+                "the cluster has a balancer, and this login finds no Octavia that answers it",
+            );
+            return Err(failure.help("the user may need the role load-balancer_member"));
+        }
+        Ok(listed.unwrap_or_default())
+    }
+
+    /// Makes something, whose fields must hold its mark. After an ambiguous end, [`Self::look`] for it.
     pub async fn create<T: Resource>(&self, fields: Value) -> Result<T, Failure> {
         self.create_with(json!({ T::KEY: fields })).await
     }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use kedger_cloud::{Blueprint, Infrastructure, Inventory, Kept, Sighting, Sweep, UserData};
 use kedger_engine::{Failure, Graph};
 
@@ -10,9 +11,10 @@ use crate::layout::Layout;
 use crate::marks::{API, PROTECTED};
 use crate::model::{
     Balancer, Credential, FloatingIp, Keypair, Listener, Member, Network, Pool, Port, Resource,
-    Router, SecurityGroup, Server, ServerGroup, Snapshot, Subnet, Volume, read,
+    Router, SecurityGroup, Server, ServerGroup, Snapshot, Subnet, Volume,
 };
-use crate::project::{Project, list, list_at};
+use crate::notes::Topic;
+use crate::project::{Project, list, list_at, list_if_allowed};
 use crate::sightings::sightings;
 use crate::{api, removal, steps};
 
@@ -67,7 +69,7 @@ impl Stock {
             neutron,
             nova,
             project.list_if_served(),
-            project.list_if_served(),
+            project.balancers(),
             credentials(project, &session.user_id),
         )?;
         let (networks, subnets, security_groups, routers, ports, floating_ips) = neutron;
@@ -91,6 +93,7 @@ impl Stock {
             front: None,
             credentials,
         };
+        stock.add_unlisted_servers().await?;
         stock.put_the_used_first();
         Ok(stock)
     }
@@ -102,6 +105,15 @@ impl Stock {
             stock.front = Front::read(project, &balancer.id).await?;
         }
         Ok(stock)
+    }
+
+    /// A server that was deleted softly is in no list, and still holds its port and its volumes.
+    async fn add_unlisted_servers(&mut self) -> Result<(), Failure> {
+        let holders = self.ours(&self.ports).filter_map(Port::server);
+        let unlisted = holders.filter(|id| self.servers.iter().all(|server| server.id != *id));
+        let found = try_join_all(unlisted.map(|id| self.project.get::<Server>(id))).await?;
+        self.servers.extend(found.into_iter().flatten());
+        Ok(())
     }
 
     /// OpenStack's names are not unique, so a request that outlives its sender can leave a twin.
@@ -127,9 +139,14 @@ impl Stock {
         self.servers.sort_by_key(Server::is_lost);
         self.server_groups
             .sort_by_key(|group| group.members.is_empty());
-        // The later of two is the one that the surviving run went on with.
-        self.volumes.sort_by_key(|volume| {
+        // A volume that is restored from a backup has the mark of its original.
+        let (marks, notes) = (&self.project.marks, &self.project.notes);
+        self.volumes.sort_by_cached_key(|volume| {
+            let noted = marks
+                .purpose(volume)
+                .and_then(|purpose| notes.get(Topic::Volume(purpose)));
             (
+                noted.as_ref() != Some(&volume.id),
                 volume.holder().is_none(),
                 Reverse(volume.created_at.clone()),
             )
@@ -157,6 +174,17 @@ impl Stock {
     pub fn server(&self, machine: &str) -> Option<&Server> {
         self.find(&self.servers, machine)
             .filter(|server| !server.is_lost())
+    }
+
+    /// The port of a machine or of the API. An OVN balancer's is its own, and has no mark.
+    pub fn port(&self, purpose: &str) -> Option<&Port> {
+        let of_balancer = || {
+            let balancer = self.find(&self.balancers, purpose)?;
+            self.ports
+                .iter()
+                .find(|port| port.id == balancer.vip_port_id)
+        };
+        self.find(&self.ports, purpose).or_else(of_balancer)
     }
 
     /// The port by which a router stands on a subnet.
@@ -249,18 +277,5 @@ pub(crate) async fn credentials(
     project: &Project,
     user: &str,
 ) -> Result<Option<Vec<Credential>>, Failure> {
-    let (path, key) = (Credential::path(user), Credential::PATH);
-    match project
-        .client
-        .list(Credential::SERVICE, &path, key, &[])
-        .await
-    {
-        Ok(values) => values
-            .into_iter()
-            .map(read)
-            .collect::<Result<_, _>>()
-            .map(Some),
-        Err(error) if matches!(error.status, Some(403..=405)) => Ok(None),
-        Err(error) => Err(error.into()),
-    }
+    list_if_allowed(&project.client, &Credential::path(user), &[]).await
 }

@@ -17,10 +17,10 @@ impl Review<'_> {
         let Some(providers) = &self.catalogue.providers else {
             if exposure.is_some() {
                 let failure = Failure::permanent(
-                    "the cloud has no Octavia, so the API cannot have a balancer",
+                    "the cloud has no Octavia for this user, so the API cannot have a balancer",
                 );
                 self.object(failure.help(
-                    "leave out --api-loadbalancer-type, or spec.cloudConfig.openstack.loadbalancer; the API is then served by one control plane",
+                    "ask for the role load-balancer_member, or leave out --api-loadbalancer-type, or spec.cloudConfig.openstack.loadbalancer; the API is then served by one control plane",
                 ));
             }
             return;

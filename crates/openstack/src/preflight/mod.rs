@@ -8,13 +8,14 @@ mod quota;
 use std::sync::Arc;
 
 use kedger_cloud::{Offer, Provider};
-use kedger_engine::Failure;
+use kedger_engine::{Failure, Nature};
 use kedger_spec::{Group, Spec};
 use secrecy::ExposeSecret;
 
 use crate::OpenStack;
-use crate::api::Service;
+use crate::api::{Client, Service};
 use crate::catalogue::{Catalogue, exactly};
+use crate::credentials::{Method, Named};
 use crate::layout::{GroupLayout, Layout, OwnCredential};
 use crate::marks::{GROUP_KEY, fingerprint};
 use crate::model::{Keypair, Resource, SecurityGroup};
@@ -77,10 +78,11 @@ pub(crate) async fn run(
     review.reach();
     review.security_groups();
     review.keypair();
-    review.credential();
-    if let Err(failure) = review.quotas().await {
-        review.object(failure);
-    }
+    review.twins();
+    let outcomes = [review.credential().await, review.quotas().await];
+    outcomes
+        .into_iter()
+        .for_each(|outcome| _ = review.take(outcome));
     let Review {
         offer,
         layout,
@@ -158,8 +160,38 @@ impl Review<'_> {
         }
     }
 
+    fn twins(&mut self) {
+        let stock = self.stock;
+        for volume in stock.ours(&stock.volumes) {
+            let purpose = stock.project.marks.purpose(volume).unwrap_or_default();
+            if let Some(used) = stock
+                .find(&stock.volumes, purpose)
+                .filter(|used| used.id != volume.id)
+            {
+                let (name, twin, used) = (volume.name(), &volume.id, &used.id);
+                self.note(format!("volume {twin} is marked as {name} too; the cluster uses {used}, and only delete removes either"));
+            }
+        }
+    }
+
+    /// Whether a colleague's application credential still logs in. It ends when they leave.
+    async fn still_works(&self, name: &str, user: &str) -> Result<bool, Failure> {
+        let project = &self.stock.project;
+        let mut credentials = project.client.credentials().clone();
+        credentials.scope = None;
+        credentials.method = Method::ApplicationName {
+            name: name.to_owned(),
+            user: Named::Id(user.to_owned()),
+            secret: project.marks.0.secret.clone(),
+        };
+        match Client::new(credentials)?.session().await {
+            Err(failure) if failure.nature != Nature::Permanent => Err(failure),
+            outcome => Ok(outcome.is_ok()),
+        }
+    }
+
     /// Chooses whose login the add-ons get.
-    fn credential(&mut self) {
+    async fn credential(&mut self) -> Result<(), Failure> {
         let (stock, project) = (self.stock, &self.stock.project);
         let name = project
             .marks
@@ -175,6 +207,10 @@ impl Review<'_> {
             .notes
             .get(Topic::Credential(&name))
             .filter(|user| user != me);
+        let colleague = match colleague {
+            Some(user) if self.still_works(&name, &user).await? => Some(user),
+            _ => None,
+        };
         let user = colleague.or((is_mine || may_make).then(|| me.clone()));
         match user.filter(|_| self.layout.settings.own_credential) {
             Some(user) => self.layout.credential = Some(OwnCredential { name, user }),
@@ -183,5 +219,6 @@ impl Review<'_> {
                 project.client.credentials().source
             )),
         }
+        Ok(())
     }
 }

@@ -13,6 +13,9 @@ use crate::marks::CLUSTER;
 use crate::model::{Network, Resource, Router, Subnet};
 use crate::steps::owns_route;
 
+/// The default of Neutron's `max_routes`.
+const USUAL_ROUTES: usize = 30;
+
 impl<'a> Review<'a> {
     pub(super) fn network(&mut self) {
         let (spec, stock) = (self.spec, self.stock);
@@ -48,9 +51,37 @@ impl<'a> Review<'a> {
         if borrowed > 0 && spec.networking == Networking::Kubenet {
             self.layout.borrowed_router = self.take(self.borrowed_router()).flatten();
         }
+        self.usual_limits();
         let is_new = borrowed == 0 && stock.ours(&stock.subnets).next().is_none();
         if is_new && self.layout.settings.router.dns_servers.is_empty() {
             self.note("the subnets get no resolvers of their own; if the cloud has no default ones, name some with --os-dns-servers");
+        }
+    }
+
+    /// What Neutron refuses unless its operators say otherwise, which it does not tell.
+    fn usual_limits(&mut self) {
+        let (spec, layout) = (self.spec, &self.layout);
+        let routed = spec.networking == Networking::Kubenet;
+        let has_pairs = layout
+            .groups
+            .values()
+            .any(|group| !group.settings.address_pairs.is_empty());
+        let network = layout.borrowed_network.as_ref();
+        let anothers =
+            network.filter(|network| network.project_id != self.stock.session.project_id);
+        if let Some(network) = anothers.filter(|_| routed || has_pairs || layout.makes_subnets()) {
+            self.note(format!(
+                "network {} is another project's, and most clouds let only that project add subnets or allowed address pairs, which kubenet needs",
+                network.name()
+            ));
+        }
+        let nodes = machines(spec)
+            .filter(|(group, _)| group.role != Role::Bastion)
+            .count();
+        if routed && nodes > USUAL_ROUTES {
+            self.note(format!(
+                "kubenet needs {nodes} routes, and most clouds allow a router {USUAL_ROUTES}"
+            ));
         }
     }
 

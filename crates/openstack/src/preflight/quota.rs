@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kedger_cloud::Quota;
 use kedger_engine::Failure;
-use kedger_spec::Role;
+use kedger_spec::{Group, Role};
 use serde_json::Value;
 
 use super::Review;
 use crate::access::Inbound;
 use crate::api::{Client, Service};
-use crate::layout::{Placement, machines, role_purpose, roles};
+use crate::layout::{BOOT, Placement, machines, role_purpose, roles};
 use crate::marks::{API, CLUSTER};
 use crate::model::Resource;
 
@@ -175,7 +175,7 @@ impl Review<'_> {
             let group = stock.find(&stock.security_groups, role_purpose(role));
             wanted.saturating_sub(group.map_or(0, |group| group.security_group_rules.len()))
         });
-        let ports = machines(spec).count() + usize::from(layout.balancer.is_some());
+        let ports = machines(spec).count() + usize::from(layout.makes_front_port());
         let public = machines(spec)
             .filter(|(group, zone)| layout.is_public(spec, group, zone))
             .count();
@@ -250,12 +250,9 @@ impl Review<'_> {
             if let Some((boot, size)) =
                 chosen.and_then(|chosen| chosen.settings.boot_volume.as_ref().zip(chosen.boot_gb()))
             {
-                let (lacking, replacing) = self.lacking(group);
-                new.push((
-                    boot.volume_type.as_ref(),
-                    lacking - replacing,
-                    (lacking - replacing) * size,
-                ));
+                let (lacking, _) = self.lacking(group);
+                let more = lacking.saturating_sub(self.spare_disks(group));
+                new.push((boot.volume_type.as_ref(), more, more * size));
             }
         }
         // Cinder counts each volume twice: among all, and among those of its type.
@@ -289,6 +286,25 @@ impl Review<'_> {
             ]
         });
         rows.collect()
+    }
+
+    /// How many boot volumes of a group have no sound server, and so go before new ones are made.
+    fn spare_disks(&self, group: &Group) -> u64 {
+        let stock = self.stock;
+        let purposes = stock
+            .volumes
+            .iter()
+            .filter_map(|volume| stock.project.marks.purpose(volume));
+        let machines = purposes.filter_map(|purpose| purpose.strip_suffix(BOOT));
+        let is_of_group = |machine: &&str| {
+            machine
+                .rsplit_once('-')
+                .is_some_and(|(name, _)| name == group.name)
+        };
+        machines
+            .filter(is_of_group)
+            .filter(|machine| stock.server(machine).is_none())
+            .count() as u64
     }
 
     fn of_octavia(&self) -> Needs {

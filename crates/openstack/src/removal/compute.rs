@@ -127,10 +127,6 @@ impl<'a> Removals<'a, '_> {
 
 async fn remove_server(project: &Project, id: &str) -> Result<(), Failure> {
     project.delete::<Server>(id).await?;
-    await_end(project, id).await
-}
-
-async fn await_end(project: &Project, id: &str) -> Result<(), Failure> {
     while let Some(server) = project.next_server(id).await? {
         match (server.status.as_str(), server.task.as_str()) {
             // Nova still lists it while it lets go of its volumes.
@@ -152,43 +148,47 @@ async fn await_end(project: &Project, id: &str) -> Result<(), Failure> {
 }
 
 async fn remove_volume(project: &Project, id: &str) -> Result<(), Failure> {
-    let mut asked = false;
+    // Once it has been asked to go: Cinder's answer. A repeated request is refused too.
+    let mut answer: Option<Result<(), Failure>> = None;
+    let stuck = |state: String| {
+        let attachments = format!(
+            "openstack --os-volume-api-version 3.27 volume attachment list --volume-id {id}"
+        );
+        Failure::passing(state).help(format!(
+            "delete what `{attachments}` shows, or ask the cloud's operators to reset it"
+        ))
+    };
     while let Some(volume) = project.listed_volume(id).await? {
+        let status = volume.status.as_str();
         if let Some(holder) = volume.holder() {
-            match project.get::<Server>(holder).await? {
-                // No list shows one that was deleted softly.
-                Some(server) if project.marks.owns(&server) && server.status == "SOFT_DELETED" => {
-                    await_end(project, holder).await?
-                }
-                Some(server) if !project.marks.owns(&server) => blocked(
-                    "it is attached to",
-                    vec![format!("server {}", server.name())],
-                )?,
-                _ => {
-                    return Err(Failure::passing(format!(
-                        "it is still attached to server {holder}"
-                    )));
-                }
+            let server = project
+                .get::<Server>(holder)
+                .await?
+                .filter(|server| !project.marks.owns(server));
+            blocked(
+                "it is attached to",
+                server
+                    .iter()
+                    .map(|one| format!("server {}", one.name()))
+                    .collect(),
+            )?;
+            return Err(stuck(format!("it is still attached to server {holder}")));
+        }
+        match (volume.is_at_rest(), answer.take()) {
+            (true, None) => {
+                answer = Some(project.delete::<Volume>(id).await.map_err(Failure::from))
             }
-        } else if volume.is_at_rest() && !asked {
-            project
-                .delete::<Volume>(id)
-                .await
-                .map_err(|error| explain(error.into()))?;
-            asked = true;
-        } else if volume.is_at_rest() || volume.status == "reserved" {
-            return Err(Failure::passing(format!(
-                "Cinder has left it {}",
-                volume.status
-            )));
+            // The refusal lists every condition, not the one that failed.
+            (true, Some(Err(refusal))) => {
+                return Err(refusal.help("it may have snapshots that kedger did not make"));
+            }
+            (false, given) if ["creating", "downloading", "deleting"].contains(&status) => {
+                answer = given
+            }
+            _ => return Err(stuck(format!("Cinder has left it {status}"))),
         }
     }
     Ok(())
-}
-
-/// Cinder's refusal lists every condition, not the one that failed.
-fn explain(failure: Failure) -> Failure {
-    failure.help("it may have snapshots that kedger did not make; delete those, and run this again")
 }
 
 async fn remove_snapshot(project: &Project, id: &str) -> Result<(), Failure> {

@@ -21,19 +21,19 @@ pub(crate) fn is_controllers_group(stock: &Stock, group: &SecurityGroup) -> bool
             .ends_with(&format!(" in cluster {}", id(stock)))
 }
 
-/// One whose balancer stays, stays too.
+/// One that has been moved to something that stays, stays too.
 pub(super) fn is_controllers_address(stock: &Stock, address: &FloatingIp) -> bool {
-    let mut staying = stock
+    let mut going = stock
         .balancers
         .iter()
-        .filter(|one| !is_controllers_balancer(stock, one));
+        .filter(|one| is_controllers_balancer(stock, one));
     address
         .description
         .starts_with("Floating IP for Kubernetes external service ")
         && address
             .description
             .ends_with(&format!(" from cluster {}", id(stock)))
-        && staying.all(|balancer| balancer.vip_port_id != address.port_id)
+        && (address.port_id.is_empty() || going.any(|one| one.vip_port_id == address.port_id))
 }
 
 /// A balancer has the name of the Service that it was made for, and a tag for each that uses it.

@@ -106,8 +106,8 @@ impl<'a> Removals<'a, '_> {
     }
 
     pub(super) fn ports(&mut self) {
-        let project = self.project;
-        for port in self.going(&self.stock.ports) {
+        let (stock, project) = (self.stock, self.project);
+        for port in self.going(&stock.ports) {
             let subnets = port.fixed_ips.iter().map(|fixed| &fixed.subnet_id);
             let bases = subnets
                 .chain(&port.security_groups)
@@ -115,6 +115,18 @@ impl<'a> Removals<'a, '_> {
             let address = port.address().map(|address| address.to_string());
             let line = about(port, address.unwrap_or_default());
             self.declare(line, bases, move || async move {
+                // Neutron would take it from under any server, also one that Nova cannot describe.
+                let holder = stock
+                    .servers
+                    .iter()
+                    .filter(|server| port.server() == Some(&server.id));
+                let strangers = holder.filter(|server| !stock.owns(*server));
+                blocked(
+                    "it is attached to",
+                    strangers
+                        .map(|one| format!("server {}", one.name()))
+                        .collect(),
+                )?;
                 Ok(project.delete::<Port>(&port.id).await?)
             });
         }
@@ -233,7 +245,7 @@ async fn remove_routes(project: &Project, router: &str, routes: Vec<Route>) -> R
     for route in routes {
         project
             .notes
-            .strike(Topic::Routes(router), &route.destination)
+            .strike(Topic::Routes(router), &route.note())
             .await?;
     }
     Ok(())

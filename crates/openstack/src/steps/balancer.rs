@@ -9,11 +9,13 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::Steps;
-use super::ports::{PortMap, Ports};
+use super::network::Subnets;
+use super::ports::{PortMap, Ports, note_address, subnet};
 use crate::access::allowed_at_balancer;
-use crate::layout::{BalancerLayout, Layout};
+use crate::layout::{BalancerLayout, Layout, front_subnet};
 use crate::marks::API;
-use crate::model::{Balancer, Listener, Pool, Port, Resource};
+use crate::model::{Balancer, Listener, Pool, Port, Resource, Subnet};
+use crate::notes::Topic;
 use crate::project::{Project, in_doubt, vanished};
 use crate::stock::Front;
 use crate::watch::{LONGEST_PAUSE, PAUSE};
@@ -29,18 +31,18 @@ struct Order<'a> {
     blueprint: &'a Blueprint,
 }
 
-/// The ports of the balancer and of the control planes.
-type Ground = (PortMap, Vec<PortMap>, Vec<()>);
+/// The balancer's port, if kedger makes it; its subnet; the control planes' ports.
+type Ground = (Option<PortMap>, Subnet, Vec<PortMap>, Vec<()>);
 
 impl<'a> Steps<'a, '_> {
-    /// The API's balancer, unless it must be made again. Its port keeps the address meanwhile.
+    /// The API's balancer, unless it must be made again. A new one gets the same address.
     pub(super) fn sound_balancer(&self) -> Option<&'a Balancer> {
         let (stock, wanted) = (self.stock, self.layout.balancer.as_ref()?);
         let balancer = stock.find(&stock.balancers, API)?;
         let front = stock.front.as_ref()?;
         let is_sound = !["ERROR", "PENDING_DELETE"]
             .contains(&balancer.provisioning_status.as_str())
-            && balancer.vip_port_id == stock.find(&stock.ports, API)?.id
+            && balancer.vip_port_id == stock.port(API)?.id
             && (balancer.provider == "ovn") == wanted.is_ovn()
             && wanted
                 .flavor
@@ -51,10 +53,16 @@ impl<'a> Steps<'a, '_> {
         is_sound.then_some(balancer)
     }
 
-    pub(super) fn balancer(&mut self, ports: &Ports, links: &[Done]) {
+    /// OVN's makes its port itself, which then joins `ports`.
+    pub(super) fn balancer(
+        &mut self,
+        ports: &mut Ports,
+        subnets: &Subnets,
+        links: &[Done],
+    ) -> Result<(), Failure> {
         let (stock, project, blueprint) = (self.stock, self.project, self.blueprint);
         let Some(wanted) = &self.layout.balancer else {
-            return;
+            return Ok(());
         };
         let order = Order {
             project,
@@ -66,15 +74,20 @@ impl<'a> Steps<'a, '_> {
             .control_planes()
             .map(|plan| ports.of(&plan.name))
             .collect();
-        let (found, work) = match self.sound_balancer().zip(stock.front.as_ref()) {
-            Some((balancer, front)) => {
-                let known: Option<Vec<_>> =
-                    members.iter().map(|ports| ports.known().cloned()).collect();
-                let work =
-                    Work::new(move |(_, members, _): Ground, _| order.mend(&balancer.id, members));
-                (order.compare(balancer, front, known), work)
+        let (found, work) = match (self.sound_balancer(), &stock.front, stock.port(API)) {
+            (Some(balancer), Some(front), Some(port)) => {
+                let known = members.iter().map(|ports| ports.known().cloned()).collect();
+                let found = match order.changes(balancer, front, known).join(", ") {
+                    none if none.is_empty() => Found::Matches(PortMap::of(API, port.clone())),
+                    changes => Found::Differs(changes),
+                };
+                let work = Work::new(move |(.., members, _): Ground, _| async move {
+                    order.mend(&balancer.id, members).await?;
+                    serving(project, &balancer.id).await
+                });
+                (found, work)
             }
-            None => {
+            _ => {
                 let reach = if wanted.floating.is_some() {
                     "public"
                 } else {
@@ -85,22 +98,33 @@ impl<'a> Steps<'a, '_> {
                     wanted.provider, blueprint.api_port
                 );
                 let work =
-                    Work::new(move |(front, members, _): Ground, _| order.place(front, members))
-                        .or_look(move |_| async move {
-                            match project.find::<Balancer>(API).await? {
-                                Some(balancer) => active(project, &balancer.id).await.map(Some),
-                                None => Ok(None),
-                            }
-                        });
+                    Work::new(move |ground, _| order.place(ground)).or_look(move |_| async move {
+                        match project.look::<Balancer>(API).await? {
+                            Some(balancer) => serving(project, &balancer.id).await.map(Some),
+                            None => Ok(None),
+                        }
+                    });
                 (Found::Missing(detail), work)
             }
         };
-        let before = [links, &self.predecessors(&stock.balancers, API)].concat();
-        let name = Name::new(Balancer::KIND, order.name());
+        let former = [
+            self.predecessors(&stock.balancers, API),
+            self.predecessors(&stock.ports, API),
+        ];
+        let inputs = (
+            self.layout.makes_front_port().then(|| ports.of(API)),
+            subnet(subnets, front_subnet(self.spec))?,
+            members,
+            [links, &former.concat()].concat(),
+        );
         let step = self
             .graph
-            .ensure(name, (ports.of(API), members, before), found, work);
+            .ensure(Name::new(Balancer::KIND, order.name()), inputs, found, work);
         self.paths.push(step.done());
+        if !self.layout.makes_front_port() {
+            ports.add(API, step);
+        }
+        Ok(())
     }
 }
 
@@ -109,14 +133,19 @@ impl Order<'_> {
         format!("{API}.{}", self.project.marks.cluster())
     }
 
-    fn compare(
+    /// What must change, given the control planes' ports if they all exist.
+    fn changes(
         self,
         balancer: &Balancer,
         front: &Front,
         members: Option<Vec<PortMap>>,
-    ) -> Found<()> {
+    ) -> Vec<&'static str> {
+        let is_noted = self.project.notes.get(Topic::Address(API)).is_some();
         let changes = [
-            (balancer.is_busy(), "wait until it is active"),
+            (
+                balancer.is_busy() || (self.wanted.is_ovn() && !is_noted),
+                "wait until it is active",
+            ),
             (
                 members.is_none_or(|members| !self.members_hold(front, &members)),
                 "set its members",
@@ -127,16 +156,11 @@ impl Order<'_> {
                 "set its method",
             ),
         ];
-        let changes: Vec<_> = changes
+        changes
             .iter()
             .filter(|change| change.0)
             .map(|change| change.1)
-            .collect();
-        if changes.is_empty() {
-            Found::Matches(())
-        } else {
-            Found::Differs(changes.join(", "))
-        }
+            .collect()
     }
 
     fn members_hold(self, front: &Front, members: &[PortMap]) -> bool {
@@ -185,7 +209,7 @@ impl Order<'_> {
         members.collect()
     }
 
-    async fn place(self, front: PortMap, members: Vec<PortMap>) -> Result<(), Failure> {
+    async fn place(self, (front, subnet, members, _): Ground) -> Result<PortMap, Failure> {
         let name = self.name();
         let mut monitor = json!({ "name": name, "type": "TCP", "delay": 3, "timeout": 2, "max_retries": 1, "max_retries_down": 2 });
         let mut listener =
@@ -211,14 +235,19 @@ impl Order<'_> {
             "name": name,
             "description": self.project.marks.description(API),
             "provider": self.wanted.provider,
-            "vip_port_id": front.get(API)?.id,
+            "vip_subnet_id": subnet.id,
             "listeners": [listener],
         });
+        if let Some(front) = front {
+            fields["vip_port_id"] = json!(front.get(API)?.id);
+        } else if let Some(former) = self.project.notes.get(Topic::Address(API)) {
+            fields["vip_address"] = former.into();
+        }
         if let Some(flavor) = &self.wanted.flavor {
             fields["flavor_id"] = json!(flavor);
         }
         let balancer: Balancer = self.project.create(fields).await?;
-        active(self.project, &balancer.id).await.map_err(in_doubt)
+        serving(self.project, &balancer.id).await.map_err(in_doubt)
     }
 
     /// Octavia takes one change at a time.
@@ -271,12 +300,21 @@ pub(crate) async fn idle(project: &Project, id: &str) -> Result<Option<Balancer>
     }
 }
 
-async fn active(project: &Project, id: &str) -> Result<(), Failure> {
+/// The balancer's port, once it is active.
+async fn serving(project: &Project, id: &str) -> Result<PortMap, Failure> {
+    let port = project
+        .require(&active(project, id).await?.vip_port_id)
+        .await?;
+    note_address(project, API, &port).await?;
+    Ok(PortMap::of(API, port))
+}
+
+async fn active(project: &Project, id: &str) -> Result<Balancer, Failure> {
     let balancer = idle(project, id)
         .await?
         .ok_or_else(|| vanished::<Balancer>(id))?;
     if balancer.provisioning_status == "ACTIVE" {
-        return Ok(());
+        return Ok(balancer);
     }
     let status = &balancer.provisioning_status;
     Err(Failure::permanent(format!("Octavia has put balancer {} in {status}", balancer.name()))

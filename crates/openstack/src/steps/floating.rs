@@ -53,7 +53,11 @@ impl<'a> Steps<'a, '_> {
     ) -> Handle<FloatingIp> {
         let (stock, project) = (self.stock, self.project);
         let existing = stock.find(&stock.floating_ips, purpose);
-        let port = stock.find(&stock.ports, purpose);
+        let port = stock
+            .port(purpose)
+            .filter(|port| !self.leaving.contains_key(&port.id));
+        // An OVN balancer that is made again brings a new port.
+        let port = port.filter(|port| stock.owns(*port) || self.sound_balancer().is_some());
         let found = match existing {
             Some(one) if port.is_some_and(|port| port.id == one.port_id) => {
                 Found::Matches(one.clone())
@@ -74,7 +78,7 @@ impl<'a> Steps<'a, '_> {
             project.create(fields).await
         })
         .or_look(move |_| async move {
-            let found = project.find::<FloatingIp>(purpose).await?;
+            let found = project.look::<FloatingIp>(purpose).await?;
             Ok(found.filter(|found| !found.port_id.is_empty()))
         });
         // Neutron wants a router between the two networks first.

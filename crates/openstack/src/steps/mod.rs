@@ -69,9 +69,9 @@ pub(crate) fn converge<'a>(
     let subnets = steps.subnets(&network);
     let (router, links) = steps.router(&subnets);
     let (groups, rules) = steps.security_groups();
-    let ports = steps.ports(&network, &subnets, &groups)?;
+    let mut ports = steps.ports(&network, &subnets, &groups)?;
+    steps.balancer(&mut ports, &subnets, &links)?;
     let floating = steps.floating_ips(&ports, &links);
-    steps.balancer(&ports, &links);
     steps.routes(router, &ports, &links);
     steps.credential();
 
@@ -155,7 +155,7 @@ impl<'a> Steps<'a, '_> {
         let work =
             Work::new(move |values, _| project.create::<T>(fields(values))).or_look(move |_| {
                 let purpose = purpose.clone();
-                async move { project.find::<T>(&purpose).await }
+                async move { project.look::<T>(&purpose).await }
             });
         self.graph
             .ensure(Name::new(T::KIND, name), inputs, found, work)

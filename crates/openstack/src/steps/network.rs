@@ -9,7 +9,7 @@ use super::{Steps, found};
 use crate::layout::External;
 use crate::marks::CLUSTER;
 use crate::model::{Network, Port, Resource, Router, Subnet, read};
-use crate::project::{Project, list, not_created};
+use crate::project::{Project, in_doubt, list, not_created};
 
 const GATEWAY: &str = "external_gateway_info";
 
@@ -119,7 +119,16 @@ impl<'a> Steps<'a, '_> {
         let work =
             Work::new(move |(), _| write_router(project, existing, fields.clone(), external))
                 .or_look(move |()| async move {
-                    Ok(project.find::<Router>(CLUSTER).await?.filter(has_gateway))
+                    // Neutron gives it its gateway after it has made it.
+                    match project.look::<Router>(CLUSTER).await? {
+                        Some(router) if !has_gateway(&router) => {
+                            write_router(project, Some(&router), json!({}), external)
+                                .await
+                                .map(Some)
+                                .map_err(in_doubt)
+                        }
+                        found => Ok(found),
+                    }
                 });
         self.graph
             .ensure(Name::new(Router::KIND, name), (), found, work)

@@ -16,7 +16,7 @@ use crate::layout::{front_subnet, subnet_of};
 use crate::marks::API;
 use crate::model::{Network, Pair, Port, Resource, SecurityGroup, Subnet, read};
 use crate::notes::Topic;
-use crate::project::{Project, in_doubt, not_created};
+use crate::project::{Project, in_doubt, not_created, patiently};
 use crate::removal::is_controllers_group;
 
 /// Neutron makes a request's ports in one transaction, and takes a second for every few.
@@ -27,6 +27,10 @@ const BATCH: usize = 20;
 pub(super) struct PortMap(Arc<BTreeMap<String, Port>>);
 
 impl PortMap {
+    pub fn of(purpose: &str, port: Port) -> Self {
+        Self(Arc::new(BTreeMap::from([(purpose.to_owned(), port)])))
+    }
+
     pub fn get(&self, purpose: &str) -> Result<&Port, Failure> {
         self.0
             .get(purpose)
@@ -41,6 +45,11 @@ pub(super) struct Ports {
 }
 
 impl Ports {
+    /// Names the step that gives a port which something else makes.
+    pub fn add(&mut self, purpose: &str, step: Handle<PortMap>) {
+        self.new.insert(purpose.to_owned(), step);
+    }
+
     pub fn of(&self, purpose: &str) -> Handle<PortMap> {
         self.new.get(purpose).unwrap_or(&self.existing).clone()
     }
@@ -69,7 +78,7 @@ impl<'a> Steps<'a, '_> {
         groups: &Groups,
     ) -> Result<Ports, Failure> {
         let mut all = Vec::new();
-        if self.layout.balancer.is_some() {
+        if self.layout.makes_front_port() {
             all.push(Wanted {
                 purpose: API,
                 subnet: subnet(subnets, front_subnet(self.spec))?,
@@ -87,6 +96,7 @@ impl<'a> Steps<'a, '_> {
             match self.stock.find(&self.stock.ports, wanted.purpose) {
                 Some(port) => {
                     self.mend_port(port, &wanted);
+                    self.pin_late(port, &wanted);
                     existing.insert(wanted.purpose.to_owned(), port.clone());
                 }
                 None => missing.push(wanted),
@@ -136,6 +146,18 @@ impl<'a> Steps<'a, '_> {
         })
     }
 
+    /// A run may have been killed between making a port and noting its address.
+    fn pin_late(&mut self, port: &'a Port, wanted: &Wanted<'a>) {
+        let (project, purpose) = (self.project, wanted.purpose);
+        if wanted.pinned && project.notes.get(Topic::Address(purpose)).is_none() {
+            let work = Work::new(move |(), _| note_address(project, purpose, port));
+            let step = self
+                .graph
+                .wait(Name::new(Port::KIND, format!("of {purpose}")), (), work);
+            self.paths.push(step.done());
+        }
+    }
+
     fn mend_port(&mut self, port: &'a Port, wanted: &Wanted<'a>) {
         let Some(group) = &wanted.group else { return };
         // The cloud controller puts groups of its own on nodes.
@@ -147,10 +169,8 @@ impl<'a> Steps<'a, '_> {
         let groups = move |own: &SecurityGroup| &others | &BTreeSet::from([own.id.clone()]);
         let present = port.security_groups.iter().cloned().collect();
         let groups_hold = group.known().is_some_and(|own| groups(own) == present);
-        let how = match (
-            groups_hold,
-            are_same(&wanted.pairs, &port.allowed_address_pairs),
-        ) {
+        let pairs_hold = are_same(&wanted.pairs, &port.allowed_address_pairs);
+        let how = match (groups_hold, pairs_hold) {
             (true, true) => return,
             (true, false) => "set its allowed addresses",
             (false, true) => "set its security groups",
@@ -158,7 +178,15 @@ impl<'a> Steps<'a, '_> {
         };
         let pairs = wanted.pairs.clone();
         let mended = self.mend((port.name(), port), how, group.clone(), move |own| {
-            json!({ "port_security_enabled": true, "security_groups": groups(&own), "allowed_address_pairs": pairs })
+            // On another project's network, merely naming one of the other two is refused.
+            let mut fields = json!({ "security_groups": groups(&own) });
+            if !pairs_hold {
+                fields["allowed_address_pairs"] = json!(pairs);
+            }
+            if port.port_security_enabled == Some(false) {
+                fields["port_security_enabled"] = true.into();
+            }
+            fields
         });
         self.paths.push(mended.done());
     }
@@ -174,8 +202,10 @@ impl<'a> Steps<'a, '_> {
             1 => Name::new(Port::KIND, format!("of {first}")),
             count => Name::new("ports", format!("of {first} and {} more", count - 1)),
         };
+        // An OVN balancer that makes way for an amphora holds the API's address.
+        let holders = self.predecessors(&self.stock.balancers, first);
         let (batch, sought) = (Arc::new(batch.clone()), Arc::new(batch));
-        let work = Work::new(move |(network, ground): (Network, Vec<Ground>), _| {
+        let work = Work::new(move |(network, ground, _): (Network, Vec<Ground>, _), _| {
             let batch = Arc::clone(&batch);
             async move {
                 project.claim().await?;
@@ -202,11 +232,13 @@ impl<'a> Steps<'a, '_> {
         })
         .or_look(move |_| {
             let batch = Arc::clone(&sought);
-            async move { pin(project, &batch, project.list().await?).await }
+            async move {
+                patiently(|| async { pin(project, &batch, project.list().await?).await }).await
+            }
         });
         self.graph.ensure(
             name,
-            (network.clone(), ground),
+            (network.clone(), ground, holders),
             Found::Missing(String::new()),
             work,
         )
@@ -262,17 +294,25 @@ async fn pin(
             return Ok(None);
         };
         if wanted.pinned {
-            project
-                .notes
-                .set(Topic::Address(wanted.purpose), &port.address()?.to_string())
-                .await?;
+            note_address(project, wanted.purpose, port).await?;
         }
         map.insert(wanted.purpose.to_owned(), port.clone());
     }
     Ok(Some(PortMap(Arc::new(map))))
 }
 
-fn subnet(
+pub(super) async fn note_address(
+    project: &Project,
+    purpose: &str,
+    port: &Port,
+) -> Result<(), Failure> {
+    project
+        .notes
+        .set(Topic::Address(purpose), &port.address()?.to_string())
+        .await
+}
+
+pub(super) fn subnet(
     subnets: &Subnets,
     subnet: Option<&kedger_spec::Subnet>,
 ) -> Result<Handle<Subnet>, Failure> {

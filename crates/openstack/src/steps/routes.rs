@@ -51,7 +51,7 @@ impl<'a> Steps<'a, '_> {
                     if !stock.owns(&router) {
                         project
                             .notes
-                            .add(Topic::Routes(&router.id), &route.destination)
+                            .add(Topic::Routes(&router.id), &route.note())
                             .await?;
                     }
                     routes.push(route);
@@ -71,6 +71,11 @@ impl Route {
             destination: destination.to_string(),
             nexthop: nexthop.to_string(),
         }
+    }
+
+    /// Another cluster may come to have the same destination, but not the same port.
+    pub fn note(&self) -> String {
+        format!("{} via {}", self.destination, self.nexthop)
     }
 
     /// Stands for a router's routes where other things have an ID.
@@ -104,7 +109,7 @@ pub(crate) fn owns_route(stock: &Stock, router: &Router, route: &Route) -> bool 
             .project
             .notes
             .all(Topic::Routes(&router.id))
-            .contains(&route.destination)
+            .contains(&route.note())
 }
 
 /// Does `add_extraroutes` or `remove_extraroutes`, which leave others' changes intact.
@@ -136,6 +141,8 @@ pub(crate) async fn change_routes(
                 .await
                 .map(drop)
         }
+        Err(error) if error.kind == "RoutesExhausted" => Err(Failure::from(error)
+            .help("ask the cloud's operators to raise max_routes, or make a cluster with cilium, calico or flannel")),
         Err(error) => Err(error.into()),
     }
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::placement::Placements;
 use super::ports::{PortMap, Ports};
 use super::settling::{remedy, reset, settle};
-use super::volumes::{Volumes, free};
+use super::volumes::{Volumes, free, remember};
 use super::{Running, Steps};
 use crate::layout::{GroupLayout, Layout, Placement, boot_volume};
 use crate::marks::GROUP_KEY;
@@ -184,7 +184,7 @@ impl<'a> Steps<'a, '_> {
         );
         let work = Work::new(move |parts, progress| order.clone().place(parts, progress)).or_look(
             move |_| async move {
-                match project.find::<Server>(&plan.name).await? {
+                match project.look::<Server>(&plan.name).await? {
                     Some(server) => settle(project, &server.id, None)
                         .await
                         .map(|()| Some(server.id)),
@@ -210,8 +210,11 @@ impl Order<'_> {
     async fn place(self, parts: Parts, progress: Progress) -> Result<String, Failure> {
         let Self { project, plan, .. } = self;
         let ((network, own, front), group, (boot, volumes), _) = parts;
-        for volume in volumes.iter().filter(|volume| volume.holder().is_some()) {
-            free(project, &volume.id, None).await?;
+        for volume in &volumes {
+            if volume.holder().is_some() {
+                free(project, &volume.id, None).await?;
+            }
+            remember(project, volume).await?;
         }
         let bearings = Bearings {
             api: (front.get(self.api.0)?.address()?, self.api.1).into(),

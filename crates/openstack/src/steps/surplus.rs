@@ -56,7 +56,10 @@ impl<'a> Steps<'a, '_> {
             .extend(groups.filter_map(|role| self.id(&stock.security_groups, role_purpose(role))));
         let floating = self.wanted_floating_ips().into_iter();
         needed.extend(floating.filter_map(|(purpose, _)| self.id(&stock.floating_ips, purpose)));
-        needed.extend(layout.balancer.as_ref().and(self.id(&stock.ports, API)));
+        needed.extend(
+            self.id(&stock.ports, API)
+                .filter(|_| layout.makes_front_port()),
+        );
         needed.extend(self.sound_balancer().map(Resource::id));
         let keypair = layout.keypair(spec, &self.project.marks.0.ssh_key);
         needed.extend(
@@ -90,18 +93,12 @@ impl<'a> Steps<'a, '_> {
             }
         }
         for plan in &self.blueprint.volumes {
-            // Of twins, only one that is in use proves the other empty.
-            let first = stock.find(&stock.volumes, &plan.name);
-            let in_use = first.is_some_and(|volume| volume.holder().is_some());
+            // Nothing proves a twin empty. Preflight names it.
             let twins = stock
                 .volumes
                 .iter()
                 .filter(|volume| self.project.marks.purpose(*volume) == Some(&plan.name));
-            needed.extend(
-                twins
-                    .filter(|volume| !in_use || volume.holder().is_some())
-                    .map(Resource::id),
-            );
+            needed.extend(twins.map(Resource::id));
         }
         needed
     }

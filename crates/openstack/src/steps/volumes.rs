@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::Steps;
 use crate::layout::boot_volume;
 use crate::model::{Resource, Server, Volume};
+use crate::notes::Topic;
 use crate::project::{Project, in_doubt, vanished};
 
 /// By their names.
@@ -98,7 +99,7 @@ impl<'a> Steps<'a, '_> {
         let work = Work::new(move |_, _| place(project, fields.clone())).or_look(move |_| {
             let purpose = order.name.clone();
             async move {
-                match project.find::<Volume>(&purpose).await? {
+                match project.look::<Volume>(&purpose).await? {
                     Some(volume) => ready(project, &volume.id).await.map(Some),
                     None => Ok(None),
                 }
@@ -209,7 +210,14 @@ pub(super) async fn free(
     })
 }
 
+/// Call this before a server can write to the volume.
+pub(super) async fn remember(project: &Project, volume: &Volume) -> Result<(), Failure> {
+    let purpose = project.marks.purpose(volume).unwrap_or_default();
+    project.notes.set(Topic::Volume(purpose), &volume.id).await
+}
+
 async fn attach(project: &Project, volume: Volume, server: String) -> Result<String, Failure> {
+    remember(project, &volume).await?;
     if free(project, &volume.id, Some(&server))
         .await?
         .holder()

@@ -101,12 +101,25 @@ pub fn two_zones_boot_volumes_annotations_and_an_internal_ovn_balancer(cloud: &C
             .contains("192.0.2.0/24")
     );
 
-    // A group that shrinks gives its disks up.
+    cloud.ask(
+        &format!(
+            "DELETE load-balancer/v2/lbaas/listeners/{}",
+            cloud.id("listeners", "api.")
+        ),
+        Value::Null,
+    );
+    cloud.sees("loadbalancers", "api.", "provisioning_status", "ACTIVE");
+    // A balancer that is made again has the same address, and a group that shrinks gives its disks up.
     cloud.edit(NAME, Some("nodes-zone-2"), |group| {
         (group["spec"]["minSize"], group["spec"]["maxSize"]) = (json!(0), json!(0))
     });
     cloud.converge(NAME);
     assert_eq!(cloud.list("volumes").len(), 1);
+    let successor = cloud.find("loadbalancers", "api.");
+    assert!(
+        successor["id"] != balancer["id"] && successor["vip_address"] == balancer["vip_address"],
+        "{successor}"
+    );
     cloud.delete(NAME).succeeds();
     cloud.ask(
         &format!("DELETE network/v2.0/security-groups/{extra}"),

@@ -131,6 +131,18 @@ pub fn drift_is_shown_and_mended_and_addresses_stay(cloud: &Cloud) {
         (before, 4)
     );
 
+    // As a restored backup would be, a copy of etcd's volume is named and left.
+    let original = cloud.find("volumes", "etcd-1.");
+    let copy = json!({ "volume": { "name": original["name"], "size": 1, "metadata": original["metadata"] } });
+    let copy = cloud.ask("POST volumev3/volumes", copy);
+    let applied = cloud.apply(NAME);
+    assert!(
+        applied.stderr.contains(text(&copy["volume"]["id"])),
+        "{}",
+        applied.stderr
+    );
+    assert!(applied.succeeds().contains("nothing to change"));
+
     for (access, is_narrow) in [("192.0.2.0/24", true), ("0.0.0.0/0", false)] {
         cloud.edit(NAME, None, |cluster| {
             cluster["spec"]["kubernetesApiAccess"] = json!([access])

@@ -100,11 +100,15 @@ pub fn it_gives_five_ready_nodes_and_is_deleted_whole(cloud: &Cloud, arguments: 
         "commands",
         kinds.map(|kind| format!("{kind} list -f value\n")).concat(),
     );
-    let listed = cloud.simulation.sh("openstack <commands").succeeds();
-    assert!(listed.contains("int-subnet"), "{listed}");
-    assert!(
-        !listed.contains("calc") && !listed.contains("kedger") && !listed.contains("zone-1"),
-        "{listed}"
+    // Its exit status tells only that the input has ended.
+    let listed = cloud.simulation.sh("openstack <commands");
+    let names = listed
+        .stdout
+        .lines()
+        .filter_map(|line| line.split(' ').nth(1));
+    assert_eq!(
+        (Vec::from_iter(names), listed.stderr.trim()),
+        (vec!["default", "int-net", "int-subnet"], "")
     );
 }
 

@@ -62,6 +62,13 @@ class OvnStandIn(AmphoraProviderDriver):
     def _validate_pool_algorithm(self, pool: Any) -> None:
         """An amphora's algorithms are not the ones that count."""
 
+    def create_vip_port(
+        self, loadbalancer_id: str, project_id: str, vip: Any, additional: Any
+    ) -> Any:
+        # The real one always makes a port, and fails if the address is taken.
+        own = {key: value for key, value in vip.items() if key != "vip_port_id"}
+        return super().create_vip_port(loadbalancer_id, project_id, own, additional)
+
     def loadbalancer_create(self, loadbalancer: Any) -> None:
         for listener in loadbalancer.listeners or []:
             check_listener(listener)
