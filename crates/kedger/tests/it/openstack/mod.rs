@@ -3,6 +3,7 @@
 
 mod building;
 mod cloud;
+mod interrupted;
 mod mending;
 mod real;
 mod refusing;
@@ -47,17 +48,19 @@ fn other_shapes_are_built() {
         return;
     };
     building::two_zones_boot_volumes_annotations_and_an_internal_ovn_balancer(&cloud);
+    sharing::a_colleague_takes_a_cluster_over(&cloud);
     building::without_a_balancer_the_api_is_reached_through_the_bastion(&cloud);
     assert_eq!(cloud.simulation.end(), [""; 0]);
 }
 
 #[test]
 #[ignore = "slow: scripts/drills runs it"]
-fn drift_is_mended() {
+fn drift_and_kills_are_mended() {
     let Some(mut cloud) = Cloud::start(PAPER) else {
         return;
     };
     mending::drift_is_shown_and_mended_and_addresses_stay(&cloud);
+    interrupted::each_kill_is_followed_by_a_run_that_carries_on(&cloud);
     assert_eq!(cloud.simulation.end(), [""; 0]);
 }
 

@@ -261,3 +261,36 @@ pub fn of_two_clusters_on_one_network_deleting_one_leaves_all_of_the_other(cloud
         Value::Null,
     );
 }
+
+pub fn a_colleague_takes_a_cluster_over(cloud: &Cloud) {
+    const NAME: &str = "ours.k8s.local";
+    let user = json!({ "user": { "name": "colleague", "password": "throw-away", "domain_id": "default" } });
+    let user = cloud.administer("POST identity/users", user);
+    let member = cloud.administer("GET identity/roles?name=member", Value::Null);
+    let (user, member) = (text(&user["user"]["id"]), text(&member["roles"][0]["id"]));
+    let role = format!(
+        "identity/projects/{}/users/{user}/roles/{member}",
+        cloud.project_id()
+    );
+    cloud.administer(&format!("PUT {role}"), Value::Null);
+    let colleague = |arguments: &str| {
+        let mut command = cloud.operator().kedger_command(arguments);
+        Ran::of(command.envs([("OS_USERNAME", "colleague"), ("OS_PASSWORD", "throw-away")]))
+    };
+    colleague(&Cloud::creation(NAME, "--node-count 0")).succeeds();
+    colleague(&format!(
+        "update cluster {NAME} --yes --phase infrastructure"
+    ))
+    .succeeds();
+    assert_eq!(cloud.changes(NAME), [""; 0]);
+    let preview = cloud.kedger(&format!("delete cluster {NAME}")).succeeds();
+    assert!(
+        preview.contains(&format!("only its user, {user}")),
+        "{preview}"
+    );
+
+    cloud.administer(&format!("DELETE identity/users/{user}"), Value::Null);
+    assert_eq!(cloud.changes(NAME), ["create application credential"]);
+    cloud.converge(NAME);
+    cloud.delete(NAME).succeeds();
+}
