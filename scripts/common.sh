@@ -57,18 +57,25 @@ need_basics() {
   need_rust
 }
 
+# Puts micromamba on this script's PATH.
+need_micromamba() {
+  ! command -v micromamba >/dev/null || return 0
+  PATH=$PATH:$TOOLS/micromamba.d
+  ! command -v micromamba >/dev/null || return 0
+  local platform
+  platform=linux-$(uname -m | sed s/x86_//)
+  curl -fsSL --create-dirs -o "$TOOLS/micromamba.d/micromamba" \
+    "https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$platform"
+  chmod +x "$TOOLS/micromamba.d/micromamba"
+}
+
 # need_conda PACKAGE PROGRAM: installs a program from conda-forge.
 need_conda() {
+  need_micromamba
   [[ ! -x $TOOLS/bin/$2 ]] || return 0
   say "installing $2"
   mkdir -p "$TOOLS/bin"
-  local micromamba platform
-  if ! micromamba=$(command -v micromamba); then
-    micromamba=$TOOLS/micromamba platform=linux-$(uname -m | sed s/x86_//)
-    curl -fsSL -o "$micromamba" "https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$platform"
-    chmod +x "$micromamba"
-  fi
-  "$micromamba" create --quiet --yes --channel conda-forge --prefix "$TOOLS/$1" "$1" >/dev/null
+  micromamba create --quiet --yes --channel conda-forge --prefix "$TOOLS/$1" "$1" >/dev/null
   ln -sf "../$1/bin/$2" "$TOOLS/bin/$2"
 }
 

@@ -74,6 +74,9 @@ impl OpenStackCloud {
     async fn open_for(&self, spec: &Spec, intent: Intent) -> Result<&Arc<Project>, Failure> {
         let insecure = Settings::of(spec)?.insecure;
         let project = self.connect(insecure)?;
+        if intent == Intent::Apply {
+            project.outlast_earlier_run().await?;
+        }
         match (intent, insecure) {
             (Intent::Apply, true) => project.notes.add(Topic::Certificates, UNCHECKED).await?,
             (Intent::Apply, false) => project.notes.strike(Topic::Certificates, UNCHECKED).await?,
@@ -114,6 +117,7 @@ impl Cloud for OpenStackCloud {
 
     async fn remains(&self) -> Result<Box<dyn Inventory>, Failure> {
         let project = self.project()?;
+        project.outlast_earlier_run().await?;
         let (mut stock, snapshots) =
             tokio::try_join!(Stock::take(project), project.list_if_served())?;
         stock.snapshots = snapshots;

@@ -10,6 +10,8 @@ use kedger_engine::Failure;
 pub(crate) enum Topic<'a> {
     /// The project's ID and the region: an empty inventory is believed only there.
     Home,
+    /// That a request to make something is under way.
+    Making,
     /// How the API is served, which machines and certificates are made for.
     Api,
     /// That the spec turns the check of the cloud's certificates off.
@@ -28,6 +30,7 @@ impl Topic<'_> {
     fn prefix(self) -> String {
         match self {
             Self::Home => "home ".to_owned(),
+            Self::Making => "making ".to_owned(),
             Self::Api => "api ".to_owned(),
             Self::Certificates => "certificates ".to_owned(),
             Self::Address(purpose) => format!("address {purpose} "),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use kedger_cloud::{Notebook, Owner};
 use kedger_engine::{Failure, Nature};
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 
 use crate::api::{Client, Error, Service};
 use crate::credentials::Credentials;
@@ -18,11 +18,16 @@ use crate::watch::Watch;
 /// The microversion from which Nova tags a server as it makes it.
 pub(crate) const SERVER_TAGS: u16 = 52;
 
+/// The seconds between looks for what a lost request made. Together they outlast such a request.
+const STRAGGLING: [u64; 3] = [1, 3, 6];
+const SOMETHING: &str = "something";
+
 pub(crate) struct Project {
     pub client: Client,
     pub marks: Marks,
     pub notes: Notes,
-    claimed: OnceCell<()>,
+    /// How many requests that make something have no answer yet.
+    under_way: Mutex<usize>,
     servers: Watch<Server>,
     volumes: Watch<Volume>,
 }
@@ -87,7 +92,7 @@ pub(crate) async fn patiently<T, F>(look: impl Fn() -> F) -> Result<Option<T>, F
 where
     F: Future<Output = Result<Option<T>, Failure>>,
 {
-    for seconds in [1, 3, 6] {
+    for seconds in STRAGGLING {
         if let Some(found) = look().await? {
             return Ok(Some(found));
         }
@@ -134,7 +139,7 @@ impl Project {
             client: Client::new(credentials)?,
             marks: Marks(owner.clone()),
             notes: Notes(notebook),
-            claimed: OnceCell::new(),
+            under_way: Mutex::default(),
             servers: Watch::default(),
             volumes: Watch::default(),
         })
@@ -155,10 +160,29 @@ impl Project {
         .help("use that project's credentials, and that region"))
     }
 
-    /// Call this before making anything.
-    pub async fn claim(&self) -> Result<(), Failure> {
-        let noting = || async { self.notes.add(Topic::Home, &self.home().await?).await };
-        self.claimed.get_or_try_init(noting).await.copied()
+    /// Sends a request that makes something, with the notes that must be stored before it.
+    pub async fn making<T>(&self, request: impl Future<Output = T>) -> Result<T, Failure> {
+        let mut under_way = self.under_way.lock().await;
+        self.notes.add(Topic::Home, &self.home().await?).await?;
+        self.notes.add(Topic::Making, SOMETHING).await?;
+        *under_way += 1;
+        drop(under_way);
+        let outcome = request.await;
+        let mut under_way = self.under_way.lock().await;
+        *under_way -= 1;
+        if *under_way == 0 {
+            // A note that stays costs only a wait, and the outcome must not be lost.
+            _ = self.notes.strike(Topic::Making, SOMETHING).await;
+        }
+        Ok(outcome)
+    }
+
+    /// Lets the requests of a run that was killed take effect, so that a list shows what they made.
+    pub async fn outlast_earlier_run(&self) -> Result<(), Failure> {
+        if self.notes.get(Topic::Making).is_some() {
+            tokio::time::sleep(Duration::from_secs(STRAGGLING.iter().sum())).await;
+        }
+        self.notes.strike(Topic::Making, SOMETHING).await
     }
 
     async fn home(&self) -> Result<String, Failure> {
@@ -226,8 +250,9 @@ impl Project {
 
     /// The same, from a whole body.
     pub async fn create_with<T: Resource>(&self, body: Value) -> Result<T, Failure> {
-        self.claim().await?;
-        let reply = self.client.post(T::SERVICE, T::PATH, T::KEY, &body).await;
+        let reply = self
+            .making(self.client.post(T::SERVICE, T::PATH, T::KEY, &body))
+            .await?;
         read(reply.map_err(not_created)?)
     }
 

@@ -35,6 +35,8 @@ pub(crate) enum Simulated {
         #[command(flatten)]
         own: OpenStackOptions,
     },
+    /// Install OpenStack's services now, rather than at their first run
+    InstallOpenstack,
     /// List the faults that --fault can inject
     Faults,
 }

@@ -3,12 +3,13 @@
 mod drills;
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
+use std::ops::{Deref, DerefMut};
+use std::process::Child;
 
 use serde_json::{Value, json};
 
-use crate::operator::{Operator, Ran};
+use crate::operator::Ran;
+use crate::simulation::Simulation;
 use crate::support::{eventually, machines, shared};
 use crate::{diagnosis, workload};
 
@@ -16,64 +17,43 @@ use crate::{diagnosis, workload};
 const OPERATOR: &str = "198.51.100.2";
 const OTHER: &str = "198.51.100.3";
 
-/// An operator inside a simulator, with the state in its MinIO.
+/// A simulation with the state in its MinIO.
 struct Rehearsal {
-    operator: Operator,
-    simulator: Child,
+    simulation: Simulation,
     proxy: Option<Child>,
     _turn: File,
+}
+
+impl Deref for Rehearsal {
+    type Target = Simulation;
+
+    fn deref(&self) -> &Simulation {
+        &self.simulation
+    }
+}
+
+impl DerefMut for Rehearsal {
+    fn deref_mut(&mut self) -> &mut Simulation {
+        &mut self.simulation
+    }
 }
 
 impl Rehearsal {
     fn start() -> Option<Self> {
         let specification = shared("data/hetzner/openapi.json")?;
+        let specification = shlex::try_quote(specification.to_str().unwrap()).unwrap();
         let turn = machines()?;
-        let mut operator = Operator::new();
-        let mut command = operator.command("kedger-sim");
-        command
-            .args([
-                "hetzner",
-                "--s3",
-                "--kubernetes-version=1.34.3",
-                "--report=report.json",
-                "--openapi",
-            ])
-            .arg(specification);
-        command
-            .args(["--", "sh", "-c", "env -0 >variables; echo $$; exec cat"])
-            .env_remove("KEDGER_MIRROR");
-        let mut simulator = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let shell = BufReader::new(simulator.stdout.take().unwrap())
-            .lines()
-            .next()
-            .expect("the simulator starts")
-            .unwrap();
-        operator.network = Some(format!("/proc/{shell}/ns/net").into());
-        let variables = fs::read_to_string(operator.path("variables")).unwrap();
-        let variables = variables
-            .split('\0')
-            .filter_map(|variable| variable.split_once('='));
-        operator.variables = variables
-            .map(|(name, value)| (name.to_owned(), value.to_owned()))
-            .collect();
-        let rehearsal = Self {
-            operator,
-            simulator,
-            proxy: None,
-            _turn: turn,
-        };
-        rehearsal
+        let simulation = Simulation::start(&format!(
+            "hetzner --s3 --kubernetes-version=1.34.3 --openapi {specification}"
+        ));
+        simulation
             .sh("mkdir .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/hetzner")
             .succeeds();
-        Some(rehearsal)
-    }
-
-    fn sh(&self, script: &str) -> Ran {
-        Ran::of(self.operator.command("sh").args(["-ec", script]))
+        Some(Self {
+            simulation,
+            proxy: None,
+            _turn: turn,
+        })
     }
 
     fn list(&self, kind: &str) -> Vec<Value> {
@@ -165,25 +145,21 @@ impl Rehearsal {
         self.operator
             .kedger("get clusters")
             .fails_saying(&["no clusters"]);
-        self.stop();
-        let report: Value =
-            serde_json::from_slice(&fs::read(self.operator.path("report.json")).unwrap()).unwrap();
-        assert_eq!([&report["left"], &report["violations"]], [&json!([]); 2]);
+        self.stop_proxy();
+        assert_eq!(self.simulation.end(), [""; 0]);
     }
 
-    fn stop(&mut self) {
+    fn stop_proxy(&mut self) {
         if let Some(mut proxy) = self.proxy.take() {
             proxy.kill().unwrap();
             proxy.wait().unwrap();
         }
-        // Waiting closes the shell's input, which ends it.
-        self.simulator.wait().unwrap();
     }
 }
 
 impl Drop for Rehearsal {
     fn drop(&mut self) {
-        self.stop();
+        self.stop_proxy();
     }
 }
 

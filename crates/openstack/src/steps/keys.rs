@@ -67,7 +67,6 @@ impl<'a> Steps<'a, '_> {
 /// kedger supplies the secret, which Keystone would otherwise tell only once.
 async fn make_credential(project: &Project, own: &OwnCredential) -> Result<(), Failure> {
     let (marks, topic) = (&project.marks, Topic::Credential(&own.name));
-    project.claim().await?;
     project.notes.set(topic, &own.user).await?;
     let body = json!({ Credential::KEY: {
         "name": own.name,
@@ -75,11 +74,10 @@ async fn make_credential(project: &Project, own: &OwnCredential) -> Result<(), F
         "secret": marks.0.secret.expose_secret(),
     } });
     let path = Credential::path(&own.user);
-    match project
+    let request = project
         .client
-        .post::<Value>(Credential::SERVICE, &path, "", &body)
-        .await
-    {
+        .post::<Value>(Credential::SERVICE, &path, "", &body);
+    match project.making(request).await? {
         Ok(_) => Ok(()),
         Err(error) if matches!(error.status, Some(400 | 403 | 404)) => {
             project.notes.strike(topic, &own.user).await?;

@@ -186,7 +186,6 @@ async fn write_router(
     mut fields: Value,
     external: Option<&External>,
 ) -> Result<Router, Failure> {
-    project.claim().await?;
     let mut subnet = external.and_then(|external| external.subnet.as_ref());
     loop {
         if let Some(external) = external {
@@ -208,9 +207,9 @@ async fn write_router(
                     .await
             }
             None => {
-                client
-                    .post(Router::SERVICE, Router::PATH, Router::KEY, &body)
-                    .await
+                project
+                    .making(client.post(Router::SERVICE, Router::PATH, Router::KEY, &body))
+                    .await?
             }
         };
         match reply {

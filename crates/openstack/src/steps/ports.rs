@@ -208,17 +208,17 @@ impl<'a> Steps<'a, '_> {
         let work = Work::new(move |(network, ground, _): (Network, Vec<Ground>, _), _| {
             let batch = Arc::clone(&batch);
             async move {
-                project.claim().await?;
                 project.notes.set(Topic::Api, way).await?;
                 let ports = batch.iter().zip(&ground);
                 let ports: Vec<_> = ports
                     .map(|(wanted, ground)| wanted.fields(project, &network, ground))
                     .collect();
                 let body = json!({ "ports": ports });
-                let made = project
-                    .client
-                    .post::<Vec<Value>>(Port::SERVICE, Port::PATH, "ports", &body)
-                    .await;
+                let made =
+                    project
+                        .client
+                        .post::<Vec<Value>>(Port::SERVICE, Port::PATH, "ports", &body);
+                let made = project.making(made).await?;
                 let made = made
                     .map_err(not_created)?
                     .into_iter()

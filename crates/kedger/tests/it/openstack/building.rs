@@ -7,8 +7,8 @@ use super::cloud::{Cloud, text};
 const NAME: &str = "a.k8s.local";
 
 pub fn pages_of_two_and_expiring_tokens_change_nothing(cloud: &Cloud) {
-    cloud.limit(Some(2), Some(8));
-    let shape = "--control-plane-count 3 --node-count 2 --topology private --bastion --api-loadbalancer-type public";
+    cloud.limit(Some(2), Some(4));
+    let shape = "--node-count 1 --etcd-clusters main,events,leases --topology private --bastion --api-loadbalancer-type public";
     cloud.create(NAME, shape).succeeds();
     let requests = cloud.requests(|| drop(cloud.apply(NAME).succeeds()));
     let count = |words: &str| requests.iter().filter(|line| line.contains(words)).count();

@@ -20,7 +20,7 @@ const KINDS: [&str; 10] = [
     "volumes",
     "application_credentials",
 ];
-const WHOLE: [usize; 10] = [1, 1, 1, 2, 1, 1, 1, 1, 1, 1];
+const WHOLE: [usize; 10] = [1, 2, 1, 2, 1, 1, 1, 1, 1, 1];
 
 struct Interrupted<'a> {
     cloud: &'a Cloud,
@@ -98,15 +98,14 @@ pub fn each_kill_is_followed_by_a_run_that_carries_on(cloud: &Cloud) {
             "PUT /network/v2.0/routers/*/remove_router_interface",
             1,
         ),
-        Point::new(After, "DELETE /network/v2.0/subnets/*", 1),
+        Point::new(After, "DELETE /network/v2.0/networks/*", 1),
     ]);
-    for request in [
+    drill.store();
+    drill.deletes_what_was_cut_off(&Point::new(
+        After,
         "POST /load-balancer/v2.0/lbaas/loadbalancers",
-        "POST /compute/v2.1/servers",
-    ] {
-        drill.store();
-        drill.deletes_what_was_cut_off(&Point::new(After, request, 1));
-    }
+        1,
+    ));
     cloud.ask(
         &format!("DELETE network/v2.0/networks/{namesake}"),
         json!(null),

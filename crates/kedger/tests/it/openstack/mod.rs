@@ -55,12 +55,11 @@ fn other_shapes_are_built() {
 
 #[test]
 #[ignore = "slow: scripts/drills runs it"]
-fn drift_and_kills_are_mended() {
+fn drift_is_mended() {
     let Some(mut cloud) = Cloud::start(PAPER) else {
         return;
     };
     mending::drift_is_shown_and_mended_and_addresses_stay(&cloud);
-    interrupted::each_kill_is_followed_by_a_run_that_carries_on(&cloud);
     assert_eq!(cloud.simulation.end(), [""; 0]);
 }
 
@@ -71,5 +70,15 @@ fn delete_takes_only_what_is_the_clusters() {
         return;
     };
     sharing::of_two_clusters_on_one_network_deleting_one_leaves_all_of_the_other(&cloud);
+    assert_eq!(cloud.simulation.end(), [""; 0]);
+}
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn killed_runs_are_carried_on() {
+    let Some(mut cloud) = Cloud::start(PAPER) else {
+        return;
+    };
+    interrupted::each_kill_is_followed_by_a_run_that_carries_on(&cloud);
     assert_eq!(cloud.simulation.end(), [""; 0]);
 }
