@@ -237,9 +237,12 @@ pub fn of_two_clusters_on_one_network_deleting_one_leaves_all_of_the_other(cloud
     let claim = cloud.id("volumes", "pvc-a.");
     cloud.ask(&format!("DELETE volumev3/volumes/{claim}"), Value::Null);
     eventually("only the other's things", || {
-        Some(everything())
-            .filter(|now| *now != before)
-            .map_or(Ok(()), Err)
+        let now = everything();
+        if now == before {
+            Ok(())
+        } else {
+            Err(now.to_vec())
+        }
     });
     assert_eq!(cloud.changes("prod.a.k8s.local"), [""; 0]);
 
