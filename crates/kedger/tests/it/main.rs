@@ -6,6 +6,7 @@ mod bad_input;
 mod commands;
 mod cutting;
 mod diagnosis;
+mod faults;
 mod hetzner_paper;
 mod hetzner_real;
 mod local;
