@@ -109,7 +109,7 @@ pub enum Fault {
     PrivateNicDown,
     /// Root disks have 24 MiB free
     DiskFull,
-    /// No service may use more than 150 MiB of memory
+    /// Services named kube-* are killed when they need more than 80 MiB
     LowMemory,
     /// The image's SSH server does not start
     SshRefused,

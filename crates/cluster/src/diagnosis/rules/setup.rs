@@ -1,6 +1,6 @@
 //! cloud-init, and the stages of the set-up.
 
-use kedger_distro::inspection::CLOUD_INIT_UNITS;
+use kedger_distro::inspection::{CLOUD_INIT_UNITS, UnitState};
 use kedger_node::setup::{Report, State, Trouble, UNIT, stage};
 
 use super::{Evidence, Finding, Link, Witness, last_words};
@@ -55,6 +55,10 @@ pub(super) fn it_gets_its_downloads_and_packages(
     machine: &Witness,
 ) -> Option<Finding> {
     let report = machine.unfinished()?;
+    // One that was killed between two tries is not going to try again.
+    if report.state != State::Failed && stopped_set_up(machine).is_some() {
+        return None;
+    }
     let (trouble, downloads) = (report.trouble()?, report.stage == stage::DOWNLOAD);
     let mirror = "set spec.assets.fileRepository to a mirror that `kedger mirror` has filled";
     let (cause, words, help) = match trouble {
@@ -109,7 +113,6 @@ pub(super) fn it_gets_its_downloads_and_packages(
 
 pub(super) fn no_stage_has_failed(_: &Evidence, machine: &Witness) -> Option<Finding> {
     let report = machine.unfinished()?;
-    let unit = machine.seen()?.units.get(UNIT);
     if report.state == State::Failed {
         let unfit = [stage::START, stage::IMAGE].contains(&report.stage.as_str());
         let help = match report.help.as_str() {
@@ -130,8 +133,7 @@ pub(super) fn no_stage_has_failed(_: &Evidence, machine: &Witness) -> Option<Fin
                 .lasting(10),
         );
     }
-    let stopped =
-        unit.filter(|unit| ["failed", "inactive"].contains(&unit.state.as_str()) && !unit.has_job)?;
+    let stopped = stopped_set_up(machine)?;
     let finding = Finding::new(
         Link::Setup,
         "setup-failed",
@@ -143,6 +145,11 @@ pub(super) fn no_stage_has_failed(_: &Evidence, machine: &Witness) -> Option<Fin
             .help(AGAIN)
             .lasting(20),
     )
+}
+
+fn stopped_set_up(machine: &Witness) -> Option<&UnitState> {
+    let unit = machine.seen()?.units.get(UNIT);
+    unit.filter(|unit| ["failed", "inactive"].contains(&unit.state.as_str()) && !unit.has_job)
 }
 
 /// The stages that need nothing of other machines.
@@ -286,9 +293,11 @@ mod tests {
             verdict(&reporting("runtime", "failed", "a command failed", "")),
             ("setup-failed", Some(10))
         );
-        let mut cluster = reporting("runtime", "running", "", "");
-        cluster.unit(WORKER, UNIT).state = "failed".into();
-        assert_eq!(verdict(&cluster), ("setup-failed", Some(20)));
+        let between_tries = reporting("download", "running", "trying again", "curl: (22) 503");
+        for mut cluster in [reporting("runtime", "running", "", ""), between_tries] {
+            cluster.unit(WORKER, UNIT).state = "failed".into();
+            assert_eq!(verdict(&cluster), ("setup-failed", Some(20)));
+        }
     }
 
     #[test]

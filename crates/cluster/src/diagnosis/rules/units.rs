@@ -20,29 +20,30 @@ pub(super) fn its_units_stay_up(evidence: &Evidence, machine: &Witness) -> Optio
         .filter(|(_, part, _)| has_what_it_needs(evidence, machine, *part));
     units.find_map(|(name, _, unit)| {
         let logs = format!("`kedger logs {} {name}` tells more", machine.name);
-        let finding = if is_crashing(unit) && was_killed_for_memory(unit) {
-            Finding::new(
-                Link::Machine,
-                "out-of-memory",
-                format!("has too little memory for {name}"),
-            )
-            .help(MORE_MEMORY)
-        } else if is_crashing(unit) {
-            Finding::new(
-                Link::Units,
-                "unit-crashing",
-                format!("cannot keep {name} running"),
-            )
-            .help(logs)
-        } else if unit.state == "inactive" && !unit.has_job && machine.is_complete() {
-            let help = format!(
-                "`kedger ssh {} -- sudo systemctl start {name}` starts it",
-                machine.name
-            );
-            Finding::new(Link::Units, "unit-stopped", format!("does not run {name}")).help(help)
-        } else {
-            return None;
-        };
+        let finding =
+            if is_crashing(unit) && (was_killed_for_memory(unit) || keeps_being_killed(unit)) {
+                Finding::new(
+                    Link::Machine,
+                    "out-of-memory",
+                    format!("has too little memory for {name}"),
+                )
+                .help(MORE_MEMORY)
+            } else if is_crashing(unit) {
+                Finding::new(
+                    Link::Units,
+                    "unit-crashing",
+                    format!("cannot keep {name} running"),
+                )
+                .help(logs)
+            } else if unit.state == "inactive" && !unit.has_job && machine.is_complete() {
+                let help = format!(
+                    "`kedger ssh {} -- sudo systemctl start {name}` starts it",
+                    machine.name
+                );
+                Finding::new(Link::Units, "unit-stopped", format!("does not run {name}")).help(help)
+            } else {
+                return None;
+            };
         let state = format!(
             "{name} is {} ({}) after {} restarts",
             unit.state, unit.detail, unit.restarts
@@ -115,6 +116,18 @@ fn is_crashing(unit: &UnitState) -> bool {
         || (unit.restarts >= 3 && unit.age < SETTLING)
 }
 
+/// Under cgroup v1, systemd does not learn who sent SIGKILL. Time after time, and not for a timeout
+/// of systemd's own, it is the kernel.
+fn keeps_being_killed(unit: &UnitState) -> bool {
+    let count = |words| {
+        unit.journal
+            .iter()
+            .filter(|line| line.contains(words))
+            .count()
+    };
+    unit.restarts >= 2 && count("status=9/KILL") > count("with result 'timeout'")
+}
+
 fn was_killed_for_memory(unit: &UnitState) -> bool {
     let last_end = unit
         .journal
@@ -173,5 +186,20 @@ mod tests {
         assert_eq!(verdict(&cluster), ("out-of-memory", None));
         cluster.crash(0, "kube-apiserver");
         assert_eq!(verdict(&cluster), ("out-of-memory", Some(PATIENCE)));
+    }
+
+    #[test]
+    fn repeated_kills_mean_memory_even_where_systemd_does_not_say_so() {
+        for (result, cause) in [("signal", "out-of-memory"), ("timeout", "unit-crashing")] {
+            let mut cluster = healthy();
+            cluster.crash(0, "kube-apiserver");
+            let unit = cluster.unit(0, "kube-apiserver");
+            unit.restarts = 2;
+            unit.journal = vec![
+                "x.service: Main process exited, code=killed, status=9/KILL".into(),
+                format!("x.service: Failed with result '{result}'."),
+            ];
+            assert_eq!(verdict(&cluster), (cause, Some(PATIENCE)));
+        }
     }
 }
