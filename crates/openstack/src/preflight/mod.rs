@@ -1,6 +1,7 @@
 //! Holding a spec against the cloud's offer and the project before anything is made.
 
 mod balancer;
+mod needs;
 mod network;
 mod products;
 mod quota;

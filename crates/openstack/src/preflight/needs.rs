@@ -1,0 +1,234 @@
+//! What an update has yet to make, in the units of the services' quotas.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kedger_spec::{Group, Role};
+
+use super::Review;
+use crate::access::Inbound;
+use crate::layout::{BOOT, machines, role_purpose, roles};
+use crate::marks::{API, CLUSTER};
+use crate::model::Resource;
+
+/// Neutron gives each new security group two, for what goes out.
+const OWN_RULES: usize = 2;
+
+/// How much is needed: of what, in the operator's words, and under which key the service has it.
+pub(super) type Needs = Vec<(String, String, u64)>;
+
+impl Review<'_> {
+    pub(super) fn of_nova(&self) -> Needs {
+        let (mut servers, mut cores, mut ram) = (0, 0, 0);
+        let mut placements = BTreeSet::new();
+        for group in &self.spec.groups {
+            let (lacking, replacing) = self.lacking(group);
+            let flavor = self
+                .layout
+                .groups
+                .get(&group.name)
+                .and_then(|chosen| chosen.flavor.as_ref());
+            let more = lacking - replacing;
+            servers += more;
+            cores += more * flavor.map_or(0, |flavor| flavor.vcpus);
+            ram += more * flavor.map_or(0, |flavor| flavor.ram);
+            placements.extend(
+                self.layout
+                    .placement(group)
+                    .filter(|_| lacking > 0)
+                    .map(|one| one.purpose()),
+            );
+        }
+        let groups = self.absent(
+            &self.stock.server_groups,
+            placements.iter().map(String::as_str),
+        );
+        needs([
+            ("servers", "maxTotalInstances totalInstancesUsed", servers),
+            ("cores", "maxTotalCores totalCoresUsed", cores),
+            ("memory (MB)", "maxTotalRAMSize totalRAMUsed", ram),
+            (
+                "server groups",
+                "maxServerGroups totalServerGroupsUsed",
+                groups,
+            ),
+        ])
+    }
+
+    pub(super) fn of_neutron(&self) -> Needs {
+        let (spec, stock, layout) = (self.spec, self.stock, &self.layout);
+        let makes_subnets = layout.makes_subnets();
+        let subnets = layout
+            .subnets
+            .keys()
+            .filter(|_| makes_subnets)
+            .map(String::as_str);
+        let subnets = self.absent(&stock.subnets, subnets);
+        let rules = roles(spec).into_iter().map(|role| {
+            // The API's port does not change how many there are.
+            let wanted = Inbound::of(role, spec, layout, 0).count() + OWN_RULES;
+            let group = stock.find(&stock.security_groups, role_purpose(role));
+            wanted.saturating_sub(group.map_or(0, |group| group.security_group_rules.len()))
+        });
+        let ports = machines(spec).count() + usize::from(layout.makes_front_port());
+        let public = machines(spec)
+            .filter(|(group, zone)| layout.is_public(spec, group, zone))
+            .count();
+        let front = layout
+            .balancer
+            .iter()
+            .filter(|balancer| balancer.floating.is_some())
+            .count();
+        let beyond = |wanted: usize, present: usize| wanted.saturating_sub(present) as u64;
+        needs([
+            (
+                "networks",
+                "network",
+                self.absent(
+                    &stock.networks,
+                    spec.network_id.is_none().then_some(CLUSTER),
+                ),
+            ),
+            ("subnets", "subnet", subnets),
+            (
+                "routers",
+                "router",
+                self.absent(&stock.routers, makes_subnets.then_some(CLUSTER)),
+            ),
+            // The router has one on each subnet.
+            (
+                "ports",
+                "port",
+                beyond(ports, stock.ours(&stock.ports).count()) + subnets,
+            ),
+            (
+                "floating IPs",
+                "floatingip",
+                beyond(public + front, stock.ours(&stock.floating_ips).count()),
+            ),
+            (
+                "security groups",
+                "security_group",
+                self.absent(
+                    &stock.security_groups,
+                    roles(spec).into_iter().map(role_purpose),
+                ),
+            ),
+            (
+                "security group rules",
+                "security_group_rule",
+                rules.sum::<usize>() as u64,
+            ),
+        ])
+    }
+
+    pub(super) fn of_cinder(&self) -> Needs {
+        let (spec, stock) = (self.spec, self.stock);
+        let mut new = Vec::new();
+        for etcd in &spec.etcd {
+            let is_absent = |member: &&_| {
+                stock
+                    .find(&stock.volumes, &spec.volume_name(etcd, member))
+                    .is_none()
+            };
+            let members = etcd.members.iter().filter(is_absent);
+            new.extend(members.map(|member| {
+                (
+                    member.volume_type.as_ref(),
+                    1,
+                    u64::from(member.volume_size_gb),
+                )
+            }));
+        }
+        for group in &spec.groups {
+            let chosen = self.layout.groups.get(&group.name);
+            if let Some((boot, size)) =
+                chosen.and_then(|chosen| chosen.settings.boot_volume.as_ref().zip(chosen.boot_gb()))
+            {
+                let (lacking, _) = self.lacking(group);
+                let more = lacking.saturating_sub(self.spare_disks(group));
+                new.push((boot.volume_type.as_ref(), more, more * size));
+            }
+        }
+        // Cinder counts each volume twice: among all, and among those of its type.
+        let mut totals: BTreeMap<Option<&str>, (u64, u64)> = BTreeMap::new();
+        for (name, count, size) in new {
+            let id = name.and_then(|name| self.layout.volume_types.get(name));
+            let of_type = self
+                .catalogue
+                .volume_types
+                .iter()
+                .find(|one| Some(&one.id) == id);
+            for key in [None]
+                .into_iter()
+                .chain(of_type.map(|one| Some(one.name())))
+            {
+                let total = totals.entry(key).or_default();
+                *total = (total.0 + count, total.1 + size);
+            }
+        }
+        let rows = totals.into_iter().flat_map(|(of_type, (count, size))| {
+            let (words, key) = of_type
+                .map(|name| (format!("{name} "), format!("_{name}")))
+                .unwrap_or_default();
+            [
+                (format!("{words}volumes"), format!("volumes{key}"), count),
+                (
+                    format!("{words}storage (GB)"),
+                    format!("gigabytes{key}"),
+                    size,
+                ),
+            ]
+        });
+        rows.collect()
+    }
+
+    /// How many boot volumes of a group have no sound server, and so go before new ones are made.
+    fn spare_disks(&self, group: &Group) -> u64 {
+        let stock = self.stock;
+        let purposes = stock
+            .volumes
+            .iter()
+            .filter_map(|volume| stock.project.marks.purpose(volume));
+        let machines = purposes.filter_map(|purpose| purpose.strip_suffix(BOOT));
+        let is_of_group = |machine: &&str| {
+            machine
+                .rsplit_once('-')
+                .is_some_and(|(name, _)| name == group.name)
+        };
+        machines
+            .filter(is_of_group)
+            .filter(|machine| stock.server(machine).is_none())
+            .count() as u64
+    }
+
+    pub(super) fn of_octavia(&self) -> Needs {
+        let new = self.absent(
+            &self.stock.balancers,
+            self.layout.balancer.as_ref().map(|_| API),
+        );
+        let members = new * self.layout.exposure(self.spec, Role::ControlPlane).1 as u64;
+        needs([
+            ("balancers", "load_balancer", new),
+            ("listeners", "listener", new),
+            ("pools", "pool", new),
+            ("pool members", "member", members),
+        ])
+    }
+
+    /// For how many of the purposes the cluster has nothing.
+    fn absent<'p, T: Resource>(
+        &self,
+        things: &[T],
+        purposes: impl IntoIterator<Item = &'p str>,
+    ) -> u64 {
+        purposes
+            .into_iter()
+            .filter(|purpose| self.stock.find(things, purpose).is_none())
+            .count() as u64
+    }
+}
+
+fn needs<const N: usize>(rows: [(&str, &str, u64); N]) -> Needs {
+    rows.map(|(name, key, needed)| (name.to_owned(), key.to_owned(), needed))
+        .into()
+}
