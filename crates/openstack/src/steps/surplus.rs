@@ -83,7 +83,7 @@ impl<'a> Steps<'a, '_> {
             );
             if let Some(server) = stock.server(&plan.name) {
                 needed.insert(&server.id);
-                needed.extend(self.id(&stock.volumes, &boot_volume(&plan.name)));
+                needed.extend(self.volumes_for(&boot_volume(&plan.name)));
                 let groups = stock.server_groups.iter();
                 needed.extend(
                     groups
@@ -93,14 +93,16 @@ impl<'a> Steps<'a, '_> {
             }
         }
         for plan in &self.blueprint.volumes {
-            // Nothing proves a twin empty. Preflight names it.
-            let twins = stock
-                .volumes
-                .iter()
-                .filter(|volume| self.project.marks.purpose(*volume) == Some(&plan.name));
-            needed.extend(twins.map(Resource::id));
+            needed.extend(self.volumes_for(&plan.name));
         }
         needed
+    }
+
+    /// Nothing proves a twin empty, so all stay. Preflight names them.
+    fn volumes_for(&self, purpose: &str) -> Vec<&'a str> {
+        let volumes = self.stock.volumes.iter();
+        let twins = volumes.filter(|volume| self.project.marks.purpose(*volume) == Some(purpose));
+        twins.map(Resource::id).collect()
     }
 
     fn id<T: Resource>(&self, things: &'a [T], purpose: &str) -> Option<&'a str> {
