@@ -93,10 +93,6 @@ impl Provider for OpenStack {
         Credentials::from_environment().is_ok()
     }
 
-    fn has_credentials(&self) -> bool {
-        Credentials::from_environment().is_ok()
-    }
-
     async fn discover(&self, name: &str) -> Result<Vec<String>, Failure> {
         let client = &Client::new(Credentials::from_environment()?)?;
         let volumes = async {

@@ -20,6 +20,7 @@ Served = dict[tuple[str, str, int], list[str]]
 SETTINGS = json.loads(os.environ["SETTINGS"])
 API = "https://{KUBERNETES_SERVICE_HOST}:{KUBERNETES_SERVICE_PORT}".format(**os.environ)
 TRUST = ssl.create_default_context(cadata=os.environ["AUTHORITY"])
+VXLAN_HEADER = 50
 DEVICE = "stand-in.vxlan"
 CONFIG = "/etc/cni/net.d/10-stand-in.conflist"
 
@@ -85,12 +86,20 @@ def mac(pods: ipaddress.IPv4Network) -> str:
     return "02:00:" + pods.network_address.packed.hex(":")
 
 
+def mtu(address: str) -> int:
+    """Where the values give none, the real networks go by the node's interface."""
+    found = subprocess.check_output(["ip", "-json", "address", "show", "to", address])
+    interface = next(link for link in json.loads(found) if "mtu" in link)
+    underlay = SETTINGS.get("underlay") or interface["mtu"]
+    return int(SETTINGS.get("mtu") or underlay - VXLAN_HEADER)
+
+
 def tunnel(own: Node, peers: list[Node]) -> None:
     pods, address = own
     if run(f"ip -o link show {DEVICE}", check=False):
         kind = f"vxlan id 1 local {address} dstport {SETTINGS['port']} nolearning"
         run(f"ip link add {DEVICE} address {mac(pods)} type {kind}")
-    run(f"ip link set {DEVICE} mtu {SETTINGS['mtu']} up")
+    run(f"ip link set {DEVICE} mtu {mtu(address)} up")
     run(f"ip address replace {pods[0]}/32 dev {DEVICE}")
     for pods, address in peers:
         run(f"ip neighbour replace {pods[0]} lladdr {mac(pods)} dev {DEVICE}")
@@ -125,12 +134,12 @@ def translate(pods: ipaddress.IPv4Network, ranges: list[str], served: Served) ->
             run(f"iptables -w -t nat -A {hook} -j STAND-IN-{chain}")
 
 
-def offer(pods: ipaddress.IPv4Network) -> None:
+def offer(pods: ipaddress.IPv4Network, address: str) -> None:
     """The kubelet calls its node Ready once this file is there."""
     ipam = {"type": "host-local", "dataDir": "/run/cni-ipam", "subnet": str(pods)}
     bridge = {
         "type": "bridge",
-        "mtu": SETTINGS["mtu"],
+        "mtu": mtu(address),
         "isDefaultGateway": True,
         "hairpinMode": True,
         "ipam": ipam,
@@ -159,7 +168,7 @@ def realize(found: dict[str, Node], served: Served) -> None:
         )
     tunnel(own, [peer for peer in found.values() if peer != own])
     translate(own[0], ranges, served)
-    offer(own[0])
+    offer(*own)
 
 
 def main() -> None:

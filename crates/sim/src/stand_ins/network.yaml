@@ -6,9 +6,9 @@
 {{- $settings = dict "port" 4789 "mtu" .mtu "pods" (first .ipPools).cidr }}
 {{- end }}
 {{- else if eq .Chart.Name "flannel" }}
-{{- $settings = dict "port" 8472 "mtu" (sub .Values.flannel.mtu 50) "pods" .Values.podCidr }}
+{{- $settings = dict "port" 8472 "underlay" .Values.flannel.mtu "pods" .Values.podCidr }}
 {{- else }}
-{{- $settings = dict "port" 8472 "mtu" (sub .Values.MTU 50) "services" .Values.kubeProxyReplacement }}
+{{- $settings = dict "port" 8472 "underlay" .Values.MTU "services" .Values.kubeProxyReplacement }}
 {{- end }}
 apiVersion: v1
 kind: ServiceAccount

@@ -82,3 +82,13 @@ fn killed_runs_are_carried_on() {
     interrupted::each_kill_is_followed_by_a_run_that_carries_on(&cloud);
     assert_eq!(cloud.simulation.end(), [""; 0]);
 }
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn a_lost_control_plane_is_named_and_replaced() {
+    let Some(mut cloud) = Cloud::start("--kubernetes-version=1.34.3") else {
+        return;
+    };
+    real::with_calico_and_no_balancer_it_outlives_its_only_control_plane(&cloud);
+    assert_eq!(cloud.simulation.end(), [""; 0]);
+}

@@ -179,3 +179,35 @@ fn the_addons_log_in_as_the_cluster(cloud: &Cloud) {
         cloud.project_id()
     );
 }
+
+pub fn with_calico_and_no_balancer_it_outlives_its_only_control_plane(cloud: &Cloud) {
+    let operator = cloud.operator();
+    cloud
+        .create(
+            NAME,
+            "--networking calico --topology private --bastion --yes --timeout 8m",
+        )
+        .succeeds();
+    operator.kubectl("create namespace before").succeeds();
+    let lost = cloud.id("servers", "control-plane");
+    cloud.ask(&format!("DELETE compute/servers/{lost}"), Value::Null);
+    cloud.sees("volumes", "", "status", "available");
+    let diagnosed = cloud.kedger(&format!("diagnose cluster {NAME} -o json"));
+    let diagnosis: Value = serde_json::from_str(&diagnosed.stdout).unwrap();
+    assert_eq!(
+        diagnosis["findings"][0]["cause"], "machine-missing",
+        "{diagnosis:#}"
+    );
+
+    cloud
+        .kedger(&format!("update cluster {NAME} --yes --timeout 8m"))
+        .succeeds();
+    operator.kubectl("get namespace before").succeeds();
+    assert_eq!(
+        cloud
+            .kedger(&format!("update cluster {NAME} -o json"))
+            .json()["changes"],
+        json!([])
+    );
+    cloud.delete(NAME).succeeds();
+}
