@@ -47,6 +47,7 @@ fn on_its_own_network_a_run_that_is_killed_at_any_request_is_finished_by_the_nex
 }
 
 #[test]
+#[ignore = "slow: scripts/drills runs it"]
 fn on_a_borrowed_network_a_run_that_is_killed_at_any_request_is_finished_by_the_next() {
     is_cut_at_every_request_and_run_again(BORROWED_NETWORK);
 }
@@ -108,11 +109,11 @@ fn converges_on_a_flaky_api(seeds: Range<u64>) {
 
 #[test]
 fn with_a_fifth_of_all_requests_going_wrong_each_command_succeeds_at_its_first_run() {
-    converges_on_a_flaky_api(0..64);
+    converges_on_a_flaky_api(0..24);
 }
 
 #[test]
 #[ignore = "slow: scripts/drills runs it"]
 fn the_same_holds_for_the_rest_of_two_hundred_seeds() {
-    converges_on_a_flaky_api(64..200);
+    converges_on_a_flaky_api(24..200);
 }

@@ -146,6 +146,9 @@ pub fn a_server_in_error_is_reported_with_novas_reason(cloud: &Cloud) {
         "No valid host",
         "vast in zone-1",
     ]);
-    assert_eq!(cloud.changes(NAME), ["create machine", "delete machine"]);
+    // Nova may keep the volume reserved until the server is gone.
+    let mut changes = cloud.changes(NAME);
+    changes.retain(|change| change != "update volume");
+    assert_eq!(changes, ["create machine", "delete machine"]);
     cloud.delete(NAME).succeeds();
 }
