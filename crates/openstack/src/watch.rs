@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::model::Resource;
 
 /// The least time from one answer to the next question.
-pub(crate) const PAUSE: Duration = Duration::from_secs(1);
+pub(crate) const PAUSE: Duration = Duration::from_millis(1500);
 pub(crate) const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
