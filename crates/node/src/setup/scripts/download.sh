@@ -12,7 +12,8 @@ mkdir -p "$work" "$PLACED"
 download() {
   name=${1##*/} give_up=$(($(date +%s) + 600)) corrupt=
   while :; do
-    if mv "$BROUGHT/$2" "$work/$2" 2>/dev/null ||
+    # A copy, since the stage may be stopped before it is placed, and it is brought only once.
+    if cp "$BROUGHT/$2" "$work/$2" 2>/dev/null ||
       answer=$(curl -fsSL --connect-timeout 10 --speed-limit 1000 --speed-time 30 \
         -w '%{http_code}, from %{remote_ip}' -o "$work/$2" "$1" 2>"$work/$2.said"); then
       sum=$(openssl dgst -sha256 -r "$work/$2")
