@@ -2,6 +2,7 @@
 //!
 //! It acts on one machine at a time, and leaves order, waiting and storage to its caller.
 
+pub mod etcd;
 pub mod inspection;
 pub mod setup;
 mod shell;
@@ -57,6 +58,9 @@ pub trait Distribution: Send + Sync {
 
     /// What the cluster needs once its API answers.
     fn addons(&self, spec: &Spec, release: &Release) -> Result<Vec<Addon>, Failure>;
+
+    /// How its etcd members are seen and changed.
+    fn etcd(&self) -> &dyn etcd::Etcd;
 
     fn marks(&self, spec: &Spec, group: &Group, zone: &str) -> Marks;
 

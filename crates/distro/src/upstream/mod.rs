@@ -1,6 +1,7 @@
 //! Upstream Kubernetes.
 
 mod anatomy;
+mod etcd;
 mod serving;
 
 use std::collections::BTreeMap;
@@ -69,6 +70,10 @@ impl Distribution for Upstream {
                 objects: upstream::coredns(spec, image),
             },
         ])
+    }
+
+    fn etcd(&self) -> &dyn crate::etcd::Etcd {
+        self
     }
 
     fn marks(&self, spec: &Spec, group: &Group, zone: &str) -> Marks {

@@ -41,7 +41,15 @@ pub(super) fn local_url(cluster: &str) -> String {
     format!("https://{}:{}", Ipv4Addr::LOCALHOST, ports(cluster).client)
 }
 
+/// The files that a control plane gets once it exists.
 pub(super) fn files(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
+    let mut files = lasting_files(node, placement.address)?;
+    files.extend(first_files(node, placement)?);
+    Ok(files)
+}
+
+/// The files that may be written again on a running machine. None says who the other members are.
+pub(super) fn lasting_files(node: &Node, address: Ipv4Addr) -> Result<Vec<File>, Error> {
     let clusters = &node.spec.etcd;
     let members: Vec<_> = clusters
         .iter()
@@ -55,32 +63,97 @@ pub(super) fn files(node: &Node, placement: &Placement) -> Result<Vec<File>, Err
         ),
         script("volume", include_str!("scripts/volume.sh")),
     ];
+    for cluster in clusters {
+        files.push(member_unit(node, address, cluster)?);
+        files.extend(certificates(node, address, cluster)?);
+    }
+    Ok(files)
+}
+
+/// The files that are given only once: where the volumes are, and with whom to found etcd.
+pub(super) fn first_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
+    let mut files = Vec::new();
+    for cluster in &node.spec.etcd {
+        files.push(volume_unit(placement, cluster)?);
+        if placement.founding {
+            files.push(founders(node, placement, cluster)?);
+        }
+    }
     if placement.founding {
         files.push(File::plain(
             "/var/lib/kedger/founding",
             "ETCD_INITIAL_CLUSTER_STATE=new\n",
         ));
     }
-    for cluster in clusters {
-        files.extend(member(node, placement, cluster)?);
-    }
     Ok(files)
 }
 
-fn member(node: &Node, placement: &Placement, cluster: &EtcdCluster) -> Result<[File; 4], Error> {
+/// Where the other members of an etcd cluster reach the one at that address.
+pub fn peer_url(cluster: &str, address: Ipv4Addr) -> String {
+    format!("https://{address}:{}", ports(cluster).peer)
+}
+
+/// A list of members, by name and address, as etcd's programs take it.
+pub fn initial_cluster<'a>(
+    cluster: &str,
+    members: impl IntoIterator<Item = (&'a str, Ipv4Addr)>,
+) -> String {
+    let entry = |(name, address)| format!("{name}={}", peer_url(cluster, address));
+    let entries: Vec<_> = members.into_iter().map(entry).collect();
+    entries.join(",")
+}
+
+fn founders(node: &Node, placement: &Placement, cluster: &EtcdCluster) -> Result<File, Error> {
+    let name = format!("etcd-{}", cluster.name);
+    let members = cluster.members.iter().map(|member| {
+        let address = placement.peers.get(&member.group);
+        let unplaced = || Error::Unplaced(format!("the machine of {}", member.group));
+        Ok((member.name.as_str(), *address.ok_or_else(unplaced)?))
+    });
+    let members = members.collect::<Result<Vec<_>, Error>>()?;
+    let variables = [
+        (
+            "ETCD_INITIAL_CLUSTER",
+            initial_cluster(&cluster.name, members),
+        ),
+        (
+            "ETCD_INITIAL_CLUSTER_TOKEN",
+            format!("{name}.{}", node.spec.name),
+        ),
+    ];
+    Ok(File::plain(
+        format!("/var/lib/kedger/{name}.founders"),
+        shell_variables(&variables)?,
+    ))
+}
+
+fn service(template: &str, name: &str, arguments: &[String]) -> String {
+    let values = [("name", name), ("arguments", &unit_arguments(arguments))];
+    fill(template, &values)
+}
+
+fn volume_unit(placement: &Placement, cluster: &EtcdCluster) -> Result<File, Error> {
     let name = format!("etcd-{}", cluster.name);
     let device = placement
         .devices
         .get(&cluster.name)
         .ok_or_else(|| Error::Unplaced(format!("the volume of {name}")))?;
-    let service = |template, arguments: &[String]| {
-        fill(
-            template,
-            &[("name", &name), ("arguments", &unit_arguments(arguments))],
-        )
-    };
+    let arguments = [device.clone(), format!("/mnt/{name}")];
+    let text = service(include_str!("units/etcd-volume.service"), &name, &arguments);
+    Ok(unit(&format!("{name}-volume"), text))
+}
+
+/// The unit of a control plane's member of one etcd cluster.
+pub fn member_unit(node: &Node, address: Ipv4Addr, cluster: &EtcdCluster) -> Result<File, Error> {
+    let name = format!("etcd-{}", cluster.name);
+    let arguments = arguments(node, address, cluster)?;
+    let text = service(include_str!("units/etcd.service"), &name, &arguments);
+    Ok(unit(&name, text))
+}
+
+fn certificates(node: &Node, address: Ipv4Addr, cluster: &EtcdCluster) -> Result<[File; 2], Error> {
     let own_certificate = |purpose, usage, names: &[String]| {
-        let common_name = format!("{name}-{purpose}");
+        let common_name = format!("etcd-{}-{purpose}", cluster.name);
         certificate(
             node,
             &format!("{common_name}.pem"),
@@ -90,22 +163,8 @@ fn member(node: &Node, placement: &Placement, cluster: &EtcdCluster) -> Result<[
             names,
         )
     };
-    let address = placement.address.to_string();
+    let address = address.to_string();
     Ok([
-        unit(
-            &format!("{name}-volume"),
-            service(
-                include_str!("units/etcd-volume.service"),
-                &[device.clone(), format!("/mnt/{name}")],
-            ),
-        ),
-        unit(
-            &name,
-            service(
-                include_str!("units/etcd.service"),
-                &arguments(node, placement, cluster)?,
-            ),
-        ),
         own_certificate(
             "server",
             Usage::Server,
@@ -115,31 +174,16 @@ fn member(node: &Node, placement: &Placement, cluster: &EtcdCluster) -> Result<[
     ])
 }
 
-fn arguments(
-    node: &Node,
-    placement: &Placement,
-    cluster: &EtcdCluster,
-) -> Result<Vec<String>, Error> {
+fn arguments(node: &Node, address: Ipv4Addr, cluster: &EtcdCluster) -> Result<Vec<String>, Error> {
     let name = format!("etcd-{}", cluster.name);
-    let Ports {
-        client,
-        peer,
-        health,
-    } = ports(&cluster.name);
-    let address = placement.address;
+    let Ports { client, health, .. } = ports(&cluster.name);
+    let peer_url = peer_url(&cluster.name, address);
     let own = cluster
         .members
         .iter()
         .find(|member| member.group == node.group.name);
     let own =
         own.ok_or_else(|| Error::Unplaced(format!("the member of {name} on {}", node.name)))?;
-    let peers = cluster
-        .members
-        .iter()
-        .map(|member| match placement.peers.get(&member.group) {
-            Some(address) => Ok(format!("{}=https://{address}:{peer}", member.name)),
-            None => Err(Error::Unplaced(format!("the machine of {}", member.group))),
-        });
     let (server_pem, peer_pem) = (
         path(&format!("{name}-server.pem")),
         path(&format!("{name}-peer.pem")),
@@ -147,13 +191,8 @@ fn arguments(
     Ok(vec![
         format!("--name={}", own.name),
         format!("--data-dir=/mnt/{name}/data"),
-        format!(
-            "--initial-cluster={}",
-            peers.collect::<Result<Vec<_>, _>>()?.join(",")
-        ),
-        format!("--initial-cluster-token={name}.{}", node.spec.name),
-        format!("--initial-advertise-peer-urls=https://{address}:{peer}"),
-        format!("--listen-peer-urls=https://{address}:{peer}"),
+        format!("--initial-advertise-peer-urls={peer_url}"),
+        format!("--listen-peer-urls={peer_url}"),
         format!("--advertise-client-urls=https://{address}:{client}"),
         format!(
             "--listen-client-urls=https://{address}:{client},{}",

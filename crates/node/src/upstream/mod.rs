@@ -18,7 +18,7 @@ use kedger_spec::{Networking, Role};
 
 pub use coredns::coredns;
 pub use credentials::{CREDENTIAL_PROGRAM, administrator, join_credential};
-pub use etcd::{Ports as EtcdPorts, ports as etcd_ports};
+pub use etcd::{Ports as EtcdPorts, initial_cluster, member_unit, peer_url, ports as etcd_ports};
 pub use kubelet::{CONTROL_PLANE_ROLE, node_labels, node_taints};
 pub use rbac::rbac;
 pub use runtime::IMPORT_PROGRAM;

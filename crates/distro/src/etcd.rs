@@ -1,0 +1,146 @@
+//! etcd's members: who they are, and how they come and go.
+
+use std::fmt;
+use std::net::Ipv4Addr;
+
+use async_trait::async_trait;
+use kedger_engine::Failure;
+use kedger_spec::Spec;
+
+use crate::Shell;
+
+/// What can be done to etcd from a control plane. Everything is safe to repeat, and what etcd
+/// refuses only for now is a passing failure.
+#[async_trait]
+pub trait Etcd: Send + Sync {
+    /// Each etcd cluster as that control plane sees it, within a few seconds. Without a quorum no
+    /// member is healthy, and if the machine's own member does not run, none is known.
+    async fn rolls(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Roll>, Failure>;
+
+    /// Hands the leadership of each etcd cluster that this machine leads to a healthy voter
+    /// elsewhere, if there is one.
+    async fn step_down(&self, shell: &Shell, spec: &Spec) -> Result<(), Failure>;
+
+    /// Removes the members at that address from every etcd cluster, through another control plane.
+    async fn dismiss(&self, via: &Shell, spec: &Spec, address: Ipv4Addr) -> Result<(), Failure>;
+
+    /// Stops this machine's members cleanly and flushes their volumes, before the machine is removed.
+    async fn stop(&self, shell: &Shell, spec: &Spec) -> Result<(), Failure>;
+}
+
+/// The members of one etcd cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Roll {
+    /// As in the spec, such as `main`.
+    pub name: String,
+    pub members: Vec<Member>,
+}
+
+/// A member, as its cluster knows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Member {
+    /// Empty until it has run.
+    pub name: String,
+    /// Where the others look for it.
+    pub address: Ipv4Addr,
+    /// If not, it is a learner.
+    pub is_voter: bool,
+    /// Whether it follows a leader that has a quorum, and has caught up.
+    pub is_healthy: bool,
+    pub is_leader: bool,
+}
+
+impl Roll {
+    /// The members that count towards a quorum.
+    pub fn voters(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| member.is_voter)
+    }
+
+    /// Whether most voters are of that kind.
+    pub fn has_majority(&self, counts: impl Fn(&Member) -> bool) -> bool {
+        2 * self.voters().filter(|member| counts(member)).count() > self.voters().count()
+    }
+
+    /// Whether most voters are healthy.
+    pub fn has_quorum(&self) -> bool {
+        self.has_majority(|member| member.is_healthy)
+    }
+
+    /// Whether a quorum remains while the member at that address is stopped.
+    pub fn can_spare(&self, address: Ipv4Addr) -> bool {
+        self.has_majority(|member| member.is_healthy && member.address != address)
+    }
+
+    /// Whether every member is a healthy voter.
+    pub fn is_whole(&self) -> bool {
+        let is_well = |member: &Member| member.is_voter && member.is_healthy;
+        !self.members.is_empty() && self.members.iter().all(is_well)
+    }
+}
+
+impl fmt::Display for Roll {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.members.is_empty() {
+            return f.write_str("no member answers");
+        }
+        let members: Vec<_> = self.members.iter().map(Member::to_string).collect();
+        f.write_str(&members.join(", "))
+    }
+}
+
+impl fmt::Display for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self.name.as_str() {
+            "" => "a new member",
+            name => name,
+        };
+        let state = match (self.is_healthy, self.is_voter, self.is_leader) {
+            (false, ..) => "is unwell",
+            (true, false, _) => "learns",
+            (true, true, false) => "votes",
+            (true, true, true) => "leads",
+        };
+        write!(f, "{name} at {} {state}", self.address)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `V` is a voter and `L` a learner; in lower case they are unwell.
+    fn roll(members: &str) -> Roll {
+        let member = |(index, kind): (u8, char)| Member {
+            name: index.to_string(),
+            address: [192, 0, 2, index].into(),
+            is_voter: kind.eq_ignore_ascii_case(&'v'),
+            is_healthy: kind.is_uppercase(),
+            is_leader: false,
+        };
+        Roll {
+            name: "main".to_owned(),
+            members: (0..).zip(members.chars()).map(member).collect(),
+        }
+    }
+
+    #[test]
+    fn only_healthy_voters_count_towards_a_quorum() {
+        for (members, quorum, spares_first, whole) in [
+            ("", false, false, false),
+            ("V", true, false, true),
+            ("VL", true, false, false),
+            ("LV", true, true, false),
+            ("VV", true, false, true),
+            ("VvL", false, false, false),
+            ("VVV", true, true, true),
+            ("VVv", true, false, false),
+            ("vVV", true, true, false),
+            ("VVVVv", true, true, false),
+        ] {
+            let roll = roll(members);
+            let spares = roll.can_spare([192, 0, 2, 0].into());
+            let found = (roll.has_quorum(), spares, roll.is_whole());
+            assert_eq!(found, (quorum, spares_first, whole), "{members}");
+        }
+    }
+}
