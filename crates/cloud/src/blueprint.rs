@@ -1,5 +1,6 @@
 //! What should exist, in terms that fit every cloud.
 
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
@@ -14,6 +15,8 @@ pub struct Blueprint {
     pub spec: Spec,
     pub machines: Vec<MachinePlan>,
     pub volumes: Vec<VolumePlan>,
+    /// The control planes that the balancer must not send connections to.
+    pub withdrawn: BTreeSet<String>,
     /// The port on which control planes and their balancer serve the API.
     pub api_port: u16,
     /// The HTTPS path at which a control plane says, to anyone, that it can take requests.

@@ -69,6 +69,10 @@ pub struct Machine {
 #[derive(Clone, Debug)]
 pub struct Sighting {
     pub name: String,
+    /// What the cloud calls it.
+    pub id: String,
+    /// The type that it has, if the cloud tells.
+    pub machine_type: Option<String>,
     /// `None` while it is only half made.
     pub machine: Option<Machine>,
     pub running: bool,

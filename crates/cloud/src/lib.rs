@@ -7,14 +7,14 @@ mod deletion;
 mod infrastructure;
 mod offer;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use kedger_engine::{Failure, Graph};
-use kedger_spec::{CloudRules, Manifests, Options, Problem, Spec};
+use kedger_spec::{CloudRules, Group, Manifests, Options, Problem, Spec};
 use secrecy::SecretString;
 use tokio::net::TcpStream;
 
@@ -25,6 +25,9 @@ pub use infrastructure::{
     Api, Bearings, Infrastructure, Machine, Sighting, TargetHealth, UserData, WayOut,
 };
 pub use offer::{Cost, Intent, Offer, Quota};
+
+/// Settings, by the names that the operator knows them by.
+pub type Settings = BTreeMap<String, serde_json::Value>;
 
 /// A kind of cloud, before any credentials are needed.
 #[async_trait]
@@ -40,6 +43,16 @@ pub trait Provider: Send + Sync {
 
     /// What is wrong with the settings that only this cloud reads.
     fn check(&self, manifests: &Manifests) -> Vec<Problem>;
+
+    /// Those of its settings that a group's machine in `zone` takes only when it is made.
+    fn machine_settings(&self, _spec: &Spec, _group: &Group, _zone: &str) -> Settings {
+        Settings::new()
+    }
+
+    /// Those of its settings that a built cluster cannot change.
+    fn fixed_settings(&self, _spec: &Spec) -> Settings {
+        Settings::new()
+    }
 
     /// Whether its machines download from a folder on this computer, which the cloud serves to
     /// them, rather than from the internet.
@@ -135,6 +148,13 @@ pub trait Cloud: Send + Sync {
     async fn sightings(&self) -> Result<Vec<Sighting>, Failure> {
         Ok(self.inventory().await?.machines())
     }
+
+    /// Has the balancer serve from the control planes that are not withdrawn, and does nothing else.
+    async fn aim(&self, blueprint: &Blueprint) -> Result<(), Failure>;
+
+    /// Removes one of the cluster's machines, if it exists, as if it had been lost. Its volumes and
+    /// its address stay for a successor, or until a blueprint no longer has them.
+    async fn remove_machine(&self, name: &str) -> Result<(), Failure>;
 
     /// What the API's balancer thinks of each of its targets; nothing if there is no balancer.
     async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {

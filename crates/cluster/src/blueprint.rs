@@ -6,11 +6,10 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use kedger_cloud::{Blueprint, MachinePlan, VolumePlan};
 use kedger_engine::Failure;
-use kedger_spec::{EtcdCluster, Group, Spec};
+use kedger_spec::{Group, Spec};
 use ring::digest::{SHA256, digest};
-use serde_json::json;
 
-use crate::record::{MachineRecord, Record, Settings};
+use crate::record::{MachineRecord, Record};
 
 /// Each machine's share of the pod range.
 const POD_PREFIX: u8 = 24;
@@ -18,6 +17,16 @@ const POD_PREFIX: u8 = 24;
 /// The blueprint, with a name and a slot entered in `record` for each machine that had none.
 /// Machines that are no longer wanted keep their entries, and so their slots, until they are gone.
 pub(crate) fn draw(spec: &Spec, record: &mut Record, api_port: u16) -> Result<Blueprint, Failure> {
+    draw_with(spec, record, api_port, &BTreeSet::new())
+}
+
+/// The same with `lingering` machines, which their groups have no room for.
+pub(crate) fn draw_with(
+    spec: &Spec,
+    record: &mut Record,
+    api_port: u16,
+    lingering: &BTreeSet<String>,
+) -> Result<Blueprint, Failure> {
     enrol(spec, record);
     let mut members: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for entry @ (_, machine) in &record.machines {
@@ -26,9 +35,11 @@ pub(crate) fn draw(spec: &Spec, record: &mut Record, api_port: u16) -> Result<Bl
     let mut machines = Vec::new();
     for group in &spec.groups {
         let mut members = members.remove(group.name.as_str()).unwrap_or_default();
-        members.sort_by_key(|(_, machine)| machine.slot);
-        for (name, machine) in members.into_iter().take(group.min_size as usize) {
-            machines.push(plan(spec, group, name, machine)?);
+        members.sort_by_key(|(_, machine)| (machine.leaving, machine.slot));
+        for (index, (name, machine)) in members.into_iter().enumerate() {
+            if index < group.min_size as usize || lingering.contains(name) {
+                machines.push(plan(spec, group, name, machine)?);
+            }
         }
     }
     let volumes = volumes(spec, &machines);
@@ -36,6 +47,7 @@ pub(crate) fn draw(spec: &Spec, record: &mut Record, api_port: u16) -> Result<Bl
         spec: spec.clone(),
         machines,
         volumes,
+        withdrawn: BTreeSet::new(),
         api_port,
         api_health_path: "/readyz",
         downloads: None,
@@ -43,40 +55,56 @@ pub(crate) fn draw(spec: &Spec, record: &mut Record, api_port: u16) -> Result<Bl
 }
 
 fn enrol(spec: &Spec, record: &mut Record) {
-    let taken: BTreeSet<_> = record
-        .machines
-        .values()
-        .map(|machine| machine.slot)
-        .collect();
-    let mut free = (0..).filter(|slot| !taken.contains(slot));
     for group in &spec.groups {
-        let enrolled = record
+        let members = record
             .machines
             .values()
-            .filter(|machine| machine.group == group.name)
-            .count();
-        let zones = group
-            .zones
-            .iter()
-            .cycle()
-            .take(group.min_size as usize)
-            .skip(enrolled);
-        for (zone, slot) in zones.zip(&mut free) {
-            let name = unused_name(record, &group.name, slot);
-            let machine = MachineRecord {
-                group: group.name.clone(),
-                slot,
-                zone: zone.clone(),
-                ..MachineRecord::default()
-            };
-            record.machines.insert(name, machine);
-        }
+            .filter(|entry| entry.group == group.name);
+        let lacking = (group.min_size as usize).saturating_sub(members.count());
+        enrol_more(group, record, lacking);
+    }
+}
+
+/// Enters new machines of a group, each in the zone that has the fewest.
+pub(crate) fn enrol_more(group: &Group, record: &mut Record, count: usize) {
+    if count == 0 {
+        return;
+    }
+    let taken: BTreeSet<_> = record.machines.values().map(|entry| entry.slot).collect();
+    let staying = || {
+        record
+            .machines
+            .values()
+            .filter(|entry| entry.group == group.name && !entry.leaving)
+    };
+    let census = |zone: &String| {
+        (
+            staying().filter(|entry| entry.zone == *zone).count(),
+            zone.clone(),
+        )
+    };
+    let mut zones: Vec<_> = group.zones.iter().map(census).collect();
+    for slot in (0..).filter(|slot| !taken.contains(slot)).take(count) {
+        let Some((population, zone)) = zones.iter_mut().min_by_key(|zone| zone.0) else {
+            return;
+        };
+        *population += 1;
+        let machine = MachineRecord {
+            group: group.name.clone(),
+            slot,
+            zone: zone.clone(),
+            ..MachineRecord::default()
+        };
+        record
+            .machines
+            .insert(unused_name(record, &group.name, slot), machine);
     }
 }
 
 /// Clouds want names that no other cluster has, and a preview must show the names that will be.
 fn unused_name(record: &Record, group: &str, slot: u32) -> String {
-    let mut hash = digest(&SHA256, format!("{} {group} {slot}", record.id).as_bytes());
+    let seed = format!("{} {group} {slot} {}", record.id, record.departures);
+    let mut hash = digest(&SHA256, seed.as_bytes());
     loop {
         let name = format!("{group}-{:.5}", hex::encode(hash));
         if !record.machines.contains_key(&name) {
@@ -138,59 +166,6 @@ fn volumes(spec: &Spec, machines: &[MachinePlan]) -> Vec<VolumePlan> {
         })
     });
     volumes.collect()
-}
-
-/// The settings that machines must agree on, so that a built cluster cannot take new values.
-pub(crate) fn cluster_settings(spec: &Spec) -> Settings {
-    let members = |etcd: &EtcdCluster| {
-        etcd.members
-            .iter()
-            .map(|member| {
-                (
-                    member.name.clone(),
-                    json!([member.group, member.volume_size_gb]),
-                )
-            })
-            .collect::<Settings>()
-    };
-    let etcd: BTreeMap<_, _> = spec
-        .etcd
-        .iter()
-        .map(|etcd| (&etcd.name, members(etcd)))
-        .collect();
-    let mut all = settings([
-        ("spec.kubernetesVersion", json!(spec.kubernetes_version)),
-        ("spec.networking", json!(spec.networking)),
-        ("spec.kubeProxy.enabled", json!(spec.kube_proxy)),
-        ("spec.networkID", json!(spec.network_id)),
-        ("spec.networkCIDR", json!(spec.network_cidr)),
-        ("spec.podCIDR", json!(spec.pod_cidr)),
-        ("spec.serviceClusterIPRange", json!(spec.service_cidr)),
-        ("spec.clusterDNSDomain", json!(spec.dns_domain)),
-        ("spec.masterPublicName", json!(spec.api.public_name)),
-        ("spec.additionalSans", json!(spec.api.additional_sans)),
-        ("spec.etcdClusters", json!(etcd)),
-    ]);
-    // Each has a path of its own, so that more can be added.
-    all.extend(
-        spec.subnets
-            .iter()
-            .map(|subnet| (format!("spec.subnets[{}]", subnet.name), json!(subnet))),
-    );
-    all
-}
-
-/// The settings that a machine takes when it is made, and never again.
-pub(crate) fn machine_settings(spec: &Spec, machine: &MachinePlan) -> Settings {
-    settings([
-        ("image", json!(machine.image)),
-        ("machineType", json!(machine.machine_type)),
-        ("SSH keys", json!(spec.ssh_public_keys)),
-    ])
-}
-
-fn settings<const N: usize>(values: [(&str, serde_json::Value); N]) -> Settings {
-    values.map(|(path, value)| (path.to_owned(), value)).into()
 }
 
 #[cfg(test)]

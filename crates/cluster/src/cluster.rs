@@ -23,6 +23,7 @@ use crate::{Error, Kedger, clouds};
 /// kedger's own credential is never written down, and outlasts any run.
 const OWN_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
+#[derive(Clone)]
 pub(crate) struct Cluster {
     pub spec: Spec,
     pub keys: Keys,
@@ -44,19 +45,11 @@ impl Kedger {
         let checked = clouds::also_check(
             provider,
             &manifests,
-            kedger_spec::check(&manifests, &provider.rules(), &record.defaults),
+            kedger_spec::check_stored(&manifests, &provider.rules(), &record.defaults),
         )?;
         self.warn(checked.warnings);
         let keys = required(&store, KEYS).await?;
-        Ok((
-            Cluster {
-                spec: checked.spec,
-                keys,
-                provider,
-                distribution: &Upstream,
-            },
-            record,
-        ))
+        Ok((Cluster::new(checked.spec, keys, provider), record))
     }
 }
 
@@ -101,6 +94,15 @@ fn cloud_secret(keys: &Keys) -> String {
 }
 
 impl Cluster {
+    pub fn new(spec: Spec, keys: Keys, provider: &'static dyn Provider) -> Self {
+        Self {
+            spec,
+            keys,
+            provider,
+            distribution: &Upstream,
+        }
+    }
+
     pub fn cloud(&self, ledger: &Arc<Ledger>) -> Result<Box<dyn Cloud>, Failure> {
         open_cloud(self.provider, &self.spec.name, Some(&self.keys), ledger)
     }
@@ -124,6 +126,7 @@ impl Cluster {
             server: format!("https://{}", api.external),
             authority: self.keys.kubernetes.bundle(),
             client: client.transpose()?,
+            plugin: None,
         })
     }
 

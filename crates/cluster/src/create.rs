@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use kedger_cloud::{Intent, Provider};
 use kedger_engine::Failure;
 use kedger_pki::Keys;
-use kedger_spec::{Document, Manifests, Options, Place, Problem, Problems, Spec};
+use kedger_spec::{Checked, Document, Manifests, Options, Place, Problem, Problems, Spec};
 use kedger_state::{ClusterStore, Locked};
 
-use crate::cluster::{open_cloud, required};
+use crate::cluster::{Cluster, open_cloud, required};
 use crate::impossible::refuse_impossible;
 use crate::ledger::Ledger;
 use crate::record::{KEYS, RECORD, Record};
@@ -132,7 +132,7 @@ impl Kedger {
         documents: Vec<Document>,
         mode: Mode,
     ) -> Result<(Vec<Manifests>, Vec<Problem>), Error> {
-        let mut stored: BTreeMap<String, (Manifests, Record)> = BTreeMap::new();
+        let mut stored: BTreeMap<String, (Manifests, Record, Keys)> = BTreeMap::new();
         // A name that cannot be a folder's is reported below, with its place.
         let names = kedger_spec::cluster_names(&documents);
         for name in names
@@ -142,32 +142,44 @@ impl Kedger {
             let store = self.store.cluster(&name)?;
             if store.exists().await? {
                 let record: Record = required(&store, RECORD).await?;
-                stored.insert(name, (store.manifests().await?, record));
+                let keys = required(&store, KEYS).await?;
+                stored.insert(name, (store.manifests().await?, record, keys));
             }
         }
         let find = |name: &str| Some(stored.get(name)?.0.clone());
-        let clusters = match mode {
+        let mut clusters = match mode {
             Mode::Create => kedger_spec::gather(documents, find)?,
             Mode::Replace { force } => kedger_spec::replace(documents, find, force)?,
         };
-        let (mut problems, mut warnings, mut built) = (Vec::new(), Vec::new(), Vec::new());
-        for manifests in &clusters {
-            let record = stored
-                .get(manifests.cluster.name())
-                .map(|(_, record)| record);
-            match check(manifests, record) {
-                Ok((spec, found)) => {
-                    warnings.extend(found);
-                    built.extend(spec.zip(record).map(|pair| (pair, &manifests.cluster)));
+        let (mut problems, mut warnings) = (Vec::new(), Vec::new());
+        for manifests in &mut clusters {
+            let stored = stored.get(manifests.cluster.name());
+            let mut parity = Parity::Odd;
+            if let Some((old, record, _)) = stored {
+                // A group can only be created on its own, so its members come with it.
+                let has_grown = matches!(mode, Mode::Create)
+                    && record.home.is_some()
+                    && manifests.add_members();
+                if has_grown
+                    || old.control_planes() == manifests.control_planes()
+                        && old.control_planes() % 2 == 0
+                        && old.control_planes() > 0
+                {
+                    parity = Parity::Any;
                 }
-                Err(Problems(found)) => problems.extend(found),
+            }
+            match check_change(
+                manifests,
+                stored.map(|(_, record, keys)| (record, keys)),
+                parity,
+            ) {
+                Ok((_, found)) => warnings.extend(found),
+                Err(Error::Input(Problems(found))) => problems.extend(found),
+                Err(error) => return Err(error),
             }
         }
         if !problems.is_empty() {
             return Err(Problems(problems).into());
-        }
-        for ((spec, record), manifest) in built {
-            refuse_impossible(&spec, record, Some(manifest))?;
         }
         Ok((clusters, warnings))
     }
@@ -203,10 +215,34 @@ impl Kedger {
     }
 }
 
-/// Gives the warnings, and the spec of a cluster that is built. Any other may still lack groups.
+/// Which numbers of control planes will do.
+#[derive(Clone, Copy)]
+pub(crate) enum Parity {
+    Odd,
+    /// They are added and deleted one at a time.
+    Any,
+}
+
+/// Gives the warnings about manifests that are to be stored, and the cluster if it is built. Any
+/// other may still lack groups.
+pub(crate) fn check_change(
+    manifests: &Manifests,
+    stored: Option<(&Record, &Keys)>,
+    parity: Parity,
+) -> Result<(Option<Cluster>, Vec<Problem>), Error> {
+    let (spec, warnings) = check(manifests, stored.map(|(record, _)| record), parity)?;
+    let Some((spec, (record, keys))) = spec.zip(stored) else {
+        return Ok((None, warnings));
+    };
+    let cluster = Cluster::new(spec, keys.clone(), provider_of(manifests)?);
+    refuse_impossible(&cluster, record, Some(&manifests.cluster))?;
+    Ok((Some(cluster), warnings))
+}
+
 fn check(
     manifests: &Manifests,
     record: Option<&Record>,
+    parity: Parity,
 ) -> Result<(Option<Spec>, Vec<Problem>), Problems> {
     if let Some(record) = record.filter(|record| manifests.cloud() != Some(&record.cloud)) {
         let message = format!(
@@ -221,11 +257,17 @@ fn check(
     let provider = provider_of(manifests)?;
     let rules = provider.rules();
     let defaults = record.map_or(&rules.defaults, |record| &record.defaults);
-    let checked = if record.is_some_and(|record| !record.built_with.is_empty()) {
-        kedger_spec::check(manifests, &rules, defaults)
-            .map(|checked| (Some(checked.spec), checked.warnings))
-    } else {
-        kedger_spec::check_partial(manifests, &rules, defaults).map(|warnings| (None, warnings))
+    let is_built = record.is_some_and(|record| !record.built_with.is_empty());
+    let is_even = manifests.control_planes() > 0 && manifests.control_planes().is_multiple_of(2);
+    let whole = |checked: Checked| (Some(checked.spec).filter(|_| is_built), checked.warnings);
+    let checked = match parity {
+        Parity::Any if is_built || is_even => {
+            kedger_spec::check_stored(manifests, &rules, defaults).map(whole)
+        }
+        _ if is_built => kedger_spec::check(manifests, &rules, defaults).map(whole),
+        _ => {
+            kedger_spec::check_partial(manifests, &rules, defaults).map(|warnings| (None, warnings))
+        }
     };
     clouds::also_check(provider, manifests, checked)
 }

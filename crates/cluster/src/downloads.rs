@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use kedger_cloud::{Downloads, Offer};
+use kedger_cloud::Downloads;
 use kedger_engine::{AfterFailure, Failure, Graph, Name, Progress, Work};
 use kedger_mirror::{Builds, Location};
 use kedger_release::{Arch, Component, Release};
@@ -38,8 +38,8 @@ impl Supply {
     }
 
     /// What the cloud is to serve.
-    pub fn served(&self, releases: &Releases) -> Option<Downloads> {
-        let files = releases.values().flat_map(|release| &release.files);
+    pub fn served<'r>(&self, releases: impl Iterator<Item = &'r Release>) -> Option<Downloads> {
+        let files = releases.flat_map(|release| &release.files);
         let programs = files
             .filter(|(component, _)| **component != Component::Kubectl)
             .map(|(_, file)| file.clone());
@@ -95,13 +95,12 @@ impl Supply {
     /// The releases as far as they are known without downloading anything.
     pub async fn foresee(
         &self,
-        spec: &Spec,
-        offer: &Offer,
+        version: &Version,
+        architectures: &BTreeSet<Arch>,
         frozen: &Releases,
     ) -> Result<Releases, Failure> {
-        let version = &spec.kubernetes_version;
         let mut releases = Releases::new();
-        for arch in architectures(offer) {
+        for &arch in architectures {
             let mut release = frozen
                 .get(&arch)
                 .filter(|release| release.kubernetes == *version)
@@ -146,15 +145,14 @@ impl Kedger {
     pub(crate) async fn provide(
         &self,
         supply: &Supply,
-        spec: &Spec,
-        offer: &Offer,
+        version: &Version,
+        architectures: &BTreeSet<Arch>,
         frozen: &Releases,
         deadline: Instant,
     ) -> Result<Releases, Error> {
-        let version = &spec.kubernetes_version;
         let mut graph = Graph::new();
         let mut handles = Vec::new();
-        for arch in architectures(offer) {
+        for &arch in architectures {
             let frozen = frozen
                 .get(&arch)
                 .filter(|release| release.kubernetes == *version);
@@ -215,10 +213,6 @@ fn for_machines(mirror: Location) -> Result<Location, Failure> {
         ),
     };
     Err(Failure::permanent(format!("the mirror {mirror} {cause}")).help(help))
-}
-
-fn architectures(offer: &Offer) -> BTreeSet<Arch> {
-    offer.architectures.values().copied().collect()
 }
 
 #[cfg(test)]

@@ -1,38 +1,169 @@
 //! Changes that a built cluster cannot follow.
 
 use kedger_engine::Failure;
-use kedger_spec::{Document, Spec};
+use kedger_spec::{Document, Role, Spec};
+use semver::Version;
 
 use crate::Error;
-use crate::blueprint::cluster_settings;
-use crate::record::{Record, changed};
+use crate::cluster::Cluster;
+use crate::record::Record;
+use crate::settings::{changed, cluster_settings};
 
-/// Refuses each setting that is not what the cluster was built with, at its line in `manifest`.
+const PUT_BACK: &str = "put it back, or make a new cluster";
+const IN_STEPS: &str = "add another control plane, update the cluster, and then delete this one";
+
+/// A failure, and the path in the cluster's manifest that it is about.
+type Refusal<'a> = (&'a str, Failure);
+
+/// Refuses each change that the cluster cannot follow, at its line in `manifest`.
 pub(crate) fn refuse_impossible(
-    spec: &Spec,
+    cluster: &Cluster,
     record: &Record,
     manifest: Option<&Document>,
 ) -> Result<(), Error> {
-    let paths = changed(&record.built_with, &cluster_settings(spec));
-    let refusals = paths.iter().map(|&path| {
-        let place = manifest.and_then(|manifest| manifest.place(path));
-        let place = place.map(|place| format!("{place}: ")).unwrap_or_default();
-        // Ranges that the manifest leaves out follow from the number of subnets.
-        let help = match path.starts_with("spec.subnets") {
-            true => "put it back, writing out any cidr that it had, or make a new cluster",
-            false => "put it back, or make a new cluster",
-        };
-        Failure::permanent(format!(
-            "{place}{path} cannot change once a cluster is built"
-        ))
-        .with("it was", &record.built_with[path])
-        .help(help)
+    let (spec, now) = (&cluster.spec, cluster_settings(cluster));
+    let gone = record.built_with.keys().map(String::as_str);
+    let gone = gone.filter(|path| path.starts_with("spec.subnets") && !now.contains_key(*path));
+    let mut refusals: Vec<_> = changed(&record.built_with, &now)
+        .chain(gone)
+        .map(|path| fixed(path, record))
+        .collect();
+    refusals.extend(groups(spec, record).map(|failure| ("spec.etcdClusters", failure)));
+    refusals.extend(
+        version(&spec.kubernetes_version, record)
+            .map(|failure| ("spec.kubernetesVersion", failure)),
+    );
+    let placed = refusals.into_iter().map(|(path, mut failure)| {
+        if let Some(place) = manifest
+            .filter(|_| path.starts_with("spec."))
+            .and_then(|manifest| manifest.place(path))
+        {
+            failure.message = format!("{place}: {}", failure.message);
+        }
+        failure
     });
-    if paths.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::Failed(refusals.collect()))
+    match placed.collect::<Vec<_>>() {
+        none if none.is_empty() => Ok(()),
+        failures => Err(Error::Failed(failures)),
     }
+}
+
+fn fixed<'a>(path: &'a str, record: &Record) -> Refusal<'a> {
+    let help = match path {
+        // Ranges that the manifest leaves out follow from the number of subnets.
+        _ if path.starts_with("spec.subnets") => {
+            "put it back, writing out any cidr that it had, or make a new cluster"
+        }
+        _ if path.starts_with("spec.") => PUT_BACK,
+        _ => IN_STEPS,
+    };
+    let failure = Failure::permanent(format!("{path} cannot change once a cluster is built"));
+    (
+        path,
+        failure.with("it was", &record.built_with[path]).help(help),
+    )
+}
+
+/// What is wrong with the change of the groups that have machines, and of their etcd members.
+fn groups(spec: &Spec, record: &Record) -> Option<Failure> {
+    let is_made = |name: &str| {
+        let mut machines = record.machines.values();
+        machines.any(|entry| {
+            entry.group == name && (entry.bearings.is_some() || entry.address.is_some())
+        })
+    };
+    let made: Vec<_> = record
+        .groups
+        .values()
+        .filter(|had| is_made(&had.group.name))
+        .collect();
+    for had in &made {
+        let (name, role) = (&had.group.name, had.group.role);
+        if spec.group(name).is_some_and(|group| group.role != role) {
+            let failure = Failure::permanent(format!(
+                "the role of {name} cannot change while it has machines"
+            ));
+            return Some(
+                failure
+                    .with("it was", role)
+                    .help("create another group, and delete this one"),
+            );
+        }
+        for (etcd, old) in spec
+            .etcd
+            .iter()
+            .filter_map(|etcd| Some((etcd, had.members.get(&etcd.name)?)))
+        {
+            let mut members = etcd.members.iter();
+            if members.any(|new| (new.name == old.name || new.group == old.group) && new != old) {
+                let message = format!(
+                    "the member {} of etcd {} cannot change its name, its group or its volume",
+                    old.name, etcd.name
+                );
+                return Some(
+                    Failure::permanent(message)
+                        .with("it was", serde_json::json!(old))
+                        .help(IN_STEPS),
+                );
+            }
+        }
+    }
+    let planes: Vec<_> = made
+        .iter()
+        .filter(|had| had.group.role == Role::ControlPlane)
+        .collect();
+    let kept = planes
+        .iter()
+        .filter(|had| spec.group(&had.group.name).is_some())
+        .count();
+    if !planes.is_empty() && kept == 0 {
+        return Some(
+            Failure::permanent("that would remove every control plane that has the cluster's data")
+                .help(IN_STEPS),
+        );
+    }
+    let wanted = spec
+        .groups
+        .iter()
+        .filter(|group| group.role == Role::ControlPlane)
+        .count();
+    let is_founding = !record.founded
+        && record
+            .machines
+            .values()
+            .any(|entry| entry.certificates_expire.is_some());
+    let founders = record
+        .groups
+        .values()
+        .filter(|had| had.group.role == Role::ControlPlane);
+    let are_same = founders.clone().count() == wanted
+        && founders
+            .into_iter()
+            .all(|had| spec.group(&had.group.name).is_some());
+    (is_founding && !are_same).then(|| {
+        Failure::permanent(
+            "control planes cannot come or go before the first ones have found each other",
+        )
+        .help("finish building the cluster with `kedger update cluster --yes`, or delete it")
+    })
+}
+
+/// An upgrade can be taken back as long as some control plane has not had it.
+fn version(wanted: &Version, record: &Record) -> Option<Failure> {
+    let planes = record.oldest_among(|role| role == Role::ControlPlane)?;
+    let oldest = record.oldest_version()?;
+    if wanted < planes {
+        let failure = Failure::permanent(format!(
+            "Kubernetes cannot be downgraded, from {planes} to {wanted}"
+        ));
+        return Some(failure.help(PUT_BACK));
+    }
+    (wanted.minor > oldest.minor + 1).then(|| {
+        Failure::permanent(format!(
+            "an upgrade cannot skip a minor version, from {oldest} to {wanted}"
+        ))
+        .help(format!("upgrade to 1.{} first", oldest.minor + 1))
+    })
 }
 
 #[cfg(test)]
@@ -65,16 +196,50 @@ spec: {role: Master, image: any, machineType: any}
         }
     }
 
-    fn spec(subnets: &str) -> Spec {
+    fn spec(subnets: &str) -> Cluster {
         let source = Source {
             name: "c.yaml".into(),
             bytes: CLUSTER.replace("SUBNETS", subnets).into(),
         };
         let clusters =
             kedger_spec::gather(kedger_spec::read(&[source]).unwrap(), |_| None).unwrap();
-        kedger_spec::check(&clusters[0], &rules(), &rules().defaults)
+        let spec = kedger_spec::check(&clusters[0], &rules(), &rules().defaults)
             .unwrap()
-            .spec
+            .spec;
+        let keys = kedger_pki::Keys::generate(jiff::Timestamp::now()).unwrap();
+        Cluster::new(spec, keys, &kedger_local::Local)
+    }
+
+    #[test]
+    fn an_upgrade_goes_one_minor_ahead_and_back_only_while_a_control_plane_has_not_had_it() {
+        let cluster = spec("{name: b, type: Public}");
+        let verdict = |planes: &[&str], wanted: &str| {
+            let mut record = Record::new("id".to_owned(), "any", rules().defaults);
+            record.remember(&cluster.spec, &cluster.keys);
+            for (index, has) in planes.iter().enumerate() {
+                let entry = crate::record::MachineRecord {
+                    group: "cp".to_owned(),
+                    set_up: true,
+                    kubernetes: has.parse().ok(),
+                    ..Default::default()
+                };
+                record.machines.insert(index.to_string(), entry);
+            }
+            version(&wanted.parse().unwrap(), &record).map(|failure| failure.message)
+        };
+        assert_eq!(verdict(&["1.33.4"], "1.34.3"), None);
+        assert_eq!(verdict(&["1.33.4", "1.34.3"], "1.33.4"), None);
+        assert!(verdict(&["1.33.4"], "1.35.0").unwrap().contains("skip"));
+        assert!(
+            verdict(&["1.33.4", "1.34.3"], "1.35.0")
+                .unwrap()
+                .contains("skip")
+        );
+        assert!(
+            verdict(&["1.34.3"], "1.34.2")
+                .unwrap()
+                .contains("downgraded")
+        );
     }
 
     #[test]

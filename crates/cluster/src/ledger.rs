@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use kedger_cloud::Notebook;
 use kedger_engine::Failure;
+use kedger_spec::Manifests;
 use kedger_state::Locked;
 
 use crate::error::from_state;
@@ -54,6 +55,13 @@ impl Ledger {
             .map_err(|error| from_state(&error))?;
         *stored = current;
         Ok(())
+    }
+
+    pub async fn store_manifests(&self, manifests: &Manifests) -> Result<(), kedger_state::Error> {
+        match &self.locked {
+            Some(locked) => locked.write_manifests(manifests).await,
+            None => Ok(()),
+        }
     }
 
     /// Gives the lock back, once nothing else uses the ledger.

@@ -13,12 +13,17 @@ mod create;
 mod delete;
 mod diagnosis;
 mod downloads;
+mod drain;
 mod dump;
+mod edit;
 mod error;
+mod expiry;
 mod export;
 mod fleet;
 mod health;
 mod impossible;
+mod instances;
+mod keypairs;
 mod ledger;
 mod load;
 mod locking;
@@ -26,6 +31,7 @@ mod recipe;
 mod record;
 mod render;
 mod scene;
+mod settings;
 mod update;
 mod validate;
 mod visit;
@@ -45,13 +51,19 @@ pub use create::warnings;
 pub use delete::{Delete, Deletion, External};
 pub use diagnosis::{Diagnosis, Finding, Link};
 pub use dump::{Dump, Instance, Sink};
+pub use edit::Edited;
 pub use error::Error;
-pub use export::ADMIN_LIFETIME;
+pub use export::{ADMIN_LIFETIME, User};
 pub use health::{Health, NodeStatus, Symptom};
+pub use instances::InstanceStatus;
 pub use kedger_cloud::{Cost, Intent, Kept, Quota, Sweep};
 pub use kedger_remote::ssh::{Streams, Terminal};
+pub use keypairs::{KeypairInfo, Rotation};
 pub use render::Rendered;
-pub use update::{Outcome, Phase, Update};
+pub use update::{
+    Care, Consent, GroupStatus, Means, Outcome, Outdated, Phase, Roll, Rolled, Selection, Update,
+    Upgrade, Upgraded,
+};
 pub use validate::{Validate, Validation};
 pub use visit::{Logs, Visit};
 
@@ -79,6 +91,14 @@ pub struct Kedger {
 impl Kedger {
     fn note(&self, text: impl Into<String>) {
         (self.report)(Event::Note(text.into()));
+    }
+
+    /// The same, with nothing to say.
+    fn quiet(&self) -> Self {
+        Self {
+            report: Arc::new(|_| {}),
+            ..self.clone()
+        }
     }
 
     fn warn(&self, warnings: Vec<Problem>) {

@@ -11,6 +11,25 @@ impl Kedger {
             .await
     }
 
+    /// Runs `work` on a cluster that exists: with the lock if it is to `apply` anything.
+    pub(crate) async fn holding_if<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        apply: bool,
+        name: &str,
+        purpose: &str,
+        work: impl FnOnce(Option<Locked>) -> F,
+    ) -> Result<T, Error> {
+        let store = self.store.cluster(name)?;
+        store.manifests().await?;
+        match apply {
+            true => {
+                self.holding(&store, purpose, |locked| work(Some(locked)))
+                    .await
+            }
+            false => work(None).await,
+        }
+    }
+
     /// Runs `work` with the lock. If that is lost, the work is dropped where it stands, as if
     /// killed, since somebody else may be changing the cluster by then.
     pub(crate) async fn holding<T, F: Future<Output = Result<T, Error>>>(

@@ -1,18 +1,18 @@
 //! All that the files of a cluster's machines are made from.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use jiff::Timestamp;
 use kedger_cloud::{Api, Bearings, Blueprint, MachinePlan, Offer};
 use kedger_engine::Failure;
-use kedger_node::{File, Login, Node, Placement, Surroundings};
+use kedger_node::{File, Login, Node, Outfit, Placement, Surroundings};
 use kedger_pki::SshKey;
-use kedger_release::Release;
+use kedger_release::{Arch, Release};
 use kedger_spec::Role;
 
 use crate::cluster::Cluster;
-use crate::record::Releases;
+use crate::record::{MachineRecord, Releases};
 
 /// Stands in where no network exists yet to tell its own.
 const ETHERNET_MTU: u16 = 1500;
@@ -28,11 +28,17 @@ pub(crate) struct Recipe {
 
 impl Recipe {
     pub fn node<'a>(&'a self, machine: &'a MachinePlan) -> Result<Node<'a>, Failure> {
-        let release = self
-            .offer
-            .architectures
-            .get(&machine.group)
-            .and_then(|arch| self.releases.get(arch));
+        self.node_on(machine, None)
+    }
+
+    /// A machine that exists keeps its architecture, whatever its group's type has become.
+    fn node_on<'a>(
+        &'a self,
+        machine: &'a MachinePlan,
+        arch: Option<Arch>,
+    ) -> Result<Node<'a>, Failure> {
+        let arch = arch.or(self.offer.architectures.get(&machine.group).copied());
+        let release = arch.and_then(|arch| self.releases.get(&arch));
         Ok(Node {
             spec: &self.cluster.spec,
             keys: &self.cluster.keys,
@@ -54,14 +60,7 @@ impl Recipe {
         machine: &MachinePlan,
         bearings: &Bearings,
     ) -> Result<Vec<File>, Failure> {
-        let surroundings = Surroundings {
-            api: bearings.api,
-            mirror: bearings.downloads.clone().or_else(|| self.mirror.clone()),
-            gateway: bearings
-                .way_out
-                .clone()
-                .map(|way_out| (way_out.via, way_out.resolvers)),
-        };
+        let surroundings = self.surroundings(bearings);
         let mut node = self.node(machine)?;
         node.mtu = bearings.mtu.unwrap_or(node.mtu);
         match machine.role {
@@ -72,6 +71,52 @@ impl Recipe {
                 .distribution
                 .user_data_files(&node, &surroundings),
         }
+    }
+
+    /// What a machine that has been made should have. A control plane's own part needs `api`.
+    pub fn outfit(
+        &self,
+        machine: &MachinePlan,
+        entry: &MachineRecord,
+        api: Option<&Api>,
+    ) -> Result<Outfit, Failure> {
+        let unmade = || Failure::permanent(format!("{} has not been made", machine.name));
+        let bearings = entry.bearings.as_ref().ok_or_else(unmade)?;
+        let surroundings = self.surroundings(bearings);
+        let mut node = self.node_on(machine, entry.arch)?;
+        node.mtu = bearings.mtu.unwrap_or(node.mtu);
+        let api = api
+            .filter(|_| machine.role == Role::ControlPlane)
+            .map(api_addresses);
+        let outfit = match machine.role {
+            Role::Bastion => {
+                kedger_node::bastion::outfit(&node, &surroundings).map_err(Failure::permanent)
+            }
+            _ => (self.cluster.distribution).outfit(
+                &node,
+                &surroundings,
+                entry.address.zip(api.as_deref()),
+            ),
+        };
+        Ok(outfit?.admitting(&self.authorized_keys()))
+    }
+
+    fn surroundings(&self, bearings: &Bearings) -> Surroundings {
+        Surroundings {
+            api: bearings.api,
+            mirror: bearings.downloads.clone().or_else(|| self.mirror.clone()),
+            gateway: (bearings.way_out.clone()).map(|way_out| (way_out.via, way_out.resolvers)),
+        }
+    }
+
+    fn authorized_keys(&self) -> Vec<&str> {
+        let operators = self.cluster.spec.ssh_public_keys.iter().map(String::as_str);
+        self.cluster
+            .keys
+            .ssh
+            .public_keys()
+            .chain(operators)
+            .collect()
     }
 
     /// A machine's user data, which pins `host_key`.
@@ -90,13 +135,9 @@ impl Recipe {
     }
 
     pub fn login<'a>(&'a self, host_key: &'a SshKey) -> Login<'a> {
-        let operators = self.cluster.spec.ssh_public_keys.iter().map(String::as_str);
         Login {
             host_key,
-            authorized_keys: [self.cluster.keys.ssh.public.as_str()]
-                .into_iter()
-                .chain(operators)
-                .collect(),
+            authorized_keys: self.authorized_keys(),
         }
     }
 
@@ -135,14 +176,18 @@ impl Recipe {
             })?,
             peers,
             devices: self.volumes(machine).into_keys().zip(devices).collect(),
-            api: [
-                &[api.internal.ip(), api.external.ip()][..],
-                &api.alternatives,
-            ]
-            .concat(),
+            api: api_addresses(api),
             founding,
         })
     }
+}
+
+fn api_addresses(api: &Api) -> Vec<IpAddr> {
+    [
+        &[api.internal.ip(), api.external.ip()][..],
+        &api.alternatives,
+    ]
+    .concat()
 }
 
 /// Images have the same names on every architecture, so any release tells them.

@@ -4,10 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
+use jiff::Timestamp;
 use kedger_addons::{Frozen, Holdings};
 use kedger_cloud::{Api, Bearings};
+use kedger_node::{Aspect, Prints};
+use kedger_pki::KeysInUse;
 use kedger_release::{Arch, Release};
-use kedger_spec::Defaults;
+use kedger_spec::{Defaults, EtcdMember, Group, Role, Spec};
+use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -15,7 +19,7 @@ pub(crate) const RECORD: &str = "cluster";
 pub(crate) const KEYS: &str = "keys";
 
 /// Settings by their path in a manifest.
-pub(crate) type Settings = BTreeMap<String, Value>;
+pub(crate) type Settings = kedger_cloud::Settings;
 pub(crate) type Releases = BTreeMap<Arch, Release>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +44,37 @@ pub(crate) struct Record {
     pub addons: Holdings,
     /// The cloud's [`kedger_cloud::Notebook`].
     pub notes: BTreeSet<String>,
+    /// The groups that have machines, as the last update knew them.
+    #[serde(default)]
+    pub groups: BTreeMap<String, GroupRecord>,
+    /// How many machines have left. It goes into new names, so that none is used twice.
+    #[serde(default)]
+    pub departures: u64,
+    /// The keys that every machine, pod and Secret was last seen to have.
+    #[serde(default)]
+    pub keys_in_use: Option<KeysInUse>,
+    #[serde(default)]
+    pub restoration: Option<Restoration>,
+}
+
+/// What it takes to keep a group's machines running once its manifest is gone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct GroupRecord {
+    pub group: Group,
+    /// By etcd cluster.
+    pub members: BTreeMap<String, EtcdMember>,
+}
+
+/// A restore that has begun.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Restoration {
+    pub backup: String,
+    /// Keeps the restored members from talking to any from before.
+    pub token: String,
+    /// Whether every control plane has the data. From then on the cluster takes writes again.
+    pub is_in_place: bool,
 }
 
 impl Record {
@@ -57,6 +92,104 @@ impl Record {
             chart_pins: Frozen::default(),
             addons: Holdings::default(),
             notes: BTreeSet::new(),
+            groups: BTreeMap::new(),
+            departures: 0,
+            keys_in_use: None,
+            restoration: None,
+        }
+    }
+
+    /// The version of Kubernetes that machines are given, once the cluster has run.
+    pub fn version(&self) -> Option<&Version> {
+        let releases = self.releases.values().filter(|_| self.founded);
+        releases.map(|release| &release.kubernetes).max()
+    }
+
+    /// The oldest version that a node runs.
+    pub fn oldest_version(&self) -> Option<&Version> {
+        self.oldest_among(|role| role != Role::Bastion)
+    }
+
+    pub fn oldest_among(&self, is_meant: impl Fn(Role) -> bool) -> Option<&Version> {
+        let machines = self.machines.values();
+        let meant =
+            machines.filter(|entry| entry.set_up && self.role(entry).is_some_and(&is_meant));
+        let versions = meant.filter_map(|entry| entry.kubernetes.as_ref());
+        versions.chain(self.version()).min()
+    }
+
+    /// Makes these the releases that machines are given.
+    pub fn adopt(&mut self, releases: &Releases) {
+        let version = releases.values().next().map(|release| &release.kubernetes);
+        self.releases
+            .retain(|_, release| Some(&release.kubernetes) == version);
+        self.releases.extend(releases.clone());
+    }
+
+    pub fn role(&self, entry: &MachineRecord) -> Option<Role> {
+        Some(self.groups.get(&entry.group)?.group.role)
+    }
+
+    /// Notes the spec's groups, and fills in what older records do not say of their machines.
+    pub fn remember(&mut self, spec: &Spec, keys: &kedger_pki::Keys) {
+        self.keys_in_use.get_or_insert_with(|| keys.in_use());
+        let machines = &self.machines;
+        self.groups
+            .retain(|name, _| machines.values().any(|entry| entry.group == *name));
+        for group in &spec.groups {
+            let members = spec.etcd.iter().filter_map(|etcd| {
+                let member = etcd
+                    .members
+                    .iter()
+                    .find(|member| member.group == group.name)?;
+                Some((etcd.name.clone(), member.clone()))
+            });
+            let entry = GroupRecord {
+                group: group.clone(),
+                members: members.collect(),
+            };
+            self.groups.insert(group.name.clone(), entry);
+        }
+        let version = self
+            .releases
+            .values()
+            .map(|release| &release.kubernetes)
+            .max();
+        let made = self
+            .machines
+            .values_mut()
+            .filter(|entry| entry.bearings.is_some());
+        for entry in made.filter(|entry| entry.kubernetes.is_none()) {
+            entry.kubernetes = version.cloned();
+            entry.trusts = [keys.kubernetes.primary_id()].into();
+        }
+    }
+
+    /// Notes where the API is. If it has moved, no control plane's certificate will do.
+    pub fn move_api(&mut self, api: &Api) {
+        let former = self.api.replace(api.clone());
+        let is_covered = |former: &Api| {
+            let ip = api.external.ip();
+            former.external.ip() == ip || former.alternatives.contains(&ip)
+        };
+        if former.is_some_and(|former| !is_covered(&former)) {
+            let machines = self.machines.values_mut();
+            let planes =
+                machines.filter(|entry| entry.set_up && entry.certificates_expire.is_some());
+            planes.for_each(|entry| entry.restarting = true);
+        }
+    }
+
+    /// Stops believing that any node has its certificates, or that its pods trust more than
+    /// the authority named by `pods`.
+    pub fn doubt(&mut self, credentials: bool, pods: Option<String>) {
+        for entry in self.machines.values_mut() {
+            if credentials && entry.prints.contains_key(&Aspect::Credential) {
+                entry.doubt(&[Aspect::Credential].into());
+            }
+            if let Some(primary) = &pods {
+                entry.trusts.retain(|id| id == primary);
+            }
         }
     }
 
@@ -82,12 +215,61 @@ pub(crate) struct MachineRecord {
     pub host_keys: Vec<String>,
     pub host_key_replaced: bool,
     pub set_up: bool,
+    #[serde(default)]
+    pub arch: Option<Arch>,
+    /// The version that it has run.
+    #[serde(default)]
+    pub kubernetes: Option<Version>,
+    /// What it has been given.
+    #[serde(default)]
+    pub prints: Prints,
+    /// The IDs of the authorities that all its pods have read.
+    #[serde(default)]
+    pub trusts: BTreeSet<String>,
+    /// When the first of a control plane's certificates ends.
+    #[serde(default)]
+    pub certificates_expire: Option<Timestamp>,
+    /// The fingerprint of a control plane's backup schedule.
+    #[serde(default)]
+    pub schedule: Option<String>,
+    /// Whether it is to be replaced, though its settings are current.
+    #[serde(default)]
+    pub condemned: bool,
+    /// Whether its group has no room for it.
+    #[serde(default)]
+    pub leaving: bool,
+    /// Whether its units may have been stopped, and not yet seen to run again.
+    #[serde(default)]
+    pub restarting: bool,
+    /// Whether it has been drained and may have been stopped.
+    #[serde(default)]
+    pub removing: bool,
+    /// The boot that a roll is to end.
+    #[serde(default)]
+    pub reboot_from: Option<String>,
 }
 
-/// The paths whose values are no longer what something was built with.
-pub(crate) fn changed<'a>(built_with: &'a Settings, now: &Settings) -> Vec<&'a str> {
-    let differing = built_with
-        .iter()
-        .filter(|(path, value)| now.get(*path) != Some(value));
-    differing.map(|(path, _)| path.as_str()).collect()
+impl MachineRecord {
+    /// Forgets all but its place, which its successor takes.
+    pub fn vacate(&mut self) {
+        *self = self.vacated();
+    }
+
+    pub fn vacated(&self) -> Self {
+        Self {
+            group: self.group.clone(),
+            slot: self.slot,
+            zone: self.zone.clone(),
+            address: self.address,
+            leaving: self.leaving,
+            ..Self::default()
+        }
+    }
+
+    /// Stops believing that it has these. Store that before changing them, so that a change that is
+    /// cut off is made again even if the spec is put back.
+    pub fn doubt(&mut self, aspects: &BTreeSet<Aspect>) {
+        self.prints
+            .extend(aspects.iter().map(|aspect| (*aspect, String::new())));
+    }
 }

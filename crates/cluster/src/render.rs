@@ -30,7 +30,11 @@ impl Kedger {
         let offer = cluster.provider.estimate(&cluster.spec);
         let supply = self.supply(&cluster)?;
         let releases = supply
-            .foresee(&cluster.spec, &offer, &record.releases)
+            .foresee(
+                &cluster.spec.kubernetes_version,
+                &offer.architectures.values().copied().collect(),
+                &record.releases,
+            )
             .await?;
         let recipe = Recipe {
             cluster,

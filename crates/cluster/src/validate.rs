@@ -13,7 +13,7 @@ use crate::fleet::Fleet;
 use crate::health::{Examiner, Health, Symptom};
 use crate::record::{RECORD, Record};
 use crate::scene::Scene;
-use crate::{Error, Kedger};
+use crate::{Error, Kedger, expiry};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Validate {
@@ -31,6 +31,8 @@ pub struct Validation {
     pub health: Health,
     /// The causes of those failures.
     pub diagnosis: Diagnosis,
+    /// What does not keep the cluster from working yet.
+    pub warnings: Vec<Symptom>,
 }
 
 /// What the examinations of one validation share.
@@ -67,9 +69,30 @@ impl Kedger {
                 diagnosis = self.until_hopeless(&scene, &watch), if !validate.wait.is_zero() => diagnosis,
             })
         };
-        let diagnosis = self.unless_interrupted(validating).await;
+        let observing = async {
+            if let Ok(fleet) = &fleet
+                && let Ok(sightings) = fleet.sightings().await
+            {
+                expiry::observe(
+                    &scene.cluster,
+                    &scene.blueprint,
+                    &scene.ledger,
+                    fleet,
+                    &sightings,
+                )
+                .await;
+            }
+            scene
+                .ledger
+                .read(|record| expiry::warnings(&scene.cluster, &scene.blueprint, record))
+        };
+        let both = async {
+            let (diagnosis, warnings): (Result<_, Error>, _) = tokio::join!(validating, observing);
+            Ok((diagnosis?, warnings))
+        };
+        let outcome = self.unless_interrupted(both).await;
         vigil.examiner.tidy().await;
-        let (mut health, diagnosis) = (vigil.health, diagnosis?);
+        let (mut health, (diagnosis, warnings)) = (vigil.health, outcome?);
         if health.failures.is_empty() {
             // The fault was proven while an examination was still waiting.
             let findings = diagnosis.findings.iter();
@@ -81,6 +104,7 @@ impl Kedger {
             groups: scene.cluster.spec.groups.clone(),
             health,
             diagnosis,
+            warnings,
         })
     }
 

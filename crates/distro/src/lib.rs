@@ -4,18 +4,19 @@
 
 pub mod etcd;
 pub mod inspection;
+pub mod power;
 pub mod setup;
 mod shell;
 mod upstream;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use kedger_cloud::{Addon, Machine};
 use kedger_engine::Failure;
-use kedger_node::{File, Node, Placement, Surroundings};
+use kedger_node::{File, Node, Outfit, Placement, Surroundings};
 use kedger_pki::{Keypair, Keys};
 use kedger_release::Release;
 use kedger_remote::kubernetes::{Kube, KubeError};
@@ -47,6 +48,18 @@ pub trait Distribution: Send + Sync {
 
     /// The files that a control plane gets over SSH.
     fn secret_files(&self, node: &Node, placement: &Placement) -> Result<Vec<File>, Failure>;
+
+    /// What a node should have while it runs. A control plane's own part needs its address, and
+    /// those at which clients reach the API.
+    fn outfit(
+        &self,
+        node: &Node,
+        surroundings: &Surroundings,
+        addresses: Option<(Ipv4Addr, &[IpAddr])>,
+    ) -> Result<Outfit, Failure>;
+
+    /// Has a control plane finish its requests and stop serving, for good. Its etcd runs on.
+    async fn stop_serving(&self, shell: &Shell) -> Result<(), Failure>;
 
     /// A credential with every right.
     fn administrator(

@@ -4,7 +4,7 @@ use std::io;
 
 use kedger_engine::Failure;
 use kedger_node::File;
-use kedger_node::setup::{PROGRAM, REPORTS, Report, State, stage};
+use kedger_node::setup::{INSTALL_SCRIPT, PROGRAM, REPORTS, Report, State, stage};
 use tokio::io::AsyncRead;
 
 use crate::Shell;
@@ -80,6 +80,19 @@ pub async fn deliver(shell: &Shell, files: &[File]) -> Result<(), Failure> {
         .feed(&[PROGRAM, "receive"], archive.as_slice())
         .await
         .map(drop)
+}
+
+/// Puts new files on a machine that is set up. The next [`follow`] brings them into effect.
+pub async fn install(shell: &Shell, files: &[File]) -> Result<(), Failure> {
+    let archive = pack(files).map_err(Failure::permanent)?;
+    let output = shell
+        .attempt(&["sh", "-c", INSTALL_SCRIPT], archive.as_slice())
+        .await?;
+    if output.success() {
+        return Ok(());
+    }
+    let message = format!("{} cannot store its new files", shell.machine());
+    Err(Failure::permanent(message).with("evidence", output.stderr))
 }
 
 fn pack(files: &[File]) -> io::Result<Vec<u8>> {

@@ -86,7 +86,10 @@ impl Shell {
         command: &[&str],
         input: impl AsyncRead + Unpin + Send,
     ) -> Result<Output, Failure> {
-        tracing::debug!("{}: {}", self.machine, command.join(" "));
+        // A script among the words would fill the screen.
+        let words = command.join(" ");
+        let first_line = words.lines().next().unwrap_or_default();
+        tracing::debug!("{}: {first_line}", self.machine);
         self.session
             .run(&as_root(command), input)
             .await

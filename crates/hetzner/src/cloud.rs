@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use kedger_cloud::{
-    Addon, Cloud, Intent, Inventory, Notebook, Offer, Owner, Sighting, TargetHealth,
+    Addon, Blueprint, Cloud, Intent, Inventory, Notebook, Offer, Owner, Sighting, TargetHealth,
 };
 use kedger_engine::Failure;
 use kedger_spec::Spec;
@@ -15,13 +15,13 @@ use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
 use crate::addons::Account;
-use crate::api::{Client, Error, Id, Network, Resource, Server};
+use crate::api::{Client, Error, Id, Network, Resource, Server, repeatable};
 use crate::catalogue::Catalogue;
 use crate::credentials::Credentials;
-use crate::labels::Naming;
+use crate::labels::{Naming, given_name};
 use crate::notes::{Note, Notes};
 use crate::stock::Stock;
-use crate::{evidence, offspring, preflight};
+use crate::{evidence, offspring, preflight, serving};
 
 pub(crate) struct HetznerCloud {
     /// Missing credentials are reported only to those who need them.
@@ -77,6 +77,22 @@ impl Cloud for HetznerCloud {
 
     async fn sightings(&self) -> Result<Vec<Sighting>, Failure> {
         evidence::sightings(self.project()?).await
+    }
+
+    async fn aim(&self, blueprint: &Blueprint) -> Result<(), Failure> {
+        serving::aim(self.project()?, blueprint).await
+    }
+
+    async fn remove_machine(&self, name: &str) -> Result<(), Failure> {
+        let project = self.project()?;
+        let servers: Vec<Server> = project.owned().await?;
+        for server in servers.iter().filter(|one| given_name(*one) == name) {
+            project
+                .delete::<Server>(server.id())
+                .await
+                .map_err(repeatable)?;
+        }
+        Ok(())
     }
 
     async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {

@@ -15,6 +15,8 @@ use crate::stock::{Stock, machine};
 pub(crate) fn sighting(server: &Server, address: Option<Ipv4Addr>) -> Sighting {
     Sighting {
         name: given_name(server).to_owned(),
+        id: server.id().to_string(),
+        machine_type: Some(server.server_type.name().to_owned()),
         machine: address.map(|address| machine(server, address)),
         running: server.is_running(),
         fault: (server.public_net.is_blocked())

@@ -18,7 +18,7 @@ const SMALLEST_VOLUME_GB: u32 = 10;
 const RANGES_PER_RULE: usize = 100;
 const NODE_PORTS: &str = "30000-32767";
 
-fn is_public_in(spec: &Spec, group: &Group, zone: &str) -> bool {
+pub(crate) fn is_public_in(spec: &Spec, group: &Group, zone: &str) -> bool {
     let subnets = || {
         spec.subnets
             .iter()

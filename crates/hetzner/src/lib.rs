@@ -17,6 +17,7 @@ mod layout;
 mod notes;
 mod offspring;
 mod preflight;
+mod serving;
 mod steps;
 mod stock;
 
@@ -25,9 +26,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
-use kedger_cloud::{Cloud, Example, Notebook, Offer, Owner, Provider};
+use kedger_cloud::{Cloud, Example, Notebook, Offer, Owner, Provider, Settings};
 use kedger_engine::Failure;
-use kedger_spec::{CloudRules, Defaults, Manifests, Networking, Problem, Role, Spec};
+use kedger_spec::{CloudRules, Defaults, Group, Manifests, Networking, Problem, Role, Spec};
 
 pub use labels::{DATA_LABEL, OWNER_LABEL};
 
@@ -69,6 +70,20 @@ impl Provider for Hetzner {
 
     fn check(&self, manifests: &Manifests) -> Vec<Problem> {
         check::problems(&manifests.cluster)
+    }
+
+    fn machine_settings(&self, spec: &Spec, group: &Group, zone: &str) -> Settings {
+        let values = [
+            (
+                "public address",
+                layout::is_public_in(spec, group, zone).into(),
+            ),
+            (
+                SSH_KEY_NAME,
+                spec.settings.get(SSH_KEY_NAME).cloned().into(),
+            ),
+        ];
+        values.map(|(name, value)| (name.to_owned(), value)).into()
     }
 
     fn serves_downloads(&self) -> bool {

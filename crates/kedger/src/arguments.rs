@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::{Arg, ArgAction};
 use kedger_engine::Failure;
-use kedger_spec::{MAX_FILE_BYTES, Source};
+use kedger_spec::{MAX_FILE_BYTES, Role, Source};
 
 /// Joins `-v 10` and `-v10` into `-v=10`, so that a bare `-v` does not swallow the next word.
 pub fn normalize(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
@@ -72,6 +72,10 @@ impl Flag for Arg {
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     kedger_spec::parse_duration(text)
+}
+
+pub fn role(text: &str) -> Result<Role, &'static str> {
+    Role::named(text).ok_or("the roles are control-plane, node and bastion")
 }
 
 /// A path in which `~` is the home folder, since a shell leaves `--flag=~/file` as it is.

@@ -191,6 +191,16 @@ impl Cloud for LocalCloud {
         Some(connecting.await)
     }
 
+    async fn aim(&self, blueprint: &Blueprint) -> Result<(), Failure> {
+        let targets = steps::targets(blueprint)?;
+        let aiming = self.site.set_targets(steps::BALANCER, &targets);
+        aiming.await.map_err(failure)
+    }
+
+    async fn remove_machine(&self, name: &str) -> Result<(), Failure> {
+        self.site.remove_machine(name).await.map_err(failure)
+    }
+
     async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {
         evidence::balancer_health(&self.site).await
     }
@@ -220,6 +230,8 @@ impl Inventory for Stock {
     fn machines(&self) -> Vec<Sighting> {
         let sightings = self.found.machines.iter().map(|state| Sighting {
             name: state.spec.name.clone(),
+            id: state.spec.name.clone(),
+            machine_type: None,
             machine: Some(addresses::machine(state.spec.address)),
             running: state.running,
             fault: None,

@@ -16,6 +16,8 @@ pub struct File {
     pub path: String,
     pub mode: u32,
     content: Content,
+    /// What stands for the content when asking whether a machine needs the file anew.
+    essence: Option<String>,
 }
 
 impl File {
@@ -24,6 +26,7 @@ impl File {
             path: path.into(),
             mode: 0o644,
             content: Content::Plain(text.into()),
+            essence: None,
         }
     }
 
@@ -43,6 +46,7 @@ impl File {
             path: path.into(),
             mode: 0o600,
             content: Content::Secret(secret),
+            essence: None,
         }
     }
 
@@ -58,6 +62,19 @@ impl File {
             Content::Plain(text) => text,
             Content::Secret(secret) => secret.expose(),
         }
+    }
+
+    /// The same file, which a machine needs anew only when `essence` changes.
+    #[must_use]
+    pub(crate) fn standing_for(self, essence: impl Into<String>) -> Self {
+        Self {
+            essence: Some(essence.into()),
+            ..self
+        }
+    }
+
+    pub(crate) fn essence(&self) -> &str {
+        self.essence.as_deref().unwrap_or(self.expose())
     }
 
     /// The same file, fit to be shown.

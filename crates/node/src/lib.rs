@@ -8,6 +8,7 @@ pub mod bastion;
 mod cloud_config;
 mod file;
 mod node;
+mod outfit;
 mod quote;
 pub mod setup;
 pub mod upstream;
@@ -15,6 +16,7 @@ pub mod upstream;
 pub use cloud_config::{LOGIN_USER, Login, cloud_config};
 pub use file::File;
 pub use node::{Node, Placement, Surroundings};
+pub use outfit::{Aspect, Outfit, Prints};
 
 /// Why a machine's files could not be made.
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_trait::async_trait;
 use kedger_cloud::{
-    Addon, Cloud, Intent, Inventory, Notebook, Offer, Owner, Sighting, TargetHealth,
+    Addon, Blueprint, Cloud, Intent, Inventory, Notebook, Offer, Owner, Sighting, TargetHealth,
 };
 use kedger_engine::Failure;
 use kedger_spec::Spec;
@@ -18,11 +18,11 @@ use crate::layout::Layout;
 use crate::marks::API;
 use crate::model::Server;
 use crate::notes::{Notes, Topic};
-use crate::preflight;
-use crate::project::Project;
+use crate::project::{Project, repeatable};
 use crate::settings::Settings;
 use crate::sightings::sightings;
 use crate::stock::{Front, Stock};
+use crate::{preflight, removal, steps};
 
 const CONSOLE_LINES: u32 = 200;
 const UNCHECKED: &str = "unchecked";
@@ -164,6 +164,26 @@ impl Cloud for OpenStackCloud {
             &ports,
             &floating,
         ))
+    }
+
+    async fn aim(&self, blueprint: &Blueprint) -> Result<(), Failure> {
+        steps::aim(self.project()?, blueprint)
+            .await
+            .map_err(repeatable)
+    }
+
+    async fn remove_machine(&self, name: &str) -> Result<(), Failure> {
+        let project = self.project()?;
+        let servers: Vec<Server> = project.list().await?;
+        for server in servers
+            .iter()
+            .filter(|one| project.marks.purpose(*one) == Some(name))
+        {
+            removal::remove_server(project, &server.id)
+                .await
+                .map_err(repeatable)?;
+        }
+        Ok(())
     }
 
     async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {

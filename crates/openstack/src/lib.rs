@@ -8,7 +8,8 @@ mod access;
 mod addons;
 pub mod api;
 mod catalogue;
-pub mod check;
+pub mod changes;
+mod check;
 mod cloud;
 mod completion;
 pub mod credentials;
@@ -34,7 +35,7 @@ use async_trait::async_trait;
 use kedger_cloud::{Cloud, Example, Notebook, Offer, Owner, Provider};
 use kedger_engine::Failure;
 use kedger_release::Arch;
-use kedger_spec::{CloudRules, Manifests, Options, Problem, Spec};
+use kedger_spec::{CloudRules, Group, Manifests, Options, Problem, Spec};
 
 pub use rules::rules;
 
@@ -61,6 +62,14 @@ impl Provider for OpenStack {
 
     async fn complete(&self, options: &mut Options) -> Result<(), Failure> {
         completion::complete(options).await
+    }
+
+    fn machine_settings(&self, spec: &Spec, group: &Group, zone: &str) -> kedger_cloud::Settings {
+        changes::of_machine(spec, group, zone)
+    }
+
+    fn fixed_settings(&self, spec: &Spec) -> kedger_cloud::Settings {
+        changes::of_cluster(spec)
     }
 
     fn serves_downloads(&self) -> bool {

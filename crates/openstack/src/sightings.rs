@@ -51,6 +51,8 @@ pub(crate) fn sightings(
         });
         Some(Sighting {
             name: marks.purpose(server)?.to_owned(),
+            id: server.id.clone(),
+            machine_type: None,
             machine,
             running: ["ACTIVE", "MIGRATING"].contains(&server.status.as_str()),
             fault: server.trouble(),

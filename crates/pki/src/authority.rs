@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
@@ -7,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 use x509_parser::pem::parse_x509_pem;
 
-use crate::keyset::Keyset;
-use crate::{Error, Result, Secret, random};
+use crate::keyset::{Key, Keyset, fingerprint};
+use crate::{Error, Result, Secret, groups, random};
 
 const LIFETIME: SignedDuration = SignedDuration::from_hours(24 * 3653);
 /// A machine whose clock is behind must still accept a new authority.
@@ -30,11 +32,26 @@ impl Keypair {
     }
 }
 
+impl Key for Keypair {
+    fn id(&self) -> String {
+        fingerprint(&self.certificate)
+    }
+
+    fn validity(&self) -> Option<(Timestamp, Timestamp)> {
+        validity(&self.certificate)
+    }
+}
+
 /// The last moment at which the first certificate in a PEM text is valid.
 pub fn expiry(certificate: &str) -> Option<Timestamp> {
+    Some(validity(certificate)?.1)
+}
+
+fn validity(certificate: &str) -> Option<(Timestamp, Timestamp)> {
     let (_, pem) = parse_x509_pem(certificate.as_bytes()).ok()?;
-    let not_after = pem.parse_x509().ok()?.validity().not_after;
-    Timestamp::from_second(not_after.timestamp()).ok()
+    let validity = pem.parse_x509().ok()?.validity().clone();
+    let moment = |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).ok();
+    moment(validity.not_before).zip(moment(validity.not_after))
 }
 
 /// Which end of a connection a certificate may be.
@@ -62,7 +79,7 @@ impl Usage {
 pub struct Request {
     /// To Kubernetes, the user.
     pub common_name: String,
-    /// To Kubernetes, the groups. More than one is refused.
+    /// To Kubernetes, the groups.
     pub organizations: Vec<String>,
     pub usage: Usage,
     /// DNS names and IP addresses.
@@ -87,15 +104,12 @@ impl Request {
         if self.not_after <= self.not_before {
             return Err(self.refuse("it would end before it begins"));
         }
-        let organization = match self.organizations.as_slice() {
-            [] => None,
-            [only] => Some(only.as_str()),
-            // rcgen keeps one value of each type, and would drop the others in silence.
-            _ => return Err(self.refuse("it can name only one organization")),
-        };
+        if self.organizations.len() > groups::MOST {
+            return Err(self.refuse(format!("it can name {} groups at most", groups::MOST)));
+        }
         let mut params = CertificateParams::new(self.names.clone())
             .map_err(|cause| self.refuse(format!("a name is not ASCII ({cause})")))?;
-        params.distinguished_name = subject(&self.common_name, organization);
+        params.distinguished_name = subject(&self.common_name, &self.organizations);
         params.serial_number = Some(serial()?);
         params.not_before = x509_time(self.not_before)?;
         params.not_after = x509_time(self.not_after.min(authority_expires))?;
@@ -110,14 +124,14 @@ impl Request {
 /// A certificate authority: one keypair that signs, and any others that are still trusted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Authority(Keyset<Keypair>);
+pub struct Authority(pub(crate) Keyset<Keypair>);
 
 impl Authority {
     /// A new authority, valid from two days before `now` until ten years after.
     pub fn new(common_name: &str, now: Timestamp) -> Result<Self> {
         let from_now = |offset| x509_time(now.checked_add(offset).map_err(Error::generate)?);
         let mut params = CertificateParams::default();
-        params.distinguished_name = subject(common_name, None);
+        params.distinguished_name = subject(common_name, &[]);
         params.serial_number = Some(serial()?);
         params.not_before = from_now(-BACKDATING)?;
         params.not_after = from_now(LIFETIME)?;
@@ -130,6 +144,43 @@ impl Authority {
         let key = new_key()?;
         let certificate = params.self_signed(&key).map_err(Error::generate)?;
         Ok(Self(Keyset::new(keypair(&certificate, &key))))
+    }
+
+    /// An authority that was made elsewhere.
+    pub(crate) fn of(mut pair: Keypair, now: Timestamp) -> Result<Self> {
+        let unreadable = || Error::Unfit("its certificate is not in PEM format");
+        let (rest, pem) = parse_x509_pem(pair.certificate.as_bytes()).map_err(|_| unreadable())?;
+        let certificate = pem.parse_x509().map_err(|_| unreadable())?;
+        let key = rcgen::KeyPair::from_pem(pair.key.expose());
+        let key = key.map_err(|_| Error::Unfit("its key is not in unencrypted PKCS #8 format"))?;
+        let objections = [
+            (
+                !rest.trim_ascii().is_empty(),
+                "its file holds more than one certificate",
+            ),
+            (
+                !certificate.is_ca(),
+                "its certificate is not an authority's",
+            ),
+            (
+                *certificate.public_key().subject_public_key.data != *key.public_key_raw(),
+                "its key is not its certificate's",
+            ),
+            (pair.expires()? <= now, "its certificate has expired"),
+        ];
+        if let Some((_, objection)) = objections.into_iter().find(|(holds, _)| *holds) {
+            return Err(Error::Unfit(objection));
+        }
+        pair.certificate = format!("{}\n", pair.certificate.trim());
+        Ok(Self(Keyset::new(pair)))
+    }
+
+    pub fn primary_id(&self) -> String {
+        self.primary().id()
+    }
+
+    pub fn trusted_ids(&self) -> BTreeSet<String> {
+        self.0.trusted().map(Key::id).collect()
     }
 
     /// Every trusted certificate as PEM, the primary first.
@@ -155,11 +206,11 @@ impl Authority {
         Ok(keypair(&certificate, &key))
     }
 
-    fn issuer(&self) -> Result<Issuer<'static, rcgen::KeyPair>> {
+    fn issuer(&self) -> Result<Issuer<'static, groups::Signer>> {
         // The parser's own errors can quote the key.
         let key = rcgen::KeyPair::from_pem(self.primary().key.expose())
             .map_err(|_| Error::Damaged("an authority's key"))?;
-        Issuer::from_ca_cert_pem(&self.primary().certificate, key)
+        Issuer::from_ca_cert_pem(&self.primary().certificate, groups::Signer(key))
             .map_err(|_| Error::Damaged("an authority's certificate"))
     }
 }
@@ -170,15 +221,15 @@ pub(crate) fn new_key() -> Result<rcgen::KeyPair> {
 
 fn keypair(certificate: &rcgen::Certificate, key: &rcgen::KeyPair) -> Keypair {
     Keypair {
-        certificate: certificate.pem(),
+        certificate: groups::pem(certificate),
         key: Secret::new(key.serialize_pem()),
     }
 }
 
-fn subject(common_name: &str, organization: Option<&str>) -> DistinguishedName {
+fn subject(common_name: &str, organizations: &[String]) -> DistinguishedName {
     let mut name = DistinguishedName::new();
-    if let Some(organization) = organization {
-        name.push(DnType::OrganizationName, organization);
+    for (index, organization) in organizations.iter().enumerate() {
+        name.push(groups::kind(index), organization.as_str());
     }
     name.push(DnType::CommonName, common_name);
     name

@@ -15,6 +15,12 @@ pub enum Error {
     Damaged(&'static str),
     #[error("cannot issue a certificate for {common_name}: {reason}")]
     Refused { common_name: String, reason: String },
+    #[error("there is no key {0}")]
+    NoKey(String),
+    #[error("{0} is the primary key; promote another first")]
+    Primary(String),
+    #[error("that keypair cannot be used: {0}")]
+    Unfit(&'static str),
     #[error("the certificate request {0}")]
     BadRequest(&'static str),
     #[error("there is no home folder to keep a kubeconfig in; set KUBECONFIG to a file")]

@@ -1,8 +1,12 @@
-use base64::prelude::{BASE64_STANDARD, Engine};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Authority, Result, Secret, SigningKey, SshKey, random};
+use crate::{
+    Authority, Error, Keypair, Result, Rotating, SecretsKey, SigningKey, SshKeys, Standing,
+};
 
 /// The lasting secrets of one cluster. Every other credential is issued from these.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,22 +20,154 @@ pub struct Keys {
     pub etcd: Authority,
     /// Signs service account tokens.
     pub service_account: SigningKey,
-    /// Encrypts Secrets in etcd: 32 bytes, as base64.
-    pub secrets_key: Secret,
+    /// Encrypts Secrets in etcd.
+    pub secrets_key: SecretsKey,
     /// Logs in to the machines.
-    pub ssh: SshKey,
+    pub ssh: SshKeys,
+}
+
+/// One of a cluster's keysets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Purpose {
+    Kubernetes,
+    Aggregator,
+    Etcd,
+    ServiceAccount,
+    Secrets,
+    Ssh,
+}
+
+/// For each keyset, the keys that a cluster works with, by their IDs.
+pub type KeysInUse = BTreeMap<Purpose, InUse>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InUse {
+    /// `None` while things may have been signed or encrypted with any of them.
+    pub primary: Option<String>,
+    pub trusted: BTreeSet<String>,
+}
+
+impl Purpose {
+    pub const ALL: [Self; 6] = [
+        Self::Kubernetes,
+        Self::Aggregator,
+        Self::Etcd,
+        Self::ServiceAccount,
+        Self::Secrets,
+        Self::Ssh,
+    ];
+
+    /// As in kOps, where that has the same.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kubernetes => "kubernetes-ca",
+            Self::Aggregator => "apiserver-aggregator-ca",
+            Self::Etcd => "etcd-ca",
+            Self::ServiceAccount => "service-account",
+            Self::Secrets => "secrets-encryption",
+            Self::Ssh => "ssh",
+        }
+    }
+
+    /// kOps' several authorities for etcd are one here.
+    pub fn named(name: &str) -> Option<Self> {
+        let is_etcds = ["etcd-clients-ca", "etcd-manager-ca", "etcd-peers-ca"]
+            .iter()
+            .any(|start| name.starts_with(start));
+        let mut all = Self::ALL.into_iter();
+        all.find(|one| one.name() == name)
+            .or(is_etcds.then_some(Self::Etcd))
+    }
+}
+
+impl fmt::Display for Purpose {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
 }
 
 impl Keys {
     /// Makes every key afresh.
     pub fn generate(now: Timestamp) -> Result<Self> {
+        let authority = |purpose: Purpose| Authority::new(purpose.name(), now);
         Ok(Self {
-            kubernetes: Authority::new("kubernetes-ca", now)?,
-            aggregator: Authority::new("apiserver-aggregator-ca", now)?,
-            etcd: Authority::new("etcd-ca", now)?,
+            kubernetes: authority(Purpose::Kubernetes)?,
+            aggregator: authority(Purpose::Aggregator)?,
+            etcd: authority(Purpose::Etcd)?,
             service_account: SigningKey::new()?,
-            secrets_key: Secret::new(BASE64_STANDARD.encode(random::bytes::<32>()?)),
-            ssh: SshKey::generate()?,
+            secrets_key: SecretsKey::new()?,
+            ssh: SshKeys::new()?,
         })
+    }
+
+    pub fn keyset(&self, purpose: Purpose) -> &dyn Rotating {
+        match purpose {
+            Purpose::Kubernetes => &self.kubernetes.0,
+            Purpose::Aggregator => &self.aggregator.0,
+            Purpose::Etcd => &self.etcd.0,
+            Purpose::ServiceAccount => &self.service_account.0,
+            Purpose::Secrets => &self.secrets_key.0,
+            Purpose::Ssh => &self.ssh.0,
+        }
+    }
+
+    pub fn keyset_mut(&mut self, purpose: Purpose) -> &mut dyn Rotating {
+        match purpose {
+            Purpose::Kubernetes => &mut self.kubernetes.0,
+            Purpose::Aggregator => &mut self.aggregator.0,
+            Purpose::Etcd => &mut self.etcd.0,
+            Purpose::ServiceAccount => &mut self.service_account.0,
+            Purpose::Secrets => &mut self.secrets_key.0,
+            Purpose::Ssh => &mut self.ssh.0,
+        }
+    }
+
+    /// Adds a candidate to a keyset, and gives its ID. An authority may be the operator's `own`.
+    pub fn add(
+        &mut self,
+        purpose: Purpose,
+        own: Option<Keypair>,
+        now: Timestamp,
+    ) -> Result<String> {
+        let authority = match purpose {
+            Purpose::Kubernetes => &mut self.kubernetes,
+            Purpose::Aggregator => &mut self.aggregator,
+            Purpose::Etcd => &mut self.etcd,
+            _ if own.is_some() => {
+                return Err(Error::Unfit("only an authority can be given a certificate"));
+            }
+            Purpose::ServiceAccount => {
+                return Ok(self.service_account.0.add(SigningKey::new()?.0.primary));
+            }
+            Purpose::Secrets => return self.secrets_key.add(),
+            Purpose::Ssh => return Ok(self.ssh.0.add(SshKeys::new()?.0.primary)),
+        };
+        let new = match own {
+            Some(pair) => Authority::of(pair, now)?,
+            None => Authority::new(purpose.name(), now)?,
+        };
+        Ok(authority.0.add(new.0.primary))
+    }
+
+    /// What a cluster works with once all of it has these keys.
+    pub fn in_use(&self) -> KeysInUse {
+        let of = |purpose| {
+            let mut entries = self.keyset(purpose).entries();
+            entries.retain(|entry| entry.standing != Standing::Distrusted);
+            InUse {
+                primary: entries.first().map(|entry| entry.id.clone()),
+                trusted: entries.into_iter().map(|entry| entry.id).collect(),
+            }
+        };
+        Purpose::ALL.map(|purpose| (purpose, of(purpose))).into()
+    }
+
+    pub fn authorities(&self) -> [(&'static str, &Authority); 3] {
+        [
+            (Purpose::Kubernetes.name(), &self.kubernetes),
+            (Purpose::Aggregator.name(), &self.aggregator),
+            (Purpose::Etcd.name(), &self.etcd),
+        ]
     }
 }

@@ -1,13 +1,62 @@
+//! One key that signs, and others that are only trusted. A rotation adds a key, promotes it, and
+//! distrusts the one before.
+
+use jiff::Timestamp;
+use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
-/// One key that signs, and others that are only trusted.
-///
-/// Rotation adds a secondary, swaps it with the primary, and drops the old one.
+use crate::{Error, Result};
+
+/// A key of a keyset.
+pub trait Key: Clone + PartialEq {
+    /// It gives nothing of the secret away.
+    fn id(&self) -> String;
+
+    /// When it begins and ends, if it does.
+    fn validity(&self) -> Option<(Timestamp, Timestamp)> {
+        None
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Keyset<T> {
     pub primary: T,
+    /// Trusted, and never yet promoted. The newest is the last.
     #[serde(default = "Vec::new")]
     secondaries: Vec<T>,
+    /// Trusted, and primary once.
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    former: Vec<T>,
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    distrusted: Vec<T>,
+}
+
+/// Where a key stands in its keyset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Primary,
+    /// Trusted, and never yet promoted.
+    Candidate,
+    /// Trusted, and primary once.
+    Former,
+    Distrusted,
+}
+
+/// What may be shown of a key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub id: String,
+    pub standing: Standing,
+    pub validity: Option<(Timestamp, Timestamp)>,
+}
+
+/// What can be done to any keyset.
+pub trait Rotating {
+    /// Every key: the primary first, and candidates from the oldest to the newest.
+    fn entries(&self) -> Vec<Entry>;
+
+    /// Gives a key another standing. A primary that is displaced stays trusted.
+    fn set_standing(&mut self, id: &str, standing: Standing) -> Result<()>;
 }
 
 impl<T> Keyset<T> {
@@ -15,11 +64,125 @@ impl<T> Keyset<T> {
         Self {
             primary,
             secondaries: Vec::new(),
+            former: Vec::new(),
+            distrusted: Vec::new(),
         }
     }
 
-    /// Every key, the primary first.
+    /// Every trusted key, the primary first.
     pub fn trusted(&self) -> impl Iterator<Item = &T> {
-        std::iter::once(&self.primary).chain(&self.secondaries)
+        std::iter::once(&self.primary)
+            .chain(&self.secondaries)
+            .chain(&self.former)
+    }
+
+    pub fn is_lone(&self) -> bool {
+        self.trusted().count() + self.distrusted.len() == 1
+    }
+}
+
+impl<T: Key> Keyset<T> {
+    /// Adds a candidate, unless the key is there already, and gives its ID.
+    pub fn add(&mut self, key: T) -> String {
+        let id = key.id();
+        if self.entries().iter().all(|entry| entry.id != id) {
+            self.secondaries.push(key);
+        }
+        id
+    }
+
+    /// Trusts all that `other` does, and says whether that is more than before.
+    pub fn also_trust(&mut self, other: &Self) -> bool {
+        let lacking = other
+            .trusted()
+            .filter(|key| self.trusted().all(|own| own != *key));
+        let lacking: Vec<_> = lacking.cloned().collect();
+        self.distrusted.retain(|key| !lacking.contains(key));
+        self.former.extend_from_slice(&lacking);
+        !lacking.is_empty()
+    }
+}
+
+impl<T: Key> Rotating for Keyset<T> {
+    fn entries(&self) -> Vec<Entry> {
+        let lists = [
+            (Standing::Primary, std::slice::from_ref(&self.primary)),
+            (Standing::Candidate, &self.secondaries),
+            (Standing::Former, &self.former),
+            (Standing::Distrusted, &self.distrusted),
+        ];
+        let entries = lists.into_iter().flat_map(|(standing, keys)| {
+            keys.iter().map(move |key| Entry {
+                id: key.id(),
+                standing,
+                validity: key.validity(),
+            })
+        });
+        entries.collect()
+    }
+
+    fn set_standing(&mut self, id: &str, standing: Standing) -> Result<()> {
+        if self.primary.id() == id {
+            return match standing {
+                Standing::Distrusted => Err(Error::Primary(id.to_owned())),
+                _ => Ok(()),
+            };
+        }
+        let lists = [
+            &mut self.secondaries,
+            &mut self.former,
+            &mut self.distrusted,
+        ];
+        let key = lists
+            .into_iter()
+            .find_map(|keys| Some(keys.remove(keys.iter().position(|key| key.id() == id)?)));
+        let key = key.ok_or_else(|| Error::NoKey(id.to_owned()))?;
+        match standing {
+            Standing::Primary => self.former.push(std::mem::replace(&mut self.primary, key)),
+            Standing::Candidate => self.secondaries.push(key),
+            Standing::Former => self.former.push(key),
+            Standing::Distrusted => self.distrusted.push(key),
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn fingerprint(public: &str) -> String {
+    format!(
+        "{:.16}",
+        hex::encode(digest(&SHA256, public.trim().as_bytes()))
+    )
+}
+
+/// Stores a keyset that has never been rotated as its one key.
+pub(crate) mod or_lone {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Keyset;
+
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Stored<T> {
+        Set(Keyset<T>),
+        Lone(T),
+    }
+
+    pub fn serialize<T: Serialize, S: Serializer>(
+        set: &Keyset<T>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        match set.is_lone() {
+            true => set.primary.serialize(to),
+            false => set.serialize(to),
+        }
+    }
+
+    pub fn deserialize<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Keyset<T>, D::Error> {
+        Ok(match Stored::deserialize(from)? {
+            Stored::Set(set) => set,
+            Stored::Lone(key) => Keyset::new(key),
+        })
     }
 }

@@ -5,8 +5,10 @@
 //! files.
 
 mod authority;
+mod cipher;
 mod csr;
 mod error;
+mod groups;
 mod keys;
 mod keyset;
 pub mod kubeconfig;
@@ -16,11 +18,13 @@ mod signing;
 mod ssh;
 
 pub use authority::{Authority, Keypair, Request, Usage, expiry};
+pub use cipher::SecretsKey;
 pub use csr::CertificateRequest;
 pub use error::{Error, Result};
-pub use keys::Keys;
+pub use keys::{InUse, Keys, KeysInUse, Purpose};
+pub use keyset::{Entry, Rotating, Standing};
 pub use kubeconfig::Access;
 pub use random::random_id;
 pub use secret::Secret;
 pub use signing::SigningKey;
-pub use ssh::SshKey;
+pub use ssh::{SshKey, SshKeys};

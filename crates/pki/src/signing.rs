@@ -1,18 +1,24 @@
 use serde::{Deserialize, Serialize};
 
 use crate::authority::new_key;
-use crate::keyset::Keyset;
+use crate::keyset::{Key, Keyset, fingerprint};
 use crate::{Result, Secret};
 
 /// The key that signs service account tokens, and any others whose tokens are still accepted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct SigningKey(Keyset<Halves>);
+pub struct SigningKey(pub(crate) Keyset<Halves>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Halves {
+pub(crate) struct Halves {
     public: String,
     private: Secret,
+}
+
+impl Key for Halves {
+    fn id(&self) -> String {
+        fingerprint(&self.public)
+    }
 }
 
 impl SigningKey {

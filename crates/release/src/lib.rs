@@ -20,7 +20,7 @@ pub use component::{Component, ImageRole};
 pub use helm::{HELM_VERSION, Platform};
 pub use pins::{Pins, SUPPORTED_MINORS};
 pub use release::{Download, Image, Origin, Release};
-pub use sums::pinned_sum;
+pub use sums::{known_versions, pinned_sum};
 
 /// A version or an architecture for which there is no release.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -9,3 +9,11 @@ pub fn pinned_sum(path: &str) -> Option<&'static str> {
         .filter_map(|line| line.split_once("  "))
         .find_map(|(sum, pinned)| (pinned == path).then_some(sum))
 }
+
+/// The versions of Kubernetes whose sums are pinned, which include a late patch of each recent minor.
+pub fn known_versions() -> impl Iterator<Item = semver::Version> {
+    SUMS.lines().filter_map(|line| {
+        let (_, rest) = line.split_once("  release/v")?;
+        rest.split_once('/')?.0.parse().ok()
+    })
+}

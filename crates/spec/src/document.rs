@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
-use crate::{Place, Problem, path, yaml};
+use crate::{Place, Problem, assign, path, yaml};
 
 pub(crate) const API_VERSION: &str = "kops.k8s.io/v1alpha2";
 
@@ -121,6 +121,29 @@ impl Document {
         if self.kind == Kind::Cluster {
             self.insert("spec", "configBase", config_base.into());
         }
+    }
+
+    /// Applies `spec.path=value`, as `--set` does. Problems with the field will name `flag`.
+    pub fn set(&mut self, assignment: &str, flag: &str) -> Result<(), Problem> {
+        let changed =
+            assign::set(self.spec_mut(), assignment).map_err(|why| Problem::flag(flag, why))?;
+        for path in changed {
+            self.places
+                .retain(|other, _| !path::ancestors(other).any(|holder| holder == path));
+            self.places.insert(path, Place::Flag(flag.to_owned()));
+        }
+        Ok(())
+    }
+
+    /// Removes the field at `spec.path`, as `--unset` does, and says whether there was one.
+    pub fn unset(&mut self, path: &str) -> Result<bool, Problem> {
+        let before = self.value.clone();
+        assign::unset(self.spec_mut(), path).map_err(|why| Problem::flag("--unset", why))?;
+        Ok(self.value != before)
+    }
+
+    pub(crate) fn spec_mut(&mut self) -> &mut Value {
+        &mut self.value["spec"]
     }
 
     /// Takes over what the store, not the operator, decided in the document that this replaces.

@@ -7,6 +7,8 @@
 //! This crate does no I/O and knows no cloud: each cloud describes itself in [`CloudRules`].
 
 mod addons;
+mod amend;
+mod assign;
 mod check;
 mod create;
 mod document;
@@ -20,11 +22,13 @@ mod read;
 mod rules;
 mod spec;
 mod ssh_key;
+mod upkeep;
 mod verbatim;
 mod yaml;
 
 pub use addons::{AddonOverride, ManifestSource, UserChart, UserManifest};
-pub use check::{Checked, Field, Inspection, check, check_partial, inspect};
+pub use amend::NewGroup;
+pub use check::{Checked, Field, Inspection, check, check_partial, check_stored, inspect};
 pub use create::{Assignment, Options, new_cluster};
 pub use document::{Document, Kind, to_yaml};
 pub use duration::parse_duration;
@@ -38,4 +42,5 @@ pub use spec::{
     Api, Effect, EtcdCluster, EtcdMember, Exposure, Group, Networking, Role, Spec, Subnet,
     SubnetKind, Taint,
 };
+pub use upkeep::{Amount, Backups, Limits, Oidc, RollingUpdate, UpdatePolicy};
 pub use verbatim::Verbatim;

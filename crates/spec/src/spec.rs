@@ -8,7 +8,7 @@ use std::time::Duration;
 use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 
-use crate::{AddonOverride, UserChart, UserManifest};
+use crate::{AddonOverride, Backups, Oidc, RollingUpdate, UpdatePolicy, UserChart, UserManifest};
 
 /// What a cluster should be. Made by [`check`](crate::check()).
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -55,6 +55,8 @@ pub struct Spec {
     pub join_window: Duration,
     /// Whether `delete cluster` refuses it.
     pub deletion_protection: bool,
+    pub backups: Backups,
+    pub oidc: Option<Oidc>,
     /// Those of [`CloudRules::settings`](crate::CloudRules::settings) that are present, unchecked.
     pub settings: BTreeMap<String, serde_json::Value>,
 }
@@ -167,7 +169,7 @@ pub struct EtcdCluster {
 }
 
 /// An etcd member and its volume.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct EtcdMember {
     pub name: String,
@@ -177,8 +179,8 @@ pub struct EtcdMember {
     pub volume_type: Option<String>,
 }
 
-/// An instance group: machines that are alike.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// An instance group: machines that are alike. It is stored, so a new field needs a default.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Group {
     pub name: String,
@@ -197,6 +199,8 @@ pub struct Group {
     /// Labels for the Node objects.
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
+    pub rolling_update: RollingUpdate,
+    pub update_policy: UpdatePolicy,
     /// Those of [`CloudRules::group_settings`](crate::CloudRules::group_settings) that are
     /// present, unchecked.
     pub settings: BTreeMap<String, serde_json::Value>,
@@ -212,6 +216,18 @@ pub enum Role {
     Bastion,
 }
 
+impl Role {
+    /// The role that kOps' manifests or flags mean by a word, in any letter case.
+    pub fn named(word: &str) -> Option<Self> {
+        match word.to_ascii_lowercase().as_str() {
+            "master" | "controlplane" | "control-plane" => Some(Self::ControlPlane),
+            "node" => Some(Self::Node),
+            "bastion" => Some(Self::Bastion),
+            _ => None,
+        }
+    }
+}
+
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
@@ -223,7 +239,7 @@ impl fmt::Display for Role {
 }
 
 /// A taint for Node objects. Serializes as Kubernetes' own.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Taint {
     pub key: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -241,7 +257,7 @@ impl fmt::Display for Taint {
 }
 
 /// What a taint does to pods that do not tolerate it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Effect {
     NoSchedule,
     PreferNoSchedule,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use kedger_cloud::{Blueprint, Cloud, Machine, Sighting};
+use kedger_cloud::{Blueprint, Cloud, Machine, MachinePlan, Sighting};
 use kedger_distro::Shell;
 use kedger_engine::{Failure, Progress};
 use kedger_pki::SshKey;
@@ -189,6 +189,13 @@ impl<'a> Fleet<'a> {
     /// Closes the connection to a machine that needs nothing more.
     pub fn leave(&self, name: &str) {
         self.attempts().remove(name);
+    }
+
+    /// The same, unless other connections may go through it.
+    pub fn leave_unless_bastion(&self, plan: &MachinePlan) {
+        if plan.role != Role::Bastion {
+            self.leave(&plan.name);
+        }
     }
 
     /// The connections that are open. One through a bastion lasts only as long as the bastion's.

@@ -20,6 +20,8 @@ pub(crate) use nodes::{
     unreadiness,
 };
 
+pub(crate) use workloads::trouble;
+
 use self::probe::{Pace, Probe};
 use crate::recipe::any_release;
 use crate::record::Releases;
@@ -140,14 +142,25 @@ impl<'a> Examiner<'a> {
         let failures = self
             .first_failures(&mut nodes)
             .await
-            .unwrap_or_else(|error| {
-                vec![Symptom::new(
-                    "API",
-                    &self.blueprint.spec.name,
-                    format!("the API does not answer: {error}"),
-                )]
-            });
+            .unwrap_or_else(|error| self.no_answer(&error));
         Health { failures, nodes }
+    }
+
+    /// All that is wrong and can be seen without test pods.
+    pub async fn look_over(&self) -> Vec<Symptom> {
+        let (blueprint, kube) = (self.blueprint, &self.kube);
+        let looking = async {
+            let (nodes, addons) = tokio::try_join!(list_nodes(kube), ailing_addons(kube))?;
+            let unready = nodes::every_machine_is_a_ready_node(blueprint, &nodes);
+            let silent = nodes::every_control_plane_serves_the_api(kube, blueprint, &nodes).await?;
+            Ok([unready, silent, addons].concat())
+        };
+        looking.await.unwrap_or_else(|error| self.no_answer(&error))
+    }
+
+    fn no_answer(&self, error: &KubeError) -> Vec<Symptom> {
+        let message = format!("the API does not answer: {error}");
+        vec![Symptom::new("API", &self.blueprint.spec.name, message)]
     }
 
     /// The nodes as the API sees them, if it answers, beside failures that are known already.

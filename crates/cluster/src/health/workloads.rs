@@ -32,7 +32,7 @@ pub(super) fn is_critical(pod: Option<&PodSpec>) -> bool {
 }
 
 /// Why a pod is not ready, in Kubernetes' own words, if it is not.
-pub(super) fn trouble(pod: &Pod) -> Option<String> {
+pub(crate) fn trouble(pod: &Pod) -> Option<String> {
     let status = pod.status.clone().unwrap_or_default();
     let condition = |kind: &str| {
         status

@@ -4,28 +4,36 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use async_trait::async_trait;
-use kedger_cloud::{Bearings, Infrastructure, Machine, MachinePlan, UserData, WayOut};
+use kedger_cloud::{Api, Bearings, Infrastructure, Machine, MachinePlan, UserData, WayOut};
 use kedger_distro::setup;
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
 use kedger_pki::SshKey;
 use kedger_spec::Role;
 
 use super::Up;
-use crate::blueprint::machine_settings;
+use crate::record::MachineRecord;
+use crate::settings::machine_settings;
 
 #[async_trait]
 impl UserData for Up<'_> {
     async fn issue(&self, machine: &MachinePlan, bearings: &Bearings) -> Result<String, Failure> {
         let recipe = self.recipe;
         let host_key = SshKey::generate().map_err(Failure::permanent)?;
-        let storing = self.ledger.store(|record| {
-            record.machine(&machine.name, |entry| {
-                // An earlier request for this machine may yet succeed, so its key stays good.
-                entry.host_keys.push(host_key.public.clone());
-                entry.bearings = Some(bearings.clone());
-                entry.built_with = machine_settings(&recipe.cluster.spec, machine);
-                (entry.host_key_replaced, entry.set_up) = (false, false);
-            });
+        let cluster = &recipe.cluster;
+        let mut made = MachineRecord {
+            bearings: Some(bearings.clone()),
+            built_with: machine_settings(cluster, cluster.group(machine)?, &machine.zone),
+            arch: Some(recipe.node(machine)?.release.arch),
+            kubernetes: Some(cluster.spec.kubernetes_version.clone()),
+            trusts: cluster.keys.kubernetes.trusted_ids(),
+            ..self.entry(machine).vacated()
+        };
+        made.prints = recipe.outfit(machine, &made, None)?.prints();
+        let storing = self.note_on(machine, |entry| {
+            // An earlier request for this machine may yet succeed, so its key stays good.
+            made.host_keys = std::mem::take(&mut entry.host_keys);
+            made.host_keys.push(host_key.public.clone());
+            *entry = made;
         });
         storing.await?;
         recipe.user_data(machine, bearings, &host_key)
@@ -80,8 +88,9 @@ impl<'a> Up<'a> {
         &'a self,
         graph: &mut Graph<'a>,
         infrastructure: &Infrastructure,
+        api: &Handle<Api>,
     ) -> Result<(Vec<Handle<Machine>>, Vec<Done>), Failure> {
-        let blueprint = &self.recipe.blueprint;
+        let blueprint = self.tended;
         let (mut bastions, mut door) = (Vec::new(), None);
         for plan in blueprint
             .machines
@@ -95,6 +104,7 @@ impl<'a> Up<'a> {
         let mut nodes = Vec::new();
         for plan in blueprint.nodes() {
             let machine = graph.after(door, &powered(infrastructure, plan)?);
+            let machine = self.rescue(graph, plan, machine, api);
             nodes.push(self.set_up(graph, plan, machine, infrastructure)?);
         }
         Ok((nodes, bastions))
@@ -229,6 +239,7 @@ impl<'a> Up<'a> {
                     .cluster
                     .distribution
                     .secret_files(&recipe.node(plan)?, &placement)?;
+                self.note_secrets(plan, &machine, &api).await?;
                 setup::deliver(
                     &self.fleet.reach(&plan.name, &machine, &progress).await?,
                     &files,
@@ -244,6 +255,27 @@ impl<'a> Up<'a> {
             work,
         );
         Ok(())
+    }
+
+    /// A machine keeps the first secrets that it gets, and so does the record.
+    async fn note_secrets(
+        &self,
+        plan: &MachinePlan,
+        machine: &Machine,
+        api: &Api,
+    ) -> Result<(), Failure> {
+        let entry = MachineRecord {
+            address: Some(machine.address),
+            ..self.entry(plan)
+        };
+        let outfit = self.recipe.outfit(plan, &entry, Some(api))?;
+        let noting = self.note_on(plan, |entry| {
+            entry.certificates_expire = entry.certificates_expire.or(outfit.expires());
+            for (aspect, print) in outfit.prints() {
+                entry.prints.entry(aspect).or_insert(print);
+            }
+        });
+        noting.await
     }
 
     fn follow_set_up(
@@ -263,7 +295,7 @@ impl<'a> Up<'a> {
     }
 }
 
-fn powered(
+pub(super) fn powered(
     infrastructure: &Infrastructure,
     plan: &MachinePlan,
 ) -> Result<Handle<Machine>, Failure> {

@@ -81,6 +81,15 @@ pub(super) fn patch(
     }))
 }
 
+/// Keeps evicted pods off a machine that is about to go too.
+pub(super) fn scheduled() -> kedger_spec::Taint {
+    kedger_spec::Taint {
+        key: "kops.k8s.io/scheduled-for-update".to_owned(),
+        value: None,
+        effect: kedger_spec::Effect::PreferNoSchedule,
+    }
+}
+
 fn as_taint(taint: &kedger_spec::Taint) -> Taint {
     Taint {
         key: taint.key.clone(),

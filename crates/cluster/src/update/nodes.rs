@@ -9,12 +9,15 @@ use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::api::{Api, DeleteParams, Patch, PatchParams};
 use kedger_remote::kubernetes::{Kube, KubeError};
+use kedger_spec::Role;
 use tokio::time::Instant;
 
 use super::addons::UNSEEN;
 use super::{POLL, Up, marks};
+use crate::drain;
 use crate::error::from_kube;
 use crate::health::{is_of_predecessor, kubelet_answers, list_nodes, silence};
+use crate::settings::staleness;
 
 /// How often a machine that has not joined is asked whether its certificate has expired.
 const ENQUIRY_INTERVAL: Duration = Duration::from_secs(5);
@@ -47,7 +50,7 @@ impl<'a> Up<'a> {
         machines: Vec<Handle<Machine>>,
     ) -> Result<Vec<Done>, Failure> {
         let mut ends = Vec::new();
-        for (plan, mut machine) in self.recipe.blueprint.nodes().zip(machines) {
+        for (plan, mut machine) in self.tended.nodes().zip(machines) {
             // A machine that was off may still be reporting in the API's memory.
             let has_joined = self.seen.is_running(&plan.name)
                 && self.seen.node(&plan.name).is_some_and(|node| {
@@ -156,12 +159,18 @@ impl<'a> Up<'a> {
         joined: &Handle<Machine>,
     ) -> Result<Done, Failure> {
         let cluster = &self.recipe.cluster;
-        let wanted = Arc::new(cluster.distribution.marks(
-            &cluster.spec,
-            cluster.group(plan)?,
-            &plan.zone,
-        ));
-        let found = match self.seen.node(&plan.name) {
+        let (group, node) = (cluster.group(plan)?, self.seen.node(&plan.name));
+        let mut wanted = cluster.distribution.marks(&cluster.spec, group, &plan.zone);
+        let is_kept_stale = !group.rolling_update.drain_and_terminate
+            && !staleness(cluster, group, &self.entry(plan), node).is_empty();
+        if plan.role == Role::Node && (is_kept_stale || self.scheduled.contains(&plan.name)) {
+            wanted.taints.push(marks::scheduled());
+        }
+        let wanted = Arc::new(wanted);
+        let found = match node {
+            Some(node) if drain::is_cordoned_by_kedger(node) => {
+                Found::Differs("uncordon it, after a drain that was cut off".to_owned())
+            }
             Some(node)
                 if joined.known().is_some_and(|machine| {
                     marks::patch(node, &wanted, machine, plan.pod_range).is_none()
@@ -174,6 +183,7 @@ impl<'a> Up<'a> {
         let work = Work::new(move |(kube, machine): (Kube, Machine), _| {
             let (nodes, wanted) = (Api::<Node>::all(kube.client()), Arc::clone(&wanted));
             async move {
+                drain::uncordon(&kube, &plan.name).await?;
                 let node = nodes
                     .get(&plan.name)
                     .await
@@ -197,7 +207,7 @@ impl<'a> Up<'a> {
             .done())
     }
 
-    async fn certify(
+    pub(super) async fn certify(
         &self,
         plan: &MachinePlan,
         kube: Kube,
@@ -246,9 +256,9 @@ impl<'a> Up<'a> {
         let retired: Vec<_> = self.ledger.read(|record| {
             record
                 .machines
-                .keys()
-                .filter(|name| !wanted.contains(name))
-                .cloned()
+                .iter()
+                .filter(|(name, entry)| entry.leaving && !wanted.contains(name))
+                .map(|(name, _)| name.clone())
                 .collect()
         });
         let steps = retired.into_iter().map(|name| {
@@ -258,7 +268,7 @@ impl<'a> Up<'a> {
                 .ensure(
                     step,
                     (kube.clone(), removed.to_vec()),
-                    Found::Differs("leaves the cluster".to_owned()),
+                    Found::Differs("is drained, and leaves the cluster".to_owned()),
                     work,
                 )
                 .done()
@@ -266,7 +276,7 @@ impl<'a> Up<'a> {
         steps.collect()
     }
 
-    async fn retire(&self, kube: Kube, name: String) -> Result<(), Failure> {
+    pub(super) async fn retire(&self, kube: Kube, name: String) -> Result<(), Failure> {
         match Api::<Node>::all(kube.client())
             .delete(&name, &DeleteParams::default())
             .await
@@ -275,7 +285,9 @@ impl<'a> Up<'a> {
             Err(error) if !error.is_not_found() => Err(from_kube(error)),
             _ => {
                 self.ledger
-                    .store(|record| drop(record.machines.remove(&name)))
+                    .store(|record| {
+                        record.departures += u64::from(record.machines.remove(&name).is_some())
+                    })
                     .await
             }
         }

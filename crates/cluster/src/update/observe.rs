@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kedger_cloud::Sighting;
+use kedger_cloud::{Machine, Sighting};
 use kedger_engine::Failure;
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kubernetes::{Kube, KubeError};
 
 use super::Phase;
 use crate::cluster::Cluster;
-use crate::health::list_nodes;
+use crate::health::{list_nodes, silence};
 use crate::record::Record;
 
 pub(super) struct Seen {
@@ -39,8 +39,12 @@ impl Seen {
             machines,
             inside: None,
         };
+        // What the API says before a restore will not hold after it.
+        let is_void = record.restoration.is_some();
         if let Some(api) = record.api.as_ref().filter(|_| {
-            phase == Phase::Cluster && seen.machines.values().any(|machine| machine.running)
+            phase == Phase::Cluster
+                && !is_void
+                && seen.machines.values().any(|machine| machine.running)
         }) {
             let inside = seen.look_inside(cluster, &cluster.kube(api)?).await;
             seen.inside = inside
@@ -72,6 +76,32 @@ impl Seen {
 
     pub fn exists(&self, machine: &str) -> bool {
         self.machines.contains_key(machine)
+    }
+
+    pub fn machine(&self, name: &str) -> Option<&Machine> {
+        self.machines.get(name)?.machine.as_ref()
+    }
+
+    pub fn sightings(&self) -> Vec<Sighting> {
+        self.machines.values().cloned().collect()
+    }
+
+    /// The name of the machine that has this name, or this ID in its cloud.
+    pub fn name_of(&self, sought: &str) -> Option<&str> {
+        let mut machines = self.machines.values();
+        Some(
+            &machines
+                .find(|seen| seen.name == sought || seen.id == sought)?
+                .name,
+        )
+    }
+
+    /// Whether the API answers, and hears nothing from the machine.
+    pub fn is_silent(&self, machine: &str) -> bool {
+        self.api_answers()
+            && self
+                .node(machine)
+                .is_none_or(|node| silence(node).is_some())
     }
 
     pub fn is_running(&self, machine: &str) -> bool {

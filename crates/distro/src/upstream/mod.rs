@@ -5,7 +5,7 @@ mod etcd;
 mod serving;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use kedger_cloud::{Addon, Machine};
 use kedger_engine::Failure;
 use kedger_node::upstream::{self, CREDENTIAL_PROGRAM, IMPORT_PROGRAM};
-use kedger_node::{File, Node, Placement, Surroundings};
+use kedger_node::{File, Node, Outfit, Placement, Surroundings};
 use kedger_pki::{Keypair, Keys};
 use kedger_release::{ImageRole, Release};
 use kedger_remote::kubernetes::{Kube, KubeError};
@@ -43,6 +43,25 @@ impl Distribution for Upstream {
 
     fn secret_files(&self, node: &Node, placement: &Placement) -> Result<Vec<File>, Failure> {
         upstream::secret_files(node, placement).map_err(Failure::permanent)
+    }
+
+    fn outfit(
+        &self,
+        node: &Node,
+        surroundings: &Surroundings,
+        addresses: Option<(Ipv4Addr, &[IpAddr])>,
+    ) -> Result<Outfit, Failure> {
+        upstream::outfit(node, surroundings, addresses).map_err(Failure::permanent)
+    }
+
+    async fn stop_serving(&self, shell: &Shell) -> Result<(), Failure> {
+        let units = [
+            "kube-controller-manager",
+            "kube-scheduler",
+            "kube-apiserver",
+        ];
+        let command = [&["systemctl", "stop"][..], &units].concat();
+        shell.run(&command).await.map(drop)
     }
 
     fn administrator(

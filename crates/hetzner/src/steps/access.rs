@@ -38,13 +38,14 @@ impl<'a> Steps<'a, '_> {
         });
         let borrowed = borrowed.map(|key| key.name().to_owned()).collect();
         let own = match existing {
-            Some(key) => self.marked_key(key),
-            None => self.new_key(name),
+            Some(key) if is_same(key, public_key) || public_key.is_empty() => self.marked_key(key),
+            former => self.new_key(name, former.map(Resource::id)),
         };
         Keys { own, borrowed }
     }
 
-    fn new_key(&mut self, name: String) -> Handle<String> {
+    /// `former` is the key that the cluster had before a rotation.
+    fn new_key(&mut self, name: String, former: Option<Id>) -> Handle<String> {
         let (project, step) = (self.project, Name::new(SshKey::KIND, &name));
         let public_key = &project.naming.0.ssh_key;
         let mut fields = json!({ "public_key": public_key });
@@ -54,6 +55,9 @@ impl<'a> Steps<'a, '_> {
         let work = Work::new(move |(), _| {
             let (name, fields) = (name.clone(), fields.clone());
             async move {
+                if let Some(id) = former {
+                    project.delete::<SshKey>(id).await.map_err(repeatable)?;
+                }
                 project.create::<SshKey>(&name, fields).await?;
                 Ok(name)
             }
@@ -62,12 +66,15 @@ impl<'a> Steps<'a, '_> {
         let work = work.or_look(move |()| async move {
             let keys: Vec<SshKey> = project.client.list(&[]).await?;
             let same = match keys.into_iter().find(|key| is_same(key, public_key)) {
-                None => project.find(&project.naming.ssh_key()).await?,
+                None if former.is_none() => project.find(&project.naming.ssh_key()).await?,
                 same => same,
             };
             Ok(same.map(|key| key.name().to_owned()))
         });
-        let found = Found::Missing("the cluster's own".to_owned());
+        let found = match former {
+            Some(_) => Found::Differs("replace it with the cluster's new key".to_owned()),
+            None => Found::Missing("the cluster's own".to_owned()),
+        };
         self.graph.ensure(step, (), found, work)
     }
 

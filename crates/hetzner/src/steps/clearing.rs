@@ -188,7 +188,7 @@ impl<'a> Clearing<'a, '_> {
     }
 }
 
-async fn remove_volume(project: &Project, id: Id) -> Result<(), Failure> {
+pub(super) async fn remove_volume(project: &Project, id: Id) -> Result<(), Failure> {
     if let Some(volume) = project.client.get::<Volume>(id).await? {
         release(project, &volume).await?;
         project.delete::<Volume>(id).await?;

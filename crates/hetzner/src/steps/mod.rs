@@ -52,6 +52,7 @@ pub(crate) fn converge<'a>(
     let balancer = steps.balancer(&network, api);
     let mut paths = surplus.all;
     paths.push(steps.targets(&balancer));
+    paths.extend(steps.roles());
 
     let mut ground = Ground {
         network,

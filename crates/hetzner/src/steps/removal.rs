@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use kedger_cloud::Blueprint;
 use kedger_engine::{Done, Graph, Name, Removal, Work};
 
+use super::clearing::remove_volume;
 use super::network::{Part, wanted_routes};
-use crate::api::{Id, Network, Resource, Route, Server, address_on};
+use crate::api::{Id, Network, Resource, Route, Server, Volume, address_on};
 use crate::cloud::Project;
+use crate::labels::{given_name, shorten};
 use crate::layout::{self, EVERYWHERE};
 use crate::stock::Stock;
 
@@ -44,6 +46,19 @@ pub(super) fn surplus<'a>(
         }
     }
     all.extend(groups.iter().map(|(_, removal)| removal.done()));
+    let wanted: BTreeSet<_> = blueprint
+        .volumes
+        .iter()
+        .map(|plan| shorten(&plan.name))
+        .collect();
+    let is_surplus =
+        |volume: &&Volume| !wanted.contains(volume.name()) && !wanted.contains(given_name(*volume));
+    let mut volumes = Vec::new();
+    for volume in stock.ours(&stock.volumes).filter(is_surplus) {
+        let work = Work::new(move |(), _| remove_volume(project, volume.id()));
+        volumes.push(graph.remove(name(volume), format!("{} GB", volume.size), None, work));
+    }
+    all.extend(volumes.iter().map(|removal| removal.done()));
     let mut servers = BTreeMap::new();
     for server in stock
         .servers
@@ -58,7 +73,7 @@ pub(super) fn surplus<'a>(
             graph,
             server,
             &describe(server),
-            own.map(|one| one.1),
+            own.map(|one| one.1).chain(volumes.iter().copied()),
         );
         servers.insert(server.id(), removal.done());
     }

@@ -1,4 +1,4 @@
-//! etcd's volumes. They are left unformatted, and go only with the cluster.
+//! etcd's volumes. They are left unformatted, and go only with their members.
 
 use std::collections::BTreeMap;
 

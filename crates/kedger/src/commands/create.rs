@@ -24,6 +24,15 @@ pub struct Create {
 enum What {
     /// Store a new cluster and show its plan; with --yes, build it
     Cluster(Box<CreateCluster>),
+    /// Store a new instance group
+    #[command(aliases = ["instancegroups", "ig"])]
+    Instancegroup(super::groups::CreateGroup),
+    /// Add a key to a keyset, which begins its rotation
+    #[command(alias = "keypairs")]
+    Keypair(super::keypairs::CreateKeypair),
+    /// Admit an operator's SSH key to the machines
+    #[command(alias = "sshpublickeys")]
+    Sshpublickey(super::ssh_keys::CreateSshKey),
     /// Let more age keys read a cluster's encrypted state
     #[command(alias = "recipients")]
     Recipient(super::encryption::CreateRecipient),
@@ -34,6 +43,9 @@ impl Create {
         match (self.what, self.filename.is_empty()) {
             (Some(What::Cluster(command)), true) => command.run(context).await,
             (Some(What::Recipient(command)), true) => command.run(context).await,
+            (Some(What::Instancegroup(command)), true) => command.run(context).await,
+            (Some(What::Keypair(command)), true) => command.run(context).await,
+            (Some(What::Sshpublickey(command)), true) => command.run(context).await,
             (None, false) => from_files(context, &self.filename).await,
             _ => Err(Failure::permanent("give either `create cluster` or `create -f FILE`").into()),
         }

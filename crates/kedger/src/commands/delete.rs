@@ -1,5 +1,6 @@
-//! `kedger delete cluster`
+//! `kedger delete`, and `delete cluster` in particular
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use kedger_cluster::{Deletion, Error, External, Sweep};
@@ -10,10 +11,58 @@ use crate::arguments::{self, Flag};
 use crate::context::Context;
 use crate::output::{Format, deletion_document, describe_kept, describe_removals};
 
+const DEFAULT_WAIT: Duration = Duration::from_secs(600);
+
+#[derive(clap::Args)]
+#[command(arg_required_else_help = true)]
+pub struct Delete {
+    /// Manifests of what to delete: a file, a folder, or - for standard input
+    #[arg(short, long, value_name = "FILE", value_delimiter = ',', value_parser = arguments::path)]
+    filename: Vec<PathBuf>,
+    /// Delete it
+    #[arg(short, long, switch(false))]
+    yes: bool,
+    #[command(subcommand)]
+    what: Option<What>,
+}
+
+impl Delete {
+    pub async fn run(self, context: &Context) -> Result<(), Error> {
+        match (self.what, self.filename.is_empty()) {
+            (Some(_), _) if self.yes => {
+                Err(Failure::permanent("--yes goes after what is to be deleted").into())
+            }
+            (Some(What::Cluster(command)), true) => command.run(context).await,
+            (Some(What::Instancegroup(command)), true) => command.run(context).await,
+            (Some(What::Instance(command)), true) => command.run(context).await,
+            (Some(What::Sshpublickey(command)), true) => command.run(context).await,
+            (Some(What::Lock(command)), true) => command.run(context).await,
+            (Some(What::Recipient(command)), true) => command.run(context).await,
+            (None, false) => {
+                for name in
+                    super::groups::delete_from_files(context, &self.filename, self.yes).await?
+                {
+                    DeleteCluster::plain(self.yes).run_on(context, name).await?;
+                }
+                Ok(())
+            }
+            _ => Err(Failure::permanent("give either what to delete, or `delete -f FILE`").into()),
+        }
+    }
+}
+
 #[derive(clap::Subcommand)]
-pub enum Delete {
+enum What {
     /// List what a cluster owns; with --yes, remove it, its kubeconfig entries and its state
     Cluster(DeleteCluster),
+    /// With --yes, drain and remove an instance group's machines, and its manifest
+    #[command(aliases = ["instancegroups", "ig"])]
+    Instancegroup(super::groups::DeleteGroup),
+    /// With --yes, drain one machine and replace it
+    Instance(super::roll::DeleteInstance),
+    /// Stop admitting the operators' SSH keys, or one of them
+    #[command(alias = "sshpublickeys")]
+    Sshpublickey(super::ssh_keys::DeleteSshKey),
     /// Show who holds a cluster's lock; with --yes, break it
     Lock(super::lock::DeleteLock),
     /// Encrypt a cluster's state anew, without these age keys
@@ -53,9 +102,27 @@ pub struct DeleteCluster {
 }
 
 impl DeleteCluster {
-    pub async fn run(self, context: &Context) -> Result<(), Error> {
+    fn plain(yes: bool) -> Self {
+        Self {
+            cluster: None,
+            yes,
+            delete_volumes: false,
+            external: false,
+            cloud: None,
+            id: None,
+            unregister: false,
+            wait: DEFAULT_WAIT,
+            output: Format::Table,
+        }
+    }
+
+    async fn run(self, context: &Context) -> Result<(), Error> {
         self.refuse_contradictions()?;
         let name = context.explicit(self.cluster.as_deref())?;
+        self.run_on(context, name).await
+    }
+
+    async fn run_on(self, context: &Context, name: String) -> Result<(), Error> {
         let again = context.suggest("delete cluster", &name, &self.flags());
         let outcome = self.delete(context, &name).await;
         let deletion = if self.yes {

@@ -37,6 +37,18 @@ enum What {
     /// A cluster's instance groups, or those named
     #[command(aliases = ["instancegroup", "ig"])]
     Instancegroups { names: Vec<String> },
+    /// A cluster's machines
+    #[command(alias = "instance")]
+    Instances {
+        #[arg(value_name = "NAME")]
+        cluster: Option<String>,
+    },
+    /// A cluster's lasting keys, and when its certificates expire
+    #[command(alias = "keypair")]
+    Keypairs(super::keypairs::GetKeypairs),
+    /// The operators' SSH keys
+    #[command(aliases = ["sshpublickey", "ssh"])]
+    Sshpublickeys,
     /// Who can read a cluster's encrypted state
     #[command(alias = "recipient")]
     Recipients,
@@ -60,6 +72,11 @@ impl Get {
                 .await
             }
             What::Clusters { names } => clusters(&kedger, names, self.output).await,
+            What::Instances { cluster } => {
+                super::instances::get(context, cluster.as_deref(), self.output).await
+            }
+            What::Keypairs(command) => command.run(context, self.output).await,
+            What::Sshpublickeys => super::ssh_keys::get(context, self.output).await,
             What::Recipients => super::encryption::get_recipients(context, self.output).await,
             What::Instancegroups { names } => {
                 groups(&kedger, &context.cluster(None)?, &names, self.output).await

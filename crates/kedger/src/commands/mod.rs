@@ -1,23 +1,32 @@
 //! The commands, one module for each verb.
 
+mod care;
 mod check_addons;
 mod create;
 mod create_cluster;
 mod delete;
 mod diagnose;
 mod dump;
+mod edit;
+mod editor;
 mod encryption;
 mod export;
 mod files;
 mod get;
+mod groups;
+mod instances;
+mod keypairs;
 mod load;
 mod lock;
 mod mirror;
 mod move_cluster;
 mod replace;
+mod roll;
 mod ssh;
+mod ssh_keys;
 mod toolbox;
 mod update;
+mod upgrade;
 mod validate;
 mod version;
 
@@ -31,11 +40,32 @@ pub enum Command {
     Create(create::Create),
     /// Change what is stored, from manifests
     Replace(replace::Replace),
+    /// Change what is stored, in an editor or by flags
+    #[command(subcommand)]
+    Edit(edit::Edit),
     /// Show what is stored
     Get(get::Get),
     /// Bring a cluster to what is stored
     #[command(subcommand)]
     Update(update::Update),
+    /// Replace or reboot machines in turn, while the cluster keeps serving
+    #[command(subcommand)]
+    RollingUpdate(roll::RollingUpdate),
+    /// Update a cluster, and replace the machines that need it
+    #[command(subcommand)]
+    Reconcile(roll::Reconcile),
+    /// Take a cluster to a newer Kubernetes
+    #[command(subcommand)]
+    Upgrade(upgrade::Upgrade),
+    /// Have a new key sign
+    #[command(subcommand)]
+    Promote(keypairs::Promote),
+    /// Stop trusting old keys
+    #[command(subcommand)]
+    Distrust(keypairs::Distrust),
+    /// Trust old keys again
+    #[command(subcommand)]
+    Trust(keypairs::Trust),
     /// Check that a cluster works
     #[command(subcommand)]
     Validate(validate::Validate),
@@ -49,8 +79,7 @@ pub enum Command {
     /// Give kubectl access to a cluster
     #[command(subcommand)]
     Export(export::Export),
-    /// Remove a cluster and all that it owns
-    #[command(subcommand)]
+    /// Remove a cluster and all that it owns, or a part of it
     Delete(delete::Delete),
     /// Move a cluster's state to another store
     #[command(subcommand)]
@@ -85,9 +114,16 @@ impl Command {
             Self::Ssh(command) => command.run(context).await,
             Self::Logs(command) => command.run(context).await,
             Self::Export(export::Export::Kubeconfig(command)) => command.run(context).await,
-            Self::Delete(delete::Delete::Cluster(command)) => command.run(context).await,
-            Self::Delete(delete::Delete::Lock(command)) => command.run(context).await,
-            Self::Delete(delete::Delete::Recipient(command)) => command.run(context).await,
+            Self::Delete(command) => command.run(context).await,
+            Self::Edit(command) => command.run(context).await,
+            Self::RollingUpdate(roll::RollingUpdate::Cluster(command)) => {
+                command.run(context).await
+            }
+            Self::Reconcile(roll::Reconcile::Cluster(command)) => command.run(context).await,
+            Self::Upgrade(upgrade::Upgrade::Cluster(command)) => command.run(context).await,
+            Self::Promote(command) => command.run(context).await,
+            Self::Distrust(command) => command.run(context).await,
+            Self::Trust(command) => command.run(context).await,
             Self::Move(move_cluster::Move::Cluster(command)) => command.run(context).await,
             Self::Encrypt(encryption::Encrypt::State(command)) => command.run(context).await,
             Self::Decrypt(encryption::Decrypt::State(command)) => command.run(context).await,

@@ -7,7 +7,9 @@ use kedger_cluster::{Error, Kedger, Outcome, Phase};
 use super::export::merge;
 use crate::arguments::{self, Flag};
 use crate::context::Context;
-use crate::output::{Format, describe_cost, describe_plan, describe_quotas, plan_document};
+use crate::output::{
+    Format, describe_cost, describe_outdated, describe_plan, describe_quotas, plan_document,
+};
 
 pub const DEFAULT_TIMEOUT: &str = "20m";
 /// As Terraform's `-detailed-exitcode` has it.
@@ -94,6 +96,9 @@ impl UpdateCluster {
         if !outcome.quotas.is_empty() {
             document["quotas"] = serde_json::json!(outcome.quotas);
         }
+        if !outcome.outdated.is_empty() {
+            document["needsReplacing"] = serde_json::json!(outcome.outdated);
+        }
         self.output
             .print(&document, || self.describe(name, &outcome))?;
         if !self.yes && !plan.changes.is_empty() {
@@ -122,6 +127,6 @@ impl UpdateCluster {
                 "The nodes of {name} have joined, and are not Ready until you install a pod network.\nThen run `kedger validate cluster --name {name} --wait 10m`.\n"
             ),
         };
-        plan + &cost + &verdict
+        plan + &describe_outdated(&outcome.outdated) + &cost + &verdict
     }
 }

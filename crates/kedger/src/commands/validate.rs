@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kedger_cluster::{Error, Validation};
+use kedger_cluster::{Error, Symptom, Validation};
 use kedger_engine::Failure;
 
 use crate::arguments;
@@ -42,8 +42,12 @@ impl ValidateCluster {
             interval: self.interval,
         };
         let validation = context.kedger()?.validate(&name, validate).await?;
+        let mut document = serde_json::json!(validation.health);
+        if !validation.warnings.is_empty() {
+            document["warnings"] = serde_json::json!(validation.warnings);
+        }
         self.output
-            .print(&validation.health, || describe(&name, &validation))?;
+            .print(&document, || describe(&name, &validation))?;
         match validation.health.failures.first() {
             None => Ok(()),
             Some(first) => {
@@ -58,7 +62,15 @@ impl ValidateCluster {
     }
 }
 
-fn describe(name: &str, Validation { groups, health, .. }: &Validation) -> String {
+fn describe(
+    name: &str,
+    Validation {
+        groups,
+        health,
+        warnings,
+        ..
+    }: &Validation,
+) -> String {
     let groups = groups.iter().map(|group| {
         [
             group.name.clone(),
@@ -73,22 +85,22 @@ fn describe(name: &str, Validation { groups, health, .. }: &Validation) -> Strin
         .nodes
         .iter()
         .map(|node| [node.name.clone(), node.role.to_owned(), node.status.clone()]);
-    let failures = health.failures.iter().map(|finding| {
-        [
-            finding.kind.to_owned(),
-            finding.name.clone(),
-            finding.message.clone(),
-        ]
-    });
+    let section = |title: &str, symptoms: &[Symptom]| {
+        let rows = symptoms
+            .iter()
+            .map(|one| [one.kind.to_owned(), one.name.clone(), one.message.clone()]);
+        match symptoms.is_empty() {
+            true => String::new(),
+            false => format!("{title}\n{}\n", table(["KIND", "NAME", "MESSAGE"], rows)),
+        }
+    };
+    let findings = section("WARNINGS", warnings) + &section("VALIDATION ERRORS", &health.failures);
     let verdict = match health.failures.is_empty() {
         true => format!("Your cluster {name} is ready"),
-        false => format!(
-            "VALIDATION ERRORS\n{}\nValidation Failed",
-            table(["KIND", "NAME", "MESSAGE"], failures)
-        ),
+        false => "Validation Failed".to_owned(),
     };
     format!(
-        "INSTANCE GROUPS\n{}\nNODE STATUS\n{}\n{verdict}\n",
+        "INSTANCE GROUPS\n{}\nNODE STATUS\n{}\n{findings}{verdict}\n",
         table(
             ["NAME", "ROLE", "MACHINETYPE", "MIN", "MAX", "SUBNETS"],
             groups

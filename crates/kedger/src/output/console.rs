@@ -74,6 +74,14 @@ impl Console {
         }
     }
 
+    /// Asks a question that only a yes answers.
+    pub fn agrees(&self, question: &str) -> bool {
+        self.say(format!("{question} [y/N]"));
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer).is_ok()
+            && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+    }
+
     pub fn error(&self, error: &Error) {
         match error {
             Error::Input(problems) => problems

@@ -12,7 +12,7 @@ use tabwriter::TabWriter;
 
 pub use console::Console;
 pub use deletion::{deletion_document, describe_kept, describe_removals};
-pub use plan::{describe_cost, describe_plan, describe_quotas, plan_document};
+pub use plan::{describe_cost, describe_outdated, describe_plan, describe_quotas, plan_document};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

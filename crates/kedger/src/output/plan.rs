@@ -1,6 +1,6 @@
 //! Plans, for people and for programs.
 
-use kedger_cluster::{Cost, Quota};
+use kedger_cluster::{Cost, Outdated, Quota};
 use kedger_engine::{Action, Plan};
 use serde_json::{Value, json};
 
@@ -25,6 +25,19 @@ pub fn describe_plan(cluster: &str, plan: &Plan) -> String {
         super::columns(rows),
         counts.join(", "),
         plan.unchanged
+    )
+}
+
+pub fn describe_outdated(machines: &[Outdated]) -> String {
+    if machines.is_empty() {
+        return String::new();
+    }
+    let rows = machines
+        .iter()
+        .map(|one| [format!("  {}", one.machine), one.reasons.join(", ")]);
+    format!(
+        "\nThese machines need replacing, which `kedger rolling-update cluster --yes` does:\n\n{}\n",
+        super::columns(rows)
     )
 }
 

@@ -2,17 +2,32 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use kedger_cloud::{Api, MachinePlan};
+use kedger_cloud::{Api, Blueprint, MachinePlan};
 use kedger_engine::{Done, Failure, Found, Handle, Name, Work};
 use kedger_machines::{BalancerSpec, Target};
 
 use super::{START, Steps};
 use crate::{addresses, failure};
 
+pub(crate) const BALANCER: &str = "api";
+
+pub(crate) fn targets(blueprint: &Blueprint) -> Result<Vec<Target>, Failure> {
+    let target = |plan: &MachinePlan| {
+        Ok(Target {
+            name: plan.name.clone(),
+            address: addresses::of_machine(blueprint.spec.network_cidr, plan)?,
+            port: blueprint.api_port,
+        })
+    };
+    let planes = blueprint.control_planes();
+    let serving = planes.filter(|plan| !blueprint.withdrawn.contains(&plan.name));
+    serving.map(target).collect()
+}
+
 impl Steps<'_, '_> {
     pub(super) fn balancer_spec(&self) -> BalancerSpec {
         BalancerSpec {
-            name: "api".to_owned(),
+            name: BALANCER.to_owned(),
             address: addresses::of_balancer(self.blueprint.spec.network_cidr),
             port: self.blueprint.api_port,
             health_path: self.blueprint.api_health_path.to_owned(),
@@ -43,19 +58,8 @@ impl Steps<'_, '_> {
     }
 
     pub(super) fn targets(&mut self, balancer: Done) -> Result<Done, Failure> {
-        let (site, blueprint, name) = (self.site, self.blueprint, self.balancer_spec().name);
-        let target = |plan: &MachinePlan| {
-            let address = addresses::of_machine(blueprint.spec.network_cidr, plan)?;
-            Ok(Target {
-                name: plan.name.clone(),
-                address,
-                port: blueprint.api_port,
-            })
-        };
-        let targets = blueprint
-            .control_planes()
-            .map(target)
-            .collect::<Result<Vec<_>, Failure>>()?;
+        let (site, name) = (self.site, self.balancer_spec().name);
+        let targets = targets(self.blueprint)?;
         let what = "the control planes".to_owned();
         let found = match self.stock.found.balancers.first() {
             None => Found::Missing(what),

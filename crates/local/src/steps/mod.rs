@@ -13,6 +13,7 @@ use kedger_cloud::{Blueprint, Infrastructure, UserData};
 use kedger_engine::{Failure, Graph, Handle};
 use kedger_machines::Site;
 
+pub(crate) use self::balancer::{BALANCER, targets};
 pub(crate) use self::removal::clear;
 use crate::{Stock, addresses};
 

@@ -2,24 +2,30 @@
 
 use kedger_cloud::Blueprint;
 use kedger_engine::{Done, Graph, Name, Removal, Work};
-use kedger_machines::{MachineState, Route};
+use kedger_machines::{MachineState, Route, VolumeState};
 
 use crate::{Stock, failure};
 
-/// Machines and routes that the blueprint does not have. Volumes go only with the cluster.
+/// The machines, volumes and routes that the blueprint does not have.
 pub(super) fn surplus<'a>(
     stock: &'a Stock,
     graph: &mut Graph<'a>,
     blueprint: &Blueprint,
 ) -> Vec<Done> {
-    let mut removals = Vec::new();
+    let volumes = stock.found.volumes.iter();
+    let volumes =
+        volumes.filter(|state| blueprint.volumes.iter().all(|plan| plan.name != state.name));
+    let volumes: Vec<_> = volumes
+        .map(|state| volume(stock, graph, state, None))
+        .collect();
+    let mut removals: Vec<_> = volumes.iter().map(|removal| removal.done()).collect();
     for state in stock.found.machines.iter().filter(|state| {
         blueprint
             .machines
             .iter()
             .all(|plan| plan.name != state.spec.name)
     }) {
-        removals.push(machine(stock, graph, state, Vec::new()).done());
+        removals.push(machine(stock, graph, state, volumes.clone()).done());
     }
     for found in stock.found.routes.iter().filter(|route| {
         blueprint
@@ -76,18 +82,7 @@ pub(crate) fn clear<'a>(stock: &'a Stock, graph: &mut Graph<'a>) {
     }
     let mut volumes = Vec::new();
     for state in &found.volumes {
-        let work = Work::new(move |(), _| async move {
-            site.remove_volume(&state.name).await.map_err(failure)
-        });
-        volumes.push((
-            state,
-            graph.remove(
-                Name::new("volume", &state.name),
-                format!("{} GB", state.size_gb),
-                network,
-                work,
-            ),
-        ));
+        volumes.push((state, volume(stock, graph, state, network)));
     }
     for state in &found.machines {
         let own = volumes
@@ -100,6 +95,25 @@ pub(crate) fn clear<'a>(stock: &'a Stock, graph: &mut Graph<'a>) {
             own.map(|(_, removal)| *removal).chain(network).collect(),
         );
     }
+}
+
+fn volume<'a>(
+    stock: &'a Stock,
+    graph: &mut Graph<'a>,
+    state: &'a VolumeState,
+    network: Option<Removal>,
+) -> Removal {
+    let site = &stock.cloud.site;
+    let work =
+        Work::new(
+            move |(), _| async move { site.remove_volume(&state.name).await.map_err(failure) },
+        );
+    graph.remove(
+        Name::new("volume", &state.name),
+        format!("{} GB", state.size_gb),
+        network,
+        work,
+    )
 }
 
 fn machine<'a>(

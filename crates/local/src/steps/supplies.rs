@@ -5,6 +5,8 @@ use std::path::Path;
 use kedger_cloud::Downloads;
 use kedger_engine::{Done, Failure, Found, Name, Work};
 
+use kedger_release::Download;
+
 use super::{START, Steps};
 use crate::{IMAGE, failure};
 
@@ -44,6 +46,9 @@ impl<'a> Steps<'a, '_> {
                 .machine(&plan.name)
                 .is_none_or(|state| !state.running)
         });
+        // An upgrade's programs are for machines that run.
+        let is_at_hand = |program: &Download| downloads.folder.join(&program.path).is_file();
+        let needed = needed || downloads.programs.iter().all(is_at_hand);
         let found = Found::Missing(format!(
             "unpacked once, for all clusters, in {}",
             folder.display()

@@ -1,7 +1,7 @@
 //! A bastion: the way in to a private network, for SSH and the API, and the network's way out.
 
-use crate::setup::{NETWORK_STAGE, PACKAGES_STAGE, Setup, Stage, script, unit};
-use crate::{Error, File, Node, Surroundings};
+use crate::setup::{NETWORK_STAGE, PACKAGES_STAGE, Setup, Stage, UPDATES_STAGE, script, unit};
+use crate::{Aspect, Error, File, Node, Outfit, Surroundings};
 
 /// The unit that makes it a gateway.
 pub const UNIT: &str = "kedger-gateway";
@@ -14,11 +14,18 @@ pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<F
         node,
         surroundings,
         fetches: Vec::new(),
-        stages: vec![NETWORK_STAGE, PACKAGES_STAGE, GATEWAY],
+        stages: vec![NETWORK_STAGE, PACKAGES_STAGE, GATEWAY, UPDATES_STAGE],
         settings: vec![("API", surroundings.api.to_string())],
     };
     let mut files = setup.files()?;
     files.push(script("gateway", include_str!("gateway.sh")));
     files.push(unit(UNIT, include_str!("kedger-gateway.service")));
     Ok(files)
+}
+
+/// What a bastion should have while it runs. Its gateway takes a change at its next boot.
+pub fn outfit(node: &Node, surroundings: &Surroundings) -> Result<Outfit, Error> {
+    let mut outfit = Outfit::default();
+    outfit.add(Aspect::Setup, user_data_files(node, surroundings)?);
+    Ok(outfit)
 }

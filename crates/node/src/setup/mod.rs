@@ -1,10 +1,13 @@
 //! The set-up program, and the stages that distributions share.
 
+mod again;
 mod report;
 mod trouble;
 
 use kedger_release::{Arch, Download};
+use kedger_spec::UpdatePolicy;
 
+pub use again::INSTALL_SCRIPT;
 pub use report::{Report, State};
 pub use trouble::Trouble;
 
@@ -27,7 +30,9 @@ pub mod stage {
     pub const IMAGE: &str = "image";
     pub const NETWORK: &str = "network";
     pub const PACKAGES: &str = "packages";
+    pub const UPDATES: &str = "updates";
     pub const DOWNLOAD: &str = "download";
+    pub const RUNTIME: &str = "runtime";
     pub const SECRETS: &str = "secrets";
     /// What reports name before the first stage.
     pub const START: &str = "start";
@@ -43,6 +48,7 @@ pub(crate) const PACKAGES_STAGE: Stage =
     Stage(stage::PACKAGES, include_str!("scripts/packages.sh"));
 pub(crate) const DOWNLOAD_STAGE: Stage =
     Stage(stage::DOWNLOAD, include_str!("scripts/download.sh"));
+pub(crate) const UPDATES_STAGE: Stage = Stage(stage::UPDATES, include_str!("scripts/updates.sh"));
 /// Waits for the files that come over SSH.
 pub(crate) const SECRETS_STAGE: Stage = Stage(stage::SECRETS, include_str!("scripts/secrets.sh"));
 
@@ -75,6 +81,10 @@ impl Setup<'_> {
             .flat_map(|(_, resolvers)| resolvers)
             .map(ToString::to_string)
             .collect();
+        let updates = match self.node.group.update_policy {
+            UpdatePolicy::Automatic => "1",
+            UpdatePolicy::External => "0",
+        };
         let mut settings = vec![
             ("STAGES", stages.join(" ")),
             ("CACHE", CACHE.to_owned()),
@@ -86,16 +96,27 @@ impl Setup<'_> {
                 gateway.map(|(via, _)| via.to_string()).unwrap_or_default(),
             ),
             ("RESOLVERS", resolvers.join(" ")),
+            ("UPDATES", updates.to_owned()),
         ];
         settings.extend_from_slice(&self.settings);
         let downloads: Result<String, _> =
             self.fetches.iter().map(|fetch| self.line(fetch)).collect();
         let mut files = vec![
             File::plain("/etc/kedger/settings", quote::shell_variables(&settings)?),
-            File::plain("/etc/kedger/downloads", downloads?),
+            // Where downloads come from may differ between operators, and changes nothing that runs.
+            File::plain("/etc/kedger/downloads", downloads?).standing_for(""),
             File::plain(
                 "/etc/systemd/networkd.conf.d/kedger.conf",
                 include_str!("networkd.conf"),
+            ),
+            File::plain(
+                "/etc/apt/apt.conf.d/99kedger",
+                quote::fill(include_str!("apt.conf"), &[("on", updates)]),
+            ),
+            // An updated library must not restart every member of etcd on the same morning.
+            File::plain(
+                "/etc/needrestart/conf.d/kedger.conf",
+                include_str!("needrestart.conf"),
             ),
             script("setup", include_str!("scripts/setup.sh")),
             script("common", include_str!("scripts/common.sh")),

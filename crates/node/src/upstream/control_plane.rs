@@ -1,12 +1,12 @@
 //! The API server, the controller manager and the scheduler.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use kedger_pki::{Secret, Usage};
 use serde_json::json;
 
 use super::credentials::{AUTHORITY, certificate, kubeconfig, path};
-use super::{API_PORT, Node, Placement, etcd, own_api};
+use super::{API_PORT, Node, authentication, etcd, own_api};
 use crate::quote::{fill, unit_arguments};
 use crate::setup::unit;
 use crate::{Error, File};
@@ -19,10 +19,9 @@ pub(super) const HEALTH_PATHS: [&str; 3] = ["/healthz", "/livez", "/readyz"];
 pub(super) const CONFINES_ANONYMOUS: u64 = 32;
 
 const ENCRYPTION: &str = "/etc/kubernetes/encryption.json";
-const AUTHENTICATION: &str = "/etc/kubernetes/authentication.json";
 
-pub(super) fn files(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
-    let mut files = api_server(node, placement)?;
+pub(super) fn files(node: &Node, address: Ipv4Addr, api: &[IpAddr]) -> Result<Vec<File>, Error> {
+    let mut files = api_server(node, address, api)?;
     files.push(File::keypair(
         path("ca.pem"),
         node.keys.kubernetes.primary(),
@@ -45,9 +44,9 @@ fn component(name: &str, after: &str, arguments: &[String]) -> File {
     unit(name, fill(include_str!("units/component.service"), &values))
 }
 
-fn api_server(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
+fn api_server(node: &Node, address: Ipv4Addr, api: &[IpAddr]) -> Result<Vec<File>, Error> {
     let keys = node.keys;
-    let mut arguments = api_server_arguments(node, placement);
+    let mut arguments = api_server_arguments(node, address);
     let mut files = vec![
         certificate(
             node,
@@ -55,7 +54,7 @@ fn api_server(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
             &keys.kubernetes,
             "kube-apiserver",
             Usage::Server,
-            &api_names(node, placement),
+            &api_names(node, address, api),
         )?,
         certificate(
             node,
@@ -92,10 +91,9 @@ fn api_server(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
         ),
         encryption(node),
     ];
-    if node.at_least(CONFINES_ANONYMOUS) {
-        arguments.push(format!("--authentication-config={AUTHENTICATION}"));
-        files.push(authentication(node));
-    }
+    let (logins, config) = authentication::settings(node);
+    arguments.extend(logins);
+    files.extend(config);
     let members: Vec<_> = node
         .spec
         .etcd
@@ -106,7 +104,7 @@ fn api_server(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
     Ok(files)
 }
 
-fn api_names(node: &Node, placement: &Placement) -> Vec<String> {
+fn api_names(node: &Node, address: Ipv4Addr, api: &[IpAddr]) -> Vec<String> {
     let spec = node.spec;
     let service = [
         "kubernetes",
@@ -117,14 +115,10 @@ fn api_names(node: &Node, placement: &Placement) -> Vec<String> {
     let mut names = Vec::from(service.map(String::from));
     names.push(format!("kubernetes.default.svc.{}", spec.dns_domain));
     names.extend(
-        [
-            Ipv4Addr::LOCALHOST,
-            spec.api_service_address(),
-            placement.address,
-        ]
-        .map(|address| address.to_string()),
+        [Ipv4Addr::LOCALHOST, spec.api_service_address(), address]
+            .map(|address| address.to_string()),
     );
-    names.extend(placement.api.iter().map(ToString::to_string));
+    names.extend(api.iter().map(ToString::to_string));
     names.extend(
         spec.api
             .public_name
@@ -137,10 +131,10 @@ fn api_names(node: &Node, placement: &Placement) -> Vec<String> {
     names
 }
 
-fn api_server_arguments(node: &Node, placement: &Placement) -> Vec<String> {
+fn api_server_arguments(node: &Node, address: Ipv4Addr) -> Vec<String> {
     let file = |flag: &str, name: &str| format!("--{flag}={}", path(name));
     let mut arguments = vec![
-        format!("--advertise-address={}", placement.address),
+        format!("--advertise-address={address}"),
         format!("--secure-port={API_PORT}"),
         file("tls-cert-file", "kube-apiserver.pem"),
         file("tls-private-key-file", "kube-apiserver.pem"),
@@ -172,7 +166,13 @@ fn api_server_arguments(node: &Node, placement: &Placement) -> Vec<String> {
         file("etcd-certfile", "etcd-client.pem"),
         file("etcd-keyfile", "etcd-client.pem"),
         format!("--etcd-servers={}", etcd::local_url("main")),
+        // One that is stopped leaves the `kubernetes` Service first, and serves until nodes know.
+        "--shutdown-delay-duration=2s".to_owned(),
     ];
+    if node.at_least(27) {
+        // Otherwise watches hold it up until it is killed.
+        arguments.push("--shutdown-watch-termination-grace-period=1s".to_owned());
+    }
     let overrides = node.spec.etcd.iter().filter_map(|cluster| {
         let resource = match cluster.name.as_str() {
             "events" => "/events",
@@ -189,25 +189,19 @@ fn api_server_arguments(node: &Node, placement: &Placement) -> Vec<String> {
 }
 
 fn encryption(node: &Node) -> File {
+    let keys = node.keys.secrets_key.all();
+    let keys: Vec<_> = keys
+        .map(|(name, key)| json!({ "name": name, "secret": key.expose() }))
+        .collect();
     let config = json!({
         "apiVersion": "apiserver.config.k8s.io/v1",
         "kind": "EncryptionConfiguration",
         "resources": [{
             "resources": ["secrets"],
-            "providers": [{ "secretbox": { "keys": [{ "name": "key1", "secret": node.keys.secrets_key.expose() }] } }],
+            "providers": [{ "secretbox": { "keys": keys } }],
         }],
     });
     File::secret(ENCRYPTION, Secret::new(format!("{config:#}\n")))
-}
-
-fn authentication(node: &Node) -> File {
-    let version = if node.at_least(34) { "v1" } else { "v1beta1" };
-    let config = json!({
-        "apiVersion": format!("apiserver.config.k8s.io/{version}"),
-        "kind": "AuthenticationConfiguration",
-        "anonymous": { "enabled": true, "conditions": HEALTH_PATHS.map(|path| json!({ "path": path })) },
-    });
-    File::json(AUTHENTICATION, &config)
 }
 
 fn controller_manager_arguments(node: &Node) -> Vec<String> {

@@ -51,10 +51,8 @@ pub fn join_credential(node: &Node) -> Result<File, Error> {
         not_before: node.now.checked_sub(SignedDuration::from_hours(24))?,
         not_after: node.now.checked_add(node.spec.join_window)?,
     })?;
-    Ok(File::keypair(
-        "/var/lib/kubelet/pki/kubelet-client-join.pem",
-        &pair,
-    ))
+    let file = File::keypair("/var/lib/kubelet/pki/kubelet-client-join.pem", &pair);
+    Ok(file.standing_for(&node.keys.kubernetes.primary().certificate))
 }
 
 /// A year's certificate and its key, as the file `name` in the PKI folder.
@@ -74,7 +72,9 @@ pub(super) fn certificate(
         not_before: node.now.checked_sub(SKEW)?,
         not_after: node.now.checked_add(YEAR)?,
     })?;
-    Ok(File::keypair(path(name), &pair))
+    let issuer = &authority.primary().certificate;
+    let essence = format!("{issuer} {common_name} {}", names.join(" "));
+    Ok(File::keypair(path(name), &pair).standing_for(essence))
 }
 
 /// A kubeconfig that only points at its credential, so that the credential can be renewed.

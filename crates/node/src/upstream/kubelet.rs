@@ -61,6 +61,26 @@ pub fn node_taints(spec: &Spec, group: &Group) -> Vec<Taint> {
 }
 
 pub(super) fn files(node: &Node, api: &str) -> Vec<File> {
+    // Labels and taints count here only until the Node exists, so a change needs no restart.
+    let group = Group {
+        role: Role::Node,
+        labels: BTreeMap::new(),
+        taints: Vec::new(),
+        ..node.group.clone()
+    };
+    let unmarked = Node {
+        group: &group,
+        ..*node
+    };
+    let pairs = marked_files(node, api)
+        .into_iter()
+        .zip(marked_files(&unmarked, api));
+    pairs
+        .map(|(file, unmarked)| file.standing_for(unmarked.essence()))
+        .collect()
+}
+
+fn marked_files(node: &Node, api: &str) -> Vec<File> {
     let shared = [
         format!("--kubeconfig={KUBECONFIG}"),
         format!("--hostname-override={}", node.name),

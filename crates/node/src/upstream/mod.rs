@@ -3,11 +3,13 @@
 //! A machine's files come in two parts. Those in user data depend on no machine's address and hold
 //! no lasting secret. A control plane gets the rest over SSH.
 
+mod authentication;
 mod control_plane;
 mod coredns;
 mod credentials;
 mod etcd;
 mod kubelet;
+mod outfit;
 mod rbac;
 mod runtime;
 
@@ -20,24 +22,39 @@ pub use coredns::coredns;
 pub use credentials::{CREDENTIAL_PROGRAM, administrator, join_credential};
 pub use etcd::{Ports as EtcdPorts, initial_cluster, member_unit, peer_url, ports as etcd_ports};
 pub use kubelet::{CONTROL_PLANE_ROLE, node_labels, node_taints};
+pub use outfit::outfit;
 pub use rbac::rbac;
 pub use runtime::IMPORT_PROGRAM;
 
 use crate::setup::{
     DOWNLOAD_STAGE, Fetch, IMAGE_STAGE, NETWORK_STAGE, PACKAGES_STAGE, SECRETS_STAGE, Setup, Stage,
+    UPDATES_STAGE,
 };
 use crate::{Error, File, Node, Placement, Surroundings};
 
 /// Where API servers listen, as in kOps.
 pub const API_PORT: u16 = 443;
 
-const RUNTIME: Stage = Stage("runtime", include_str!("scripts/runtime.sh"));
+const RUNTIME: Stage = Stage(
+    crate::setup::stage::RUNTIME,
+    include_str!("scripts/runtime.sh"),
+);
 const ETCD: Stage = Stage("etcd", include_str!("scripts/etcd.sh"));
 const CONTROL_PLANE: Stage = Stage("control-plane", include_str!("scripts/control-plane.sh"));
 const JOIN: Stage = Stage("join", include_str!("scripts/join.sh"));
 
 /// The files in a machine's user data.
 pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<File>, Error> {
+    let mut files = setup(node, surroundings)?.files()?;
+    files.extend(runtime::files(node)?);
+    files.extend(kubelet::files(node, &api_url(node, surroundings)));
+    if node.group.role != Role::ControlPlane {
+        files.push(join_credential(node)?);
+    }
+    Ok(files)
+}
+
+fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup<'a>, Error> {
     let mut stages = vec![
         IMAGE_STAGE,
         NETWORK_STAGE,
@@ -45,17 +62,15 @@ pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<F
         DOWNLOAD_STAGE,
         RUNTIME,
     ];
-    let mut api = format!("https://{}", surroundings.api);
     if node.group.role == Role::ControlPlane {
         stages.extend([SECRETS_STAGE, ETCD, CONTROL_PLANE]);
-        api = own_api();
     }
-    stages.push(JOIN);
+    stages.extend([JOIN, UPDATES_STAGE]);
     // Other kinds of networking masquerade by themselves.
     let masqueraded =
         (node.spec.networking == Networking::Kubenet).then(|| node.pod_range.to_string());
     let settings = vec![
-        ("API", api.clone()),
+        ("API", api_url(node, surroundings)),
         (
             "AGENTS",
             if node.spec.kube_proxy {
@@ -68,45 +83,46 @@ pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<F
         ("MASQUERADED", masqueraded.unwrap_or_default()),
         ("POD_NETWORK", node.spec.pod_cidr.to_string()),
     ];
-    let mut files = Setup {
+    Ok(Setup {
         node,
         surroundings,
         fetches: fetches(node)?,
         stages,
         settings,
-    }
-    .files()?;
-    files.extend(runtime::files(node)?);
-    files.extend(kubelet::files(node, &api));
-    if node.group.role != Role::ControlPlane {
-        files.push(join_credential(node)?);
-    }
-    Ok(files)
+    })
 }
 
 /// The files that a control plane gets over SSH.
 pub fn secret_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
     let mut files = etcd::files(node, placement)?;
-    files.extend(control_plane::files(node, placement)?);
+    files.extend(control_plane::files(
+        node,
+        placement.address,
+        &placement.api,
+    )?);
     files.push(join_credential(node)?);
     Ok(files)
 }
 
-fn fetches<'a>(node: &Node<'a>) -> Result<Vec<Fetch<'a>>, Error> {
+fn components(node: &Node) -> Vec<Component> {
     use Component::*;
     let mut components = vec![Containerd, Runc, CniPlugins, Kubelet];
     components.extend(node.spec.kube_proxy.then_some(KubeProxy));
     if node.group.role == Role::ControlPlane {
         components.extend([Etcd, KubeApiserver, KubeControllerManager, KubeScheduler]);
     }
-    let programs = components.into_iter().map(|component| {
+    components
+}
+
+fn fetches<'a>(node: &Node<'a>) -> Result<Vec<Fetch<'a>>, Error> {
+    let programs = components(node).into_iter().map(|component| {
         let download = node
             .release
             .files
             .get(&component)
             .ok_or_else(|| Error::Incomplete(component.to_string()))?;
         let destination = match component {
-            CniPlugins => "/opt/cni/bin".to_owned(),
+            Component::CniPlugins => "/opt/cni/bin".to_owned(),
             _ if download.members.is_empty() => format!("/usr/local/bin/{component}"),
             _ => "/usr/local/bin".to_owned(),
         };
@@ -132,6 +148,14 @@ pub fn image(release: &Release, role: ImageRole) -> Result<&str, Error> {
         .get(&role)
         .ok_or_else(|| Error::Incomplete(format!("{role} image")))?;
     Ok(&image.reference)
+}
+
+/// Where a node reaches the API.
+fn api_url(node: &Node, surroundings: &Surroundings) -> String {
+    match node.group.role {
+        Role::ControlPlane => own_api(),
+        _ => format!("https://{}", surroundings.api),
+    }
 }
 
 /// Not every balancer serves its own targets, so a control plane talks to its own API server.

@@ -125,7 +125,7 @@ impl<'a> Removals<'a, '_> {
     }
 }
 
-async fn remove_server(project: &Project, id: &str) -> Result<(), Failure> {
+pub(crate) async fn remove_server(project: &Project, id: &str) -> Result<(), Failure> {
     project.delete::<Server>(id).await?;
     while let Some(server) = project.next_server(id).await? {
         match (server.status.as_str(), server.task.as_str()) {

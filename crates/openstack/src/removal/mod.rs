@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use kedger_cloud::{Kept, Sweep};
 use kedger_engine::{Done, Failure, Graph, Name, Removal, Work};
 
+pub(crate) use self::compute::remove_server;
 pub(crate) use self::controllers::is_controllers_group;
 use crate::model::{Credential, Resource, Route, Router};
 use crate::project::Project;

@@ -170,7 +170,11 @@ impl Order<'_> {
             .zip(members)
             .map(|(plan, ports)| {
                 let address = ports.get(&plan.name).and_then(Port::address).ok();
-                (address.map(IpAddr::from), self.blueprint.api_port, true)
+                (
+                    address.map(IpAddr::from),
+                    self.blueprint.api_port,
+                    !self.blueprint.withdrawn.contains(&plan.name),
+                )
             });
         let present = front
             .members
@@ -198,7 +202,7 @@ impl Order<'_> {
                     "name": plan.name,
                     "address": port.address()?,
                     "protocol_port": self.blueprint.api_port,
-                    "admin_state_up": true,
+                    "admin_state_up": !self.blueprint.withdrawn.contains(&plan.name),
                 });
                 // OVN needs it. An amphora would take an address there, which no rule admits.
                 if let Some(fixed) = port.fixed_ips.first().filter(|_| self.wanted.is_ovn()) {
@@ -283,6 +287,37 @@ impl Order<'_> {
         }
         Ok(())
     }
+}
+
+/// Switches members off and on, which unlike a weight of zero every provider can do.
+pub(crate) async fn aim(project: &Project, blueprint: &Blueprint) -> Result<(), Failure> {
+    let balancers = project.balancers().await?;
+    let Some(balancer) = balancers
+        .iter()
+        .find(|one| project.marks.purpose(*one) == Some(API))
+    else {
+        return Ok(());
+    };
+    let front = Front::read(project, &balancer.id).await?;
+    let front = front.ok_or_else(|| vanished::<Listener>(balancer.name()))?;
+    let changes = front.members.iter().filter_map(|member| {
+        let mut planes = blueprint.control_planes();
+        let plan = planes.find(|plan| plan.address.map(IpAddr::from) == member.address)?;
+        let serves = !blueprint.withdrawn.contains(&plan.name);
+        (serves != member.admin_state_up).then_some((serves, &member.id))
+    });
+    // Those that come back go first, so that there is always somewhere to go.
+    for (serves, id) in changes.collect::<BTreeSet<_>>().into_iter().rev() {
+        active(project, &balancer.id).await?;
+        let path = format!("{}/{id}", front.pool.members_path());
+        let body = json!({ "member": { "admin_state_up": serves } });
+        project
+            .client
+            .put::<Value>(Pool::SERVICE, &path, "", &body)
+            .await?;
+        active(project, &balancer.id).await?;
+    }
+    Ok(())
 }
 
 /// The balancer once Octavia has ended its work on it, or `None` if it is gone.

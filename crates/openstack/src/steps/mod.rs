@@ -24,7 +24,7 @@ use kedger_engine::{Done, Failure, Found, Graph, Handle, Inputs, Name, Work};
 use kedger_spec::{Role, Spec};
 use serde_json::Value;
 
-pub(crate) use self::balancer::idle;
+pub(crate) use self::balancer::{aim, idle};
 use self::ports::{PortMap, Ports};
 pub(crate) use self::routes::{change_routes, owns_route};
 use self::servers::Ground;

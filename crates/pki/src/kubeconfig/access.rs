@@ -1,6 +1,6 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::document::{Document, Section};
+use super::document::{Document, Node, Section};
 use crate::{Keypair, Secret};
 
 /// Settings that contradict an embedded authority.
@@ -29,6 +29,8 @@ pub struct Access {
     pub authority: String,
     /// Who to log in as.
     pub client: Option<Keypair>,
+    /// In its place, the arguments with which kubectl runs a plug-in that gives a token.
+    pub plugin: Option<Vec<String>>,
 }
 
 impl Access {
@@ -36,10 +38,14 @@ impl Access {
     pub fn to_yaml(&self) -> Secret {
         let mut document = Document::new();
         self.put_cluster(&mut document);
-        self.put_context(&mut document, self.client.is_some());
+        self.put_context(&mut document, self.has_login());
         self.put_user(&mut document);
         document.set_current_context(&self.name);
         document.to_yaml()
+    }
+
+    pub(super) fn has_login(&self) -> bool {
+        self.client.is_some() || self.plugin.is_some()
     }
 
     pub(super) fn put_cluster(&self, document: &mut Document) {
@@ -52,6 +58,16 @@ impl Access {
     }
 
     pub(super) fn put_user(&self, document: &mut Document) {
+        if let Some(arguments) = &self.plugin {
+            let own = ["client-certificate-data", "client-key-data"];
+            let fields = [("exec", exec(arguments))];
+            return document.put(
+                Section::Users,
+                &self.name,
+                &fields,
+                &[OTHER_CREDENTIALS, &own].concat(),
+            );
+        }
         let Some(client) = &self.client else { return };
         let certificate = BASE64_STANDARD.encode(&client.certificate);
         let key = Secret::new(BASE64_STANDARD.encode(client.key.expose()));
@@ -69,9 +85,27 @@ impl Access {
             .get(Section::Contexts, name)
             .and_then(|it| it.text("user"));
         let mut fields = vec![("cluster", name)];
-        if self.client.is_some() || (has_user && chosen.is_none()) {
+        if self.has_login() || (has_user && chosen.is_none()) {
             fields.push(("user", name));
         }
         document.put(Section::Contexts, name, &fields, &[]);
     }
+}
+
+fn exec(arguments: &[String]) -> Node {
+    let fields = [
+        ("apiVersion", "client.authentication.k8s.io/v1".into()),
+        ("command", "kubectl".into()),
+        (
+            "args",
+            Node::List(arguments.iter().map(|word| word.as_str().into()).collect()),
+        ),
+        ("interactiveMode", "IfAvailable".into()),
+    ];
+    Node::Map(
+        fields
+            .into_iter()
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect(),
+    )
 }

@@ -157,7 +157,13 @@ impl Document {
     }
 
     /// Sets and unsets some settings of an entry, which is added if it is missing.
-    pub fn put(&mut self, section: Section, name: &str, set: &[(&str, &str)], unset: &[&str]) {
+    pub fn put(
+        &mut self,
+        section: Section,
+        name: &str,
+        set: &[(&str, impl Clone + Into<Node>)],
+        unset: &[&str],
+    ) {
         let mut entries = self.entries(section).to_vec();
         let found = entries.iter().position(|entry| is_named(entry, name));
         let index = found.unwrap_or(entries.len());
@@ -167,7 +173,7 @@ impl Document {
         body.retain(|key, _| !unset.contains(&key.as_str()));
         body.extend(
             set.iter()
-                .map(|&(key, value)| (key.to_owned(), value.into())),
+                .map(|(key, value)| ((*key).to_owned(), value.clone().into())),
         );
 
         let mut entry = old.into_map();

@@ -57,7 +57,7 @@ pub fn merge(paths: &[PathBuf], access: &Access) -> Result<PathBuf> {
         files
             .home_of(Section::Clusters, name)
             .edit(|document| access.put_cluster(document));
-        if access.client.is_some() {
+        if access.has_login() {
             let file = files.home_of(Section::Users, name);
             file.edit(|document| access.put_user(document));
             file.make_private();

@@ -60,6 +60,14 @@ fn members(
             "etcd has {count} members; the limit is {MAX_MEMBERS}"
         ));
         return None;
+    } else if count.is_multiple_of(2) && cx.may_be_even {
+        if cluster == Some("main") {
+            let message = format!(
+                "{count} control planes survive no more failures than {}",
+                count - 1
+            );
+            list.warn(message, "add or delete one more");
+        }
     } else if count.is_multiple_of(2) {
         list.refuse_with(
             format!("etcd needs an odd number of members, not {count}"),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::field::Field;
+use super::upkeep::Upkeep;
 use super::{Context, cluster};
 use crate::problem::{listed, quoted};
 use crate::{Group, Role, Subnet, SubnetKind, Taint, names};
@@ -32,9 +33,13 @@ pub(super) struct Size {
 pub(super) fn read<'r, 'a>(
     roots: &[Field<'r, 'a>],
     subnets: Option<&[Subnet]>,
+    upkeep: Upkeep,
     cx: &Context,
 ) -> Vec<Draft<'r, 'a>> {
-    let mut drafts: Vec<Draft> = roots.iter().map(|root| draft(root, subnets, cx)).collect();
+    let mut drafts: Vec<Draft> = roots
+        .iter()
+        .map(|root| draft(root, subnets, upkeep, cx))
+        .collect();
     drafts.sort_by_key(|draft| draft.name);
     for pair in drafts
         .windows(2)
@@ -81,7 +86,12 @@ pub(super) fn check_gateway(spec: &Field, drafts: &[Draft], all: Option<&[Subnet
     }
 }
 
-fn draft<'r, 'a>(root: &Field<'r, 'a>, subnets: Option<&[Subnet]>, cx: &Context) -> Draft<'r, 'a> {
+fn draft<'r, 'a>(
+    root: &Field<'r, 'a>,
+    subnets: Option<&[Subnet]>,
+    upkeep: Upkeep,
+    cx: &Context,
+) -> Draft<'r, 'a> {
     let name = root.at("metadata.name").text_that(names::group_name);
     let spec = root.get("spec");
     let role = role(&spec.get("role").required(), cx);
@@ -96,6 +106,7 @@ fn draft<'r, 'a>(root: &Field<'r, 'a>, subnets: Option<&[Subnet]>, cx: &Context)
     let placement = placement(&spec, subnets);
     let labels = labels(&spec.get("nodeLabels"));
     let taints = taints(&spec.get("taints"));
+    let upkeep = upkeep.overridden(&spec, role);
     let group = placement.and_then(|(subnets, zones)| {
         Some(Group {
             name: name?,
@@ -109,6 +120,8 @@ fn draft<'r, 'a>(root: &Field<'r, 'a>, subnets: Option<&[Subnet]>, cx: &Context)
             zones,
             labels,
             taints,
+            rolling_update: upkeep.rolling_update,
+            update_policy: upkeep.update_policy,
             settings,
             annotations: annotations(root, cx),
         })
@@ -156,13 +169,7 @@ fn annotations(root: &Field, cx: &Context) -> BTreeMap<String, Value> {
 
 fn role(field: &Field, cx: &Context) -> Option<Role> {
     let text = field.text()?;
-    let role = match text.to_ascii_lowercase().as_str() {
-        "master" | "controlplane" | "control-plane" => Some(Role::ControlPlane),
-        "node" => Some(Role::Node),
-        "bastion" => Some(Role::Bastion),
-        _ => None,
-    };
-    let role = role.filter(|role| cx.rules.roles.contains(role));
+    let role = Role::named(&text).filter(|role| cx.rules.roles.contains(role));
     if role.is_none() {
         field.refuse_with(
             format!(

@@ -12,6 +12,7 @@ mod inspect;
 mod network;
 mod subnets;
 mod unapplied;
+mod upkeep;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -39,14 +40,32 @@ pub fn check(
     rules: &CloudRules,
     defaults: &Defaults,
 ) -> Result<Checked, Problems> {
-    let (spec, warnings) = run(
-        manifests,
-        &Context {
-            rules,
-            defaults,
-            partial: false,
-        },
-    )?;
+    check_whole(manifests, rules, defaults, false)
+}
+
+/// Like [`check`], for a cluster that may be on its way from one odd number of control planes to
+/// another.
+pub fn check_stored(
+    manifests: &Manifests,
+    rules: &CloudRules,
+    defaults: &Defaults,
+) -> Result<Checked, Problems> {
+    check_whole(manifests, rules, defaults, true)
+}
+
+fn check_whole(
+    manifests: &Manifests,
+    rules: &CloudRules,
+    defaults: &Defaults,
+    may_be_even: bool,
+) -> Result<Checked, Problems> {
+    let cx = Context {
+        rules,
+        defaults,
+        partial: false,
+        may_be_even,
+    };
+    let (spec, warnings) = run(manifests, &cx)?;
     let spec = spec.ok_or_else(|| manifests.cluster.problem("spec", "is incomplete"))?;
     Ok(Checked { spec, warnings })
 }
@@ -63,6 +82,7 @@ pub fn check_partial(
             rules,
             defaults,
             partial: true,
+            may_be_even: false,
         },
     )
     .map(|(_, warnings)| warnings)
@@ -73,6 +93,8 @@ struct Context<'c> {
     defaults: &'c Defaults,
     /// Whether groups may be missing.
     partial: bool,
+    /// Whether an even number of etcd members is only warned about.
+    may_be_even: bool,
 }
 
 fn run(manifests: &Manifests, cx: &Context) -> Result<(Option<Spec>, Vec<Problem>), Problems> {
@@ -144,9 +166,11 @@ fn read_spec<'r, 'a>(
     let settings = cluster::settings(&spec, &cx.rules.settings);
     let deletion_protection = spec.get("deletionProtection").boolean();
     let network_id = spec.get("networkID").text_that(names::cloud_name);
+    let upkeep = upkeep::Upkeep::default().overridden(&spec, None);
+    let (backups, oidc) = (upkeep::backups(&spec), upkeep::oidc(&spec));
     let ranges = network::Ranges::read(&spec, networking, cx);
     let subnets = subnets::read(&spec, &ranges, cx);
-    let groups = groups::read(groups, subnets.as_deref(), cx);
+    let groups = groups::read(groups, subnets.as_deref(), upkeep, cx);
     let etcd = etcd::read(&spec, &groups, cx);
     groups::check_gateway(&spec, &groups, subnets.as_deref(), cx);
     ranges.check_room(&groups);
@@ -182,6 +206,8 @@ fn read_spec<'r, 'a>(
         file_repository,
         join_window: join_window?,
         deletion_protection: deletion_protection.unwrap_or(false),
+        backups,
+        oidc,
         settings,
     })
 }

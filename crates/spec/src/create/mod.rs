@@ -10,7 +10,7 @@ mod subnets;
 
 use serde_json::json;
 
-use builder::Builder;
+pub(crate) use builder::Builder;
 use layout::Layout;
 pub use options::{Assignment, Options};
 
@@ -30,6 +30,14 @@ pub fn new_cluster(options: &Options, rules: &CloudRules) -> Result<Manifests, P
         &own::assignments(options, rules, &mut problems),
         &mut problems,
     );
+    for path in &options.unset {
+        problems.extend(
+            cluster
+                .unset(path)
+                .err()
+                .map(|why| Problem::flag("--unset", why)),
+        );
+    }
     for assignment in &options.set {
         problems.extend(
             cluster
@@ -76,7 +84,7 @@ fn given(flag: &Option<String>) -> Option<&str> {
     flag.as_deref().filter(|text| !text.is_empty())
 }
 
-fn credential(source: &Source, cluster: &str) -> Result<Document, Problem> {
+pub(crate) fn credential(source: &Source, cluster: &str) -> Result<Document, Problem> {
     const FLAG: &str = "--ssh-public-key";
     let text = source.text().map_err(|problem| problem.message);
     let keys = text

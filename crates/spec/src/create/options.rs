@@ -54,6 +54,8 @@ pub struct Options {
     pub ssh_public_key: Option<Source>,
     /// Each `--set spec.path=value`, in order.
     pub set: Vec<String>,
+    /// Paths to remove from the cluster's manifest, before `set` is applied.
+    pub unset: Vec<String>,
     /// Flags that only stand for a field.
     pub extra: Vec<Assignment>,
     /// Flags that one cloud reads and the others refuse, by their names with the dashes. A switch

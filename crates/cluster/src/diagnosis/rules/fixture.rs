@@ -71,6 +71,8 @@ fn witness(index: usize) -> Witness {
     let anatomy = anatomy(role);
     Witness {
         sighting: Some(Sighting {
+            id: String::new(),
+            machine_type: None,
             name: name.clone(),
             machine: Some(machine),
             running: true,

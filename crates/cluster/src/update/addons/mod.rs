@@ -41,12 +41,7 @@ impl Kedger {
         deadline: Instant,
     ) -> Result<Addons, Error> {
         let spec = &recipe.cluster.spec;
-        let mut addons = Addons {
-            wanted: Vec::new(),
-            of_cloud: Vec::new(),
-            charts: self.charts(spec)?,
-            installers: kinds::Installers::default(),
-        };
+        let mut addons = self.no_addons(spec)?;
         if update.phase == Phase::Infrastructure {
             return Ok(addons);
         }
@@ -62,6 +57,16 @@ impl Kedger {
                 .await?;
         }
         Ok(addons)
+    }
+
+    /// For steps that leave add-ons as they are.
+    pub(super) fn no_addons(&self, spec: &kedger_spec::Spec) -> Result<Addons, Error> {
+        Ok(Addons {
+            wanted: Vec::new(),
+            of_cloud: Vec::new(),
+            charts: self.charts(spec)?,
+            installers: kinds::Installers::default(),
+        })
     }
 
     pub(crate) fn charts(&self, spec: &kedger_spec::Spec) -> Result<Charts, Error> {

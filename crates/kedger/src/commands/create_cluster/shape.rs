@@ -139,6 +139,9 @@ pub struct Shape {
     /// Set a field of the Cluster, such as spec.clusterDNSDomain=corp.local
     #[arg(long, alias = "override", value_name = "PATH=VALUE")]
     set: Vec<String>,
+    /// Removes a field of the cluster's manifest, before any is set
+    #[arg(long, value_name = "spec.PATH", value_delimiter = ',')]
+    unset: Vec<String>,
     #[arg(long, hide = true)]
     dns: Option<String>,
     #[arg(long, hide = true)]
@@ -194,6 +197,7 @@ impl Shape {
             ssh_access: self.ssh_access,
             ssh_public_key: public_key(self.ssh_public_key)?,
             set: self.set,
+            unset: self.unset,
             extra: self.local_egress.then_some(egress).into_iter().collect(),
             cloud_flags: openstack.given(),
         })

@@ -8,6 +8,9 @@ STATE=/var/lib/kedger
 BROUGHT=$STATE/brought PLACED=/run/kedger/placed
 # shellcheck source=/dev/null
 . /etc/kedger/settings
+# A machine that is changed in place runs only some stages.
+# shellcheck source=/dev/null
+[ ! -e $STATE/again ] || . $STATE/again
 
 # report STATE [MESSAGE [EVIDENCE [HELP]]]
 report() {

@@ -1,0 +1,99 @@
+//! A cluster's machines, as its cloud and its API see them.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use kedger_spec::Role;
+use serde::Serialize;
+
+use crate::health::{list_nodes, unreadiness};
+use crate::record::Record;
+use crate::settings::staleness;
+use crate::{Error, Kedger};
+
+/// The list is most wanted when the API is down.
+const API_LIMIT: Duration = Duration::from_secs(4);
+
+/// A row of `get instances`, in the shape of kOps' JSON.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InstanceStatus {
+    pub id: String,
+    /// Empty if the API does not know it, or does not answer.
+    pub node_name: String,
+    /// `UpToDate` or `NeedsUpdate`.
+    pub status: &'static str,
+    pub roles: Vec<&'static str>,
+    /// Empty while all is well.
+    pub state: &'static str,
+    #[serde(rename = "internalIP")]
+    pub internal_ip: Option<Ipv4Addr>,
+    #[serde(rename = "externalIP")]
+    pub external_ip: Option<Ipv4Addr>,
+    pub instance_group: String,
+    pub machine_type: String,
+}
+
+impl Kedger {
+    /// Every machine that the cluster has in its cloud. It needs no lock.
+    pub async fn instances(&self, name: &str) -> Result<Vec<InstanceStatus>, Error> {
+        let scene = self.scene(name).await?;
+        let (cluster, record) = (&scene.cluster, scene.ledger.read(Record::clone));
+        if record.home.is_none() {
+            return Ok(Vec::new());
+        }
+        let asking = async {
+            let kube = cluster.kube(record.api.as_ref()?).ok()?;
+            tokio::time::timeout(API_LIMIT, list_nodes(&kube))
+                .await
+                .ok()?
+                .ok()
+        };
+        let fleet = scene.fleet()?;
+        let looking = async { Ok(tokio::join!(fleet.sightings(), asking)) };
+        let (sightings, nodes) = self.unless_interrupted(looking).await?;
+        if nodes.is_none() {
+            self.note("the API does not answer, so nothing is known of the nodes");
+        }
+        let rows = sightings?.into_iter().map(|seen| {
+            let entry = record.machines.get(&seen.name).cloned().unwrap_or_default();
+            let node = nodes.as_ref().and_then(|nodes| nodes.get(&seen.name));
+            let group = cluster.spec.group(&entry.group);
+            let is_current =
+                group.is_some_and(|group| staleness(cluster, group, &entry, node).is_empty());
+            let built_as = entry
+                .built_with
+                .get("machineType")
+                .and_then(|kind| kind.as_str());
+            InstanceStatus {
+                node_name: node.map(|_| seen.name.clone()).unwrap_or_default(),
+                status: if is_current {
+                    "UpToDate"
+                } else {
+                    "NeedsUpdate"
+                },
+                roles: Vec::from_iter(group.map(|group| group.role).or(record.role(&entry)).map(
+                    |role| match role {
+                        Role::ControlPlane => "control-plane",
+                        Role::Node => "node",
+                        Role::Bastion => "bastion",
+                    },
+                )),
+                state: match () {
+                    _ if !seen.running => "Stopped",
+                    _ if node.is_some_and(|node| unreadiness(node).is_some()) => "NotReady",
+                    _ => "",
+                },
+                internal_ip: seen.machine.as_ref().map(|machine| machine.address),
+                external_ip: seen.machine.and_then(|machine| machine.public),
+                machine_type: seen
+                    .machine_type
+                    .or(built_as.map(str::to_owned))
+                    .unwrap_or_default(),
+                instance_group: entry.group.clone(),
+                id: seen.id,
+            }
+        });
+        Ok(rows.collect())
+    }
+}

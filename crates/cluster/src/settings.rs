@@ -1,0 +1,160 @@
+//! What a change of each setting takes: nothing but an update, new machines, or a new cluster.
+
+use kedger_remote::k8s_openapi::api::core::v1::Node;
+use kedger_remote::kube::ResourceExt;
+use kedger_spec::{Group, Role, Spec};
+use serde_json::{Value, json};
+
+use crate::cluster::Cluster;
+use crate::record::{MachineRecord, Settings};
+
+/// By which anybody can ask for a node to be replaced.
+const NEEDS_UPDATE: &str = "kops.k8s.io/needs-update";
+
+/// The settings that machines must agree on, so that a built cluster cannot take new values.
+pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
+    // Every field is named, so that a new one cannot be added without a decision.
+    let Spec {
+        networking,
+        kube_proxy,
+        network_id,
+        network_cidr,
+        pod_cidr,
+        service_cidr,
+        dns_domain,
+        subnets,
+        etcd,
+        groups,
+        // These name the cluster.
+        name: _,
+        cloud: _,
+        // An update brings these into effect.
+        kubernetes_version: _,
+        api: _,
+        ssh_access: _,
+        node_port_access: _,
+        ssh_public_keys: _,
+        metrics_server: _,
+        charts: _,
+        manifests: _,
+        addon_overrides: _,
+        file_repository: _,
+        join_window: _,
+        deletion_protection: _,
+        backups: _,
+        oidc: _,
+        // The cloud decides.
+        settings: _,
+    } = &cluster.spec;
+    let mut names: Vec<_> = etcd.iter().map(|etcd| &etcd.name).collect();
+    names.sort();
+    let mut all = settings([
+        ("spec.networking", json!(networking)),
+        ("spec.kubeProxy.enabled", json!(kube_proxy)),
+        ("spec.networkID", json!(network_id)),
+        ("spec.networkCIDR", json!(network_cidr)),
+        ("spec.podCIDR", json!(pod_cidr)),
+        ("spec.serviceClusterIPRange", json!(service_cidr)),
+        ("spec.clusterDNSDomain", json!(dns_domain)),
+        ("spec.etcdClusters[*].name", json!(names)),
+    ]);
+    // Each has a path of its own, so that more can be added.
+    all.extend(
+        subnets
+            .iter()
+            .map(|subnet| (subnet_path(&subnet.name), json!(subnet))),
+    );
+    for group in groups
+        .iter()
+        .filter(|group| group.role == Role::ControlPlane)
+    {
+        // Its volumes and its address stay where they are.
+        let place = json!({ "zone": group.zones.first(), "subnets": group.subnets });
+        all.insert(
+            format!("the place of the control plane {}", group.name),
+            place,
+        );
+    }
+    all.extend(cluster.provider.fixed_settings(&cluster.spec));
+    all
+}
+
+pub(crate) fn subnet_path(name: &str) -> String {
+    format!("spec.subnets[{name}]")
+}
+
+/// The settings that a machine takes when it is made, and never again.
+pub(crate) fn machine_settings(cluster: &Cluster, group: &Group, zone: &str) -> Settings {
+    let Group {
+        image,
+        machine_type,
+        // These name the group, and `outdated` looks at its zones.
+        name: _,
+        role: _,
+        zones: _,
+        // An update brings these into effect, or they concern only machines to come.
+        min_size: _,
+        max_size: _,
+        alternative_types: _,
+        labels: _,
+        taints: _,
+        rolling_update: _,
+        update_policy: _,
+        // The cloud decides.
+        subnets: _,
+        settings: _,
+        annotations: _,
+    } = group;
+    let mut all = settings([
+        ("image", json!(image)),
+        ("machineType", json!(machine_type)),
+    ]);
+    all.extend(
+        cluster
+            .provider
+            .machine_settings(&cluster.spec, group, zone),
+    );
+    all
+}
+
+/// The settings for which a machine must be replaced. One that was never made has none.
+pub(crate) fn outdated(cluster: &Cluster, group: &Group, entry: &MachineRecord) -> Vec<String> {
+    let now = machine_settings(cluster, group, &entry.zone);
+    let mut reasons: Vec<_> = changed(&entry.built_with, &now)
+        .map(str::to_owned)
+        .collect();
+    if !entry.built_with.is_empty() && !group.zones.contains(&entry.zone) {
+        reasons.push("zone".to_owned());
+    }
+    reasons
+}
+
+/// Why a roll would replace a machine.
+pub(crate) fn staleness(
+    cluster: &Cluster,
+    group: &Group,
+    entry: &MachineRecord,
+    node: Option<&Node>,
+) -> Vec<String> {
+    let mut reasons = outdated(cluster, group, entry);
+    let is_annotated = node.is_some_and(|node| node.annotations().contains_key(NEEDS_UPDATE));
+    reasons.extend(is_annotated.then(|| format!("the annotation {NEEDS_UPDATE}")));
+    reasons.extend(entry.condemned.then(|| "an unfinished roll".to_owned()));
+    reasons
+}
+
+/// The settings that have another value now. What only one side knows has not changed, since the
+/// other was written by another version of kedger.
+pub(crate) fn changed<'a>(
+    built_with: &'a Settings,
+    now: &'a Settings,
+) -> impl Iterator<Item = &'a str> {
+    let differing = built_with
+        .iter()
+        .filter(|(path, value)| now.get(*path).is_some_and(|now| now != *value));
+    differing.map(|(path, _)| path.as_str())
+}
+
+fn settings<const N: usize>(values: [(&str, Value); N]) -> Settings {
+    values.map(|(path, value)| (path.to_owned(), value)).into()
+}

@@ -1,0 +1,307 @@
+//! One pass: a graph from what exists to a blueprint, in which every step starts as soon as it can.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use kedger_cloud::{Api, Blueprint, Infrastructure, Inventory};
+use kedger_engine::{
+    Action, AfterFailure, Done, Failure, Graph, Handle, Name, Plan, Progress, Work,
+};
+use kedger_remote::kubernetes::{Kube, KubeError};
+use tokio::sync::{Mutex, SetOnce};
+
+use super::addons::Addons;
+use super::campaign::{Campaign, Sight, View};
+use super::courier::Courier;
+use super::nodes::Roster;
+use super::observe::Seen;
+use super::{Care, Outcome, POLL, Pending, Phase, Update};
+use crate::diagnosis::Watch;
+use crate::fleet::Fleet;
+use crate::health::{Examiner, Sign, Symptom};
+use crate::ledger::Ledger;
+use crate::recipe::Recipe;
+use crate::{Error, Kedger};
+
+/// Until then, how exactly the API fails to answer is only noise.
+const USUAL_BOOT: Duration = Duration::from_secs(60);
+/// How long one and the same thing may keep a cluster from working, pulling its images included.
+const HEALTH_PATIENCE: Duration = Duration::from_secs(480);
+
+/// How far a pass goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Depth {
+    /// Until the cloud's resources exist.
+    Infrastructure,
+    /// Until every machine is a node.
+    Joined,
+    /// Until the add-ons are installed too.
+    Installed,
+    /// Until the cluster is seen to work. It comes last, when every machine has what it should.
+    Verified,
+}
+
+/// What the steps of one graph share.
+pub(super) struct Up<'a> {
+    pub kedger: &'a Kedger,
+    pub care: Care,
+    pub recipe: &'a Recipe,
+    /// The blueprint without the machines that nothing waits for.
+    pub tended: &'a Blueprint,
+    pub ledger: &'a Ledger,
+    pub fleet: &'a Fleet<'a>,
+    pub watch: Watch<'a>,
+    pub courier: &'a Courier,
+    /// Held by the control plane whose turn it is to restart within a pass.
+    pub rescuing: Mutex<()>,
+    pub resources_exist: SetOnce<()>,
+    /// Kept here so that its test pods are removed however the run ends.
+    pub examiner: Mutex<Option<Examiner<'a>>>,
+    pub seen: &'a Seen,
+    pub roster: Roster,
+    pub addons: &'a Addons,
+    /// The machines that a roll has yet to take.
+    pub scheduled: BTreeSet<String>,
+}
+
+impl Campaign<'_> {
+    /// A whole update that disturbs no machine in use.
+    pub(super) async fn only_pass(&self, sight: Sight) -> Result<Outcome, Error> {
+        let mut view = self.view(sight.seen)?;
+        let inventory = &*sight.inventory;
+        let (plan, works) = (self.go(&mut view, inventory, self.last_depth(), self.update)).await?;
+        Ok(self.outcome(&view, inventory, plan, works))
+    }
+
+    /// The plan of an update that needs more than one pass.
+    pub(super) async fn foresee(&self, sight: Sight, pending: &Pending) -> Result<Outcome, Error> {
+        let scratch = self.scratch();
+        let mut view = self.goal(&scratch, sight.seen)?;
+        let preview = Update {
+            apply: false,
+            ..self.update
+        };
+        let inventory = &*sight.inventory;
+        let (mut plan, _) = (self.go(&mut view, inventory, self.last_depth(), preview)).await?;
+        match self.update.phase {
+            Phase::Cluster => plan.changes.extend(pending.changes()),
+            Phase::Infrastructure => self.kedger.note(
+                "machines in use are changed or removed only by an update without --phase infrastructure",
+            ),
+        }
+        Ok(self.outcome(&view, inventory, plan, false))
+    }
+
+    /// Looks again and carries one pass out. It says whether the cluster was seen to work.
+    pub(super) async fn pass(&self, depth: Depth) -> Result<bool, Error> {
+        let sight = self.look().await?;
+        let mut view = self.view(sight.seen)?;
+        if depth < Depth::Verified {
+            view.hold_back();
+        }
+        let going = self.go(&mut view, &*sight.inventory, depth, self.update);
+        let (_, works) = going.await?;
+        if !view.recipe.blueprint.withdrawn.is_empty() {
+            let (up, name) = (&view.up(), &self.cluster.spec.name);
+            self.each((Action::Update, "balancer of"), [name], |_, _| up.aim(None))
+                .await?;
+        }
+        Ok(works)
+    }
+
+    fn last_depth(&self) -> Depth {
+        match self.update.phase {
+            Phase::Infrastructure => Depth::Infrastructure,
+            Phase::Cluster => Depth::Verified,
+        }
+    }
+
+    async fn go(
+        &self,
+        view: &mut View<'_>,
+        inventory: &dyn Inventory,
+        depth: Depth,
+        update: Update,
+    ) -> Result<(Plan, bool), Error> {
+        if depth >= Depth::Installed {
+            view.add_addons(update).await?;
+        }
+        let up = view.up();
+        up.measure_user_data()?;
+        let (graph, works) = up.declare(inventory, depth)?;
+        let plan = graph.plan();
+        if update.apply {
+            // The store learns where the cluster lives before anything is there.
+            self.ledger.store(|_| {}).await?;
+            let (kedger, deadline) = (self.kedger, self.next_deadline());
+            match depth == Depth::Infrastructure || !self.care.fail_on_validate_error {
+                true => kedger.run(graph, deadline, AfterFailure::Stop).await?,
+                false => kedger.run_watched(&up, graph, deadline).await?,
+            }
+        }
+        Ok((
+            plan,
+            works.is_some_and(|works| works.known() == Some(&true)),
+        ))
+    }
+
+    /// An operation without a time limit still gives each of its waits one.
+    pub(super) fn next_deadline(&self) -> tokio::time::Instant {
+        match self.update.timeout == Duration::MAX {
+            true => crate::deadline(self.care.validation_timeout),
+            false => self.deadline,
+        }
+    }
+
+    fn outcome(&self, view: &View, inventory: &dyn Inventory, plan: Plan, works: bool) -> Outcome {
+        Outcome {
+            plan,
+            outdated: self.outdated(&view.seen),
+            cost: inventory.cost(&view.recipe.blueprint),
+            quotas: self.offer.quotas.clone(),
+            works,
+        }
+    }
+}
+
+/// With `cni` networking, nodes become Ready only once the operator has installed a plug-in. A spec
+/// that lists charts or manifests is taken to have it among them.
+pub(super) fn awaits_own_network(spec: &kedger_spec::Spec, symptom: &Symptom) -> bool {
+    spec.networking == kedger_spec::Networking::Cni
+        && spec.charts.is_empty()
+        && spec.manifests.is_empty()
+        && symptom.sign == Sign::NoPodNetwork
+}
+
+impl<'a> Up<'a> {
+    /// The outline of a pass. Each step starts as soon as the steps that it names have ended.
+    fn declare(
+        &'a self,
+        inventory: &'a dyn Inventory,
+        depth: Depth,
+    ) -> Result<(Graph<'a>, Option<Handle<bool>>), Failure> {
+        let mut graph = Graph::new();
+        let infrastructure = inventory.converge(&mut graph, &self.recipe.blueprint, self)?;
+        let api = self.remember_api(&mut graph, &infrastructure);
+        if depth == Depth::Infrastructure {
+            return Ok((graph, None));
+        }
+        self.await_resources(&mut graph, &infrastructure);
+        let (set_up, bastions) = self.set_up_machines(&mut graph, &infrastructure, &api)?;
+        let kube = self.await_api(&mut graph, api.clone())?;
+        let mut rest = Vec::new();
+        if depth >= Depth::Installed {
+            rest = self.install_addons(&mut graph, &kube, &api);
+        }
+        rest.extend(self.admit_nodes(&mut graph, &kube, set_up)?);
+        rest.extend(self.retire_nodes(&mut graph, &kube, &infrastructure.paths));
+        rest.extend(infrastructure.paths.iter().copied().chain(bastions));
+        if depth < Depth::Verified {
+            return Ok((graph, None));
+        }
+        let rest = self.settle_keys(&mut graph, &kube, rest);
+        let works = self.verify(&mut graph, kube, rest);
+        Ok((graph, Some(works)))
+    }
+
+    fn remember_api(
+        &'a self,
+        graph: &mut Graph<'a>,
+        infrastructure: &Infrastructure,
+    ) -> Handle<Api> {
+        let api = infrastructure.api.clone();
+        if let Some(known) = api
+            .known()
+            .filter(|&known| {
+                self.ledger
+                    .read(|record| record.api.as_ref() == Some(known))
+            })
+            .cloned()
+        {
+            return graph.given(api, known);
+        }
+        let work = Work::new(move |api: Api, progress: Progress| async move {
+            self.ledger.store(|record| record.move_api(&api)).await?;
+            progress.status(format!("https://{}", api.external));
+            Ok(api)
+        });
+        graph.wait(Name::new("address", "of the API"), api, work)
+    }
+
+    fn await_api(
+        &'a self,
+        graph: &mut Graph<'a>,
+        api: Handle<Api>,
+    ) -> Result<Handle<Kube>, Failure> {
+        let cluster = &self.recipe.cluster;
+        if let (Some(known), true) = (
+            api.known(),
+            self.seen.api_answers() && self.ledger.read(|record| record.founded),
+        ) {
+            return Ok(graph.given(api.done(), cluster.kube(known)?));
+        }
+        let work = Work::new(move |api, progress: Progress| async move {
+            let kube = cluster.kube(&api)?;
+            let start = tokio::time::Instant::now();
+            while let Err(error) = kube.ready().await {
+                if matches!(error, KubeError::Proxy { .. }) {
+                    return Err(Failure::permanent(error));
+                }
+                tracing::debug!("the API is not ready: {error}");
+                let early = error.status().is_none() && start.elapsed() < USUAL_BOOT;
+                progress.status(if early {
+                    "no control plane answers yet".to_owned()
+                } else {
+                    error.to_string()
+                });
+                progress.pause(POLL).await?;
+            }
+            self.ledger.store(|record| record.founded = true).await?;
+            Ok(kube)
+        });
+        Ok(graph.wait(Name::new("API", &cluster.spec.name), api, work))
+    }
+
+    fn verify(
+        &'a self,
+        graph: &mut Graph<'a>,
+        kube: Handle<Kube>,
+        rest: Vec<Done>,
+    ) -> Handle<bool> {
+        let work = Work::new(move |(kube, _), progress| self.examine_until_healthy(kube, progress));
+        graph.wait(
+            Name::new("health", &self.recipe.cluster.spec.name),
+            (kube, rest),
+            work,
+        )
+    }
+
+    async fn examine_until_healthy(&self, kube: Kube, progress: Progress) -> Result<bool, Failure> {
+        let Recipe {
+            cluster, releases, ..
+        } = self.recipe;
+        let mut slot = self.examiner.lock().await;
+        let examiner = slot.insert(Examiner::new(self.tended, releases, kube)?);
+        let mut unchanged = (String::new(), tokio::time::Instant::now());
+        loop {
+            let symptoms = examiner.examine().await.failures;
+            self.watch.examined(&symptoms);
+            let Some(symptom) = symptoms.first() else {
+                return Ok(true);
+            };
+            if awaits_own_network(&cluster.spec, symptom) {
+                return Ok(false);
+            }
+            if unchanged.0 != symptom.name {
+                unchanged = (symptom.name.clone(), tokio::time::Instant::now());
+            } else if unchanged.1.elapsed() > HEALTH_PATIENCE {
+                let cause = self.watch.conclude().await.failures().into_iter().next();
+                let message = format!("{} does not work: {}", cluster.spec.name, symptom.message);
+                let help = "`kedger export kubeconfig --admin` lets kubectl look closer";
+                return Err(cause.unwrap_or_else(|| Failure::permanent(message).help(help)));
+            }
+            progress.status(&symptom.message);
+            progress.pause(POLL).await?;
+        }
+    }
+}

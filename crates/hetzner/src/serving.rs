@@ -1,0 +1,51 @@
+//! Which control planes the balancer serves from. Its target is a selector, so a label decides.
+
+use kedger_cloud::{Blueprint, MachinePlan};
+use kedger_engine::Failure;
+use kedger_spec::Role;
+
+use crate::api::{Resource, Server, repeatable};
+use crate::cloud::Project;
+use crate::labels::{ROLE, given_name};
+
+/// The role of a control plane that the selector must not match.
+const WITHDRAWN: &str = "ControlPlane.withdrawn";
+
+/// The role that a control plane's server should have in its label, if it has another.
+pub(crate) fn due_role(
+    blueprint: &Blueprint,
+    plan: &MachinePlan,
+    server: &Server,
+) -> Option<String> {
+    let wanted = match blueprint.withdrawn.contains(&plan.name) {
+        true => WITHDRAWN.to_owned(),
+        false => Role::ControlPlane.to_string(),
+    };
+    (server.label(ROLE) != Some(&wanted)).then_some(wanted)
+}
+
+pub(crate) async fn set_role(
+    project: &Project,
+    server: &Server,
+    role: String,
+) -> Result<(), Failure> {
+    let mut labels = server.labels().clone();
+    labels.insert(ROLE.to_owned(), role);
+    let relabelling = project.client.relabel::<Server>(server.id(), &labels);
+    relabelling.await.map_err(repeatable)
+}
+
+pub(crate) async fn aim(project: &Project, blueprint: &Blueprint) -> Result<(), Failure> {
+    let servers: Vec<Server> = project.owned().await?;
+    let mut planes: Vec<_> = blueprint.control_planes().collect();
+    // Those that come back go first, so that there is always somewhere to go.
+    planes.sort_by_key(|plan| blueprint.withdrawn.contains(&plan.name));
+    for plan in planes {
+        if let Some(server) = servers.iter().find(|one| given_name(*one) == plan.name)
+            && let Some(role) = due_role(blueprint, plan, server)
+        {
+            set_role(project, server, role).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! All that a running machine should have, sorted by what it takes for a change to have effect.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use jiff::Timestamp;
+use ring::digest::{Context, SHA256};
+use serde::{Deserialize, Serialize};
+
+use crate::File;
+
+/// A side of a machine that can change by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Aspect {
+    /// Who may log in.
+    Login,
+    /// The set-up's scripts, and the operating system's updates.
+    Setup,
+    /// The downloads.
+    Programs,
+    Runtime,
+    /// What makes the machine a node.
+    Agent,
+    /// The certificates that the agent got for itself.
+    Credential,
+    Etcd,
+    /// The API server and its controllers.
+    Api,
+}
+
+/// A fingerprint for each aspect of a machine. It holds no secret.
+pub type Prints = BTreeMap<Aspect, String>;
+
+impl Aspect {
+    /// Whether it changes without anything being restarted.
+    pub fn is_quiet(self) -> bool {
+        matches!(self, Self::Login | Self::Setup)
+    }
+
+    /// Whether its files come over SSH, and not in user data.
+    pub fn is_secret(self) -> bool {
+        matches!(self, Self::Etcd | Self::Api)
+    }
+
+    /// These aspects, and those that must start again after them.
+    pub fn with_dependants(aspects: &BTreeSet<Self>) -> BTreeSet<Self> {
+        let dependants = aspects.iter().flat_map(|aspect| match aspect {
+            Self::Etcd => &[Self::Api, Self::Agent][..],
+            // An agent whose own API server was away would back off for up to half a minute.
+            Self::Api | Self::Runtime | Self::Credential => &[Self::Agent],
+            Self::Login | Self::Setup | Self::Programs | Self::Agent => &[],
+        });
+        aspects.iter().chain(dependants).copied().collect()
+    }
+}
+
+impl fmt::Display for Aspect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Login => "SSH keys",
+            Self::Setup => "set-up and update policy",
+            Self::Programs => "programs",
+            Self::Runtime => "container runtime",
+            Self::Agent => "kubelet",
+            Self::Credential => "kubelet's certificates",
+            Self::Etcd => "etcd",
+            Self::Api => "API server and controllers",
+        })
+    }
+}
+
+/// A running machine's files.
+#[derive(Clone, Debug, Default)]
+pub struct Outfit {
+    shares: BTreeMap<Aspect, Share>,
+    /// The set-up's stages that stop the changed parts and start them again.
+    pub(crate) restart: Vec<&'static str>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Share {
+    files: Vec<File>,
+    /// What else it depends on, such as a program's version.
+    facts: Vec<String>,
+}
+
+impl Outfit {
+    pub(crate) fn add(&mut self, aspect: Aspect, files: impl IntoIterator<Item = File>) {
+        self.shares.entry(aspect).or_default().files.extend(files);
+    }
+
+    pub(crate) fn note(&mut self, aspect: Aspect, fact: impl Into<String>) {
+        let share = self.shares.entry(aspect).or_default();
+        share.facts.push(fact.into());
+    }
+
+    /// Lets in whoever has one of these keys, and nobody who was let in before.
+    #[must_use]
+    pub fn admitting(mut self, authorized_keys: &[&str]) -> Self {
+        let path = format!("/home/{}/.ssh/authorized_keys", crate::LOGIN_USER);
+        let lines: String = authorized_keys.iter().flat_map(|key| [key, "\n"]).collect();
+        self.add(Aspect::Login, [File::plain(path, lines)]);
+        self
+    }
+
+    /// They stay the same when the same outfit is made again, with fresh certificates.
+    pub fn prints(&self) -> Prints {
+        let shares = self.shares.iter();
+        shares
+            .map(|(aspect, share)| (*aspect, share.print()))
+            .collect()
+    }
+
+    /// The files of those aspects.
+    pub fn files<'a>(&'a self, aspects: &'a BTreeSet<Aspect>) -> impl Iterator<Item = &'a File> {
+        let shares = aspects.iter().filter_map(|aspect| self.shares.get(aspect));
+        shares.flat_map(|share| &share.files)
+    }
+
+    /// When the first of a control plane's own certificates expires.
+    pub fn expires(&self) -> Option<Timestamp> {
+        let shares = self.shares.iter().filter(|(aspect, _)| aspect.is_secret());
+        let files = shares.flat_map(|(_, share)| &share.files);
+        files
+            .filter_map(|file| kedger_pki::expiry(file.expose()))
+            .min()
+    }
+}
+
+impl Share {
+    fn print(&self) -> String {
+        let mut hash = Context::new(&SHA256);
+        let files = self.files.iter();
+        let texts = files.flat_map(|file| [file.path.as_str(), file.essence()]);
+        for text in texts.chain(self.facts.iter().map(String::as_str)) {
+            hash.update(&(text.len() as u64).to_be_bytes());
+            hash.update(text.as_bytes());
+        }
+        format!("{:.16}", hex::encode(hash.finish()))
+    }
+}

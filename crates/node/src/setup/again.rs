@@ -1,0 +1,39 @@
+//! Running some of the set-up's stages once more, on a machine that is in use.
+
+use std::collections::BTreeSet;
+
+use super::stage;
+use crate::{Aspect, Error, File, Outfit, quote};
+
+/// Puts the files of the archive on its standard input in place, so that the set-up can start again.
+pub const INSTALL_SCRIPT: &str = include_str!("scripts/install.sh");
+
+impl Outfit {
+    /// The files that have a machine get its programs, and restart nothing.
+    pub fn for_downloading(&self) -> Result<Vec<File>, Error> {
+        self.rerun(&BTreeSet::new(), &[stage::DOWNLOAD, stage::RUNTIME])
+    }
+
+    /// The files that bring those aspects into effect.
+    pub fn for_changing(&self, aspects: &BTreeSet<Aspect>) -> Result<Vec<File>, Error> {
+        let mut stages = vec![stage::UPDATES];
+        if !aspects.iter().all(|aspect| aspect.is_quiet()) {
+            stages.extend(&self.restart);
+        }
+        self.rerun(&Aspect::with_dependants(aspects), &stages)
+    }
+
+    fn rerun(&self, aspects: &BTreeSet<Aspect>, stages: &[&str]) -> Result<Vec<File>, Error> {
+        let words: Vec<_> = aspects.iter().map(|one| format!("{one:?}")).collect();
+        let orders = [("STAGES", stages.join(" ")), ("ASPECTS", words.join(" "))];
+        let mut aspects = aspects.clone();
+        aspects.insert(Aspect::Setup);
+        let mut files: Vec<_> = self.files(&aspects).cloned().collect();
+        // It comes last, so an archive that has it is whole.
+        files.push(File::plain(
+            "/var/lib/kedger/again",
+            quote::shell_variables(&orders)?,
+        ));
+        Ok(files)
+    }
+}

@@ -1,0 +1,68 @@
+//! The settings that an update does not bring into effect on what exists.
+
+use kedger_cloud::Settings as Values;
+use kedger_spec::{Group, Spec};
+use serde_json::json;
+
+use crate::layout::{front_subnet, subnet_of, wanted_balancer};
+use crate::settings::{GroupSettings, Settings};
+
+/// What a server takes when it is made.
+pub(crate) fn of_machine(spec: &Spec, group: &Group, zone: &str) -> Values {
+    let GroupSettings {
+        boot_volume,
+        server_group_policy,
+        server_group_name,
+        cloud_labels,
+        // Ports and floating addresses are mended in place.
+        address_pairs: _,
+        associate_public_ip: _,
+        additional_security_groups: _,
+    } = GroupSettings::of(group).unwrap_or_default();
+    let cluster = Settings::of(spec).unwrap_or_default();
+    let mut labels = cluster.cloud_labels;
+    labels.extend(cloud_labels);
+    let volume = boot_volume.map(|volume| (volume.size_gb, volume.volume_type));
+    let values = [
+        (
+            "subnet",
+            json!(subnet_of(spec, group, zone).map(|one| &one.name)),
+        ),
+        ("root volume", json!(volume)),
+        (
+            "server group",
+            json!([server_group_name, server_group_policy]),
+        ),
+        ("cloudLabels", json!(labels)),
+        ("configDrive", json!(cluster.config_drive)),
+        ("sshKeyName", json!(cluster.ssh_key_name)),
+    ];
+    values.map(|(name, value)| (name.to_owned(), value)).into()
+}
+
+/// What the network, the volumes and the API's address were made with.
+pub(crate) fn of_cluster(spec: &Spec) -> Values {
+    let settings = Settings::of(spec).unwrap_or_default();
+    // Machines know the API by an address in this subnet, which without a balancer is the first
+    // control plane's.
+    let front = match wanted_balancer(spec, &settings) {
+        Some(_) => json!({ "balancer in": front_subnet(spec).map(|subnet| &subnet.name) }),
+        None => json!("no balancer"),
+    };
+    let within = |path| format!("spec.cloudConfig.openstack.{path}");
+    Values::from([
+        ("spec.api.loadBalancer".to_owned(), front),
+        (
+            within("router.availabilityZoneHints"),
+            json!(settings.router.availability_zone_hints),
+        ),
+        (
+            within("network.availabilityZoneHints"),
+            json!(settings.network.availability_zone_hints),
+        ),
+        (
+            within("blockStorage.override-volume-az"),
+            json!(settings.block_storage.override_volume_az),
+        ),
+    ])
+}

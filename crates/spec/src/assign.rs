@@ -1,0 +1,276 @@
+//! `--set` and `--unset`: changing one field of a manifest by its path.
+
+use serde_json::{Map, Value, json};
+
+use crate::path;
+use crate::problem::quoted;
+use crate::yaml::{self, MAX_KEY_BYTES};
+
+/// Fields that must be known to be lists even when the manifest does not have them yet.
+const LISTS: [&str; 11] = [
+    "additionalSans",
+    "additionalSecurityGroups",
+    "kubeAPIServer.oidcRequiredClaim",
+    "kubernetesApiAccess",
+    "mixedInstancesPolicy.instances",
+    "nodePortAccess",
+    "packages",
+    "sshAccess",
+    "sysctlParameters",
+    "taints",
+    "zones",
+];
+/// Mappings whose keys may hold dots.
+const LABELS: [&str; 2] = ["cloudLabels", "nodeLabels"];
+/// kOps' flags take the paths of its internal types, which differ from its manifests' in these.
+const INTERNAL: [(&str, &str); 19] = [
+    ("api.access", "kubernetesApiAccess"),
+    ("api.additionalSANs", "additionalSans"),
+    ("api.publicName", "masterPublicName"),
+    ("authentication.oidc.clientID", "kubeAPIServer.oidcClientID"),
+    (
+        "authentication.oidc.groupsClaims",
+        "kubeAPIServer.oidcGroupsClaim",
+    ),
+    (
+        "authentication.oidc.groupsPrefix",
+        "kubeAPIServer.oidcGroupsPrefix",
+    ),
+    (
+        "authentication.oidc.issuerURL",
+        "kubeAPIServer.oidcIssuerURL",
+    ),
+    (
+        "authentication.oidc.usernameClaim",
+        "kubeAPIServer.oidcUsernameClaim",
+    ),
+    (
+        "authentication.oidc.usernamePrefix",
+        "kubeAPIServer.oidcUsernamePrefix",
+    ),
+    ("cloudProvider.openstack", "cloudConfig.openstack"),
+    ("networking.networkCIDR", "networkCIDR"),
+    ("networking.networkID", "networkID"),
+    ("networking.nonMasqueradeCIDR", "nonMasqueradeCIDR"),
+    ("networking.podCIDR", "podCIDR"),
+    ("networking.serviceClusterIPRange", "serviceClusterIPRange"),
+    ("networking.subnets", "subnets"),
+    ("networking.topology", "topology"),
+    ("rootVolume.size", "rootVolumeSize"),
+    ("rootVolume.type", "rootVolumeType"),
+];
+const MAX_STEPS: usize = 16;
+
+/// One part of a path.
+#[derive(Clone, Copy)]
+enum Step<'p> {
+    Key(&'p str),
+    Item(usize),
+    EveryItem,
+}
+
+/// Applies `spec.path=value` to a manifest's `spec`, and gives the paths that changed. A list gets
+/// the value added. The value is not repeated in errors, since it may be a secret.
+pub(crate) fn set(spec: &mut Value, assignment: &str) -> Result<Vec<String>, String> {
+    let (path, mut text) = assignment
+        .split_once('=')
+        .ok_or("must be written spec.path=value")?;
+    let mut path = below_spec(path)?;
+    if let Some((key, value)) = text
+        .split_once('=')
+        .filter(|_| LABELS.contains(&path.as_str()))
+    {
+        (path, text) = (format!("{path}.{key}"), value);
+    }
+    edit(spec, &path, &|slot| {
+        if slot.is_null() && LISTS.contains(&path.as_str()) {
+            *slot = json!([]);
+        }
+        match slot {
+            Value::Array(items) => items.extend(text.split(',').map(Value::from)),
+            _ if text == "{}" => *slot = json!({}),
+            _ => *slot = yaml::resolve(text),
+        }
+    })
+}
+
+/// Removes what is at `spec.path`. What is not there is no error.
+pub(crate) fn unset(spec: &mut Value, path: &str) -> Result<(), String> {
+    let path = below_spec(path)?;
+    remove(spec, &steps(&path)?);
+    Ok(())
+}
+
+/// Changes what is at a path below `spec`, making mappings on the way. Gives the paths that changed.
+pub(crate) fn edit(
+    spec: &mut Value,
+    path: &str,
+    change: &dyn Fn(&mut Value),
+) -> Result<Vec<String>, String> {
+    walk(spec, "spec", &steps(path)?, change)
+}
+
+fn below_spec(path: &str) -> Result<String, String> {
+    let mut kinds = ["cluster.", "instancegroup."].into_iter();
+    let path = kinds
+        .find_map(|kind| path.strip_prefix(kind))
+        .unwrap_or(path);
+    let path = path
+        .strip_prefix("spec.")
+        .ok_or_else(|| format!("the path {} must begin with spec.", quoted(path)))?;
+    let renamed = INTERNAL.iter().find_map(|(internal, own)| {
+        let rest = path.strip_prefix(internal)?;
+        (rest.is_empty() || rest.starts_with(['.', '['])).then(|| format!("{own}{rest}"))
+    });
+    Ok(renamed.unwrap_or_else(|| path.to_owned()))
+}
+
+fn steps(path: &str) -> Result<Vec<Step<'_>>, String> {
+    parse(path).ok_or_else(|| {
+        let path = quoted(&format!("spec.{path}"));
+        format!("{path} is not a path such as spec.subnets[0].cidr")
+    })
+}
+
+fn parse(path: &str) -> Option<Vec<Step<'_>>> {
+    if let Some((labels, key)) = path
+        .split_once('.')
+        .filter(|(first, _)| LABELS.contains(first))
+    {
+        return (!key.is_empty() && key.len() <= MAX_KEY_BYTES)
+            .then(|| vec![Step::Key(labels), Step::Key(key)]);
+    }
+    let mut steps = Vec::new();
+    for part in path.split('.') {
+        let (key, index) = match part.split_once('[') {
+            Some((key, index)) => (key, Some(index.strip_suffix(']')?)),
+            None => (part, None),
+        };
+        let plain = key
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_/".contains(c));
+        if key.is_empty() || key.len() > MAX_KEY_BYTES || !plain {
+            return None;
+        }
+        steps.push(Step::Key(key));
+        match index {
+            Some("*") => steps.push(Step::EveryItem),
+            Some(index) => steps.push(Step::Item(index.parse().ok()?)),
+            None => {}
+        }
+    }
+    (steps.len() <= MAX_STEPS).then_some(steps)
+}
+
+/// Changes what `steps` lead to, making mappings on the way. Gives the paths that changed.
+fn walk(
+    value: &mut Value,
+    at: &str,
+    steps: &[Step],
+    change: &dyn Fn(&mut Value),
+) -> Result<Vec<String>, String> {
+    let Some((step, rest)) = steps.split_first() else {
+        change(value);
+        return Ok(vec![at.to_owned()]);
+    };
+    if let Step::Key(key) = step {
+        // A mapping made here is the flag's doing too.
+        let made = value.is_null();
+        if made {
+            *value = Map::new().into();
+        }
+        let map = value
+            .as_object_mut()
+            .ok_or_else(|| format!("{at} is not a mapping"))?;
+        let changed = walk(
+            map.entry(*key).or_insert(Value::Null),
+            &path::key(at, key),
+            rest,
+            change,
+        )?;
+        return Ok(if made { vec![at.to_owned()] } else { changed });
+    }
+    let items = value
+        .as_array_mut()
+        .ok_or_else(|| format!("{at} is not a list"))?;
+    let indices = match *step {
+        Step::Item(index) if index < items.len() => index..index + 1,
+        Step::Item(index) => return Err(format!("{at} has no item {index}")),
+        _ => 0..items.len(),
+    };
+    let mut changed = Vec::new();
+    for index in indices {
+        changed.extend(walk(
+            &mut items[index],
+            &path::item(at, index),
+            rest,
+            change,
+        )?);
+    }
+    Ok(changed)
+}
+
+fn remove(value: &mut Value, steps: &[Step]) {
+    match (steps, value) {
+        ([Step::Key(key)], Value::Object(map)) => drop(map.remove(*key)),
+        ([Step::Item(index)], Value::Array(items)) if *index < items.len() => {
+            drop(items.remove(*index))
+        }
+        ([Step::EveryItem], Value::Array(items)) => items.clear(),
+        ([Step::Key(key), rest @ ..], Value::Object(map)) => map
+            .get_mut(*key)
+            .into_iter()
+            .for_each(|inner| remove(inner, rest)),
+        ([Step::Item(index), rest @ ..], Value::Array(items)) => items
+            .get_mut(*index)
+            .into_iter()
+            .for_each(|inner| remove(inner, rest)),
+        ([Step::EveryItem, rest @ ..], Value::Array(items)) => {
+            items.iter_mut().for_each(|inner| remove(inner, rest))
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_set_can_be_unset_by_either_spelling_of_its_path() {
+        let before = json!({ "nodeLabels": {}, "etcd": [{ "name": "a" }, { "name": "b" }] });
+        let cases = [
+            (
+                "cluster.spec.api.publicName=x",
+                "spec.masterPublicName",
+                "/masterPublicName",
+                json!("x"),
+            ),
+            (
+                "spec.nodeLabels=example.org/a=b",
+                "spec.nodeLabels.example.org/a",
+                "/nodeLabels/example.org~1a",
+                json!("b"),
+            ),
+            (
+                "spec.etcd[*].size=3",
+                "spec.etcd[*].size",
+                "/etcd/1/size",
+                json!(3),
+            ),
+            (
+                "spec.taints=a=b:NoSchedule,c:NoExecute",
+                "spec.taints",
+                "/taints",
+                json!(["a=b:NoSchedule", "c:NoExecute"]),
+            ),
+        ];
+        for (assignment, path, pointer, value) in cases {
+            let mut spec = before.clone();
+            set(&mut spec, assignment).unwrap();
+            assert_eq!(spec.pointer(pointer), Some(&value), "{assignment}");
+            unset(&mut spec, path).unwrap();
+            assert_eq!(spec, before, "{path}");
+        }
+    }
+}
