@@ -26,7 +26,7 @@ impl Kedger {
                 self.holding(&store, purpose, |locked| work(Some(locked)))
                     .await
             }
-            false => work(None).await,
+            false => Box::pin(work(None)).await,
         }
     }
 
@@ -43,7 +43,8 @@ impl Kedger {
         tokio::select! {
             biased;
             error = lost => Err(error.into()),
-            outcome = work(locked) => outcome,
+            // Operations are large, and each layer that held one in place would copy it on the stack.
+            outcome = Box::pin(work(locked)) => outcome,
         }
     }
 }

@@ -72,7 +72,7 @@ async fn run(cli: Cli, console: Console) -> Result<ExitCode, Error> {
         interrupt,
         status: 0.into(),
     };
-    cli.command.run(&context).await?;
+    Box::pin(cli.command.run(&context)).await?;
     Ok(ExitCode::from(context.status.get()))
 }
 

@@ -99,7 +99,7 @@ impl Campaign<'_> {
         if depth < Depth::Verified {
             view.hold_back();
         }
-        let going = self.go(&mut view, &*sight.inventory, depth, self.update);
+        let going = Box::pin(self.go(&mut view, &*sight.inventory, depth, self.update));
         let (_, works) = going.await?;
         if !view.recipe.blueprint.withdrawn.is_empty() {
             let (up, name) = (&view.up(), &self.cluster.spec.name);

@@ -51,12 +51,12 @@ impl Kedger {
         let mut running = pin!(steps.run(graph, deadline, AfterFailure::Stop));
         let watching = async {
             up.resources_exist.wait().await;
-            up.watch.until_fault(|_| {}).await
+            Box::pin(up.watch.until_fault(|_| {})).await
         };
         let outcome = tokio::select! {
             biased;
             outcome = &mut running => match outcome {
-                Err(Error::Failed(failures)) => self.unless_interrupted(explain(up, failures, deadline)).await,
+                Err(Error::Failed(failures)) => self.unless_interrupted(Box::pin(explain(up, failures, deadline))).await,
                 outcome => outcome,
             },
             diagnosis = watching => {

@@ -117,7 +117,7 @@ impl Campaign<'_> {
         let deadline = crate::deadline(self.care.validation_timeout).min(self.deadline);
         let outcome = if was_well {
             _ = up.resources_exist.set(());
-            self.kedger.run_watched(up, graph, deadline).await
+            Box::pin(self.kedger.run_watched(up, graph, deadline)).await
         } else {
             self.kedger.run(graph, deadline, AfterFailure::Stop).await
         };

@@ -119,6 +119,6 @@ impl Up<'_> {
             return outcome;
         };
         let explaining = async { Err(Error::Failed(self.watch.explain(failures, true).await)) };
-        self.kedger.unless_interrupted(explaining).await
+        self.kedger.unless_interrupted(Box::pin(explaining)).await
     }
 }
