@@ -5,6 +5,7 @@ mod addons;
 mod bad_input;
 mod commands;
 mod cutting;
+mod day_two;
 mod diagnosis;
 mod faults;
 mod hetzner_paper;

@@ -2,5 +2,5 @@
 
 mod available;
 mod lost;
-mod site;
+pub mod site;
 mod small;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use kedger_machines::{Host, Stop};
+use kedger_machines::{Host, Inventory, Stop};
 use tokio::runtime::Runtime;
 
 use crate::operator::{Operator, Ran};
@@ -32,6 +32,19 @@ impl Site {
                 .cloned()
                 .collect(),
         }
+    }
+
+    /// The site itself, for what cannot block.
+    pub fn inner(&self) -> kedger_machines::Site {
+        self.host.site(&self.id)
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    pub fn inventory(&self) -> Inventory {
+        self.runtime.block_on(self.inner().inventory()).unwrap()
     }
 
     pub fn run(&self, machine: &str, script: &str) -> Ran {
@@ -68,7 +81,7 @@ impl Site {
 
     pub fn detach_a_volume(&self) {
         let site = self.host.site(&self.id);
-        let volumes = self.runtime.block_on(site.inventory()).unwrap().volumes;
+        let volumes = self.inventory().volumes;
         self.runtime
             .block_on(site.detach_volume(&volumes[0].name))
             .unwrap();
