@@ -37,6 +37,9 @@ pub(crate) struct Record {
     pub api: Option<Api>,
     /// Whether etcd has ever had a quorum.
     pub founded: bool,
+    /// The groups whose control planes were told to found it.
+    #[serde(default)]
+    pub founders: BTreeSet<String>,
     pub machines: BTreeMap<String, MachineRecord>,
     #[serde(default)]
     pub chart_pins: Frozen,
@@ -88,6 +91,7 @@ impl Record {
             releases: Releases::new(),
             api: None,
             founded: false,
+            founders: BTreeSet::new(),
             machines: BTreeMap::new(),
             chart_pins: Frozen::default(),
             addons: Holdings::default(),

@@ -1,10 +1,13 @@
 //! etcd's members: who they are, and how they come and go.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 
 use async_trait::async_trait;
 use kedger_engine::Failure;
+use kedger_node::Node;
 use kedger_spec::Spec;
 
 use crate::Shell;
@@ -26,6 +29,76 @@ pub trait Etcd: Send + Sync {
 
     /// Stops this machine's members cleanly and flushes their volumes, before the machine is removed.
     async fn stop(&self, shell: &Shell, spec: &Spec) -> Result<(), Failure>;
+
+    /// Changes the members of one etcd cluster, through a control plane that has its quorum.
+    async fn amend(&self, via: &Shell, cluster: &str, change: Amendment) -> Result<(), Failure>;
+
+    /// What this machine's volumes hold, by etcd cluster.
+    async fn stores(&self, shell: &Shell, spec: &Spec) -> Result<BTreeMap<String, Store>, Failure>;
+
+    /// Has a machine use the volume at `device`, if it waits for another or holds on to a lost one.
+    async fn mount(&self, shell: &Shell, cluster: &str, device: &str) -> Result<(), Failure>;
+
+    /// Stops a member and moves its data aside, which leaves it [`Store::Blank`].
+    async fn clear(&self, shell: &Shell, cluster: &str) -> Result<(), Failure>;
+
+    /// Starts a blank member that is on the roll. It becomes [`Store::Held`].
+    async fn join(&self, plane: &Plane<'_>, roll: &Roll) -> Result<(), Failure>;
+
+    /// Lets a held member run, and the machine's API server use it.
+    async fn release(&self, shell: &Shell, cluster: &str) -> Result<(), Failure>;
+
+    /// Makes new data for each of a machine's members, beside that which they use.
+    async fn unpack(&self, plane: &Plane<'_>, origin: &Origin) -> Result<(), Failure>;
+
+    /// Stops a machine's API and members until they are released, also across a reboot. Its API
+    /// server then starts with the node's keys for Secrets.
+    async fn hold(&self, plane: &Plane<'_>) -> Result<(), Failure>;
+
+    /// Gives held members their unpacked data, and moves the old aside.
+    async fn swap(&self, plane: &Plane<'_>) -> Result<(), Failure>;
+}
+
+/// A control plane that can be reached.
+pub struct Plane<'a> {
+    pub shell: Shell,
+    pub node: Node<'a>,
+    pub address: Ipv4Addr,
+}
+
+/// A change to the member at an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Amendment {
+    AddLearner(Ipv4Addr),
+    Promote(Ipv4Addr),
+    Remove(Ipv4Addr),
+    Move { from: Ipv4Addr, to: Ipv4Addr },
+}
+
+/// What a member's volume holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Store {
+    /// It is not mounted.
+    Absent,
+    Blank,
+    /// Data that the machine's API server may not use yet: a learner's, or a restore's.
+    Held,
+    /// Data on which the member keeps crashing.
+    Damaged,
+    Filled,
+}
+
+/// What all members of a restore start from.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    /// Keeps them from talking to any member from before.
+    pub token: String,
+    /// Where their revisions go on. All before it count as compacted, so that watchers list anew.
+    pub revision: u64,
+    /// A file on this computer for each etcd cluster.
+    pub snapshots: BTreeMap<String, PathBuf>,
+    /// Of each control plane, by its group.
+    pub addresses: BTreeMap<String, Ipv4Addr>,
 }
 
 /// The members of one etcd cluster.

@@ -95,6 +95,13 @@ pub async fn install(shell: &Shell, files: &[File]) -> Result<(), Failure> {
     Err(Failure::permanent(message).with("evidence", output.stderr))
 }
 
+/// Writes files, and starts nothing.
+pub(crate) async fn put(shell: &Shell, files: &[File]) -> Result<(), Failure> {
+    let archive = pack(files).map_err(Failure::permanent)?;
+    let unpack = ["tar", "-xpf", "-", "-C", "/"];
+    shell.feed(&unpack, archive.as_slice()).await.map(drop)
+}
+
 fn pack(files: &[File]) -> io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     for file in files {

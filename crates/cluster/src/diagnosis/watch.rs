@@ -1,5 +1,6 @@
 //! Diagnosis beside a wait: it ends one that cannot succeed, and explains one that has failed.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ pub(crate) struct Watch<'a> {
     /// How often the wait has examined the cluster, and what its test pods last found.
     probed: Mutex<(u64, Vec<Symptom>)>,
     balancer: tokio::sync::Mutex<Option<(Instant, Vec<TargetHealth>)>>,
+    is_amid_repair: AtomicBool,
 }
 
 impl<'a> Watch<'a> {
@@ -33,7 +35,13 @@ impl<'a> Watch<'a> {
             waiter,
             probed: Mutex::default(),
             balancer: tokio::sync::Mutex::default(),
+            is_amid_repair: AtomicBool::new(false),
         }
+    }
+
+    /// While etcd's members are repaired, what follows from their absence ends no wait.
+    pub fn allow_for_repair(&self, is_under_way: bool) {
+        self.is_amid_repair.store(is_under_way, Ordering::Relaxed);
     }
 
     /// Takes the outcome of the wait's latest examination, which saves making more test pods.
@@ -65,7 +73,10 @@ impl<'a> Watch<'a> {
                     .filter_map(|machine| Some((machine.name.clone(), machine.stage()?)))
                     .collect(),
             );
-            let findings = self.investigator.judge(&evidence);
+            let mut findings = self.investigator.judge(&evidence);
+            if self.is_amid_repair.load(Ordering::Relaxed) {
+                findings.retain(outlasts_repair);
+            }
             findings.iter().for_each(|finding| {
                 tracing::debug!("seen: {}: {}", finding.cause, finding.message)
             });
@@ -132,6 +143,11 @@ impl<'a> Watch<'a> {
     fn probed(&self) -> MutexGuard<'_, (u64, Vec<Symptom>)> {
         self.probed.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Units are stopped for a repair, and new certificates wait for a restore.
+fn outlasts_repair(finding: &Finding) -> bool {
+    finding.link == Link::Etcd || (finding.link < Link::Units && finding.link != Link::Certificates)
 }
 
 /// Whether a failure that is not yet a diagnosis names the machine.

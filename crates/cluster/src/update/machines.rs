@@ -225,16 +225,12 @@ impl<'a> Up<'a> {
         let devices = devices.ok_or_else(|| {
             Failure::permanent(format!("the cloud left out a volume of {}", plan.name))
         })?;
+        // The others may have founded etcd by the time a slow founder can be reached.
+        let founding = self.ledger.read(|record| !record.founded);
         let work = Work::new(
             move |(machine, peers, devices, api): (_, Vec<Machine>, _, _), progress| async move {
                 let addresses = peers.iter().map(|peer| peer.address).collect();
-                let placement = recipe.placement(
-                    plan,
-                    addresses,
-                    devices,
-                    &api,
-                    self.ledger.read(|record| !record.founded),
-                )?;
+                let placement = recipe.placement(plan, addresses, devices, &api, founding)?;
                 let files = recipe
                     .cluster
                     .distribution

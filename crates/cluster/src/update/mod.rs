@@ -10,6 +10,7 @@ mod departure;
 mod keys;
 mod machines;
 mod marks;
+mod members;
 mod moves;
 mod nodes;
 mod observe;

@@ -188,6 +188,7 @@ impl<'a> Up<'a> {
         }
         self.await_resources(&mut graph, &infrastructure);
         let (set_up, bastions) = self.set_up_machines(&mut graph, &infrastructure, &api)?;
+        let members = self.tend_members(&mut graph, &infrastructure)?;
         let kube = self.await_api(&mut graph, api.clone())?;
         let mut rest = Vec::new();
         if depth >= Depth::Installed {
@@ -196,6 +197,7 @@ impl<'a> Up<'a> {
         rest.extend(self.admit_nodes(&mut graph, &kube, set_up)?);
         rest.extend(self.retire_nodes(&mut graph, &kube, &infrastructure.paths));
         rest.extend(infrastructure.paths.iter().copied().chain(bastions));
+        rest.extend(members);
         if depth < Depth::Verified {
             return Ok((graph, None));
         }

@@ -2,8 +2,9 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -109,6 +110,22 @@ impl Operator {
 
     pub fn kedger(&self, arguments: &str) -> Ran {
         Ran::of(&mut self.kedger_command(arguments))
+    }
+
+    /// Runs `kedger -v`, and sends it SIGKILL as soon as it says `words`.
+    #[track_caller]
+    pub fn kill_at(&self, arguments: &str, words: &str) {
+        let mut command = self.kedger_command(&format!("{arguments} -v"));
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        let mut said = String::new();
+        let was_said = lines.any(|line| {
+            said += &(line.unwrap() + "\n");
+            said.contains(words)
+        });
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert!(was_said, "no {words:?} in:\n{said}");
     }
 
     pub fn kubectl(&self, arguments: &str) -> Ran {

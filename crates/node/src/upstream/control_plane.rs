@@ -188,7 +188,8 @@ fn api_server_arguments(node: &Node, address: Ipv4Addr) -> Vec<String> {
     arguments
 }
 
-fn encryption(node: &Node) -> File {
+/// The keys with which an API server reads and writes Secrets.
+pub fn encryption(node: &Node) -> File {
     let keys = node.keys.secrets_key.all();
     let keys: Vec<_> = keys
         .map(|(name, key)| json!({ "name": name, "secret": key.expose() }))

@@ -74,7 +74,9 @@ pub(super) fn lasting_files(node: &Node, address: Ipv4Addr) -> Result<Vec<File>,
 pub(super) fn first_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
     let mut files = Vec::new();
     for cluster in &node.spec.etcd {
-        files.push(volume_unit(placement, cluster)?);
+        let unplaced = || Error::Unplaced(format!("the volume of etcd-{}", cluster.name));
+        let device = placement.devices.get(&cluster.name).ok_or_else(unplaced)?;
+        files.push(volume_unit(&cluster.name, device));
         if placement.founding {
             files.push(founders(node, placement, cluster)?);
         }
@@ -132,15 +134,12 @@ fn service(template: &str, name: &str, arguments: &[String]) -> String {
     fill(template, &values)
 }
 
-fn volume_unit(placement: &Placement, cluster: &EtcdCluster) -> Result<File, Error> {
-    let name = format!("etcd-{}", cluster.name);
-    let device = placement
-        .devices
-        .get(&cluster.name)
-        .ok_or_else(|| Error::Unplaced(format!("the volume of {name}")))?;
-    let arguments = [device.clone(), format!("/mnt/{name}")];
+/// The unit that mounts the volume of one etcd cluster.
+pub fn volume_unit(cluster: &str, device: &str) -> File {
+    let name = format!("etcd-{cluster}");
+    let arguments = [device.to_owned(), format!("/mnt/{name}")];
     let text = service(include_str!("units/etcd-volume.service"), &name, &arguments);
-    Ok(unit(&format!("{name}-volume"), text))
+    unit(&format!("{name}-volume"), text)
 }
 
 /// The unit of a control plane's member of one etcd cluster.

@@ -18,9 +18,12 @@ use std::net::Ipv4Addr;
 use kedger_release::{Component, ImageRole, Release};
 use kedger_spec::{Networking, Role};
 
+pub use control_plane::encryption;
 pub use coredns::coredns;
 pub use credentials::{CREDENTIAL_PROGRAM, administrator, join_credential};
-pub use etcd::{Ports as EtcdPorts, initial_cluster, member_unit, peer_url, ports as etcd_ports};
+pub use etcd::{
+    Ports as EtcdPorts, initial_cluster, member_unit, peer_url, ports as etcd_ports, volume_unit,
+};
 pub use kubelet::{CONTROL_PLANE_ROLE, node_labels, node_taints};
 pub use outfit::outfit;
 pub use rbac::rbac;

@@ -7,6 +7,14 @@ use super::{Evidence, Finding, Link, Witness, last_words};
 /// The mean time of a sync, in seconds, at which elections begin to fail. etcd asks for 0.01.
 const SLOW_SYNC: f64 = 0.25;
 const ENOUGH_SYNCS: f64 = 10.0;
+const RESTORE: &str = "`kedger restore cluster` brings back a backup";
+
+/// For a member that may have lost its data.
+pub(super) fn repair() -> String {
+    format!(
+        "`kedger update cluster --yes` has a member without data join the others; if they have no quorum, {RESTORE}"
+    )
+}
 
 pub(super) fn its_volumes_are_mounted(_: &Evidence, machine: &Witness) -> Option<Finding> {
     let mut volumes = machine.units().filter(|(_, part, _)| *part == Part::Volume);
@@ -23,6 +31,15 @@ pub(super) fn its_volumes_are_mounted(_: &Evidence, machine: &Witness) -> Option
         };
         Some(finding.showing(last_words(&unit.journal)).lasting(20))
     })
+}
+
+pub(super) fn its_members_are_admitted(_: &Evidence, machine: &Witness) -> Option<Finding> {
+    let report = machine.unfinished()?;
+    let name = report
+        .message
+        .strip_prefix("waiting for its admission to ")?;
+    let message = format!("is no voting member of {name} yet");
+    Some(Finding::new(Link::Etcd, "etcd-not-admitted", message).help(repair()))
 }
 
 /// A member asks only while it has no leader.
@@ -90,7 +107,7 @@ pub(super) fn its_members_have_a_leader(_: &Evidence, machine: &Witness) -> Opti
     )
     .showing([format!("{name} says etcd_server_has_leader 0")])
     .help(format!(
-        "most of its members must run and agree; `kedger logs {} {name}` tells more",
+        "most of its members must run and agree; `kedger logs {} {name}` tells more. If most have lost their data, {RESTORE}",
         machine.name
     ));
     Some(finding)
@@ -147,6 +164,20 @@ mod tests {
             .for_each(|member: &mut Member| member.sync_seconds = 900.0);
         let finding = only(&cluster);
         assert!(finding.cause == "slow-disk" && finding.evidence.contains("900 ms"));
+    }
+
+    #[test]
+    fn a_member_without_data_is_pointed_at_an_update_and_a_restore() {
+        let mut cluster = leaderless();
+        cluster.report(
+            0,
+            "etcd",
+            "running",
+            "waiting for its admission to etcd-main",
+            "",
+        );
+        assert_eq!(verdict(&cluster), ("etcd-not-admitted", None));
+        assert!(only(&cluster).help.contains("kedger restore cluster"));
     }
 
     #[test]

@@ -51,6 +51,7 @@ const RULES: &[Rule] = &[
     Own(units::its_units_stay_up),
     Own(setup::no_stage_has_failed),
     Own(setup::it_has_done_its_own_part),
+    Own(etcd::its_members_are_admitted),
     Shared(etcd::it_reaches_its_peers),
     Own(etcd::its_disk_keeps_up),
     Shared(etcd::its_members_have_a_leader),

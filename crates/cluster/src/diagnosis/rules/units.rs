@@ -18,9 +18,9 @@ pub(super) fn its_units_stay_up(evidence: &Evidence, machine: &Witness) -> Optio
     let mut units = machine
         .units()
         .filter(|(_, part, _)| has_what_it_needs(evidence, machine, *part));
-    units.find_map(|(name, _, unit)| {
+    units.find_map(|(name, part, unit)| {
         let logs = format!("`kedger logs {} {name}` tells more", machine.name);
-        let finding =
+        let mut finding =
             if is_crashing(unit) && (was_killed_for_memory(unit) || keeps_being_killed(unit)) {
                 Finding::new(
                     Link::Machine,
@@ -44,6 +44,9 @@ pub(super) fn its_units_stay_up(evidence: &Evidence, machine: &Witness) -> Optio
             } else {
                 return None;
             };
+        if part == Part::Etcd && finding.link == Link::Units {
+            finding.help = format!("{}. {}", finding.help, super::etcd::repair());
+        }
         let state = format!(
             "{name} is {} ({}) after {} restarts",
             unit.state, unit.detail, unit.restarts

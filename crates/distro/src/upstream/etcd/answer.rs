@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::unit;
-use crate::etcd::{Member, Roll};
+use crate::etcd::{Member, Roll, Store};
 
 /// Lines of a topic, a member's unit and a value.
 pub(super) struct Answer(pub String);
@@ -74,6 +74,17 @@ impl Answer {
             Some(Entry { id, member })
         };
         listed.into_iter().map(entry).collect()
+    }
+
+    pub fn store(&self, cluster: &str) -> Option<Store> {
+        self.values("store", cluster).find_map(|word| match word {
+            "absent" => Some(Store::Absent),
+            "blank" => Some(Store::Blank),
+            "held" => Some(Store::Held),
+            "damaged" => Some(Store::Damaged),
+            "filled" => Some(Store::Filled),
+            _ => None,
+        })
     }
 
     pub fn roll(&self, cluster: &str) -> Roll {

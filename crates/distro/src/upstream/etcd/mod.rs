@@ -1,19 +1,23 @@
 //! etcd through its own programs, run over SSH.
 
 mod answer;
+mod data;
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use async_trait::async_trait;
 use kedger_engine::Failure;
+use kedger_node::upstream::{peer_url, volume_unit};
 use kedger_spec::Spec;
 
 use self::answer::{Answer, Entry};
 use super::Upstream;
 use crate::Shell;
-use crate::etcd::{Etcd, Roll};
+use crate::etcd::{Amendment, Etcd, Origin, Plane, Roll, Store};
 
 const MEMBERS: &str = include_str!("members.sh");
+const DATA: &str = include_str!("data.sh");
 
 #[async_trait]
 impl Etcd for Upstream {
@@ -49,6 +53,85 @@ impl Etcd for Upstream {
 
     async fn stop(&self, shell: &Shell, spec: &Spec) -> Result<(), Failure> {
         for_all(shell, MEMBERS, "stop", spec).await.map(drop)
+    }
+
+    async fn amend(&self, via: &Shell, cluster: &str, change: Amendment) -> Result<(), Failure> {
+        let answer = via
+            .script(MEMBERS, &["list".to_owned(), unit(cluster)])
+            .await;
+        let answer = Answer(answer?);
+        let (Amendment::AddLearner(address)
+        | Amendment::Promote(address)
+        | Amendment::Remove(address)
+        | Amendment::Move { from: address, .. }) = change;
+        let url = |address| format!("--peer-urls={}", peer_url(cluster, address));
+        let id = entry_at(via, &answer, cluster, address)?.as_ref().map(id);
+        match (change, id) {
+            // A member takes the name that it starts with.
+            (Amendment::AddLearner(_), None) => {
+                tell(
+                    via,
+                    cluster,
+                    &["member", "add", "new", "--learner", &url(address)],
+                )
+                .await
+            }
+            (Amendment::AddLearner(_), Some(_)) | (_, None) => Ok(()),
+            (Amendment::Promote(_), Some(id)) => {
+                tell(via, cluster, &["member", "promote", &id]).await
+            }
+            (Amendment::Remove(_), Some(id)) => {
+                tell(via, cluster, &["member", "remove", &id]).await
+            }
+            (Amendment::Move { to, .. }, Some(id)) => {
+                tell(via, cluster, &["member", "update", &id, &url(to)]).await
+            }
+        }
+    }
+
+    async fn stores(&self, shell: &Shell, spec: &Spec) -> Result<BTreeMap<String, Store>, Failure> {
+        let answer = for_all(shell, DATA, "stores", spec).await?;
+        let store = |name: &str| Some((name.to_owned(), answer.store(name)?));
+        Ok(clusters(spec).filter_map(store).collect())
+    }
+
+    async fn mount(&self, shell: &Shell, cluster: &str, device: &str) -> Result<(), Failure> {
+        data::run(
+            shell,
+            "mount",
+            cluster,
+            &[volume_unit(cluster, device).expose()],
+        )
+        .await
+    }
+
+    async fn clear(&self, shell: &Shell, cluster: &str) -> Result<(), Failure> {
+        data::run(shell, "clear", cluster, &[]).await
+    }
+
+    async fn join(&self, plane: &Plane<'_>, roll: &Roll) -> Result<(), Failure> {
+        data::join(plane, roll).await
+    }
+
+    async fn release(&self, shell: &Shell, cluster: &str) -> Result<(), Failure> {
+        data::run(shell, "release", cluster, &[]).await
+    }
+
+    async fn unpack(&self, plane: &Plane<'_>, origin: &Origin) -> Result<(), Failure> {
+        for cluster in &plane.node.spec.etcd {
+            data::unpack(plane, cluster, origin).await?;
+        }
+        Ok(())
+    }
+
+    async fn hold(&self, plane: &Plane<'_>) -> Result<(), Failure> {
+        data::hold(plane).await
+    }
+
+    async fn swap(&self, plane: &Plane<'_>) -> Result<(), Failure> {
+        for_all(&plane.shell, DATA, "swap", plane.node.spec)
+            .await
+            .map(drop)
     }
 }
 

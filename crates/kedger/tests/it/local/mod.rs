@@ -2,5 +2,6 @@
 
 mod available;
 mod lost;
+mod members;
 pub mod site;
 mod small;

@@ -79,6 +79,24 @@ impl Site {
         self.runtime.block_on(site.remove_machine(machine)).unwrap();
     }
 
+    /// Removes a machine along with its volumes.
+    pub fn destroy(&self, machine: &str) {
+        self.cut_power(machine);
+        self.remove_volumes(machine);
+        self.remove(machine);
+    }
+
+    pub fn remove_volumes(&self, machine: &str) {
+        let site = self.host.site(&self.id);
+        for volume in self.runtime.block_on(site.inventory()).unwrap().volumes {
+            if volume.attached_to.as_deref() == Some(machine) {
+                self.runtime
+                    .block_on(site.remove_volume(&volume.name))
+                    .unwrap();
+            }
+        }
+    }
+
     pub fn detach_a_volume(&self) {
         let site = self.host.site(&self.id);
         let volumes = self.inventory().volumes;

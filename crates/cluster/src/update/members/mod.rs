@@ -1,0 +1,129 @@
+//! Making etcd's members those of the blueprint: growth and repair.
+
+mod decide;
+mod planes;
+mod tend;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kedger_cloud::{Infrastructure, Machine, MachinePlan};
+use kedger_engine::{Action, Done, Failure, Found, Graph, Handle, Name, Work};
+use kedger_spec::Role;
+
+use self::planes::Post;
+use super::Up;
+use super::machines::powered;
+
+impl<'a> Up<'a> {
+    /// One step sees to all members, each as soon as its machine is there, since one may need
+    /// another for a quorum. With no sign of work it only looks, while the other steps go on.
+    pub(super) fn tend_members(
+        &'a self,
+        graph: &mut Graph<'a>,
+        infrastructure: &Infrastructure,
+    ) -> Result<Option<Done>, Failure> {
+        if !self.ledger.read(|record| record.founded) {
+            return self.fix_founders().map(|()| None);
+        }
+        let posts: Arc<[Post]> = self.posts(infrastructure)?.into();
+        let tasks = self.foreseen(&posts, graph)?;
+        let door = self.door(infrastructure)?;
+        let work = Work::new(move |door, progress| {
+            let posts = Arc::clone(&posts);
+            async move {
+                self.enter_by(door);
+                let outcome = self.tend(&posts, &progress).await;
+                self.watch.allow_for_repair(false);
+                outcome
+            }
+        });
+        let name = Name::new("members", "of etcd");
+        if tasks.is_empty() {
+            graph.wait(name, door, work);
+            return Ok(None);
+        }
+        let found = Found::Differs(tasks.join("; "));
+        Ok(Some(graph.ensure(name, door, found, work).done()))
+    }
+
+    fn bastion(&self) -> Option<&'a MachinePlan> {
+        let mut machines = self.tended.machines.iter();
+        machines.find(|plan| plan.role == Role::Bastion)
+    }
+
+    fn door(&self, infrastructure: &Infrastructure) -> Result<Option<Handle<Machine>>, Failure> {
+        let door = self.bastion().map(|plan| powered(infrastructure, plan));
+        door.transpose()
+    }
+
+    fn enter_by(&self, door: Option<Machine>) {
+        if let Some((plan, machine)) = self.bastion().zip(door) {
+            self.fleet.go_through(&plan.name, machine);
+        }
+    }
+
+    /// What the cloud's plan means for etcd. It fails if no volume of an etcd cluster is left.
+    fn foreseen(&self, posts: &[Post], graph: &Graph) -> Result<Vec<String>, Failure> {
+        let changes = graph.plan().changes.into_iter();
+        let new: BTreeSet<_> = changes
+            .filter(|change| change.action == Action::Create && change.name.kind == "volume")
+            .map(|change| change.name.name)
+            .collect();
+        let spec = &self.recipe.cluster.spec;
+        for etcd in &spec.etcd {
+            if (etcd.members.iter()).all(|member| new.contains(&spec.volume_name(etcd, member))) {
+                return Err(self
+                    .lost(&etcd.name)
+                    .with("evidence", "none of its volumes exists"));
+            }
+        }
+        let task = |post: &Post| {
+            let (name, volumes) = (&post.plan.name, self.recipe.volumes(post.plan));
+            match (
+                volumes.values().any(|volume| new.contains(volume)),
+                post.is_arriving,
+            ) {
+                (true, _) => Some(format!("{name} joins as a learner, and then votes")),
+                (false, true) => Some(format!(
+                    "{name} starts from its volumes, or else joins as a learner"
+                )),
+                (false, false) => (self.seen.is_silent(name) && self.seen.node(name).is_some())
+                    .then(|| format!("{name} joins as a learner if it has lost its data")),
+            }
+        };
+        Ok(posts.iter().filter_map(task).collect())
+    }
+
+    fn lost(&self, etcd: &str) -> Failure {
+        let name = &self.recipe.cluster.spec.name;
+        let message =
+            format!("etcd {etcd} has lost its quorum: too few of its members have their data");
+        Failure::permanent(message).help(format!(
+            "`kedger restore cluster --name {name}` brings back the latest backup; kedger never starts an empty etcd in its place"
+        ))
+    }
+
+    /// Control planes that were told of different founders could found two clusters.
+    fn fix_founders(&self) -> Result<(), Failure> {
+        let planes = self.recipe.blueprint.control_planes();
+        let groups: BTreeSet<_> = planes.map(|plan| plan.group.clone()).collect();
+        self.ledger.stage(|record| {
+            let has_begun = record.machines.iter().any(|(name, entry)| {
+                record.founders.contains(&entry.group)
+                    && entry.host_key_replaced
+                    && self.seen.exists(name)
+            });
+            if has_begun && record.founders != groups {
+                let founders = Vec::from_iter(record.founders.clone()).join(", ");
+                let message = format!(
+                    "etcd is still being founded by {founders}, so its members cannot change yet"
+                );
+                return Err(Failure::permanent(message)
+                    .help("put them back until `kedger update cluster --yes` has succeeded once"));
+            }
+            record.founders = groups;
+            Ok(())
+        })
+    }
+}

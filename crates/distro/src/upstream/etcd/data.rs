@@ -1,0 +1,92 @@
+//! Giving a member its data: from the others, or from a snapshot.
+
+use kedger_engine::Failure;
+use kedger_node::File;
+use kedger_node::upstream::{encryption, initial_cluster, member_unit, peer_url};
+use kedger_spec::EtcdCluster;
+
+use super::{DATA, for_all, unit};
+use crate::etcd::{Origin, Plane, Roll};
+use crate::{Shell, setup};
+
+pub(super) async fn run(
+    shell: &Shell,
+    command: &str,
+    cluster: &str,
+    rest: &[&str],
+) -> Result<(), Failure> {
+    let mut words = vec![command.to_owned(), unit(cluster)];
+    words.extend(rest.iter().copied().map(str::to_owned));
+    shell.script(DATA, &words).await.map(drop)
+}
+
+pub(super) async fn join(plane: &Plane<'_>, roll: &Roll) -> Result<(), Failure> {
+    let mut clusters = plane.node.spec.etcd.iter();
+    let cluster = clusters.find(|cluster| cluster.name == roll.name);
+    let cluster = cluster.ok_or_else(|| stranger(plane, &roll.name))?;
+    let own = own_name(plane, cluster)?;
+    let members = roll
+        .members
+        .iter()
+        .map(|member| match member.address == plane.address {
+            true => (own, member.address),
+            false => (member.name.as_str(), member.address),
+        });
+    let members = initial_cluster(&roll.name, members);
+    setup::put(&plane.shell, &[current_unit(plane, cluster)?]).await?;
+    run(&plane.shell, "join", &roll.name, &[&members]).await
+}
+
+pub(super) async fn hold(plane: &Plane<'_>) -> Result<(), Failure> {
+    let spec = plane.node.spec;
+    let units = spec.etcd.iter().map(|cluster| current_unit(plane, cluster));
+    let mut files = units.collect::<Result<Vec<_>, _>>()?;
+    files.push(encryption(&plane.node));
+    setup::put(&plane.shell, &files).await?;
+    for_all(&plane.shell, DATA, "hold", spec).await.map(drop)
+}
+
+pub(super) async fn unpack(
+    plane: &Plane<'_>,
+    cluster: &EtcdCluster,
+    origin: &Origin,
+) -> Result<(), Failure> {
+    let name = cluster.name.as_str();
+    let lacking = || Failure::permanent(format!("the backup has no snapshot of etcd {name}"));
+    let path = origin.snapshots.get(name).ok_or_else(lacking)?;
+    let unreadable = |error| Failure::permanent(format!("cannot read {}: {error}", path.display()));
+    let snapshot = tokio::fs::File::open(path).await.map_err(unreadable)?;
+    let target = format!("/mnt/{}/snapshot", unit(name));
+    let receive = ["sh", "-c", r#"umask 077 && cat >"$0""#, &target];
+    plane.shell.feed(&receive, snapshot).await?;
+
+    let members = cluster.members.iter();
+    let members =
+        members.filter_map(|one| Some((one.name.as_str(), *origin.addresses.get(&one.group)?)));
+    let words = [
+        own_name(plane, cluster)?,
+        &peer_url(name, plane.address),
+        &initial_cluster(name, members),
+        &format!("{name}.{}", origin.token),
+        &origin.revision.to_string(),
+    ];
+    run(&plane.shell, "unpack", name, &words).await
+}
+
+/// A machine may be so old that its unit still names the founders.
+fn current_unit(plane: &Plane, cluster: &EtcdCluster) -> Result<File, Failure> {
+    member_unit(&plane.node, plane.address, cluster).map_err(Failure::permanent)
+}
+
+fn own_name<'a>(plane: &Plane, cluster: &'a EtcdCluster) -> Result<&'a str, Failure> {
+    let mut members = cluster.members.iter();
+    let own = members.find(|member| member.group == plane.node.group.name);
+    Ok(&own.ok_or_else(|| stranger(plane, &cluster.name))?.name)
+}
+
+fn stranger(plane: &Plane, cluster: &str) -> Failure {
+    Failure::permanent(format!(
+        "{} has no member of etcd {cluster}",
+        plane.node.name
+    ))
+}
