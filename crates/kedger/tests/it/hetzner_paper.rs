@@ -6,7 +6,7 @@ mod deleting;
 mod interrupting;
 mod mending;
 mod others;
-mod project;
+pub mod project;
 mod racing;
 mod refusing;
 mod served;

@@ -1,10 +1,13 @@
 //! Clusters that are changed while they are in use.
 
+pub mod anywhere;
 mod cluster;
 mod growing;
 pub mod load;
 mod narration;
+mod paper;
 mod renewing;
 mod rolling;
 mod rotating;
+mod stored;
 mod upgrading;

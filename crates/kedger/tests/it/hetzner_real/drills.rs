@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::Rehearsal;
 use crate::cutting::Moment::{After, Before};
 use crate::cutting::{Drill, Point};
+use crate::day_two::anywhere::grows_rolls_and_shrinks;
 use crate::hetzner_paper::KINDS;
 use crate::operator::Operator;
 use crate::support::eventually;
@@ -172,4 +173,16 @@ fn a_creation_that_is_killed_while_machines_boot_can_be_deleted() {
         return;
     };
     rehearsal.deletes_what_was_cut_off(&Point::new(After, "POST /v1/servers", 2));
+}
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn control_planes_come_and_go_and_machines_are_rolled() {
+    let Some(rehearsal) = Rehearsal::drill(1) else {
+        return;
+    };
+    let volumes = || rehearsal.list("volumes").len();
+    grows_rolls_and_shrinks(&rehearsal.operator, NAME, volumes);
+    rehearsal.is_whole();
+    rehearsal.deletes_everything(NAME);
 }

@@ -92,3 +92,13 @@ fn a_lost_control_plane_is_named_and_replaced() {
     real::with_calico_and_no_balancer_it_outlives_its_only_control_plane(&cloud);
     assert_eq!(cloud.simulation.end(), [""; 0]);
 }
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn control_planes_come_and_go_and_machines_are_rolled() {
+    let Some(mut cloud) = Cloud::start("--kubernetes-version=1.34.3") else {
+        return;
+    };
+    real::it_grows_rolls_and_shrinks_behind_a_balancer(&cloud);
+    assert_eq!(cloud.simulation.end(), [""; 0]);
+}

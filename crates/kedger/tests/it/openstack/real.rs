@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::cloud::{Cloud, text};
+use crate::day_two::anywhere::grows_rolls_and_shrinks;
 use crate::workload;
 
 const NAME: &str = "calc.k8s.local";
@@ -209,5 +210,12 @@ pub fn with_calico_and_no_balancer_it_outlives_its_only_control_plane(cloud: &Cl
             .json()["changes"],
         json!([])
     );
+    cloud.delete(NAME).succeeds();
+}
+
+pub fn it_grows_rolls_and_shrinks_behind_a_balancer(cloud: &Cloud) {
+    let shape = "--node-count 1 --topology private --bastion --api-loadbalancer-type public";
+    cloud.create(NAME, shape).succeeds();
+    grows_rolls_and_shrinks(cloud.operator(), NAME, || cloud.list("volumes").len());
     cloud.delete(NAME).succeeds();
 }
