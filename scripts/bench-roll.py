@@ -4,7 +4,7 @@ It looks from outside: at the API through kubectl, and at the folder MACHINES, i
 cloud keeps a folder for each machine. It prints a line of a label and seconds for each figure.
 
 kedger's own waiting for a worker is the sum of two spans in which the cluster waits for kedger:
-from the last evicted pod being gone to the machine being gone, and from the replacement's Node
+from the last evicted pod having ended to the machine being gone, and from the replacement's Node
 being Ready to the next worker's cordon. The last worker has no next one, and gives no figure.
 """
 
@@ -22,7 +22,12 @@ NODE = (
     "{.object.spec.unschedulable}",
     '{.object.status.conditions[?(@.type=="Ready")].status}',
 )
-POD = ("{.type}", "{.object.spec.nodeName}")
+POD = (
+    "{.type}",
+    "{.object.spec.nodeName}",
+    "{.object.metadata.uid}",
+    "{.object.status.phase}",
+)
 
 
 class Log:
@@ -33,7 +38,7 @@ class Log:
         self.ready: dict[str, float] = {}
         self.cordoned: dict[str, float] = {}
         self.gone: dict[str, float] = {}
-        self.pods_gone: defaultdict[str, list[float]] = defaultdict(list)
+        self.pods_gone: defaultdict[str, dict[str, float]] = defaultdict(dict)
 
     def note_node(self, name: str, unschedulable: str, ready: str) -> None:
         if unschedulable == "true":
@@ -41,9 +46,10 @@ class Log:
         if ready == "True":
             self.ready.setdefault(name, time.monotonic())
 
-    def note_pod(self, event: str, node: str) -> None:
-        if event == "DELETED":
-            self.pods_gone[node].append(time.monotonic())
+    def note_pod(self, event: str, node: str, uid: str, phase: str) -> None:
+        # Nothing need wait for a pod whose containers have ended, though its object stays a while.
+        if event == "DELETED" or phase in ("Succeeded", "Failed"):
+            self.pods_gone[node].setdefault(uid, time.monotonic())
 
     def note_machines(self, names: list[str]) -> None:
         for name in names:
@@ -54,7 +60,7 @@ class Log:
     def drained(self, name: str) -> float:
         moments = [
             at
-            for at in self.pods_gone[name]
+            for at in self.pods_gone[name].values()
             if self.cordoned[name] < at < self.gone[name]
         ]
         if not moments:
