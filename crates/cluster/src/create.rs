@@ -122,6 +122,7 @@ impl Kedger {
                 .get(&name)
                 .ok_or_else(|| Failure::permanent(format!("{name} is not locked")))?;
             self.store_manifests(locked, manifests).await?;
+            self.keep_state_copy(&name).await;
         }
         Ok(warnings)
     }

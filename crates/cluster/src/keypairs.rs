@@ -105,6 +105,7 @@ impl Kedger {
         // The record only ever claims less than before, so it is safe on its own.
         locked.write(RECORD, &record).await?;
         locked.write(KEYS, &keys).await?;
+        self.keep_state_copy(name).await;
         Ok(changed)
     }
 }

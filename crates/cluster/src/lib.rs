@@ -3,6 +3,7 @@
 //! Each operation is a method of [`Kedger`], in a module of its name. None of them knows which
 //! cloud it is on.
 
+mod backup;
 mod blueprint;
 mod censor;
 mod charts;
@@ -44,6 +45,7 @@ use kedger_spec::Problem;
 use kedger_state::Store;
 use tokio::time::Instant;
 
+pub use backup::{Backup, Recovery};
 pub use charts::Charts;
 pub use check_addons::ChartCheck;
 pub use clouds::default_versions;

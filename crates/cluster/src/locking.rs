@@ -31,7 +31,8 @@ impl Kedger {
     }
 
     /// Runs `work` with the lock. If that is lost, the work is dropped where it stands, as if
-    /// killed, since somebody else may be changing the cluster by then.
+    /// killed, since somebody else may be changing the cluster by then. However else it ends,
+    /// the copy of the state among the backups follows.
     pub(crate) async fn holding<T, F: Future<Output = Result<T, Error>>>(
         &self,
         store: &ClusterStore,
@@ -40,11 +41,13 @@ impl Kedger {
     ) -> Result<T, Error> {
         let locked = self.lock(store, purpose).await?;
         let lost = locked.lost();
-        tokio::select! {
+        let outcome = tokio::select! {
             biased;
-            error = lost => Err(error.into()),
+            error = lost => return Err(error.into()),
             // Operations are large, and each layer that held one in place would copy it on the stack.
             outcome = Box::pin(work(locked)) => outcome,
-        }
+        };
+        Box::pin(self.keep_state_copy(store.name())).await;
+        outcome
     }
 }

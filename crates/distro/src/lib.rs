@@ -88,6 +88,11 @@ pub trait Distribution: Send + Sync {
     fn anatomy(&self, spec: &Spec, role: Role, balancer: Option<SocketAddr>)
     -> inspection::Anatomy;
 
+    /// A shell script for a control plane. With the arguments `take CLUSTER` it prints a checked
+    /// snapshot of that etcd cluster, unless the machine is cut off from the quorum. With
+    /// `leads CLUSTER` it succeeds on one control plane alone.
+    fn snapshot_script(&self) -> &'static str;
+
     /// Gives a machine's runtime the images in an OCI or Docker archive, and returns their names.
     async fn import_images(
         &self,

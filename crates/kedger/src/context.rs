@@ -66,15 +66,6 @@ impl Context {
         }))
     }
 
-    /// For work on the store that the same command finishes if it is cut off.
-    pub async fn unless_interrupted<T>(
-        &self,
-        work: impl Future<Output = kedger_state::Result<T>>,
-    ) -> Result<T, Error> {
-        let outcome = self.interrupt.run_until_cancelled(work).await;
-        Ok(outcome.ok_or(Error::Interrupted)??)
-    }
-
     /// The cluster that the command line or the environment names, if any.
     pub fn named(&self, positional: Option<&str>) -> Result<Option<String>, Failure> {
         let flag = self.globals.name.clone().filter(|name| !name.is_empty());

@@ -43,6 +43,17 @@ impl Manifests {
         read.value.unwrap_or(is_given && !read.errors.is_empty())
     }
 
+    /// Where backups go if not beside the state, whatever else is wrong with the manifests.
+    pub fn backup_store(&self) -> Option<&str> {
+        let mut clusters = self.cluster.value()["spec"]["etcdClusters"]
+            .as_array()?
+            .iter();
+        let main = clusters.find(|cluster| cluster["name"] == "main")?;
+        main["backups"]["backupStore"]
+            .as_str()
+            .filter(|store| !store.is_empty())
+    }
+
     /// Adds a group or a key, unless it is there already.
     fn add(&mut self, document: Document) -> Result<(), Problem> {
         let list = match document.kind() {

@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use kedger_spec::{Manifests, Source};
 use serde::de::DeserializeOwned;
 
-use crate::layout::{self, FORMAT, KOPS_CONFIG, MANIFESTS, VERSION};
+use crate::layout::{self, BACKUPS, FORMAT, KOPS_CONFIG, MANIFESTS, VERSION};
 use crate::{Error, Holder, Lease, Locked, Notice, Result, Store};
 
 /// How often a lock that is waited for is tried.
@@ -126,7 +126,8 @@ impl ClusterStore {
     /// The folder's files, if it is empty or ours to use.
     pub(crate) async fn files(&self) -> Result<Vec<String>> {
         let backend = &self.store.backend;
-        let files = backend.list(Some(&self.name)).await?;
+        let mut files = backend.list(Some(&self.name)).await?;
+        files.retain(|file| file != BACKUPS);
         let has = |name| files.iter().any(|file| file == name);
         let address = self.address();
         if has(KOPS_CONFIG) {

@@ -16,6 +16,8 @@ pub const ARRIVING: &str = "arriving";
 pub const MARKS: [&str; 2] = [REMOVING, ARRIVING];
 /// The keys that an encrypted cluster's files are encrypted with, themselves encrypted.
 pub const KEYRING: &str = "keyring.age";
+/// The folder of backups. It is no part of the state, and stays when that goes.
+pub const BACKUPS: &str = "backups";
 /// Marks the folder as kOps'.
 pub const KOPS_CONFIG: &str = "config";
 

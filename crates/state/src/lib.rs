@@ -3,10 +3,11 @@
 //!
 //! Reading needs no lock and no write access. Only the holder of a cluster's lock can write. What
 //! the records mean is their owners' matter, and where the bytes live is a [`Backend`]'s; the ones
-//! here are a folder and an S3 bucket.
+//! here are a folder and an S3 bucket. A [`Shelf`] is such a place without the lock, for backups.
 
 mod backend;
 mod cluster;
+mod duplicate;
 mod encryption;
 mod error;
 mod folder;
@@ -16,14 +17,18 @@ mod locate;
 mod locked;
 mod moving;
 mod s3;
+mod shelf;
 mod store;
 mod variables;
 
 pub use backend::{Backend, Lease, Lost};
 pub use cluster::ClusterStore;
-pub use encryption::{Change, Protection, Recipient};
+pub use duplicate::Duplicate;
+pub use encryption::{Change, Cipher, Encrypting, Protection, Recipient};
 pub use error::{Error, Result};
 pub use holder::Holder;
 pub use locked::Locked;
+pub use s3::checked_endpoint;
+pub use shelf::{Entry, Listing, Place, Shelf};
 pub use store::{Notice, Store};
 pub use variables::Variables;

@@ -43,6 +43,18 @@ impl ClusterStore {
         copy.release().await
     }
 
+    /// Puts the cluster in a store that has none of its name, and leaves the original as it is.
+    pub async fn copy_to(&self, to: &Store, purpose: &str) -> Result<()> {
+        let target = self.target_in(to)?;
+        let contents = self.contents_for(&target).await?;
+        let mut copy = target.lock(purpose).await?;
+        if !target.has_arrived(&contents).await? {
+            copy.keyring = OnceCell::from(self.keyring().await?);
+            copy.receive(&contents).await?;
+        }
+        copy.release().await
+    }
+
     /// Taking the lock finishes a removal that was cut off, unless only its last file was left.
     async fn finish_leaving(&self) -> Result<()> {
         let locked = self.lock(PURPOSE).await?;

@@ -17,7 +17,7 @@ pub struct Store {
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) keychain: Arc<Keychain>,
     pub(crate) lock_timeout: Duration,
-    variables: Variables,
+    pub(crate) variables: Variables,
     is_default: bool,
     listener: Arc<dyn Fn(Notice) + Send + Sync>,
     said: Arc<Mutex<BTreeSet<Notice>>>,
@@ -68,14 +68,22 @@ impl Store {
 
     /// The store at `address`, which `origin` gave, with this one's settings and keys.
     pub fn another(&self, address: &str, origin: &str) -> Result<Self> {
-        let location = look(&self.variables, |environment| {
-            environment.parse(address.into(), origin)
-        })?;
         Ok(Self {
-            backend: backend_at(location, &self.variables)?,
+            backend: backend_at(self.parse(address, origin)?, &self.variables)?,
             is_default: false,
             ..self.clone()
         })
+    }
+
+    pub(crate) fn parse(&self, address: &str, origin: &str) -> Result<Location> {
+        look(&self.variables, |environment| {
+            environment.parse(address.into(), origin)
+        })
+    }
+
+    /// One of the variables that the store was opened with.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.variables.get(name)
     }
 
     /// Sets how long [`ClusterStore::lock`] waits for another holder. At first it does not wait.

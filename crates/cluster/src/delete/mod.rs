@@ -24,6 +24,8 @@ pub struct Delete {
     /// Whether to carry the plan out. If not, nothing is locked, stored or removed.
     pub apply: bool,
     pub sweep: Sweep,
+    /// Whether its backups go too.
+    pub backups: bool,
     pub timeout: Duration,
 }
 
@@ -61,15 +63,19 @@ impl Kedger {
         self.holding(&store, "delete cluster", delete).await
     }
 
-    /// Removes a cluster's state and nothing else, or with `apply` off only sees that it could.
-    pub async fn unregister(&self, name: &str, apply: bool) -> Result<(), Error> {
+    /// Removes a cluster's state and nothing else, or with `apply` off only sees that it could. It
+    /// gives the backups that stay.
+    pub async fn unregister(&self, name: &str, apply: bool) -> Result<Option<Kept>, Error> {
         let store = self.existing(name).await?;
         if !apply {
-            return unprotected(&store).await.map(drop);
+            unprotected(&store).await?;
+            return self.leave_backups(name, false, false).await;
         }
         let remove = |locked: Locked| async move {
             unprotected(locked.cluster()).await?;
-            Ok(locked.remove().await?)
+            let kept = self.leave_backups(name, false, true).await?;
+            locked.remove().await?;
+            Ok(kept)
         };
         self.holding(&store, "delete cluster", remove).await
     }
@@ -109,7 +115,10 @@ impl Kedger {
                 "{name} is not wholly deleted, so its state is kept"
             ));
         }
-        outcome
+        let mut deletion = outcome?;
+        let backups = self.leave_backups(name, delete.backups, delete.apply);
+        deletion.kept.extend(backups.await?);
+        Ok(deletion)
     }
 
     async fn existing(&self, name: &str) -> Result<ClusterStore, Error> {

@@ -8,7 +8,9 @@ use semver::Version;
 
 use super::campaign::Campaign;
 use super::{Care, Depth, Outcome, Roll, Up, Update};
+use crate::backup::Reason;
 use crate::create::{Parity, check_change};
+use crate::record::Record;
 use crate::{Error, Kedger};
 
 const VERSION: &str = "spec.kubernetesVersion";
@@ -170,8 +172,13 @@ impl Up<'_> {
         }
     }
 
-    async fn back_up(&self, _progress: Progress) -> Result<(), Failure> {
-        self.require_quorum().await
+    async fn back_up(&self, progress: Progress) -> Result<(), Failure> {
+        self.require_quorum().await?;
+        let shell = self.healthy_peer(None).await?;
+        let record = self.ledger.read(Record::clone);
+        let taking = (self.kedger).back_up(&self.recipe.cluster, &record, &shell, Reason::Upgrade);
+        progress.status(taking.await?.id);
+        Ok(())
     }
 }
 

@@ -131,6 +131,10 @@ impl Distribution for Upstream {
         anatomy::of(spec, role, balancer)
     }
 
+    fn snapshot_script(&self) -> &'static str {
+        include_str!("snapshot.sh")
+    }
+
     async fn import_images(
         &self,
         shell: &Shell,

@@ -33,6 +33,8 @@ enum What {
     /// Admit an operator's SSH key to the machines
     #[command(alias = "sshpublickeys")]
     Sshpublickey(super::ssh_keys::CreateSshKey),
+    /// Take a snapshot of etcd, and keep it in the backup store
+    Backup(super::backups::CreateBackup),
     /// Let more age keys read a cluster's encrypted state
     #[command(alias = "recipients")]
     Recipient(super::encryption::CreateRecipient),
@@ -42,6 +44,7 @@ impl Create {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         match (self.what, self.filename.is_empty()) {
             (Some(What::Cluster(command)), true) => command.run(context).await,
+            (Some(What::Backup(command)), true) => command.run(context).await,
             (Some(What::Recipient(command)), true) => command.run(context).await,
             (Some(What::Instancegroup(command)), true) => command.run(context).await,
             (Some(What::Keypair(command)), true) => command.run(context).await,

@@ -81,6 +81,9 @@ pub struct DeleteCluster {
     /// Also delete the volumes that hold users' data
     #[arg(long, switch(false))]
     delete_volumes: bool,
+    /// Also delete its backups
+    #[arg(long, switch(false))]
+    delete_backups: bool,
     /// Find the cluster by its marks in the cloud, since its state is lost
     #[arg(long, switch(false))]
     external: bool,
@@ -107,6 +110,7 @@ impl DeleteCluster {
             cluster: None,
             yes,
             delete_volumes: false,
+            delete_backups: false,
             external: false,
             cloud: None,
             id: None,
@@ -151,6 +155,12 @@ impl DeleteCluster {
             let failure = Failure::permanent("--unregister deletes nothing in the cloud");
             return Err(failure.help("leave out either it, or --external and --delete-volumes"));
         }
+        if self.delete_backups && (self.external || self.unregister) {
+            let failure = Failure::permanent(
+                "--delete-backups goes with neither --external nor --unregister",
+            );
+            return Err(failure.help("leave it out, and remove the backups' folder by hand"));
+        }
         if !self.external && (self.cloud.is_some() || self.id.is_some()) {
             let failure = Failure::permanent("--cloud and --id go only with --external");
             return Err(failure.help("a stored cluster's state says where it is: leave them out"));
@@ -165,6 +175,7 @@ impl DeleteCluster {
             sweep: Sweep {
                 volumes: self.delete_volumes,
             },
+            backups: self.delete_backups,
             // As in kOps, a wait of zero has no end.
             timeout: if self.wait.is_zero() {
                 Duration::MAX
@@ -173,8 +184,10 @@ impl DeleteCluster {
             },
         };
         if self.unregister {
-            kedger.unregister(name, self.yes).await?;
-            Ok(Deletion::default())
+            Ok(Deletion {
+                kept: Vec::from_iter(kedger.unregister(name, self.yes).await?),
+                ..Deletion::default()
+            })
         } else if self.external {
             let external = External {
                 cloud: self.cloud.clone(),
@@ -194,6 +207,7 @@ impl DeleteCluster {
             (self.external, "--external "),
             (self.unregister, "--unregister "),
             (self.delete_volumes, "--delete-volumes "),
+            (self.delete_backups, "--delete-backups "),
         ];
         let switches = switches
             .iter()

@@ -37,7 +37,7 @@ impl EncryptState {
         };
         apply(context, &name, &change).await?;
         context.console.say(
-            "note: backups, and a versioned bucket's history, keep the state as it was before",
+            "note: earlier snapshots of etcd, and a versioned bucket's history, stay as they were",
         );
         Ok(())
     }
@@ -138,10 +138,7 @@ fn recipients(keys: &[String]) -> kedger_state::Result<Vec<Recipient>> {
 }
 
 async fn apply(context: &Context, name: &str, change: &Change) -> Result<(), Error> {
-    let cluster = context.store()?.cluster(name)?;
-    let outcome = context
-        .unless_interrupted(cluster.change_encryption(change))
-        .await;
+    let outcome = context.kedger()?.change_encryption(name, change).await;
     let protection = context.resumable(outcome, "the same command")?;
     Ok(print(&describe(name, protection.as_ref()))?)
 }

@@ -49,6 +49,12 @@ enum What {
     /// The operators' SSH keys
     #[command(aliases = ["sshpublickey", "ssh"])]
     Sshpublickeys,
+    /// A cluster's backups, oldest first
+    #[command(alias = "backup")]
+    Backups {
+        #[arg(value_name = "NAME")]
+        cluster: Option<String>,
+    },
     /// Who can read a cluster's encrypted state
     #[command(alias = "recipient")]
     Recipients,
@@ -77,6 +83,9 @@ impl Get {
             }
             What::Keypairs(command) => command.run(context, self.output).await,
             What::Sshpublickeys => super::ssh_keys::get(context, self.output).await,
+            What::Backups { cluster } => {
+                super::backups::get(context, cluster.as_deref(), self.output).await
+            }
             What::Recipients => super::encryption::get_recipients(context, self.output).await,
             What::Instancegroups { names } => {
                 groups(&kedger, &context.cluster(None)?, &names, self.output).await

@@ -1,5 +1,6 @@
 //! The commands, one module for each verb.
 
+mod backups;
 mod care;
 mod check_addons;
 mod create;
@@ -20,6 +21,7 @@ mod load;
 mod lock;
 mod mirror;
 mod move_cluster;
+mod recover;
 mod replace;
 mod roll;
 mod ssh;
@@ -81,6 +83,9 @@ pub enum Command {
     Export(export::Export),
     /// Remove a cluster and all that it owns, or a part of it
     Delete(delete::Delete),
+    /// Rebuild a lost state from backups
+    #[command(subcommand)]
+    Recover(recover::Recover),
     /// Move a cluster's state to another store
     #[command(subcommand)]
     Move(move_cluster::Move),
@@ -124,6 +129,7 @@ impl Command {
             Self::Promote(command) => command.run(context).await,
             Self::Distrust(command) => command.run(context).await,
             Self::Trust(command) => command.run(context).await,
+            Self::Recover(recover::Recover::State(command)) => command.run(context).await,
             Self::Move(move_cluster::Move::Cluster(command)) => command.run(context).await,
             Self::Encrypt(encryption::Encrypt::State(command)) => command.run(context).await,
             Self::Decrypt(encryption::Decrypt::State(command)) => command.run(context).await,

@@ -35,7 +35,7 @@ impl MoveCluster {
         let quoted = shlex::try_quote(&address).unwrap_or_default();
         let again = context.suggest("move cluster", &name, &format!("--to {quoted} --yes"));
         if self.yes {
-            let outcome = context.unless_interrupted(cluster.move_to(&to)).await;
+            let outcome = context.kedger()?.move_cluster(&name, &to).await;
             context.resumable(outcome, &again)?;
             print(&format!("Moved {name} from {from} to {to}\n"))?;
             context.console.say(format!(

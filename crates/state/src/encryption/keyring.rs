@@ -52,12 +52,24 @@ impl Keyring {
         }
     }
 
-    fn keys(&self) -> impl Iterator<Item = &Identity> {
+    pub(super) fn shared_with(self, protection: Protection) -> Self {
+        Self { protection, ..self }
+    }
+
+    pub(super) fn public(&self) -> String {
+        self.key.to_public().to_string()
+    }
+
+    pub(super) fn recipient(&self) -> Box<dyn age::Recipient + Send> {
+        Box::new(self.key.to_public())
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = &Identity> {
         [&self.key].into_iter().chain(&self.old_keys)
     }
 
     pub fn encrypt(&self, plain: &[u8]) -> Result<Vec<u8>> {
-        encrypt(&[Box::new(self.key.to_public())], plain)
+        encrypt(&[self.recipient()], plain)
     }
 
     pub(super) fn decrypt(&self, stored: &[u8]) -> Option<Vec<u8>> {

@@ -5,6 +5,7 @@
 //! and writes, and a new recipient changes one file.
 
 mod change;
+mod cipher;
 mod keychain;
 mod keyring;
 mod recipient;
@@ -12,6 +13,7 @@ mod recipient;
 use std::sync::Arc;
 
 pub use change::Change;
+pub use cipher::{Cipher, Encrypting};
 pub use keychain::Keychain;
 pub use keyring::Keyring;
 pub use recipient::{Protection, Recipient};

@@ -1,7 +1,7 @@
 //! Private, durable files and folders.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, lchown};
 use std::path::{Path, PathBuf};
 
@@ -14,12 +14,16 @@ pub fn names(folder: &Path) -> io::Result<Vec<String>> {
 }
 
 /// The old content stays until the new is wholly on disk. The caller syncs the folder.
-pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub fn replace(path: &Path, mut bytes: &[u8]) -> io::Result<()> {
+    replace_from(path, &mut bytes)
+}
+
+pub fn replace_from(path: &Path, content: &mut impl Read) -> io::Result<()> {
     let mut new = tempfile::Builder::new()
         .prefix(TEMPORARY_PREFIX)
         .tempfile_in(parent(path))?;
     give_to_folder_owner(new.path())?;
-    new.as_file_mut().write_all(bytes)?;
+    io::copy(content, new.as_file_mut())?;
     new.as_file().sync_all()?;
     new.persist(path)?;
     Ok(())

@@ -2,6 +2,7 @@
 
 mod disk;
 mod lock;
+mod shelf;
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use async_trait::async_trait;
 
 use crate::{Backend, Error, Holder, Lease, Result};
 use lock::{Attempt, Lock};
+pub use shelf::FolderShelf;
 
 pub struct Folder {
     root: PathBuf,

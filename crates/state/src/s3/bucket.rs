@@ -8,9 +8,9 @@ use object_store::path::Path;
 use object_store::{BackoffConfig, ObjectStore, ObjectStoreExt, PutMode, PutPayload, RetryConfig};
 
 use super::Address;
-use super::http::{Http, Refusal, causes, root_cause};
-use super::settings::Settings;
-use crate::{Error, Result, Variables};
+use super::http::{Http, REQUEST_TIMEOUT, Refusal, causes, root_cause};
+use super::settings::{AWS, Settings};
+use crate::{Error, Listing, Result, Variables};
 
 pub struct Bucket {
     pub address: Address,
@@ -28,13 +28,13 @@ pub struct Object {
     pub written: SystemTime,
 }
 
-pub struct Listing {
-    pub files: Vec<String>,
-    pub folders: Vec<String>,
-}
-
 impl Bucket {
     pub fn open(address: &Address, variables: &Variables) -> Result<Self> {
+        Self::open_with(address, variables, REQUEST_TIMEOUT)
+    }
+
+    /// With `timeout` for each request.
+    pub fn open_with(address: &Address, variables: &Variables, timeout: Duration) -> Result<Self> {
         let settings = Settings::read(address, variables)?;
         let retry = RetryConfig {
             backoff: BackoffConfig {
@@ -48,7 +48,7 @@ impl Bucket {
         let builder = settings
             .builder
             .with_bucket_name(&address.bucket)
-            .with_http_connector(Http::new(variables)?)
+            .with_http_connector(Http::new(variables, timeout)?)
             .with_retry(retry)
             // Deleting in bulk needs a checksum header and is missing from some stores.
             .with_disable_bulk_delete(true);
@@ -66,7 +66,19 @@ impl Bucket {
     }
 
     pub async fn list(&self, cluster: Option<&str>) -> Result<Listing> {
-        let folder = self.path(cluster);
+        self.list_at(self.path(cluster)).await
+    }
+
+    /// For a caller whose first request may be no listing. Only AWS has buckets in several regions
+    /// behind one name, and whatever else is wrong shows at the next request.
+    pub async fn located(self) -> Self {
+        if self.endpoint == AWS {
+            let _ = self.list(None).await;
+        }
+        self
+    }
+
+    pub async fn list_at(&self, folder: Path) -> Result<Listing> {
         let mut listed = self.client().list_with_delimiter(Some(&folder)).await;
         // Every command lists first, so this is where a bucket in another region shows.
         if let Some(client) = listed.as_ref().err().and_then(|error| self.redirect(error)) {
@@ -90,7 +102,10 @@ impl Bucket {
     }
 
     pub async fn get(&self, cluster: &str, file: &str) -> Result<Option<Object>> {
-        let path = self.path([cluster, file]);
+        self.get_at(self.path([cluster, file])).await
+    }
+
+    pub async fn get_at(&self, path: Path) -> Result<Option<Object>> {
         let get = async {
             let found = self.client().get(&path).await?;
             Ok(Object {
@@ -125,7 +140,10 @@ impl Bucket {
     }
 
     pub async fn delete(&self, cluster: &str, file: &str) -> Result<()> {
-        let path = self.path([cluster, file]);
+        self.delete_at(self.path([cluster, file])).await
+    }
+
+    pub async fn delete_at(&self, path: Path) -> Result<()> {
         match self.client().delete(&path).await {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(self.explain("delete from", &path, &error)),
@@ -138,7 +156,7 @@ impl Bucket {
             .fold(self.address.prefix.clone(), Path::join)
     }
 
-    fn client(&self) -> AmazonS3 {
+    pub fn client(&self) -> AmazonS3 {
         self.client
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
@@ -154,7 +172,7 @@ impl Bucket {
         Some(client)
     }
 
-    fn explain(&self, action: &'static str, path: &Path, error: &object_store::Error) -> Error {
+    pub fn explain(&self, action: &'static str, path: &Path, error: &object_store::Error) -> Error {
         tracing::debug!("state store: cannot {action} {path}");
         let refusal = refusal(error);
         let (reason, help) = match refusal {

@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use crate::{Error, Result, Variables};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// The kind of error after which `object_store` sends any request again.
 const PASSING: HttpErrorKind = HttpErrorKind::Request;
 
@@ -55,7 +55,7 @@ pub struct Http {
 impl Http {
     /// It follows the process's proxy variables, and trusts the system's authorities and those in
     /// `AWS_CA_BUNDLE`.
-    pub fn new(variables: &Variables) -> Result<Self> {
+    pub fn new(variables: &Variables, timeout: Duration) -> Result<Self> {
         // This fails only if a provider is installed already, which is as good.
         #[allow(deprecated, reason = "ring is the workspace's one crypto backend")]
         let _ = rustls::crypto::ring::default_provider().install_default();
@@ -63,7 +63,7 @@ impl Http {
             Client::builder()
                 .user_agent(concat!("kedger/", env!("CARGO_PKG_VERSION")))
                 .connect_timeout(CONNECT_TIMEOUT)
-                .timeout(REQUEST_TIMEOUT)
+                .timeout(timeout)
                 .redirect(reqwest::redirect::Policy::none())
         };
         let extra = authorities(variables)?;

@@ -7,6 +7,7 @@ mod lock;
 mod probe;
 mod profile;
 mod settings;
+mod shelf;
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,6 +21,8 @@ use bucket::Bucket;
 use lease::BucketLease;
 use lock::Lock;
 use probe::Probe;
+pub use settings::checked_endpoint;
+pub use shelf::BucketShelf;
 
 /// What the names of locks and probes start with.
 const WORKING_PREFIX: &str = ".kedger-";
@@ -134,6 +137,10 @@ impl Backend for S3 {
         }
         Ok(())
     }
+}
+
+pub fn entry(address: &Address, variables: &Variables) -> Result<crate::Entry> {
+    settings::Settings::read(address, variables)?.entry(variables)
 }
 
 fn random() -> Result<u64> {

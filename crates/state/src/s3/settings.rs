@@ -7,8 +7,10 @@ use url::Url;
 
 use super::Address;
 use super::profile::Profile;
-use crate::{Error, Result, Variables};
+use crate::{Entry, Error, Result, Variables};
 
+/// The endpoint, in words, when none is set.
+pub const AWS: &str = "AWS";
 const DEFAULT_REGION: &str = "us-east-1";
 const LEASE: &str = "KEDGER_LOCK_LEASE";
 const DEFAULT_LEASE: Duration = Duration::from_secs(60);
@@ -55,6 +57,22 @@ impl Settings {
         )
     }
 
+    pub fn entry(self, variables: &Variables) -> Result<Entry> {
+        let get = |key| self.builder.get_config_value(&key);
+        let key = get(Key::AccessKeyId).zip(get(Key::SecretAccessKey).map(Into::into));
+        let authorities = variables.path("AWS_CA_BUNDLE").map(|path| {
+            std::fs::read_to_string(&path)
+                .map_err(|cause| Error::io("read AWS_CA_BUNDLE,", &path, cause))
+        });
+        Ok(Entry {
+            endpoint: Some(self.endpoint).filter(|endpoint| endpoint != AWS),
+            region: get(Key::Region).unwrap_or_else(|| DEFAULT_REGION.to_owned()),
+            authorities: authorities.transpose()?,
+            lasting_key: key.filter(|_| get(Key::Token).is_none()),
+            source: self.credentials,
+        })
+    }
+
     fn new(
         endpoint: Option<String>,
         region: Option<String>,
@@ -87,14 +105,14 @@ impl Settings {
         }
         Ok(Self {
             builder,
-            endpoint: endpoint.unwrap_or_else(|| "AWS".to_owned()),
+            endpoint: endpoint.unwrap_or_else(|| AWS.to_owned()),
             credentials: source,
         })
     }
 }
 
-/// The error quotes nothing, since a URL can hold a password.
-fn checked_endpoint(text: &str) -> Result<String> {
+/// An S3 endpoint as a plain URL. The error quotes nothing, since a URL can hold a password.
+pub fn checked_endpoint(text: &str) -> Result<String> {
     let url = match text.contains("://") {
         true => Url::parse(text),
         false => Url::parse(&format!("https://{text}")),

@@ -1,0 +1,267 @@
+//! One cluster's folder in a backup store: listing it, adding to it and pruning it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use kedger_engine::Failure;
+use kedger_state::{Protection, Shelf, Store};
+
+use crate::state_copy::{CURRENT, READERS, is_state_copy};
+use crate::{
+    Backup, Name, Packed, Reason, Result, StateCopy, from_state, parse, private_folder, to_json,
+};
+
+/// How many small requests are under way at once.
+const AT_ONCE: usize = 16;
+const DAY: SignedDuration = SignedDuration::from_hours(24);
+
+/// The backups of one cluster.
+#[derive(Clone, Debug)]
+pub struct Archive {
+    /// What holds it and other clusters' archives, if that is known.
+    pub(crate) store: Option<Arc<dyn Shelf>>,
+    pub(crate) shelf: Arc<dyn Shelf>,
+    pub(crate) cluster_id: String,
+}
+
+/// What the names of an archive's files tell. Files of other names are somebody else's.
+#[derive(Debug, Default)]
+pub struct Catalogue {
+    /// The backups that have their index, oldest first.
+    pub complete: BTreeSet<Name>,
+    /// The other files of each backup, complete or not.
+    pub(crate) parts: BTreeMap<Name, Vec<String>>,
+    states: Vec<String>,
+    readers: Vec<String>,
+}
+
+impl Catalogue {
+    /// Whether a copy of the state is kept.
+    pub fn has_state(&self) -> bool {
+        !self.states.is_empty()
+    }
+
+    fn names(&self) -> BTreeSet<Name> {
+        (self.complete.iter().chain(self.parts.keys()).copied()).collect()
+    }
+}
+
+impl Archive {
+    /// The part of `store` for the cluster with that ID. It need not exist.
+    pub fn new(store: Arc<dyn Shelf>, cluster_id: &str) -> Self {
+        Self {
+            shelf: store.below(cluster_id),
+            store: Some(store),
+            cluster_id: cluster_id.to_owned(),
+        }
+    }
+
+    pub(crate) fn at(shelf: Arc<dyn Shelf>, cluster_id: &str) -> Self {
+        Self {
+            shelf,
+            store: None,
+            cluster_id: cluster_id.to_owned(),
+        }
+    }
+
+    /// Its folder.
+    pub fn shelf(&self) -> &dyn Shelf {
+        &*self.shelf
+    }
+
+    /// Where its files are.
+    pub fn address(&self) -> String {
+        self.shelf.address()
+    }
+
+    /// It takes one listing, and reads no file.
+    pub async fn catalogue(&self) -> Result<Catalogue> {
+        let mut catalogue = Catalogue::default();
+        for file in self.shelf.list().await.map_err(from_state)?.files {
+            let (id, rest) = file.split_once('.').unwrap_or_default();
+            match Name::parse(id) {
+                Some(name) if rest == "json" => drop(catalogue.complete.insert(name)),
+                Some(name) => catalogue.parts.entry(name).or_default().push(file),
+                None if is_state_copy(&file) => catalogue.states.push(file),
+                None if file.starts_with(READERS) => catalogue.readers.push(file),
+                None => {}
+            }
+        }
+        Ok(catalogue)
+    }
+
+    /// Every complete backup, oldest first, or what is wrong with its index.
+    pub async fn backups(&self) -> Result<Vec<Result<Backup>>> {
+        let names = self.catalogue().await?.complete;
+        let indexes = stream::iter(names).map(|name| self.index(name));
+        let indexes: Vec<_> = indexes.buffered(AT_ONCE).collect().await;
+        Ok(indexes.into_iter().filter_map(Result::transpose).collect())
+    }
+
+    /// A backup's index, unless it has just been pruned.
+    pub(crate) async fn index(&self, name: Name) -> Result<Option<Backup>> {
+        let read = self.shelf.read(&name.index_file()).await;
+        let Some(bytes) = read.map_err(from_state)? else {
+            return Ok(None);
+        };
+        let corrupt = |reason: &str| corrupt(name, &format!("its index {reason}"));
+        let backup: Backup = parse(&bytes).map_err(|reason| corrupt(&reason))?;
+        if backup.cluster_id != self.cluster_id {
+            return Err(self.foreign(&backup));
+        }
+        match backup.fits(name) {
+            true => Ok(Some(backup)),
+            false => Err(corrupt("does not describe it")),
+        }
+    }
+
+    pub(crate) fn foreign(&self, backup: &Backup) -> Failure {
+        Failure::permanent(format!("the backup {} is another cluster's", backup.id))
+            .with(
+                "evidence",
+                format!(
+                    "it is of {} with the ID {}, and this cluster has the ID {}",
+                    backup.cluster, backup.cluster_id, self.cluster_id
+                ),
+            )
+            .help("`kedger get backups` lists this cluster's own")
+    }
+
+    /// A name for a backup that begins at `now`, which no other has or follows within its second.
+    pub async fn next_name(&self, now: Timestamp, reason: Reason) -> Result<Name> {
+        let names = self.catalogue().await?.names();
+        let mut second = now.as_second();
+        while names.iter().any(|name| name.taken.as_second() == second) {
+            second += 1;
+        }
+        let taken = Timestamp::from_second(second).map_err(Failure::permanent)?;
+        Ok(Name { taken, reason })
+    }
+
+    /// Brings the copy of the state up to date, and stops control planes that would still encrypt
+    /// to another key than its own.
+    pub async fn keep_state(&self, state: &StateCopy) -> Result<()> {
+        let (present, wanted) = (self.catalogue().await?.readers, state.readers_file());
+        for stale in present.iter().filter(|file| **file != wanted) {
+            self.delete(stale).await?;
+        }
+        state.write(&*self.shelf).await?;
+        if !present.contains(&wanted) {
+            let written = self.shelf.write(&wanted, Vec::new()).await;
+            written.map_err(from_state)?;
+        }
+        Ok(())
+    }
+
+    /// Stores a backup's snapshots, by etcd cluster, and then its index.
+    pub async fn add(
+        &self,
+        mut backup: Backup,
+        snapshots: BTreeMap<String, Packed>,
+    ) -> Result<Backup> {
+        let name = backup.name();
+        for (etcd, packed) in snapshots {
+            let file = name.snapshot_file(&etcd, backup.encrypted);
+            let uploaded = self.shelf.upload(&file, &packed.path()).await;
+            uploaded.map_err(from_state)?;
+            backup.snapshots.insert(etcd, packed.snapshot);
+        }
+        let (file, index) = (name.index_file(), to_json(&backup)?);
+        self.shelf.write(&file, index).await.map_err(from_state)?;
+        Ok(backup)
+    }
+
+    /// Removes the backups that are more than `days` older than `good`, which has just been
+    /// verified, and what is left of any that was cut off more than a day before it.
+    pub async fn prune(&self, good: &Backup, days: u32) -> Result<()> {
+        let catalogue = self.catalogue().await?;
+        let retention = DAY.saturating_mul(days.try_into().unwrap_or(i32::MAX));
+        let is_due = |name: &Name| {
+            let is_complete = catalogue.complete.contains(name);
+            good.taken.duration_since(name.taken) > if is_complete { retention } else { DAY }
+        };
+        let due: Vec<_> = catalogue.names().into_iter().filter(is_due).collect();
+        self.remove(&catalogue, due).await
+    }
+
+    /// Lets `readers`, and nobody else, open the earlier copies of the state, and with them the
+    /// backups of their time. It gives what stood in the way of any.
+    pub async fn reseal(&self, store: &Store, readers: &Protection) -> Vec<Failure> {
+        let (catalogue, current) =
+            tokio::join!(self.catalogue(), StateCopy::read(&*self.shelf, CURRENT));
+        let (files, current) = match (catalogue, current) {
+            (Ok(catalogue), Ok(current)) => (catalogue.states, current.map(|copy| copy.generation)),
+            (Err(failure), _) | (_, Err(failure)) => return vec![failure],
+        };
+        let mut failures = Vec::new();
+        for file in files {
+            let resealing = async {
+                let copy = StateCopy::read(&*self.shelf, &file).await?;
+                let Some(copy) = copy.filter(|copy| Some(&copy.generation) != current.as_ref())
+                else {
+                    return Ok(());
+                };
+                let bytes = to_json(&copy.for_readers(store, readers).await?)?;
+                self.shelf.write(&file, bytes).await.map_err(from_state)
+            };
+            failures.extend(resealing.await.err());
+        }
+        failures
+    }
+
+    /// Removes every backup, and then the copies of the state.
+    pub async fn clear(&self) -> Result<()> {
+        let catalogue = self.catalogue().await?;
+        let all = catalogue.names().into_iter().collect();
+        self.remove(&catalogue, all).await?;
+        for file in catalogue.readers.iter().chain(&catalogue.states) {
+            self.delete(file).await?;
+        }
+        self.shelf.tidy().await;
+        Ok(())
+    }
+
+    /// Gives another archive all that it lacks of this one's.
+    pub async fn copy_to(&self, other: &Self) -> Result<()> {
+        let (here, there) = (self.catalogue().await?, other.catalogue().await?);
+        let mut files = [here.states.clone(), here.readers.clone()].concat();
+        for name in here.complete.difference(&there.complete) {
+            files.extend(here.parts.get(name).into_iter().flatten().cloned());
+            files.push(name.index_file());
+        }
+        let folder = private_folder()?;
+        let local = folder.path().join("file");
+        for file in files {
+            let found = self.shelf.download(&file, &local).await;
+            if found.map_err(from_state)? {
+                let copied = other.shelf.upload(&file, &local).await;
+                copied.map_err(from_state)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The index goes first, so that no backup seems whole while it is not.
+    async fn remove(&self, catalogue: &Catalogue, names: Vec<Name>) -> Result<()> {
+        let remove = |name: Name| async move {
+            self.delete(&name.index_file()).await?;
+            for file in catalogue.parts.get(&name).into_iter().flatten() {
+                self.delete(file).await?;
+            }
+            Ok(())
+        };
+        let removals = stream::iter(names).map(remove);
+        removals.buffer_unordered(AT_ONCE).try_collect().await
+    }
+
+    async fn delete(&self, file: &str) -> Result<()> {
+        self.shelf.delete(file).await.map_err(from_state)
+    }
+}
+
+pub(crate) fn corrupt(name: Name, reason: &str) -> Failure {
+    Failure::permanent(format!("the backup {name} is corrupt: {reason}"))
+        .help("choose another; `kedger get backups` lists them")
+}

@@ -1,0 +1,149 @@
+//! Taking a backup over SSH.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use kedger_backup::{Archive, Packed, Packer, StateCopy};
+use kedger_distro::Shell;
+use kedger_engine::Failure;
+use kedger_remote::ssh::Streams;
+use kedger_spec::Role;
+use kedger_state::Cipher;
+
+use super::{Backup, Reason};
+use crate::cluster::Cluster;
+use crate::record::Record;
+use crate::scene::Scene;
+use crate::{Error, Kedger};
+
+/// A backup that has its place and its keys, and no snapshots yet.
+struct Order<'a> {
+    kedger: &'a Kedger,
+    cluster: &'a Cluster,
+    record: &'a Record,
+    archive: Archive,
+    state: StateCopy,
+    cipher: Option<Cipher>,
+}
+
+/// Snapshots that are not in the store yet.
+struct Taken {
+    when: Timestamp,
+    machine: String,
+    snapshots: BTreeMap<String, Packed>,
+}
+
+impl Kedger {
+    /// Takes a backup now, from the first control plane that can give one, and says where it is.
+    pub async fn create_backup(&self, name: &str) -> Result<(Backup, String), Error> {
+        // The lock keeps the keys from changing between their copy and the snapshot.
+        let work = |locked| async move {
+            let _locked = locked;
+            let scene = self.scene(name).await?;
+            self.unless_interrupted(self.back_up_any(&scene)).await
+        };
+        self.holding_if(true, name, "create backup", work).await
+    }
+
+    /// Takes a backup from the control plane at the other end of `shell`. It needs no lock, and may
+    /// be called with it.
+    pub(crate) async fn back_up(
+        &self,
+        cluster: &Cluster,
+        record: &Record,
+        shell: &Shell,
+        reason: Reason,
+    ) -> Result<Backup, Failure> {
+        let order = self.order(cluster, record).await?;
+        order.shelve(order.take(shell).await?, reason).await
+    }
+
+    async fn back_up_any(&self, scene: &Scene) -> Result<(Backup, String), Error> {
+        let (cluster, record) = (&scene.cluster, scene.ledger.read(Record::clone));
+        cluster.api(&record)?;
+        let (fleet, mut failures) = (scene.fleet()?, Vec::new());
+        let order = self.order(cluster, &record).await?;
+        let machines = scene.blueprint.machines.iter();
+        for plan in machines.filter(|plan| plan.role == Role::ControlPlane) {
+            let taking = async { order.take(&scene.enter(&fleet, plan).await?).await };
+            match taking.await {
+                Ok(taken) => {
+                    let backup = order.shelve(taken, Reason::Asked).await?;
+                    return Ok((backup, order.archive.address()));
+                }
+                Err(failure) => failures.push(failure),
+            }
+        }
+        Err(Error::Failed(failures))
+    }
+
+    /// The keys go first: without them a snapshot is of no use, and a store that refuses shows
+    /// before gigabytes have travelled.
+    async fn order<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        record: &'a Record,
+    ) -> Result<Order<'a>, Failure> {
+        let archive = self.archive(&cluster.spec, record)?;
+        let (state, cipher) = self.copy_state(&cluster.spec.name, record).await?;
+        archive.keep_state(&state).await?;
+        Ok(Order {
+            kedger: self,
+            cluster,
+            record,
+            archive,
+            state,
+            cipher,
+        })
+    }
+}
+
+impl Order<'_> {
+    async fn take(&self, shell: &Shell) -> Result<Taken, Failure> {
+        let (when, mut snapshots) = (Timestamp::now(), BTreeMap::new());
+        for etcd in &self.cluster.spec.etcd {
+            snapshots.insert(etcd.name.clone(), self.snapshot(shell, &etcd.name).await?);
+        }
+        Ok(Taken {
+            when,
+            machine: shell.machine().to_owned(),
+            snapshots,
+        })
+    }
+
+    async fn snapshot(&self, shell: &Shell, etcd: &str) -> Result<Packed, Failure> {
+        let script = self.cluster.distribution.snapshot_script();
+        let (mut packer, mut said) = (Packer::new(self.cipher.as_ref())?, Vec::new());
+        let streams = Streams {
+            stdin: &mut tokio::io::empty(),
+            stdout: &mut packer,
+            stderr: &mut said,
+            terminal: None,
+        };
+        let command = ["sh", "-c", script, "snapshot", "take", etcd];
+        if shell.attach_as_root(&command, streams).await? != 0 {
+            let message = format!("{} gave no snapshot of etcd {etcd}", shell.machine());
+            return Err(Failure::permanent(message)
+                .with("evidence", String::from_utf8_lossy(&said))
+                .help("`kedger diagnose cluster` says what is wrong"));
+        }
+        packer.finish().await
+    }
+
+    async fn shelve(&self, taken: Taken, reason: Reason) -> Result<Backup, Failure> {
+        let spec = &self.cluster.spec;
+        let name = self.archive.next_name(taken.when, reason).await?;
+        // The spec is ahead of the machines until an upgrade has begun.
+        let version = self.record.version().unwrap_or(&spec.kubernetes_version);
+        let backup = Backup::new(name, &self.state, version.clone(), &taken.machine);
+        let backup = self.archive.add(backup, taken.snapshots).await?;
+        if let Err(failure) = self
+            .archive
+            .prune(&backup, spec.backups.retention_days)
+            .await
+        {
+            (self.kedger).note(format!("old backups were not pruned: {}", failure.message));
+        }
+        Ok(backup)
+    }
+}

@@ -1,0 +1,117 @@
+//! A folder or a part of a bucket that holds large files, without a lock. Backups are kept on one.
+
+use std::fmt::Debug;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use secrecy::SecretString;
+
+use crate::folder::FolderShelf;
+use crate::layout::BACKUPS;
+use crate::locate::Location;
+use crate::s3::BucketShelf;
+use crate::{ClusterStore, Result, Store};
+
+/// A place for files, each of which is there whole or not at all. It need not exist until one is
+/// written.
+#[async_trait]
+pub trait Shelf: Debug + Send + Sync {
+    /// Where it is, as the operator would write it.
+    fn address(&self) -> String;
+
+    /// Where it is, for a program other than kedger.
+    fn place(&self) -> Place;
+
+    /// The folder of that name on it.
+    fn below(&self, name: &str) -> Arc<dyn Shelf>;
+
+    /// What is directly on it.
+    async fn list(&self) -> Result<Listing>;
+
+    /// A small file's content, if it exists.
+    async fn read(&self, file: &str) -> Result<Option<Vec<u8>>>;
+
+    /// Replaces a small file.
+    async fn write(&self, file: &str, bytes: Vec<u8>) -> Result<()>;
+
+    /// Replaces a file of any size with a local one.
+    async fn upload(&self, file: &str, from: &Path) -> Result<()>;
+
+    /// Copies a file of any size to this computer, and says whether it exists.
+    async fn download(&self, file: &str, to: &Path) -> Result<bool>;
+
+    /// Deletes a file, if it exists.
+    async fn delete(&self, file: &str) -> Result<()>;
+
+    /// Removes the folder itself, if it is empty.
+    async fn tidy(&self) {}
+}
+
+/// The names in a folder, in any order.
+#[derive(Debug, Default)]
+pub struct Listing {
+    pub files: Vec<String>,
+    pub folders: Vec<String>,
+}
+
+/// Where a shelf is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    Folder(PathBuf),
+    Bucket { bucket: String, prefix: String },
+}
+
+/// How this operator gets into buckets.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// Without one, it is AWS.
+    pub endpoint: Option<String>,
+    pub region: String,
+    /// More authorities to trust, as PEM.
+    pub authorities: Option<String>,
+    /// An access key's ID and secret, unless the credentials are of a kind that expires.
+    pub lasting_key: Option<(String, SecretString)>,
+    /// Where the credentials come from, in words.
+    pub source: String,
+}
+
+impl Store {
+    /// The shelf at `address`, which `origin` gave, with this store's settings.
+    pub fn shelf(&self, address: &str, origin: &str) -> Result<Arc<dyn Shelf>> {
+        Ok(match self.parse(address, origin)? {
+            Location::Folder(path) | Location::Default(path) => Arc::new(FolderShelf::new(&path)?),
+            Location::Bucket(address) => {
+                Arc::new(BucketShelf::new(address, self.variables.clone()))
+            }
+        })
+    }
+
+    /// How the bucket at `address` is entered; nothing for a folder.
+    pub fn entry(&self, address: &str, origin: &str) -> Result<Option<Entry>> {
+        match self.parse(address, origin)? {
+            Location::Bucket(address) => crate::s3::entry(&address, &self.variables).map(Some),
+            Location::Folder(_) | Location::Default(_) => Ok(None),
+        }
+    }
+
+    /// The same store, whose shelves are opened with another access key.
+    pub fn with_access_key(&self, id: &str, secret: &str) -> Self {
+        let mut store = self.clone();
+        store.variables = self.variables.with([
+            ("S3_ACCESS_KEY_ID", id),
+            ("S3_SECRET_ACCESS_KEY", secret),
+            ("AWS_ACCESS_KEY_ID", id),
+            ("AWS_SECRET_ACCESS_KEY", secret),
+            ("AWS_SESSION_TOKEN", ""),
+        ]);
+        store
+    }
+}
+
+impl ClusterStore {
+    /// The place for backups beside the state. What is there is no part of the state.
+    pub fn shelf(&self) -> Result<Arc<dyn Shelf>> {
+        self.store.shelf(&self.address_of(BACKUPS), "--state")
+    }
+}
