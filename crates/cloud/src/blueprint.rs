@@ -75,6 +75,8 @@ pub struct MachinePlan {
     pub address: Option<Ipv4Addr>,
     /// Whether it has been set up to the end, and so has mounted its volumes and can be restarted.
     pub is_set_up: bool,
+    /// Whether it stays only until it has been drained, so that nothing should come to rely on it.
+    pub leaving: bool,
 }
 
 /// A volume that should exist, attached to a machine in its zone.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kedger_engine::Failure;
 use kedger_release::Arch;
 use serde::Serialize;
 
@@ -29,6 +30,8 @@ pub struct Offer {
     pub user_data_limit: Option<usize>,
     /// What the operator should know before saying yes.
     pub notes: Vec<String>,
+    /// Why a group that has all its machines could get no other, by its name.
+    pub obstacles: Vec<(String, Failure)>,
     /// The limits that the update draws on, on a cloud that tells them.
     pub quotas: Vec<Quota>,
 }

@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use kedger_cloud::{Blueprint, MachinePlan, VolumePlan};
 use kedger_engine::Failure;
-use kedger_spec::{Group, Spec};
+use kedger_spec::{Group, Role, Spec};
 use ring::digest::{SHA256, digest};
 
 use crate::record::{MachineRecord, Record};
@@ -84,7 +84,13 @@ pub(crate) fn enrol_more(group: &Group, record: &mut Record, count: usize) {
         )
     };
     let mut zones: Vec<_> = group.zones.iter().map(census).collect();
-    for slot in (0..).filter(|slot| !taken.contains(slot)).take(count) {
+    // Without a balancer, the control plane with the lowest slot has the API's address.
+    let planes = record
+        .machines
+        .values()
+        .filter(|entry| group.role == Role::ControlPlane && record.role(entry) == Some(group.role));
+    let first = planes.map(|entry| entry.slot).min().unwrap_or(0);
+    for slot in (first..).filter(|slot| !taken.contains(slot)).take(count) {
         let Some((population, zone)) = zones.iter_mut().min_by_key(|zone| zone.0) else {
             return;
         };
@@ -145,6 +151,7 @@ fn plan(
             .ok_or_else(full)?,
         address: machine.address,
         is_set_up: machine.set_up,
+        leaving: machine.leaving,
     })
 }
 

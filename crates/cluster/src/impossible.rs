@@ -1,12 +1,13 @@
 //! Changes that a built cluster cannot follow.
 
 use kedger_engine::Failure;
-use kedger_spec::{Document, Role, Spec};
+use kedger_spec::{Document, EtcdCluster, Role, Spec};
 use semver::Version;
+use serde_json::json;
 
 use crate::Error;
 use crate::cluster::Cluster;
-use crate::record::Record;
+use crate::record::{Record, Settings};
 use crate::settings::{changed, cluster_settings};
 
 const PUT_BACK: &str = "put it back, or make a new cluster";
@@ -28,7 +29,11 @@ pub(crate) fn refuse_impossible(
         .chain(gone)
         .map(|path| fixed(path, record))
         .collect();
-    refusals.extend(groups(spec, record).map(|failure| ("spec.etcdClusters", failure)));
+    refusals.extend(
+        unrecorded(spec, record)
+            .or_else(|| groups(spec, record))
+            .map(|failure| ("spec.etcdClusters", failure)),
+    );
     refusals.extend(
         version(&spec.kubernetes_version, record)
             .map(|failure| ("spec.kubernetesVersion", failure)),
@@ -64,6 +69,35 @@ fn fixed<'a>(path: &'a str, record: &Record) -> Refusal<'a> {
     )
 }
 
+/// A record from before groups were noted cannot tell what a change of them would destroy.
+fn unrecorded(spec: &Spec, record: &Record) -> Option<Failure> {
+    let had = record
+        .built_with
+        .get("spec.etcdClusters")
+        .filter(|_| record.groups.is_empty())?;
+    let members = |etcd: &EtcdCluster| -> Settings {
+        let members = etcd.members.iter();
+        members
+            .map(|one| (one.name.clone(), json!([one.group, one.volume_size_gb])))
+            .collect()
+    };
+    let wanted: Settings = spec
+        .etcd
+        .iter()
+        .map(|etcd| (etcd.name.clone(), json!(members(etcd))))
+        .collect();
+    let keeps_groups = record
+        .machines
+        .values()
+        .all(|entry| spec.group(&entry.group).is_some());
+    (*had != json!(wanted) || !keeps_groups).then(|| {
+        Failure::permanent(
+            "groups and etcd members cannot change until this kedger has updated the cluster once",
+        )
+        .help("put it back, run `kedger update cluster --yes`, and make the change again")
+    })
+}
+
 /// What is wrong with the change of the groups that have machines, and of their etcd members.
 fn groups(spec: &Spec, record: &Record) -> Option<Failure> {
     let is_made = |name: &str| {
@@ -89,6 +123,23 @@ fn groups(spec: &Spec, record: &Record) -> Option<Failure> {
                     .help("create another group, and delete this one"),
             );
         }
+        let mut own = record
+            .machines
+            .values()
+            .filter(|entry| entry.group == *name);
+        let api = record.api.as_ref().map(|api| api.internal.ip());
+        if spec.group(name).is_none()
+            && own.any(|entry| api.is_some() && entry.address.map(Into::into) == api)
+        {
+            let failure = Failure::permanent(format!(
+                "{name} cannot be deleted: without a balancer, machines reach the API at its address"
+            ));
+            return Some(
+                failure.help(
+                    "delete another control plane; `kedger delete instance` replaces this one",
+                ),
+            );
+        }
         for (etcd, old) in spec
             .etcd
             .iter()
@@ -102,7 +153,7 @@ fn groups(spec: &Spec, record: &Record) -> Option<Failure> {
                 );
                 return Some(
                     Failure::permanent(message)
-                        .with("it was", serde_json::json!(old))
+                        .with("it was", json!(old))
                         .help(IN_STEPS),
                 );
             }
@@ -150,7 +201,15 @@ fn groups(spec: &Spec, record: &Record) -> Option<Failure> {
 
 /// An upgrade can be taken back as long as some control plane has not had it.
 fn version(wanted: &Version, record: &Record) -> Option<Failure> {
-    let planes = record.oldest_among(|role| role == Role::ControlPlane)?;
+    // One that was restarting may have finished by itself.
+    let planes = record
+        .machines
+        .values()
+        .filter(|entry| entry.set_up && record.role(entry) == Some(Role::ControlPlane));
+    let planes = planes
+        .filter(|entry| !entry.restarting)
+        .filter_map(|entry| entry.kubernetes.as_ref());
+    let planes = planes.chain(record.version()).min()?;
     let oldest = record.oldest_version()?;
     if wanted < planes {
         let failure = Failure::permanent(format!(
@@ -185,7 +244,7 @@ spec:
 apiVersion: kops.k8s.io/v1alpha2
 kind: InstanceGroup
 metadata: {name: cp, labels: {kops.k8s.io/cluster: a.test}}
-spec: {role: Master, image: any, machineType: any}
+spec: {role: Master, subnets: [b], image: any, machineType: any}
 ";
 
     fn rules() -> CloudRules {

@@ -90,10 +90,11 @@ impl Kedger {
             required(&store, KEYS).await?,
             required(&store, RECORD).await?,
         );
-        let is_built = record
-            .machines
-            .values()
-            .any(|entry| entry.bearings.is_some());
+        let is_built = record.founded
+            || record
+                .machines
+                .values()
+                .any(|entry| entry.bearings.is_some());
         let mut in_use = record.keys_in_use.take().unwrap_or_else(|| keys.in_use());
         let mut changed = Vec::new();
         for &purpose in keysets {

@@ -1,10 +1,10 @@
 //! All that the files of a cluster's machines are made from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 
 use jiff::Timestamp;
-use kedger_cloud::{Api, Bearings, Blueprint, MachinePlan, Offer};
+use kedger_cloud::{Api, Bearings, Blueprint, MachinePlan, Offer, WayOut};
 use kedger_engine::Failure;
 use kedger_node::{File, Login, Node, Outfit, Placement, Surroundings};
 use kedger_pki::SshKey;
@@ -132,6 +132,45 @@ impl Recipe {
             &self.login(host_key),
             &files,
         ))
+    }
+
+    /// Refuses user data that the cloud would, before anything is made.
+    pub fn measure_user_data<'p>(
+        &self,
+        machines: impl Iterator<Item = &'p MachinePlan>,
+    ) -> Result<(), Failure> {
+        let Some(limit) = self.offer.user_data_limit else {
+            return Ok(());
+        };
+        // The longest that each address can be, with room for keys and certificates to vary.
+        const LONG: Ipv4Addr = Ipv4Addr::BROADCAST;
+        const MARGIN: usize = 64;
+        let way_out = Some(WayOut {
+            via: LONG,
+            resolvers: vec![LONG; 3],
+        });
+        let bearings = Bearings {
+            api: (LONG, u16::MAX).into(),
+            downloads: None,
+            way_out,
+            mtu: Some(u16::MAX),
+        };
+        let mut groups = BTreeSet::new();
+        for plan in machines.filter(|plan| groups.insert(&plan.group)) {
+            let size = self
+                .user_data(plan, &bearings, &self.cluster.keys.ssh)?
+                .len()
+                + MARGIN;
+            if size > limit {
+                let failure = Failure::permanent(format!(
+                    "the user data of {} would be {size} bytes, and the cloud takes {} KiB",
+                    plan.group,
+                    limit / 1024
+                ));
+                return Err(failure.help("it holds the group's labels and taints and the SSH keys; `kedger toolbox render` shows it"));
+            }
+        }
+        Ok(())
     }
 
     pub fn login<'a>(&'a self, host_key: &'a SshKey) -> Login<'a> {

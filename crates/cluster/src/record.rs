@@ -15,6 +15,8 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::Means;
+
 pub(crate) const RECORD: &str = "cluster";
 pub(crate) const KEYS: &str = "keys";
 
@@ -53,6 +55,12 @@ pub(crate) struct Record {
     /// How many machines have left. It goes into new names, so that none is used twice.
     #[serde(default)]
     pub departures: u64,
+    /// Whether an upgrade has begun and not been seen to its end.
+    #[serde(default)]
+    pub upgrading: bool,
+    /// The groups that a forced roll has begun with, and by which means.
+    #[serde(default)]
+    pub forced: BTreeMap<String, Means>,
     /// The keys that every machine, pod and Secret was last seen to have.
     #[serde(default)]
     pub keys_in_use: Option<KeysInUse>,
@@ -98,6 +106,8 @@ impl Record {
             notes: BTreeSet::new(),
             groups: BTreeMap::new(),
             departures: 0,
+            upgrading: false,
+            forced: BTreeMap::new(),
             keys_in_use: None,
             restoration: None,
         }
@@ -195,6 +205,11 @@ impl Record {
                 entry.trusts.retain(|id| id == primary);
             }
         }
+    }
+
+    /// Takes a machine that is gone off the record, and frees its slot.
+    pub fn forget(&mut self, name: &str) {
+        self.departures += u64::from(self.machines.remove(name).is_some());
     }
 
     /// Changes a machine's entry, if it has one.

@@ -9,7 +9,7 @@ use crate::cluster::Cluster;
 use crate::record::{MachineRecord, Settings};
 
 /// By which anybody can ask for a node to be replaced.
-const NEEDS_UPDATE: &str = "kops.k8s.io/needs-update";
+pub(crate) const NEEDS_UPDATE: &str = "kops.k8s.io/needs-update";
 
 /// The settings that machines must agree on, so that a built cluster cannot take new values.
 pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
@@ -69,7 +69,17 @@ pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
         .filter(|group| group.role == Role::ControlPlane)
     {
         // Its volumes and its address stay where they are.
-        let place = json!({ "zone": group.zones.first(), "subnets": group.subnets });
+        let zone = group.zones.first();
+        let own = || {
+            group
+                .subnets
+                .iter()
+                .filter_map(|name| subnets.iter().find(|subnet| subnet.name == *name))
+        };
+        let subnet = own()
+            .find(|subnet| Some(&subnet.zone) == zone)
+            .or(own().next());
+        let place = json!({ "zone": zone, "subnet": subnet.map(|subnet| &subnet.name) });
         all.insert(
             format!("the place of the control plane {}", group.name),
             place,

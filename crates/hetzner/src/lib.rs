@@ -102,6 +102,7 @@ impl Provider for Hetzner {
             has_controller: true,
             user_data_limit: Some(32 << 10),
             notes: layout::notes(spec),
+            obstacles: Vec::new(),
             quotas: Vec::new(),
         }
     }

@@ -153,14 +153,8 @@ fn plain(rule: &Rule) -> Rule {
 
 /// Who may use an amphora's listener, sorted; nobody stands for everybody. OVN has no such list.
 pub(crate) fn allowed_at_balancer(spec: &Spec, layout: &Layout) -> Vec<String> {
-    let machines = layout::machines(spec).filter_map(|(group, zone)| {
-        Some(
-            layout
-                .subnets
-                .get(&layout::subnet_of(spec, group, zone)?.name)?
-                .range,
-        )
-    });
+    // A subnet that no group names any more may still have machines.
+    let machines = layout.subnets.values().map(|subnet| subnet.range);
     let pods = (spec.networking == Networking::Kubenet).then_some(spec.pod_cidr);
     let ranges = ipv4(&spec.api.access).chain(machines).chain(pods);
     let ranges: BTreeSet<_> = ranges.map(|range| range.to_string()).collect();

@@ -4,7 +4,7 @@ use kedger_cloud::Settings as Values;
 use kedger_spec::{Group, Spec};
 use serde_json::json;
 
-use crate::layout::{front_subnet, subnet_of, wanted_balancer};
+use crate::layout::{subnet_of, wanted_balancer};
 use crate::settings::{GroupSettings, Settings};
 
 /// What a server takes when it is made.
@@ -43,15 +43,15 @@ pub(crate) fn of_machine(spec: &Spec, group: &Group, zone: &str) -> Values {
 /// What the network, the volumes and the API's address were made with.
 pub(crate) fn of_cluster(spec: &Spec) -> Values {
     let settings = Settings::of(spec).unwrap_or_default();
-    // Machines know the API by an address in this subnet, which without a balancer is the first
-    // control plane's.
-    let front = match wanted_balancer(spec, &settings) {
-        Some(_) => json!({ "balancer in": front_subnet(spec).map(|subnet| &subnet.name) }),
-        None => json!("no balancer"),
-    };
+    // Machines know the API by the balancer's address, or else by the first control plane's.
+    let front = json!(wanted_balancer(spec, &settings));
     let within = |path| format!("spec.cloudConfig.openstack.{path}");
     Values::from([
         ("spec.api.loadBalancer".to_owned(), front),
+        (
+            within("router.externalSubnet"),
+            json!(settings.router.external_subnet),
+        ),
         (
             within("router.availabilityZoneHints"),
             json!(settings.router.availability_zone_hints),

@@ -17,6 +17,8 @@ const SOFT_POLICIES: u16 = 15;
 
 #[derive(Default)]
 pub(crate) struct Layout {
+    /// The address that the balancer has, or had.
+    pub front_address: Option<std::net::Ipv4Addr>,
     pub settings: Settings,
     pub microversion: u16,
     pub region: Option<String>,
@@ -219,9 +221,24 @@ impl Layout {
             .then(|| (fingerprint(key), key))
     }
 
+    /// The balancer stands beside the first control plane, and stays where it is once it exists.
+    pub fn front_subnet<'a>(&self, spec: &'a Spec) -> Option<&'a Subnet> {
+        let holds_it = |subnet: &&Subnet| {
+            let range = self.subnets.get(&subnet.name).map(|one| one.range);
+            range
+                .zip(self.front_address)
+                .is_some_and(|(range, address)| range.contains(&address))
+        };
+        spec.subnets.iter().find(holds_it).or_else(|| {
+            let (group, zone) =
+                machines(spec).find(|(group, _)| group.role == Role::ControlPlane)?;
+            subnet_of(spec, group, zone)
+        })
+    }
+
     /// The range of the subnet on which the balancer stands.
     pub fn front_range(&self, spec: &Spec) -> Option<Ipv4Net> {
-        Some(self.subnets.get(&front_subnet(spec)?.name)?.range)
+        Some(self.subnets.get(&self.front_subnet(spec)?.name)?.range)
     }
 }
 
@@ -245,12 +262,6 @@ pub(crate) fn subnet_of<'a>(spec: &'a Spec, group: &Group, zone: &str) -> Option
     subnets()
         .find(|subnet| subnet.zone == zone)
         .or_else(|| subnets().next())
-}
-
-/// The balancer stands beside the first control plane.
-pub(crate) fn front_subnet(spec: &Spec) -> Option<&Subnet> {
-    let (group, zone) = machines(spec).find(|(group, _)| group.role == Role::ControlPlane)?;
-    subnet_of(spec, group, zone)
 }
 
 /// The roles that get a security group.

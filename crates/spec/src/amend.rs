@@ -1,5 +1,7 @@
 //! Adding instance groups and keys to stored manifests, and keeping etcd's members in step.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::create::Builder;
@@ -65,12 +67,43 @@ impl Manifests {
         ] {
             group.blame(path, flag);
         }
+        for (key, value) in like
+            .filter(|_| is_alike)
+            .iter()
+            .flat_map(|group| &group.annotations)
+        {
+            group.annotate(key, value);
+        }
         group.finish()
     }
 
     /// The manifest of the SSH keys in a file.
     pub fn draft_ssh_key(&self, source: &Source) -> Result<Document, Problem> {
         crate::create::credential(source, self.cluster.name())
+    }
+
+    /// Removes every SSH key that `unwanted` holds, whatever its comment, and says whether all of
+    /// them were there.
+    pub fn remove_ssh_keys(&mut self, unwanted: &Document) -> bool {
+        let blob = |line: &str| line.split_whitespace().nth(1).map(str::to_owned);
+        let unwanted: BTreeSet<_> = unwanted.ssh_keys().filter_map(blob).collect();
+        let stored: BTreeSet<_> = self
+            .ssh_keys
+            .iter()
+            .flat_map(Document::ssh_keys)
+            .filter_map(blob)
+            .collect();
+        for document in &mut self.ssh_keys {
+            let (gone, kept): (Vec<_>, Vec<_>) = document
+                .ssh_keys()
+                .partition(|line| blob(line).is_some_and(|one| unwanted.contains(&one)));
+            if !gone.is_empty() {
+                document.spec_mut()["publicKey"] = kept.join("\n").into();
+            }
+        }
+        self.ssh_keys
+            .retain(|document| document.ssh_keys().next().is_some());
+        !unwanted.is_empty() && unwanted.is_subset(&stored)
     }
 
     /// Gives each control plane that lacks one a member of each etcd cluster, with a volume like the

@@ -82,6 +82,15 @@ impl Document {
         }
     }
 
+    /// The lines of an SSH credential's keys.
+    pub fn ssh_keys(&self) -> std::str::Lines<'_> {
+        self.value["spec"]["publicKey"]
+            .as_str()
+            .unwrap_or_default()
+            .trim()
+            .lines()
+    }
+
     /// The whole manifest.
     pub fn value(&self) -> &Value {
         &self.value

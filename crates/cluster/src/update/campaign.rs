@@ -97,7 +97,13 @@ impl<'k> Campaign<'k> {
                 true => Intent::Apply,
                 false => Intent::Preview,
             };
-            let widest = departure::with_former_groups(&cluster.spec, &record, |_| true);
+            let mut widest = departure::with_former_groups(&cluster.spec, &record, |_| true);
+            // A group that is leaving needs nothing from the cloud.
+            let former = widest
+                .groups
+                .iter_mut()
+                .filter(|group| cluster.spec.group(&group.name).is_none());
+            former.for_each(|group| group.min_size = 0);
             let offer = cloud.preflight(&widest, intent).await;
             let offer = offer.map_err(Error::Failed)?;
             let inventory = cloud.inventory().await?;

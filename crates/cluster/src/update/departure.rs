@@ -25,7 +25,7 @@ pub(super) fn choose_leavers(cluster: &Cluster, record: &mut Record, seen: &Seen
             .collect();
         members.sort_by_cached_key(|(name, entry)| {
             let is_stale = !staleness(cluster, group, entry, seen.node(name)).is_empty();
-            let serves = entry.set_up && seen.exists(name);
+            let serves = entry.set_up && seen.is_running(name) && !seen.is_silent(name);
             (entry.removing, is_stale, Reverse(serves), entry.slot)
         });
         for (_, entry) in members.into_iter().take(group.min_size as usize) {

@@ -1,10 +1,7 @@
 //! From user data to a machine that is set up.
 
-use std::collections::BTreeSet;
-use std::net::Ipv4Addr;
-
 use async_trait::async_trait;
-use kedger_cloud::{Api, Bearings, Infrastructure, Machine, MachinePlan, UserData, WayOut};
+use kedger_cloud::{Api, Bearings, Infrastructure, Machine, MachinePlan, UserData};
 use kedger_distro::setup;
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
 use kedger_pki::SshKey;
@@ -41,48 +38,6 @@ impl UserData for Up<'_> {
 }
 
 impl<'a> Up<'a> {
-    /// Refuses user data that the cloud would, before anything is made.
-    pub(super) fn measure_user_data(&self) -> Result<(), Failure> {
-        let recipe = self.recipe;
-        let Some(limit) = recipe.offer.user_data_limit else {
-            return Ok(());
-        };
-        // The longest that each address can be, with room for keys and certificates to vary.
-        const LONG: Ipv4Addr = Ipv4Addr::BROADCAST;
-        const MARGIN: usize = 64;
-        let way_out = Some(WayOut {
-            via: LONG,
-            resolvers: vec![LONG; 3],
-        });
-        let bearings = Bearings {
-            api: (LONG, u16::MAX).into(),
-            downloads: None,
-            way_out,
-            mtu: Some(u16::MAX),
-        };
-        let mut groups = BTreeSet::new();
-        let new = recipe
-            .blueprint
-            .machines
-            .iter()
-            .filter(|plan| !self.seen.exists(&plan.name));
-        for plan in new.filter(|plan| groups.insert(&plan.group)) {
-            let size = recipe
-                .user_data(plan, &bearings, &recipe.cluster.keys.ssh)?
-                .len()
-                + MARGIN;
-            if size > limit {
-                let failure = Failure::permanent(format!(
-                    "the user data of {} would be {size} bytes, and the cloud takes {} KiB",
-                    plan.group,
-                    limit / 1024
-                ));
-                return Err(failure.help("it holds the group's labels and taints and the SSH keys; `kedger toolbox render` shows it"));
-            }
-        }
-        Ok(())
-    }
-
     /// Gives each of the blueprint's nodes, in its order, once it is set up, and the bastions' ends.
     pub(super) fn set_up_machines(
         &'a self,

@@ -146,6 +146,9 @@ impl Campaign<'_> {
         if self.update.phase == Phase::Infrastructure {
             return self.pass(Depth::Infrastructure).await.map(drop);
         }
+        if pending.needs_power {
+            self.pass(Depth::Infrastructure).await?;
+        }
         self.discard(&pending.discarded).await?;
         let depth = match self.is_amid_upgrade() {
             true => Depth::Joined,

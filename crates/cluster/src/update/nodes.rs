@@ -283,13 +283,7 @@ impl<'a> Up<'a> {
             .map_err(KubeError::from)
         {
             Err(error) if !error.is_not_found() => Err(from_kube(error)),
-            _ => {
-                self.ledger
-                    .store(|record| {
-                        record.departures += u64::from(record.machines.remove(&name).is_some())
-                    })
-                    .await
-            }
+            _ => self.ledger.store(|record| record.forget(&name)).await,
         }
     }
 }

@@ -127,7 +127,8 @@ impl Campaign<'_> {
             view.add_addons(update).await?;
         }
         let up = view.up();
-        up.measure_user_data()?;
+        let machines = up.recipe.blueprint.machines.iter();
+        (up.recipe).measure_user_data(machines.filter(|plan| !up.seen.exists(&plan.name)))?;
         let (graph, works) = up.declare(inventory, depth)?;
         let plan = graph.plan();
         if update.apply {
@@ -137,6 +138,9 @@ impl Campaign<'_> {
             match depth == Depth::Infrastructure || !self.care.fail_on_validate_error {
                 true => kedger.run(graph, deadline, AfterFailure::Stop).await?,
                 false => kedger.run_watched(&up, graph, deadline).await?,
+            }
+            if depth == Depth::Verified {
+                self.ledger.store(|record| record.upgrading = false).await?;
             }
         }
         Ok((

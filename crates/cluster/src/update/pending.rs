@@ -20,6 +20,8 @@ use crate::settings::{outdated, staleness};
 pub(super) struct Pending {
     /// Machines that serve nobody, and go before anything else is done.
     pub discarded: Vec<String>,
+    /// Whether machines must be started for that, since one has yet to be taken out of etcd.
+    pub needs_power: bool,
     /// Machines to drain and remove.
     pub leavers: Vec<String>,
     pub is_upgrade: bool,
@@ -144,7 +146,7 @@ impl Due {
         parts.extend(self.needs_drain().then(|| "after a drain".to_owned()));
         parts.extend(
             self.pods
-                .then(|| "its pods start again, to trust the new authority".to_owned()),
+                .then(|| "pods restarted to trust the new authority".to_owned()),
         );
         format!("in place: {}", parts.join(", "))
     }
@@ -180,12 +182,15 @@ impl Campaign<'_> {
             .collect();
         let mut due = all_due(&recipe, &record, seen)?;
         due.retain(|due| !discarded.contains(&due.plan.name));
+        let needs_power =
+            !seen.api_answers() && discarded.iter().any(|name| lingering.contains(name));
         let leavers = lingering
             .into_iter()
             .filter(|name| !discarded.contains(name));
         Ok(Pending {
             leavers: leavers.collect(),
             is_upgrade: self.awaits_upgrade(),
+            needs_power,
             discarded,
             due,
         })

@@ -53,10 +53,14 @@ impl Kedger {
         stored.api(&record)?;
         let has = stored.spec.kubernetes_version;
         let from = record.oldest_version().unwrap_or(&has).clone();
-        let wanted = upgrade.version.clone().unwrap_or_else(|| match from < has {
-            true => has.to_string(),
-            false => next_known(&has, kedger_release::known_versions()).to_string(),
-        });
+        let wanted =
+            upgrade
+                .version
+                .clone()
+                .unwrap_or_else(|| match from < has || record.upgrading {
+                    true => has.to_string(),
+                    false => next_known(&has, kedger_release::known_versions()).to_string(),
+                });
         let mut manifests = self.store.cluster(name)?.manifests().await?;
         let old = manifests.clone();
         let assignment = format!("{VERSION}={wanted}");
@@ -94,7 +98,22 @@ impl Kedger {
                 change.detail = format!("replaced by one with Kubernetes {to}");
             }
         }
-        if upgrade.apply && (to != has || !pending.is_empty() || !outcome.plan.changes.is_empty()) {
+        let is_unfinished = campaign.ledger.read(|record| record.upgrading);
+        if upgrade.apply
+            && (to != has
+                || is_unfinished
+                || !pending.is_empty()
+                || !outcome.plan.changes.is_empty())
+        {
+            if upgrade.replace {
+                campaign.require_successors(
+                    &pending
+                        .due
+                        .iter()
+                        .map(|due| due.plan.name.clone())
+                        .collect(),
+                )?;
+            }
             campaign.ledger.store_manifests(&manifests).await?;
             campaign.prepare(&pending).await?;
             outcome.works = campaign.carry_upgrade_out(upgrade).await?;
@@ -132,7 +151,10 @@ impl Campaign<'_> {
         .await?;
         Ok(self
             .ledger
-            .store(|record| record.adopt(&self.releases))
+            .store(|record| {
+                record.adopt(&self.releases);
+                record.upgrading = true;
+            })
             .await?)
     }
 
@@ -146,6 +168,7 @@ impl Campaign<'_> {
                 });
                 behind.map(|(name, _)| name.clone()).collect()
             });
+
             self.roll(&Roll::of_stale(true)).await?;
             self.notes().scheduled.clear();
         }

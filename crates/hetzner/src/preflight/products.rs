@@ -151,6 +151,8 @@ impl Review<'_> {
             self.note(format!(
                 "{message}; before it needs another machine, {help}"
             ));
+            let failure = Failure::permanent(message).help(help);
+            self.offer.obstacles.push((group.name.clone(), failure));
         } else {
             self.object(Failure::permanent(message).help(help));
         }

@@ -281,9 +281,10 @@ impl<'a> Steps<'a, '_> {
         let mut doors: Vec<_> = blueprint.machines.iter().collect();
         doors.retain(|plan| plan.role == layout::door(&blueprint.spec));
         doors.sort_by_key(|plan| {
-            !stock
+            let runs = stock
                 .server(&plan.name)
-                .is_some_and(|server| server.is_running())
+                .is_some_and(|server| server.is_running());
+            (plan.leaving, !runs)
         });
         let doors: Vec<_> = doors
             .iter()

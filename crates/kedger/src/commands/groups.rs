@@ -157,15 +157,10 @@ async fn delete(
             edit::find(manifests, Some(group))?;
             manifests.remove_group(group);
         }
-        let text = |key: &Document| {
-            key.value()["spec"]["publicKey"]
-                .as_str()
-                .map(|text| text.trim().to_owned())
-        };
-        manifests
-            .ssh_keys
-            .retain(|stored| keys.iter().all(|key| text(key) != text(stored)));
-        Ok(())
+        match keys.iter().all(|key| manifests.remove_ssh_keys(key)) {
+            true => Ok(()),
+            false => Err(super::ssh_keys::unknown(name).into()),
+        }
     };
     let edited = kedger.edit(name, yes, remove).await?;
     let subjects = groups.iter().map(|group| format!("instancegroup/{group}"));

@@ -174,6 +174,9 @@ async fn carry_out(context: &Context, name: &str, roll: Roll) -> Result<(), Erro
         false => outcome?,
     };
     print(&describe(name, &rolled, apply, means))?;
+    if rolled.has_moved {
+        super::export::merge(context, &context.kedger()?, name, None, None).await?;
+    }
     let is_idle = rolled.machines.is_empty() && rolled.update.plan.changes.is_empty();
     if rolled.declined {
         context.status.set(DECLINED);

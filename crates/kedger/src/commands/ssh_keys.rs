@@ -66,15 +66,18 @@ impl DeleteSshKey {
             .map(arguments::source)
             .transpose()?;
         let remove = |manifests: &mut Manifests| {
-            let key = source.map(|source| manifests.draft_ssh_key(&source));
-            let key = key.transpose().map_err(Problems::from)?;
-            let is_meant =
-                |stored: &mut Document| key.as_ref().is_none_or(|key| blobs(key) == blobs(stored));
-            match manifests.ssh_keys.extract_if(.., is_meant).count() {
-                0 => Err(Failure::permanent(format!("{name} has no such SSH key"))
-                    .help("`kedger get sshpublickeys` lists them")
-                    .into()),
-                _ => Ok(()),
+            let keys = match &source {
+                Some(source) => vec![manifests.draft_ssh_key(source).map_err(Problems::from)?],
+                None => manifests.ssh_keys.clone(),
+            };
+            let found = keys
+                .iter()
+                .filter(|key| manifests.remove_ssh_keys(key))
+                .count();
+            if found == 0 {
+                Err(unknown(&name).into())
+            } else {
+                Ok(())
             }
         };
         let edited = context.kedger()?.edit(&name, true, remove).await?;
@@ -93,23 +96,21 @@ pub async fn get(context: &Context, format: Format) -> Result<(), Error> {
     if format != Format::Table {
         return Ok(print_documents(format, &keys, false)?);
     }
-    let rows = keys
-        .iter()
-        .flat_map(|key| lines(key).map(|line| [key.name().to_owned(), line.to_owned()]));
+    let rows = keys.iter().flat_map(|key| {
+        key.ssh_keys()
+            .map(|line| [key.name().to_owned(), line.to_owned()])
+    });
     Ok(print(&table(["NAME", "PUBLICKEY"], rows))?)
 }
 
-fn lines(key: &Document) -> std::str::Lines<'_> {
-    key.value()["spec"]["publicKey"]
-        .as_str()
-        .unwrap_or_default()
-        .trim()
-        .lines()
+pub fn unknown(cluster: &str) -> Failure {
+    Failure::permanent(format!("{cluster} has no such SSH key"))
+        .help("`kedger get sshpublickeys` lists them")
 }
 
 /// Keys are the same whatever their comments.
 fn blobs(key: &Document) -> Vec<&str> {
-    lines(key)
+    key.ssh_keys()
         .filter_map(|line| line.split_whitespace().nth(1))
         .collect()
 }

@@ -48,6 +48,9 @@ pub(crate) async fn run(
             settings: Settings::of(spec)?,
             microversion: client.microversion(Service::Compute).await?,
             region: stock.session.region.clone(),
+            front_address: stock
+                .port(crate::marks::API)
+                .and_then(|port| port.address().ok()),
             ..Layout::default()
         };
         for group in &spec.groups {

@@ -56,13 +56,14 @@ impl Review<'_> {
 
     /// What the cloud has withdrawn does not keep a group that has all its machines from updates.
     fn object_if_lacking(&mut self, group: &Group, failure: Failure) {
-        match self.lacking(group).0 {
-            0 => self.note(format!(
-                "{} could get no new machine: {}",
-                group.name, failure.message
-            )),
-            _ => self.object(failure),
+        if self.lacking(group).0 > 0 {
+            return self.object(failure);
         }
+        self.note(format!(
+            "{} could get no new machine: {}",
+            group.name, failure.message
+        ));
+        self.offer.obstacles.push((group.name.clone(), failure));
     }
 
     pub(super) fn storage(&mut self) {

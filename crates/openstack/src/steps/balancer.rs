@@ -12,7 +12,7 @@ use super::Steps;
 use super::network::Subnets;
 use super::ports::{PortMap, Ports, note_address, subnet};
 use crate::access::allowed_at_balancer;
-use crate::layout::{BalancerLayout, Layout, front_subnet};
+use crate::layout::{BalancerLayout, Layout};
 use crate::marks::API;
 use crate::model::{Balancer, Listener, Pool, Port, Resource, Subnet};
 use crate::notes::Topic;
@@ -113,7 +113,7 @@ impl<'a> Steps<'a, '_> {
         ];
         let inputs = (
             self.layout.makes_front_port().then(|| ports.of(API)),
-            subnet(subnets, front_subnet(self.spec))?,
+            subnet(subnets, self.layout.front_subnet(self.spec))?,
             members,
             [links, &former.concat()].concat(),
         );

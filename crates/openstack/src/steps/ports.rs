@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::Steps;
 use super::network::Subnets;
 use super::security::Groups;
-use crate::layout::{front_subnet, subnet_of};
+use crate::layout::subnet_of;
 use crate::marks::API;
 use crate::model::{Network, Pair, Port, Resource, SecurityGroup, Subnet, read};
 use crate::notes::Topic;
@@ -81,7 +81,7 @@ impl<'a> Steps<'a, '_> {
         if self.layout.makes_front_port() {
             all.push(Wanted {
                 purpose: API,
-                subnet: subnet(subnets, front_subnet(self.spec))?,
+                subnet: subnet(subnets, self.layout.front_subnet(self.spec))?,
                 group: None,
                 more_groups: &[],
                 pairs: Vec::new(),

@@ -73,17 +73,22 @@ fn no_certificate_outlives_its_authority() {
 }
 
 #[test]
-fn a_second_organization_is_refused_rather_than_dropped() {
-    let request = Request {
-        organizations: vec!["a".into(), "b".into()],
-        ..request("a")
+fn every_group_is_an_organization_and_too_many_are_refused() {
+    let issue = |count: usize| {
+        let organizations = (0..count).map(|index| index.to_string()).collect();
+        Authority::new("ca", now()).unwrap().issue(&Request {
+            organizations,
+            ..request("a")
+        })
     };
-    assert!(
-        Authority::new("ca", now())
-            .unwrap()
-            .issue(&request)
-            .is_err()
-    );
+    let issued = pem(&issue(21).unwrap().certificate);
+    let certificate = issued.parse_x509().unwrap();
+    let groups = certificate.subject().iter_organization();
+    let groups: Vec<usize> = groups
+        .map(|one| one.as_str().unwrap().parse().unwrap())
+        .collect();
+    assert_eq!(groups, Vec::from_iter(0..21));
+    assert!(issue(22).is_err());
 }
 
 #[test]

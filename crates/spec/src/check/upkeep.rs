@@ -92,7 +92,7 @@ pub(super) fn backups(spec: &Field) -> Backups {
         retention_days: RETENTION_DAYS,
     };
     for cluster in spec.get("etcdClusters").items() {
-        let store = cluster.at("backups.backupStore").text_that(store);
+        let store = store(&cluster.at("backups.backupStore"));
         let interval = cluster.at("manager.backupInterval").parse(interval);
         let days = cluster.at("manager.backupRetentionDays").number(1, 36_500);
         if cluster.value()["name"] == "main" {
@@ -104,17 +104,17 @@ pub(super) fn backups(spec: &Field) -> Backups {
     backups
 }
 
-fn store(text: &str) -> Result<(), String> {
-    match ["s3://", "hos://", "file:///", "/"]
-        .iter()
-        .any(|start| text.starts_with(start))
-    {
-        true => Ok(()),
-        false => Err(format!(
-            "{} is neither an s3:// address nor an absolute path",
-            quoted(text)
-        )),
+fn store(field: &Field) -> Option<String> {
+    let address = field.text()?;
+    let mut starts = ["s3://", "hos://", "file:///", "/"].into_iter();
+    if !starts.any(|start| address.starts_with(start)) {
+        field.warn(
+            "is not applied",
+            "give an s3:// address or an absolute path; until then, backups go beside the state",
+        );
+        return None;
     }
+    Some(address)
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
@@ -127,9 +127,15 @@ fn interval(text: &str) -> Result<Duration, String> {
 
 pub(super) fn oidc(spec: &Field) -> Option<Oidc> {
     let server = spec.get("kubeAPIServer");
-    // A server with nothing of OIDC is left unread, so that it gets one warning as a whole.
-    let keys = server.value().as_object()?.keys();
-    keys.into_iter().find(|key| key.starts_with("oidc"))?;
+    // Half of it is left unread, and so gets the usual warning.
+    let has = |key| {
+        server.value()[key]
+            .as_str()
+            .is_some_and(|text| !text.is_empty())
+    };
+    if !has("oidcIssuerURL") || !has("oidcClientID") {
+        return None;
+    }
     let is_https = |url: &str| match url.starts_with("https://") {
         true => Ok(()),
         false => Err("must begin with https://".to_owned()),

@@ -29,6 +29,10 @@ impl Builder {
         }
     }
 
+    pub fn annotate(&mut self, key: &str, value: &Value) {
+        self.metadata["annotations"][key] = value.clone();
+    }
+
     /// Says which flag gave, or should have given, all that is at `path`.
     pub fn blame(&mut self, path: &str, flag: &str) {
         self.places

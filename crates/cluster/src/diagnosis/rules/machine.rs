@@ -72,7 +72,8 @@ pub(super) fn its_certificates_are_valid(
     let own = certificates.filter(|(path, _)| Some(path.as_str()) != machine.anatomy.credential);
     let ending = |by| own.clone().filter(move |(_, expiry)| **expiry < by);
     let lines = |by| ending(by).map(|(path, expiry)| format!("{path} is valid until {expiry}"));
-    let help = "certificates are issued when a machine is made: replace the machine, one control plane at a time";
+    let help =
+        "`kedger update cluster --yes` renews them; an authority takes `kedger create keypair`";
     let soon = evidence.now.checked_add(EXPIRY_NOTICE).ok()?;
     if ending(evidence.now).next().is_some() {
         let finding = Finding::new(
@@ -80,7 +81,13 @@ pub(super) fn its_certificates_are_valid(
             "certificate-expired",
             "has a certificate that has expired",
         );
-        return Some(finding.showing(lines(evidence.now)).help(help).lasting(5));
+        return Some(
+            finding
+                .showing(lines(evidence.now))
+                .help(help)
+                .lasting(5)
+                .mendable_if(true),
+        );
     }
     ending(soon).next()?;
     let finding = Finding::new(

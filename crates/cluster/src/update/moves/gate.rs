@@ -31,12 +31,18 @@ impl Tolerance {
 }
 
 impl Up<'_> {
-    /// Tolerates what is wrong now.
-    pub(in crate::update) async fn tolerance(&self) -> Result<Tolerance, Error> {
+    /// Tolerates what is wrong now, except with the machines that are `on_trial`.
+    pub(in crate::update) async fn tolerance(
+        &self,
+        on_trial: &[String],
+    ) -> Result<Tolerance, Error> {
         let examiner = Examiner::new(self.tended, &self.recipe.releases, self.kube()?)?;
         let looking = async { Ok(examiner.look_over().await) };
         let symptoms = self.kedger.unless_interrupted(looking).await?;
-        let keys = symptoms.iter().map(Tolerance::key);
+        let keys = symptoms
+            .iter()
+            .filter(|one| !on_trial.contains(&one.name))
+            .map(Tolerance::key);
         Ok(Tolerance(keys.map(str::to_owned).collect()))
     }
 

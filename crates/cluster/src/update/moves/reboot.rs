@@ -30,14 +30,6 @@ impl Up<'_> {
         let held = self.leases_of(plan).await;
         let shell = self.shell(name, &progress).await?;
         if Some(power::boot_id(&shell).await?) == before {
-            if plan.role == Role::ControlPlane {
-                self.recipe
-                    .cluster
-                    .distribution
-                    .stop_serving(&shell)
-                    .await?;
-                self.free_leases(held).await;
-            }
             power::reboot(&shell).await?;
         }
         let boot = loop {
@@ -54,6 +46,7 @@ impl Up<'_> {
         };
         if plan.role != Role::Bastion && !self.care.cloud_only {
             if plan.role == Role::ControlPlane {
+                self.free_leases(held).await;
                 self.aim(None).await?;
             }
             self.await_report(plan, |info| info.boot_id == boot, &progress)

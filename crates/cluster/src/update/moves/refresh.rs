@@ -28,7 +28,7 @@ impl Campaign<'_> {
         if rest.is_empty() {
             return Ok(());
         }
-        let tolerance = up.tolerance().await?;
+        let tolerance = up.tolerance(&[]).await?;
         self.refresh_control_planes(&up, rest, &tolerance).await?;
 
         let due = up.all_due()?;

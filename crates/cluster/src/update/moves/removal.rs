@@ -2,13 +2,19 @@
 
 use kedger_cloud::MachinePlan;
 use kedger_engine::{Action, Failure, Progress};
+use kedger_remote::k8s_openapi::api::core::v1::Node;
+use kedger_remote::kube::ResourceExt;
+use kedger_remote::kube::api::{Api, Patch, PatchParams};
 use kedger_spec::Role;
+use serde_json::json;
 
 use super::super::Up;
 use super::super::campaign::Campaign;
 use super::vacate::Purpose;
 use crate::Error;
+use crate::error::from_kube;
 use crate::record::{MachineRecord, Record};
+use crate::settings::{NEEDS_UPDATE, outdated, staleness};
 
 impl Campaign<'_> {
     /// Removes machines that need no drain.
@@ -33,7 +39,7 @@ impl Campaign<'_> {
             let view = self.glance().await?;
             let up = view.up();
             let machines = up.recipe.blueprint.machines.iter();
-            let leavers: Vec<_> = machines.filter(|plan| up.entry(plan).leaving).collect();
+            let leavers: Vec<_> = machines.filter(|plan| plan.leaving).collect();
             let Some(first) = leavers.iter().max_by_key(|plan| plan.role) else {
                 break;
             };
@@ -44,6 +50,12 @@ impl Campaign<'_> {
                 .take(limits.unavailable.max(1) as usize)
                 .copied()
                 .collect();
+            // A roll that was cut off may have left them successors that nobody has seen to work.
+            let successors = up.successors_of(first)?;
+            if !successors.is_empty() {
+                self.gate(&up, &up.tolerance(&successors).await?, &successors)
+                    .await?;
+            }
             self.see_off(&up, &batch).await?;
         }
         Ok(())
@@ -63,6 +75,26 @@ impl Campaign<'_> {
 }
 
 impl Up<'_> {
+    /// The machines of its group that are current, if a leaving machine is not.
+    fn successors_of(&self, leaver: &MachinePlan) -> Result<Vec<String>, Failure> {
+        let (cluster, group) = (&self.recipe.cluster, self.recipe.cluster.group(leaver)?);
+        let is_stale = |plan: &MachinePlan| {
+            !staleness(
+                cluster,
+                group,
+                &self.entry(plan),
+                self.seen.node(&plan.name),
+            )
+            .is_empty()
+        };
+        let fellows = self
+            .tended
+            .nodes()
+            .filter(|plan| plan.group == leaver.group && !plan.leaving);
+        let successors = fellows.filter(|plan| is_stale(leaver) && !is_stale(plan));
+        Ok(successors.map(|plan| plan.name.clone()).collect())
+    }
+
     async fn remove(&self, name: String, progress: Progress) -> Result<(), Failure> {
         let name = name.as_str();
         let known = self.ledger.read(|record| {
@@ -77,18 +109,35 @@ impl Up<'_> {
             .store(|record| record.machine(name, |entry| entry.removing = true)))
         .await?;
         if role == Some(Role::ControlPlane) {
+            self.withdraw_request(name).await?;
             self.shut_down(name, entry.address.filter(|_| entry.leaving), &progress)
                 .await?;
         }
         progress.status("removing it from the cloud");
         self.fleet.cloud.remove_machine(name).await?;
         // Others know a control plane or a bastion by its address, so its successor takes its place.
-        let has_successor = role != Some(Role::Node) && !entry.leaving;
-        if has_successor || !self.seen.api_answers() {
-            return self
-                .ledger
-                .store(|record| record.machine(name, MachineRecord::vacate))
-                .await;
+        let group = self
+            .recipe
+            .cluster
+            .spec
+            .group(&entry.group)
+            .filter(|_| role == Some(Role::Bastion));
+        let reasons = group
+            .map(|group| outdated(&self.recipe.cluster, group, &entry))
+            .unwrap_or_default();
+        let must_move = reasons
+            .iter()
+            .any(|reason| ["zone", "subnet"].contains(&reason.as_str()));
+        let has_successor = role != Some(Role::Node) && !entry.leaving && !must_move;
+        let forgetting = self.ledger.store(|record| match must_move {
+            true => record.forget(name),
+            false => record.machine(name, |entry| {
+                entry.vacate();
+                entry.address = entry.address.filter(|_| !entry.leaving);
+            }),
+        });
+        if has_successor || must_move || !self.seen.api_answers() {
+            return forgetting.await;
         }
         self.retire(self.kube()?, name.to_owned()).await
     }
@@ -112,8 +161,9 @@ impl Up<'_> {
         if let Some((shell, plan)) = shell.as_ref().zip(plan) {
             progress.status("stopping its API server");
             let held = self.leases_of(plan).await;
-            cluster.distribution.stop_serving(shell).await?;
-            if self.recipe.blueprint.control_planes().count() > 1 {
+            // A machine is often removed because it is broken.
+            let stopped = cluster.distribution.stop_serving(shell).await;
+            if stopped.is_ok() && self.recipe.blueprint.control_planes().count() > 1 {
                 self.free_leases(held).await;
             }
         }
@@ -122,9 +172,29 @@ impl Up<'_> {
             etcd.dismiss(&self.healthy_peer(Some(name)).await?, spec, address)
                 .await?;
         }
-        match &shell {
-            Some(shell) => etcd.stop(shell, spec).await,
-            None => Ok(()),
+        if let Some(shell) = &shell
+            && let Err(failure) = etcd.stop(shell, spec).await
+        {
+            tracing::debug!("{name} goes with its etcd running: {failure}");
         }
+        Ok(())
+    }
+
+    /// A control plane's successor may inherit its Node, and must not be asked to go too.
+    async fn withdraw_request(&self, name: &str) -> Result<(), Failure> {
+        if self
+            .seen
+            .node(name)
+            .is_some_and(|node| node.annotations().contains_key(NEEDS_UPDATE))
+        {
+            let patch =
+                Patch::Merge(json!({ "metadata": { "annotations": { NEEDS_UPDATE: null } } }));
+            let nodes = Api::<Node>::all(self.kube()?.client());
+            nodes
+                .patch(name, &PatchParams::default(), &patch)
+                .await
+                .map_err(|error| from_kube(error.into()))?;
+        }
+        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kedger_cloud::MachinePlan;
 use kedger_distro::Shell;
 use kedger_distro::etcd::Roll;
-use kedger_engine::{Action, Failure, Progress};
+use kedger_engine::{Action, Failure, Nature, Progress};
 use kedger_remote::k8s_openapi::api::coordination::v1::Lease;
 use kedger_remote::kube::api::{Api, Patch, PatchParams};
 use kedger_spec::Role;
@@ -49,9 +49,15 @@ impl Campaign<'_> {
 
 impl Up<'_> {
     async fn take_out(&self, plan: &MachinePlan, progress: Progress) -> Result<(), Failure> {
-        if !self.care.cloud_only {
+        let waiting = async {
             self.await_spare_vote(plan, &progress).await?;
-            self.await_other_target(plan, &progress).await?;
+            self.await_other_target(plan, &progress).await
+        };
+        match waiting.await {
+            Err(failure) if self.care.cloud_only => self
+                .kedger
+                .note(format!("going on, though {}", failure.message)),
+            outcome => outcome?,
         }
         self.aim(Some(plan)).await?;
         let cluster = &self.recipe.cluster;
@@ -111,7 +117,12 @@ impl Up<'_> {
         &self,
         but: Option<&str>,
     ) -> Result<Shell, Failure> {
-        Ok(self.witness(but).await?.0)
+        // They may be booting.
+        let witness = self.witness(but).await.map_err(|failure| Failure {
+            nature: Nature::Passing,
+            ..failure
+        });
+        Ok(witness?.0)
     }
 
     /// Of two members neither can be spared, so then it is enough that both are well.

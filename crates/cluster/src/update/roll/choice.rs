@@ -9,6 +9,7 @@ use kedger_spec::{Group, Role};
 use serde::Serialize;
 
 use super::super::campaign::Campaign;
+use super::super::departure;
 use super::super::observe::Seen;
 use super::{Means, Roll};
 use crate::Error;
@@ -51,30 +52,35 @@ impl Campaign<'_> {
     ) -> Result<(Vec<GroupStatus>, BTreeSet<String>), Error> {
         let record = self.ledger.read(Record::clone);
         let candidates = self.candidates(&roll.selection, &record, seen)?;
-        let begun = candidates.iter().any(|(_, entry, _)| match roll.means {
-            Means::Replace => entry.condemned,
-            Means::Reboot => entry.reboot_from.is_some(),
-        });
         // The same command again carries on with a forced roll, and does not start it afresh.
-        let force = roll.selection.force && (!begun || !roll.selection.machines.is_empty());
+        let is_named = !roll.selection.machines.is_empty();
+        let is_forced = |group: &Group| {
+            roll.selection.force
+                && (is_named || record.forced.get(&group.name) != Some(&roll.means))
+        };
         let chosen: BTreeSet<_> = match roll.means {
             Means::Replace => {
                 let is_stale = |name, entry, group| {
                     !staleness(&self.cluster, group, entry, seen.node(name)).is_empty()
                 };
-                let chosen = candidates
-                    .iter()
-                    .filter(|(name, entry, group)| force || is_stale(name, entry, group));
+                let chosen = candidates.iter().filter(|(name, entry, group)| {
+                    is_forced(group) || is_stale(name, entry, group)
+                });
                 chosen.map(|(name, ..)| (*name).clone()).collect()
             }
-            Means::Reboot => self.choose_for_reboot(&candidates, force).await?,
+            Means::Reboot => self.choose_for_reboot(&candidates, is_forced).await?,
         };
-        if force && roll.means == Means::Replace {
-            for name in &chosen {
-                self.ledger
-                    .stage(|record| record.machine(name, |entry| entry.condemned = true));
+        self.ledger.stage(|record| {
+            for (name, _, group) in candidates.iter().filter(|(.., group)| is_forced(group)) {
+                record.machine(name, |entry| {
+                    entry.condemned |= roll.means == Means::Replace
+                });
+                record
+                    .forced
+                    .extend((!is_named).then(|| (group.name.clone(), roll.means)));
             }
-        }
+            departure::choose_leavers(&self.cluster, record, seen);
+        });
         Ok((
             self.statuses(&roll.selection, &candidates, &chosen, seen),
             chosen,
@@ -125,11 +131,11 @@ impl Campaign<'_> {
     async fn choose_for_reboot(
         &self,
         candidates: &Candidates<'_>,
-        force: bool,
+        is_forced: impl Fn(&Group) -> bool + Copy,
     ) -> Result<BTreeSet<String>, Error> {
         let view = self.glance().await?;
         let up = &view.up();
-        let asking = candidates.iter().map(|&(name, entry, _)| async move {
+        let asking = candidates.iter().map(|&(name, entry, group)| async move {
             let Some(shell) = up.knock(name).await else {
                 self.kedger.note(format!(
                     "{name} cannot be reached over SSH, and is left out"
@@ -139,7 +145,7 @@ impl Campaign<'_> {
             let boot = power::boot_id(&shell).await?;
             let from = match &entry.reboot_from {
                 Some(from) => Some(from.clone()),
-                None => (force || power::wants_reboot(&shell).await?).then_some(boot),
+                None => (is_forced(group) || power::wants_reboot(&shell).await?).then_some(boot),
             };
             Ok::<_, Failure>(from.map(|from| (name.clone(), from)))
         });
@@ -182,20 +188,57 @@ impl Campaign<'_> {
     }
 
     /// A machine that is about to go is not waited for, or the one that most needs to never would.
-    pub(super) fn excuse_unwell(&self, chosen: &BTreeSet<String>, seen: &Seen) {
-        let is_node = |name: &str| {
-            let role = self
-                .ledger
-                .read(|record| record.role(record.machines.get(name)?));
-            role != Some(Role::Bastion)
+    /// Nor, when machines are named, is any other worker that is silent.
+    pub(super) fn excuse_unwell(&self, scheduled: &BTreeSet<String>, roll: &Roll, seen: &Seen) {
+        let record = self.ledger.read(Record::clone);
+        let is_excused = |name: &String, entry: &MachineRecord| match record.role(entry) {
+            None | Some(Role::Bastion) => false,
+            _ if scheduled.contains(name) => {
+                let is_unready = seen
+                    .node(name)
+                    .is_none_or(|node| unreadiness(node).is_some());
+                seen.api_answers() && (is_unready || !seen.is_running(name))
+            }
+            Some(role) => {
+                role == Role::Node
+                    && !roll.selection.machines.is_empty()
+                    && entry.set_up
+                    && seen.is_silent(name)
+            }
         };
-        let is_unwell = |name: &&String| {
-            let is_unready = seen
-                .node(name)
-                .is_none_or(|node| unreadiness(node).is_some());
-            is_node(name) && seen.api_answers() && (is_unready || !seen.is_running(name))
+        let excused = record
+            .machines
+            .iter()
+            .filter(|(name, entry)| is_excused(name, entry));
+        self.notes().excused = excused.map(|(name, _)| name.clone()).collect();
+    }
+
+    /// Refuses to remove machines whose successors could not be made.
+    pub(in crate::update) fn require_successors(
+        &self,
+        machines: &BTreeSet<String>,
+    ) -> Result<(), Error> {
+        let recipe = self.final_recipe(&self.scratch())?;
+        let plans = || {
+            recipe
+                .blueprint
+                .machines
+                .iter()
+                .filter(|plan| machines.contains(&plan.name))
         };
-        self.notes().excused = chosen.iter().filter(is_unwell).cloned().collect();
+        let groups: BTreeSet<_> = plans().map(|plan| &plan.group).collect();
+        let obstacles = self
+            .offer
+            .obstacles
+            .iter()
+            .filter(|(group, _)| groups.contains(group));
+        match obstacles
+            .map(|(_, failure)| failure.clone())
+            .collect::<Vec<_>>()
+        {
+            none if none.is_empty() => Ok(recipe.measure_user_data(plans())?),
+            failures => Err(Error::Failed(failures)),
+        }
     }
 
     /// Whether a control plane is away because an earlier run was cut off.

@@ -13,16 +13,18 @@ use kedger_cloud::MachinePlan;
 use kedger_engine::{Action, Failure};
 use kedger_spec::{Group, Role};
 use kedger_state::Locked;
+use serde::{Deserialize, Serialize};
 
 use self::batch::Batch;
 pub use self::choice::{GroupStatus, Selection};
 use super::campaign::Campaign;
 use super::moves::Tolerance;
-use super::{Care, Depth, Outcome, Phase, Update};
+use super::{Care, Depth, Outcome, Pending, Phase, Update};
 use crate::{Error, Kedger, blueprint};
 
 /// What happens to each machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Means {
     Replace,
     Reboot,
@@ -53,6 +55,8 @@ pub struct Rolled {
     pub machines: Vec<String>,
     /// The update that comes with it.
     pub update: Outcome,
+    /// Whether the API has another address now, as it can without a public balancer.
+    pub has_moved: bool,
     /// Whether it ended early for want of consent.
     pub declined: bool,
 }
@@ -69,6 +73,16 @@ impl Roll {
             intervals: [Duration::ZERO; 3],
             consent: None,
         }
+    }
+
+    /// Whether it removes a group's machines, and does not only taint them.
+    fn takes(&self, group: &Group) -> bool {
+        group.rolling_update.drain_and_terminate || !self.selection.machines.is_empty()
+    }
+
+    fn has_consent(&self, machines: &[String]) -> bool {
+        let mut machines = machines.iter();
+        machines.all(|name| self.consent.as_ref().is_none_or(|asks| asks(name)))
     }
 
     fn interval(&self, role: Role) -> Duration {
@@ -96,7 +110,7 @@ impl Kedger {
         locked: Option<Locked>,
     ) -> Result<Rolled, Error> {
         let (cluster, record) = self.open(name).await?;
-        cluster.api(&record)?;
+        let api = cluster.api(&record)?;
         let update = Update::unhurried(roll.apply);
         let deadline = crate::deadline(update.timeout);
         let begun = Campaign::begin(self, (cluster, record), locked, update, roll.care, deadline);
@@ -117,32 +131,36 @@ impl Kedger {
                 .into());
         }
         let pending = campaign.pending(&sight.seen)?;
-        campaign.excuse_unwell(&chosen, &sight.seen);
+        let scheduled = &chosen - &pending.discarded.iter().cloned().collect();
+        campaign.excuse_unwell(&scheduled, roll, &sight.seen);
+        if roll.means == Means::Replace {
+            campaign.require_successors(&chosen)?;
+        }
         let mut rolled = Rolled {
             groups,
-            machines: chosen.iter().cloned().collect(),
+            machines: chosen.into_iter().collect(),
             update: campaign.foresee(sight, &pending).await?,
+            has_moved: false,
             declined: false,
         };
         if !roll.apply {
             return Ok(rolled);
         }
-        if !chosen.is_empty() {
+        if !rolled.machines.is_empty() {
             campaign.secure_downloads().await?;
         }
-        let chosen = &chosen - &pending.discarded.iter().cloned().collect();
-        campaign.notes().scheduled = chosen;
-        if is_blind && roll.care.cloud_only && roll.means == Means::Replace {
-            // Nothing can be kept serving, and one control plane may not come up without the next.
-            campaign.discard(&rolled.machines).await?;
-            campaign.prepare(&pending).await?;
-            *campaign.notes() = Default::default();
-        } else {
-            campaign.prepare(&pending).await?;
-            campaign.refresh_all().await?;
-            rolled.declined = !campaign.roll(roll).await?;
-        }
-        campaign.finish_roll(&mut rolled.update).await?;
+        campaign.notes().scheduled = scheduled;
+        rolled.declined = !match is_blind && roll.care.cloud_only && roll.means == Means::Replace {
+            true => campaign.replace_blindly(roll, &pending).await?,
+            false => campaign.update_and_roll(roll, &pending).await?,
+        };
+        campaign.finish_roll(&mut rolled).await?;
+        rolled.has_moved = campaign.ledger.read(|record| {
+            record
+                .api
+                .as_ref()
+                .is_some_and(|now| now.external != api.external)
+        });
         Ok(rolled)
     }
 }
@@ -159,24 +177,59 @@ impl Update {
 }
 
 impl Campaign<'_> {
+    async fn update_and_roll(&self, roll: &Roll, pending: &Pending) -> Result<bool, Error> {
+        self.prepare(pending).await?;
+        // No other control plane can be restarted while one is unwell.
+        let groups = self.cluster.spec.groups.iter();
+        for group in
+            groups.filter(|group| group.role == Role::ControlPlane && self.has_excused(group))
+        {
+            if !self
+                .roll_group(group, roll, &self.tolerance_for_roll().await?)
+                .await?
+            {
+                return Ok(false);
+            }
+        }
+        self.refresh_all().await?;
+        self.roll(roll).await
+    }
+
+    /// With the API down nothing can be kept serving, and one control plane may not come up without
+    /// the next. So all go at once.
+    async fn replace_blindly(&self, roll: &Roll, pending: &Pending) -> Result<bool, Error> {
+        let groups = self
+            .cluster
+            .spec
+            .groups
+            .iter()
+            .filter(|group| roll.takes(group));
+        let names: Vec<_> = groups.flat_map(|group| self.scheduled_of(group)).collect();
+        if !roll.has_consent(&names) {
+            return Ok(false);
+        }
+        self.discard(&names).await?;
+        self.cross_off(&names);
+        self.prepare(pending).await.map(|()| true)
+    }
+
+    /// Pods on a machine that is unwell are unwell too, and a roll is the cure for both.
+    async fn tolerance_for_roll(&self) -> Result<Tolerance, Error> {
+        if self.notes().excused.is_empty() {
+            return Ok(Tolerance::default());
+        }
+        self.glance().await?.up().tolerance(&[]).await
+    }
+
     /// Takes the scheduled machines: bastions, control planes, workers. It says whether it got to
     /// the end with consent.
     pub(super) async fn roll(&self, roll: &Roll) -> Result<bool, Error> {
         if self.notes().scheduled.is_empty() {
             return Ok(true);
         }
-        let tolerance = {
-            let view = self.glance().await?;
-            let up = view.up();
-            // Pods on a machine that is unwell are unwell too, and a roll is the cure for both.
-            let is_well = self.notes().excused.is_empty();
-            let tolerance = match is_well {
-                true => Tolerance::default(),
-                false => up.tolerance().await?,
-            };
-            self.gate(&up, &tolerance, &[]).await?;
-            tolerance
-        };
+        let tolerance = self.tolerance_for_roll().await?;
+        self.gate(&self.glance().await?.up(), &tolerance, &[])
+            .await?;
         let mut groups: Vec<_> = self.cluster.spec.groups.iter().collect();
         groups.sort_by_key(|group| {
             (
@@ -200,10 +253,7 @@ impl Campaign<'_> {
         tolerance: &Tolerance,
     ) -> Result<bool, Error> {
         let mut left = self.scheduled_of(group);
-        if !left.is_empty()
-            && !group.rolling_update.drain_and_terminate
-            && roll.selection.machines.is_empty()
-        {
+        if !left.is_empty() && !roll.takes(group) {
             let name = &group.name;
             self.kedger.note(format!(
                 "the machines of {name} stay, since drainAndTerminate is false"
@@ -214,8 +264,7 @@ impl Campaign<'_> {
         while !left.is_empty() {
             let batch = Batch::next(group, roll, left.len(), is_first);
             let names: Vec<_> = left.drain(..batch.size()).collect();
-            let consents = |name: &String| roll.consent.as_ref().is_none_or(|asks| asks(name));
-            if !names.iter().all(consents) {
+            if !roll.has_consent(&names) {
                 return Ok(false);
             }
             let fresh = match roll.means {
@@ -290,9 +339,14 @@ impl Campaign<'_> {
     }
 
     /// The last pass, which takes the roll's taints back.
-    pub(super) async fn finish_roll(&self, outcome: &mut Outcome) -> Result<(), Error> {
+    async fn finish_roll(&self, rolled: &mut Rolled) -> Result<(), Error> {
         self.notes().scheduled.clear();
+        if rolled.declined {
+            return self.pass(Depth::Joined).await.map(drop);
+        }
         self.refresh_all().await?;
+        self.notes().excused.clear();
+        let outcome = &mut rolled.update;
         outcome.works = match self.pass(Depth::Verified).await {
             Err(error @ Error::Failed(_)) if !self.care.fail_on_validate_error => {
                 self.kedger
@@ -302,7 +356,11 @@ impl Campaign<'_> {
             outcome => outcome?,
         };
         outcome.outdated = self.outdated(&self.glance().await?.seen);
-        Ok(())
+        let is_done = |name: &String| rolled.groups.iter().any(|group| group.name == *name);
+        Ok(self
+            .ledger
+            .store(|record| record.forced.retain(|name, _| !is_done(name)))
+            .await?)
     }
 
     async fn pause(&self, interval: Duration, group: &Group) -> Result<(), Error> {
