@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ipnet::Ipv4Net;
 use kedger_spec::{Networking, Role, Spec};
 
-use crate::layout::{self, Layout, ipv4};
+use crate::layout::{Layout, ipv4};
 use crate::model::Rule;
 
 const SSH: Traffic = Some(("tcp", 22, 22));

@@ -245,7 +245,7 @@ fn render_writes_each_machines_files_and_no_secret() {
             .collect::<Vec<_>>()
     };
     assert_eq!(ending("etc/systemd/system/kubelet.service").len(), 5);
-    let members = ending("etc/systemd/system/etcd-main.service");
+    let members = ending("var/lib/kedger/etcd-main.founders");
     assert_eq!(members.len(), 3);
     assert!(
         fs::read_to_string(members[0])

@@ -13,7 +13,7 @@ use super::super::campaign::Campaign;
 use super::vacate::Purpose;
 use crate::Error;
 use crate::error::from_kube;
-use crate::record::{MachineRecord, Record};
+use crate::record::Record;
 use crate::settings::{NEEDS_UPDATE, outdated, staleness};
 
 impl Campaign<'_> {

@@ -102,9 +102,13 @@ impl Up<'_> {
             {
                 outcome = etcd.rolls(&shell, spec).await.map(|rolls| (shell, rolls));
             }
+            // A learner takes no change of the members.
+            let votes = |roll: &Roll| {
+                roll.has_quorum() && roll.voters().any(|one| Some(one.address) == plan.address)
+            };
             if outcome
                 .as_ref()
-                .is_ok_and(|(_, rolls)| rolls.iter().all(Roll::has_quorum))
+                .is_ok_and(|(_, rolls)| rolls.iter().all(votes))
             {
                 break;
             }
