@@ -63,8 +63,8 @@ pub use kedger_remote::ssh::{Streams, Terminal};
 pub use keypairs::{KeypairInfo, Rotation};
 pub use render::Rendered;
 pub use update::{
-    Care, Consent, GroupStatus, Means, Outcome, Outdated, Phase, Roll, Rolled, Selection, Update,
-    Upgrade, Upgraded,
+    Care, Consent, GroupStatus, Means, Outcome, Outdated, Phase, Restore, Roll, Rolled, Selection,
+    Update, Upgrade, Upgraded,
 };
 pub use validate::{Validate, Validation};
 pub use visit::{Logs, Visit};

@@ -84,8 +84,19 @@ pub(crate) struct Restoration {
     pub backup: String,
     /// Keeps the restored members from talking to any from before.
     pub token: String,
-    /// Whether every control plane has the data. From then on the cluster takes writes again.
-    pub is_in_place: bool,
+    pub began: Timestamp,
+    pub stage: RestoreStage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum RestoreStage {
+    /// No member has run on the backup's data.
+    Due,
+    /// Every control plane has the data, and the cluster may take writes again.
+    InPlace,
+    /// The API no longer believes in machines that are gone.
+    Serving,
 }
 
 impl Record {

@@ -25,7 +25,6 @@ use crate::{Error, Kedger};
 pub(crate) const SETTING: &str = "spec.etcdClusters[main].backups.backupStore";
 
 /// A backup that has passed every check, on this computer until it is dropped.
-#[allow(dead_code, reason = "only a restore reads it")]
 pub(crate) struct Fetched {
     pub backup: Backup,
     /// The keys that the cluster had when it was taken.
@@ -49,7 +48,6 @@ impl Kedger {
     }
 
     /// Downloads the backup `id`, or else the latest, and refuses one that fails any check.
-    #[allow(dead_code, reason = "only a restore calls it")]
     pub(crate) async fn fetch_backup(
         &self,
         cluster: &Cluster,

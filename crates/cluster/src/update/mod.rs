@@ -16,6 +16,7 @@ mod nodes;
 mod observe;
 mod pass;
 mod pending;
+mod restore;
 mod roll;
 mod succession;
 mod upgrade;
@@ -32,8 +33,11 @@ use tokio::time::Instant;
 use self::campaign::Campaign;
 use self::pass::{Depth, Up};
 use self::pending::Pending;
+pub use self::restore::Restore;
 pub use self::roll::{Consent, GroupStatus, Means, Roll, Rolled, Selection};
 pub use self::upgrade::{Upgrade, Upgraded};
+use crate::cluster::Cluster;
+use crate::record::Record;
 use crate::{Error, Kedger};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -121,6 +125,16 @@ impl Kedger {
         locked: Option<Locked>,
     ) -> Result<Outcome, Error> {
         let opened = self.open(name).await?;
+        self.update_opened(opened, update, deadline, locked).await
+    }
+
+    async fn update_opened(
+        &self,
+        opened: (Cluster, Record),
+        update: Update,
+        deadline: Instant,
+        locked: Option<Locked>,
+    ) -> Result<Outcome, Error> {
         let begun = Campaign::begin(self, opened, locked, update, Care::default(), deadline);
         let (campaign, sight) = begun.await?;
         let pending = campaign.pending(&sight.seen)?;

@@ -10,7 +10,7 @@ use kedger_remote::kubernetes::{Kube, KubeError};
 use super::Phase;
 use crate::cluster::Cluster;
 use crate::health::{list_nodes, silence};
-use crate::record::Record;
+use crate::record::{Record, RestoreStage};
 
 pub(super) struct Seen {
     machines: BTreeMap<String, Sighting>,
@@ -40,7 +40,8 @@ impl Seen {
             inside: None,
         };
         // What the API says before a restore will not hold after it.
-        let is_void = record.restoration.is_some();
+        let is_void =
+            (record.restoration.as_ref()).is_some_and(|one| one.stage < RestoreStage::Serving);
         if let Some(api) = record.api.as_ref().filter(|_| {
             phase == Phase::Cluster
                 && !is_void

@@ -191,9 +191,12 @@ impl<'a> Up<'a> {
             return Ok((graph, None));
         }
         self.await_resources(&mut graph, &infrastructure);
+        let placed = self.place_backup(&mut graph, &infrastructure)?;
+        let api = graph.after(placed, &api);
         let (set_up, bastions) = self.set_up_machines(&mut graph, &infrastructure, &api)?;
-        let members = self.tend_members(&mut graph, &infrastructure)?;
+        let members = self.tend_members(&mut graph, &infrastructure, placed)?;
         let kube = self.await_api(&mut graph, api.clone())?;
+        let kube = self.catch_up(&mut graph, kube);
         let mut rest = Vec::new();
         if depth >= Depth::Installed {
             rest = self.install_addons(&mut graph, &kube, &api);
@@ -207,6 +210,7 @@ impl<'a> Up<'a> {
         }
         let rest = self.settle_keys(&mut graph, &kube, rest);
         let works = self.verify(&mut graph, kube, rest);
+        self.end_restore(&mut graph, &works);
         Ok((graph, Some(works)))
     }
 

@@ -23,6 +23,7 @@ mod mirror;
 mod move_cluster;
 mod recover;
 mod replace;
+mod restore;
 mod roll;
 mod ssh;
 mod ssh_keys;
@@ -68,6 +69,9 @@ pub enum Command {
     /// Trust old keys again
     #[command(subcommand)]
     Trust(keypairs::Trust),
+    /// Take a cluster back to a backup
+    #[command(subcommand)]
+    Restore(restore::Restore),
     /// Check that a cluster works
     #[command(subcommand)]
     Validate(validate::Validate),
@@ -114,6 +118,7 @@ impl Command {
             Self::Replace(command) => command.run(context).await,
             Self::Get(command) => command.run(context).await,
             Self::Update(update::Update::Cluster(command)) => command.run(context).await,
+            Self::Restore(restore::Restore::Cluster(command)) => command.run(context).await,
             Self::Validate(validate::Validate::Cluster(command)) => command.run(context).await,
             Self::Diagnose(diagnose::Diagnose::Cluster(command)) => command.run(context).await,
             Self::Ssh(command) => command.run(context).await,

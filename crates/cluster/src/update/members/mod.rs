@@ -1,7 +1,8 @@
-//! Making etcd's members those of the blueprint: growth and repair.
+//! Making etcd's members those of the blueprint: growth, repair, and a restore.
 
 mod decide;
 mod planes;
+mod restoring;
 mod tend;
 
 use std::collections::BTreeSet;
@@ -22,14 +23,18 @@ impl<'a> Up<'a> {
         &'a self,
         graph: &mut Graph<'a>,
         infrastructure: &Infrastructure,
+        placed: Option<Done>,
     ) -> Result<Option<Done>, Failure> {
         if !self.ledger.read(|record| record.founded) {
             return self.fix_founders().map(|()| None);
         }
         let posts: Arc<[Post]> = self.posts(infrastructure)?.into();
-        let tasks = self.foreseen(&posts, graph)?;
-        let door = self.door(infrastructure)?;
-        let work = Work::new(move |door, progress| {
+        let tasks = match placed {
+            Some(_) => Vec::new(),
+            None => self.foreseen(&posts, graph)?,
+        };
+        let inputs = (self.door(infrastructure)?, placed);
+        let work = Work::new(move |(door, _), progress| {
             let posts = Arc::clone(&posts);
             async move {
                 self.enter_by(door);
@@ -40,11 +45,11 @@ impl<'a> Up<'a> {
         });
         let name = Name::new("members", "of etcd");
         if tasks.is_empty() {
-            graph.wait(name, door, work);
-            return Ok(None);
+            let look = graph.wait(name, inputs, work);
+            return Ok(placed.map(|_| look.done()));
         }
         let found = Found::Differs(tasks.join("; "));
-        Ok(Some(graph.ensure(name, door, found, work).done()))
+        Ok(Some(graph.ensure(name, inputs, found, work).done()))
     }
 
     fn bastion(&self) -> Option<&'a MachinePlan> {
@@ -71,7 +76,9 @@ impl<'a> Up<'a> {
             .map(|change| change.name.name)
             .collect();
         let spec = &self.recipe.cluster.spec;
-        for etcd in &spec.etcd {
+        // A restore that has lost its data in turn must get as far as storing that.
+        let is_restoring = self.ledger.read(|record| record.restoration.is_some());
+        for etcd in spec.etcd.iter().filter(|_| !is_restoring) {
             if (etcd.members.iter()).all(|member| new.contains(&spec.volume_name(etcd, member))) {
                 return Err(self
                     .lost(&etcd.name)

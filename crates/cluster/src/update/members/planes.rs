@@ -11,6 +11,7 @@ use kedger_engine::{Failure, Handle};
 
 use super::super::Up;
 use super::super::machines::powered;
+use crate::record::RestoreStage;
 
 const KNOCK: Duration = Duration::from_secs(3);
 
@@ -19,7 +20,7 @@ pub(super) struct Post<'a> {
     pub plan: &'a MachinePlan,
     /// Whether this pass sets it up.
     pub is_arriving: bool,
-    /// Whether this pass sets it up, starts it, or gives it a volume.
+    /// Whether this pass sets it up, starts it, gives it a volume, or restores it.
     pub is_awaited: bool,
     /// `None` if nothing is to wait for it.
     machine: Option<Handle<Machine>>,
@@ -36,9 +37,11 @@ impl Post<'_> {
 
 impl<'a> Up<'a> {
     pub(super) fn posts(&self, infrastructure: &Infrastructure) -> Result<Vec<Post<'a>>, Failure> {
+        let is_restoring = self.is_restore_before(RestoreStage::Serving);
         let post = |plan: &'a MachinePlan| {
             let machine = powered(infrastructure, plan)?;
-            let is_tended = self.tended.machines.iter().any(|one| one.name == plan.name);
+            let is_tended =
+                is_restoring || self.tended.machines.iter().any(|one| one.name == plan.name);
             let is_set_up = self
                 .ledger
                 .read(|record| self.seen.is_set_up(&plan.name, record));
@@ -52,7 +55,7 @@ impl<'a> Up<'a> {
             Ok(Post {
                 plan,
                 is_arriving: is_tended && !is_set_up,
-                is_awaited: is_tended && !is_ready,
+                is_awaited: is_restoring || (is_tended && !is_ready),
                 machine: is_tended.then_some(machine),
                 devices,
             })

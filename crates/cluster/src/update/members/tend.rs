@@ -145,6 +145,8 @@ impl<'a> Up<'a> {
         let why = match step {
             Move::Rest => return Ok(Turn::Rested),
             Move::GiveUp => {
+                // With its data lost, a restore cannot carry on, and the next must begin anew.
+                self.forget_restore().await?;
                 return Err(self.lost(name).with("evidence", losses(situation.seats)));
             }
             Move::WaitFor(_) => {

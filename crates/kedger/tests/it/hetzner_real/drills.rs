@@ -49,6 +49,13 @@ impl Rehearsal {
         });
     }
 
+    /// The same for a deletion that has no action.
+    fn erase(&self, path: &str) {
+        let curl = r#"curl -fsS -H "Authorization: Bearer $HCLOUD_TOKEN""#;
+        self.sh(&format!("{curl} -X DELETE $HCLOUD_ENDPOINT/{path}"))
+            .succeeds();
+    }
+
     /// Sees that the plan holds these words, and that the cluster is whole once it is carried out.
     fn is_mended(&self, planned: &[&str]) {
         let plan = self
@@ -184,5 +191,61 @@ fn control_planes_come_and_go_and_machines_are_rolled() {
     let volumes = || rehearsal.list("volumes").len();
     grows_rolls_and_shrinks(&rehearsal.operator, NAME, volumes);
     rehearsal.is_whole();
+    rehearsal.deletes_everything(NAME);
+}
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn a_running_control_plane_joins_again_on_a_new_volume() {
+    let Some(rehearsal) = Rehearsal::drill(3) else {
+        return;
+    };
+    rehearsal.creates_despite(&[]);
+    rehearsal
+        .operator
+        .kubectl("create configmap before")
+        .succeeds();
+    let volume = format!(
+        "volumes/{}",
+        rehearsal.server("control-plane")["volumes"][0]
+    );
+    rehearsal.interfere("POST", &format!("{volume}/actions/detach"));
+    rehearsal.erase(&volume);
+    rehearsal.is_mended(&["joins as a learner"]);
+    rehearsal.deletes_everything(NAME);
+}
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn a_cluster_is_restored_after_losing_every_server_every_volume_and_its_balancer() {
+    let Some(rehearsal) = Rehearsal::drill(1) else {
+        return;
+    };
+    let operator = &rehearsal.operator;
+    rehearsal.creates_despite(&[]);
+    operator
+        .kubectl("create secret generic before --from-literal=word=hush")
+        .succeeds();
+    operator
+        .kedger(&format!("create backup --name {NAME}"))
+        .succeeds();
+    let api = || operator.record(NAME, "cluster")["api"]["external"].clone();
+    let former = api();
+
+    for server in rehearsal.list("servers") {
+        rehearsal.interfere("DELETE", &format!("servers/{}", server["id"]));
+    }
+    for kind in ["volumes", "load_balancers"] {
+        for thing in rehearsal.list(kind) {
+            rehearsal.erase(&format!("{kind}/{}", thing["id"]));
+        }
+    }
+    operator
+        .kedger(&format!("restore cluster {NAME} --yes --timeout 4m"))
+        .succeeds();
+    assert_ne!(api(), former);
+    rehearsal.is_whole();
+    let word = operator.kubectl("get secret before -o jsonpath={.data.word}");
+    assert_eq!(word.succeeds(), "aHVzaA==");
     rehearsal.deletes_everything(NAME);
 }

@@ -3,5 +3,6 @@
 mod available;
 mod lost;
 mod members;
+mod restoring;
 pub mod site;
 mod small;

@@ -1,0 +1,185 @@
+//! Beginning a restore. From there on it is an update, whose passes put the backup in place.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kedger_engine::Failure;
+use kedger_pki::{Keys, Purpose};
+use kedger_spec::Role;
+use kedger_state::Locked;
+use semver::Version;
+
+use super::{Outcome, Phase, Update};
+use crate::backup::Fetched;
+use crate::record::{KEYS, RECORD, Record, Restoration, RestoreStage};
+use crate::{Error, Kedger};
+
+const TOKEN_LENGTH: usize = 16;
+
+#[derive(Clone, Debug)]
+pub struct Restore {
+    /// Whether to do it. If not, nothing is locked, stored or made.
+    pub apply: bool,
+    /// Without one: that of a restore that was cut off, or else the latest.
+    pub backup: Option<String>,
+    pub timeout: Duration,
+}
+
+impl Kedger {
+    /// Takes a cluster's data back to a backup, makes what is missing, and waits until it works.
+    pub async fn restore(&self, name: &str, restore: Restore) -> Result<Outcome, Error> {
+        let work = |locked| self.restore_locked(name, &restore, locked);
+        self.holding_if(restore.apply, name, "restore cluster", work)
+            .await
+    }
+
+    async fn restore_locked(
+        &self,
+        name: &str,
+        restore: &Restore,
+        locked: Option<Locked>,
+    ) -> Result<Outcome, Error> {
+        let deadline = crate::deadline(restore.timeout);
+        let update = |apply| Update {
+            apply,
+            phase: Phase::Cluster,
+            timeout: restore.timeout,
+        };
+        let (mut cluster, mut record) = self.open(name).await?;
+        cluster.api(&record)?;
+        let begun = record.restoration.as_ref();
+        let id = restore.backup.as_ref().or(begun.map(|one| &one.backup));
+        if let Some(begun) =
+            begun.filter(|one| Some(&one.backup) == id && one.stage != RestoreStage::Due)
+        {
+            self.note(format!(
+                "the data of backup {} is in place already, so its restore carries on",
+                begun.backup
+            ));
+            return self
+                .update_opened((cluster, record), update(restore.apply), deadline, locked)
+                .await;
+        }
+        let fetching = self.fetch_backup(&cluster, &record, id.map(String::as_str));
+        let Fetched {
+            backup,
+            keys,
+            snapshots,
+            ..
+        } = self.unless_interrupted(fetching).await?;
+        let mut clusters = cluster.spec.etcd.iter();
+        if let Some(etcd) = clusters.find(|etcd| !snapshots.contains_key(&etcd.name)) {
+            return Err(Failure::permanent(format!(
+                "backup {} has no snapshot of etcd {}",
+                backup.id, etcd.name
+            ))
+            .into());
+        }
+        let oldest = record.oldest_among(|role| role == Role::ControlPlane);
+        for runs in oldest.into_iter().chain(record.version()) {
+            require_fit(&backup.id, &backup.kubernetes_version, runs)?;
+        }
+        self.note(format!(
+            "backup {} is intact; all that was written after {:.0} is given up",
+            backup.id, backup.taken
+        ));
+
+        admit_keys(&mut cluster.keys, &keys, &mut record);
+        record.begin_restore(Restoration {
+            backup: backup.id,
+            token: kedger_pki::random_id(TOKEN_LENGTH)?,
+            began: Timestamp::now(),
+            stage: RestoreStage::Due,
+        });
+        if let Some(locked) = &locked {
+            // What an update would refuse must be refused before it is bound to restore.
+            let opened = (cluster.clone(), record.clone());
+            self.quiet()
+                .update_opened(opened, update(false), deadline, None)
+                .await?;
+            locked.write(KEYS, &cluster.keys).await?;
+            locked.write(RECORD, &record).await?;
+        }
+        self.update_opened((cluster, record), update(restore.apply), deadline, locked)
+            .await
+    }
+}
+
+impl Record {
+    fn begin_restore(&mut self, restoration: Restoration) {
+        self.restoration = Some(restoration);
+        // A member can be dismissed only by a quorum, so one that is leaving is restored first.
+        for entry in self.machines.values_mut().filter(|entry| entry.leaving) {
+            entry.removing = false;
+        }
+    }
+}
+
+/// An API server reads what it wrote itself, and what the minor version before it did.
+fn require_fit(id: &str, has: &Version, runs: &Version) -> Result<(), Failure> {
+    let cause = match runs.minor.checked_sub(has.minor) {
+        Some(0 | 1) => return Ok(()),
+        Some(_) => "more than one minor version older",
+        None => "newer",
+    };
+    let message =
+        format!("backup {id} is of Kubernetes {has}, which is {cause} than the cluster's {runs}");
+    Err(Failure::permanent(message).help("`kedger get backups` shows the version of each"))
+}
+
+/// Makes the backup's Secrets readable, and has them written again if they depend on other keys
+/// than today's primaries. No authority or signing key is trusted again.
+fn admit_keys(keys: &mut Keys, of_backup: &Keys, record: &mut Record) {
+    let (now, then) = (keys.in_use(), of_backup.in_use());
+    let in_use = record.keys_in_use.get_or_insert_with(|| now.clone());
+    for purpose in [Purpose::Secrets, Purpose::ServiceAccount] {
+        let primary = now.get(&purpose).and_then(|one| one.primary.as_ref());
+        let mut trusted = then.get(&purpose).into_iter().flat_map(|one| &one.trusted);
+        if trusted.any(|id| Some(id) != primary) {
+            in_use.entry(purpose).or_default().primary = None;
+        }
+    }
+    keys.secrets_key.also_trust(&of_backup.secrets_key);
+}
+
+#[cfg(test)]
+mod tests {
+    use kedger_pki::Standing;
+
+    use super::*;
+
+    #[test]
+    fn a_backup_fits_its_own_minor_version_and_the_next() {
+        let runs = Version::new(1, 34, 3);
+        let fits = |minor, patch| require_fit("id", &Version::new(1, minor, patch), &runs).is_ok();
+        assert!(fits(34, 9) && fits(34, 0) && fits(33, 4));
+        assert!(!fits(35, 0) && !fits(32, 9));
+    }
+
+    #[test]
+    fn secrets_are_written_again_only_if_the_backup_may_have_others_keys() {
+        let then = Keys::generate(Timestamp::now()).unwrap();
+        let admitted = |keys: &mut Keys| {
+            let defaults = crate::clouds::provider(Some("local"), None)
+                .unwrap()
+                .rules()
+                .defaults;
+            let mut record = Record::new("id".to_owned(), "local", defaults);
+            admit_keys(keys, &then, &mut record);
+            record.keys_in_use.unwrap()
+        };
+        let mut keys = then.clone();
+        assert_eq!(admitted(&mut keys), then.in_use());
+
+        let old = then.in_use()[&Purpose::Secrets].primary.clone().unwrap();
+        let new = keys.add(Purpose::Secrets, None, Timestamp::now()).unwrap();
+        for (id, standing) in [(&new, Standing::Primary), (&old, Standing::Distrusted)] {
+            keys.keyset_mut(Purpose::Secrets)
+                .set_standing(id, standing)
+                .unwrap();
+        }
+        assert_eq!(admitted(&mut keys)[&Purpose::Secrets].primary, None);
+        let has = &keys.in_use()[&Purpose::Secrets];
+        assert!(has.primary == Some(new) && has.trusted.contains(&old));
+    }
+}

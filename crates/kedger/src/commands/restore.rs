@@ -1,0 +1,65 @@
+//! `kedger restore cluster`
+
+use std::time::Duration;
+
+use kedger_cluster::Error;
+
+use super::export::merge;
+use super::update::DEFAULT_TIMEOUT;
+use crate::arguments::{self, Flag};
+use crate::context::Context;
+use crate::output::{describe_plan, print};
+
+#[derive(clap::Subcommand)]
+pub enum Restore {
+    /// Check a backup and show the way back to it; with --yes, go it and wait until the cluster works
+    Cluster(RestoreCluster),
+}
+
+#[derive(clap::Args)]
+pub struct RestoreCluster {
+    /// The cluster's name
+    #[arg(value_name = "NAME")]
+    cluster: Option<String>,
+    /// Carry it out, giving up all that was written since the backup
+    #[arg(short, long, switch(false))]
+    yes: bool,
+    /// The backup, as `get backups` names it [else: the latest]
+    #[arg(long, value_name = "ID")]
+    backup: Option<String>,
+    /// Point kubectl at the cluster, whose address may be new
+    #[arg(long, switch(true))]
+    create_kube_config: bool,
+    /// How long the whole restore may take
+    #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIMEOUT, value_parser = arguments::duration)]
+    timeout: Duration,
+}
+
+impl RestoreCluster {
+    pub async fn run(self, context: &Context) -> Result<(), Error> {
+        let (name, kedger) = (context.cluster(self.cluster.as_deref())?, context.kedger()?);
+        let restore = kedger_cluster::Restore {
+            apply: self.yes,
+            backup: self.backup,
+            timeout: self.timeout,
+        };
+        let outcome = kedger.restore(&name, restore).await;
+        if !self.yes {
+            print(&describe_plan(&name, &outcome?.plan))?;
+            context
+                .console
+                .say("\nThis was a preview. To carry it out, add --yes.");
+            return Ok(());
+        }
+        let outcome = context.resumable(outcome, "the same command again")?;
+        if self.create_kube_config {
+            merge(context, &kedger, &name, None, None).await?;
+        }
+        Ok(print(&match outcome.works {
+            true => format!("Your cluster {name} is restored and ready\n"),
+            false => format!(
+                "Your cluster {name} is restored. Its nodes are not Ready until you install a pod network.\n"
+            ),
+        })?)
+    }
+}
