@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use kedger_engine::Failure;
 use kedger_state::{Protection, Shelf, Store};
 
-use crate::state_copy::{CURRENT, READERS, is_state_copy};
+use crate::state_copy::{CURRENT, READERS, is_state_copy, readers_file};
 use crate::{
     Backup, Name, Packed, Reason, Result, StateCopy, from_state, parse, private_folder, to_json,
 };
@@ -143,7 +143,10 @@ impl Archive {
     /// Brings the copy of the state up to date, and stops control planes that would still encrypt
     /// to another key than its own.
     pub async fn keep_state(&self, state: &StateCopy) -> Result<()> {
-        let (present, wanted) = (self.catalogue().await?.readers, state.readers_file());
+        let (present, wanted) = (
+            self.catalogue().await?.readers,
+            readers_file(state.public_key.as_deref()),
+        );
         for stale in present.iter().filter(|file| **file != wanted) {
             self.delete(stale).await?;
         }

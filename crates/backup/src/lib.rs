@@ -15,18 +15,22 @@
 mod archive;
 mod fetch;
 mod index;
+mod schedule;
 mod search;
 mod snapshot;
 mod state_copy;
+mod uplink;
 
 use kedger_engine::Failure;
 
 pub use archive::{Archive, Catalogue};
 pub use fetch::Opened;
 pub use index::{Backup, Name, Reason, Snapshot};
+pub use schedule::{MANAGE_SCRIPT, Report, Schedule, Target};
 pub use search::search;
 pub use snapshot::{Packed, Packer};
-pub use state_copy::StateCopy;
+pub use state_copy::{StateCopy, generation};
+pub use uplink::Uplink;
 
 type Result<T, E = Failure> = std::result::Result<T, E>;
 

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use kedger_engine::Failure;
+use kedger_pki::Keys;
 use kedger_state::{Cipher, ClusterStore, Duplicate, Protection, Shelf, Store};
 use serde::{Deserialize, Serialize};
 
@@ -44,13 +45,14 @@ impl StateCopy {
             let files = store.cluster(name)?.duplicate().await?;
             // Read from the copy, so that all of it is of one moment.
             let copy = store.open_duplicate(files.clone(), name, &store.to_string())?;
-            let keys = copy.read::<serde_json::Value>(keys).await?;
+            let keys = copy.read::<Keys>(keys).await?;
             Ok((files, keys, copy.cipher().await?))
         };
         let (files, keys, cipher) = reading.await.map_err(from_state)?;
         let public_key = cipher.as_ref().map(Cipher::public_key);
-        let mut generation = sum(&(keys, &public_key))?;
-        generation.truncate(GENERATION_LENGTH);
+        let keys =
+            keys.ok_or_else(|| Failure::permanent(format!("the state of {name} lacks its keys")))?;
+        let generation = generation(&keys, public_key.as_deref())?;
         let copy = Self {
             format: FORMAT,
             cluster: name.to_owned(),
@@ -81,10 +83,6 @@ impl StateCopy {
         })
     }
 
-    pub(crate) fn readers_file(&self) -> String {
-        format!("{READERS}{}", self.public_key.as_deref().unwrap_or("all"))
-    }
-
     pub(crate) async fn read(shelf: &dyn Shelf, file: &str) -> Result<Option<Self>> {
         let Some(bytes) = shelf.read(file).await.map_err(from_state)? else {
             return Ok(None);
@@ -110,6 +108,17 @@ impl StateCopy {
         }
         Ok(())
     }
+}
+
+/// What stands for a cluster's keys, together with the one that its backups are encrypted to.
+pub fn generation(keys: &Keys, public_key: Option<&str>) -> Result<String> {
+    let mut generation = sum(&(keys, public_key))?;
+    generation.truncate(GENERATION_LENGTH);
+    Ok(generation)
+}
+
+pub(crate) fn readers_file(public_key: Option<&str>) -> String {
+    format!("{READERS}{}", public_key.unwrap_or("all"))
 }
 
 pub(crate) fn generation_file(generation: &str) -> String {

@@ -10,6 +10,7 @@ mod offer;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -61,6 +62,11 @@ pub trait Provider: Send + Sync {
     /// Whether its clusters live on this computer, so that their state may too.
     fn is_on_this_computer(&self) -> bool {
         false
+    }
+
+    /// Where its machines find the folder of [`Cloud::share_folder`], if they can be given one.
+    fn shared_folder(&self) -> Option<&'static str> {
+        None
     }
 
     /// Its likely offer for a spec, without asking the cloud.
@@ -155,6 +161,13 @@ pub trait Cloud: Send + Sync {
     /// Removes one of the cluster's machines, if it exists, as if it had been lost. Its volumes and
     /// its address stay for a successor, or until a blueprint no longer has them.
     async fn remove_machine(&self, name: &str) -> Result<(), Failure>;
+
+    /// Lets a machine write to a folder on this computer, from now on, in place of any earlier one.
+    async fn share_folder(&self, machine: &str, _folder: &Path) -> Result<(), Failure> {
+        Err(Failure::permanent(format!(
+            "{machine} cannot be given a folder"
+        )))
+    }
 
     /// What the API's balancer thinks of each of its targets; nothing if there is no balancer.
     async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {

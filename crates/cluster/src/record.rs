@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 
 use jiff::Timestamp;
 use kedger_addons::{Frozen, Holdings};
+use kedger_backup::Uplink;
 use kedger_cloud::{Api, Bearings};
 use kedger_node::{Aspect, Prints};
 use kedger_pki::KeysInUse;
@@ -66,6 +67,9 @@ pub(crate) struct Record {
     pub keys_in_use: Option<KeysInUse>,
     #[serde(default)]
     pub restoration: Option<Restoration>,
+    /// How control planes get into the backup store's bucket.
+    #[serde(default)]
+    pub uplink: Option<Uplink>,
 }
 
 /// What it takes to keep a group's machines running once its manifest is gone.
@@ -121,6 +125,7 @@ impl Record {
             forced: BTreeMap::new(),
             keys_in_use: None,
             restoration: None,
+            uplink: None,
         }
     }
 

@@ -70,6 +70,7 @@ impl Kedger {
             })
         };
         let observing = async {
+            let mut reach = None;
             if let Ok(fleet) = &fleet
                 && let Ok(sightings) = fleet.sightings().await
             {
@@ -81,10 +82,12 @@ impl Kedger {
                     &sightings,
                 )
                 .await;
+                reach = Some((fleet, sightings));
             }
-            scene
-                .ledger
-                .read(|record| expiry::warnings(&scene.cluster, &scene.blueprint, record))
+            let mut warnings = (scene.ledger)
+                .read(|record| expiry::warnings(&scene.cluster, &scene.blueprint, record));
+            warnings.extend(self.backup_warnings(&scene, reach).await);
+            warnings
         };
         let both = async {
             let (diagnosis, warnings): (Result<_, Error>, _) = tokio::join!(validating, observing);

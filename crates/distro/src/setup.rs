@@ -102,7 +102,8 @@ pub(crate) async fn put(shell: &Shell, files: &[File]) -> Result<(), Failure> {
     shell.feed(&unpack, archive.as_slice()).await.map(drop)
 }
 
-fn pack(files: &[File]) -> io::Result<Vec<u8>> {
+/// The files as a tar archive, with their modes.
+pub fn pack(files: &[File]) -> io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     for file in files {
         let content = file.expose().as_bytes();

@@ -10,7 +10,7 @@ mod steps;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -98,6 +98,10 @@ impl Provider for Local {
 
     fn is_on_this_computer(&self) -> bool {
         true
+    }
+
+    fn shared_folder(&self) -> Option<&'static str> {
+        Some(kedger_machines::LENT)
     }
 
     fn estimate(&self, spec: &Spec) -> Offer {
@@ -199,6 +203,13 @@ impl Cloud for LocalCloud {
 
     async fn remove_machine(&self, name: &str) -> Result<(), Failure> {
         self.site.remove_machine(name).await.map_err(failure)
+    }
+
+    async fn share_folder(&self, machine: &str, folder: &Path) -> Result<(), Failure> {
+        self.site
+            .lend_folder(machine, folder)
+            .await
+            .map_err(failure)
     }
 
     async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {

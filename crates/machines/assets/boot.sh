@@ -23,6 +23,9 @@ mount -t overlay -o "$layers,volatile" overlay root 2>/dev/null ||
 
 [ -z "${BEFORE_BOOT-}" ] || chroot root /bin/sh -euc "$BEFORE_BOOT"
 
+# The folder that the machine has been lent. No boot depends on it.
+if [ -d lent ] && mkdir -p root/mnt/lent; then mount --bind lent/ root/mnt/lent || true; fi
+
 # Most hosts forbid device nodes under /run.
 mount --bind devices devices
 mount -o remount,bind,dev devices

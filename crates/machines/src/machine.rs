@@ -16,6 +16,7 @@ use crate::daemon::{Daemon, Launch};
 use crate::disk::{self, Seed};
 use crate::error::Context;
 use crate::folder::{Folder, Lock};
+use crate::lend;
 use crate::runc::{self, CONTAINER, HostFacts, runc};
 use crate::{Error, Guest, Image, Result, Site, files, gateway, names, volume};
 
@@ -110,7 +111,7 @@ impl Machine {
     }
 
     /// A handle that keeps the machine's file systems mounted after its processes have died.
-    fn hold_mounts(&self) -> Option<File> {
+    pub(crate) fn hold_mounts(&self) -> Option<File> {
         let pid: u32 = fs::read_to_string(self.daemon.join(INIT_PID))
             .ok()?
             .trim()
@@ -307,6 +308,7 @@ impl Site {
             disk::prepare(&machine.folder, &seed).await?,
         )?;
         files::link(&daemon.join("image"), image)?;
+        files::link(&daemon.join(lend::LINK), machine.folder.join(lend::LINK))?;
         let devices = daemon.join(volume::DEVICES);
         files::make_public(&devices, &devices)?;
         let config = runc::config(

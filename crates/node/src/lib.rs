@@ -9,7 +9,7 @@ mod cloud_config;
 mod file;
 mod node;
 mod outfit;
-mod quote;
+pub mod quote;
 pub mod setup;
 pub mod upstream;
 

@@ -3,7 +3,7 @@
 use crate::Error;
 
 /// Lines of `NAME=value` for a shell to source.
-pub(crate) fn shell_variables(variables: &[(&str, String)]) -> Result<String, Error> {
+pub fn shell_variables(variables: &[(&str, String)]) -> Result<String, Error> {
     let line =
         |(name, value): &(&str, String)| Ok(format!("{name}={}\n", shlex::try_quote(value)?));
     variables.iter().map(line).collect()
@@ -41,7 +41,7 @@ fn unit_word(word: &str) -> String {
 }
 
 /// Replaces each `{{name}}` in one pass, so that a value is never read as a template.
-pub(crate) fn fill(template: &str, values: &[(&str, &str)]) -> String {
+pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
     let mut pieces = template.split("{{");
     let mut text = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

@@ -79,6 +79,9 @@ pub(crate) struct Options {
     /// Add a MinIO, and keep the state there
     #[arg(long)]
     pub s3: bool,
+    /// Put that MinIO where machines can reach it, as scheduled backups need
+    #[arg(long, requires = "s3")]
+    pub public_s3: bool,
     /// Make something go wrong; `kedger-sim faults` lists the names
     #[arg(long, value_name = "NAME", value_enum, hide_possible_values = true)]
     pub fault: Vec<Fault>,

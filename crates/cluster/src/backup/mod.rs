@@ -2,6 +2,8 @@
 //! them.
 
 mod keeping;
+mod leaving;
+mod oversight;
 mod recover;
 mod take;
 
@@ -16,6 +18,7 @@ use kedger_spec::Spec;
 use kedger_state::Cipher;
 use tempfile::TempDir;
 
+pub(crate) use self::oversight::folder_is_out_of_reach;
 pub use self::recover::Recovery;
 use crate::cluster::{Cluster, required};
 use crate::error::from_state;

@@ -65,7 +65,7 @@ impl Kedger {
 
     /// Removes a cluster's state and nothing else, or with `apply` off only sees that it could. It
     /// gives the backups that stay.
-    pub async fn unregister(&self, name: &str, apply: bool) -> Result<Option<Kept>, Error> {
+    pub async fn unregister(&self, name: &str, apply: bool) -> Result<Vec<Kept>, Error> {
         let store = self.existing(name).await?;
         if !apply {
             unprotected(&store).await?;

@@ -375,6 +375,7 @@ impl View<'_> {
             seen: &self.seen,
             roster: Roster::default(),
             addons: &self.addons,
+            backups: None,
             scheduled: self.campaign.notes().scheduled.clone(),
         }
     }

@@ -4,6 +4,7 @@
 //! cluster is done between two passes instead, in `moves` that take a few machines at a time.
 
 mod addons;
+mod backups;
 mod campaign;
 mod courier;
 mod departure;

@@ -11,6 +11,7 @@ use kedger_remote::kubernetes::{Kube, KubeError};
 use tokio::sync::{Mutex, SetOnce};
 
 use super::addons::Addons;
+use super::backups::Arrangement;
 use super::campaign::{Campaign, Sight, View};
 use super::courier::Courier;
 use super::nodes::Roster;
@@ -60,6 +61,8 @@ pub(super) struct Up<'a> {
     pub seen: &'a Seen,
     pub roster: Roster,
     pub addons: &'a Addons,
+    /// Only the last pass finds it out.
+    pub backups: Option<Arrangement>,
     /// The machines that a roll has yet to take.
     pub scheduled: BTreeSet<String>,
 }
@@ -126,7 +129,11 @@ impl Campaign<'_> {
         if depth >= Depth::Installed {
             view.add_addons(update).await?;
         }
-        let up = view.up();
+        let mut up = view.up();
+        if depth == Depth::Verified {
+            let arranging = Box::pin(async { Ok(up.arrange_backups().await?) });
+            self.kedger.unless_interrupted(arranging).await?;
+        }
         let machines = up.recipe.blueprint.machines.iter();
         (up.recipe).measure_user_data(machines.filter(|plan| !up.seen.exists(&plan.name)))?;
         let (graph, works) = up.declare(inventory, depth)?;
@@ -208,6 +215,7 @@ impl<'a> Up<'a> {
         if depth < Depth::Verified {
             return Ok((graph, None));
         }
+        let rest = self.schedule_backups(&mut graph, &infrastructure, rest)?;
         let rest = self.settle_keys(&mut graph, &kube, rest);
         let works = self.verify(&mut graph, kube, rest);
         self.end_restore(&mut graph, &works);

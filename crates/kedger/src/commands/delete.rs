@@ -185,7 +185,7 @@ impl DeleteCluster {
         };
         if self.unregister {
             Ok(Deletion {
-                kept: Vec::from_iter(kedger.unregister(name, self.yes).await?),
+                kept: kedger.unregister(name, self.yes).await?,
                 ..Deletion::default()
             })
         } else if self.external {

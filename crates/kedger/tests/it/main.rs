@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod addons;
+mod backups;
 mod bad_input;
 mod commands;
 mod cutting;

@@ -1,4 +1,5 @@
-//! A real MinIO with one bucket. It listens on loopback, where machines cannot reach it.
+//! A real MinIO with one bucket. Unless it is made public, it listens on loopback, where machines
+//! cannot reach it.
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -69,9 +70,13 @@ pub(super) struct Minio {
 
 impl Minio {
     /// Starts it, and points kOps' variables at it.
-    pub async fn start(environment: &mut Environment, faults: &Faults) -> Result<Self> {
+    pub async fn start(
+        host: Ipv4Addr,
+        environment: &mut Environment,
+        faults: &Faults,
+    ) -> Result<Self> {
         let (key, secret) = (secret::random(20), secret::random(40));
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let address = TcpListener::bind((host, 0))?.local_addr()?;
         let mut minio = Self::spawn(address, &key, &secret).context("cannot start MinIO")?;
         minio.wait_until_ready(address).await?;
         environment.unset("KEDGER_STATE_STORE");

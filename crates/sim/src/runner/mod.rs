@@ -131,8 +131,13 @@ async fn host<C: Cloud>(
     }
     serve((MIRROR, 80).into(), faults.around_mirror(files).await?).await?;
     environment.set("KEDGER_MIRROR", format!("http://{MIRROR}"));
+    let bucket_host = if options.public_s3 {
+        MIRROR
+    } else {
+        std::net::Ipv4Addr::LOCALHOST
+    };
     let minio = match options.s3 {
-        true => Some(Minio::start(&mut environment, &faults).await?),
+        true => Some(Minio::start(bucket_host, &mut environment, &faults).await?),
         false => None,
     };
     let status = command::run(&options.command, environment, signals, tell).await;

@@ -1,0 +1,170 @@
+//! The timer and scripts with which control planes take backups by themselves. Nothing here does I/O.
+
+use std::time::Duration;
+
+use kedger_engine::Failure;
+use kedger_node::File;
+use kedger_node::quote::{fill, shell_variables};
+use kedger_pki::Secret;
+use semver::Version;
+use serde_json::json;
+
+use crate::state_copy::{generation_file, readers_file};
+use crate::{FORMAT, Reason, Result, Uplink, sha256};
+
+/// A script for a control plane, whose argument is `install`, `remove` or `report`. The first takes
+/// [`Schedule::files`] as an archive, and the last prints a [`Report`].
+pub const MANAGE_SCRIPT: &str = include_str!("manage.sh");
+
+const PROGRAMS: &str = "/usr/local/lib/kedger-backup";
+const SETTINGS: &str = "/etc/kedger-backup";
+const UNITS: &str = "/etc/systemd/system";
+/// How often a control plane sees whether a backup is due, at the rarest.
+const LONGEST_TICK: Duration = Duration::from_secs(60);
+
+/// What a cluster's control planes are to do.
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    pub cluster: String,
+    pub cluster_id: String,
+    pub kubernetes_version: Version,
+    /// The names of its etcd clusters.
+    pub etcd: Vec<String>,
+    pub interval: Duration,
+    pub retention_days: u32,
+    pub generation: String,
+    /// What to encrypt to, if anything.
+    pub public_key: Option<String>,
+    /// The archive, as the operator knows it.
+    pub address: String,
+    pub target: Target,
+    /// The distribution's way to a snapshot.
+    pub snapshot_script: &'static str,
+}
+
+/// The archive, as a machine reaches it.
+#[derive(Clone, Debug)]
+pub enum Target {
+    Folder(String),
+    Bucket {
+        bucket: String,
+        prefix: String,
+        uplink: Uplink,
+    },
+}
+
+impl Schedule {
+    /// The files that a control plane gets.
+    pub fn files(&self, machine: &str) -> Result<Vec<File>> {
+        let program = |name, text| File::script(format!("{PROGRAMS}/{name}"), text);
+        let tick = (self.interval / 5).min(LONGEST_TICK).as_secs().max(1);
+        let timer = fill(
+            include_str!("kedger-backup.timer"),
+            &[("seconds", &tick.to_string())],
+        );
+        let mut files = vec![
+            program("run", include_str!("run.sh")),
+            program("snapshot", self.snapshot_script),
+            program("encrypt", include_str!("encrypt.py")),
+            File::plain(format!("{PROGRAMS}/prune.awk"), include_str!("prune.awk")),
+            File::plain(format!("{SETTINGS}/settings"), self.settings(machine)?),
+            File::plain(
+                format!("{UNITS}/kedger-backup.service"),
+                include_str!("kedger-backup.service"),
+            ),
+            File::plain(format!("{UNITS}/kedger-backup.timer"), timer),
+        ];
+        match &self.target {
+            Target::Folder(_) => files.push(program("folder", include_str!("folder.sh"))),
+            Target::Bucket {
+                bucket,
+                prefix,
+                uplink,
+            } => {
+                let settings = json!({
+                    "bucket": bucket,
+                    "prefix": prefix,
+                    "endpoint": uplink.endpoint_for_machines().unwrap_or_default(),
+                    "region": uplink.region,
+                    "authorities": uplink.authorities.as_deref().unwrap_or_default(),
+                    "keyId": uplink.key_id,
+                    "secret": uplink.secret,
+                });
+                files.push(program("bucket", include_str!("bucket.py")));
+                files.push(File::secret(
+                    format!("{SETTINGS}/bucket.json"),
+                    Secret::new(settings.to_string()),
+                ));
+            }
+        }
+        Ok(files)
+    }
+
+    /// Changes whenever a control plane needs its files anew.
+    pub fn fingerprint(&self, machine: &str) -> Result<String> {
+        let files = self.files(machine)?;
+        let parts = files
+            .iter()
+            .flat_map(|file| [file.path.as_str(), file.expose()]);
+        Ok(sha256(parts.collect::<Vec<_>>().join("\0").as_bytes()))
+    }
+
+    fn settings(&self, machine: &str) -> Result<String> {
+        let index = json!({
+            "format": FORMAT,
+            "reason": Reason::Scheduled,
+            "cluster": self.cluster,
+            "clusterId": self.cluster_id,
+            "kubernetesVersion": self.kubernetes_version,
+            "machine": machine,
+            "encrypted": self.public_key.is_some(),
+            "generation": self.generation,
+        });
+        let folder = match &self.target {
+            Target::Folder(path) => path.clone(),
+            Target::Bucket { .. } => String::new(),
+        };
+        // Without the first a snapshot would be of no use, and without the second it would be open
+        // to somebody who has lost the right to it.
+        let needs = [
+            generation_file(&self.generation),
+            readers_file(self.public_key.as_deref()),
+        ];
+        let variables = shell_variables(&[
+            ("ADDRESS", self.address.clone()),
+            ("FOLDER", folder),
+            ("ETCD", self.etcd.join(" ")),
+            ("INTERVAL", self.interval.as_secs().to_string()),
+            ("RETENTION_DAYS", self.retention_days.to_string()),
+            ("RECIPIENT", self.public_key.clone().unwrap_or_default()),
+            ("NEEDS", needs.join(" ")),
+            ("INDEX", index.to_string()),
+        ]);
+        variables.map_err(Failure::permanent)
+    }
+}
+
+/// How one control plane's schedule is doing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub is_running: bool,
+    /// Since the newest backup that it knows of, or else since it began.
+    pub idle: Option<Duration>,
+    /// Why its last attempt failed.
+    pub failure: Option<String>,
+}
+
+impl Report {
+    /// Reads what [`MANAGE_SCRIPT`] printed.
+    pub fn parse(text: &str) -> Self {
+        let mut lines = text.lines();
+        Self {
+            is_running: lines.next() == Some("active"),
+            idle: lines
+                .next()
+                .and_then(|line| line.parse().ok())
+                .map(Duration::from_secs),
+            failure: lines.next().map(|line| line.trim().to_owned()),
+        }
+    }
+}

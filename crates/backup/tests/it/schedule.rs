@@ -1,0 +1,225 @@
+//! What control planes run, on this computer, with a script in place of etcd.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use kedger_backup::{Name, Reason, Schedule, Target, Uplink};
+use kedger_state::{Change, Place};
+
+use crate::{ID, NAME, PASSPHRASE, World, ago, minio, says, snapshot};
+
+const ETCD: &str = r#"#!/bin/sh
+case $1 in
+leads) [ ! -e follower ] ;;
+take) cat database ;;
+esac
+"#;
+
+/// A control plane, whose files are in a folder.
+struct Plane(PathBuf);
+
+impl Plane {
+    async fn new(world: &World, name: &str) -> Self {
+        let (state, _) = world.keep_state().await;
+        let target = match world.archive.shelf().place() {
+            Place::Folder(folder) => Target::Folder(folder.display().to_string()),
+            Place::Bucket { bucket, prefix } => {
+                let uplink = Uplink::choose(&world.store, &world.address, None).await;
+                Target::Bucket {
+                    bucket,
+                    prefix,
+                    uplink: uplink.unwrap().unwrap(),
+                }
+            }
+        };
+        let schedule = Schedule {
+            cluster: NAME.to_owned(),
+            cluster_id: ID.to_owned(),
+            kubernetes_version: "1.34.3".parse().unwrap(),
+            etcd: vec!["main".to_owned(), "events".to_owned()],
+            interval: Duration::from_secs(900),
+            retention_days: 30,
+            generation: state.generation,
+            public_key: state.public_key,
+            address: world.archive.address(),
+            target,
+            snapshot_script: ETCD,
+        };
+        let plane = Self(world.home.path().join(name));
+        for file in schedule.files(name).unwrap() {
+            let path = plane.0.join(&file.path[1..]);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            // A program that this process has open for writing, as another thread forks, cannot be run.
+            fs::write(plane.0.join("next"), file.expose()).unwrap();
+            assert!(
+                Command::new("cp")
+                    .arg(plane.0.join("next"))
+                    .arg(&path)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+            fs::set_permissions(path, PermissionsExt::from_mode(file.mode)).unwrap();
+            assert!(!file.masked().expose().contains(minio::SECRET));
+        }
+        plane.write("database", snapshot(100));
+        // Its schedule began long ago.
+        plane.write("newest", "0");
+        plane
+    }
+
+    fn write(&self, file: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.0.join(file), content).unwrap();
+    }
+
+    /// Runs it once, and gives the failure that it leaves on record.
+    fn tick(&self) -> Option<String> {
+        let output = Command::new(self.0.join("usr/local/lib/kedger-backup/run"))
+            .env_clear()
+            .env("CONFIGURATION_DIRECTORY", self.0.join("etc/kedger-backup"))
+            .env("STATE_DIRECTORY", &self.0)
+            .output()
+            .unwrap();
+        let failure = fs::read_to_string(self.0.join("failure")).ok();
+        assert_eq!(output.status.success(), failure.is_none(), "{output:?}");
+        failure
+    }
+}
+
+#[tokio::test]
+async fn kedger_opens_what_a_machine_has_encrypted_and_uploaded_once_for_all() {
+    let Some(world) = World::in_bucket(&[PASSPHRASE]).await else {
+        return;
+    };
+    let (first, second) = (
+        Plane::new(&world, "first").await,
+        Plane::new(&world, "second").await,
+    );
+    first.write("follower", "");
+    assert_eq!((first.tick(), world.files().await.len()), (None, 0));
+
+    second.write("database", snapshot(200_000));
+    assert_eq!(second.tick(), None);
+    let opened = world.fetch(None).await.unwrap();
+    let backup = &opened.backup;
+    assert_eq!(
+        (backup.reason, backup.encrypted, backup.machine.as_str()),
+        (Reason::Scheduled, true, "second")
+    );
+    assert!(fs::read(&opened.snapshots["events"]).unwrap() == snapshot(200_000));
+
+    fs::remove_file(first.0.join("follower")).unwrap();
+    assert_eq!(
+        (first.tick(), second.tick(), world.files().await.len()),
+        (None, None, 3)
+    );
+}
+
+#[tokio::test]
+async fn a_machines_encryption_holds_at_the_edges_of_its_chunks() {
+    let world = World::in_folder(&[PASSPHRASE]).await;
+    let (plane, cipher) = (
+        Plane::new(&world, "cp").await,
+        world.keep_state().await.1.unwrap(),
+    );
+    for length in [0, 65_536, 65_537, 131_072] {
+        let plain = &snapshot(length)[..length];
+        plane.write("plain", plain);
+        let output = Command::new(plane.0.join("usr/local/lib/kedger-backup/encrypt"))
+            .arg(cipher.public_key())
+            .stdin(fs::File::open(plane.0.join("plain")).unwrap())
+            .output()
+            .unwrap();
+        let mut back = Vec::new();
+        std::io::copy(&mut cipher.decrypt(&output.stdout[..]).unwrap(), &mut back).unwrap();
+        assert!(back == plain, "{length}");
+    }
+}
+
+#[tokio::test]
+async fn a_machine_thins_and_prunes_only_after_a_backup_that_worked() {
+    let bucket = World::in_bucket(&[]).await;
+    for world in [World::in_folder(&[]).await].into_iter().chain(bucket) {
+        let plane = Plane::new(&world, "cp").await;
+        let midnight = ago(0).as_second() / 86_400 * 86_400;
+        let file = |days: i64, minutes: i64, reason, suffix| {
+            let taken = jiff::Timestamp::from_second(midnight - days * 86_400).unwrap();
+            let taken = taken + SignedDuration::from_mins(minutes);
+            format!("{}.{suffix}", Name { taken, reason })
+        };
+        let whole = |days, minutes, reason| {
+            ["json", "main.db.gz"].map(|suffix| file(days, minutes, reason, suffix))
+        };
+        let scheduled = |days, minutes| whole(days, minutes, Reason::Scheduled);
+        let mut stay = [
+            scheduled(10, 0),
+            whole(10, 5, Reason::Asked),
+            scheduled(3, 0),
+            scheduled(3, 60),
+        ]
+        .concat();
+        stay.push("notes.txt".to_owned());
+        let mut go = [
+            whole(40, 0, Reason::Asked),
+            scheduled(10, 600),
+            scheduled(3, 15),
+        ]
+        .concat();
+        go.push(file(5, 0, Reason::Scheduled, "main.db.gz"));
+        for file in stay.iter().chain(&go) {
+            world.archive.shelf().write(file, Vec::new()).await.unwrap();
+        }
+
+        fs::remove_file(plane.0.join("database")).unwrap();
+        says(&plane.tick().unwrap(), "database");
+        assert_eq!(world.files().await.len(), stay.len() + go.len());
+
+        plane.write("database", snapshot(100));
+        assert_eq!(plane.tick(), None);
+        let newest = world.fetch(None).await.unwrap().backup.id;
+        let mut left = world.files().await;
+        left.retain(|file| !file.starts_with(&newest));
+        stay.sort();
+        assert_eq!(left, stay);
+    }
+}
+
+#[tokio::test]
+async fn a_machine_with_a_former_key_stores_nothing() {
+    let world = World::in_folder(&[PASSPHRASE]).await;
+    let plane = Plane::new(&world, "cp").await;
+    let state = world.store.cluster(NAME).unwrap();
+    state.change_encryption(&Change::Encrypt).await.unwrap();
+    world.keep_state().await;
+    says(&plane.tick().unwrap(), "this schedule is out of date");
+    assert_eq!(world.files().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_store_that_refuses_or_is_away_is_named_without_the_secret() {
+    let wrong = [
+        ("KEDGER_BACKUP_ACCESS_KEY_ID", minio::KEY),
+        ("KEDGER_BACKUP_SECRET_ACCESS_KEY", "hunter2"),
+    ];
+    let closed = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    let closed = format!("http://{closed}");
+    let away = [("KEDGER_BACKUP_ENDPOINT", closed.as_str())];
+    for (variables, cause) in [
+        (&wrong[..], "403 SignatureDoesNotMatch"),
+        (&away, "Connection refused"),
+    ] {
+        let Some(world) = World::in_bucket(variables).await else {
+            return;
+        };
+        let failure = Plane::new(&world, "cp").await.tick().unwrap();
+        says(&failure, cause);
+        assert!(!failure.contains("hunter2") && !failure.contains(minio::SECRET));
+    }
+}

@@ -1,0 +1,129 @@
+//! What becomes of backups when the state moves or goes.
+
+use kedger_backup::Archive;
+use kedger_cloud::Kept;
+use kedger_state::Store;
+
+use super::keeping::briefly;
+use crate::{Error, Kedger};
+
+impl Kedger {
+    /// Moves a cluster's state to another store, and the backups that are beside it. Run again
+    /// after any failure, it carries on.
+    pub async fn move_cluster(&self, name: &str, to: &Store) -> Result<(), Error> {
+        let there = Self {
+            store: to.clone(),
+            ..self.clone()
+        };
+        let moving = async {
+            let source = self.store.cluster(name)?;
+            let moved = source.move_to(to).await;
+            // The state is not found if an earlier run has moved it, and left the backups.
+            let has_gone = matches!(moved, Ok(()) | Err(kedger_state::Error::NotFound { .. }));
+            if !(has_gone && self.move_backups(name, &there).await?) {
+                moved?;
+            }
+            there.keep_state_copy(name).await;
+            Ok(())
+        };
+        self.unless_interrupted(Box::pin(moving)).await
+    }
+
+    /// Sends the backups after a state that has moved, and says whether there were any.
+    async fn move_backups(&self, name: &str, there: &Self) -> Result<bool, Error> {
+        let Ok(found) = there.whereabouts(name).await else {
+            return Ok(false);
+        };
+        let id = &found.record.id;
+        let (old, new) = (
+            self.archive_at(None, name, id)?,
+            there.archive_at(None, name, id)?,
+        );
+        let is_named = found
+            .named
+            .as_ref()
+            .is_some_and(|named| named.address() == old.address());
+        if is_named || !old.catalogue().await?.has_state() {
+            return Ok(false);
+        }
+        old.copy_to(&new).await?;
+        old.clear().await?;
+        let source = self.store.cluster(name)?;
+        source.shelf()?.tidy().await;
+        // The lock removes the cluster's folder as it goes, now that nothing is in it.
+        source.lock("move cluster").await?.release().await?;
+        if found.named.is_none() {
+            self.note_pause(&found.record);
+        }
+        Ok(true)
+    }
+
+    /// Sees to the backups of a cluster whose state is about to go, and gives those that stay.
+    /// Unless they are to be deleted, their store cannot stop a deletion.
+    pub(crate) async fn leave_backups(
+        &self,
+        name: &str,
+        delete: bool,
+        apply: bool,
+    ) -> Result<Vec<Kept>, Error> {
+        let found = match self.whereabouts(name).await {
+            Err(_) if !delete => return Ok(Vec::new()),
+            found => found?,
+        };
+        let mut kept = Vec::new();
+        for archive in found.archives() {
+            match delete {
+                true => self.delete_backups(archive, apply).await?,
+                false => kept.extend(spare(archive, apply).await),
+            }
+        }
+        if apply {
+            self.store.cluster(name)?.shelf()?.tidy().await;
+        }
+        Ok(kept)
+    }
+
+    async fn delete_backups(&self, archive: &Archive, apply: bool) -> Result<(), Error> {
+        let count = archive.catalogue().await?.complete.len();
+        if apply {
+            self.unless_interrupted(async { Ok(archive.clear().await?) })
+                .await?;
+        }
+        let verb = if apply { "deleted" } else { "to be deleted" };
+        self.note(format!(
+            "{verb}: {} in {}",
+            backups(count),
+            archive.address()
+        ));
+        Ok(())
+    }
+}
+
+/// An archive stays if it has a backup. A copy of the state is of no use without one.
+async fn spare(archive: &Archive, apply: bool) -> Option<Kept> {
+    let counting = async {
+        let count = archive.catalogue().await?.complete.len();
+        if count == 0 && apply {
+            archive.clear().await?;
+        }
+        Ok(count)
+    };
+    let reason = match briefly(archive, counting).await {
+        Ok(0) => return None,
+        Ok(count) => format!(
+            "it holds {}, with the cluster's keys, and --delete-backups is not given",
+            backups(count)
+        ),
+        Err(failure) => failure.message,
+    };
+    Some(Kept {
+        kind: "backups",
+        name: archive.address(),
+        reason,
+        monthly: None,
+    })
+}
+
+fn backups(count: usize) -> String {
+    format!("{count} backup{}", if count == 1 { "" } else { "s" })
+}
