@@ -44,7 +44,7 @@ pub trait Shelf: Debug + Send + Sync {
     /// Deletes a file, if it exists.
     async fn delete(&self, file: &str) -> Result<()>;
 
-    /// Removes the folder itself, if it is empty.
+    /// Removes what writes that were cut off have left, and the folder itself if it is then empty.
     async fn tidy(&self) {}
 }
 

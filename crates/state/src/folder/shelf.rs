@@ -81,7 +81,15 @@ impl Shelf for FolderShelf {
     }
 
     async fn tidy(&self) {
-        // A folder with anything in it stays.
-        let _ = tokio::fs::remove_dir(&self.0).await;
+        let tidy = |path: &Path| {
+            for name in disk::names(path)? {
+                if name.starts_with(disk::TEMPORARY_PREFIX) {
+                    disk::delete(&path.join(name))?;
+                }
+            }
+            fs::remove_dir(path)
+        };
+        // A folder with anything else in it stays.
+        let _ = blocking("delete", self.0.clone(), tidy).await;
     }
 }

@@ -156,6 +156,7 @@ fn backups_move_with_the_state_outlast_the_cluster_and_leave_its_name_free() {
     build(operator, "");
     assert!(backups(operator).is_empty());
     let second = plant_backup(operator, &beside);
+    fs::write(second.with_file_name(".kedger-new-cut-off"), "").unwrap();
     let recover = format!(
         "recover state --state elsewhere --from {}",
         operator.store().display()
