@@ -80,7 +80,7 @@ class Bucket:
         with contextlib.closing(self.connect()) as connection:
             connection.connect()
             # A store may refuse, and hang up, before it has read all that is sent.
-            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+            with contextlib.suppress(ConnectionError, ssl.SSLEOFError):
                 connection.request(method, f"{path}?{pairs}".rstrip("?"), body, headers)
             response = connection.getresponse()
             return response, response.read()
