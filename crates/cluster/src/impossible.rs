@@ -215,7 +215,7 @@ fn version(wanted: &Version, record: &Record) -> Option<Failure> {
         let failure = Failure::permanent(format!(
             "Kubernetes cannot be downgraded, from {planes} to {wanted}"
         ));
-        return Some(failure.help(PUT_BACK));
+        return Some(failure.help("keep the version, or make a new cluster"));
     }
     (wanted.minor > oldest.minor + 1).then(|| {
         Failure::permanent(format!(

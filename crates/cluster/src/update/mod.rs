@@ -21,6 +21,7 @@ mod restore;
 mod roll;
 mod succession;
 mod upgrade;
+mod view;
 mod watching;
 
 use std::time::Duration;
@@ -58,6 +59,17 @@ pub struct Update {
     pub apply: bool,
     pub phase: Phase,
     pub timeout: Duration,
+}
+
+impl Update {
+    /// For an operation that lasts as long as its machines are many.
+    fn unhurried(apply: bool) -> Self {
+        Self {
+            apply,
+            phase: Phase::Cluster,
+            timeout: Duration::MAX,
+        }
+    }
 }
 
 /// How carefully machines that are in use are changed.

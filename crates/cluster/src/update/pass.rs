@@ -12,10 +12,11 @@ use tokio::sync::{Mutex, SetOnce};
 
 use super::addons::Addons;
 use super::backups::Arrangement;
-use super::campaign::{Campaign, Sight, View};
+use super::campaign::{Campaign, Sight};
 use super::courier::Courier;
 use super::nodes::Roster;
 use super::observe::Seen;
+use super::view::View;
 use super::{Care, Outcome, POLL, Pending, Phase, Update};
 use crate::diagnosis::Watch;
 use crate::fleet::Fleet;

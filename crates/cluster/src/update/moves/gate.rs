@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use kedger_engine::{AfterFailure, Failure, Graph, Name, Progress, Work};
 use kedger_spec::Role;
 
-use super::super::campaign::Campaign;
-use super::super::pass::awaits_own_network;
-use super::super::{POLL, Up};
 use crate::Error;
 use crate::health::{Examiner, Symptom};
+use crate::update::campaign::Campaign;
+use crate::update::pass::awaits_own_network;
+use crate::update::{POLL, Up};
 
 /// What was wrong before the first move, and so cannot be held against it. Changing machines may be
 /// the cure.

@@ -5,9 +5,9 @@ use kedger_distro::power;
 use kedger_engine::{Action, Failure, Progress};
 use kedger_spec::Role;
 
-use super::super::campaign::Campaign;
-use super::super::{POLL, Up};
 use super::vacate::Purpose;
+use crate::update::campaign::Campaign;
+use crate::update::{POLL, Up};
 use crate::{Error, drain};
 
 impl Campaign<'_> {

@@ -6,13 +6,13 @@ use kedger_engine::Action;
 use kedger_node::Aspect;
 use kedger_spec::Role;
 
-use super::super::Up;
-use super::super::campaign::Campaign;
-use super::super::pending::{Due, all_due};
 use super::Tolerance;
 use super::vacate::Purpose;
 use crate::diagnosis::AT_ONCE;
 use crate::record::Record;
+use crate::update::Up;
+use crate::update::campaign::Campaign;
+use crate::update::pending::{Due, all_due};
 use crate::{Error, drain};
 
 impl Campaign<'_> {

@@ -8,13 +8,13 @@ use kedger_remote::kube::api::{Api, Patch, PatchParams};
 use kedger_spec::Role;
 use serde_json::json;
 
-use super::super::Up;
-use super::super::campaign::Campaign;
 use super::vacate::Purpose;
 use crate::Error;
 use crate::error::from_kube;
 use crate::record::Record;
 use crate::settings::{NEEDS_UPDATE, outdated, staleness};
+use crate::update::Up;
+use crate::update::campaign::Campaign;
 
 impl Campaign<'_> {
     /// Removes machines that need no drain.

@@ -15,12 +15,12 @@ use kedger_remote::kube::Api as KubeApi;
 use kedger_spec::Role;
 use tokio::time::Instant;
 
-use super::super::pending::Due;
-use super::super::{POLL, Up};
 use crate::drain;
 use crate::error::from_kube;
 use crate::health::silence;
 use crate::record::{MachineRecord, Record};
+use crate::update::pending::Due;
+use crate::update::{POLL, Up};
 
 /// How long a kubelet that runs may take to report.
 const PATIENCE: Duration = Duration::from_secs(180);

@@ -12,10 +12,10 @@ use kedger_spec::Role;
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use super::super::campaign::Campaign;
-use super::super::{POLL, Up};
 use crate::Error;
 use crate::health::SYSTEM;
+use crate::update::campaign::Campaign;
+use crate::update::{POLL, Up};
 
 /// How long etcd and the balancer may take to see that the previous control plane is back.
 const PATIENCE: Duration = Duration::from_secs(60);

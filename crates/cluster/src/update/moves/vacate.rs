@@ -6,10 +6,10 @@ use kedger_cloud::MachinePlan;
 use kedger_engine::{Action, Failure, Progress};
 use kedger_spec::Role;
 
-use super::super::Up;
-use super::super::campaign::Campaign;
 use crate::Error;
 use crate::drain::{self, Eviction};
+use crate::update::Up;
+use crate::update::campaign::Campaign;
 
 /// For taking a cordon back, which must not hold up the verdict.
 const TIDY_LIMIT: Duration = Duration::from_secs(5);

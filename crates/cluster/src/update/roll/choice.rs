@@ -8,15 +8,15 @@ use kedger_engine::Failure;
 use kedger_spec::{Group, Role};
 use serde::Serialize;
 
-use super::super::campaign::Campaign;
-use super::super::departure;
-use super::super::observe::Seen;
 use super::{Means, Roll};
 use crate::Error;
 use crate::diagnosis::AT_ONCE;
 use crate::health::unreadiness;
 use crate::record::{MachineRecord, Record};
 use crate::settings::staleness;
+use crate::update::campaign::Campaign;
+use crate::update::departure;
+use crate::update::observe::Seen;
 
 /// The machines that a roll may take. An empty list leaves nothing out.
 #[derive(Clone, Debug, Default)]

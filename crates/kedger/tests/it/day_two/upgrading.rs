@@ -17,7 +17,6 @@ fn is_upgraded(node: &Node) -> bool {
 }
 
 #[test]
-#[ignore = "slow: scripts/drills runs it"]
 fn a_small_cluster_is_upgraded_grown_rolled_and_shrunk_without_losing_a_write() {
     let Some(cluster) = Cluster::create(1, 1, OLD) else {
         return;
