@@ -95,8 +95,10 @@ pub(crate) struct Restoration {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum RestoreStage {
-    /// No member has run on the backup's data.
+    /// Nothing that serves has been touched, so it can still be called off.
     Due,
+    /// Members may have been stopped. None has run on the backup's data.
+    Holding,
     /// Every control plane has the data, and the cluster may take writes again.
     InPlace,
     /// The API no longer believes in machines that are gone.

@@ -52,7 +52,7 @@ pub trait Etcd: Send + Sync {
     async fn unpack(&self, plane: &Plane<'_>, origin: &Origin) -> Result<(), Failure>;
 
     /// Stops a machine's API and members until they are released, also across a reboot. Its API
-    /// server then starts with the node's keys for Secrets.
+    /// server then starts with the node's keys for Secrets. Its scheduled backups end.
     async fn hold(&self, plane: &Plane<'_>) -> Result<(), Failure>;
 
     /// Gives held members their unpacked data, and moves the old aside.

@@ -56,13 +56,14 @@ impl<'k> Campaign<'k> {
     /// Does all that can fail by the operator's input, and stores nothing.
     pub async fn begin(
         kedger: &'k Kedger,
-        (cluster, record): (Cluster, Record),
+        (cluster, mut record): (Cluster, Record),
         locked: Option<Locked>,
         update: Update,
         care: Care,
         deadline: Instant,
     ) -> Result<(Self, Sight), Error> {
         refuse_impossible(&cluster, &record, None)?;
+        kedger.let_restore_lapse(&mut record);
         let ledger = Ledger::new(record, locked);
         let cloud = cluster.cloud(&ledger)?;
         let supply = kedger.supply(&cluster)?;

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use kedger_engine::Failure;
 use kedger_pki::{Keys, Purpose};
-use kedger_spec::Role;
+use kedger_spec::{Role, Spec};
 use kedger_state::Locked;
 use semver::Version;
 
@@ -15,6 +15,9 @@ use crate::record::{KEYS, RECORD, Record, Restoration, RestoreStage};
 use crate::{Error, Kedger};
 
 const TOKEN_LENGTH: usize = 16;
+/// The cluster goes on taking writes while a restore is only due, so a later update must not be
+/// surprised by one.
+const LAPSE: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Debug)]
 pub struct Restore {
@@ -33,6 +36,40 @@ impl Kedger {
             .await
     }
 
+    /// Calls off a restore that has stopped nothing yet, and gives its backup's ID.
+    pub async fn abandon_restore(&self, name: &str) -> Result<Option<String>, Error> {
+        let store = self.store.cluster(name)?;
+        store.require().await?;
+        let work = |locked: Locked| async move {
+            let (_, mut record) = self.open(name).await?;
+            let Some(begun) = record.restoration.take() else {
+                return Ok(None);
+            };
+            if begun.stage > RestoreStage::Due {
+                let message = format!(
+                    "the restore of backup {} has gone too far to be called off",
+                    begun.backup
+                );
+                let help = "`kedger restore cluster --yes` finishes it";
+                return Err(Failure::permanent(message).help(help).into());
+            }
+            locked.write(RECORD, &record).await?;
+            Ok(Some(begun.backup))
+        };
+        self.holding(&store, "restore cluster", work).await
+    }
+
+    /// Drops a restore that was left long ago, before it had stopped anything.
+    pub(super) fn let_restore_lapse(&self, record: &mut Record) {
+        let now = Timestamp::now();
+        if let Some(lapsed) = record.restoration.take_if(|one| one.has_lapsed(now)) {
+            self.note(format!(
+                "the restore of backup {} was left before it stopped anything, and has lapsed",
+                lapsed.backup
+            ));
+        }
+    }
+
     async fn restore_locked(
         &self,
         name: &str,
@@ -47,10 +84,11 @@ impl Kedger {
         };
         let (mut cluster, mut record) = self.open(name).await?;
         cluster.api(&record)?;
+        self.let_restore_lapse(&mut record);
         let begun = record.restoration.as_ref();
         let id = restore.backup.as_ref().or(begun.map(|one| &one.backup));
         if let Some(begun) =
-            begun.filter(|one| Some(&one.backup) == id && one.stage != RestoreStage::Due)
+            begun.filter(|one| Some(&one.backup) == id && one.stage >= RestoreStage::InPlace)
         {
             self.note(format!(
                 "the data of backup {} is in place already, so its restore carries on",
@@ -85,12 +123,15 @@ impl Kedger {
         ));
 
         admit_keys(&mut cluster.keys, &keys, &mut record);
-        record.begin_restore(Restoration {
-            backup: backup.id,
-            token: kedger_pki::random_id(TOKEN_LENGTH)?,
-            began: Timestamp::now(),
-            stage: RestoreStage::Due,
-        });
+        record.begin_restore(
+            &cluster.spec,
+            Restoration {
+                backup: backup.id,
+                token: kedger_pki::random_id(TOKEN_LENGTH)?,
+                began: Timestamp::now(),
+                stage: RestoreStage::Due,
+            },
+        );
         if let Some(locked) = &locked {
             // What an update would refuse must be refused before it is bound to restore.
             let opened = (cluster.clone(), record.clone());
@@ -105,13 +146,30 @@ impl Kedger {
     }
 }
 
+impl Restoration {
+    fn has_lapsed(&self, now: Timestamp) -> bool {
+        self.stage == RestoreStage::Due && now.duration_since(self.began) > LAPSE
+    }
+}
+
 impl Record {
-    fn begin_restore(&mut self, restoration: Restoration) {
-        self.restoration = Some(restoration);
-        // A member can be dismissed only by a quorum, so one that is leaving is restored first.
-        for entry in self.machines.values_mut().filter(|entry| entry.leaving) {
-            entry.removing = false;
+    /// Control planes that are to leave go at once, as they may be beyond reach and no quorum need
+    /// dismiss them. After that, or amid another restore, there is no way back.
+    fn begin_restore(&mut self, spec: &Spec, mut restoration: Restoration) {
+        let mut is_bound = self
+            .restoration
+            .as_ref()
+            .is_some_and(|one| one.stage > RestoreStage::Due);
+        for entry in self.machines.values_mut() {
+            let role = self.groups.get(&entry.group).map(|one| one.group.role);
+            if role == Some(Role::ControlPlane) && spec.group(&entry.group).is_none() {
+                (entry.address, entry.removing, is_bound) = (None, false, true);
+            }
         }
+        if is_bound {
+            restoration.stage = RestoreStage::Holding;
+        }
+        self.restoration = Some(restoration);
     }
 }
 
@@ -154,6 +212,22 @@ mod tests {
         let fits = |minor, patch| require_fit("id", &Version::new(1, minor, patch), &runs).is_ok();
         assert!(fits(34, 9) && fits(34, 0) && fits(33, 4));
         assert!(!fits(35, 0) && !fits(32, 9));
+    }
+
+    #[test]
+    fn only_a_restore_that_has_stopped_nothing_lapses() {
+        let has_lapsed = |stage, minutes| {
+            let (backup, token, began) = (String::new(), String::new(), Timestamp::UNIX_EPOCH);
+            let restoration = Restoration {
+                backup,
+                token,
+                began,
+                stage,
+            };
+            restoration.has_lapsed(began + SignedDuration::from_mins(minutes))
+        };
+        assert!(has_lapsed(RestoreStage::Due, 61) && !has_lapsed(RestoreStage::Due, 59));
+        assert!(!has_lapsed(RestoreStage::Holding, 9999));
     }
 
     #[test]

@@ -27,6 +27,9 @@ pub struct RestoreCluster {
     /// The backup, as `get backups` names it [else: the latest]
     #[arg(long, value_name = "ID")]
     backup: Option<String>,
+    /// Call off a restore that was cut off before it stopped anything
+    #[arg(long, switch(false), conflicts_with = "backup")]
+    abandon: bool,
     /// Point kubectl at the cluster, whose address may be new
     #[arg(long, switch(true))]
     create_kube_config: bool,
@@ -38,6 +41,12 @@ pub struct RestoreCluster {
 impl RestoreCluster {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         let (name, kedger) = (context.cluster(self.cluster.as_deref())?, context.kedger()?);
+        if self.abandon {
+            return Ok(print(&match kedger.abandon_restore(&name).await? {
+                Some(backup) => format!("The restore of backup {backup} is called off\n"),
+                None => format!("No restore of {name} is under way\n"),
+            })?);
+        }
         let restore = kedger_cluster::Restore {
             apply: self.yes,
             backup: self.backup,

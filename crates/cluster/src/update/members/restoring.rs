@@ -42,7 +42,7 @@ impl<'a> Up<'a> {
     ) -> Result<Option<Done>, Failure> {
         let Some(due) = self
             .restoration()
-            .filter(|one| one.stage == RestoreStage::Due)
+            .filter(|one| one.stage < RestoreStage::InPlace)
         else {
             return Ok(None);
         };
@@ -51,17 +51,25 @@ impl<'a> Up<'a> {
             due.backup
         );
         let shared = Arc::new((self.posts(infrastructure)?, due));
-        let work = Work::new(move |door, progress| {
+        let work = Work::new(move |(door, _), progress| {
             let shared = Arc::clone(&shared);
             async move {
                 self.enter_by(door);
                 self.replace_data(&shared.0, &shared.1, &progress).await
             }
         });
-        let (name, door) = (Name::new("data", "of etcd"), self.door(infrastructure)?);
+        // Control planes that are dropped must be gone first, or they would serve the old data.
+        let has_leavers = self
+            .ledger
+            .read(|record| record.machines.values().any(|entry| entry.leaving));
+        let removals = has_leavers.then(|| infrastructure.paths.clone());
+        let (name, inputs) = (
+            Name::new("data", "of etcd"),
+            (self.door(infrastructure)?, removals),
+        );
         Ok(Some(
             graph
-                .ensure(name, door, Found::Differs(detail), work)
+                .ensure(name, inputs, Found::Differs(detail), work)
                 .done(),
         ))
     }
@@ -94,6 +102,15 @@ impl<'a> Up<'a> {
         };
         progress.status("unpacking the backup on each control plane");
         try_join_all(planes.iter().map(|plane| etcd.unpack(plane, &origin))).await?;
+        // A scheduled backup would name too few keys until the schedule is installed again.
+        self.ledger.stage(|record| {
+            let schedules = record
+                .machines
+                .values_mut()
+                .flat_map(|entry| &mut entry.schedule);
+            schedules.for_each(String::clear);
+        });
+        self.reach_stage(RestoreStage::Holding).await?;
         progress.status("stopping the API and etcd");
         try_join_all(planes.iter().map(|plane| etcd.hold(plane))).await?;
         try_join_all(planes.iter().map(|plane| etcd.swap(plane))).await?;

@@ -132,6 +132,7 @@ release() {
 hold() {
   for name; do touch "$STATE/$name.held"; done
   sync -f "$STATE"
+  systemctl -q disable --now kedger-backup.timer 2>/dev/null || true
   stop_api
   for name; do
     # A leader would try to hand over to members that are stopping too.

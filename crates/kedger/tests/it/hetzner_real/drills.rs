@@ -240,10 +240,23 @@ fn a_cluster_is_restored_after_losing_every_server_every_volume_and_its_balancer
             rehearsal.erase(&format!("{kind}/{}", thing["id"]));
         }
     }
+    let stranger = json!({ "name": "stranger", "load_balancer_type": "lb11", "location": "fsn1" });
+    let post =
+        r#"curl -fsS -H "Authorization: Bearer $HCLOUD_TOKEN" -H Content-Type:application/json"#;
+    // It takes the address that the balancer had.
+    let stranger = rehearsal
+        .sh(&format!(
+            "{post} -d '{stranger}' $HCLOUD_ENDPOINT/load_balancers"
+        ))
+        .json();
     operator
         .kedger(&format!("restore cluster {NAME} --yes --timeout 4m"))
         .succeeds();
     assert_ne!(api(), former);
+    rehearsal.erase(&format!(
+        "load_balancers/{}",
+        stranger["load_balancer"]["id"]
+    ));
     rehearsal.is_whole();
     let word = operator.kubectl("get secret before -o jsonpath={.data.word}");
     assert_eq!(word.succeeds(), "aHVzaA==");

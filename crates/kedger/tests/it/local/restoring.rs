@@ -118,3 +118,30 @@ fn a_killed_restore_carries_on_and_keeps_what_was_written_since_its_data_was_in_
     );
     assert!(operator.kubectl(&watch).succeeds().contains("Expired"));
 }
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn a_restore_can_be_called_off_until_it_stops_something_and_does_without_dropped_control_planes() {
+    let Some(_turn) = machines() else { return };
+    let (operator, site) = build(3, 0);
+    back_up(&operator);
+    let abandon = format!("restore cluster {NAME} --abandon");
+    operator.kill_at(&restore(), "data of etcd");
+    assert!(operator.kedger(&abandon).succeeds().contains("called off"));
+    operator.kedger(&update()).succeeds();
+    operator.kubectl("get configmap later").succeeds();
+
+    site.destroy(&site.machines[1]);
+    site.destroy(&site.machines[2]);
+    for number in [2, 3] {
+        let delete =
+            format!("delete instancegroup control-plane-local-{number} --name {NAME} --yes");
+        operator
+            .kedger(&delete)
+            .fails_saying(&["kedger restore cluster"]);
+    }
+    operator.kill_at(&restore(), "stopping the API");
+    operator.kedger(&abandon).fails_saying(&["too far"]);
+    operator.kedger(&update()).succeeds();
+    is_restored(&operator, 1);
+}
