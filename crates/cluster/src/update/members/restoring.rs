@@ -1,5 +1,6 @@
 //! The steps of a restore: the data goes in place, and the cluster meets the machines of today.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::{join_all, try_join_all};
@@ -8,7 +9,8 @@ use kedger_cloud::Infrastructure;
 use kedger_distro::etcd::{Origin, Plane, Store};
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
 use kedger_remote::k8s_openapi::api::coordination::v1::Lease;
-use kedger_remote::k8s_openapi::api::core::v1::Node;
+use kedger_remote::k8s_openapi::api::core::v1::{Node, Pod};
+use kedger_remote::kube::ResourceExt;
 use kedger_remote::kube::api::{Api, DeleteParams, ListParams, Preconditions};
 use kedger_remote::kubernetes::{Kube, KubeError};
 use kedger_spec::{EtcdCluster, Role};
@@ -184,13 +186,39 @@ impl<'a> Up<'a> {
         graph.ensure(Name::new("nodes", "in the backup"), kube, found, work)
     }
 
+    /// Left to Kubernetes, their pods would stay in Services for another minute.
     async fn forget_nodes(&self, kube: &Kube) -> Result<(), KubeError> {
-        let is_wanted = |name: &str| self.recipe.blueprint.nodes().any(|plan| plan.name == name);
+        let wanted = self.recipe.blueprint.nodes().map(|plan| plan.name.clone());
+        let existing = self.seen.sightings().into_iter().map(|seen| seen.name);
+        let is_staying = |name: &String| {
+            self.ledger
+                .read(|record| record.machines.get(name).is_none_or(|entry| !entry.leaving))
+        };
+        let real: BTreeSet<_> = wanted.chain(existing.filter(is_staying)).collect();
         let nodes = Api::<Node>::all(kube.client());
-        for name in list_nodes(kube).await?.into_keys() {
-            if !is_wanted(&name) && !self.seen.exists(&name) {
-                unless_overtaken(nodes.delete(&name, &DeleteParams::default()).await)?;
-            }
+        for name in list_nodes(kube)
+            .await?
+            .keys()
+            .filter(|name| !real.contains(*name))
+        {
+            unless_overtaken(nodes.delete(name, &DeleteParams::default()).await)?;
+        }
+        // A pod that waits for a node has the empty name.
+        let names = real.iter().map(String::as_str).chain([""]);
+        let elsewhere: Vec<_> = names.map(|name| format!("spec.nodeName!={name}")).collect();
+        let elsewhere = ListParams::default().fields(&elsewhere.join(","));
+        for pod in Api::<Pod>::all(kube.client())
+            .list_metadata(&elsewhere)
+            .await?
+        {
+            let pods = Api::<Pod>::namespaced(kube.client(), &pod.namespace().unwrap_or_default());
+            let at_once = DeleteParams::default()
+                .grace_period(0)
+                .preconditions(Preconditions {
+                    resource_version: None,
+                    uid: pod.uid(),
+                });
+            unless_overtaken(pods.delete(&pod.name_any(), &at_once).await)?;
         }
         Ok(())
     }
