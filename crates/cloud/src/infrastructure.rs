@@ -51,6 +51,17 @@ pub struct Api {
     pub alternatives: Vec<IpAddr>,
 }
 
+impl Api {
+    /// All that it has or could have.
+    pub fn addresses(&self) -> Vec<IpAddr> {
+        [
+            &[self.internal.ip(), self.external.ip()][..],
+            &self.alternatives,
+        ]
+        .concat()
+    }
+}
+
 /// A machine that exists and is on the cluster's network.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Machine {

@@ -1,7 +1,7 @@
 //! All that the files of a cluster's machines are made from.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::Ipv4Addr;
 
 use jiff::Timestamp;
 use kedger_cloud::{Api, Bearings, Blueprint, MachinePlan, Offer, WayOut};
@@ -87,7 +87,7 @@ impl Recipe {
         node.mtu = bearings.mtu.unwrap_or(node.mtu);
         let api = api
             .filter(|_| machine.role == Role::ControlPlane)
-            .map(api_addresses);
+            .map(|api| entry.addresses_for(api));
         let outfit = match machine.role {
             Role::Bastion => {
                 kedger_node::bastion::outfit(&node, &surroundings).map_err(Failure::permanent)
@@ -215,18 +215,10 @@ impl Recipe {
             })?,
             peers,
             devices: self.volumes(machine).into_keys().zip(devices).collect(),
-            api: api_addresses(api),
+            api: api.addresses(),
             founding,
         })
     }
-}
-
-fn api_addresses(api: &Api) -> Vec<IpAddr> {
-    [
-        &[api.internal.ip(), api.external.ip()][..],
-        &api.alternatives,
-    ]
-    .concat()
 }
 
 /// Images have the same names on every architecture, so any release tells them.

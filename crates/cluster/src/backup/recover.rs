@@ -8,7 +8,7 @@ use kedger_engine::Failure;
 use kedger_pki::Keys;
 
 use crate::cluster::required;
-use crate::record::{KEYS, RECORD, Record};
+use crate::record::{KEYS, RECORD, Record, RestoreStage};
 use crate::{Error, Kedger};
 
 /// The copy of a state that was recovered, or would be.
@@ -45,6 +45,7 @@ impl Kedger {
                     archive.copy_to(&beside).await?;
                 }
                 state.copy_to(&self.store, "recover state").await?;
+                self.disarm_restore(&copy.cluster, record).await?;
             }
             Ok(Recovery {
                 name: copy.cluster,
@@ -53,6 +54,20 @@ impl Kedger {
             })
         };
         self.unless_interrupted(recovering).await
+    }
+
+    /// The copy may be older than the restore's end, and doing it again would lose every write since.
+    async fn disarm_restore(&self, name: &str, mut record: Record) -> Result<(), Error> {
+        if let Some(restoration) = record
+            .restoration
+            .take_if(|one| one.stage < RestoreStage::InPlace)
+        {
+            let locked = self.store.cluster(name)?.lock("recover state").await?;
+            locked.write(RECORD, &record).await?;
+            let backup = restoration.backup;
+            self.note(format!("a restore of {backup} had begun; if it did not end, run `kedger restore cluster --backup {backup}`"));
+        }
+        Ok(())
     }
 
     async fn require_room(&self, name: &str) -> Result<(), Error> {

@@ -221,7 +221,10 @@ impl<'a> Up<'a> {
         };
         let outfit = self.recipe.outfit(plan, &entry, Some(api))?;
         let noting = self.note_on(plan, |entry| {
-            entry.certificates_expire = entry.certificates_expire.or(outfit.expires());
+            if entry.certificates_expire.is_none() {
+                (entry.certificates_expire, entry.api_addresses) =
+                    (outfit.expires(), api.addresses());
+            }
             for (aspect, print) in outfit.prints() {
                 entry.prints.entry(aspect).or_insert(print);
             }

@@ -44,7 +44,10 @@ impl<'a> Up<'a> {
             .certificates_expire
             .is_some_and(|end| end < Timestamp::now())
             || is_stranger;
-        let may_move = plan.role == Role::ControlPlane && api.known().is_none();
+        let may_move = plan.role == Role::ControlPlane
+            && self
+                .ledger
+                .read(|record| api.known() != record.api.as_ref());
         let is_in_use = entry.set_up && self.seen.exists(&plan.name);
         if !is_in_use || !(entry.restarting || has_expired || may_move) {
             return machine;
@@ -190,7 +193,11 @@ impl<'a> Up<'a> {
         self.run_again(plan, machine, &files, progress).await?;
         let mut prints = outfit.prints();
         prints.retain(|aspect, _| aspects.contains(aspect));
+        let api = self.ledger.read(|record| record.api.clone());
         let ending = self.note_on(plan, |entry| {
+            if let Some(api) = api.filter(|_| aspects.contains(&Aspect::Api)) {
+                entry.api_addresses = entry.addresses_for(&api);
+            }
             entry.prints.extend(prints);
             entry.restarting = false;
             if aspects.contains(&Aspect::Programs) {

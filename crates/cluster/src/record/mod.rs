@@ -1,14 +1,15 @@
 //! What is stored about a cluster besides its manifests and keys: the choices that must not
 //! change, and the progress that cannot be observed.
 
+mod machine;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
 
 use jiff::Timestamp;
 use kedger_addons::{Frozen, Holdings};
 use kedger_backup::Uplink;
-use kedger_cloud::{Api, Bearings};
-use kedger_node::{Aspect, Prints};
+use kedger_cloud::Api;
+use kedger_node::Aspect;
 use kedger_pki::KeysInUse;
 use kedger_release::{Arch, Release};
 use kedger_spec::{Defaults, EtcdMember, Group, Role, Spec};
@@ -16,6 +17,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::machine::MachineRecord;
 use crate::Means;
 
 pub(crate) const RECORD: &str = "cluster";
@@ -197,18 +199,15 @@ impl Record {
         }
     }
 
-    /// Notes where the API is. If it has moved, no control plane's certificate will do.
+    /// Notes where the API is. A control plane whose certificate lacks a new address must restart.
     pub fn move_api(&mut self, api: &Api) {
         let former = self.api.replace(api.clone());
-        let is_covered = |former: &Api| {
-            let ip = api.external.ip();
-            former.external.ip() == ip || former.alternatives.contains(&ip)
-        };
-        if former.is_some_and(|former| !is_covered(&former)) {
-            let machines = self.machines.values_mut();
-            let planes =
-                machines.filter(|entry| entry.set_up && entry.certificates_expire.is_some());
-            planes.for_each(|entry| entry.restarting = true);
+        if former.is_none_or(|former| former.external == api.external) {
+            return;
+        }
+        let machines = self.machines.values_mut();
+        for entry in machines.filter(|entry| entry.set_up && entry.certificates_expire.is_some()) {
+            entry.restarting |= !entry.api_addresses.contains(&api.external.ip());
         }
     }
 
@@ -235,78 +234,5 @@ impl Record {
         if let Some(machine) = self.machines.get_mut(name) {
             change(machine);
         }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct MachineRecord {
-    pub group: String,
-    pub slot: u32,
-    pub zone: String,
-    /// The settings that went into its user data.
-    pub built_with: Settings,
-    pub bearings: Option<Bearings>,
-    pub address: Option<Ipv4Addr>,
-    /// The SSH host keys that it may show. There are several only while one replaces another.
-    pub host_keys: Vec<String>,
-    pub host_key_replaced: bool,
-    pub set_up: bool,
-    #[serde(default)]
-    pub arch: Option<Arch>,
-    /// The version that it has run.
-    #[serde(default)]
-    pub kubernetes: Option<Version>,
-    /// What it has been given.
-    #[serde(default)]
-    pub prints: Prints,
-    /// The IDs of the authorities that all its pods have read.
-    #[serde(default)]
-    pub trusts: BTreeSet<String>,
-    /// When the first of a control plane's certificates ends.
-    #[serde(default)]
-    pub certificates_expire: Option<Timestamp>,
-    /// The fingerprint of a control plane's backup schedule.
-    #[serde(default)]
-    pub schedule: Option<String>,
-    /// Whether it is to be replaced, though its settings are current.
-    #[serde(default)]
-    pub condemned: bool,
-    /// Whether its group has no room for it.
-    #[serde(default)]
-    pub leaving: bool,
-    /// Whether its units may have been stopped, and not yet seen to run again.
-    #[serde(default)]
-    pub restarting: bool,
-    /// Whether it has been drained and may have been stopped.
-    #[serde(default)]
-    pub removing: bool,
-    /// The boot that a roll is to end.
-    #[serde(default)]
-    pub reboot_from: Option<String>,
-}
-
-impl MachineRecord {
-    /// Forgets all but its place, which its successor takes.
-    pub fn vacate(&mut self) {
-        *self = self.vacated();
-    }
-
-    pub fn vacated(&self) -> Self {
-        Self {
-            group: self.group.clone(),
-            slot: self.slot,
-            zone: self.zone.clone(),
-            address: self.address,
-            leaving: self.leaving,
-            ..Self::default()
-        }
-    }
-
-    /// Stops believing that it has these. Store that before changing them, so that a change that is
-    /// cut off is made again even if the spec is put back.
-    pub fn doubt(&mut self, aspects: &BTreeSet<Aspect>) {
-        self.prints
-            .extend(aspects.iter().map(|aspect| (*aspect, String::new())));
     }
 }

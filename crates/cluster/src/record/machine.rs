@@ -1,0 +1,99 @@
+//! What is stored about one machine: its place, what it was given, and what is under way.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr};
+
+use jiff::Timestamp;
+use kedger_cloud::{Api, Bearings};
+use kedger_node::{Aspect, Prints};
+use kedger_release::Arch;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::Settings;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct MachineRecord {
+    pub group: String,
+    pub slot: u32,
+    pub zone: String,
+    /// The settings that went into its user data.
+    pub built_with: Settings,
+    pub bearings: Option<Bearings>,
+    pub address: Option<Ipv4Addr>,
+    /// The SSH host keys that it may show. There are several only while one replaces another.
+    pub host_keys: Vec<String>,
+    pub host_key_replaced: bool,
+    pub set_up: bool,
+    #[serde(default)]
+    pub arch: Option<Arch>,
+    /// The version that it has run.
+    #[serde(default)]
+    pub kubernetes: Option<Version>,
+    /// What it has been given.
+    #[serde(default)]
+    pub prints: Prints,
+    /// The IDs of the authorities that all its pods have read.
+    #[serde(default)]
+    pub trusts: BTreeSet<String>,
+    /// The API's addresses in a control plane's certificate.
+    #[serde(default)]
+    pub api_addresses: Vec<IpAddr>,
+    /// When the first of a control plane's certificates ends.
+    #[serde(default)]
+    pub certificates_expire: Option<Timestamp>,
+    /// The fingerprint of a control plane's backup schedule.
+    #[serde(default)]
+    pub schedule: Option<String>,
+    /// Whether it is to be replaced, though its settings are current.
+    #[serde(default)]
+    pub condemned: bool,
+    /// Whether its group has no room for it.
+    #[serde(default)]
+    pub leaving: bool,
+    /// Whether its units may have been stopped, and not yet seen to run again.
+    #[serde(default)]
+    pub restarting: bool,
+    /// Whether it has been drained and may have been stopped.
+    #[serde(default)]
+    pub removing: bool,
+    /// The boot that a roll is to end.
+    #[serde(default)]
+    pub reboot_from: Option<String>,
+}
+
+impl MachineRecord {
+    /// The API's addresses for its certificate. Those that the API merely could have come and go with
+    /// machines, and are no reason to restart it.
+    pub fn addresses_for(&self, api: &Api) -> Vec<IpAddr> {
+        let mut needed = [api.internal, api.external].into_iter();
+        match needed.all(|address| self.api_addresses.contains(&address.ip())) {
+            true => self.api_addresses.clone(),
+            false => api.addresses(),
+        }
+    }
+
+    /// Forgets all but its place, which its successor takes.
+    pub fn vacate(&mut self) {
+        *self = self.vacated();
+    }
+
+    pub fn vacated(&self) -> Self {
+        Self {
+            group: self.group.clone(),
+            slot: self.slot,
+            zone: self.zone.clone(),
+            address: self.address,
+            leaving: self.leaving,
+            ..Self::default()
+        }
+    }
+
+    /// Stops believing that it has these. Store that before changing them, so that a change that is
+    /// cut off is made again even if the spec is put back.
+    pub fn doubt(&mut self, aspects: &BTreeSet<Aspect>) {
+        self.prints
+            .extend(aspects.iter().map(|aspect| (*aspect, String::new())));
+    }
+}
