@@ -82,7 +82,7 @@ impl Hetzner {
         }
         let reads = call.head.method == Method::GET;
         match call.header(header::AUTHORIZATION).strip_prefix("Bearer ") {
-            Some(token) if token == self.token => Ok(()),
+            Some(token) if token == self.token || token == self.second_token => Ok(()),
             Some(token) if token == self.read_only_token && reads => Ok(()),
             Some(token) if token == self.read_only_token => Err(Refusal::read_only()),
             _ => Err(Refusal::unauthorized()),

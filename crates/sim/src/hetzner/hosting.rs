@@ -39,6 +39,7 @@ impl Cloud for Hosted {
         let address = runner::serve((Ipv4Addr::LOCALHOST, 0).into(), api).await?;
         environment.set("HCLOUD_ENDPOINT", format!("http://{address}/v1"));
         environment.set("HCLOUD_TOKEN", &self.0.token);
+        environment.set("KEDGER_SIM_SECOND_TOKEN", &self.0.second_token);
         environment.set("KEDGER_SIM_READ_ONLY_TOKEN", &self.0.read_only_token);
         Ok(())
     }

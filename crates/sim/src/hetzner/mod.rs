@@ -52,6 +52,8 @@ const TOKEN_LENGTH: usize = 64;
 pub struct Hetzner {
     /// The token that may read and write.
     pub token: String,
+    /// Another such, as a project has while its token is replaced.
+    pub second_token: String,
     /// The token that may only read.
     pub read_only_token: String,
     latency: Latency,
@@ -83,6 +85,7 @@ impl Hetzner {
         project.health = datacenter.as_ref().map(|_| Vec::new());
         Arc::new(Self {
             token: secret::random(TOKEN_LENGTH),
+            second_token: secret::random(TOKEN_LENGTH),
             read_only_token: secret::random(TOKEN_LENGTH),
             latency,
             is_paper: datacenter.is_none(),

@@ -56,6 +56,22 @@ pub fn grows_rolls_and_shrinks(operator: &Operator, name: &str, volumes: impl Fn
     );
 }
 
+/// Takes the cluster's own SSH key through all steps of a rotation, which replaces no machine.
+pub fn rotates_its_ssh_key(operator: &Operator, name: &str) {
+    let kedger =
+        |command: &str| Running::start(operator, &format!("{command} --name {name}")).wait();
+    let before = servers(operator);
+    for step in ["create", "promote", "distrust"] {
+        kedger(&format!("{step} keypair ssh")).succeeds();
+        kedger("update cluster --yes --timeout 3m").succeeds();
+    }
+    assert_eq!(servers(operator), before);
+    assert_eq!(
+        kedger("update cluster -o json").json()["changes"],
+        json!([])
+    );
+}
+
 /// Each node's server, by the node's name.
 fn servers(operator: &Operator) -> BTreeMap<String, Value> {
     let nodes = operator.kubectl("get nodes -o json").json();

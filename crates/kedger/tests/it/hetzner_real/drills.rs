@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Rehearsal;
 use crate::cutting::Moment::{After, Before};
 use crate::cutting::{Drill, Point};
-use crate::day_two::anywhere::grows_rolls_and_shrinks;
+use crate::day_two::anywhere::{grows_rolls_and_shrinks, rotates_its_ssh_key};
 use crate::hetzner_paper::KINDS;
 use crate::operator::Operator;
 use crate::support::eventually;
@@ -185,12 +185,22 @@ fn a_creation_that_is_killed_while_machines_boot_can_be_deleted() {
 #[test]
 #[ignore = "slow: scripts/drills runs it"]
 fn control_planes_come_and_go_and_machines_are_rolled() {
-    let Some(rehearsal) = Rehearsal::drill(1) else {
+    let Some(mut rehearsal) = Rehearsal::drill(1) else {
         return;
     };
     let volumes = || rehearsal.list("volumes").len();
     grows_rolls_and_shrinks(&rehearsal.operator, NAME, volumes);
     rehearsal.is_whole();
+
+    let token = rehearsal.variable("KEDGER_SIM_SECOND_TOKEN").to_owned();
+    (rehearsal.operator.variables).push(("HCLOUD_TOKEN".to_owned(), token.clone()));
+    rotates_its_ssh_key(&rehearsal.operator, NAME);
+    for addon in ["hcloud-cloud-controller-manager", "hcloud-csi"] {
+        let asking = format!(
+            "-n kube-system exec deployment/{addon}-stand-in -- sh -c 'echo $HCLOUD_TOKEN'"
+        );
+        assert_eq!(rehearsal.operator.kubectl(&asking).succeeds().trim(), token);
+    }
     rehearsal.deletes_everything(NAME);
 }
 

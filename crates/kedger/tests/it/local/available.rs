@@ -377,7 +377,10 @@ impl Demo {
         let console = self
             .kedger(&format!("logs {} --console", self.worker()))
             .succeeds();
-        assert!(console.contains("| join | 6 of 6 | complete"), "{console}");
+        assert!(
+            console.contains("| updates | 7 of 7 | complete"),
+            "{console}"
+        );
     }
 
     fn writes_go_on_while_the_etcd_leader_is_powered_off(&self) {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::cloud::{Cloud, text};
-use crate::day_two::anywhere::grows_rolls_and_shrinks;
+use crate::day_two::anywhere::{grows_rolls_and_shrinks, rotates_its_ssh_key};
 use crate::workload;
 
 const NAME: &str = "calc.k8s.local";
@@ -217,5 +217,16 @@ pub fn it_grows_rolls_and_shrinks_behind_a_balancer(cloud: &Cloud) {
     let shape = "--node-count 1 --topology private --bastion --api-loadbalancer-type public";
     cloud.create(NAME, shape).succeeds();
     grows_rolls_and_shrinks(cloud.operator(), NAME, || cloud.list("volumes").len());
+
+    let old = cloud.list("application_credentials");
+    rotates_its_ssh_key(cloud.operator(), NAME);
+    let new = cloud.list("application_credentials");
+    assert!(
+        new.len() == 1 && old.len() == 1 && new[0]["name"] != old[0]["name"],
+        "{new:?}"
+    );
+    let config = "-n kube-system get secret cloud-config -o 'go-template={{range .data}}{{base64decode .}}{{end}}'";
+    let config = cloud.operator().kubectl(config).succeeds();
+    assert!(config.contains(new[0]["name"].as_str().unwrap()));
     cloud.delete(NAME).succeeds();
 }
