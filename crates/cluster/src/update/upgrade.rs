@@ -74,6 +74,14 @@ impl Kedger {
             cluster.ok_or_else(|| Failure::permanent(format!("{name} has not been built yet")))?;
         let to = cluster.spec.kubernetes_version.clone();
 
+        let mut known = kedger_release::known_versions();
+        if upgrade.version.is_none() && to == from && known.any(|known| known.minor > to.minor) {
+            self.note(format!(
+                "kedger knows no release of 1.{}; --kubernetes-version names one",
+                to.minor + 1
+            ));
+        }
+
         let update = Update::unhurried(upgrade.apply);
         let deadline = crate::deadline(update.timeout);
         let begun = Campaign::begin(

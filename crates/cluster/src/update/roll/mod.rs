@@ -7,6 +7,7 @@ mod batch;
 mod choice;
 mod turns;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kedger_engine::Failure;
@@ -27,8 +28,8 @@ pub enum Means {
     Reboot,
 }
 
-/// Asked before each machine; `false` ends the roll.
-pub type Consent = std::sync::Arc<dyn Fn(&str) -> bool + Send + Sync>;
+/// Asked before each machine; `false` ends the roll. It may block.
+pub type Consent = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Roll {
@@ -77,9 +78,16 @@ impl Roll {
         group.rolling_update.drain_and_terminate || !self.selection.machines.is_empty()
     }
 
-    fn has_consent(&self, machines: &[String]) -> bool {
-        let mut machines = machines.iter();
-        machines.all(|name| self.consent.as_ref().is_none_or(|asks| asks(name)))
+    /// The lock must go on being renewed while somebody thinks it over.
+    async fn has_consent(&self, kedger: &Kedger, machines: &[String]) -> Result<bool, Error> {
+        let Some(asks) = self.consent.clone() else {
+            return Ok(true);
+        };
+        let machines = machines.to_vec();
+        let asking = tokio::task::spawn_blocking(move || machines.iter().all(|name| asks(name)));
+        kedger
+            .unless_interrupted(async { Ok(asking.await.unwrap_or(false)) })
+            .await
     }
 
     fn interval(&self, role: Role) -> Duration {

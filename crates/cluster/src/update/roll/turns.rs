@@ -52,7 +52,7 @@ impl Campaign<'_> {
             .iter()
             .filter(|group| roll.takes(group));
         let names: Vec<_> = groups.flat_map(|group| self.scheduled_of(group)).collect();
-        if !roll.has_consent(&names) {
+        if !roll.has_consent(self.kedger, &names).await? {
             return Ok(false);
         }
         self.discard(&names).await?;
@@ -111,7 +111,7 @@ impl Campaign<'_> {
         while !left.is_empty() {
             let batch = Batch::next(group, roll, left.len(), is_first);
             let names: Vec<_> = left.drain(..batch.size()).collect();
-            if !roll.has_consent(&names) {
+            if !roll.has_consent(self.kedger, &names).await? {
                 return Ok(false);
             }
             let fresh = match roll.means {

@@ -260,7 +260,7 @@ fn a_machine_that_cannot_be_set_up_says_why_and_gets_over_ssh_what_it_is_refused
         "control-plane-local-",
         "did not join",
         "is not the expected file",
-        "stage     download (4 of 9)",
+        "stage     download (4 of 10)",
         "SHA-256",
         "download-corrupt",
         "this computer cannot bring it the file",
