@@ -1,0 +1,1 @@
+//! kedger as a provider for Terraform and OpenTofu.
