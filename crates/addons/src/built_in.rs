@@ -18,8 +18,12 @@ pub(crate) fn network(setting: &Setting) -> Option<Addon> {
     let (maker, namespace, values) = match setting.spec.networking {
         Networking::Calico => (MakersChart::CALICO, "tigera-operator", calico(setting)),
         Networking::Cilium => (MakersChart::CILIUM, "kube-system", cilium(setting)),
-        Networking::Flannel => (MakersChart::FLANNEL, "kube-flannel", flannel(setting)),
-        Networking::Kubenet | Networking::Cni => return None,
+        Networking::Flannel if !setting.spec.has_built_in_network() => {
+            (MakersChart::FLANNEL, "kube-flannel", flannel(setting))
+        }
+        Networking::Kubenet | Networking::Cni | Networking::Flannel | Networking::Canal => {
+            return None;
+        }
     };
     let spec = setting.spec;
     let mtu = pod_mtu(setting).map_or_else(String::new, |mtu| format!(" with MTU {mtu}"));

@@ -2,7 +2,8 @@
 
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::ResourceExt;
-use kedger_spec::{Group, Role, Spec};
+use kedger_spec::{Distro, Group, Role, Spec};
+use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
@@ -15,6 +16,8 @@ pub(crate) const NEEDS_UPDATE: &str = "kops.k8s.io/needs-update";
 pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
     // Every field is named, so that a new one cannot be added without a decision.
     let Spec {
+        distribution,
+        tuning,
         networking,
         kube_proxy,
         network_id,
@@ -30,6 +33,7 @@ pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
         cloud: _,
         // An update brings these into effect.
         kubernetes_version: _,
+        channel: _,
         api: _,
         ssh_access: _,
         node_port_access: _,
@@ -58,6 +62,13 @@ pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
         ("spec.clusterDNSDomain", json!(dns_domain)),
         ("spec.etcdClusters[*].name", json!(names)),
     ]);
+    all.insert("spec.distribution".to_owned(), json!(distribution));
+    if *distribution != Distro::Kubernetes {
+        all.insert(
+            format!("spec.{distribution}.server"),
+            json!(tuning.critical()),
+        );
+    }
     // Each has a path of its own, so that more can be added.
     all.extend(
         subnets
@@ -98,6 +109,7 @@ pub(crate) fn machine_settings(cluster: &Cluster, group: &Group, zone: &str) -> 
     let Group {
         image,
         machine_type,
+        tuning,
         // These name the group, and `outdated` looks at its zones.
         name: _,
         role: _,
@@ -119,6 +131,14 @@ pub(crate) fn machine_settings(cluster: &Cluster, group: &Group, zone: &str) -> 
         ("image", json!(image)),
         ("machineType", json!(machine_type)),
     ]);
+    let distribution = cluster.spec.distribution;
+    if distribution != Distro::Kubernetes {
+        for (key, scripts) in [("before", &tuning.before), ("after", &tuning.after)] {
+            // Scripts may hold passwords, and settings are shown.
+            let sum = digest(&SHA256, json!(scripts).to_string().as_bytes());
+            all.insert(format!("{distribution}.{key}"), json!(hex::encode(sum)));
+        }
+    }
     all.extend(
         cluster
             .provider

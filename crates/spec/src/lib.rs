@@ -11,6 +11,7 @@ mod amend;
 mod assign;
 mod check;
 mod create;
+mod distro;
 mod document;
 mod duration;
 mod manifests;
@@ -28,8 +29,12 @@ mod yaml;
 
 pub use addons::{AddonOverride, ManifestSource, UserChart, UserManifest};
 pub use amend::NewGroup;
-pub use check::{Checked, Field, Inspection, check, check_partial, check_stored, inspect};
+pub use check::{
+    Checked, Field, Inspection, check, check_partial, check_stored, config_keys, inspect,
+    own_config_key,
+};
 pub use create::{Assignment, Options, new_cluster};
+pub use distro::{Config, Distro, GroupTuning, Tuning};
 pub use document::{Document, Kind, to_yaml};
 pub use duration::parse_duration;
 pub use manifests::{Manifests, cluster_names, gather, replace};

@@ -8,7 +8,10 @@ use std::time::Duration;
 use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 
-use crate::{AddonOverride, Backups, Oidc, RollingUpdate, UpdatePolicy, UserChart, UserManifest};
+use crate::{
+    AddonOverride, Backups, Distro, GroupTuning, Oidc, RollingUpdate, Tuning, UpdatePolicy,
+    UserChart, UserManifest,
+};
 
 /// What a cluster should be. Made by [`check`](crate::check()).
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -16,7 +19,14 @@ use crate::{AddonOverride, Backups, Oidc, RollingUpdate, UpdatePolicy, UserChart
 pub struct Spec {
     pub name: String,
     pub cloud: String,
+    pub distribution: Distro,
+    /// With the distribution's own build, as in `1.34.3+k3s1`.
     pub kubernetes_version: semver::Version,
+    /// The channel that the manifest names in place of a version, which is a guess until someone
+    /// has asked the channel.
+    pub channel: Option<String>,
+    #[serde(skip)]
+    pub tuning: Tuning,
     pub networking: Networking,
     /// The machines' network. A borrowed one of separate subnets need not state its range: this is
     /// then the smallest that holds the subnets, or 0.0.0.0/0 if only the cloud knows one of them.
@@ -79,6 +89,11 @@ impl Spec {
             .any(|group| group.role == Role::Node && group.min_size > 0)
     }
 
+    /// Whether the distribution brings the pod network along.
+    pub fn has_built_in_network(&self) -> bool {
+        self.distribution.built_in_network() == Some(self.networking)
+    }
+
     /// The instance group of that name.
     pub fn group(&self, name: &str) -> Option<&Group> {
         self.groups.iter().find(|group| group.name == name)
@@ -105,6 +120,8 @@ pub enum Networking {
     Calico,
     Cilium,
     Flannel,
+    /// rke2's own: flannel, with Calico's policies.
+    Canal,
 }
 
 impl fmt::Display for Networking {
@@ -115,6 +132,7 @@ impl fmt::Display for Networking {
             Self::Calico => "calico",
             Self::Cilium => "cilium",
             Self::Flannel => "flannel",
+            Self::Canal => "canal",
         })
     }
 }
@@ -201,6 +219,8 @@ pub struct Group {
     pub taints: Vec<Taint>,
     pub rolling_update: RollingUpdate,
     pub update_policy: UpdatePolicy,
+    #[serde(default, skip_serializing_if = "GroupTuning::is_empty")]
+    pub tuning: GroupTuning,
     /// Those of [`CloudRules::group_settings`](crate::CloudRules::group_settings) that are
     /// present, unchecked.
     pub settings: BTreeMap<String, serde_json::Value>,

@@ -4,17 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use semver::Version;
 use serde_json::Value;
 use url::Url;
 
 use super::field::Field;
 use super::{Context, network};
 use crate::problem::{listed, quoted};
-use crate::{Api, Exposure, Networking, names, parse_duration, ssh_key};
-
-/// The supported minor versions of Kubernetes 1.
-const MINORS: RangeInclusive<u64> = 26..=37;
+use crate::{Api, Distro, Exposure, Networking, names, parse_duration, ssh_key};
 
 const JOIN_WINDOWS: RangeInclusive<Duration> = Duration::from_mins(1)..=Duration::from_hours(1);
 
@@ -31,37 +27,14 @@ pub(super) fn cloud(spec: &Field, cx: &Context) -> Option<String> {
         })
 }
 
-pub(super) fn kubernetes_version(spec: &Field, cx: &Context) -> Option<Version> {
-    let default = cx.defaults.kubernetes_version.clone();
-    spec.get("kubernetesVersion")
-        .or(Some(default), |field| field.parse(version))
-}
-
-fn version(text: &str) -> Result<Version, String> {
-    let bare = text.strip_prefix('v').unwrap_or(text);
-    let version = Version::parse(bare)
-        .ok()
-        .filter(|version| version.build.is_empty());
-    let version = version.ok_or_else(|| match Version::parse(&format!("{bare}.0")) {
-        Ok(full) => format!(
-            "{} has no patch number; give one, as in {full}",
-            quoted(text)
-        ),
-        Err(_) => format!("{} is not a version such as 1.34.3", quoted(text)),
-    })?;
-    if version.major != 1 || !MINORS.contains(&version.minor) {
-        let (oldest, newest) = MINORS.into_inner();
-        return Err(format!(
-            "Kubernetes {version} is not supported; use 1.{oldest} to 1.{newest}"
-        ));
-    }
-    Ok(version)
-}
-
-pub(super) fn networking(spec: &Field, cx: &Context) -> Option<Networking> {
+pub(super) fn networking(spec: &Field, distro: Distro, cx: &Context) -> Option<Networking> {
+    let built_in = distro.built_in_network();
     let field = spec.get("networking");
     let (name, chosen) = match field.entries().as_slice() {
-        [] => (cx.defaults.networking.to_string(), field),
+        [] => (
+            built_in.unwrap_or(cx.defaults.networking).to_string(),
+            field,
+        ),
         [(name, chosen)] => ((*name).to_owned(), chosen.clone()),
         several => {
             let names = listed(several.iter().map(|(name, _)| name));
@@ -73,18 +46,19 @@ pub(super) fn networking(spec: &Field, cx: &Context) -> Option<Networking> {
         }
     };
     chosen.open();
-    let supported = &cx.rules.networking;
+    let mut supported = cx.rules.networking.clone();
+    supported.extend(built_in.filter(|own| !cx.rules.networking.contains(own)));
     let networking = supported
         .iter()
         .copied()
         .find(|known| known.to_string() == name);
     if networking.is_none() {
-        let message = format!(
-            "{} is not supported on the {} cloud",
-            quoted(&name),
-            cx.rules.name
-        );
-        chosen.refuse_with(message, format!("use one of: {}", listed(supported)));
+        let (shown, cloud) = (quoted(&name), cx.rules.name);
+        let message = match name == Networking::Canal.to_string() {
+            true => format!("{shown} is not supported on the {cloud} cloud, except with rke2"),
+            false => format!("{shown} is not supported on the {cloud} cloud"),
+        };
+        chosen.refuse_with(message, format!("use one of: {}", listed(&supported)));
     }
     networking
 }

@@ -6,7 +6,7 @@ use super::Context;
 use super::field::Field;
 use super::groups::Draft;
 use crate::problem::{listed, nearest, quoted};
-use crate::{EtcdCluster, EtcdMember, Role, names};
+use crate::{Distro, EtcdCluster, EtcdMember, Role, names};
 
 const NAMES: [&str; 4] = ["main", "events", "leases", "cilium"];
 
@@ -15,7 +15,12 @@ pub(crate) const MAX_MEMBERS: usize = 9;
 
 const MAX_VOLUME_GB: u32 = 10_240;
 
-pub(super) fn read(spec: &Field, groups: &[Draft], cx: &Context) -> Option<Vec<EtcdCluster>> {
+pub(super) fn read(
+    spec: &Field,
+    groups: &[Draft],
+    distro: Distro,
+    cx: &Context,
+) -> Option<Vec<EtcdCluster>> {
     let list = spec.get("etcdClusters");
     let items = list.required_items();
     let mut seen = BTreeSet::new();
@@ -28,6 +33,11 @@ pub(super) fn read(spec: &Field, groups: &[Draft], cx: &Context) -> Option<Vec<E
             first_time(&mut seen, name, "another etcd cluster is named")
         });
         let members = members(&item.get("etcdMembers"), name.as_deref(), groups, cx);
+        if distro != Distro::Kubernetes && name.as_ref().is_some_and(|name| name != "main") {
+            let help = format!("{distro} keeps everything in one etcd, main; remove this one");
+            item.get("name").warn("is left out", help);
+            continue;
+        }
         clusters.push(
             name.zip(members)
                 .map(|(name, members)| EtcdCluster { name, members }),

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::field::Field;
 use super::upkeep::Upkeep;
-use super::{Context, cluster};
+use super::{Context, cluster, tuning};
 use crate::problem::{listed, quoted};
-use crate::{Group, Role, Subnet, SubnetKind, Taint, names};
+use crate::{Distro, Group, Role, Subnet, SubnetKind, Taint, names};
 
 /// The most nodes that Kubernetes supports.
 const MAX_MACHINES: u32 = 5000;
@@ -34,11 +34,12 @@ pub(super) fn read<'r, 'a>(
     roots: &[Field<'r, 'a>],
     subnets: Option<&[Subnet]>,
     upkeep: Upkeep,
+    distro: Distro,
     cx: &Context,
 ) -> Vec<Draft<'r, 'a>> {
     let mut drafts: Vec<Draft> = roots
         .iter()
-        .map(|root| draft(root, subnets, upkeep, cx))
+        .map(|root| draft(root, subnets, upkeep, distro, cx))
         .collect();
     drafts.sort_by_key(|draft| draft.name);
     for pair in drafts
@@ -90,6 +91,7 @@ fn draft<'r, 'a>(
     root: &Field<'r, 'a>,
     subnets: Option<&[Subnet]>,
     upkeep: Upkeep,
+    distro: Distro,
     cx: &Context,
 ) -> Draft<'r, 'a> {
     let name = root.at("metadata.name").text_that(names::group_name);
@@ -107,6 +109,7 @@ fn draft<'r, 'a>(
     let labels = labels(&spec.get("nodeLabels"));
     let taints = taints(&spec.get("taints"));
     let upkeep = upkeep.overridden(&spec, role);
+    let tuning = tuning::group(&spec, distro, role);
     let group = placement.and_then(|(subnets, zones)| {
         Some(Group {
             name: name?,
@@ -122,6 +125,7 @@ fn draft<'r, 'a>(
             taints,
             rolling_update: upkeep.rolling_update,
             update_policy: upkeep.update_policy,
+            tuning,
             settings,
             annotations: annotations(root, cx),
         })

@@ -5,23 +5,29 @@
 
 mod addons;
 mod cluster;
+mod config_keys;
 mod etcd;
 mod field;
 mod groups;
 mod inspect;
 mod network;
 mod subnets;
+mod tuning;
 mod unapplied;
 mod upkeep;
+mod version;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+pub(crate) use config_keys::CRITICAL_KEYS;
+pub use config_keys::{config_keys, own_config_key};
 pub(crate) use etcd::MAX_MEMBERS;
 pub use field::Field;
 pub(crate) use field::choose;
 use field::{Findings, Reader};
 pub use inspect::{Inspection, inspect};
+pub(crate) use version::chosen_distro;
 
 use crate::{CloudRules, Defaults, MAX_FILE_BYTES, Manifests, Problem, Problems, Spec};
 use crate::{check_cluster_name, names, to_yaml};
@@ -150,8 +156,11 @@ fn read_spec<'r, 'a>(
         .text_that(check_cluster_name);
     let spec = root.get("spec").required();
     let cloud = cluster::cloud(&spec, cx);
-    let kubernetes_version = cluster::kubernetes_version(&spec, cx);
-    let networking = cluster::networking(&spec, cx);
+    // What the other fields mean depends on it.
+    let distribution = version::distro(&spec)?;
+    let version = version::read(&spec, distribution, cx);
+    let networking = cluster::networking(&spec, distribution, cx);
+    let tuning = tuning::cluster(&spec, distribution, networking);
     let dns_domain = cluster::dns_domain(&spec, cx);
     let join_window = cluster::join_window(&spec, cx);
     let file_repository = cluster::file_repository(&spec);
@@ -170,15 +179,19 @@ fn read_spec<'r, 'a>(
     let (backups, oidc) = (upkeep::backups(&spec), upkeep::oidc(&spec));
     let ranges = network::Ranges::read(&spec, networking, cx);
     let subnets = subnets::read(&spec, &ranges, cx);
-    let groups = groups::read(groups, subnets.as_deref(), upkeep, cx);
-    let etcd = etcd::read(&spec, &groups, cx);
+    let groups = groups::read(groups, subnets.as_deref(), upkeep, distribution, cx);
+    let etcd = etcd::read(&spec, &groups, distribution, cx);
     groups::check_gateway(&spec, &groups, subnets.as_deref(), cx);
     ranges.check_room(&groups);
     subnets::check_room(&spec, subnets.as_deref(), &groups, cx);
+    let (kubernetes_version, channel) = version?;
     Some(Spec {
         name: name?,
         cloud: cloud?,
-        kubernetes_version: kubernetes_version?,
+        distribution,
+        kubernetes_version,
+        channel,
+        tuning,
         networking: networking?,
         network_cidr: ranges
             .network

@@ -5,13 +5,14 @@ use serde_json::{Value, json};
 use super::builder::Builder;
 use super::layout::Layout;
 use super::{Options, given, subnets};
-use crate::check::choose;
-use crate::{CloudRules, Kind, Problem};
+use crate::check::{choose, chosen_distro};
+use crate::{CloudRules, Distro, Kind, Problem};
 
 /// The flag behind each path.
-const FLAGS: [(&str, &str); 13] = [
+const FLAGS: [(&str, &str); 14] = [
     ("metadata.name", "--name"),
     ("spec.authorization", "--authorization"),
+    ("spec.distribution", "--distribution"),
     ("spec.etcdClusters", "--etcd-clusters"),
     ("spec.kubeProxy", "--networking"),
     ("spec.kubernetesApiAccess", "--admin-access"),
@@ -42,10 +43,13 @@ pub(super) fn build(
         &["rbac", "alwaysAllow"],
     );
 
-    let (version, networking) = (
-        defaults.kubernetes_version.to_string(),
-        defaults.networking.to_string(),
-    );
+    let distro = distro(options);
+    let version = match distro {
+        Distro::Kubernetes => defaults.kubernetes_version.to_string(),
+        Distro::K3s | Distro::Rke2 => "stable".to_owned(),
+    };
+    let networking = distro.built_in_network().unwrap_or(defaults.networking);
+    let networking = networking.to_string();
     let networking = given(&options.networking).unwrap_or(&networking);
     // Where a borrowed network needs no range, the default is written once it is known to apply.
     let network = defaults.network_cidr.filter(|_| !rules.separate_subnets);
@@ -59,6 +63,7 @@ pub(super) fn build(
         "authorization": {authorization: {}},
         "channel": given(&options.channel).unwrap_or("stable"),
         "cloudProvider": rules.name,
+        "distribution": given(&options.distribution).or((distro != Distro::Kubernetes).then(|| distro.name())),
         "etcdClusters": etcd_clusters(options, layout),
         "iam": {"allowContainerRegistry": true, "legacy": false},
         "kubeProxy": (networking == "cilium").then(|| json!({"enabled": false})),
@@ -145,7 +150,16 @@ fn networking_block(name: &str) -> Value {
 }
 
 fn etcd_names(options: &Options) -> Vec<&str> {
-    list_or(&options.etcd_clusters, &["main", "events"])
+    match distro(options) {
+        Distro::Kubernetes => list_or(&options.etcd_clusters, &["main", "events"]),
+        Distro::K3s | Distro::Rke2 => list_or(&options.etcd_clusters, &["main"]),
+    }
+}
+
+/// A wrong name is reported when the manifest is checked.
+fn distro(options: &Options) -> Distro {
+    let version = given(&options.kubernetes_version);
+    chosen_distro(given(&options.distribution), version).unwrap_or_default()
 }
 
 fn etcd_clusters(options: &Options, layout: &Layout) -> Vec<Value> {

@@ -33,6 +33,7 @@ pub struct Options {
     pub associate_public_ip: Option<bool>,
     /// `key=value` pairs, joined by commas.
     pub cloud_labels: Option<String>,
+    pub distribution: Option<String>,
     pub kubernetes_version: Option<String>,
     pub networking: Option<String>,
     pub network_cidr: Option<String>,

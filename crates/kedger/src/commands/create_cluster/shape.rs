@@ -85,10 +85,13 @@ pub struct Shape {
     /// Labels for the cloud's machines, such as "Owner=Platform,Tier=test"
     #[arg(long, value_name = "LABELS")]
     cloud_labels: Option<String>,
-    /// The version of Kubernetes, such as 1.34.3
+    /// Whose Kubernetes: kubernetes, k3s or rke2
+    #[arg(long, value_name = "NAME")]
+    distribution: Option<String>,
+    /// The version, such as 1.34.3 or v1.34.3+k3s1; for k3s and rke2 also a channel, such as stable
     #[arg(long, value_name = "VERSION")]
     kubernetes_version: Option<String>,
-    /// How pods reach each other: cilium, calico, flannel, kubenet or cni
+    /// How pods reach each other: cilium, calico, flannel, canal, kubenet or cni
     #[arg(long, value_name = "KIND")]
     networking: Option<String>,
     /// The machines' address range
@@ -168,6 +171,7 @@ impl Shape {
             image: self.image,
             control_plane_image: self.control_plane_image,
             node_image: self.node_image,
+            distribution: self.distribution,
             kubernetes_version: self.kubernetes_version,
             networking: self.networking,
             network_cidr: self.network_cidr,

@@ -1,0 +1,135 @@
+//! The distributions of Kubernetes, and what a manifest passes through to k3s and rke2.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Networking;
+
+/// Whose build of Kubernetes a cluster runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Distro {
+    /// Kubernetes' own binaries.
+    #[default]
+    Kubernetes,
+    K3s,
+    Rke2,
+}
+
+impl Distro {
+    pub const ALL: [Self; 3] = [Self::Kubernetes, Self::K3s, Self::Rke2];
+
+    /// As in `spec.distribution`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kubernetes => "kubernetes",
+            Self::K3s => "k3s",
+            Self::Rke2 => "rke2",
+        }
+    }
+
+    /// The one that a version belongs to, by what follows its `+`.
+    pub fn of(version: &Version) -> Option<Self> {
+        let is_number = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
+        Self::ALL.into_iter().find(|one| {
+            let revision = version.build.strip_prefix(one.build_prefix());
+            revision.is_some_and(|revision| match one {
+                Self::Kubernetes => revision.is_empty(),
+                _ => is_number(revision),
+            })
+        })
+    }
+
+    /// The pod network that it brings along.
+    pub fn built_in_network(self) -> Option<Networking> {
+        match self {
+            Self::Kubernetes => None,
+            Self::K3s => Some(Networking::Flannel),
+            Self::Rke2 => Some(Networking::Canal),
+        }
+    }
+
+    /// Its first build of a Kubernetes version.
+    pub(crate) fn first_build(self, kubernetes: &Version) -> Version {
+        let build = match self {
+            Self::Kubernetes => String::new(),
+            _ => format!("{}1", self.build_prefix()),
+        };
+        Version {
+            build: build.parse().unwrap_or_default(),
+            ..kubernetes.clone()
+        }
+    }
+
+    fn build_prefix(self) -> &'static str {
+        match self {
+            Self::Kubernetes => "",
+            Self::K3s => "k3s",
+            Self::Rke2 => "rke2r",
+        }
+    }
+}
+
+impl fmt::Display for Distro {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Entries of k3s's or rke2's `config.yaml`. Each is a single value or a list of texts.
+pub type Config = BTreeMap<String, Value>;
+
+/// A cluster's `spec.k3s` or `spec.rke2`. It may hold passwords.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Tuning {
+    /// For control planes.
+    pub server: Config,
+    /// For workers.
+    pub agent: Config,
+    /// The content of `registries.yaml`.
+    pub registries: Option<Value>,
+}
+
+/// A group's `spec.k3s` or `spec.rke2`. It may hold passwords.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GroupTuning {
+    /// It goes over the cluster's.
+    pub config: Config,
+    pub environment: BTreeMap<String, String>,
+    /// Shell scripts that a new machine runs before it downloads anything.
+    pub before: Vec<String>,
+    /// Those that it runs once it has joined.
+    pub after: Vec<String>,
+}
+
+impl Tuning {
+    /// The entries on which all servers must agree, so that a built cluster cannot change them.
+    pub fn critical(&self) -> Config {
+        let entries = self.server.clone().into_iter();
+        entries
+            .filter(|(key, _)| crate::check::CRITICAL_KEYS.contains(&key.as_str()))
+            .collect()
+    }
+}
+
+impl GroupTuning {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl fmt::Debug for Tuning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tuning").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for GroupTuning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GroupTuning").finish_non_exhaustive()
+    }
+}
