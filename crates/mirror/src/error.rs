@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use kedger_release::{Arch, HELM_VERSION, Platform};
+use kedger_release::{Arch, HELM_VERSION, Platform, Product};
 use semver::Version;
 
 /// Why a release could not be found, fetched or stored. No address in it has credentials.
@@ -82,6 +82,26 @@ pub enum Error {
         version: Version,
         arch: Arch,
     },
+    /// The makers of k3s or rke2 have not published the version, or not for this architecture.
+    #[error("{product} has no release v{version} for {arch}")]
+    NotReleased {
+        product: Product,
+        version: Version,
+        arch: Arch,
+    },
+    /// The makers have no such channel.
+    #[error("{product} has no channel {channel:?}")]
+    UnknownChannel { product: Product, channel: String },
+    /// A mirror lacks a channel.
+    #[error("the mirror {mirror} does not hold {product}'s channel {channel:?}")]
+    NoChannel {
+        mirror: String,
+        product: Product,
+        channel: String,
+    },
+    /// Packages were asked for, and there are none.
+    #[error("neither Debian nor conda-forge builds {0}")]
+    OnlyOfficial(Product),
     /// A mirror lacks Helm.
     #[error("the mirror {mirror} has no Helm {HELM_VERSION} for {platform}")]
     NoHelm { mirror: String, platform: Platform },
@@ -150,6 +170,20 @@ impl Error {
                     "run `kedger mirror DIR --kubernetes-version {version} --arch {arch}`, where DIR is the mirror's folder"
                 ));
             }
+            Self::NotReleased { .. } => {
+                "check the version and the number at its end, which is not always 1, or name a channel such as stable or v1.33"
+            }
+            Self::UnknownChannel { .. } => {
+                "choose stable, latest, testing, or a minor such as v1.33"
+            }
+            Self::NoChannel {
+                product, channel, ..
+            } => {
+                return Some(format!(
+                    "name a version that the mirror has, or run `kedger mirror DIR --channel {product}/{channel}`, where DIR is the mirror's folder"
+                ));
+            }
+            Self::OnlyOfficial(_) => "leave out `--from packages`",
             Self::NoHelm { .. } => "run `kedger mirror DIR`, where DIR is the mirror's folder",
             Self::NoChart { .. } => {
                 "`kedger mirror DIR --kubernetes-version V` adds the pinned charts; for another version, put there the file from `helm pull`, and the output of `sha256sum` beside it with .sha256 appended"

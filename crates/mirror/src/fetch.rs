@@ -40,6 +40,19 @@ pub(crate) async fn at_most(http: &Http, from: &Location, limit: usize) -> Resul
     }
 }
 
+/// Whether there is such a file, which is not read.
+pub(crate) async fn exists(http: &Http, at: &Location) -> Result<bool> {
+    let opened = match at {
+        Location::Url(url) => http.retry(|| http.open(url)).await.map(drop),
+        Location::Folder(path) => open(path).await.map(drop),
+    };
+    match opened {
+        // An S3 bucket that cannot be listed answers 403 for what it does not have.
+        Err(Error::NotFound { .. } | Error::Status { status: 403, .. }) => Ok(false),
+        outcome => outcome.map(|()| true),
+    }
+}
+
 /// Copies a file of any size to `to`, and fails unless it has the sum `sha256`.
 pub(crate) async fn file(http: &Http, from: &Location, to: &Path, sha256: &str) -> Result<()> {
     match from {

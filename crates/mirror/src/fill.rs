@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use kedger_release::{Arch, Download, Origin, Pins, Release};
+use kedger_release::{Arch, Download, Origin, Pins, Product, Release};
 use semver::Version;
 
 use crate::folder::Folder;
 use crate::index::Index;
-use crate::resolve::resolve;
+use crate::resolve::{resolve, with_image_archive};
 use crate::sources::Sources;
 use crate::{Builds, Error, Event, Location, Report, Result, fetch, packages, registry};
 
@@ -85,6 +85,9 @@ impl Filling<'_> {
         match self.order.builds {
             Builds::Official => self.official(official).await,
             Builds::Packages => packages::fill(self).await,
+            Builds::Auto if Product::of(self.order.version).is_some() => {
+                self.official(official).await
+            }
             Builds::Auto if recorded.is_some() && official.is_none() => packages::fill(self).await,
             Builds::Auto => match self.official(official).await {
                 Err(error @ Error::Unreachable { .. }) => {
@@ -141,6 +144,7 @@ impl Filling<'_> {
             Some(release) => release.clone(),
             None => resolve(self.sources, None, self.order.version, self.order.arch).await?,
         };
+        release = with_image_archive(self.sources, None, release).await?;
         // Images first: they are small, and tell early whether the registry can be reached.
         for image in release.images.values_mut() {
             image.archive = Some(match self.held_image(&image.reference).await {

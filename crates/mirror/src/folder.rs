@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use kedger_release::{Component, Download, Platform, Release};
+use kedger_release::{Arch, Component, Download, Platform, Release};
 use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -103,7 +103,8 @@ impl Folder {
         let all: Vec<_> = files.chain(images.map(|archive| (None, archive))).collect();
         let mut sizes = Vec::new();
         for (component, file) in all {
-            self.write_checksum(component, file).await?;
+            let maker = component.map(|component| (component, release.arch));
+            self.write_checksum(maker, file).await?;
             let path = self.root.join(&file.path);
             let size = fs::metadata(&path).map_err(Error::io("read", &path))?.len();
             sizes.push((file.path.clone(), size));
@@ -123,15 +124,20 @@ impl Folder {
         self.save(&index).await
     }
 
-    async fn write_checksum(&self, component: Option<Component>, file: &Download) -> Result<()> {
-        let path = match component {
-            Some(component) => component.checksum_file(&file.path),
+    async fn write_checksum(
+        &self,
+        maker: Option<(Component, Arch)>,
+        file: &Download,
+    ) -> Result<()> {
+        let path = match maker {
+            Some((component, arch)) => component.checksum_file(&file.path, arch),
             None => format!("{}.sha256", file.path),
         };
         let old = fs::read_to_string(self.root.join(&path)).unwrap_or_default();
         if checksum::find(&old, &file.path).as_ref() == Some(&file.sha256) {
             return Ok(());
         }
+        let component = maker.map(|(component, _)| component);
         let listing = checksum::listing(component, &old, &file.path, &file.sha256);
         self.write(&path, listing.as_bytes()).await
     }

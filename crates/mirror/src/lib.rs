@@ -4,12 +4,14 @@
 //! it; the cache is one such folder. [`fill`] puts a release there, from the official downloads,
 //! from another mirror, or from Debian's and conda-forge's packages. [`resolve`] finds a
 //! release's addresses and sums without downloading it, and [`verify`] hashes what is there.
-//! A mirror also holds Helm ([`fill_helm`]) and charts ([`store_chart`], [`fetch_chart`]).
+//! A mirror also holds Helm ([`fill_helm`]), charts ([`store_chart`], [`fetch_chart`]) and the
+//! channels of k3s and rke2 ([`store_channel`], [`channel`]).
 //!
 //! Which files make up a release is `kedger-release`'s business. Serving a folder to machines is
 //! left to the caller.
 
 mod archive;
+mod channels;
 mod charts;
 mod checksum;
 mod error;
@@ -34,7 +36,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use kedger_release::{Arch, Download, Platform, Release};
+use kedger_release::{Arch, Download, Platform, Product, Release};
 use semver::Version;
 
 pub use error::Error;
@@ -108,6 +110,29 @@ pub async fn fill(
 /// downloading its files.
 pub async fn resolve(mirror: Option<&Location>, version: &Version, arch: Arch) -> Result<Release> {
     resolve::resolve(&Sources::default(), mirror, version, arch).await
+}
+
+/// The version that a channel of `k3s` or `rke2` stands for, in `mirror` or else at its makers'.
+pub async fn channel(mirror: Option<&Location>, product: &str, channel: &str) -> Result<Version> {
+    channels::look_up(&Sources::default(), mirror, product.parse()?, channel).await
+}
+
+/// Makes a channel stand for `version` in the mirror `folder`.
+pub async fn store_channel(
+    folder: &Path,
+    product: Product,
+    channel: &str,
+    version: &Version,
+    report: Report,
+) -> Result<()> {
+    channels::store(
+        &Sources::default(),
+        folder,
+        (product, channel),
+        version,
+        &report,
+    )
+    .await
 }
 
 /// Makes `folder` hold Helm for a platform, as [`fill`] does with a release.

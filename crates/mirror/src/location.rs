@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use kedger_release::url_path;
 use url::Url;
 
 use crate::{Error, Result};
@@ -57,7 +58,7 @@ impl Location {
         match self {
             Self::Folder(folder) => Self::Folder(folder.join(path)),
             Self::Url(base) => {
-                let mut url = base.clone();
+                let (mut url, path) = (base.clone(), url_path(path));
                 url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
                 Self::Url(url)
             }

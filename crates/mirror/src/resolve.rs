@@ -1,7 +1,7 @@
 //! Finding a release's addresses and sums.
 
 use futures::future::try_join_all;
-use kedger_release::{Arch, Component, Download, Release};
+use kedger_release::{Arch, Component, Download, Product, Release, upstream_version};
 use semver::Version;
 
 use crate::index::Index;
@@ -16,7 +16,8 @@ pub(crate) async fn resolve(
 ) -> Result<Release> {
     let outline = sources.outline(version, arch)?;
     let Some(mirror) = mirror else {
-        return with_sums(sources, None, outline).await;
+        let found = with_sums(sources, None, outline).await;
+        return found.map_err(|error| unreleased(error, version, arch));
     };
     let index = Index::read(sources, mirror).await?;
     let release = match &index {
@@ -39,7 +40,44 @@ pub(crate) async fn resolve(
             });
         }
     }
-    with_sums(sources, Some(mirror), release).await
+    let release = with_sums(sources, Some(mirror), release).await?;
+    match release.outline_of_images() {
+        Some(images)
+            if index.is_none()
+                && fetch::exists(&sources.http, &mirror.join(&images.path)).await? =>
+        {
+            with_image_archive(sources, Some(mirror), release).await
+        }
+        _ => Ok(release),
+    }
+}
+
+/// Adds the archive of rke2's images to a release of rke2 that lacks it.
+pub(crate) async fn with_image_archive(
+    sources: &Sources,
+    mirror: Option<&Location>,
+    mut release: Release,
+) -> Result<Release> {
+    if let Some(images) = release.outline_of_images() {
+        release.files.entry(Component::Rke2Images).or_insert(images);
+    }
+    with_sums(sources, mirror, release).await
+}
+
+/// A product has no release where it, or the Kubernetes in it, has no checksum file.
+fn unreleased(error: Error, version: &Version, arch: Arch) -> Error {
+    let is_of_version =
+        |address: &str| address.contains(&format!("/v{}", upstream_version(version)));
+    match (Product::of(version), error) {
+        (Some(product), Error::NotFound { address }) if is_of_version(&address) => {
+            Error::NotReleased {
+                product,
+                version: version.clone(),
+                arch,
+            }
+        }
+        (_, error) => error,
+    }
 }
 
 fn listed(index: &Index, mirror: &Location, version: &Version, arch: Arch) -> Result<Release> {
@@ -79,10 +117,10 @@ async fn look_up(
     file: &mut Download,
 ) -> Result<()> {
     let address = match mirror {
-        Some(mirror) => mirror.join(&component.checksum_file(&file.path)),
+        Some(mirror) => mirror.join(&component.checksum_file(&file.path, arch)),
         None => {
             let url = component.official_url(&file.version, arch);
-            Location::Url(sources.official(&component.checksum_file(&url))?)
+            Location::Url(sources.official(&component.checksum_file(&url, arch))?)
         }
     };
     let listing = fetch::document(&sources.http, &address).await?;

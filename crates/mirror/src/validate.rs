@@ -3,7 +3,9 @@
 //! Its paths are written to here, and its paths, members and references reach commands that run
 //! as root on nodes.
 
-use kedger_release::{Component, Download, HELM_VERSION, ImageRole, Origin, Release};
+use kedger_release::{
+    Component, Download, HELM_VERSION, ImageRole, Origin, Release, upstream_version,
+};
 
 use crate::checksum::{base_name, is_sum};
 use crate::index::INDEX_FILE;
@@ -16,12 +18,18 @@ pub(crate) fn release(release: &Release, pinned_sum: PinnedSum) -> Verdict {
     release
         .downloads()
         .try_for_each(|file| download(file, pinned_sum))?;
-    for name in Component::ALL {
-        let file = release
-            .files
-            .get(&name)
-            .ok_or_else(|| lacks(name.to_string()))?;
-        component(release, name, file)?;
+    let needed = Component::needed_by(&release.kubernetes);
+    if let Some(name) = needed.iter().find(|name| !release.files.contains_key(name)) {
+        return Err(lacks(name.to_string()));
+    }
+    for (name, file) in &release.files {
+        let is_extra = *name == Component::Rke2Images && needed.contains(&Component::Rke2);
+        require(
+            needed.contains(name) || is_extra,
+            &file.path,
+            "is of another distribution",
+        )?;
+        component(release, *name, file)?;
     }
     for role in ImageRole::ALL {
         let image = release
@@ -29,7 +37,9 @@ pub(crate) fn release(release: &Release, pinned_sum: PinnedSum) -> Verdict {
             .get(&role)
             .ok_or_else(|| lacks(format!("the {role} image")))?;
         let reference = &image.reference;
-        let plain = reference.contains('/') && is_path(&reference.replace(':', "_"));
+        let plain = reference.contains('/')
+            && !reference.contains('+')
+            && is_path(&reference.replace(':', "_"));
         require(plain, reference, "is not an image reference")?;
         if let Some(archive) = &image.archive {
             let bare = archive.official_url.is_none() && archive.members.is_empty();
@@ -81,7 +91,12 @@ fn download(file: &Download, pinned_sum: PinnedSum) -> Verdict {
 
 fn component(release: &Release, name: Component, file: &Download) -> Verdict {
     let (path, version, arch) = (&file.path, &file.version, release.arch);
-    let in_step = !name.is_kubernetes() || *version == release.kubernetes.to_string();
+    let in_step = match name.product() {
+        Some(_) => *version == release.kubernetes.to_string(),
+        None => {
+            !name.is_kubernetes() || *version == upstream_version(&release.kubernetes).to_string()
+        }
+    };
     require(in_step, path, "is of another Kubernetes version")?;
     let shaped = file.members.is_empty() == name.members(version, arch).is_empty();
     require(shaped, path, "has the wrong members")?;
@@ -115,9 +130,9 @@ pub(crate) fn is_path(path: &str) -> bool {
 }
 
 /// The first character rules out `..`, hidden files and what a program would take for an option.
-fn is_name(name: &str) -> bool {
+pub(crate) fn is_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name
             .chars()
-            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-'))
+            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-' | '+'))
 }

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
+use semver::Version;
 use serde::{Deserialize, Serialize};
+
+use crate::Product;
 
 /// A program, or an archive of programs, that is installed on nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -28,11 +31,17 @@ pub enum Component {
     Runc,
     /// The reference CNI plugins.
     CniPlugins,
+    /// All of k3s.
+    K3s,
+    /// rke2's program, which takes the rest from images.
+    Rke2,
+    /// Those images, Canal's included. Only a release from a mirror has them.
+    Rke2Images,
 }
 
 impl Component {
-    /// Every component, in order.
-    pub const ALL: [Self; 10] = [
+    /// Those of upstream Kubernetes, in order.
+    pub const UPSTREAM: [Self; 10] = [
         Self::Kubelet,
         Self::KubeProxy,
         Self::Kubectl,
@@ -44,6 +53,20 @@ impl Component {
         Self::Runc,
         Self::CniPlugins,
     ];
+
+    /// Those that every release of a version has.
+    pub fn needed_by(version: &Version) -> Vec<Self> {
+        match Product::of(version) {
+            // etcd is there for its tools alone.
+            Some(product) => vec![
+                Self::Kubectl,
+                Self::Etcd,
+                Self::CniPlugins,
+                product.program(),
+            ],
+            None => Self::UPSTREAM.to_vec(),
+        }
+    }
 
     /// Its name, which for a single program is also the program's.
     pub fn name(self) -> &'static str {
@@ -58,15 +81,32 @@ impl Component {
             Self::Containerd => "containerd",
             Self::Runc => "runc",
             Self::CniPlugins => "cni-plugins",
+            Self::K3s => "k3s",
+            Self::Rke2 => "rke2",
+            Self::Rke2Images => "rke2-images",
         }
     }
 
     /// Whether it is released with Kubernetes and has its version.
     pub fn is_kubernetes(self) -> bool {
-        !matches!(
+        matches!(
             self,
-            Self::Etcd | Self::Containerd | Self::Runc | Self::CniPlugins
+            Self::Kubelet
+                | Self::KubeProxy
+                | Self::Kubectl
+                | Self::KubeApiserver
+                | Self::KubeControllerManager
+                | Self::KubeScheduler
         )
+    }
+
+    /// The product that it is released with, and whose version it has.
+    pub fn product(self) -> Option<Product> {
+        match self {
+            Self::K3s => Some(Product::K3s),
+            Self::Rke2 | Self::Rke2Images => Some(Product::Rke2),
+            _ => None,
+        }
     }
 }
 

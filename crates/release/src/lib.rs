@@ -11,7 +11,9 @@ mod component;
 mod helm;
 mod official;
 mod pins;
+mod product;
 mod release;
+mod schedule;
 mod sums;
 
 pub use arch::Arch;
@@ -19,7 +21,9 @@ pub use charts::{MakersChart, chart_path, is_at_least};
 pub use component::{Component, ImageRole};
 pub use helm::{HELM_VERSION, Platform};
 pub use pins::{Pins, SUPPORTED_MINORS};
-pub use release::{Download, Image, Origin, Release};
+pub use product::{PRODUCT_MINORS, Product, upstream_version};
+pub use release::{Download, Image, Origin, Release, url_path};
+pub use schedule::end_of_life;
 pub use sums::{known_versions, pinned_sum};
 
 /// A version or an architecture for which there is no release.
@@ -32,9 +36,21 @@ pub enum Error {
         newest = SUPPORTED_MINORS.end()
     )]
     UnsupportedVersion(semver::Version),
-    /// The version has a `+suffix`, which no official release has.
-    #[error("Kubernetes {0} is not an official release; leave out the part from \"+\" on")]
+    /// The version of k3s or rke2 is outside [`PRODUCT_MINORS`].
+    #[error(
+        "{0} v{1} is not supported; choose a version from 1.{oldest} to 1.{newest}",
+        oldest = PRODUCT_MINORS.start(),
+        newest = PRODUCT_MINORS.end()
+    )]
+    UnsupportedProductVersion(Product, semver::Version),
+    /// The version has a `+suffix` that is no [`Product`]'s.
+    #[error(
+        "Kubernetes {0} is not an official release; leave out the part from \"+\" on, or write it as in +k3s1 or +rke2r1"
+    )]
     BuildSuffix(semver::Version),
+    /// The text names no [`Product`].
+    #[error("{0:?} has no channels; choose k3s or rke2")]
+    UnknownProduct(String),
     /// The text names no [`Arch`].
     #[error("{0:?} is not a supported architecture; choose amd64 or arm64")]
     UnknownArch(String),

@@ -2,7 +2,10 @@
 
 use semver::Version;
 
-use crate::{Arch, Component, Download, Image, ImageRole, Origin, Pins, pinned_sum};
+use crate::{
+    Arch, Component, Download, Image, ImageRole, Origin, Pins, pinned_sum, upstream_version,
+    url_path,
+};
 
 pub(crate) fn download(
     component: Component,
@@ -15,7 +18,8 @@ pub(crate) fn download(
         Component::Containerd => pins.containerd.to_owned(),
         Component::Runc => pins.runc.to_owned(),
         Component::CniPlugins => pins.cni_plugins.to_owned(),
-        _ => kubernetes.to_string(),
+        Component::K3s | Component::Rke2 | Component::Rke2Images => kubernetes.to_string(),
+        _ => upstream_version(kubernetes).to_string(),
     };
     let path = component.official_path(&version, arch);
     Download {
@@ -48,7 +52,8 @@ impl Component {
         } else {
             "github.com"
         };
-        format!("https://{host}/{}", self.official_path(version, arch))
+        let path = url_path(&self.official_path(version, arch));
+        format!("https://{host}/{path}")
     }
 
     /// The path, without a host, at which its makers publish `version`.
@@ -67,6 +72,10 @@ impl Component {
                 "containernetworking/plugins",
                 format!("cni-plugins-linux-{arch}-v{version}.tgz"),
             ),
+            Self::K3s if arch == Arch::Amd64 => ("k3s-io/k3s", "k3s".to_owned()),
+            Self::K3s => ("k3s-io/k3s", format!("k3s-{arch}")),
+            Self::Rke2 => ("rancher/rke2", format!("rke2.linux-{arch}.tar.gz")),
+            Self::Rke2Images => ("rancher/rke2", format!("rke2-images.linux-{arch}.tar.zst")),
             _ => return format!("release/v{version}/bin/linux/{arch}/{self}"),
         };
         format!("{repository}/releases/download/v{version}/{file}")
@@ -84,6 +93,7 @@ impl Component {
                 &["containerd", "containerd-shim-runc-v2", "ctr"],
             ),
             Self::CniPlugins => (".".into(), &["bridge", "host-local", "loopback", "portmap"]),
+            Self::Rke2 => ("bin".into(), &["rke2"]),
             _ => return Vec::new(),
         };
         programs
@@ -93,12 +103,13 @@ impl Component {
     }
 
     /// The checksum file that its makers publish beside `file`, which is a path or an address.
-    pub fn checksum_file(self, file: &str) -> String {
+    pub fn checksum_file(self, file: &str, arch: Arch) -> String {
         let folder = file.trim_end_matches(|c| c != '/');
         match self {
             Self::Etcd => format!("{folder}SHA256SUMS"),
             Self::Runc => format!("{folder}runc.sha256sum"),
             Self::Containerd => format!("{file}.sha256sum"),
+            Self::K3s | Self::Rke2 | Self::Rke2Images => format!("{folder}sha256sum-{arch}.txt"),
             _ => format!("{file}.sha256"),
         }
     }

@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use semver::Version;
 
-use crate::Error;
+use crate::{Error, Product};
 
-/// The Kubernetes 1.x minors that have pins.
+/// The Kubernetes 1.x minors that have pins for upstream Kubernetes.
 pub const SUPPORTED_MINORS: RangeInclusive<u64> = 26..=37;
 
 /// The versions of everything but Kubernetes itself, without a leading `v`.
@@ -31,8 +31,10 @@ pub struct Pins {
 }
 
 #[rustfmt::skip]
-const TABLE: [Pins; 12] = [
+const TABLE: [Pins; 14] = [
     //       etcd      containerd runc     CoreDNS   pause
+    row(24, ["3.5.33", "1.7.32", "1.3.5", "1.8.6",  "3.7"]),
+    row(25, ["3.5.33", "1.7.32", "1.3.5", "1.9.3",  "3.8"]),
     row(26, ["3.5.33", "1.7.32", "1.3.5", "1.9.3",  "3.9"]),
     row(27, ["3.5.33", "1.7.32", "1.3.5", "1.10.1", "3.9"]),
     row(28, ["3.5.33", "1.7.32", "1.3.5", "1.10.1", "3.9"]),
@@ -61,14 +63,20 @@ const fn row(minor: u64, [etcd, containerd, runc, coredns, pause]: [&'static str
 }
 
 impl Pins {
-    /// The pins for a Kubernetes version.
+    /// The pins for a version of Kubernetes, k3s or rke2.
     pub fn of(kubernetes: &Version) -> Result<&'static Self, Error> {
-        if !kubernetes.build.is_empty() {
-            return Err(Error::BuildSuffix(kubernetes.clone()));
-        }
-        TABLE
+        let version = || kubernetes.clone();
+        let pins = TABLE
             .iter()
-            .find(|pins| kubernetes.major == 1 && kubernetes.minor == pins.minor)
-            .ok_or_else(|| Error::UnsupportedVersion(kubernetes.clone()))
+            .find(|pins| kubernetes.major == 1 && kubernetes.minor == pins.minor);
+        match Product::of(kubernetes) {
+            Some(product) => {
+                pins.ok_or_else(|| Error::UnsupportedProductVersion(product, version()))
+            }
+            None if !kubernetes.build.is_empty() => Err(Error::BuildSuffix(version())),
+            None => pins
+                .filter(|pins| SUPPORTED_MINORS.contains(&pins.minor))
+                .ok_or_else(|| Error::UnsupportedVersion(version())),
+        }
     }
 }

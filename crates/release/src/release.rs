@@ -36,7 +36,8 @@ impl fmt::Display for Origin {
 pub struct Download {
     /// The version of what it holds, without a leading `v`.
     pub version: String,
-    /// Its place below a mirror. For an official file, the path of its address.
+    /// Its place below a mirror. For an official file, the path of its address, but with `+`
+    /// as it is: [`url_path`] escapes it.
     pub path: String,
     /// Where its makers publish it. A file that only mirrors have has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -49,6 +50,11 @@ pub struct Download {
     /// exactly as `tar` lists them, each under its base name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<String>,
+}
+
+/// A path below a mirror as it is written in an address. Some servers take a bare `+` for a space.
+pub fn url_path(path: &str) -> String {
+    path.replace('+', "%2B")
 }
 
 /// One container image.
@@ -65,11 +71,12 @@ pub struct Image {
 /// Everything that a node of one Kubernetes version and one architecture is made of.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Release {
-    /// The Kubernetes version.
+    /// The Kubernetes version, with the suffix of k3s or rke2 if it is theirs.
     pub kubernetes: Version,
     /// The architecture.
     pub arch: Arch,
-    /// A download for every component.
+    /// A download for each component that it [needs](Component::needed_by), and perhaps
+    /// [`Component::Rke2Images`].
     pub files: BTreeMap<Component, Download>,
     /// An image for every role.
     pub images: BTreeMap<ImageRole, Image>,
@@ -90,9 +97,20 @@ impl Release {
         Ok(Self {
             kubernetes: kubernetes.clone(),
             arch,
-            files: Component::ALL.map(file).into(),
+            files: Component::needed_by(kubernetes)
+                .into_iter()
+                .map(file)
+                .collect(),
             images: ImageRole::ALL.map(image).into(),
         })
+    }
+
+    /// The official archive of rke2's images, without its sum, if this is a release of rke2.
+    pub fn outline_of_images(&self) -> Option<Download> {
+        let pins = Pins::of(&self.kubernetes).ok()?;
+        let images =
+            || official::download(Component::Rke2Images, &self.kubernetes, pins, self.arch);
+        self.files.contains_key(&Component::Rke2).then(images)
     }
 
     /// Every file, then every image archive.

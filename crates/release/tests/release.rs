@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use kedger_release::{Arch, Component, Error, ImageRole, Pins, Release, SUPPORTED_MINORS};
+use kedger_release::{
+    Arch, Component, Error, ImageRole, PRODUCT_MINORS, Pins, Release, SUPPORTED_MINORS, end_of_life,
+};
 use semver::Version;
 use serde_json::json;
 
@@ -60,10 +62,41 @@ fn versions_without_an_official_release_are_refused() {
         assert!(error.contains("from 1.26 to 1.37"), "{error}");
     }
     assert!(matches!(
-        outline("1.34.3+k3s1", Arch::Amd64),
+        outline("1.34.3+eks1", Arch::Amd64),
         Err(Error::BuildSuffix(_))
     ));
     assert!(outline("1.37.0-rc.0", Arch::Amd64).is_ok());
+}
+
+#[test]
+fn k3s_and_rke2_reach_back_to_1_24_and_every_minor_has_an_end() {
+    let mut ends = Vec::new();
+    for minor in PRODUCT_MINORS {
+        for suffix in ["k3s1", "rke2r12"] {
+            let release = outline(&format!("1.{minor}.1+{suffix}"), Arch::Amd64).unwrap();
+            assert_eq!(release.files.len(), 4);
+            ends.push(end_of_life(&release.kubernetes).unwrap());
+        }
+    }
+    assert!(ends.is_sorted() && ends[0] == "2023-07-28");
+    let error = outline("1.23.17+k3s1", Arch::Amd64).unwrap_err();
+    assert!(error.to_string().contains("from 1.24 to 1.37"), "{error}");
+    for version in ["1.33.4+k3s", "1.33.4+rke21", "1.33.4+k3s1.x"] {
+        assert!(outline(version, Arch::Amd64).is_err(), "{version}");
+    }
+}
+
+#[test]
+fn a_release_candidate_of_rke2_has_its_makers_address_and_a_finished_kubectl() {
+    let files = outline("1.36.4-rc1+rke2r1", Arch::Arm64).unwrap().files;
+    let rke2 = &files[&Component::Rke2];
+    assert_eq!(
+        rke2.official_url.as_deref().unwrap(),
+        "https://github.com/rancher/rke2/releases/download/v1.36.4-rc1%2Brke2r1/rke2.linux-arm64.tar.gz"
+    );
+    assert!(rke2.path.contains("/v1.36.4-rc1+rke2r1/"));
+    assert_eq!(rke2.members, ["bin/rke2"]);
+    assert_eq!(files[&Component::Kubectl].version, "1.36.4");
 }
 
 #[test]
@@ -92,7 +125,10 @@ fn checksum_files_are_where_each_project_puts_them() {
         ),
     ];
     for (component, end) in expected {
-        let url = component.checksum_file(release.files[&component].official_url.as_ref().unwrap());
+        let url = component.checksum_file(
+            release.files[&component].official_url.as_ref().unwrap(),
+            release.arch,
+        );
         assert!(url.ends_with(end), "{url}");
     }
 }

@@ -1,12 +1,12 @@
 //! `kedger mirror`
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kedger_cluster::{Charts, Error};
 use kedger_mirror::{Builds, Event, Location, Report};
-use kedger_release::{Arch, Download, Origin, Platform, chart_path};
+use kedger_release::{Arch, Download, Origin, Platform, Product, chart_path};
 use semver::Version;
 
 use crate::arguments;
@@ -18,9 +18,12 @@ pub struct Mirror {
     /// The folder to fill [default: the cache that the local cloud uses]
     #[arg(value_name = "DIR", value_parser = arguments::path)]
     folder: Option<PathBuf>,
-    /// The versions of Kubernetes [default: that of a new local cluster]
+    /// The versions of Kubernetes, k3s (v1.33.4+k3s1) or rke2 (v1.33.4+rke2r1) [default: that of a new local cluster]
     #[arg(long, value_name = "VERSION", value_delimiter = ',', value_parser = version)]
     kubernetes_version: Vec<Version>,
+    /// Channels to store with their releases, such as k3s/stable or rke2/v1.33
+    #[arg(long, value_name = "DISTRIBUTION/CHANNEL", value_delimiter = ',', value_parser = channel)]
+    channel: Vec<Channel>,
     /// amd64 or arm64 [default: this computer's]
     #[arg(long, value_delimiter = ',')]
     arch: Vec<Arch>,
@@ -37,13 +40,23 @@ fn version(text: &str) -> Result<Version, String> {
     Ok(version)
 }
 
+type Channel = (Product, String);
+
+fn channel(text: &str) -> Result<Channel, String> {
+    let (product, name) = text.split_once('/').ok_or("write it as in k3s/stable")?;
+    let product = product
+        .parse::<Product>()
+        .map_err(|error| error.to_string())?;
+    Ok((product, name.to_owned()))
+}
+
 impl Mirror {
     pub async fn run(mut self, context: &Context) -> Result<(), Error> {
         let folder = self
             .folder
             .clone()
             .map_or_else(kedger_mirror::cache_folder, Ok)?;
-        if self.kubernetes_version.is_empty() {
+        if self.kubernetes_version.is_empty() && self.channel.is_empty() {
             self.kubernetes_version = kedger_cluster::default_versions();
         }
         if self.arch.is_empty() {
@@ -85,8 +98,11 @@ struct Filler<'a> {
 
 impl Filler<'_> {
     async fn fill(&self) -> Result<BTreeSet<Row>, Error> {
+        let mut channels = self.channels_asked_for().await?;
+        let asked = self.order.kubernetes_version.iter();
+        let versions: BTreeSet<_> = asked.chain(channels.values()).cloned().collect();
         let mut files = Vec::new();
-        for version in &self.order.kubernetes_version {
+        for version in &versions {
             for &arch in &self.order.arch {
                 files.extend(self.checked(|| self.release(version, arch)).await?);
             }
@@ -96,13 +112,53 @@ impl Filler<'_> {
         let online = helm.iter().any(|file| file.origin == Origin::Official);
         let row = |file: Download| [file.path, file.version, file.origin.to_string()];
         let mut rows: BTreeSet<_> = files.into_iter().chain(helm).map(row).collect();
+        channels.extend(self.channels_at(&versions).await);
+        for ((product, name), version) in channels {
+            let report = self.report.clone();
+            kedger_mirror::store_channel(self.folder, product, &name, &version, report).await?;
+            rows.insert([
+                product.channel_path(&name),
+                version.to_string(),
+                "channel".to_owned(),
+            ]);
+        }
         // Clusters never take charts from the cache, nor another platform's Helm.
         if self.order.folder.is_some()
             && (self.upstream.is_some() || (online && self.order.from != Builds::Packages))
         {
-            rows.extend(self.charts().await);
+            rows.extend(self.charts(&versions).await);
         }
         Ok(rows)
+    }
+
+    async fn look_up(&self, (product, name): &Channel) -> Result<Version, kedger_mirror::Error> {
+        kedger_mirror::channel(self.upstream.as_ref(), product.name(), name).await
+    }
+
+    async fn channels_asked_for(&self) -> Result<BTreeMap<Channel, Version>, Error> {
+        let mut channels = BTreeMap::new();
+        for channel in &self.order.channel {
+            channels.insert(channel.clone(), self.look_up(channel).await?);
+        }
+        Ok(channels)
+    }
+
+    /// The channels that stand for these versions today. Nobody asked for them, so one that
+    /// cannot be read is left out.
+    async fn channels_at(&self, versions: &BTreeSet<Version>) -> BTreeMap<Channel, Version> {
+        let mut channels = BTreeMap::new();
+        for version in versions {
+            let Some(product) = Product::of(version) else {
+                continue;
+            };
+            for name in ["stable", "latest", &format!("v1.{}", version.minor)] {
+                let channel = (product, name.to_owned());
+                if self.look_up(&channel).await.is_ok_and(|at| at == *version) {
+                    channels.insert(channel, version.clone());
+                }
+            }
+        }
+        channels
     }
 
     /// Fills, and fetches again whatever is not what it should be.
@@ -158,10 +214,10 @@ impl Filler<'_> {
     }
 
     /// One maker's repository being down must not cost the whole mirror.
-    async fn charts(&self) -> Vec<Row> {
+    async fn charts(&self, versions: &BTreeSet<Version>) -> Vec<Row> {
         let charts = Charts::new(self.upstream.clone(), self.report.clone());
         let mut rows = Vec::new();
-        for kubernetes in &self.order.kubernetes_version {
+        for kubernetes in versions {
             for (name, version, outcome) in charts.store(self.folder, kubernetes).await {
                 match outcome {
                     Ok(()) => rows.push([

@@ -10,7 +10,7 @@ mod tool;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use kedger_release::{Component, Download, ImageRole, Origin, Release};
+use kedger_release::{Component, Download, ImageRole, Origin, Product, Release};
 
 use crate::fill::Filling;
 use crate::{Error, Result};
@@ -29,8 +29,8 @@ struct Package {
     root: PathBuf,
 }
 
-fn package_of_file(component: Component) -> Name {
-    match component {
+fn package_of_file(component: Component) -> Option<Name> {
+    Some(match component {
         Component::Kubelet | Component::KubeProxy => (Origin::CondaForge, "kubernetes-node"),
         Component::Kubectl => (Origin::CondaForge, "kubernetes-client"),
         Component::KubeApiserver | Component::KubeControllerManager | Component::KubeScheduler => {
@@ -40,7 +40,8 @@ fn package_of_file(component: Component) -> Name {
         Component::Etcd => (Origin::Debian, "etcd-server"),
         Component::Containerd => (Origin::Debian, "containerd"),
         Component::Runc => (Origin::Debian, "runc"),
-    }
+        Component::K3s | Component::Rke2 | Component::Rke2Images => return None,
+    })
 }
 
 fn package_of_image(role: ImageRole) -> Name {
@@ -53,8 +54,11 @@ fn package_of_image(role: ImageRole) -> Name {
 
 /// Puts into the folder whatever it lacks of the release.
 pub(crate) async fn fill(filling: &Filling<'_>) -> Result<Release> {
+    if let Some(product) = Product::of(filling.order.version) {
+        return Err(Error::OnlyOfficial(product));
+    }
     let mut release = already_there(filling).await;
-    let mut files = Component::ALL.to_vec();
+    let mut files = Component::UPSTREAM.to_vec();
     files.retain(|component| !release.files.contains_key(component));
     let mut images = ImageRole::ALL.to_vec();
     images.retain(|role| !release.images.contains_key(role));
@@ -64,8 +68,11 @@ pub(crate) async fn fill(filling: &Filling<'_>) -> Result<Release> {
         let found = packages.iter().find(|package| package.name == name);
         found.ok_or_else(|| Error::unusable(name.1, format!("{} did not deliver it", name.0)))
     };
-    for component in files {
-        let file = repack::file(filling, component, package(package_of_file(component))?).await?;
+    for (component, name) in files
+        .iter()
+        .filter_map(|it| Some((*it, package_of_file(*it)?)))
+    {
+        let file = repack::file(filling, component, package(name)?).await?;
         release.files.insert(component, file);
     }
     for role in images {
@@ -119,7 +126,7 @@ async fn unpack(
     files: &[Component],
     images: &[ImageRole],
 ) -> Result<Vec<Package>> {
-    let mut names: Vec<Name> = files.iter().copied().map(package_of_file).collect();
+    let mut names: Vec<Name> = files.iter().copied().filter_map(package_of_file).collect();
     names.extend(images.iter().copied().map(package_of_image));
     if files.contains(&Component::Etcd) {
         names.push((Origin::Debian, "etcd-client"));

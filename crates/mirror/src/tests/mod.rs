@@ -5,5 +5,6 @@ mod location;
 mod mirrors;
 mod official;
 mod packages;
+mod products;
 mod server;
 mod world;

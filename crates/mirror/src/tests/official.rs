@@ -21,7 +21,7 @@ async fn resolving_reads_only_the_checksum_files_of_what_is_not_pinned() {
     }
     assert!(release.images.values().all(|image| image.archive.is_none()));
     let targets = world.server.targets();
-    assert_eq!(targets.len(), Component::ALL.len() - 1);
+    assert_eq!(targets.len(), Component::UPSTREAM.len() - 1);
     assert!(
         targets
             .iter()

@@ -171,7 +171,7 @@ fn publish_files(server: &Server, arch: Arch) {
             _ => of_bytes(file.path.as_bytes()),
         };
         server.set(
-            &component.checksum_file(&address),
+            &component.checksum_file(&address, arch),
             Reply::Body(listing.into()),
         );
     }

@@ -129,7 +129,11 @@ impl Setup<'_> {
     fn line(&self, fetch: &Fetch) -> Result<String, Error> {
         let download = fetch.download;
         let url = match &self.surroundings.mirror {
-            Some(mirror) => format!("{}/{}", mirror.trim_end_matches('/'), download.path),
+            Some(mirror) => format!(
+                "{}/{}",
+                mirror.trim_end_matches('/'),
+                kedger_release::url_path(&download.path)
+            ),
             None => download
                 .official_url
                 .clone()
