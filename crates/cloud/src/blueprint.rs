@@ -8,6 +8,8 @@ use ipnet::Ipv4Net;
 use kedger_release::Download;
 use kedger_spec::{Networking, Role, Spec};
 
+use crate::Listeners;
+
 /// Everything that a cluster should have in its cloud. Networks, balancers and access rules
 /// follow from the spec in each cloud's own way.
 #[derive(Clone, Debug)]
@@ -19,8 +21,11 @@ pub struct Blueprint {
     pub withdrawn: BTreeSet<String>,
     /// The port on which control planes and their balancer serve the API.
     pub api_port: u16,
-    /// The HTTPS path at which a control plane says, to anyone, that it can take requests.
-    pub api_health_path: &'static str,
+    /// The HTTPS path at which a control plane says, to anyone, that it can take requests. Without
+    /// one, the balancer only checks that it accepts connections.
+    pub api_health_path: Option<&'static str>,
+    /// A second port at the API's address, for machines that join.
+    pub join_port: Option<u16>,
     /// What to serve to machines, on a cloud that serves downloads.
     pub downloads: Option<Downloads>,
 }
@@ -35,6 +40,14 @@ pub struct Downloads {
 }
 
 impl Blueprint {
+    pub fn listeners(&self) -> Listeners {
+        Listeners {
+            api_port: self.api_port,
+            api_health_path: self.api_health_path,
+            join_port: self.join_port,
+        }
+    }
+
     /// The machines that run Kubernetes: all but bastions.
     pub fn nodes(&self) -> impl Iterator<Item = &MachinePlan> {
         self.machines

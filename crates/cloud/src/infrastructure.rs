@@ -13,7 +13,7 @@ use crate::MachinePlan;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bearings {
     /// Where machines reach the API. A bastion masquerades for the cluster's network, and passes
-    /// this port of its public address on to here.
+    /// this port of its public address on to here. The port for joining is at this address too.
     pub api: SocketAddr,
     /// The URL at which the cloud serves the blueprint's downloads, if it does.
     pub downloads: Option<String>,
@@ -100,6 +100,25 @@ pub struct TargetHealth {
     pub healthy: Option<bool>,
 }
 
+impl TargetHealth {
+    /// One verdict for each address, from those on its ports: a failure on any counts, and health
+    /// only on all.
+    pub fn combine(verdicts: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut targets: Vec<Self> = Vec::new();
+        for verdict in verdicts {
+            let earlier = targets
+                .iter_mut()
+                .find(|one| one.address == verdict.address);
+            match earlier {
+                None => targets.push(verdict),
+                Some(target) if target.healthy == Some(false) || verdict.healthy == Some(true) => {}
+                Some(target) => *target = verdict,
+            }
+        }
+        targets
+    }
+}
+
 /// The results of a cloud's steps, for the steps that build on them.
 pub struct Infrastructure {
     pub api: Handle<Api>,
@@ -110,4 +129,27 @@ pub struct Infrastructure {
     pub volumes: BTreeMap<String, Handle<String>>,
     /// The rest that traffic depends on, such as routes, balancer targets and removals.
     pub paths: Vec<Done>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_target_is_as_healthy_as_its_worst_port() {
+        let from_worst = [Some(false), None, Some(true)];
+        let target = |last, healthy| TargetHealth {
+            address: Ipv4Addr::new(10, 0, 0, last),
+            healthy,
+        };
+        for (one, api) in from_worst.into_iter().enumerate() {
+            for (other, joining) in from_worst.into_iter().enumerate() {
+                let bystander = target(2, Some(true));
+                assert_eq!(
+                    TargetHealth::combine([target(1, api), bystander, target(1, joining)]),
+                    [target(1, from_worst[one.min(other)]), bystander]
+                );
+            }
+        }
+    }
 }

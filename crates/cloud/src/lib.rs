@@ -5,6 +5,7 @@ mod addon;
 mod blueprint;
 mod deletion;
 mod infrastructure;
+mod listeners;
 mod offer;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,6 +26,7 @@ pub use deletion::{Kept, Sweep};
 pub use infrastructure::{
     Api, Bearings, Infrastructure, Machine, Sighting, TargetHealth, UserData, WayOut,
 };
+pub use listeners::{Forward, Listeners};
 pub use offer::{Cost, Intent, Offer, Quota};
 
 /// Settings, by the names that the operator knows them by.
@@ -129,7 +131,12 @@ pub trait Notebook: Send + Sync {
 #[async_trait]
 pub trait Cloud: Send + Sync {
     /// Holds the spec against the catalogue, changing nothing, and gives every objection at once.
-    async fn preflight(&self, spec: &Spec, intent: Intent) -> Result<Offer, Vec<Failure>>;
+    async fn preflight(
+        &self,
+        spec: &Spec,
+        listeners: Listeners,
+        intent: Intent,
+    ) -> Result<Offer, Vec<Failure>>;
 
     /// Finds everything that the cluster owns, half-made things included.
     async fn inventory(&self) -> Result<Box<dyn Inventory>, Failure>;
@@ -169,8 +176,9 @@ pub trait Cloud: Send + Sync {
         )))
     }
 
-    /// What the API's balancer thinks of each of its targets; nothing if there is no balancer.
-    async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {
+    /// What the API's balancer thinks of each of its targets, on all the blueprint's ports
+    /// together; nothing if there is no balancer.
+    async fn balancer_health(&self, _blueprint: &Blueprint) -> Result<Vec<TargetHealth>, Failure> {
         Ok(Vec::new())
     }
 

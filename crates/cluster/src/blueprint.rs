@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
-use kedger_cloud::{Blueprint, MachinePlan, VolumePlan};
+use kedger_cloud::{Blueprint, Listeners, MachinePlan, VolumePlan};
 use kedger_engine::Failure;
 use kedger_spec::{Group, Role, Spec};
 use ring::digest::{SHA256, digest};
@@ -16,15 +16,19 @@ const POD_PREFIX: u8 = 24;
 
 /// The blueprint, with a name and a slot entered in `record` for each machine that had none.
 /// Machines that are no longer wanted keep their entries, and so their slots, until they are gone.
-pub(crate) fn draw(spec: &Spec, record: &mut Record, api_port: u16) -> Result<Blueprint, Failure> {
-    draw_with(spec, record, api_port, &BTreeSet::new())
+pub(crate) fn draw(
+    spec: &Spec,
+    record: &mut Record,
+    listeners: Listeners,
+) -> Result<Blueprint, Failure> {
+    draw_with(spec, record, listeners, &BTreeSet::new())
 }
 
 /// The same with `lingering` machines, which their groups have no room for.
 pub(crate) fn draw_with(
     spec: &Spec,
     record: &mut Record,
-    api_port: u16,
+    listeners: Listeners,
     lingering: &BTreeSet<String>,
 ) -> Result<Blueprint, Failure> {
     enrol(spec, record);
@@ -48,8 +52,9 @@ pub(crate) fn draw_with(
         machines,
         volumes,
         withdrawn: BTreeSet::new(),
-        api_port,
-        api_health_path: "/readyz",
+        api_port: listeners.api_port,
+        api_health_path: listeners.api_health_path,
+        join_port: listeners.join_port,
         downloads: None,
     })
 }
@@ -177,6 +182,7 @@ fn volumes(spec: &Spec, machines: &[MachinePlan]) -> Vec<VolumePlan> {
 
 #[cfg(test)]
 mod tests {
+    use kedger_distro::{Distribution, Upstream};
     use kedger_spec::Options;
 
     use super::*;
@@ -199,7 +205,9 @@ mod tests {
     #[test]
     fn thousands_of_machines_get_names_and_pod_ranges_of_their_own() {
         let (spec, mut record) = cluster(4000);
-        let machines = draw(&spec, &mut record, 443).unwrap().machines;
+        let machines = draw(&spec, &mut record, Upstream.listeners())
+            .unwrap()
+            .machines;
         assert_eq!(
             machines
                 .iter()
@@ -226,16 +234,25 @@ mod tests {
     #[test]
     fn growing_and_shrinking_a_group_leaves_the_other_machines_as_they_are() {
         let (spec, mut record) = cluster(2);
-        let before = draw(&spec, &mut record, 443).unwrap().machines;
-        let grown = draw(&cluster(4).0, &mut record, 443).unwrap().machines;
+        let before = draw(&spec, &mut record, Upstream.listeners())
+            .unwrap()
+            .machines;
+        let grown = draw(&cluster(4).0, &mut record, Upstream.listeners())
+            .unwrap()
+            .machines;
         assert_eq!((grown.len(), &grown[..5]), (7, &before[..]));
-        assert_eq!(draw(&spec, &mut record, 443).unwrap().machines, before);
+        assert_eq!(
+            draw(&spec, &mut record, Upstream.listeners())
+                .unwrap()
+                .machines,
+            before
+        );
     }
 
     #[test]
     fn each_etcd_member_has_a_volume_on_its_own_control_plane() {
         let (spec, mut record) = cluster(2);
-        let blueprint = draw(&spec, &mut record, 443).unwrap();
+        let blueprint = draw(&spec, &mut record, Upstream.listeners()).unwrap();
         assert_eq!(blueprint.volumes.len(), 6);
         for machine in blueprint.control_planes() {
             assert_eq!(

@@ -93,13 +93,17 @@ fn cloud_secret(keys: &Keys) -> String {
     hex::encode(hmac::sign(&key, b"cloud credential"))
 }
 
+pub(crate) fn distribution_of(_spec: &Spec) -> &'static dyn Distribution {
+    &Upstream
+}
+
 impl Cluster {
     pub fn new(spec: Spec, keys: Keys, provider: &'static dyn Provider) -> Self {
         Self {
+            distribution: distribution_of(&spec),
             spec,
             keys,
             provider,
-            distribution: &Upstream,
         }
     }
 

@@ -9,7 +9,7 @@ use kedger_pki::Keys;
 use kedger_spec::{Checked, Document, Manifests, Options, Place, Problem, Problems, Spec};
 use kedger_state::{ClusterStore, Locked};
 
-use crate::cluster::{Cluster, open_cloud, required};
+use crate::cluster::{Cluster, distribution_of, open_cloud, required};
 use crate::impossible::refuse_impossible;
 use crate::ledger::Ledger;
 use crate::record::{KEYS, RECORD, Record};
@@ -68,7 +68,7 @@ impl Kedger {
         )?;
         self.unless_interrupted(async {
             cloud
-                .preflight(&spec, intent)
+                .preflight(&spec, distribution_of(&spec).listeners(), intent)
                 .await
                 .map(drop)
                 .map_err(Error::Failed)

@@ -26,7 +26,7 @@ impl Kedger {
     pub async fn render(&self, name: &str) -> Result<Vec<Rendered>, Error> {
         let (cluster, mut record) = self.open(name).await?;
         let blueprint =
-            blueprint::draw(&cluster.spec, &mut record, cluster.distribution.api_port())?;
+            blueprint::draw(&cluster.spec, &mut record, cluster.distribution.listeners())?;
         let offer = cluster.provider.estimate(&cluster.spec);
         let supply = self.supply(&cluster)?;
         let releases = supply

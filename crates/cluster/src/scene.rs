@@ -24,7 +24,7 @@ impl Kedger {
     pub(crate) async fn scene(&self, name: &str) -> Result<Scene, Error> {
         let (cluster, mut record) = self.open(name).await?;
         let blueprint =
-            blueprint::draw(&cluster.spec, &mut record, cluster.distribution.api_port())?;
+            blueprint::draw(&cluster.spec, &mut record, cluster.distribution.listeners())?;
         let ledger = Ledger::new(record, None);
         Ok(Scene {
             cloud: cluster.cloud(&ledger),

@@ -14,7 +14,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use kedger_cloud::{Addon, Machine};
+use kedger_cloud::{Addon, Listeners, Machine};
 use kedger_engine::Failure;
 use kedger_node::{File, Node, Outfit, Placement, Surroundings};
 use kedger_pki::{Keypair, Keys};
@@ -36,8 +36,8 @@ pub struct Marks {
 /// A way to turn machines into a cluster.
 #[async_trait]
 pub trait Distribution: Send + Sync {
-    /// The port on which control planes serve the API.
-    fn api_port(&self) -> u16;
+    /// The ports that control planes serve, and how a balancer checks them.
+    fn listeners(&self) -> Listeners;
 
     /// The files in a machine's user data.
     fn user_data_files(

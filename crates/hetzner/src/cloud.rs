@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use kedger_cloud::{
-    Addon, Blueprint, Cloud, Intent, Inventory, Notebook, Offer, Owner, Sighting, TargetHealth,
+    Addon, Blueprint, Cloud, Intent, Inventory, Listeners, Notebook, Offer, Owner, Sighting,
+    TargetHealth,
 };
 use kedger_engine::Failure;
 use kedger_spec::Spec;
@@ -47,7 +48,12 @@ impl HetznerCloud {
 
 #[async_trait]
 impl Cloud for HetznerCloud {
-    async fn preflight(&self, spec: &Spec, intent: Intent) -> Result<Offer, Vec<Failure>> {
+    async fn preflight(
+        &self,
+        spec: &Spec,
+        _: Listeners,
+        intent: Intent,
+    ) -> Result<Offer, Vec<Failure>> {
         let (offer, stock) = preflight::run(self.project(), spec, intent).await?;
         *self.seen.lock().await = Some(stock);
         Ok(offer)
@@ -95,8 +101,8 @@ impl Cloud for HetznerCloud {
         Ok(())
     }
 
-    async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {
-        evidence::balancer_health(self.project()?).await
+    async fn balancer_health(&self, blueprint: &Blueprint) -> Result<Vec<TargetHealth>, Failure> {
+        evidence::balancer_health(self.project()?, blueprint.listeners()).await
     }
 
     async fn console(&self, machine: &str) -> Result<String, Failure> {

@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use kedger_cloud::{Inventory, Sighting, TargetHealth};
+use kedger_cloud::{Inventory, Listeners, Sighting, TargetHealth};
 use kedger_engine::Failure;
 
 use crate::api::{Balancer, Resource, Server, Target, address_on};
@@ -39,7 +39,10 @@ pub(crate) async fn sightings(project: &Arc<Project>) -> Result<Vec<Sighting>, F
         .collect())
 }
 
-pub(crate) async fn balancer_health(project: &Project) -> Result<Vec<TargetHealth>, Failure> {
+pub(crate) async fn balancer_health(
+    project: &Project,
+    listeners: Listeners,
+) -> Result<Vec<TargetHealth>, Failure> {
     let (balancers, servers): (Vec<Balancer>, Vec<Server>) =
         tokio::try_join!(project.owned(), project.owned())?;
     let Some(balancer) = balancers.first() else {
@@ -48,19 +51,27 @@ pub(crate) async fn balancer_health(project: &Project) -> Result<Vec<TargetHealt
     let health = |target: &Target| {
         let id = target.server()?;
         let server = servers.iter().find(|server| server.id() == id)?;
-        Some(TargetHealth {
-            address: address_on(&server.private_net, balancer.private_net.first()?.network?)?,
-            healthy: verdict(target),
-        })
+        let address = address_on(&server.private_net, balancer.private_net.first()?.network?)?;
+        let on_each_port = listeners.forwards().map(|forward| TargetHealth {
+            address,
+            healthy: verdict(target, forward.port),
+        });
+        Some(on_each_port.collect::<Vec<_>>())
     };
     // A selector lists the servers that it matches as targets of its own.
     let targets = balancer.targets.iter();
     let matched = targets.clone().flat_map(|target| &target.targets);
-    Ok(targets.chain(matched).filter_map(health).collect())
+    let verdicts = targets.chain(matched).filter_map(health).flatten();
+    Ok(TargetHealth::combine(verdicts))
 }
 
-fn verdict(target: &Target) -> Option<bool> {
-    match target.health_status.first()?.status.as_str() {
+fn verdict(target: &Target, port: u16) -> Option<bool> {
+    let mut statuses = target.health_status.iter();
+    match statuses
+        .find(|one| one.listen_port == port)?
+        .status
+        .as_str()
+    {
         "healthy" => Some(true),
         "unhealthy" => Some(false),
         _ => None,

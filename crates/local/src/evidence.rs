@@ -12,5 +12,5 @@ pub(crate) async fn balancer_health(site: &Site) -> Result<Vec<TargetHealth>, Fa
         address: *target.ip(),
         healthy: (verdict != Verdict::Unchecked).then_some(verdict == Verdict::Up),
     });
-    Ok(health.collect())
+    Ok(TargetHealth::combine(health))
 }

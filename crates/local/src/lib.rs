@@ -16,8 +16,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kedger_cloud::{
-    Blueprint, Cloud, Infrastructure, Intent, Inventory, Notebook, Offer, Owner, Provider,
-    Sighting, Sweep, TargetHealth, UserData,
+    Blueprint, Cloud, Infrastructure, Intent, Inventory, Listeners, Notebook, Offer, Owner,
+    Provider, Sighting, Sweep, TargetHealth, UserData,
 };
 use kedger_engine::{Failure, Graph};
 use kedger_machines::{Host, Labels, MachineState, Site};
@@ -168,7 +168,7 @@ impl LocalCloud {
 
 #[async_trait]
 impl Cloud for LocalCloud {
-    async fn preflight(&self, spec: &Spec, _: Intent) -> Result<Offer, Vec<Failure>> {
+    async fn preflight(&self, spec: &Spec, _: Listeners, _: Intent) -> Result<Offer, Vec<Failure>> {
         let objections = preflight::objections(&self.host, spec);
         if objections.is_empty() {
             Ok(Local.estimate(spec))
@@ -212,7 +212,7 @@ impl Cloud for LocalCloud {
             .map_err(failure)
     }
 
-    async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {
+    async fn balancer_health(&self, _: &Blueprint) -> Result<Vec<TargetHealth>, Failure> {
         evidence::balancer_health(&self.site).await
     }
 

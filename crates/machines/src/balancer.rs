@@ -17,6 +17,8 @@ const SCRIPT: &str = include_str!("../assets/balancer.sh");
 const CONFIG: &str = include_str!("../assets/haproxy.cfg");
 const CHECKS: &str = "check inter 500ms fastinter 100ms downinter 150ms rise 1 fall 3 \
     on-marked-down shutdown-sessions";
+/// The backend behind the second port.
+const SECOND: &str = "second";
 const FIRST_HOST_PORT: u16 = 16443;
 
 /// A balancer as it is wanted. It passes TCP through.
@@ -28,8 +30,13 @@ pub struct BalancerSpec {
     pub address: Ipv4Addr,
     /// Its port at that address.
     pub port: u16,
-    /// A target is used while it answers this path over HTTPS with success.
-    pub health_path: String,
+    /// A target is used while it answers this path over HTTPS with success, or else while it
+    /// accepts connections.
+    pub health_path: Option<String>,
+    /// Another port at that address, which leads to the same port of the targets that accept
+    /// connections there. The host does not see it.
+    #[serde(default)]
+    pub second_port: Option<u16>,
 }
 
 /// Where a balancer sends connections.
@@ -91,7 +98,7 @@ impl Site {
         lock.write(&record).await?;
         self.start_haproxy(&daemon, &lock, spec, &image, listener)
             .await?;
-        haproxy::set_servers(&daemon.folder, &addresses(&record.targets), CHECKS).await?;
+        aim(&daemon, spec, &record.targets).await?;
         daemon.mark_ready()?;
         Ok(host_port)
     }
@@ -105,7 +112,7 @@ impl Site {
         };
         // Recorded last, so that the inventory never shows a change that has not been made.
         if daemon.is_ready()? {
-            haproxy::set_servers(&daemon.folder, &addresses(targets), CHECKS).await?;
+            aim(&daemon, &record.spec, targets).await?;
         }
         lock.write(&Record {
             targets: targets.to_vec(),
@@ -114,7 +121,7 @@ impl Site {
         .await
     }
 
-    /// The verdict on each target of the balancers that are running.
+    /// The verdict on each port of each target of the balancers that are running.
     pub async fn balancer_verdicts(&self) -> Result<BTreeMap<SocketAddrV4, Verdict>> {
         let mut verdicts = BTreeMap::new();
         for name in self.balancer_names()? {
@@ -186,7 +193,15 @@ impl Site {
         haproxy::install(daemon, CONFIG, image)?;
         let mut variables = self.wire(daemon, spec.address)?;
         variables.push(("PORT", spec.port.to_string().into()));
-        variables.push(("HEALTH_PATH", spec.health_path.clone().into()));
+        variables.extend(
+            spec.health_path
+                .as_ref()
+                .map(|path| ("HEALTH_PATH", path.into())),
+        );
+        variables.extend(
+            spec.second_port
+                .map(|port| ("SECOND_PORT", port.to_string().into())),
+        );
         let command = [
             "unshare",
             "--net",
@@ -215,18 +230,32 @@ impl Site {
 }
 
 fn check(spec: &BalancerSpec) -> Result<()> {
-    haproxy::check_path(&spec.health_path)?;
-    if spec.port == 0 {
-        return Err(Error::invalid("balancer port", spec.port, "the least is 1"));
+    spec.health_path
+        .as_deref()
+        .map_or(Ok(()), haproxy::check_path)?;
+    if spec.port == 0 || spec.second_port == Some(0) {
+        return Err(Error::invalid("balancer port", 0, "the least is 1"));
+    }
+    if spec.second_port == Some(spec.port) {
+        return Err(Error::invalid(
+            "second port",
+            spec.port,
+            "it must differ from the first",
+        ));
     }
     Ok(())
 }
 
-fn addresses(targets: &[Target]) -> BTreeSet<SocketAddrV4> {
-    targets
-        .iter()
-        .map(|target| SocketAddrV4::new(target.address, target.port))
-        .collect()
+async fn aim(daemon: &Daemon, spec: &BalancerSpec, targets: &[Target]) -> Result<()> {
+    let at = |port: Option<u16>| {
+        let address = |one: &Target| SocketAddrV4::new(one.address, port.unwrap_or(one.port));
+        targets.iter().map(address).collect::<BTreeSet<_>>()
+    };
+    haproxy::set_servers(&daemon.folder, haproxy::TARGETS, &at(None), CHECKS).await?;
+    if spec.second_port.is_some() {
+        haproxy::set_servers(&daemon.folder, SECOND, &at(spec.second_port), CHECKS).await?;
+    }
+    Ok(())
 }
 
 /// Listens on the port that the balancer had, or else on one that nothing else is likely to want.
@@ -273,7 +302,8 @@ mod tests {
             name: "api".into(),
             address,
             port: 443,
-            health_path: health_path.into(),
+            health_path: Some(health_path.into()),
+            second_port: None,
         }
     }
 
@@ -283,6 +313,15 @@ mod tests {
         for path in ["", "readyz", "/a b", "/a\n"] {
             assert!(check(&spec(path)).is_err(), "{path:?}");
         }
+    }
+
+    #[test]
+    fn a_record_with_a_path_and_no_second_port_is_read() {
+        let stored = r#"{"name": "api", "address": "10.0.0.2", "port": 443, "health_path": "/"}"#;
+        assert_eq!(
+            serde_json::from_str::<BalancerSpec>(stored).unwrap(),
+            spec("/")
+        );
     }
 
     #[tokio::test]

@@ -16,6 +16,8 @@ use crate::error::Context;
 use crate::{Error, Image, Result, Verdict, files};
 
 const SCRIPT: &str = include_str!("../assets/haproxy.sh");
+/// The backend that every configuration has.
+pub(crate) const TARGETS: &str = "targets";
 
 /// A server is named by its address. Those that are being added or removed have no weight.
 #[derive(Debug, Default, PartialEq)]
@@ -40,22 +42,23 @@ pub(crate) fn check_path(path: &str) -> Result<()> {
 }
 
 pub(crate) async fn answers(folder: &Path) -> bool {
-    servers(folder).await.is_ok()
+    servers(folder, TARGETS).await.is_ok()
 }
 
 /// Adds and removes servers, leaving those that are kept alone. New ones get the options `checks`,
 /// and without any are served at once.
 pub(crate) async fn set_servers(
     folder: &Path,
+    backend: &str,
     wanted: &BTreeSet<SocketAddrV4>,
     checks: &str,
 ) -> Result<()> {
     let mut replies = String::new();
-    for change in changes(&servers(folder).await?, wanted, checks) {
+    for change in changes(backend, &servers(folder, backend).await?, wanted, checks) {
         replies += &ask(folder, &change).await?;
     }
     // Replies are prose, so the outcome is what is judged.
-    let now = servers(folder).await?;
+    let now = servers(folder, backend).await?;
     if now.weighted == *wanted {
         return Ok(());
     }
@@ -67,10 +70,15 @@ pub(crate) async fn set_servers(
 }
 
 /// Additions come first, so that there is always somewhere to go.
-fn changes(live: &Servers, wanted: &BTreeSet<SocketAddrV4>, checks: &str) -> Vec<String> {
+fn changes(
+    backend: &str,
+    live: &Servers,
+    wanted: &BTreeSet<SocketAddrV4>,
+    checks: &str,
+) -> Vec<String> {
     // haproxy presumes a new server healthy, so it gets its weight only once it is marked down.
     let add = |address| {
-        let server = format!("targets/{address}");
+        let server = format!("{backend}/{address}");
         if checks.is_empty() {
             return format!("add server {server} {address} weight 1; enable server {server}");
         }
@@ -80,7 +88,7 @@ fn changes(live: &Servers, wanted: &BTreeSet<SocketAddrV4>, checks: &str) -> Vec
         )
     };
     let remove = |address| {
-        let server = format!("targets/{address}");
+        let server = format!("{backend}/{address}");
         format!(
             "set server {server} weight 0; disable server {server}; shutdown sessions server {server}; \
              wait 2s srv-removable {server}; del server {server}"
@@ -93,8 +101,10 @@ fn changes(live: &Servers, wanted: &BTreeSet<SocketAddrV4>, checks: &str) -> Vec
         .collect()
 }
 
-async fn servers(folder: &Path) -> Result<Servers> {
-    Ok(parse(&ask(folder, "show servers state targets").await?))
+async fn servers(folder: &Path, backend: &str) -> Result<Servers> {
+    Ok(parse(
+        &ask(folder, &format!("show servers state {backend}")).await?,
+    ))
 }
 
 fn parse(state: &str) -> Servers {
@@ -174,7 +184,7 @@ mod tests {
     #[test]
     fn a_kept_server_is_untouched_a_half_added_one_finished_and_an_unwanted_one_removed_last() {
         let wanted = ["10.0.0.1:443", "10.0.0.2:443"].map(|address| address.parse().unwrap());
-        let changes = changes(&parse(STATE), &wanted.into(), "check");
+        let changes = changes(TARGETS, &parse(STATE), &wanted.into(), "check");
         assert_eq!(changes.len(), 2);
         assert!(changes[0].ends_with("health down; set server targets/10.0.0.2:443 weight 1"));
         assert!(changes[1].ends_with("del server targets/10.0.0.3:443"));

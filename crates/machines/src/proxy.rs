@@ -124,7 +124,13 @@ impl Site {
             start(&daemon, &lock, namespace, spec).await?;
         }
         let checks = spec.check.as_ref().map(ProxyCheck::options);
-        haproxy::set_servers(&daemon.folder, targets, &checks.unwrap_or_default()).await
+        haproxy::set_servers(
+            &daemon.folder,
+            haproxy::TARGETS,
+            targets,
+            &checks.unwrap_or_default(),
+        )
+        .await
     }
 
     /// The verdict on each target; nothing while the proxy is not running.

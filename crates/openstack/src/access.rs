@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::Ipv4Net;
+use kedger_cloud::{Forward, Listeners};
 use kedger_spec::{Networking, Role, Spec};
 
 use crate::layout::{Layout, ipv4};
@@ -27,8 +28,8 @@ enum Source {
 pub(crate) struct Inbound(BTreeSet<(Traffic, Source)>);
 
 impl Inbound {
-    pub fn of(role: Role, spec: &Spec, layout: &Layout, api_port: u16) -> Self {
-        let api = Some(("tcp", api_port, api_port));
+    pub fn of(role: Role, spec: &Spec, layout: &Layout, listeners: Listeners) -> Self {
+        let api = tcp(listeners.api_port);
         let mut inbound = Self::default();
         let has_door = layout.exposure(spec, Role::Bastion).1 > 0;
         if role == Role::Bastion || !has_door || layout.exposure(spec, role).0 > 0 {
@@ -51,7 +52,10 @@ impl Inbound {
             (spec.networking == Networking::Kubenet).then_some(spec.pod_cidr),
         );
         match role {
-            Role::ControlPlane => inbound.api(api, spec, layout),
+            Role::ControlPlane => {
+                inbound.api(api, spec, layout);
+                inbound.joining(listeners.join_port, spec, layout);
+            }
             _ => inbound.node_ports(spec, layout),
         }
         if role == Role::ControlPlane && !spec.has_workers() {
@@ -69,6 +73,14 @@ impl Inbound {
         self.ranges(api, balancer.and(layout.front_range(spec)));
         if balancer.is_none_or(|balancer| balancer.is_ovn()) {
             self.ranges(api, ipv4(&spec.api.access));
+        }
+    }
+
+    /// Nodes may reach any port already, so this is for the balancer alone. OVN keeps a client's
+    /// address, which shuts strangers out here.
+    fn joining(&mut self, port: Option<u16>, spec: &Spec, layout: &Layout) {
+        if let Some(port) = port.filter(|_| layout.balancer.is_some()) {
+            self.ranges(tcp(port), layout.front_range(spec));
         }
     }
 
@@ -139,6 +151,10 @@ impl Inbound {
     }
 }
 
+fn tcp(port: u16) -> Traffic {
+    Some(("tcp", port, port))
+}
+
 /// A rule without what Neutron ignores when it looks for duplicates.
 fn plain(rule: &Rule) -> Rule {
     Rule {
@@ -152,11 +168,12 @@ fn plain(rule: &Rule) -> Rule {
 }
 
 /// Who may use an amphora's listener, sorted; nobody stands for everybody. OVN has no such list.
-pub(crate) fn allowed_at_balancer(spec: &Spec, layout: &Layout) -> Vec<String> {
+pub(crate) fn allowed_at_balancer(forward: Forward, spec: &Spec, layout: &Layout) -> Vec<String> {
     // A subnet that no group names any more may still have machines.
     let machines = layout.subnets.values().map(|subnet| subnet.range);
     let pods = (spec.networking == Networking::Kubenet).then_some(spec.pod_cidr);
-    let ranges = ipv4(&spec.api.access).chain(machines).chain(pods);
+    let clients = ipv4(&spec.api.access).filter(|_| !forward.is_for_joining);
+    let ranges = clients.chain(machines).chain(pods);
     let ranges: BTreeSet<_> = ranges.map(|range| range.to_string()).collect();
     let is_ovn = layout
         .balancer

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_trait::async_trait;
 use kedger_cloud::{
-    Addon, Blueprint, Cloud, Intent, Inventory, Notebook, Offer, Owner, Sighting, TargetHealth,
+    Addon, Blueprint, Cloud, Intent, Inventory, Listeners, Notebook, Offer, Owner, Sighting,
+    TargetHealth,
 };
 use kedger_engine::Failure;
 use kedger_spec::Spec;
@@ -92,12 +93,17 @@ impl OpenStackCloud {
 
 #[async_trait]
 impl Cloud for OpenStackCloud {
-    async fn preflight(&self, spec: &Spec, intent: Intent) -> Result<Offer, Vec<Failure>> {
+    async fn preflight(
+        &self,
+        spec: &Spec,
+        listeners: Listeners,
+        intent: Intent,
+    ) -> Result<Offer, Vec<Failure>> {
         let project = self
             .open_for(spec, intent)
             .await
             .map_err(|failure| vec![failure])?;
-        let (offer, layout, stock) = preflight::run(project, spec).await?;
+        let (offer, layout, stock) = preflight::run(project, spec, listeners).await?;
         *self.reviewed() = Reviewed {
             layout: Some(Arc::new(layout)),
             stock: Some(stock),
@@ -186,7 +192,7 @@ impl Cloud for OpenStackCloud {
         Ok(())
     }
 
-    async fn balancer_health(&self) -> Result<Vec<TargetHealth>, Failure> {
+    async fn balancer_health(&self, blueprint: &Blueprint) -> Result<Vec<TargetHealth>, Failure> {
         let project = self.project()?;
         let balancers = project.balancers().await?;
         let Some(balancer) = balancers
@@ -195,10 +201,11 @@ impl Cloud for OpenStackCloud {
         else {
             return Ok(Vec::new());
         };
-        let members = Front::read(project, &balancer.id)
-            .await?
-            .into_iter()
-            .flat_map(|front| front.members);
+        let fronts = Front::read(project, &balancer.id).await?;
+        let forwards = blueprint.listeners().forwards();
+        let members = forwards
+            .filter_map(|forward| Front::at(&fronts, forward.port))
+            .flat_map(|front| &front.members);
         let targets = members.filter_map(|member| {
             let IpAddr::V4(address) = member.address? else {
                 return None;
@@ -210,7 +217,7 @@ impl Cloud for OpenStackCloud {
             };
             Some(TargetHealth { address, healthy })
         });
-        Ok(targets.collect())
+        Ok(TargetHealth::combine(targets))
     }
 
     async fn console(&self, machine: &str) -> Result<String, Failure> {

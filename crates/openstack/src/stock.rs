@@ -37,12 +37,13 @@ pub(crate) struct Stock {
     /// Listed only for a deletion.
     pub snapshots: Vec<Snapshot>,
     pub balancers: Vec<Balancer>,
-    /// What the API's balancer has inside, if it has all its parts.
-    pub front: Option<Front>,
+    /// What the API's balancer has inside.
+    pub fronts: Vec<Front>,
     /// The user's. `None` if the cloud lets the user have none.
     pub credentials: Option<Vec<Credential>>,
 }
 
+/// One port of a balancer, with what lies behind it.
 pub(crate) struct Front {
     pub listener: Listener,
     pub pool: Pool,
@@ -90,7 +91,7 @@ impl Stock {
             volumes,
             snapshots: Vec::new(),
             balancers,
-            front: None,
+            fronts: Vec::new(),
             credentials,
         };
         stock.add_unlisted_servers().await?;
@@ -102,7 +103,7 @@ impl Stock {
     pub async fn take_whole(project: &Arc<Project>) -> Result<Self, Failure> {
         let mut stock = Self::take(project).await?;
         if let Some(balancer) = stock.find(&stock.balancers, API) {
-            stock.front = Front::read(project, &balancer.id).await?;
+            stock.fronts = Front::read(project, &balancer.id).await?;
         }
         Ok(stock)
     }
@@ -238,25 +239,30 @@ impl Inventory for Stock {
 }
 
 impl Front {
-    pub async fn read(project: &Project, balancer: &str) -> Result<Option<Self>, Failure> {
+    /// Those of a balancer's listeners that have a pool.
+    pub async fn read(project: &Project, balancer: &str) -> Result<Vec<Self>, Failure> {
         let (client, of) = (&project.client, [("loadbalancer_id", balancer)]);
         let (listeners, pools) =
             tokio::try_join!(list::<Listener>(client, &of), list::<Pool>(client, &of))?;
-        let serving = listeners.into_iter().find_map(|listener| {
+        let serving = listeners.into_iter().filter_map(|listener| {
             let pool = pools
                 .iter()
                 .find(|pool| pool.id == listener.default_pool_id)?;
             Some((listener, pool.clone()))
         });
-        let Some((listener, pool)) = serving else {
-            return Ok(None);
-        };
-        let members = list_at(client, &pool.members_path(), &[]).await?;
-        Ok(Some(Self {
-            listener,
-            pool,
-            members,
+        try_join_all(serving.map(|(listener, pool)| async move {
+            let members = list_at(client, &pool.members_path(), &[]).await?;
+            Ok(Self {
+                listener,
+                pool,
+                members,
+            })
         }))
+        .await
+    }
+
+    pub fn at(fronts: &[Self], port: u16) -> Option<&Self> {
+        fronts.iter().find(|one| one.listener.protocol_port == port)
     }
 }
 

@@ -216,14 +216,24 @@ impl<'a> Investigator<'a> {
         let Ok(fleet) = self.fleet else {
             return Vec::new();
         };
-        optional("the balancer's health", fleet.cloud.balancer_health()).await
+        optional(
+            "the balancer's health",
+            fleet.cloud.balancer_health(self.blueprint),
+        )
+        .await
     }
 
     /// The plan for the cloud's resources, from steps that are never run.
     pub(super) async fn survey(&self) -> Survey {
         let surveying = async {
             let cloud = self.fleet.map_err(Failure::clone)?.cloud;
-            let preflight = cloud.preflight(&self.cluster.spec, Intent::Preview).await;
+            let preflight = cloud
+                .preflight(
+                    &self.cluster.spec,
+                    self.blueprint.listeners(),
+                    Intent::Preview,
+                )
+                .await;
             let objections = preflight.err().unwrap_or_default();
             let inventory = cloud.inventory().await?;
             let mut graph = Graph::new();

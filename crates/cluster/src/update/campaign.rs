@@ -67,10 +67,10 @@ impl<'k> Campaign<'k> {
         let ledger = Ledger::new(record, locked);
         let cloud = cluster.cloud(&ledger)?;
         let supply = kedger.supply(&cluster)?;
-        let port = cluster.distribution.api_port();
+        let listeners = cluster.distribution.listeners();
         let blueprint = ledger.stage(|record| {
             record.remember(&cluster.spec, &cluster.keys);
-            blueprint::draw(&cluster.spec, record, port)
+            blueprint::draw(&cluster.spec, record, listeners)
         })?;
         let record = ledger.read(Record::clone);
         let looking = async {
@@ -85,7 +85,7 @@ impl<'k> Campaign<'k> {
                 .iter_mut()
                 .filter(|group| cluster.spec.group(&group.name).is_none());
             former.for_each(|group| group.min_size = 0);
-            let offer = cloud.preflight(&widest, intent).await;
+            let offer = cloud.preflight(&widest, listeners, intent).await;
             let offer = offer.map_err(Error::Failed)?;
             let inventory = cloud.inventory().await?;
             let machines = inventory.machines();

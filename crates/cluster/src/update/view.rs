@@ -89,9 +89,9 @@ impl Campaign<'_> {
         ledger: &Ledger,
         lingering: &BTreeSet<String>,
     ) -> Result<Recipe, Failure> {
-        let port = cluster.distribution.api_port();
-        let mut blueprint =
-            ledger.stage(|record| blueprint::draw_with(&cluster.spec, record, port, lingering))?;
+        let listeners = cluster.distribution.listeners();
+        let mut blueprint = ledger
+            .stage(|record| blueprint::draw_with(&cluster.spec, record, listeners, lingering))?;
         let releases = ledger.read(|record| record.releases.clone());
         let coming = self.releases.values();
         blueprint.downloads = self.supply.served(releases.values().chain(coming));

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use kedger_cloud::{Addon, Machine};
+use kedger_cloud::{Addon, Listeners, Machine};
 use kedger_engine::Failure;
 use kedger_node::upstream::{self, CREDENTIAL_PROGRAM, IMPORT_PROGRAM};
 use kedger_node::{File, Node, Outfit, Placement, Surroundings};
@@ -29,8 +29,12 @@ pub struct Upstream;
 
 #[async_trait]
 impl Distribution for Upstream {
-    fn api_port(&self) -> u16 {
-        upstream::API_PORT
+    fn listeners(&self) -> Listeners {
+        Listeners {
+            api_port: upstream::API_PORT,
+            api_health_path: Some("/readyz"),
+            join_port: None,
+        }
     }
 
     fn user_data_files(

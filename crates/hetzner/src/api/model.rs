@@ -263,6 +263,8 @@ pub(crate) struct Target {
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct HealthStatus {
     #[serde(default)]
+    pub listen_port: u16,
+    #[serde(default)]
     pub status: String,
 }
 

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 
-use kedger_cloud::{Api, Blueprint, Machine};
+use kedger_cloud::{Api, Blueprint, Forward, Machine};
 use kedger_engine::{Done, Failure, Found, Handle, Inputs, Name, Work};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Steps;
+use super::services::{is_served, restore, service};
 use crate::api::{Balancer, Id, Resource, address_on, in_doubt, repeatable};
 use crate::cloud::Project;
 use crate::layout::{self, BALANCER_TYPE};
@@ -40,25 +41,8 @@ struct Wanted<'a> {
 }
 
 impl Wanted<'_> {
-    /// Three seconds is the shortest interval. One check decides, in both directions, because a
-    /// control plane says for itself whether it is ready.
-    fn service(self) -> Value {
-        let port = self.blueprint.api_port;
-        let http = json!({ "domain": null, "path": self.blueprint.api_health_path, "status_codes": ["200"], "tls": true });
-        json!({
-            "protocol": "tcp",
-            "listen_port": port,
-            "destination_port": port,
-            "proxyprotocol": false,
-            "health_check": { "protocol": "http", "port": port, "interval": 3, "timeout": 2, "retries": 1, "http": http },
-        })
-    }
-
-    fn is_served_by(self, balancer: &Balancer) -> bool {
-        balancer
-            .services
-            .iter()
-            .any(|service| covers(service, &self.service()))
+    fn forwards(self) -> impl Iterator<Item = Forward> {
+        self.blueprint.listeners().forwards()
     }
 
     fn difference(self, balancer: &Balancer, network: Option<Id>) -> Option<String> {
@@ -70,7 +54,8 @@ impl Wanted<'_> {
                 if self.public { "on" } else { "off" }
             ))
         } else {
-            (!self.is_served_by(balancer)).then(|| "restore its service".to_owned())
+            let lost = self.forwards().find(|one| !is_served(*one, balancer))?;
+            Some(format!("restore its service on port {}", lost.port))
         }
     }
 
@@ -80,7 +65,7 @@ impl Wanted<'_> {
         let fields = json!({
             "load_balancer_type": BALANCER_TYPE,
             "location": layout::balancer_location(self.blueprint),
-            "services": [self.service()],
+            "services": self.forwards().map(service).collect::<Vec<_>>(),
         });
         let made: Balancer = self
             .project
@@ -121,21 +106,8 @@ impl Wanted<'_> {
                 balancer = self.project.read(id).await?;
             }
         }
-        if !self.is_served_by(&balancer) {
-            let listens = balancer
-                .services
-                .iter()
-                .any(|one| one["listen_port"] == self.blueprint.api_port);
-            let action = if listens {
-                "update_service"
-            } else {
-                "add_service"
-            };
-            client
-                .achieve(id, action, Some(self.service()), |now| {
-                    self.is_served_by(now)
-                })
-                .await?;
+        for forward in self.forwards() {
+            restore(self.project, &balancer, forward).await?;
         }
         Ok(Ready::from(&balancer))
     }
@@ -163,17 +135,6 @@ impl Wanted<'_> {
             .help("detach whatever has that address from the network, and run this again"),
             _ => error.failure,
         })
-    }
-}
-
-/// Whether `actual` has all that `wanted` sets.
-fn covers(actual: &Value, wanted: &Value) -> bool {
-    match wanted {
-        Value::Object(fields) => fields
-            .iter()
-            .all(|(key, value)| covers(&actual[key], value)),
-        Value::Null => true,
-        _ => actual == wanted,
     }
 }
 

@@ -13,6 +13,7 @@ mod placement;
 mod removal;
 mod seat;
 mod servers;
+mod services;
 mod volumes;
 
 use kedger_cloud::{Blueprint, Infrastructure, UserData};

@@ -30,7 +30,8 @@ impl Steps<'_, '_> {
             name: BALANCER.to_owned(),
             address: addresses::of_balancer(self.blueprint.spec.network_cidr),
             port: self.blueprint.api_port,
-            health_path: self.blueprint.api_health_path.to_owned(),
+            health_path: self.blueprint.api_health_path.map(str::to_owned),
+            second_port: self.blueprint.join_port,
         }
     }
 

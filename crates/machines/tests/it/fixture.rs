@@ -74,7 +74,8 @@ impl Fixture {
             name: "api".into(),
             address: Ipv4Addr::new(10, 77, 0, 2),
             port: 443,
-            health_path: "/healthz".into(),
+            health_path: Some("/healthz".into()),
+            second_port: Some(9345),
         };
         let (port, ..) = tokio::try_join!(
             site.ensure_balancer(&balancer),

@@ -177,6 +177,11 @@ async fn the_balancer_follows_its_targets_health(it: &Fixture, port: u16) {
         "",
         "a has never been healthy"
     );
+    eventually(
+        "the second port, which asks for no health, leads to a",
+        async || it.on("b", "echo who | busybox nc 10.77.0.2 9345").await == "a",
+    )
+    .await;
     it.on("a", "touch /run/healthy").await;
     let mut kept = Session::to("a", port).await;
     assert_eq!(it.on("b", "echo who | busybox nc 10.77.0.2 443").await, "a");

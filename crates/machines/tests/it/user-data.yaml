@@ -5,7 +5,7 @@ write_files:
     content: |
       #!/usr/bin/python3
       """Over TLS, is healthy while /run/healthy exists. In the clear, answers each line with its name."""
-      import os, socket, socketserver, ssl
+      import os, socket, socketserver, ssl, threading
 
       tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
       tls.load_cert_chain("/etc/target.pem")
@@ -23,6 +23,7 @@ write_files:
       class Server(socketserver.ThreadingTCPServer):
           allow_reuse_address = True
 
+      threading.Thread(target=Server(("", 9345), Handler).serve_forever).start()
       Server(("", 8443), Handler).serve_forever()
   - path: /etc/systemd/system/target.service
     content: |

@@ -8,7 +8,7 @@ mod quota;
 
 use std::sync::Arc;
 
-use kedger_cloud::{Offer, Provider};
+use kedger_cloud::{Listeners, Offer, Provider};
 use kedger_engine::{Failure, Nature};
 use kedger_spec::{Group, Spec};
 use secrecy::ExposeSecret;
@@ -28,6 +28,7 @@ use crate::stock::Stock;
 /// What the checks share, what they have chosen, and what they have found.
 struct Review<'a> {
     spec: &'a Spec,
+    listeners: Listeners,
     stock: &'a Stock,
     catalogue: &'a Catalogue,
     layout: Layout,
@@ -38,6 +39,7 @@ struct Review<'a> {
 pub(crate) async fn run(
     project: &Arc<Project>,
     spec: &Spec,
+    listeners: Listeners,
 ) -> Result<(Offer, Layout, Stock), Vec<Failure>> {
     let client = &project.client;
     let looking = async {
@@ -68,6 +70,7 @@ pub(crate) async fn run(
     let (stock, catalogue, layout) = looking.await.map_err(|failure| vec![failure])?;
     let mut review = Review {
         spec,
+        listeners,
         stock: &stock,
         catalogue: &catalogue,
         layout,

@@ -64,8 +64,7 @@ impl Review<'_> {
             .map(String::as_str);
         let subnets = self.absent(&stock.subnets, subnets);
         let rules = roles(spec).into_iter().map(|role| {
-            // The API's port does not change how many there are.
-            let wanted = Inbound::of(role, spec, layout, 0).count() + OWN_RULES;
+            let wanted = Inbound::of(role, spec, layout, self.listeners).count() + OWN_RULES;
             let group = stock.find(&stock.security_groups, role_purpose(role));
             wanted.saturating_sub(group.map_or(0, |group| group.security_group_rules.len()))
         });
@@ -206,11 +205,12 @@ impl Review<'_> {
             &self.stock.balancers,
             self.layout.balancer.as_ref().map(|_| API),
         );
-        let members = new * self.layout.exposure(self.spec, Role::ControlPlane).1 as u64;
+        let ports = new * self.listeners.forwards().count() as u64;
+        let members = ports * self.layout.exposure(self.spec, Role::ControlPlane).1 as u64;
         needs([
             ("balancers", "load_balancer", new),
-            ("listeners", "listener", new),
-            ("pools", "pool", new),
+            ("listeners", "listener", ports),
+            ("pools", "pool", ports),
             ("pool members", "member", members),
         ])
     }

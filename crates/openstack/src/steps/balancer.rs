@@ -3,32 +3,29 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use kedger_cloud::Blueprint;
+use kedger_cloud::{Blueprint, Forward};
 use kedger_engine::{Done, Failure, Found, Name, Work};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::Steps;
+use super::listener::Service;
 use super::network::Subnets;
 use super::ports::{PortMap, Ports, note_address, subnet};
-use crate::access::allowed_at_balancer;
 use crate::layout::{BalancerLayout, Layout};
 use crate::marks::API;
-use crate::model::{Balancer, Listener, Pool, Port, Resource, Subnet};
+use crate::model::{Balancer, Listener, Pool, Resource, Subnet};
 use crate::notes::Topic;
 use crate::project::{Project, in_doubt, vanished};
 use crate::stock::Front;
 use crate::watch::{LONGEST_PAUSE, PAUSE};
 
-/// An amphora cuts a silent connection after 50 s, and a watch or a shell is often silent longer.
-const IDLE_MILLISECONDS: u32 = 3_600_000;
-
 #[derive(Clone, Copy)]
-struct Order<'a> {
-    project: &'a Project,
-    layout: &'a Layout,
-    wanted: &'a BalancerLayout,
-    blueprint: &'a Blueprint,
+pub(super) struct Order<'a> {
+    pub project: &'a Project,
+    pub layout: &'a Layout,
+    pub wanted: &'a BalancerLayout,
+    pub blueprint: &'a Blueprint,
 }
 
 /// The balancer's port, if kedger makes it; its subnet; the control planes' ports.
@@ -39,7 +36,10 @@ impl<'a> Steps<'a, '_> {
     pub(super) fn sound_balancer(&self) -> Option<&'a Balancer> {
         let (stock, wanted) = (self.stock, self.layout.balancer.as_ref()?);
         let balancer = stock.find(&stock.balancers, API)?;
-        let front = stock.front.as_ref()?;
+        let is_checked = |forward: Forward| {
+            Front::at(&stock.fronts, forward.port)
+                .is_some_and(|front| !front.pool.healthmonitor_id.is_empty())
+        };
         let is_sound = !["ERROR", "PENDING_DELETE"]
             .contains(&balancer.provisioning_status.as_str())
             && balancer.vip_port_id == stock.port(API)?.id
@@ -48,8 +48,7 @@ impl<'a> Steps<'a, '_> {
                 .flavor
                 .as_ref()
                 .is_none_or(|flavor| *flavor == balancer.flavor_id)
-            && front.listener.protocol_port == self.blueprint.api_port
-            && !front.pool.healthmonitor_id.is_empty();
+            && self.blueprint.listeners().forwards().all(is_checked);
         is_sound.then_some(balancer)
     }
 
@@ -74,10 +73,14 @@ impl<'a> Steps<'a, '_> {
             .control_planes()
             .map(|plan| ports.of(&plan.name))
             .collect();
-        let (found, work) = match (self.sound_balancer(), &stock.front, stock.port(API)) {
-            (Some(balancer), Some(front), Some(port)) => {
-                let known = members.iter().map(|ports| ports.known().cloned()).collect();
-                let found = match order.changes(balancer, front, known).join(", ") {
+        let (found, work) = match (self.sound_balancer(), stock.port(API)) {
+            (Some(balancer), Some(port)) => {
+                let known: Option<Vec<_>> =
+                    members.iter().map(|ports| ports.known().cloned()).collect();
+                let found = match order
+                    .changes(balancer, &stock.fronts, known.as_deref())
+                    .join(", ")
+                {
                     none if none.is_empty() => Found::Matches(PortMap::of(API, port.clone())),
                     changes => Found::Differs(changes),
                 };
@@ -93,9 +96,13 @@ impl<'a> Steps<'a, '_> {
                 } else {
                     "internal"
                 };
+                let ports = match blueprint.join_port {
+                    None => format!("port {}", blueprint.api_port),
+                    Some(second) => format!("ports {} and {second}", blueprint.api_port),
+                };
                 let detail = format!(
-                    "{}, {reach}, to port {} of the control planes",
-                    wanted.provider, blueprint.api_port
+                    "{}, {reach}, to {ports} of the control planes",
+                    wanted.provider
                 );
                 let work =
                     Work::new(move |ground, _| order.place(ground)).or_look(move |_| async move {
@@ -128,8 +135,16 @@ impl<'a> Steps<'a, '_> {
     }
 }
 
-impl Order<'_> {
-    fn name(self) -> String {
+impl<'a> Order<'a> {
+    fn services(self) -> impl Iterator<Item = Service<'a>> {
+        let forwards = self.blueprint.listeners().forwards();
+        forwards.map(move |forward| Service {
+            order: self,
+            forward,
+        })
+    }
+
+    pub(super) fn name(self) -> String {
         format!("{API}.{}", self.project.marks.cluster())
     }
 
@@ -137,9 +152,16 @@ impl Order<'_> {
     fn changes(
         self,
         balancer: &Balancer,
-        front: &Front,
-        members: Option<Vec<PortMap>>,
+        fronts: &[Front],
+        members: Option<&[PortMap]>,
     ) -> Vec<&'static str> {
+        let all = |holds: &dyn Fn(Service, &Front) -> bool| {
+            self.services().all(|service| {
+                service
+                    .among(fronts)
+                    .is_ok_and(|front| holds(service, front))
+            })
+        };
         let is_noted = self.project.notes.get(Topic::Address(API)).is_some();
         let changes = [
             (
@@ -147,12 +169,17 @@ impl Order<'_> {
                 "wait until it is active",
             ),
             (
-                members.is_none_or(|members| !self.members_hold(front, &members)),
+                members.is_none_or(|members| {
+                    !all(&|service, front| service.members_hold(front, members))
+                }),
                 "set its members",
             ),
-            (!self.allow_list_holds(front), "set who may use it"),
             (
-                front.pool.lb_algorithm != self.wanted.method,
+                !all(&|service, front| service.allow_list_holds(front)),
+                "set who may use it",
+            ),
+            (
+                !all(&|_, front| front.pool.lb_algorithm == self.wanted.method),
                 "set its method",
             ),
         ];
@@ -163,84 +190,16 @@ impl Order<'_> {
             .collect()
     }
 
-    fn members_hold(self, front: &Front, members: &[PortMap]) -> bool {
-        let wanted = self
-            .blueprint
-            .control_planes()
-            .zip(members)
-            .map(|(plan, ports)| {
-                let address = ports.get(&plan.name).and_then(Port::address).ok();
-                (
-                    address.map(IpAddr::from),
-                    self.blueprint.api_port,
-                    !self.blueprint.withdrawn.contains(&plan.name),
-                )
-            });
-        let present = front
-            .members
-            .iter()
-            .map(|one| (one.address, one.protocol_port, one.admin_state_up));
-        wanted.collect::<BTreeSet<_>>() == present.collect()
-    }
-
-    fn allow_list_holds(self, front: &Front) -> bool {
-        let present: BTreeSet<_> = front.listener.allowed_cidrs.iter().cloned().collect();
-        present
-            == allowed_at_balancer(&self.blueprint.spec, self.layout)
-                .into_iter()
-                .collect()
-    }
-
-    fn members(self, members: &[PortMap]) -> Result<Vec<Value>, Failure> {
-        let members = self
-            .blueprint
-            .control_planes()
-            .zip(members)
-            .map(|(plan, ports)| {
-                let port = ports.get(&plan.name)?;
-                let mut member = json!({
-                    "name": plan.name,
-                    "address": port.address()?,
-                    "protocol_port": self.blueprint.api_port,
-                    "admin_state_up": !self.blueprint.withdrawn.contains(&plan.name),
-                });
-                // OVN needs it. An amphora would take an address there, which no rule admits.
-                if let Some(fixed) = port.fixed_ips.first().filter(|_| self.wanted.is_ovn()) {
-                    member["subnet_id"] = json!(fixed.subnet_id);
-                }
-                Ok(member)
-            });
-        members.collect()
-    }
-
     async fn place(self, (front, subnet, members, _): Ground) -> Result<PortMap, Failure> {
         let name = self.name();
-        let mut monitor = json!({ "name": name, "type": "TCP", "delay": 3, "timeout": 2, "max_retries": 1, "max_retries_down": 2 });
-        let mut listener =
-            json!({ "name": name, "protocol": "TCP", "protocol_port": self.blueprint.api_port });
-        if !self.wanted.is_ovn() {
-            (monitor["type"], monitor["url_path"]) =
-                (json!("HTTPS"), json!(self.blueprint.api_health_path));
-            listener["timeout_client_data"] = IDLE_MILLISECONDS.into();
-            listener["timeout_member_data"] = IDLE_MILLISECONDS.into();
-        }
-        let allowed = allowed_at_balancer(&self.blueprint.spec, self.layout);
-        if !allowed.is_empty() {
-            listener["allowed_cidrs"] = json!(allowed);
-        }
-        listener["default_pool"] = json!({
-            "name": format!("{name}-https"),
-            "protocol": "TCP",
-            "lb_algorithm": self.wanted.method,
-            "members": self.members(&members)?,
-            "healthmonitor": monitor,
-        });
+        let listeners = self.services().map(|service| service.fields(&members));
+        let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
         let mut fields = json!({
             "name": name,
             "description": self.project.marks.description(API),
             "provider": self.wanted.provider,
             "vip_subnet_id": subnet.id,
-            "listeners": [listener],
+            "listeners": listeners,
         });
         if let Some(front) = front {
             fields["vip_port_id"] = json!(front.get(API)?.id);
@@ -254,36 +213,11 @@ impl Order<'_> {
         serving(self.project, &balancer.id).await.map_err(in_doubt)
     }
 
-    /// Octavia takes one change at a time.
     async fn mend(self, id: &str, members: Vec<PortMap>) -> Result<(), Failure> {
-        let project = self.project;
-        active(project, id).await?;
-        let front = Front::read(project, id)
-            .await?
-            .ok_or_else(|| vanished::<Listener>(&self.name()))?;
-        if !self.members_hold(&front, &members) {
-            let body = json!({ "members": self.members(&members)? });
-            project
-                .client
-                .put::<Value>(Pool::SERVICE, &front.pool.members_path(), "", &body)
-                .await?;
-            active(project, id).await?;
-        }
-        if !self.allow_list_holds(&front) {
-            let allowed = allowed_at_balancer(&self.blueprint.spec, self.layout);
-            project
-                .update::<Listener>(&front.listener.id, json!({ "allowed_cidrs": allowed }))
-                .await?;
-            active(project, id).await?;
-        }
-        if front.pool.lb_algorithm != self.wanted.method {
-            project
-                .update::<Pool>(
-                    &front.pool.id,
-                    json!({ "lb_algorithm": self.wanted.method }),
-                )
-                .await?;
-            active(project, id).await?;
+        active(self.project, id).await?;
+        let fronts = Front::read(self.project, id).await?;
+        for service in self.services() {
+            service.mend(id, service.among(&fronts)?, &members).await?;
         }
         Ok(())
     }
@@ -298,18 +232,22 @@ pub(crate) async fn aim(project: &Project, blueprint: &Blueprint) -> Result<(), 
     else {
         return Ok(());
     };
-    let front = Front::read(project, &balancer.id).await?;
-    let front = front.ok_or_else(|| vanished::<Listener>(balancer.name()))?;
-    let changes = front.members.iter().filter_map(|member| {
-        let mut planes = blueprint.control_planes();
-        let plan = planes.find(|plan| plan.address.map(IpAddr::from) == member.address)?;
-        let serves = !blueprint.withdrawn.contains(&plan.name);
-        (serves != member.admin_state_up).then_some((serves, &member.id))
-    });
+    let fronts = Front::read(project, &balancer.id).await?;
+    let mut changes = BTreeSet::new();
+    for forward in blueprint.listeners().forwards() {
+        let front = Front::at(&fronts, forward.port);
+        let front = front.ok_or_else(|| vanished::<Listener>(balancer.name()))?;
+        changes.extend(front.members.iter().filter_map(|member| {
+            let mut planes = blueprint.control_planes();
+            let plan = planes.find(|plan| plan.address.map(IpAddr::from) == member.address)?;
+            let serves = !blueprint.withdrawn.contains(&plan.name);
+            let path = format!("{}/{}", front.pool.members_path(), member.id);
+            (serves != member.admin_state_up).then_some((serves, path))
+        }));
+    }
     // Those that come back go first, so that there is always somewhere to go.
-    for (serves, id) in changes.collect::<BTreeSet<_>>().into_iter().rev() {
+    for (serves, path) in changes.into_iter().rev() {
         active(project, &balancer.id).await?;
-        let path = format!("{}/{id}", front.pool.members_path());
         let body = json!({ "member": { "admin_state_up": serves } });
         project
             .client
@@ -344,7 +282,7 @@ async fn serving(project: &Project, id: &str) -> Result<PortMap, Failure> {
     Ok(PortMap::of(API, port))
 }
 
-async fn active(project: &Project, id: &str) -> Result<Balancer, Failure> {
+pub(super) async fn active(project: &Project, id: &str) -> Result<Balancer, Failure> {
     let balancer = idle(project, id)
         .await?
         .ok_or_else(|| vanished::<Balancer>(id))?;

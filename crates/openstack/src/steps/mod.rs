@@ -6,6 +6,7 @@
 mod balancer;
 mod floating;
 mod keys;
+mod listener;
 mod network;
 mod placement;
 mod ports;

@@ -76,7 +76,7 @@ impl<'a> Steps<'a, '_> {
 
     fn rules(&mut self, role: Role, groups: &Groups) -> Done {
         let project = self.project;
-        let inbound = Inbound::of(role, self.spec, self.layout, self.blueprint.api_port);
+        let inbound = Inbound::of(role, self.spec, self.layout, self.blueprint.listeners());
         let known = |(role, group): (&Role, &Handle<SecurityGroup>)| {
             Some((*role, group.known()?.id.clone()))
         };

@@ -85,7 +85,7 @@ pub(super) fn the_balancer_finds_it_healthy(
     }
     let finding = Finding::new(Link::Balancer, "balancer-unhealthy", "serves the API, and the balancer cannot reach it")
         .showing([format!("its API server says that it is ready, and the balancer calls {} unhealthy", machine.address()?)])
-        .help("a firewall or a security group must let the balancer reach the API's port on the control planes");
+        .help("a firewall or a security group must let the balancer reach the control planes on every port that it passes on");
     Some(finding.lasting(20).aside_if(harmless))
 }
 

@@ -89,9 +89,8 @@ pub(super) async fn list(
     let (spec, distribution) = (&recipe.cluster.spec, recipe.cluster.distribution);
     let record = ledger.read(Clone::clone);
     // A new cluster's address is not known yet. Installing puts in the real one.
-    let api = record
-        .api
-        .map_or(SocketAddr::from(([192, 0, 2, 1], 443)), |api| api.internal);
+    let example = SocketAddr::from(([192, 0, 2, 1], recipe.blueprint.api_port));
+    let api = record.api.map_or(example, |api| api.internal);
     let setting = setting(recipe, api, &record.chart_pins);
     let chosen = setting.choose(of_cloud)?;
     let pins = setting.freeze(&chosen);

@@ -166,7 +166,11 @@ impl Up<'_> {
     ) -> Result<(), Failure> {
         let start = Instant::now();
         loop {
-            let targets = self.fleet.cloud.balancer_health().await?;
+            let targets = self
+                .fleet
+                .cloud
+                .balancer_health(&self.recipe.blueprint)
+                .await?;
             let mut others = targets
                 .iter()
                 .filter(|one| Some(one.address) != plan.address);

@@ -1,0 +1,39 @@
+//! The ports on which control planes, and so their balancer, take connections.
+
+/// What a distribution's control planes serve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Listeners {
+    pub api_port: u16,
+    /// The HTTPS path at which a control plane says, to anyone, that it can take requests. Without
+    /// one, a control plane counts as healthy while it accepts connections.
+    pub api_health_path: Option<&'static str>,
+    /// A second port, through which machines join. Nobody else needs it.
+    pub join_port: Option<u16>,
+}
+
+/// One port of a balancer, which leads to the same port of the control planes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Forward {
+    pub port: u16,
+    /// What to ask for over HTTPS as a check, if connecting is not enough.
+    pub health_path: Option<&'static str>,
+    /// Whether only the cluster's own machines should be let in.
+    pub is_for_joining: bool,
+}
+
+impl Listeners {
+    /// What the balancer passes on, the API first.
+    pub fn forwards(self) -> impl Iterator<Item = Forward> + Clone {
+        let api = Forward {
+            port: self.api_port,
+            health_path: self.api_health_path,
+            is_for_joining: false,
+        };
+        let joining = self.join_port.map(|port| Forward {
+            port,
+            health_path: None,
+            is_for_joining: true,
+        });
+        [api].into_iter().chain(joining)
+    }
+}

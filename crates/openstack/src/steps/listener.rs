@@ -1,0 +1,147 @@
+//! One port of the API's balancer: its listener, pool, members and monitor.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use kedger_cloud::Forward;
+use kedger_engine::Failure;
+use serde_json::{Value, json};
+
+use super::balancer::{Order, active};
+use super::ports::PortMap;
+use crate::access::allowed_at_balancer;
+use crate::model::{Listener, Pool, Port, Resource};
+use crate::project::vanished;
+use crate::stock::Front;
+
+/// An amphora cuts a silent connection after 50 s, and a watch or a shell is often silent longer.
+const IDLE_MILLISECONDS: u32 = 3_600_000;
+
+/// What the balancer should have for one port.
+#[derive(Clone, Copy)]
+pub(super) struct Service<'a> {
+    pub order: Order<'a>,
+    pub forward: Forward,
+}
+
+impl Service<'_> {
+    fn name(self) -> String {
+        match self.forward.is_for_joining {
+            true => format!("{}-join", self.order.name()),
+            false => self.order.name(),
+        }
+    }
+
+    pub fn among(self, fronts: &[Front]) -> Result<&Front, Failure> {
+        Front::at(fronts, self.forward.port).ok_or_else(|| vanished::<Listener>(&self.name()))
+    }
+
+    fn allowed(self) -> Vec<String> {
+        allowed_at_balancer(self.forward, &self.order.blueprint.spec, self.order.layout)
+    }
+
+    pub fn allow_list_holds(self, front: &Front) -> bool {
+        let present: BTreeSet<_> = front.listener.allowed_cidrs.iter().cloned().collect();
+        present == self.allowed().into_iter().collect()
+    }
+
+    pub fn members_hold(self, front: &Front, members: &[PortMap]) -> bool {
+        let blueprint = self.order.blueprint;
+        let wanted = blueprint
+            .control_planes()
+            .zip(members)
+            .map(|(plan, ports)| {
+                let address = ports.get(&plan.name).and_then(Port::address).ok();
+                (
+                    address.map(IpAddr::from),
+                    self.forward.port,
+                    !blueprint.withdrawn.contains(&plan.name),
+                )
+            });
+        let present = front
+            .members
+            .iter()
+            .map(|one| (one.address, one.protocol_port, one.admin_state_up));
+        wanted.collect::<BTreeSet<_>>() == present.collect()
+    }
+
+    fn members(self, members: &[PortMap]) -> Result<Vec<Value>, Failure> {
+        let (blueprint, is_ovn) = (self.order.blueprint, self.order.wanted.is_ovn());
+        let members = blueprint
+            .control_planes()
+            .zip(members)
+            .map(|(plan, ports)| {
+                let port = ports.get(&plan.name)?;
+                let mut member = json!({
+                    "name": plan.name,
+                    "address": port.address()?,
+                    "protocol_port": self.forward.port,
+                    "admin_state_up": !blueprint.withdrawn.contains(&plan.name),
+                });
+                // OVN needs it. An amphora would take an address there, which no rule admits.
+                if let Some(fixed) = port.fixed_ips.first().filter(|_| is_ovn) {
+                    member["subnet_id"] = json!(fixed.subnet_id);
+                }
+                Ok(member)
+            });
+        members.collect()
+    }
+
+    /// The listener with all behind it, as part of a new balancer.
+    pub fn fields(self, members: &[PortMap]) -> Result<Value, Failure> {
+        let (name, wanted) = (self.name(), self.order.wanted);
+        let mut monitor = json!({ "name": name, "type": "TCP", "delay": 3, "timeout": 2, "max_retries": 1, "max_retries_down": 2 });
+        let mut listener =
+            json!({ "name": name, "protocol": "TCP", "protocol_port": self.forward.port });
+        if !wanted.is_ovn() {
+            if let Some(path) = self.forward.health_path {
+                (monitor["type"], monitor["url_path"]) = (json!("HTTPS"), json!(path));
+            }
+            listener["timeout_client_data"] = IDLE_MILLISECONDS.into();
+            listener["timeout_member_data"] = IDLE_MILLISECONDS.into();
+        }
+        let allowed = self.allowed();
+        if !allowed.is_empty() {
+            listener["allowed_cidrs"] = json!(allowed);
+        }
+        listener["default_pool"] = json!({
+            "name": format!("{name}-https"),
+            "protocol": "TCP",
+            "lb_algorithm": wanted.method,
+            "members": self.members(members)?,
+            "healthmonitor": monitor,
+        });
+        Ok(listener)
+    }
+
+    /// Octavia takes one change at a time.
+    pub async fn mend(
+        self,
+        balancer: &str,
+        front: &Front,
+        members: &[PortMap],
+    ) -> Result<(), Failure> {
+        let (project, method) = (self.order.project, &self.order.wanted.method);
+        if !self.members_hold(front, members) {
+            let body = json!({ "members": self.members(members)? });
+            project
+                .client
+                .put::<Value>(Pool::SERVICE, &front.pool.members_path(), "", &body)
+                .await?;
+            active(project, balancer).await?;
+        }
+        if !self.allow_list_holds(front) {
+            let fields = json!({ "allowed_cidrs": self.allowed() });
+            project
+                .update::<Listener>(&front.listener.id, fields)
+                .await?;
+            active(project, balancer).await?;
+        }
+        if front.pool.lb_algorithm != *method {
+            let fields = json!({ "lb_algorithm": method });
+            project.update::<Pool>(&front.pool.id, fields).await?;
+            active(project, balancer).await?;
+        }
+        Ok(())
+    }
+}
