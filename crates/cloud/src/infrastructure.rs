@@ -89,6 +89,8 @@ pub struct Sighting {
     pub running: bool,
     /// The cloud's own reason why it is out of order, if the cloud says that it is.
     pub fault: Option<String>,
+    /// Its pool, if the autoscaler made it. No blueprint has such a machine.
+    pub pool: Option<String>,
 }
 
 /// A balancer's verdict on one of its targets.

@@ -7,6 +7,7 @@ mod deletion;
 mod infrastructure;
 mod listeners;
 mod offer;
+mod pool;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -28,6 +29,7 @@ pub use infrastructure::{
 };
 pub use listeners::{Forward, Listeners};
 pub use offer::{Cost, Intent, Offer, Quota};
+pub use pool::{POOL_LABEL, PoolGround, PoolPlan, Pools};
 
 /// Settings, by the names that the operator knows them by.
 pub type Settings = BTreeMap<String, serde_json::Value>;
@@ -74,6 +76,11 @@ pub trait Provider: Send + Sync {
     /// Its likely offer for a spec, without asking the cloud.
     fn estimate(&self, spec: &Spec) -> Offer;
 
+    /// How it holds autoscaled pools, if its rules say that it has an autoscaler.
+    fn pools(&self) -> Option<&'static dyn Pools> {
+        None
+    }
+
     /// Its add-ons for a spec of any cloud, with made-up credentials.
     fn addon_examples(&self, _spec: &Spec) -> Vec<Example> {
         Vec::new()
@@ -113,6 +120,8 @@ pub struct Owner {
     /// Known only to the cluster's state, for a credential of its own in the cloud; as empty as
     /// `ssh_key`.
     pub secret: SecretString,
+    /// Whether it may have autoscaled machines, which can take a request more to find.
+    pub has_pools: bool,
 }
 
 /// A cloud's notes in the cluster's state, about what it makes that cannot carry the cluster's ID.
@@ -150,6 +159,14 @@ pub trait Cloud: Send + Sync {
     /// Its controllers and drivers, for a spec that passed preflight.
     fn addons(&self, _spec: &Spec) -> Result<Vec<Addon>, Failure> {
         Ok(Vec::new())
+    }
+
+    /// The autoscaler, set up for these pools.
+    fn autoscaler(&self, spec: &Spec, _pools: &[PoolPlan]) -> Result<Addon, Failure> {
+        Err(Failure::permanent(format!(
+            "the {} cloud has no autoscaler",
+            spec.cloud
+        )))
     }
 
     /// Opens a TCP connection to a machine, if that takes more than this computer's own network.

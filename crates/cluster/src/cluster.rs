@@ -79,6 +79,7 @@ pub(crate) fn open_cloud(
         name: name.to_owned(),
         ssh_key,
         secret: keys.map(cloud_secret).unwrap_or_default().into(),
+        has_pools: false,
     };
     provider.open(
         &owner,

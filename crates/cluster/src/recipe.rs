@@ -50,6 +50,8 @@ impl Recipe {
             mtu: self.offer.mtu.unwrap_or(ETHERNET_MTU),
             mac_prefix: self.offer.mac_prefix.unwrap_or_default(),
             has_controller: self.offer.has_controller,
+            allocates_ranges: false,
+            pool: None,
             now: Timestamp::now(),
         })
     }

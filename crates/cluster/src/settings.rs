@@ -39,6 +39,7 @@ pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
         node_port_access: _,
         ssh_public_keys: _,
         metrics_server: _,
+        autoscaler: _,
         charts: _,
         manifests: _,
         addon_overrides: _,
@@ -117,6 +118,7 @@ pub(crate) fn machine_settings(cluster: &Cluster, group: &Group, zone: &str) -> 
         // An update brings these into effect, or they concern only machines to come.
         min_size: _,
         max_size: _,
+        autoscale: _,
         alternative_types: _,
         labels: _,
         taints: _,

@@ -153,6 +153,7 @@ impl Builder {
         let (site, name, server) = (&self.site, &machine_name(number), &new.server);
         let guest = Guest {
             hostname: server.name.clone(),
+            instance_id: server.id.clone(),
             ssh_keys: server.ssh_keys.clone(),
             default_user: server.login == Login::DefaultUser,
             name_servers: new.resolvers.clone(),

@@ -53,7 +53,7 @@ pub struct Route {
 /// A server. Its name, user data and keys are read once, when it is first listed.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Server {
-    /// Its identity. A new one means a new disk.
+    /// Its identity, and cloud-init's instance ID. A new one means a new disk.
     pub id: Id,
     /// Its host name: up to 63 characters.
     pub name: String,

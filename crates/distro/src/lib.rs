@@ -72,6 +72,12 @@ pub trait Distribution: Send + Sync {
     /// What the cluster needs once its API answers.
     fn addons(&self, spec: &Spec, release: &Release) -> Result<Vec<Addon>, Failure>;
 
+    /// What must be in the cluster for the servers of an autoscaled pool to join. Their user data
+    /// is that of a [`Node`] with a `pool`.
+    fn pool_rights(&self, _spec: &Spec, _pool: &str) -> Vec<serde_json::Value> {
+        Vec::new()
+    }
+
     /// How its etcd members are seen and changed.
     fn etcd(&self) -> &dyn etcd::Etcd;
 

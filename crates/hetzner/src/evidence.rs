@@ -21,6 +21,7 @@ pub(crate) fn sighting(server: &Server, address: Option<Ipv4Addr>) -> Sighting {
         running: server.is_running(),
         fault: (server.public_net.is_blocked())
             .then(|| "Hetzner has blocked its public address".to_owned()),
+        pool: None,
     }
 }
 

@@ -246,6 +246,7 @@ impl Inventory for Stock {
             machine: Some(addresses::machine(state.spec.address)),
             running: state.running,
             fault: None,
+            pool: None,
         });
         sightings.collect()
     }

@@ -25,6 +25,7 @@ const MASKED_UNITS: &str = include_str!("../assets/masked-units.txt");
 /// What tells one machine from another at first boot.
 pub(crate) struct Seed<'a> {
     pub(crate) name: &'a str,
+    pub(crate) instance_id: &'a str,
     pub(crate) name_servers: Vec<Ipv4Addr>,
     pub(crate) user_data: &'a str,
     /// Keys for the meta-data.
@@ -53,7 +54,7 @@ fn write_layer(layer: &Path, seed: &Seed) -> Result<()> {
         let path = layer.join(path);
         files::make_public(layer, path.parent().unwrap_or(layer)).map(|()| path)
     };
-    let mut meta_data = json!({"instance-id": seed.name, "local-hostname": seed.name});
+    let mut meta_data = json!({"instance-id": seed.instance_id, "local-hostname": seed.name});
     if let Some(keys) = seed.keys {
         meta_data["public-keys"] = json!(keys);
     }
@@ -131,6 +132,7 @@ mod tests {
 
     const SEED: Seed = Seed {
         name: "m",
+        instance_id: "m",
         name_servers: Vec::new(),
         keys: None,
         root_only: false,

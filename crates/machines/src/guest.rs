@@ -23,6 +23,9 @@ const BOOT_PID: &str = "boot.pid";
 pub struct Guest {
     /// Up to 63 bytes. Several guests may have the same.
     pub hostname: String,
+    /// What its cloud calls it, passed in cloud-init's meta-data.
+    #[serde(default)]
+    pub instance_id: String,
     /// Public keys, passed in cloud-init's meta-data.
     pub ssh_keys: Vec<String>,
     /// Whether the keys are those of the image's default user. If not, root is the only user.
@@ -48,6 +51,7 @@ impl Guest {
     pub(crate) fn seed<'a>(&'a self, user_data: &'a str) -> Seed<'a> {
         Seed {
             name: &self.hostname,
+            instance_id: &self.instance_id,
             name_servers: self.name_servers.clone(),
             user_data,
             keys: Some(&self.ssh_keys),

@@ -296,6 +296,7 @@ impl Site {
             Some(guest) => guest.seed(user_data),
             None => Seed {
                 name: &spec.name,
+                instance_id: &spec.name,
                 name_servers: vec![gateway(self.cidr()?)],
                 user_data,
                 keys: None,

@@ -19,8 +19,18 @@ pub struct Login<'a> {
 
 /// User data that writes `files`, opens the login and starts the set-up.
 pub fn cloud_config(hostname: &str, login: &Login, files: &[File]) -> String {
-    let config = json!({
-        "hostname": hostname,
+    let mut config = config(login, files);
+    config["hostname"] = hostname.into();
+    text(&config)
+}
+
+/// The same for many machines, each of which keeps the name that its cloud tells it.
+pub fn shared_cloud_config(login: &Login, files: &[File]) -> String {
+    text(&config(login, files))
+}
+
+fn config(login: &Login, files: &[File]) -> Value {
+    json!({
         "users": ["default", {
             "name": LOGIN_USER,
             "shell": "/bin/bash",
@@ -33,7 +43,10 @@ pub fn cloud_config(hostname: &str, login: &Login, files: &[File]) -> String {
         },
         "write_files": files.iter().map(write_file).collect::<Vec<_>>(),
         "runcmd": [[setup::PROGRAM, "start"]],
-    });
+    })
+}
+
+fn text(config: &Value) -> String {
     // JSON is YAML in which every string is quoted, so none can be taken for a number or a date.
     format!(
         "#cloud-config\n{}\n",

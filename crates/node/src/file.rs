@@ -77,6 +77,12 @@ impl File {
         self.essence.as_deref().unwrap_or(self.expose())
     }
 
+    /// For a secret that comes out differently each time it is made: what it was made from.
+    pub fn origin(&self) -> Option<&str> {
+        let is_secret = matches!(self.content, Content::Secret(_));
+        self.essence.as_deref().filter(|_| is_secret)
+    }
+
     /// The same file, fit to be shown.
     #[must_use]
     pub fn masked(mut self) -> Self {

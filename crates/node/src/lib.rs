@@ -13,9 +13,9 @@ pub mod quote;
 pub mod setup;
 pub mod upstream;
 
-pub use cloud_config::{LOGIN_USER, Login, cloud_config};
+pub use cloud_config::{LOGIN_USER, Login, cloud_config, shared_cloud_config};
 pub use file::File;
-pub use node::{Node, Placement, Surroundings};
+pub use node::{Node, Placement, Pool, Surroundings};
 pub use outfit::{Aspect, Outfit, Prints};
 
 /// Why a machine's files could not be made.

@@ -23,8 +23,23 @@ pub struct Node<'a> {
     pub mac_prefix: &'a str,
     /// Whether a cloud controller looks after its node.
     pub has_controller: bool,
+    /// Whether Kubernetes gives nodes their pod ranges, as it must once the cluster has had pools.
+    /// If not, kedger does.
+    pub allocates_ranges: bool,
+    /// If this stands for all the servers of an autoscaled pool. `name` is then the pool's, each
+    /// server goes by its host name, and `pod_range` means nothing.
+    pub pool: Option<Pool<'a>>,
     /// When its certificates are issued.
     pub now: Timestamp,
+}
+
+/// What the servers of an autoscaled pool must do for themselves, since kedger is not there.
+#[derive(Clone, Copy)]
+pub struct Pool<'a> {
+    /// All of their nodes' labels. A kubelet may set each of them.
+    pub labels: &'a BTreeMap<String, String>,
+    /// With a server's instance ID, as cloud-init knows it, this makes its provider ID.
+    pub provider_prefix: &'a str,
 }
 
 impl Node<'_> {

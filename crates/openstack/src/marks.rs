@@ -129,6 +129,7 @@ mod tests {
             name: "a.k8s.local".to_owned(),
             ssh_key: String::new(),
             secret: "".into(),
+            has_pools: false,
         })
     }
 

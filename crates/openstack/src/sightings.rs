@@ -56,6 +56,7 @@ pub(crate) fn sightings(
             machine,
             running: ["ACTIVE", "MIGRATING"].contains(&server.status.as_str()),
             fault: server.trouble(),
+            pool: None,
         })
     });
     sightings.collect()

@@ -97,7 +97,7 @@ impl Request {
         }
     }
 
-    fn params(&self, authority_expires: Timestamp) -> Result<CertificateParams> {
+    pub(crate) fn params(&self, authority_expires: Timestamp) -> Result<CertificateParams> {
         if authority_expires <= self.not_before {
             return Err(self.refuse(format!("its authority expired at {authority_expires}")));
         }
@@ -198,7 +198,10 @@ impl Authority {
 
     /// Makes a new key and a certificate for it.
     pub fn issue(&self, request: &Request) -> Result<Keypair> {
-        let params = request.params(self.primary().expires()?)?;
+        self.sign(&request.params(self.primary().expires()?)?)
+    }
+
+    pub(crate) fn sign(&self, params: &CertificateParams) -> Result<Keypair> {
         let key = new_key()?;
         let certificate = params
             .signed_by(&key, &self.issuer()?)

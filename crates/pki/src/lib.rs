@@ -7,6 +7,7 @@
 mod authority;
 mod cipher;
 mod csr;
+mod delegate;
 mod error;
 mod groups;
 mod keys;
@@ -20,6 +21,7 @@ mod ssh;
 pub use authority::{Authority, Keypair, Request, Usage, expiry};
 pub use cipher::SecretsKey;
 pub use csr::CertificateRequest;
+pub use delegate::Delegation;
 pub use error::{Error, Result};
 pub use keys::{InUse, Keys, KeysInUse, Purpose};
 pub use keyset::{Entry, Rotating, Standing};

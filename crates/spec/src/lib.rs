@@ -9,6 +9,7 @@
 mod addons;
 mod amend;
 mod assign;
+mod autoscaler;
 mod check;
 mod create;
 mod distro;
@@ -29,9 +30,10 @@ mod yaml;
 
 pub use addons::{AddonOverride, ManifestSource, UserChart, UserManifest};
 pub use amend::NewGroup;
+pub use autoscaler::{Autoscaler, is_own_to_set};
 pub use check::{
-    Checked, Field, Inspection, check, check_partial, check_stored, config_keys, inspect,
-    own_config_key,
+    CONFINES_POOLS, Checked, Field, Inspection, check, check_partial, check_stored, config_keys,
+    inspect, own_config_key,
 };
 pub use create::{Assignment, Options, new_cluster};
 pub use distro::{Config, Distro, GroupTuning, Tuning};

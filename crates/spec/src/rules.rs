@@ -34,6 +34,8 @@ pub struct CloudRules {
     pub separate_subnets: bool,
     /// Whether a group can fall back on other machine types.
     pub alternative_types: bool,
+    /// Whether the cluster autoscaler can make its machines.
+    pub autoscaler: bool,
     /// Those of [`Options::cloud_flags`] that it reads.
     pub flags: Vec<&'static str>,
     /// What it adds to the Cluster manifest that flags describe.
@@ -57,6 +59,7 @@ impl CloudRules {
             annotation_prefix: None,
             separate_subnets: false,
             alternative_types: false,
+            autoscaler: false,
             flags: Vec::new(),
             assignments: |_| Vec::new(),
             warnings: |_, _| Vec::new(),

@@ -9,8 +9,8 @@ use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AddonOverride, Backups, Distro, GroupTuning, Oidc, RollingUpdate, Tuning, UpdatePolicy,
-    UserChart, UserManifest,
+    AddonOverride, Autoscaler, Backups, Distro, GroupTuning, Oidc, RollingUpdate, Tuning,
+    UpdatePolicy, UserChart, UserManifest,
 };
 
 /// What a cluster should be. Made by [`check`](crate::check()).
@@ -53,6 +53,8 @@ pub struct Spec {
     pub kube_proxy: bool,
     /// Whether metrics-server is installed.
     pub metrics_server: bool,
+    /// It is installed only while some group has [`Group::pool_sizes`].
+    pub autoscaler: Option<Autoscaler>,
     /// The operator's own charts, in the manifest's order.
     pub charts: Vec<UserChart>,
     /// The operator's own Kubernetes objects, in the manifest's order.
@@ -206,6 +208,9 @@ pub struct Group {
     /// How many machines are made.
     pub min_size: u32,
     pub max_size: u32,
+    /// Whether the autoscaler adds machines, up to `max_size`.
+    #[serde(default)]
+    pub autoscale: bool,
     pub machine_type: String,
     /// What to try, in order, when `machine_type` cannot be had. It is not among them.
     pub alternative_types: Vec<String>,

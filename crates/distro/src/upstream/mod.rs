@@ -95,6 +95,10 @@ impl Distribution for Upstream {
         ])
     }
 
+    fn pool_rights(&self, spec: &Spec, pool: &str) -> Vec<serde_json::Value> {
+        upstream::pool_rights(spec, pool)
+    }
+
     fn etcd(&self) -> &dyn crate::etcd::Etcd {
         self
     }

@@ -98,6 +98,8 @@ impl Setup<'_> {
             ("RESOLVERS", resolvers.join(" ")),
             ("UPDATES", updates.to_owned()),
         ];
+        let pool = self.node.pool;
+        settings.extend(pool.map(|pool| ("PROVIDER", pool.provider_prefix.to_owned())));
         settings.extend_from_slice(&self.settings);
         let downloads: Result<String, _> =
             self.fetches.iter().map(|fetch| self.line(fetch)).collect();

@@ -206,7 +206,7 @@ pub fn encryption(node: &Node) -> File {
 }
 
 fn controller_manager_arguments(node: &Node) -> Vec<String> {
-    vec![
+    let mut arguments = vec![
         format!("--cluster-name={}", node.spec.name),
         "--use-service-account-credentials=true".to_owned(),
         format!("--root-ca-file={AUTHORITY}"),
@@ -220,7 +220,14 @@ fn controller_manager_arguments(node: &Node) -> Vec<String> {
         // priority and fairness keeps it in check.
         "--kube-api-qps=200".to_owned(),
         "--kube-api-burst=300".to_owned(),
-    ]
+    ];
+    if node.allocates_ranges {
+        arguments.extend([
+            "--allocate-node-cidrs=true".to_owned(),
+            format!("--cluster-cidr={}", node.spec.pod_cidr),
+        ]);
+    }
+    arguments
 }
 
 /// A component that is the API server's client and serves only its own machine.

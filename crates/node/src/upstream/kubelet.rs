@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use kedger_spec::{Effect, Group, Role, Spec, Taint};
 use serde_json::{Value, json};
 
-use super::Node;
 use super::credentials::{AUTHORITY, kubeconfig};
+use super::{Node, pool};
 use crate::File;
 use crate::quote::{fill, unit_arguments};
 use crate::setup::{script, unit};
@@ -81,10 +81,13 @@ pub(super) fn files(node: &Node, api: &str) -> Vec<File> {
 }
 
 fn marked_files(node: &Node, api: &str) -> Vec<File> {
-    let shared = [
-        format!("--kubeconfig={KUBECONFIG}"),
-        format!("--hostname-override={}", node.name),
-    ];
+    let mut shared = vec![format!("--kubeconfig={KUBECONFIG}")];
+    let template = if node.pool.is_some() {
+        include_str!("units/kubelet-pool.service")
+    } else {
+        shared.push(format!("--hostname-override={}", node.name));
+        include_str!("units/kubelet.service")
+    };
     let kubelet = [&shared[..], &kubelet_arguments(node)].concat();
     let proxy = [
         &shared[..],
@@ -110,7 +113,7 @@ fn marked_files(node: &Node, api: &str) -> Vec<File> {
             "/etc/kubernetes/kubelet-in-container.json",
             &in_container(config(node)),
         ),
-        service("kubelet", include_str!("units/kubelet.service"), &kubelet),
+        service("kubelet", template, &kubelet),
     ];
     files.extend(node.spec.kube_proxy.then(|| {
         service(
@@ -136,7 +139,12 @@ fn kubelet_arguments(node: &Node) -> Vec<String> {
         .labels
         .iter()
         .filter(|(key, _)| !is_reserved(key));
-    let labels: Vec<_> = own.map(|(key, value)| format!("{key}={value}")).collect();
+    let label = |(key, value)| format!("{key}={value}");
+    let mut labels: Vec<_> = own.map(label).collect();
+    if let Some(pool) = node.pool {
+        arguments.push(format!("--bootstrap-kubeconfig={}", pool::KUBECONFIG));
+        labels = pool.labels.iter().map(label).collect();
+    }
     if !labels.is_empty() {
         arguments.push(format!("--node-labels={}", labels.join(",")));
     }
@@ -167,6 +175,11 @@ fn config(node: &Node) -> Value {
         "rotateCertificates": true,
         "serverTLSBootstrap": true,
     });
+    if node.pool.is_some() {
+        config["serverTLSBootstrap"] = false.into();
+        config["tlsCertFile"] = pool::SERVING_CERTIFICATE.into();
+        config["tlsPrivateKeyFile"] = pool::SERVING_KEY.into();
+    }
     if node.at_least(35) {
         config["failCgroupV1"] = false.into();
     }

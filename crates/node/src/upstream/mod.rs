@@ -1,7 +1,7 @@
 //! Upstream Kubernetes, as systemd units from the official binaries.
 //!
 //! A machine's files come in two parts. Those in user data depend on no machine's address and hold
-//! no lasting secret. A control plane gets the rest over SSH.
+//! no lasting secret, but for a pool's. A control plane gets the rest over SSH.
 
 mod authentication;
 mod control_plane;
@@ -10,6 +10,7 @@ mod credentials;
 mod etcd;
 mod kubelet;
 mod outfit;
+mod pool;
 mod rbac;
 mod runtime;
 
@@ -26,6 +27,7 @@ pub use etcd::{
 };
 pub use kubelet::{CONTROL_PLANE_ROLE, node_labels, node_taints};
 pub use outfit::outfit;
+pub use pool::pool_rights;
 pub use rbac::rbac;
 pub use runtime::IMPORT_PROGRAM;
 
@@ -50,8 +52,11 @@ const JOIN: Stage = Stage("join", include_str!("scripts/join.sh"));
 pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<File>, Error> {
     let mut files = setup(node, surroundings)?.files()?;
     files.extend(runtime::files(node)?);
-    files.extend(kubelet::files(node, &api_url(node, surroundings)));
-    if node.group.role != Role::ControlPlane {
+    let api = api_url(node, surroundings);
+    files.extend(kubelet::files(node, &api));
+    if node.pool.is_some() {
+        files.extend(pool::files(node, surroundings, &api)?);
+    } else if node.group.role != Role::ControlPlane {
         files.push(join_credential(node)?);
     }
     Ok(files)
@@ -68,6 +73,7 @@ fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup
     if node.group.role == Role::ControlPlane {
         stages.extend([SECRETS_STAGE, ETCD, CONTROL_PLANE]);
     }
+    stages.extend(node.pool.map(|_| pool::IDENTITY));
     stages.extend([JOIN, UPDATES_STAGE]);
     // Other kinds of networking masquerade by themselves.
     let masqueraded =

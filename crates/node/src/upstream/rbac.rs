@@ -48,7 +48,7 @@ fn confine_anonymous() -> [Value; 3] {
     ]
 }
 
-fn subject(kind: &str, name: &str) -> Value {
+pub(super) fn subject(kind: &str, name: &str) -> Value {
     json!({ "apiGroup": GROUP, "kind": kind, "name": name })
 }
 

@@ -73,6 +73,8 @@ impl Cluster {
             mtu: 1450,
             mac_prefix: "86:00:00",
             has_controller: true,
+            allocates_ranges: false,
+            pool: None,
             now: Timestamp::now(),
         }
     }

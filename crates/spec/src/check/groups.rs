@@ -116,6 +116,7 @@ fn draft<'r, 'a>(
             role: role?,
             min_size: size?.min,
             max_size: size?.max,
+            autoscale: false,
             machine_type: machine_type?,
             alternative_types,
             image: image?,

@@ -4,6 +4,7 @@
 //! [`unapplied`], so none can be ignored silently.
 
 mod addons;
+mod autoscaler;
 mod cluster;
 mod config_keys;
 mod etcd;
@@ -20,6 +21,7 @@ mod version;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+pub use autoscaler::CONFINES_POOLS;
 pub(crate) use config_keys::CRITICAL_KEYS;
 pub use config_keys::{config_keys, own_config_key};
 pub(crate) use etcd::MAX_MEMBERS;
@@ -179,7 +181,9 @@ fn read_spec<'r, 'a>(
     let (backups, oidc) = (upkeep::backups(&spec), upkeep::oidc(&spec));
     let ranges = network::Ranges::read(&spec, networking, cx);
     let subnets = subnets::read(&spec, &ranges, cx);
-    let groups = groups::read(groups, subnets.as_deref(), upkeep, distribution, cx);
+    let mut groups = groups::read(groups, subnets.as_deref(), upkeep, distribution, cx);
+    let runs = (distribution, version.as_ref().map(|(version, _)| version));
+    let autoscaler = autoscaler::read(&spec, &mut groups, runs, cx);
     let etcd = etcd::read(&spec, &groups, distribution, cx);
     groups::check_gateway(&spec, &groups, subnets.as_deref(), cx);
     ranges.check_room(&groups);
@@ -213,6 +217,7 @@ fn read_spec<'r, 'a>(
             .collect::<Option<_>>()?,
         kube_proxy,
         metrics_server: metrics_server.unwrap_or(false),
+        autoscaler,
         charts,
         manifests,
         addon_overrides,

@@ -77,6 +77,7 @@ fn witness(index: usize) -> Witness {
             machine: Some(machine),
             running: true,
             fault: None,
+            pool: None,
         }),
         ssh: Some(Ok(inspection(index, &anatomy))),
         name,

@@ -1,0 +1,85 @@
+//! How the servers of an autoscaled pool get in, all from one user data and with nobody to help.
+//!
+//! The pool's certificate can do one thing: ask for the client certificate of a node with one of the
+//! pool's names. Nobody would approve a serving certificate, so each server makes its own, under an
+//! authority that is good for nothing else.
+
+mod confinement;
+
+use jiff::SignedDuration;
+use kedger_pki::{Delegation, Request, Usage};
+use kedger_spec::{CONFINES_POOLS, Spec};
+use serde_json::Value;
+
+use super::credentials::kubeconfig;
+use super::rbac::{binding, subject};
+use crate::setup::Stage;
+use crate::{Error, File, Node, Surroundings};
+
+pub(super) const IDENTITY: Stage = Stage("identity", include_str!("../scripts/identity.sh"));
+pub(super) const KUBECONFIG: &str = "/etc/kubernetes/pool.kubeconfig";
+/// What the stage above makes.
+pub(super) const SERVING_CERTIFICATE: &str = "/var/lib/kubelet/pki/pool-server.crt";
+pub(super) const SERVING_KEY: &str = "/var/lib/kubelet/pki/pool-server.key";
+
+const CREDENTIAL: &str = "/var/lib/kubelet/pki/pool-client.pem";
+const AUTHORITY: &str = "/var/lib/kubelet/pki/pool-authority.pem";
+
+/// The roles that let a user ask for a node's client certificate, and have it approved.
+const ROLES: [(&str, &str); 2] = [
+    ("asks", "system:node-bootstrapper"),
+    (
+        "joins",
+        "system:certificates.k8s.io:certificatesigningrequests:nodeclient",
+    ),
+];
+
+fn user(pool: &str) -> String {
+    format!("kedger:pool:{pool}")
+}
+
+/// The pool's two credentials, which last as long as the cluster's authority.
+pub(super) fn files(
+    node: &Node,
+    surroundings: &Surroundings,
+    api: &str,
+) -> Result<[File; 3], Error> {
+    let (authority, range) = (&node.keys.kubernetes, node.spec.network_cidr);
+    let not_before = node.now.checked_sub(SignedDuration::from_hours(24))?;
+    let client = authority.issue(&Request {
+        common_name: user(node.name),
+        organizations: Vec::new(),
+        usage: Usage::Client,
+        names: Vec::new(),
+        not_before,
+        not_after: authority.primary().expires()?,
+    })?;
+    let balancer = match surroundings.api.ip() {
+        std::net::IpAddr::V4(address) => address,
+        std::net::IpAddr::V6(_) => range.network(),
+    };
+    let delegate = authority.delegate(&Delegation {
+        common_name: format!("kubelets of {}", node.name),
+        range: (range.network(), range.prefix_len()),
+        except: balancer,
+        not_before,
+    })?;
+    let issuer = authority.primary_id();
+    Ok([
+        kubeconfig(KUBECONFIG, api, CREDENTIAL),
+        File::keypair(CREDENTIAL, &client).standing_for(&issuer),
+        File::keypair(AUTHORITY, &delegate).standing_for(format!("{issuer} {range} {balancer}")),
+    ])
+}
+
+/// What lets the pool of that name join. Its limits come first, so they are never missing.
+pub fn pool_rights(spec: &Spec, pool: &str) -> Vec<Value> {
+    let user = user(pool);
+    let mut objects = Vec::new();
+    if spec.kubernetes_version.minor >= CONFINES_POOLS {
+        objects.extend(confinement::policy(pool, &user));
+    }
+    let holder = subject("User", &user);
+    objects.extend(ROLES.map(|(what, role)| binding(&format!("{user}:{what}"), role, &holder)));
+    objects
+}

@@ -1,0 +1,52 @@
+//! The cluster autoscaler, and the part of each group that it looks after.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::Group;
+
+/// `spec.clusterAutoscaler`, when it is enabled.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Autoscaler {
+    /// The autoscaler's own flags, without their dashes.
+    pub flags: BTreeMap<String, String>,
+    /// A repository and a tag, in place of the pinned ones.
+    pub image: Option<(String, String)>,
+    /// Quantities, by `cpu` and `memory`.
+    pub requests: BTreeMap<String, String>,
+    pub pod_annotations: BTreeMap<String, String>,
+}
+
+impl Group {
+    /// How many machines the autoscaler may add in each zone where it may add any. The zones take
+    /// turns as they do for the first `min_size` machines, so a full group is evenly spread.
+    pub fn pool_sizes(&self) -> Vec<(&str, u32)> {
+        let zones = u32::try_from(self.zones.len()).unwrap_or(u32::MAX);
+        let sizes = self.zones.iter().zip(0..).map(|(zone, turn)| {
+            let share = |machines: u32| machines.saturating_sub(turn).div_ceil(zones);
+            let size = share(self.max_size).saturating_sub(share(self.min_size));
+            (zone.as_str(), size)
+        });
+        sizes
+            .filter(|(_, size)| self.autoscale && *size > 0)
+            .collect()
+    }
+}
+
+/// Whether a kubelet may give its own node this label. Most of Kubernetes' own are denied to it.
+pub fn is_own_to_set(label: &str) -> bool {
+    const ALLOWED: [&str; 2] = [
+        "topology.kubernetes.io/region",
+        "topology.kubernetes.io/zone",
+    ];
+    let Some((namespace, _)) = label.split_once('/') else {
+        return true;
+    };
+    let dotted = format!(".{namespace}");
+    let is_in = |ends: [&str; 2]| ends.iter().any(|end| dotted.ends_with(end));
+    !is_in([".kubernetes.io", ".k8s.io"])
+        || is_in([".node.kubernetes.io", ".kubelet.kubernetes.io"])
+        || ALLOWED.contains(&label)
+}

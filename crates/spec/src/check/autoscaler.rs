@@ -1,0 +1,158 @@
+//! `spec.clusterAutoscaler`, and which groups it scales.
+
+use std::collections::BTreeMap;
+
+use semver::Version;
+
+use super::Context;
+use super::field::Field;
+use super::groups::Draft;
+use crate::problem::quoted;
+use crate::{Autoscaler, Distro, Role, is_own_to_set, parse_duration};
+
+/// The first minor version with admission policies, which confine a pool's credential.
+pub const CONFINES_POOLS: u64 = 30;
+/// Every group that kOps or kedger writes has it, so a warning would be noise.
+const GROUP_LABEL: &str = "kops.k8s.io/instancegroup";
+const EXPANDERS: [&str; 4] = ["random", "least-waste", "least-nodes", "most-pods"];
+
+type Read = fn(&Field) -> Option<String>;
+
+/// kOps' fields, and the flags that they stand for.
+#[rustfmt::skip]
+const FLAGS: [(&str, &str, Read); 13] = [
+    ("expander", "expander", expander),
+    ("balanceSimilarNodeGroups", "balance-similar-node-groups", switch),
+    ("cordonNodeBeforeTerminating", "cordon-node-before-terminating", switch),
+    ("ignoreDaemonSetsUtilization", "ignore-daemonsets-utilization", switch),
+    ("skipNodesWithCustomControllerPods", "skip-nodes-with-custom-controller-pods", switch),
+    ("skipNodesWithLocalStorage", "skip-nodes-with-local-storage", switch),
+    ("skipNodesWithSystemPods", "skip-nodes-with-system-pods", switch),
+    ("scaleDownUtilizationThreshold", "scale-down-utilization-threshold", fraction),
+    ("maxNodeProvisionTime", "max-node-provision-time", duration),
+    ("newPodScaleUpDelay", "new-pod-scale-up-delay", duration),
+    ("scaleDownDelayAfterAdd", "scale-down-delay-after-add", duration),
+    ("scaleDownUnneededTime", "scale-down-unneeded-time", duration),
+    ("scaleDownUnreadyTime", "scale-down-unready-time", duration),
+];
+
+/// The autoscaler, if it is enabled and the cloud has one. It marks the groups that it scales.
+pub(super) fn read(
+    spec: &Field,
+    groups: &mut [Draft],
+    runs: (Distro, Option<&Version>),
+    cx: &Context,
+) -> Option<Autoscaler> {
+    let field = spec.get("clusterAutoscaler");
+    let (enabled, autoscaler) = (field.get("enabled"), settings(&field));
+    let is_enabled = enabled.boolean() == Some(true);
+    let is_on = is_enabled && cx.rules.autoscaler;
+    let mut has_pools = false;
+    for draft in groups {
+        has_pools |= mark(draft, is_on);
+    }
+    if is_enabled && !is_on {
+        enabled.warn(
+            format!("the {} cloud has no autoscaler", cx.rules.name),
+            "each group keeps minSize machines; change that to scale it",
+        );
+    } else if is_on && !has_pools && !cx.partial {
+        enabled.warn(
+            "no group can grow, so no autoscaler is installed",
+            "give a group of workers a maxSize above its minSize",
+        );
+    } else if let (true, (Distro::Kubernetes, Some(version))) = (has_pools, runs)
+        && version.minor < CONFINES_POOLS
+    {
+        enabled.warn(
+            "whoever reads an autoscaled server's user data can join under any node's name",
+            format!("from Kubernetes 1.{CONFINES_POOLS} on, only under its pool's names"),
+        );
+    }
+    is_on.then_some(autoscaler)
+}
+
+/// Says whether the group is autoscaled.
+fn mark(draft: &mut Draft, is_on: bool) -> bool {
+    let spec = draft.root.get("spec");
+    let is_willing = spec.get("autoscale").boolean() != Some(false);
+    let Some(group) = &mut draft.group else {
+        return false;
+    };
+    group.autoscale =
+        is_on && is_willing && group.role == Role::Node && group.max_size > group.min_size;
+    for (key, field) in spec.get("nodeLabels").entries() {
+        if group.autoscale && !is_own_to_set(key) && key != GROUP_LABEL {
+            field.warn(
+                "autoscaled machines cannot give themselves this label",
+                "select them by a label outside kubernetes.io and k8s.io",
+            );
+        }
+    }
+    group.autoscale
+}
+
+fn settings(field: &Field) -> Autoscaler {
+    let flags = FLAGS
+        .iter()
+        .filter_map(|(key, flag, read)| Some(((*flag).to_owned(), read(&field.get(key))?)));
+    let requests = [("cpu", "cpuRequest"), ("memory", "memoryRequest")]
+        .into_iter()
+        .filter_map(|(name, key)| Some((name.to_owned(), field.get(key).text_that(quantity)?)));
+    let annotations = field.get("podAnnotations").entries().into_iter();
+    let annotations = annotations.filter_map(|(key, value)| Some((key.to_owned(), value.text()?)));
+    Autoscaler {
+        flags: flags.collect(),
+        image: field.get("image").parse(image),
+        requests: requests.collect(),
+        pod_annotations: BTreeMap::from_iter(annotations),
+    }
+}
+
+fn switch(field: &Field) -> Option<String> {
+    field.boolean().map(|value| value.to_string())
+}
+
+fn duration(field: &Field) -> Option<String> {
+    field.text_that(|text| parse_duration(text).map(drop))
+}
+
+fn fraction(field: &Field) -> Option<String> {
+    field.text_that(|text| match text.parse::<f64>() {
+        Ok(value) if (0.0..=1.0).contains(&value) => Ok(()),
+        _ => Err(format!("{} is not a number from 0 to 1", quoted(text))),
+    })
+}
+
+fn expander(field: &Field) -> Option<String> {
+    field
+        .choice(&EXPANDERS.map(|name| (name, name)))
+        .map(str::to_owned)
+}
+
+fn quantity(text: &str) -> Result<(), String> {
+    const UNITS: [&str; 8] = ["", "m", "k", "M", "G", "Ki", "Mi", "Gi"];
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let number = &text[..text.len() - unit.len()];
+    match number.parse::<f64>().is_ok() && UNITS.contains(&unit) {
+        true => Ok(()),
+        false => Err(format!(
+            "{} is not a quantity such as 100m or 300Mi",
+            quoted(text)
+        )),
+    }
+}
+
+/// A digest stays with the tag, since the chart only joins the two parts with a colon.
+fn image(text: &str) -> Result<(String, String), String> {
+    let name = text.split('@').next().unwrap_or_default();
+    match name.rsplit_once(':') {
+        Some((repository, tag))
+            if !repository.is_empty() && !tag.is_empty() && !tag.contains('/') =>
+        {
+            let tag = &text[repository.len() + 1..];
+            Ok((repository.to_owned(), tag.to_owned()))
+        }
+        _ => Err(format!("{} is not an image with a tag", quoted(text))),
+    }
+}
