@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use kedger_cloud::{Api, Cloud, MachinePlan, Owner, Provider};
 use kedger_distro::inspection::Anatomy;
-use kedger_distro::{Distribution, Upstream};
+use kedger_distro::{Distribution, Rancher, Upstream};
 use kedger_engine::Failure;
 use kedger_pki::{Access, Keys};
 use kedger_remote::kubernetes::Kube;
-use kedger_spec::{Group, Role, Spec};
+use kedger_spec::{Distro, Group, Role, Spec};
 use kedger_state::ClusterStore;
 use ring::hmac;
 use serde::de::DeserializeOwned;
@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use crate::error::from_kube;
 use crate::ledger::Ledger;
 use crate::record::{KEYS, RECORD, Record};
-use crate::{Error, Kedger, clouds};
+use crate::{Error, Kedger, clouds, versions};
 
 /// kedger's own credential is never written down, and outlasts any run.
 const OWN_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -42,12 +42,13 @@ impl Kedger {
         let manifests = store.manifests().await?;
         let record: Record = required(&store, RECORD).await?;
         let provider = clouds::provider(Some(&record.cloud), None)?;
-        let checked = clouds::also_check(
+        let mut checked = clouds::also_check(
             provider,
             &manifests,
             kedger_spec::check_stored(&manifests, &provider.rules(), &record.defaults),
         )?;
         self.warn(checked.warnings);
+        versions::recall(&mut checked.spec, &record);
         let keys = required(&store, KEYS).await?;
         Ok((Cluster::new(checked.spec, keys, provider), record))
     }
@@ -94,8 +95,12 @@ fn cloud_secret(keys: &Keys) -> String {
     hex::encode(hmac::sign(&key, b"cloud credential"))
 }
 
-pub(crate) fn distribution_of(_spec: &Spec) -> &'static dyn Distribution {
-    &Upstream
+pub(crate) fn distribution_of(spec: &Spec) -> &'static dyn Distribution {
+    match spec.distribution {
+        Distro::Kubernetes => &Upstream,
+        Distro::K3s => &Rancher::K3S,
+        Distro::Rke2 => &Rancher::RKE2,
+    }
 }
 
 impl Cluster {

@@ -13,7 +13,7 @@ use crate::cluster::{Cluster, distribution_of, open_cloud, required};
 use crate::impossible::refuse_impossible;
 use crate::ledger::Ledger;
 use crate::record::{KEYS, RECORD, Record};
-use crate::{Error, Kedger, clouds};
+use crate::{Error, Kedger, clouds, versions};
 
 const ID_LENGTH: usize = 12;
 
@@ -232,9 +232,10 @@ pub(crate) fn check_change(
     parity: Parity,
 ) -> Result<(Option<Cluster>, Vec<Problem>), Error> {
     let (spec, warnings) = check(manifests, stored.map(|(record, _)| record), parity)?;
-    let Some((spec, (record, keys))) = spec.zip(stored) else {
+    let Some((mut spec, (record, keys))) = spec.zip(stored) else {
         return Ok((None, warnings));
     };
+    versions::recall(&mut spec, record);
     let cluster = Cluster::new(spec, keys.clone(), provider_of(manifests)?);
     refuse_impossible(&cluster, record, Some(&manifests.cluster))?;
     Ok((Some(cluster), warnings))

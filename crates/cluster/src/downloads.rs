@@ -41,7 +41,9 @@ impl Supply {
     pub fn served<'r>(&self, releases: impl Iterator<Item = &'r Release>) -> Option<Downloads> {
         let files = releases.flat_map(|release| &release.files);
         let programs = files
-            .filter(|(component, _)| **component != Component::Kubectl)
+            .filter(|(component, _)| {
+                ![Component::Kubectl, Component::Rke2Images].contains(component)
+            })
             .map(|(_, file)| file.clone());
         Some(Downloads {
             folder: self.folder()?.to_owned(),

@@ -1,4 +1,4 @@
-//! When control planes' certificates and the authorities end, and what follows from that.
+//! When machines' certificates and the authorities end, and what follows from that.
 
 use std::time::Duration;
 
@@ -78,7 +78,7 @@ pub(crate) fn warnings(cluster: &Cluster, blueprint: &Blueprint, record: &Record
         );
         is_within(end, AUTHORITY_WARNING_DAYS).then(|| Symptom::new("Keypair", name, message))
     });
-    let machines = blueprint.control_planes().filter_map(|plan| {
+    let machines = blueprint.nodes().filter_map(|plan| {
         let end = record.machines.get(&plan.name)?.certificates_expire?;
         let predicate = format!(
             "has certificates that {}; `kedger update cluster --yes` renews them",

@@ -1,13 +1,13 @@
 //! Changes that a built cluster cannot follow.
 
 use kedger_engine::Failure;
-use kedger_spec::{Document, EtcdCluster, Role, Spec};
+use kedger_spec::{Distro, Document, EtcdCluster, Role, Spec};
 use semver::Version;
 use serde_json::json;
 
 use crate::Error;
 use crate::cluster::Cluster;
-use crate::record::{Record, Settings};
+use crate::record::{MachineRecord, Record, Settings};
 use crate::settings::{changed, cluster_settings};
 
 const PUT_BACK: &str = "put it back, or make a new cluster";
@@ -34,10 +34,14 @@ pub(crate) fn refuse_impossible(
             .or_else(|| groups(spec, record))
             .map(|failure| ("spec.etcdClusters", failure)),
     );
-    refusals.extend(
-        version(&spec.kubernetes_version, record)
-            .map(|failure| ("spec.kubernetesVersion", failure)),
-    );
+    // An older record does not name its distribution, so the version has to tell.
+    if !refusals
+        .iter()
+        .any(|(path, _)| *path == "spec.distribution")
+    {
+        let refusal = version(&spec.kubernetes_version, record);
+        refusals.extend(refusal.map(|failure| ("spec.kubernetesVersion", failure)));
+    }
     let placed = refusals.into_iter().map(|(path, mut failure)| {
         if let Some(place) = manifest
             .filter(|_| path.starts_with("spec."))
@@ -178,11 +182,7 @@ fn groups(spec: &Spec, record: &Record) -> Option<Failure> {
         .iter()
         .filter(|group| group.role == Role::ControlPlane)
         .count();
-    let is_founding = !record.founded
-        && record
-            .machines
-            .values()
-            .any(|entry| entry.certificates_expire.is_some());
+    let is_founding = !record.founded && record.machines.values().any(MachineRecord::has_secrets);
     let founders = record
         .groups
         .values()
@@ -211,6 +211,11 @@ fn version(wanted: &Version, record: &Record) -> Option<Failure> {
         .filter_map(|entry| entry.kubernetes.as_ref());
     let planes = planes.chain(record.version()).min()?;
     let oldest = record.oldest_version()?;
+    if Distro::of(wanted) != Distro::of(oldest) {
+        let message =
+            format!("the distribution cannot change, from that of {oldest} to that of {wanted}");
+        return Some(Failure::permanent(message).help(PUT_BACK));
+    }
     if wanted < planes {
         let failure = Failure::permanent(format!(
             "Kubernetes cannot be downgraded, from {planes} to {wanted}"

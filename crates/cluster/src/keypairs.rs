@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use kedger_engine::Failure;
 use kedger_pki::{Entry, InUse, Keypair, Keys, Purpose, Standing};
+use kedger_spec::Role;
 use serde::Serialize;
 
-use crate::cluster::required;
+use crate::cluster::{Cluster, required};
 use crate::record::{KEYS, RECORD, Record};
 use crate::{Error, Kedger};
 
@@ -63,7 +64,10 @@ impl Kedger {
         });
         let issued = record.machines.iter().filter_map(|(machine, entry)| {
             Some(KeypairInfo {
-                name: "control-plane".to_owned(),
+                name: match record.role(entry) {
+                    Some(Role::Node) => "node".to_owned(),
+                    _ => "control-plane".to_owned(),
+                },
                 id: machine.clone(),
                 not_before: None,
                 not_after: Some(entry.certificates_expire?),
@@ -95,6 +99,9 @@ impl Kedger {
                 .machines
                 .values()
                 .any(|entry| entry.bearings.is_some());
+        if is_built {
+            refuse_unrotatable(&self.quiet().open(name).await?.0, keysets)?;
+        }
         let mut in_use = record.keys_in_use.take().unwrap_or_else(|| keys.in_use());
         let mut changed = Vec::new();
         for &purpose in keysets {
@@ -112,6 +119,17 @@ impl Kedger {
 }
 
 /// `in_use` is what a built cluster is known to have. It loses what the step puts in doubt.
+fn refuse_unrotatable(cluster: &Cluster, keysets: &[Purpose]) -> Result<(), Failure> {
+    let mut keysets = keysets.iter();
+    let Some(fixed) = keysets.find(|purpose| !cluster.distribution.can_rotate(**purpose)) else {
+        return Ok(());
+    };
+    let distribution = cluster.spec.distribution;
+    let message = format!("kedger cannot rotate {fixed} in a cluster that runs {distribution}");
+    Err(Failure::permanent(message)
+        .help("`kedger update cluster --yes` renews its certificates, and the keyset ssh can be rotated; for other keys, make a new cluster"))
+}
+
 fn take_step(
     keys: &mut Keys,
     purpose: Purpose,

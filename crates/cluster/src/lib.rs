@@ -35,6 +35,7 @@ mod scene;
 mod settings;
 mod update;
 mod validate;
+mod versions;
 mod visit;
 
 use std::sync::Arc;

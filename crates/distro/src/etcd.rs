@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use kedger_engine::Failure;
@@ -16,6 +17,8 @@ use crate::Shell;
 /// refuses only for now is a passing failure.
 #[async_trait]
 pub trait Etcd: Send + Sync {
+    fn manner(&self) -> Manner;
+
     /// Each etcd cluster as that control plane sees it, within a few seconds. Without a quorum no
     /// member is healthy, and if the machine's own member does not run, none is known.
     async fn rolls(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Roll>, Failure>;
@@ -42,7 +45,8 @@ pub trait Etcd: Send + Sync {
     /// Stops a member and moves its data aside, which leaves it [`Store::Blank`].
     async fn clear(&self, shell: &Shell, cluster: &str) -> Result<(), Failure>;
 
-    /// Starts a blank member that is on the roll. It becomes [`Store::Held`].
+    /// Starts a blank member that is on the roll, or is embedded. It becomes [`Store::Held`], or
+    /// [`Store::Joining`].
     async fn join(&self, plane: &Plane<'_>, roll: &Roll) -> Result<(), Failure>;
 
     /// Lets a held member run, and the machine's API server use it.
@@ -57,6 +61,16 @@ pub trait Etcd: Send + Sync {
 
     /// Gives held members their unpacked data, and moves the old aside.
     async fn swap(&self, plane: &Plane<'_>) -> Result<(), Failure>;
+}
+
+/// How a distribution's members come to be.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Manner {
+    /// Whether a member is part of a server, which adds it as a learner when it starts. Then one
+    /// server founds etcd, the others join in turn, and each member is named after its machine.
+    pub is_embedded: bool,
+    /// How long a machine may need before its member so much as starts.
+    pub warm_up: Duration,
 }
 
 /// A control plane that can be reached.
@@ -81,6 +95,8 @@ pub enum Store {
     /// It is not mounted.
     Absent,
     Blank,
+    /// Its server has been started to add its own member, which may not be on the roll yet.
+    Joining,
     /// Data that the machine's API server may not use yet: a learner's, or a restore's.
     Held,
     /// Data on which the member keeps crashing.

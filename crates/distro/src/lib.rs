@@ -3,8 +3,10 @@
 //! It acts on one machine at a time, and leaves order, waiting and storage to its caller.
 
 pub mod etcd;
+mod etcdctl;
 pub mod inspection;
 pub mod power;
+mod rancher;
 pub mod setup;
 mod shell;
 mod upstream;
@@ -17,12 +19,13 @@ use async_trait::async_trait;
 use kedger_cloud::{Addon, Listeners, Machine};
 use kedger_engine::Failure;
 use kedger_node::{File, Node, Outfit, Placement, Surroundings};
-use kedger_pki::{Keypair, Keys};
+use kedger_pki::{Keypair, Keys, Purpose};
 use kedger_release::Release;
 use kedger_remote::kubernetes::{Kube, KubeError};
 use kedger_spec::{Group, Role, Spec, Taint};
 use tokio::io::AsyncRead;
 
+pub use rancher::Rancher;
 pub use shell::Shell;
 pub use upstream::Upstream;
 
@@ -58,8 +61,9 @@ pub trait Distribution: Send + Sync {
         addresses: Option<(Ipv4Addr, &[IpAddr])>,
     ) -> Result<Outfit, Failure>;
 
-    /// Has a control plane finish its requests and stop serving, for good. Its etcd runs on.
-    async fn stop_serving(&self, shell: &Shell) -> Result<(), Failure>;
+    /// Has a control plane finish its requests and stop serving, for good, and says whether it
+    /// has. Its etcd runs on, so one that cannot part the two goes on serving.
+    async fn stop_serving(&self, shell: &Shell) -> Result<bool, Failure>;
 
     /// A credential with every right.
     fn administrator(
@@ -85,6 +89,21 @@ pub trait Distribution: Send + Sync {
 
     /// Gives a machine a new credential if the one it has can no longer get it in, and says so.
     async fn readmit(&self, shell: &Shell, node: &Node<'_>) -> Result<bool, Failure>;
+
+    /// Readies a running machine for the deletion of its Node, until [`Distribution::register_again`].
+    async fn let_node_go(&self, _shell: &Shell) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// The annotations that a Node needs before it is deleted while its machine's etcd member stays.
+    fn parting_annotations(&self, _present: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+
+    /// Whether a cluster can take a new key of that kind.
+    fn can_rotate(&self, _purpose: Purpose) -> bool {
+        true
+    }
 
     /// Makes a running machine register as a node anew, once its Node has been deleted.
     async fn register_again(&self, shell: &Shell) -> Result<(), Failure>;

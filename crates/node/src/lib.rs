@@ -1,8 +1,8 @@
 //! What goes on a machine: files, checksummed downloads and units, set up in named stages that
 //! record their outcome there. Nothing here does I/O, and nothing of kedger runs on the machine.
 //!
-//! [`setup`] is what all distributions share; [`upstream`] is upstream Kubernetes, and
-//! [`bastion`] a machine without any.
+//! [`setup`] is what all distributions share; [`upstream`] is upstream Kubernetes, [`rancher`] is
+//! k3s and rke2, and [`bastion`] a machine without any.
 
 pub mod bastion;
 mod cloud_config;
@@ -10,6 +10,7 @@ mod file;
 mod node;
 mod outfit;
 pub mod quote;
+pub mod rancher;
 pub mod setup;
 pub mod upstream;
 

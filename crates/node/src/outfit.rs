@@ -76,6 +76,9 @@ pub struct Outfit {
     shares: BTreeMap<Aspect, Share>,
     /// The set-up's stages that stop the changed parts and start them again.
     pub(crate) restart: Vec<&'static str>,
+    /// For a node that sees to its own certificates: the aspect with which it gets new ones, and
+    /// when those would end.
+    pub(crate) self_issued: Option<(Aspect, Timestamp)>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -118,8 +121,16 @@ impl Outfit {
         shares.flat_map(|share| &share.files)
     }
 
-    /// When the first of a control plane's own certificates expires.
+    /// The aspect that renews the certificates which [`Outfit::expires`] speaks of.
+    pub fn renewal(&self) -> Aspect {
+        self.self_issued.map_or(Aspect::Etcd, |(aspect, _)| aspect)
+    }
+
+    /// When the first of the certificates expires that a node does not renew as it runs.
     pub fn expires(&self) -> Option<Timestamp> {
+        if let Some((_, end)) = self.self_issued {
+            return Some(end);
+        }
         let shares = self.shares.iter().filter(|(aspect, _)| aspect.is_secret());
         let files = shares.flat_map(|(_, share)| &share.files);
         files

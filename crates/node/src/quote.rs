@@ -1,5 +1,7 @@
 //! The only ways in which values enter scripts and units.
 
+use std::collections::BTreeMap;
+
 use crate::Error;
 
 /// Lines of `NAME=value` for a shell to source.
@@ -7,6 +9,20 @@ pub fn shell_variables(variables: &[(&str, String)]) -> Result<String, Error> {
     let line =
         |(name, value): &(&str, String)| Ok(format!("{name}={}\n", shlex::try_quote(value)?));
     variables.iter().map(line).collect()
+}
+
+/// The text of a unit's `EnvironmentFile=`.
+pub(crate) fn environment_file(variables: &BTreeMap<String, String>) -> String {
+    let mut text = String::new();
+    for (name, value) in variables {
+        text.extend([name, "=\""]);
+        for c in value.chars() {
+            text.extend("\"\\`$".contains(c).then_some('\\'));
+            text.push(c);
+        }
+        text += "\"\n";
+    }
+    text
 }
 
 /// A line that a shell splits into exactly these words.

@@ -2,10 +2,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use jiff::Timestamp;
+use ring::hmac;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Authority, Error, Keypair, Result, Rotating, SecretsKey, SigningKey, SshKeys, Standing,
+    Authority, Error, Keypair, Result, Rotating, Secret, SecretsKey, SigningKey, SshKeys, Standing,
 };
 
 /// The lasting secrets of one cluster. Every other credential is issued from these.
@@ -161,6 +162,13 @@ impl Keys {
             }
         };
         Purpose::ALL.map(|purpose| (purpose, of(purpose))).into()
+    }
+
+    /// A password for one use, in hexadecimal. It follows from the key for Secrets, which the
+    /// distributions that need passwords neither get nor rotate.
+    pub fn password(&self, purpose: &str) -> Secret {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, self.secrets_key.expose().as_bytes());
+        Secret::new(hex::encode(hmac::sign(&key, purpose.as_bytes())))
     }
 
     pub fn authorities(&self) -> [(&'static str, &Authority); 3] {

@@ -34,7 +34,6 @@ impl Distro {
 
     /// The one that a version belongs to, by what follows its `+`.
     pub fn of(version: &Version) -> Option<Self> {
-        let is_number = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
         Self::ALL.into_iter().find(|one| {
             let revision = version.build.strip_prefix(one.build_prefix());
             revision.is_some_and(|revision| match one {
@@ -50,6 +49,21 @@ impl Distro {
             Self::Kubernetes => None,
             Self::K3s => Some(Networking::Flannel),
             Self::Rke2 => Some(Networking::Canal),
+        }
+    }
+
+    /// The name of the channel that a text stands for, such as `stable` or `v1.34`, if it is one.
+    pub fn channel(self, text: &str) -> Option<String> {
+        let bare = text.strip_prefix('v').unwrap_or(text);
+        let is_minor = bare
+            .split_once('.')
+            .is_some_and(|(major, minor)| is_number(major) && is_number(minor));
+        match self {
+            Self::Kubernetes => None,
+            _ if is_minor => Some(format!("v{bare}")),
+            _ => ["stable", "latest", "testing"]
+                .contains(&text)
+                .then(|| text.to_owned()),
         }
     }
 
@@ -72,6 +86,10 @@ impl Distro {
             Self::Rke2 => "rke2r",
         }
     }
+}
+
+fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 impl fmt::Display for Distro {

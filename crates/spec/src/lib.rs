@@ -41,7 +41,7 @@ pub use document::{Document, Kind, to_yaml};
 pub use duration::parse_duration;
 pub use manifests::{Manifests, cluster_names, gather, replace};
 pub use names::{check_cluster_name, cloud_name as check_cloud_name, is_label_word};
-pub use objects::parse_yaml;
+pub use objects::{parse_yaml, write_yaml};
 pub use problem::{Place, Problem, Problems, nearest, quoted};
 pub use read::{MAX_FILE_BYTES, Source, read};
 pub use rules::{CloudRules, Defaults};

@@ -8,6 +8,11 @@ use crate::{Place, Problem, Problems};
 /// Bundles of custom resource definitions run to several megabytes.
 const MAX_BYTES: usize = 32 << 20;
 
+/// A value as YAML that Go's programs read back unchanged.
+pub fn write_yaml(value: &Value) -> String {
+    yaml::write(value)
+}
+
 /// The documents of a YAML or JSON text, without the empty ones. `name` is for messages.
 ///
 /// Unquoted values mean what they do to kubectl: `0644` is octal, and `yes` is true.

@@ -40,7 +40,7 @@ pub(crate) struct MachineRecord {
     /// The API's addresses in a control plane's certificate.
     #[serde(default)]
     pub api_addresses: Vec<IpAddr>,
-    /// When the first of a control plane's certificates ends.
+    /// When the first of the certificates ends that it does not renew as it runs.
     #[serde(default)]
     pub certificates_expire: Option<Timestamp>,
     /// The fingerprint of a control plane's backup schedule.
@@ -72,6 +72,11 @@ impl MachineRecord {
             true => self.api_addresses.clone(),
             false => api.addresses(),
         }
+    }
+
+    /// Whether it is a control plane that has been given its secrets.
+    pub fn has_secrets(&self) -> bool {
+        self.certificates_expire.is_some() && self.prints.contains_key(&Aspect::Api)
     }
 
     /// Forgets all but its place, which its successor takes.

@@ -19,6 +19,7 @@ use serde_json::Value;
 
 pub(crate) use self::machine::MachineRecord;
 use crate::Means;
+use crate::versions::Channel;
 
 pub(crate) const RECORD: &str = "cluster";
 pub(crate) const KEYS: &str = "keys";
@@ -39,6 +40,9 @@ pub(crate) struct Record {
     /// The settings that the cluster was built with and cannot change.
     pub built_with: Settings,
     pub releases: Releases,
+    /// The one that the manifest names in place of a version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub channel: Option<Channel>,
     pub api: Option<Api>,
     /// Whether etcd has ever had a quorum.
     pub founded: bool,
@@ -116,6 +120,7 @@ impl Record {
             home: None,
             built_with: Settings::new(),
             releases: Releases::new(),
+            channel: None,
             api: None,
             founded: false,
             founders: BTreeSet::new(),
@@ -206,7 +211,7 @@ impl Record {
             return;
         }
         let machines = self.machines.values_mut();
-        for entry in machines.filter(|entry| entry.set_up && entry.certificates_expire.is_some()) {
+        for entry in machines.filter(|entry| entry.set_up && entry.has_secrets()) {
             entry.restarting |= !entry.api_addresses.contains(&api.external.ip());
         }
     }

@@ -56,12 +56,15 @@ impl<'k> Campaign<'k> {
     /// Does all that can fail by the operator's input, and stores nothing.
     pub async fn begin(
         kedger: &'k Kedger,
-        (cluster, mut record): (Cluster, Record),
+        (mut cluster, mut record): (Cluster, Record),
         locked: Option<Locked>,
         update: Update,
         care: Care,
         deadline: Instant,
     ) -> Result<(Self, Sight), Error> {
+        kedger
+            .settle_version(&mut cluster.spec, &mut record)
+            .await?;
         refuse_impossible(&cluster, &record, None)?;
         kedger.let_restore_lapse(&mut record);
         let ledger = Ledger::new(record, locked);

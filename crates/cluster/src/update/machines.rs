@@ -25,7 +25,8 @@ impl UserData for Up<'_> {
             trusts: cluster.keys.kubernetes.trusted_ids(),
             ..self.entry(machine).vacated()
         };
-        made.prints = recipe.outfit(machine, &made, None)?.prints();
+        let outfit = recipe.outfit(machine, &made, None)?;
+        (made.prints, made.certificates_expire) = (outfit.prints(), outfit.expires());
         let storing = self.note_on(machine, |entry| {
             // An earlier request for this machine may yet succeed, so its key stays good.
             made.host_keys = std::mem::take(&mut entry.host_keys);

@@ -204,6 +204,7 @@ impl<'a> Up<'a> {
         let (set_up, bastions) = self.set_up_machines(&mut graph, &infrastructure, &api)?;
         let members = self.tend_members(&mut graph, &infrastructure, placed)?;
         let kube = self.await_api(&mut graph, api.clone())?;
+        let followers = self.follow_founder(&mut graph, &infrastructure, kube.done())?;
         let kube = self.catch_up(&mut graph, kube);
         let mut rest = Vec::new();
         if depth >= Depth::Installed {
@@ -212,7 +213,7 @@ impl<'a> Up<'a> {
         rest.extend(self.admit_nodes(&mut graph, &kube, set_up)?);
         rest.extend(self.retire_nodes(&mut graph, &kube, &infrastructure.paths));
         rest.extend(infrastructure.paths.iter().copied().chain(bastions));
-        rest.extend(members);
+        rest.extend(members.into_iter().chain(followers));
         if depth < Depth::Verified {
             return Ok((graph, None));
         }

@@ -105,7 +105,8 @@ impl Due {
             .collect();
         let renewal = expiry::needs_renewal(entry.certificates_expire, outfit.expires());
         if renewal {
-            aspects.extend([Aspect::Etcd, Aspect::Api]);
+            aspects.insert(outfit.renewal());
+            aspects.extend(outfit.renewal().is_secret().then_some(Aspect::Api));
         }
         let wanted = &recipe.cluster.spec.kubernetes_version;
         let versions = entry.kubernetes.clone().filter(|has| has != wanted);

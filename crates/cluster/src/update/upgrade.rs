@@ -2,7 +2,7 @@
 
 use kedger_distro::etcd::Roll as EtcdRoll;
 use kedger_engine::{Action, Failure, Progress};
-use kedger_spec::{Problems, Role};
+use kedger_spec::{Problems, Role, Spec};
 use kedger_state::Locked;
 use semver::Version;
 
@@ -51,16 +51,13 @@ impl Kedger {
     ) -> Result<Upgraded, Error> {
         let (stored, record) = self.open(name).await?;
         stored.api(&record)?;
-        let has = stored.spec.kubernetes_version;
+        let has = stored.spec.kubernetes_version.clone();
         let from = record.oldest_version().unwrap_or(&has).clone();
-        let wanted =
-            upgrade
-                .version
-                .clone()
-                .unwrap_or_else(|| match from < has || record.upgrading {
-                    true => has.to_string(),
-                    false => next_known(&has, kedger_release::known_versions()).to_string(),
-                });
+        let wanted = match &upgrade.version {
+            Some(text) => self.exact_version(&stored.spec, text).await?,
+            None if from < has || record.upgrading => has.to_string(),
+            None => self.next_version(&stored.spec).await?.to_string(),
+        };
         let mut manifests = self.store.cluster(name)?.manifests().await?;
         let old = manifests.clone();
         let assignment = format!("{VERSION}={wanted}");
@@ -73,14 +70,6 @@ impl Kedger {
         let cluster =
             cluster.ok_or_else(|| Failure::permanent(format!("{name} has not been built yet")))?;
         let to = cluster.spec.kubernetes_version.clone();
-
-        let mut known = kedger_release::known_versions();
-        if upgrade.version.is_none() && to == from && known.any(|known| known.minor > to.minor) {
-            self.note(format!(
-                "kedger knows no release of 1.{}; --kubernetes-version names one",
-                to.minor + 1
-            ));
-        }
 
         let update = Update::unhurried(upgrade.apply);
         let deadline = crate::deadline(update.timeout);
@@ -131,6 +120,36 @@ impl Kedger {
             to,
             update: outcome,
         })
+    }
+
+    /// A channel is asked anew, since to upgrade to it is to want what it says today.
+    async fn exact_version(&self, spec: &Spec, text: &str) -> Result<String, Error> {
+        match spec.distribution.channel(text) {
+            Some(channel) => Ok(self.ask_channel(spec, &channel).await?.to_string()),
+            None => Ok(text.to_owned()),
+        }
+    }
+
+    /// The newest that skips no minor version, or else the spec's own.
+    async fn next_version(&self, spec: &Spec) -> Result<Version, Error> {
+        let (has, distribution) = (&spec.kubernetes_version, spec.distribution);
+        let channel = |minor| distribution.channel(&format!("v1.{minor}"));
+        if let Some((own, next)) = channel(has.minor).zip(channel(has.minor + 1)) {
+            // The next minor version may not be out yet.
+            let newest = match self.ask_channel(spec, &next).await {
+                Err(Error::Failed(_)) => self.ask_channel(spec, &own).await?,
+                answer => answer?,
+            };
+            return Ok(next_known(has, [newest]));
+        }
+        let next = next_known(has, kedger_release::known_versions());
+        if next == *has && kedger_release::known_versions().any(|known| known.minor > has.minor) {
+            self.note(format!(
+                "kedger knows no release of 1.{}; --kubernetes-version names one",
+                has.minor + 1
+            ));
+        }
+        Ok(next)
     }
 }
 

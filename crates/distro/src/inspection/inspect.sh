@@ -8,7 +8,7 @@
 #   folder=PATH               the room on its file system
 #   certificates=PATTERN      the first certificate in each of these files, and never a key
 #   etcd=NAME,URL[,PEER]...   a member's metrics, and without a leader, whether each PEER answers
-#   api=URL                   what an API server says of its readiness
+#   api=URL[,CERT,KEY]        what an API server says of its readiness
 #   knock=ADDRESS:PORT        whether a connection can be made
 export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
@@ -63,6 +63,10 @@ etcd() {
   case $metrics in *"has_leader 0"*) for peer; do knock "$peer" & done ;; esac
 }
 
+api() {
+  get -w '\nstatus %{http_code}' ${2:+--cert "$2" --key "$3"} "$1" | grep -v '^\[+\]' | say api
+}
+
 answer() {
   date +%s | say time
   say uptime </proc/uptime
@@ -82,7 +86,7 @@ answer() {
     folder=*) timeout 2 stat -f -c '%a %S %d %c' "$subject" | say folder "$subject" & ;;
     certificates=*) certificates $subject ;;
     etcd=*) (IFS=, && set -- $subject && unset IFS && etcd "$@") & ;;
-    api=*) get -w '\nstatus %{http_code}' "$subject" | grep -v '^\[+\]' | say api & ;;
+    api=*) (IFS=, && set -- $subject && unset IFS && api "$@") & ;;
     knock=*) knock "$subject" & ;;
     esac
   done

@@ -29,11 +29,13 @@ pub struct Anatomy {
     /// Where it writes, besides the root file system.
     pub folders: Vec<String>,
     /// Shell patterns for the files that hold its certificates.
-    pub certificates: Vec<&'static str>,
+    pub certificates: Vec<String>,
     /// The one among them that [`crate::Distribution::readmit`] replaces.
     pub credential: Option<&'static str>,
     /// Where it asks whether the API is ready.
     pub api: Option<String>,
+    /// The files of the certificate and the key with which it asks, if it needs any.
+    pub api_client: Vec<String>,
 }
 
 /// What a unit is for, which tells whether its failure is a cause or a consequence.
@@ -50,6 +52,16 @@ pub enum Part {
     Api,
     /// It needs the API.
     Client,
+    /// It is the agent, etcd and the API at once.
+    Server,
+}
+
+impl Part {
+    /// Whether it is that part, or holds it.
+    pub fn is(self, part: Self) -> bool {
+        self == part
+            || (self == Self::Server && matches!(part, Self::Agent | Self::Etcd | Self::Api))
+    }
 }
 
 /// A control plane's member of one etcd cluster.
@@ -89,7 +101,7 @@ fn questions(anatomy: &Anatomy, peers: &[Ipv4Addr], doubted: &[SocketAddr]) -> V
     questions.extend(common.map(|unit| format!("unit={unit}")));
     for (unit, part) in &anatomy.units {
         questions.push(format!("unit={unit}"));
-        questions.extend((*part == Part::Agent).then(|| format!("journal={unit}")));
+        questions.extend(part.is(Part::Agent).then(|| format!("journal={unit}")));
     }
     for member in &anatomy.etcd {
         let peers: String = (peers.iter())
@@ -98,10 +110,19 @@ fn questions(anatomy: &Anatomy, peers: &[Ipv4Addr], doubted: &[SocketAddr]) -> V
         let (name, url) = (&member.name, &member.metrics_url);
         questions.push(format!("etcd={name},{url}{peers}"));
     }
-    let patterns = anatomy.certificates.iter().chain(&anatomy.credential);
+    let patterns = anatomy
+        .certificates
+        .iter()
+        .map(String::as_str)
+        .chain(anatomy.credential);
     questions.extend(patterns.map(|pattern| format!("certificates={pattern}")));
     questions.extend(anatomy.folders.iter().map(|path| format!("folder={path}")));
-    questions.extend(anatomy.api.iter().map(|url| format!("api={url}")));
+    let client: String = anatomy
+        .api_client
+        .iter()
+        .flat_map(|path| [",", path])
+        .collect();
+    questions.extend(anatomy.api.iter().map(|url| format!("api={url}{client}")));
     questions.extend(doubted.iter().map(|address| format!("knock={address}")));
     questions
 }

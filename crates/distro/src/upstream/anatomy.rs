@@ -17,9 +17,10 @@ pub(super) fn of(spec: &Spec, role: Role, balancer: Option<SocketAddr>) -> Anato
         ],
         etcd: Vec::new(),
         folders: vec!["/var/lib/kubelet".into(), "/var/lib/containerd".into()],
-        certificates: vec!["/etc/kubernetes/pki/*"],
+        certificates: vec!["/etc/kubernetes/pki/*".into()],
         credential: Some("/var/lib/kubelet/pki/kubelet-client-current.pem"),
         api: balancer.map(|address| format!("https://{address}/readyz")),
+        api_client: Vec::new(),
     };
     if role == Role::ControlPlane {
         let own = Ipv4Addr::LOCALHOST;

@@ -58,14 +58,14 @@ impl Distribution for Upstream {
         upstream::outfit(node, surroundings, addresses).map_err(Failure::permanent)
     }
 
-    async fn stop_serving(&self, shell: &Shell) -> Result<(), Failure> {
+    async fn stop_serving(&self, shell: &Shell) -> Result<bool, Failure> {
         let units = [
             "kube-controller-manager",
             "kube-scheduler",
             "kube-apiserver",
         ];
         let command = [&["systemctl", "stop"][..], &units].concat();
-        shell.run(&command).await.map(drop)
+        shell.run(&command).await.map(|_| true)
     }
 
     fn administrator(
@@ -78,7 +78,6 @@ impl Distribution for Upstream {
     }
 
     fn addons(&self, spec: &Spec, release: &Release) -> Result<Vec<Addon>, Failure> {
-        let image = upstream::image(release, ImageRole::CoreDns).map_err(Failure::permanent)?;
         Ok(vec![
             Addon {
                 chart: None,
@@ -86,12 +85,7 @@ impl Distribution for Upstream {
                 summary: "the rights of kubelets, kube-proxy and API servers".to_owned(),
                 objects: upstream::rbac(spec),
             },
-            Addon {
-                chart: None,
-                name: "coredns".to_owned(),
-                summary: format!("cluster DNS at {}", spec.dns_address()),
-                objects: upstream::coredns(spec, image),
-            },
+            coredns(spec, release)?,
         ])
     }
 
@@ -140,7 +134,7 @@ impl Distribution for Upstream {
     }
 
     fn snapshot_script(&self) -> &'static str {
-        include_str!("snapshot.sh")
+        etcd::SNAPSHOT
     }
 
     async fn import_images(
@@ -148,15 +142,7 @@ impl Distribution for Upstream {
         shell: &Shell,
         archive: &mut (dyn AsyncRead + Unpin + Send),
     ) -> Result<Vec<String>, Failure> {
-        let output = shell.attempt(&[IMPORT_PROGRAM], archive).await?;
-        if output.status != 0 {
-            let failure =
-                Failure::permanent(format!("{} cannot import the archive", shell.machine()));
-            return Err(failure
-                .with("evidence", output.stderr)
-                .help("give an OCI or Docker archive, as `docker save` writes it"));
-        }
-        Ok(output.stdout.lines().map(str::to_owned).collect())
+        import_with(shell, &[IMPORT_PROGRAM], archive).await
     }
 
     async fn uncertified(
@@ -181,4 +167,30 @@ impl Distribution for Upstream {
         }
         Ok(())
     }
+}
+
+pub(crate) fn coredns(spec: &Spec, release: &Release) -> Result<Addon, Failure> {
+    let image = upstream::image(release, ImageRole::CoreDns).map_err(Failure::permanent)?;
+    Ok(Addon {
+        chart: None,
+        name: "coredns".to_owned(),
+        summary: format!("cluster DNS at {}", spec.dns_address()),
+        objects: upstream::coredns(spec, image),
+    })
+}
+
+/// Feeds an archive to a command that imports it, and prints the name of each image.
+pub(crate) async fn import_with(
+    shell: &Shell,
+    command: &[&str],
+    archive: &mut (dyn AsyncRead + Unpin + Send),
+) -> Result<Vec<String>, Failure> {
+    let output = shell.attempt(command, archive).await?;
+    if output.status != 0 {
+        let failure = Failure::permanent(format!("{} cannot import the archive", shell.machine()));
+        return Err(failure
+            .with("evidence", output.stderr)
+            .help("give an OCI or Docker archive, as `docker save` writes it"));
+    }
+    Ok(output.stdout.lines().map(str::to_owned).collect())
 }

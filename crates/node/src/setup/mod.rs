@@ -23,6 +23,9 @@ pub const REPORTS: &str = "/var/lib/kedger/stages";
 /// A download that is unpacked here, in a folder named by its sum, is used where it is.
 pub const CACHE: &str = "/var/cache/kedger";
 
+/// The unit that runs a distribution's `host` script at every boot.
+pub(crate) const HOST_UNIT: &str = include_str!("kedger-host.service");
+
 const LIBRARY: &str = "/usr/local/lib/kedger";
 
 /// The names of the stages whose troubles diagnosis knows.
@@ -169,4 +172,16 @@ pub(crate) fn script(name: &str, text: &str) -> File {
 
 pub(crate) fn unit(name: &str, text: impl Into<String>) -> File {
     File::plain(format!("/etc/systemd/system/{name}.service"), text)
+}
+
+pub(crate) fn volume_script() -> File {
+    script("volume", include_str!("scripts/volume.sh"))
+}
+
+/// The unit that mounts the volume of the etcd member `name`, with [`volume_script`].
+pub(crate) fn volume_unit(name: &str, device: &str, folder: &str) -> File {
+    let arguments = quote::unit_arguments(&[device.to_owned(), folder.to_owned()]);
+    let values = [("name", name), ("arguments", &arguments)];
+    let text = quote::fill(include_str!("etcd-volume.service"), &values);
+    unit(&format!("{name}-volume"), text)
 }

@@ -30,7 +30,7 @@ pub(super) fn settings(node: &Node) -> (Vec<String>, Option<File>) {
     )
 }
 
-fn flags(oidc: &Oidc) -> Vec<String> {
+pub(crate) fn flags(oidc: &Oidc) -> Vec<String> {
     let values = [
         ("issuer-url", Some(&oidc.issuer_url)),
         ("client-id", Some(&oidc.client_id)),

@@ -8,7 +8,7 @@ use kedger_spec::EtcdCluster;
 use super::credentials::{certificate, path};
 use super::{Node, Placement};
 use crate::quote::{fill, shell_variables, unit_arguments};
-use crate::setup::{script, unit};
+use crate::setup::{self, unit};
 use crate::{Error, File};
 
 pub(super) const AUTHORITY: &str = "/etc/kubernetes/pki/etcd-ca.crt";
@@ -61,7 +61,7 @@ pub(super) fn lasting_files(node: &Node, address: Ipv4Addr) -> Result<Vec<File>,
             "/etc/kedger/etcd",
             shell_variables(&[("MEMBERS", members.join(" "))])?,
         ),
-        script("volume", include_str!("scripts/volume.sh")),
+        setup::volume_script(),
     ];
     for cluster in clusters {
         files.push(member_unit(node, address, cluster)?);
@@ -137,9 +137,7 @@ fn service(template: &str, name: &str, arguments: &[String]) -> String {
 /// The unit that mounts the volume of one etcd cluster.
 pub fn volume_unit(cluster: &str, device: &str) -> File {
     let name = format!("etcd-{cluster}");
-    let arguments = [device.to_owned(), format!("/mnt/{name}")];
-    let text = service(include_str!("units/etcd-volume.service"), &name, &arguments);
-    unit(&format!("{name}-volume"), text)
+    setup::volume_unit(&name, device, &format!("/mnt/{name}"))
 }
 
 /// The unit of a control plane's member of one etcd cluster.

@@ -19,6 +19,7 @@ use std::net::Ipv4Addr;
 use kedger_release::{Component, ImageRole, Release};
 use kedger_spec::{Networking, Role};
 
+pub(crate) use authentication::flags as oidc_flags;
 pub use control_plane::encryption;
 pub use coredns::coredns;
 pub use credentials::{CREDENTIAL_PROGRAM, administrator, join_credential};
@@ -30,6 +31,7 @@ pub use outfit::outfit;
 pub use pool::pool_rights;
 pub use rbac::rbac;
 pub use runtime::IMPORT_PROGRAM;
+pub(crate) use runtime::kubenet;
 
 use crate::setup::{
     DOWNLOAD_STAGE, Fetch, IMAGE_STAGE, NETWORK_STAGE, PACKAGES_STAGE, SECRETS_STAGE, Setup, Stage,

@@ -5,7 +5,7 @@ use kedger_spec::Networking;
 use serde_json::json;
 
 use super::{Node, image};
-use crate::setup::{script, unit};
+use crate::setup::{HOST_UNIT, script, unit};
 use crate::{Error, File};
 
 /// Imports the image archive on its standard input, and prints the name of each image.
@@ -15,7 +15,7 @@ pub(super) fn files(node: &Node) -> Result<Vec<File>, Error> {
     let mut files = vec![
         script("host", include_str!("scripts/host.sh")),
         script("import", include_str!("scripts/import.sh")),
-        unit("kedger-host", include_str!("units/kedger-host.service")),
+        unit("kedger-host", HOST_UNIT),
         unit("containerd", include_str!("units/containerd.service")),
         File::plain("/etc/containerd/config.toml", containerd(node)?),
     ];
@@ -50,7 +50,7 @@ fn containerd(node: &Node) -> Result<String, Error> {
     Ok(toml::to_string(&config)?)
 }
 
-fn kubenet(node: &Node) -> File {
+pub(crate) fn kubenet(node: &Node) -> File {
     let config = json!({
         "cniVersion": "1.0.0",
         "name": "kubenet",

@@ -9,8 +9,6 @@ use super::field::Field;
 use crate::Distro;
 use crate::problem::quoted;
 
-const NAMED_CHANNELS: [&str; 3] = ["stable", "latest", "testing"];
-
 /// The supported minor versions of Kubernetes 1.
 fn minors(distro: Distro) -> RangeInclusive<u64> {
     match distro {
@@ -44,7 +42,7 @@ pub(super) fn read(
     cx: &Context,
 ) -> Option<(Version, Option<String>)> {
     let usual = distro.first_build(&cx.defaults.kubernetes_version);
-    let default = (distro != Distro::Kubernetes).then(|| NAMED_CHANNELS[0].to_owned());
+    let default = distro.channel("stable");
     let parse = |text: &str| {
         let (version, channel) = match channel(text, distro, &usual) {
             Some((guess, channel)) => (guess, Some(channel)),
@@ -68,15 +66,10 @@ pub(super) fn read(
 }
 
 fn channel(text: &str, distro: Distro, usual: &Version) -> Option<(Version, String)> {
-    if distro == Distro::Kubernetes {
-        return None;
-    }
-    if NAMED_CHANNELS.contains(&text) {
-        return Some((usual.clone(), text.to_owned()));
-    }
-    let first = Version::parse(&format!("{}.0", bare(text))).ok()?;
-    (first.pre.is_empty() && first.build.is_empty())
-        .then(|| (distro.first_build(&first), format!("v{}", bare(text))))
+    let name = distro.channel(text)?;
+    let first = Version::parse(&format!("{}.0", bare(&name)));
+    let guess = first.map_or_else(|_| usual.clone(), |first| distro.first_build(&first));
+    Some((guess, name))
 }
 
 fn exact(text: &str, distro: Distro) -> Result<Version, String> {
@@ -91,7 +84,7 @@ fn exact(text: &str, distro: Distro) -> Result<Version, String> {
     let Ok(version) = Version::parse(bare(text)) else {
         return Err(match Version::parse(&format!("{}.0", bare(text))) {
             Ok(full) => format!("{shown} has no patch number; give one, as in {full}"),
-            Err(_) if NAMED_CHANNELS.contains(&text) => {
+            Err(_) if Distro::K3s.channel(text).is_some() => {
                 format!("{}; only k3s and rke2 have channels", unknown())
             }
             Err(_) => unknown(),

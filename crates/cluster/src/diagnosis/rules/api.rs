@@ -50,7 +50,7 @@ pub(super) fn its_api_server_is_ready(evidence: &Evidence, machine: &Witness) ->
     {
         return None;
     }
-    let (unit, ..) = machine.units().find(|(_, part, _)| *part == Part::Api)?;
+    let (unit, ..) = machine.units().find(|(_, part, _)| part.is(Part::Api))?;
     let finding = Finding::new(
         Link::Api,
         "api-not-ready",
@@ -79,7 +79,7 @@ pub(super) fn the_balancer_finds_it_healthy(
     if harmless
         && machine
             .units()
-            .any(|(_, part, unit)| part == Part::Api && unit.age < NOTICED)
+            .any(|(_, part, unit)| part.is(Part::Api) && unit.age < NOTICED)
     {
         return None;
     }

@@ -11,7 +11,7 @@ const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
 /// Adds the last words of the unit that makes a machine a node, and where to find more.
 fn with_agents_words(finding: Finding, machine: &Witness) -> Finding {
-    let agent = machine.units().find(|(_, part, _)| *part == Part::Agent);
+    let agent = machine.units().find(|(_, part, _)| part.is(Part::Agent));
     let (name, words) = agent.map_or(("", Vec::new()), |(name, _, unit)| {
         (name, last_words(&unit.journal))
     });

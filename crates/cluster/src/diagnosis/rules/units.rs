@@ -92,7 +92,7 @@ fn has_what_it_needs(evidence: &Evidence, machine: &Witness, part: Part) -> bool
             .flat_map(|seen| seen.etcd.values())
     };
     match part {
-        Part::Host | Part::Volume | Part::Etcd => true,
+        Part::Host | Part::Volume | Part::Etcd | Part::Server => true,
         Part::Agent => machine.credential_expired(evidence.now).is_none(),
         Part::Api => {
             members().filter(|member| member.has_leader).count() == machine.anatomy.etcd.len()

@@ -28,21 +28,13 @@ impl<'a> Up<'a> {
         if !self.ledger.read(|record| record.founded) {
             return self.fix_founders().map(|()| None);
         }
-        let posts: Arc<[Post]> = self.posts(infrastructure)?.into();
+        let posts = self.posts(infrastructure)?;
         let tasks = match placed {
             Some(_) => Vec::new(),
             None => self.foreseen(&posts, graph)?,
         };
         let inputs = (self.door(infrastructure)?, placed);
-        let work = Work::new(move |(door, _), progress| {
-            let posts = Arc::clone(&posts);
-            async move {
-                self.enter_by(door);
-                let outcome = self.tend(&posts, &progress).await;
-                self.watch.allow_for_repair(false);
-                outcome
-            }
-        });
+        let work = self.tending(posts);
         let name = Name::new("members", "of etcd");
         if tasks.is_empty() {
             let look = graph.wait(name, inputs, work);
@@ -50,6 +42,36 @@ impl<'a> Up<'a> {
         }
         let found = Found::Differs(tasks.join("; "));
         Ok(Some(graph.ensure(name, inputs, found, work).done()))
+    }
+
+    /// Where one control plane founds etcd alone, lets the others in once its API has answered.
+    pub(super) fn follow_founder(
+        &'a self,
+        graph: &mut Graph<'a>,
+        infrastructure: &Infrastructure,
+        founded: Done,
+    ) -> Result<Option<Done>, Failure> {
+        let posts = self.posts(infrastructure)?;
+        let is_due = self.manner().is_embedded && !self.ledger.read(|record| record.founded);
+        if !is_due || posts.len() == 1 {
+            return Ok(None);
+        }
+        let inputs = (self.door(infrastructure)?, Some(founded));
+        let step = graph.wait(Name::new("members", "of etcd"), inputs, self.tending(posts));
+        Ok(Some(step.done()))
+    }
+
+    fn tending(&'a self, posts: Vec<Post<'a>>) -> Work<'a, (Option<Machine>, Option<()>), ()> {
+        let posts = Arc::new(posts);
+        Work::new(move |(door, _), progress| {
+            let posts = Arc::clone(&posts);
+            async move {
+                self.enter_by(door);
+                let outcome = self.tend(&posts, &progress).await;
+                self.watch.allow_for_repair(false);
+                outcome
+            }
+        })
     }
 
     fn bastion(&self) -> Option<&'a MachinePlan> {

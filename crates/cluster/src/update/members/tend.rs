@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use kedger_distro::Shell;
-use kedger_distro::etcd::{Amendment, Roll, Store};
+use kedger_distro::etcd::{Amendment, Manner, Roll, Store};
 use kedger_engine::{Failure, Nature, Progress};
 use kedger_spec::EtcdCluster;
 use tokio::time::Instant;
@@ -72,13 +72,12 @@ impl<'a> Up<'a> {
             if has_moved || survey.shows_loss() {
                 self.watch.allow_for_repair(true);
             }
-            if changed.elapsed()
-                > if is_hopeful {
-                    PATIENCE
-                } else {
-                    ELECTION_PATIENCE
-                }
-            {
+            let patience = if is_hopeful {
+                PATIENCE
+            } else {
+                ELECTION_PATIENCE
+            };
+            if changed.elapsed() > patience + self.manner().warm_up {
                 return Err(impasse(turns));
             }
             let pause = match (has_moved, is_early) {
@@ -135,9 +134,11 @@ impl<'a> Up<'a> {
         progress: &Progress,
     ) -> Result<Turn, Failure> {
         let name = &etcd.name;
+        let is_embedded = self.manner().is_embedded;
         let situation = Situation {
+            is_embedded,
             rolls: survey.views(name).map(|(_, roll)| roll).collect(),
-            seats: &seats(etcd, posts, &survey.stores),
+            seats: &seats(etcd, is_embedded, posts, &survey.stores),
             running: &self.running_addresses(),
         };
         let (step, has_quorum) = (situation.next_move(), situation.roll().is_some());
@@ -211,6 +212,10 @@ impl<'a> Up<'a> {
         }
     }
 
+    pub(super) fn manner(&self) -> Manner {
+        self.recipe.cluster.distribution.etcd().manner()
+    }
+
     fn running_addresses(&self) -> BTreeSet<Ipv4Addr> {
         let running = self
             .seen
@@ -260,12 +265,20 @@ fn is_on_its_way((post, stores): (&Post, &BTreeMap<String, Store>)) -> bool {
     post.is_awaited && (stores.is_empty() || stores.values().any(|store| *store == Store::Absent))
 }
 
-fn seats(etcd: &EtcdCluster, posts: &[Post], stores: &[BTreeMap<String, Store>]) -> Vec<Seat> {
+fn seats(
+    etcd: &EtcdCluster,
+    is_embedded: bool,
+    posts: &[Post],
+    stores: &[BTreeMap<String, Store>],
+) -> Vec<Seat> {
     let seat = |(index, post): (usize, &Post)| {
         let member = etcd.members.iter().find(|one| one.group == post.plan.group);
         Seat {
             machine: post.plan.name.clone(),
-            name: member.map(|member| member.name.clone()).unwrap_or_default(),
+            name: match is_embedded {
+                true => post.plan.name.clone(),
+                false => member.map(|member| member.name.clone()).unwrap_or_default(),
+            },
             address: post.address(),
             store: stores
                 .get(index)

@@ -158,12 +158,14 @@ impl Up<'_> {
             .find(|plan| plan.name == name);
         let plan = plan.filter(|plan| plan.is_set_up);
         let shell = self.knock(name).await.filter(|_| plan.is_some());
+        let has_others = self.recipe.blueprint.control_planes().count() > 1;
+        let mut held = None;
         if let Some((shell, plan)) = shell.as_ref().zip(plan) {
             progress.status("stopping its API server");
-            let held = self.leases_of(plan).await;
+            held = Some(self.leases_of(plan).await).filter(|_| has_others);
             // A machine is often removed because it is broken.
             let stopped = cluster.distribution.stop_serving(shell).await;
-            if stopped.is_ok() && self.recipe.blueprint.control_planes().count() > 1 {
+            if let Some(held) = held.take_if(|_| matches!(stopped, Ok(true))) {
                 self.free_leases(held).await;
             }
         }
@@ -172,10 +174,11 @@ impl Up<'_> {
             etcd.dismiss(&self.healthy_peer(Some(name)).await?, spec, address)
                 .await?;
         }
-        if let Some(shell) = &shell
-            && let Err(failure) = etcd.stop(shell, spec).await
-        {
-            tracing::debug!("{name} goes with its etcd running: {failure}");
+        let Some(shell) = &shell else { return Ok(()) };
+        match (etcd.stop(shell, spec).await, held) {
+            (Err(failure), _) => tracing::debug!("{name} goes with its etcd running: {failure}"),
+            (Ok(()), Some(held)) if etcd.manner().is_embedded => self.free_leases(held).await,
+            (Ok(()), _) => {}
         }
         Ok(())
     }

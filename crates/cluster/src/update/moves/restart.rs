@@ -13,6 +13,7 @@ use kedger_node::{Aspect, File, Outfit};
 use kedger_remote::k8s_openapi::api::core::v1::{Node, NodeSystemInfo};
 use kedger_remote::kube::Api as KubeApi;
 use kedger_spec::Role;
+use semver::Version;
 use tokio::time::Instant;
 
 use crate::drain;
@@ -113,10 +114,9 @@ impl<'a> Up<'a> {
         if due.restarts_api() {
             self.aim(None).await?;
         }
-        let version = format!("v{}", self.recipe.cluster.spec.kubernetes_version);
         let is_new = |info: &NodeSystemInfo| {
-            let rest = info.kubelet_version.strip_prefix(&version);
-            rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
+            let mut versions = due.versions.iter();
+            versions.all(|(_, wanted)| is_release_of(&info.kubelet_version, wanted))
         };
         self.await_report(plan, is_new, &progress).await?;
         if due.aspects.contains(&Aspect::Credential) {
@@ -203,7 +203,7 @@ impl<'a> Up<'a> {
             if aspects.contains(&Aspect::Programs) {
                 entry.kubernetes = Some(self.recipe.cluster.spec.kubernetes_version.clone());
             }
-            if aspects.contains(&Aspect::Etcd) {
+            if aspects.contains(&outfit.renewal()) {
                 entry.certificates_expire = outfit.expires();
             }
         });
@@ -243,4 +243,11 @@ impl<'a> Up<'a> {
             .store(|record| record.machine(&plan.name, change))
             .await
     }
+}
+
+/// Builders add their own suffixes to what a kubelet reports.
+fn is_release_of(reported: &str, wanted: &Version) -> bool {
+    let (major, minor, patch) = (wanted.major, wanted.minor, wanted.patch);
+    let rest = reported.strip_prefix(&format!("v{major}.{minor}.{patch}"));
+    rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
 }

@@ -5,8 +5,9 @@ use kedger_node::File;
 use kedger_node::upstream::{encryption, initial_cluster, member_unit, peer_url};
 use kedger_spec::EtcdCluster;
 
-use super::{DATA, for_all, unit};
+use super::DATA;
 use crate::etcd::{Origin, Plane, Roll};
+use crate::etcdctl::{for_all, send_snapshot, unit};
 use crate::{Shell, setup};
 
 pub(super) async fn run(
@@ -54,11 +55,8 @@ pub(super) async fn unpack(
     let name = cluster.name.as_str();
     let lacking = || Failure::permanent(format!("the backup has no snapshot of etcd {name}"));
     let path = origin.snapshots.get(name).ok_or_else(lacking)?;
-    let unreadable = |error| Failure::permanent(format!("cannot read {}: {error}", path.display()));
-    let snapshot = tokio::fs::File::open(path).await.map_err(unreadable)?;
     let target = format!("/mnt/{}/snapshot", unit(name));
-    let receive = ["sh", "-c", r#"umask 077 && cat >"$0""#, &target];
-    plane.shell.feed(&receive, snapshot).await?;
+    send_snapshot(&plane.shell, path, &target).await?;
 
     let members = cluster.members.iter();
     let members =

@@ -7,6 +7,7 @@
 #   join NAME MEMBERS                         starts it, blank, as one of those members
 #   release NAME                              lets it run, and the API server use it
 #   hold NAME...                              stops the API and the members until their release
+#   stop NAME...                              stops the members, and flushes their volumes
 #   unpack NAME MEMBER PEER MEMBERS TOKEN REVISION    makes data of it, beside the data in use
 #   swap NAME...                              puts that data in place
 #
@@ -174,6 +175,10 @@ main() {
     ;;
   join | release | hold | unpack) "$command" "$@" ;;
   swap) for name; do swap "$name"; done ;;
+  stop)
+    for name; do [ ! -e "/etc/systemd/system/$name.service" ] || systemctl stop "$name"; done
+    for name; do ! mountpoint -q "/mnt/$name" || sync -f "/mnt/$name"; done
+    ;;
   *) exit 2 ;;
   esac
 }

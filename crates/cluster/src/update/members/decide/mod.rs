@@ -30,6 +30,8 @@ pub(super) struct Situation<'a> {
     pub seats: &'a [Seat],
     /// The addresses of the cluster's machines that are on.
     pub running: &'a BTreeSet<Ipv4Addr>,
+    /// Whether a member adds itself as a learner, when it is started.
+    pub is_embedded: bool,
 }
 
 /// A number is the index of a seat.
@@ -126,13 +128,15 @@ impl Situation<'_> {
 
     /// One at a time, and only into a cluster that is well.
     fn newcomer(&self, roll: &Roll) -> Option<Move> {
-        let mut blank = self
-            .seats
-            .iter()
-            .filter(|seat| seat.store == Some(Store::Blank));
-        let address = blank.find(|seat| seat.member(roll).is_none())?.address?;
-        roll.is_whole()
-            .then_some(Move::Amend(Amendment::AddLearner(address)))
+        let mut seats = self.seats.iter();
+        let is_free = roll.is_whole() && !seats.any(|seat| seat.store == Some(Store::Joining));
+        let is_new = |seat: &Seat| seat.store == Some(Store::Blank) && seat.member(roll).is_none();
+        let index = self.seats.iter().position(is_new).filter(|_| is_free)?;
+        let address = self.seats[index].address?;
+        Some(match self.is_embedded {
+            true => Move::Join(index),
+            false => Move::Amend(Amendment::AddLearner(address)),
+        })
     }
 
     fn without_quorum(&self) -> Move {
@@ -162,7 +166,7 @@ impl Situation<'_> {
 fn mend(roll: &Roll, index: usize, seat: &Seat) -> Option<Move> {
     let (store, address) = (seat.store?, seat.address?);
     match (store, seat.member(roll)) {
-        (Store::Absent, _) | (Store::Blank, None) => None,
+        (Store::Absent, _) | (Store::Blank | Store::Joining, None) => None,
         (_, None) => Some(Move::Clear(index)),
         (Store::Blank, Some(_)) => Some(Move::Join(index)),
         (_, Some(member)) if member.address != address => Some(Move::Amend(Amendment::Move {
@@ -173,7 +177,9 @@ fn mend(roll: &Roll, index: usize, seat: &Seat) -> Option<Move> {
         (_, Some(member)) if !member.is_voter => member
             .is_healthy
             .then_some(Move::Amend(Amendment::Promote(address))),
-        (_, Some(_)) => (store == Store::Held).then_some(Move::Release(index)),
+        (_, Some(_)) => {
+            matches!(store, Store::Held | Store::Joining).then_some(Move::Release(index))
+        }
     }
 }
 

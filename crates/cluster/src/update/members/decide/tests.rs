@@ -60,6 +60,7 @@ impl World {
                 .for_each(|one| one.is_healthy = false);
         }
         let situation = Situation {
+            is_embedded: false,
             rolls: vec![&roll],
             seats: &self.seats,
             running: &self.running,

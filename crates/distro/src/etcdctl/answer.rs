@@ -9,7 +9,7 @@ use super::unit;
 use crate::etcd::{Member, Roll, Store};
 
 /// Lines of a topic, a member's unit and a value.
-pub(super) struct Answer(pub String);
+pub(crate) struct Answer(pub String);
 
 /// A member, and the number by which etcd knows it.
 pub(super) struct Entry {
@@ -47,7 +47,7 @@ impl Answer {
     }
 
     /// `None` if the machine's own member did not say who they are.
-    pub fn entries(&self, cluster: &str) -> Option<Vec<Entry>> {
+    pub(super) fn entries(&self, cluster: &str) -> Option<Vec<Entry>> {
         let listed = self.values("members", cluster).next()?;
         let listed: Vec<Listed> = serde_json::from_str(listed).ok()?;
         let (reads, statuses) = (
@@ -80,6 +80,7 @@ impl Answer {
         self.values("store", cluster).find_map(|word| match word {
             "absent" => Some(Store::Absent),
             "blank" => Some(Store::Blank),
+            "joining" => Some(Store::Joining),
             "held" => Some(Store::Held),
             "damaged" => Some(Store::Damaged),
             "filled" => Some(Store::Filled),

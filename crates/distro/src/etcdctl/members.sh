@@ -1,20 +1,12 @@
-#!/bin/sh
+# shellcheck shell=sh
 # Asks and tells etcd, from a control plane. It is sent along and never stored.
 #
 #   list NAME...            each cluster's members, as this machine's member knows them
 #   call NAME...            the same, and how each of them is
 #   tell NAME WORD...       runs etcdctl against this machine's member
-#   stop NAME...            stops this machine's members, and flushes their volumes
 #
 # NAME is a member's unit. An answer's lines are a topic, NAME and a value, with tabs between them.
-set -eu
-export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
-PKI=/etc/kubernetes/pki
-
-# setting NAME FLAG
-setting() {
-  sed -n "s/^ *--$2=\([^ ]*\).*/\1/p" "/etc/systemd/system/$1.service"
-}
+# The distribution's own script comes first, and says where things are.
 
 # say TOPIC NAME COMMAND...: silence is an answer too. A short line is written whole.
 say() {
@@ -28,20 +20,19 @@ ctl() {
   url=$1 patience=$2
   shift 2
   etcdctl --endpoints="$url" --dial-timeout="${patience}s" --command-timeout="${patience}s" \
-    --cacert=$PKI/etcd-ca.crt --cert=$PKI/etcd-client.pem --key=$PKI/etcd-client.pem "$@"
+    --cacert="$CA" --cert="$CERT" --key="$KEY" "$@"
 }
 
 # The peers' port tells them without a quorum and on a learner, which etcdctl 3.5 cannot.
 members() {
-  curl -fsS --http1.1 --noproxy '*' --max-time 2 --cacert $PKI/etcd-ca.crt --cert "$PKI/$1-peer.pem" \
-    "$(setting "$1" listen-peer-urls)/members"
+  as_peer "$1" curl -fsS --http1.1 --noproxy '*' --max-time 2 "$(peer_url "$1")/members"
 }
 
 call() {
-  say own "$1" setting "$1" listen-peer-urls
+  say own "$1" peer_url "$1"
   known=$(say members "$1" members "$1")
   printf '%s\n' "$known"
-  own=$(setting "$1" advertise-client-urls)
+  own=$(client_url "$1")
   for url in $(printf %s "$known" | grep -o "https://[0-9.]*:${own##*:}"); do
     say status "$1" ctl "$url" 2 -w json endpoint status &
     # A read succeeds only with a quorum, and on a voter that has caught up.
@@ -57,13 +48,9 @@ main() {
   # The pipe stays open until the last job has ended.
   call) for name; do call "$name" & done | cat ;;
   tell)
-    own=$(setting "$1" advertise-client-urls)
+    own=$(client_url "$1")
     shift
     ctl "$own" 10 "$@"
-    ;;
-  stop)
-    for name; do [ ! -e "/etc/systemd/system/$name.service" ] || systemctl stop "$name"; done
-    for name; do ! mountpoint -q "/mnt/$name" || sync -f "/mnt/$name"; done
     ;;
   *) exit 2 ;;
   esac

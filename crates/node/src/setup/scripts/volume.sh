@@ -1,6 +1,6 @@
 #!/bin/sh
 # volume DEVICE FOLDER: mounts a cloud volume, and formats it only if it is blank. DEVICE may hold *.
-# shellcheck source-path=SCRIPTDIR source=../../setup/scripts/common.sh
+# shellcheck source-path=SCRIPTDIR source=common.sh
 . /usr/local/lib/kedger/common
 
 ! mountpoint -q "$2" || exit 0

@@ -1,16 +1,15 @@
-#!/bin/sh
+# shellcheck shell=sh
 # Snapshots of etcd, on a control plane. CLUSTER is an etcd cluster's name, such as main.
 #
 #   take CLUSTER    prints a checked snapshot from this machine's member
 #   leads CLUSTER   succeeds if this machine's member is the leader
-set -eu
-export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
-PKI=/etc/kubernetes/pki
+#
+# The distribution's own script comes first, and says where things are.
 cluster=$2
-own=$(sed -n 's/^ *--advertise-client-urls=\([^ ]*\).*/\1/p' "/etc/systemd/system/etcd-$cluster.service")
+own=$(client_url "etcd-$cluster")
 
 ctl() {
-  etcdctl --endpoints="$own" --cacert=$PKI/etcd-ca.crt --cert=$PKI/etcd-client.pem --key=$PKI/etcd-client.pem "$@"
+  etcdctl --endpoints="$own" --cacert="$CA" --cert="$CERT" --key="$KEY" "$@"
 }
 
 # must CAUSE COMMAND...

@@ -1,0 +1,178 @@
+//! etcd's members through etcd's own programs, run over SSH.
+
+mod answer;
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::path::Path;
+
+use kedger_engine::Failure;
+use kedger_spec::Spec;
+
+use self::answer::{Answer, Entry};
+use crate::Shell;
+use crate::etcd::{Amendment, Roll, Store};
+
+/// One distribution's way to etcdctl.
+pub(crate) struct Etcdctl {
+    /// Its own places, followed by `members.sh`.
+    pub script: &'static str,
+    /// Where the others reach the member of an etcd cluster at an address.
+    pub peer_url: fn(&str, Ipv4Addr) -> String,
+}
+
+impl Etcdctl {
+    pub async fn rolls(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Roll>, Failure> {
+        let answer = for_all(shell, self.script, "call", spec).await?;
+        Ok(clusters(spec).map(|name| answer.roll(name)).collect())
+    }
+
+    pub async fn step_down(&self, shell: &Shell, spec: &Spec) -> Result<(), Failure> {
+        let answer = for_all(shell, self.script, "call", spec).await?;
+        for cluster in clusters(spec) {
+            let entries = answer.entries(cluster).unwrap_or_default();
+            let (own, others): (Vec<_>, Vec<_>) = entries
+                .iter()
+                .partition(|entry| Some(entry.member.address) == answer.own(cluster));
+            let heir = (others.iter()).find(|one| one.member.is_voter && one.member.is_healthy);
+            if let Some(heir) = heir.filter(|_| own.iter().any(|own| own.member.is_leader)) {
+                self.tell(shell, cluster, &["move-leader", &id(heir)])
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn dismiss(
+        &self,
+        via: &Shell,
+        spec: &Spec,
+        address: Ipv4Addr,
+    ) -> Result<(), Failure> {
+        let answer = for_all(via, self.script, "list", spec).await?;
+        for cluster in clusters(spec) {
+            if let Some(entry) = entry_at(via, &answer, cluster, address)? {
+                self.tell(via, cluster, &["member", "remove", &id(&entry)])
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn amend(
+        &self,
+        via: &Shell,
+        cluster: &str,
+        change: Amendment,
+    ) -> Result<(), Failure> {
+        let answer = via
+            .script(self.script, &["list".to_owned(), unit(cluster)])
+            .await;
+        let answer = Answer(answer?);
+        let (Amendment::AddLearner(address)
+        | Amendment::Promote(address)
+        | Amendment::Remove(address)
+        | Amendment::Move { from: address, .. }) = change;
+        let url = |address| format!("--peer-urls={}", (self.peer_url)(cluster, address));
+        let id = entry_at(via, &answer, cluster, address)?.as_ref().map(id);
+        match (change, id) {
+            // A member takes the name that it starts with.
+            (Amendment::AddLearner(_), None) => {
+                self.tell(
+                    via,
+                    cluster,
+                    &["member", "add", "new", "--learner", &url(address)],
+                )
+                .await
+            }
+            (Amendment::AddLearner(_), Some(_)) | (_, None) => Ok(()),
+            (Amendment::Promote(_), Some(id)) => {
+                self.tell(via, cluster, &["member", "promote", &id]).await
+            }
+            (Amendment::Remove(_), Some(id)) => {
+                self.tell(via, cluster, &["member", "remove", &id]).await
+            }
+            (Amendment::Move { to, .. }, Some(id)) => {
+                self.tell(via, cluster, &["member", "update", &id, &url(to)])
+                    .await
+            }
+        }
+    }
+
+    /// etcd refuses a change while it is unsafe, and for five seconds after a member has connected.
+    /// Each caller looks at the members first, so any refusal is worth another try.
+    async fn tell(&self, via: &Shell, cluster: &str, words: &[&str]) -> Result<(), Failure> {
+        let unit = unit(cluster);
+        let command = [&["sh", "-s", "--", "tell", &unit], words].concat();
+        let output = via.attempt(&command, self.script.as_bytes()).await?;
+        if output.success() {
+            return Ok(());
+        }
+        let cause = output.stderr.lines().last().unwrap_or_default();
+        Err(Failure::passing(format!(
+            "etcd {cluster} refuses `{}` on {}: {}",
+            words.join(" "),
+            via.machine(),
+            cause.trim_start_matches("Error: ")
+        )))
+    }
+}
+
+/// What the volumes hold, according to a distribution's script with the command `stores`.
+pub(crate) async fn stores(
+    shell: &Shell,
+    script: &str,
+    spec: &Spec,
+) -> Result<BTreeMap<String, Store>, Failure> {
+    let answer = for_all(shell, script, "stores", spec).await?;
+    let store = |name: &str| Some((name.to_owned(), answer.store(name)?));
+    Ok(clusters(spec).filter_map(store).collect())
+}
+
+/// Copies a snapshot from this computer to `target` on a machine.
+pub(crate) async fn send_snapshot(shell: &Shell, path: &Path, target: &str) -> Result<(), Failure> {
+    let unreadable = |error| Failure::permanent(format!("cannot read {}: {error}", path.display()));
+    let snapshot = tokio::fs::File::open(path).await.map_err(unreadable)?;
+    let receive = ["sh", "-c", r#"umask 077 && cat >"$0""#, target];
+    shell.feed(&receive, snapshot).await.map(drop)
+}
+
+fn clusters(spec: &Spec) -> impl Iterator<Item = &str> {
+    spec.etcd.iter().map(|cluster| cluster.name.as_str())
+}
+
+pub(crate) fn unit(cluster: &str) -> String {
+    format!("etcd-{cluster}")
+}
+
+fn id(entry: &Entry) -> String {
+    format!("{:x}", entry.id)
+}
+
+/// Runs a script's command with the unit of each etcd cluster.
+pub(crate) async fn for_all(
+    shell: &Shell,
+    script: &str,
+    command: &str,
+    spec: &Spec,
+) -> Result<Answer, Failure> {
+    let mut words = vec![command.to_owned()];
+    words.extend(clusters(spec).map(unit));
+    shell.script(script, &words).await.map(Answer)
+}
+
+fn entry_at(
+    via: &Shell,
+    answer: &Answer,
+    cluster: &str,
+    address: Ipv4Addr,
+) -> Result<Option<Entry>, Failure> {
+    let silent = || {
+        Failure::passing(format!(
+            "etcd {cluster} does not answer on {}",
+            via.machine()
+        ))
+    };
+    let mut entries = answer.entries(cluster).ok_or_else(silent)?.into_iter();
+    Ok(entries.find(|entry| entry.member.address == address))
+}

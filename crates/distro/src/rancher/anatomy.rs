@@ -1,0 +1,40 @@
+//! What diagnosis looks at on a machine.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use kedger_node::rancher::{API_PORT, ETCD, Layout};
+use kedger_spec::Role;
+
+use crate::inspection::{Anatomy, EtcdMember, Part};
+
+pub(super) fn of(layout: Layout, role: Role, balancer: Option<SocketAddr>) -> Anatomy {
+    let supervisor = balancer.map(|api| SocketAddr::new(api.ip(), layout.supervisor_port()));
+    let mut anatomy = Anatomy {
+        units: vec![("kedger-host".to_owned(), Part::Host)],
+        folders: vec!["/var/lib/kubelet".to_owned(), layout.data("agent")],
+        certificates: vec![layout.data("agent/*.crt")],
+        api: supervisor.map(|address| format!("https://{address}/ping")),
+        ..Anatomy::default()
+    };
+    if role == Role::ControlPlane {
+        let (own, tls) = (Ipv4Addr::LOCALHOST, layout.data("server/tls"));
+        anatomy.units.push((format!("{ETCD}-volume"), Part::Volume));
+        anatomy.folders.push(layout.data("server/db"));
+        anatomy
+            .certificates
+            .extend(["*.crt", "etcd/*.crt"].map(|files| format!("{tls}/{files}")));
+        anatomy.etcd.push(EtcdMember {
+            name: layout.unit(role),
+            metrics_url: format!("http://{own}:2381/metrics"),
+            peer_port: super::etcd::PEER_PORT,
+        });
+        anatomy.api = Some(format!("https://{own}:{API_PORT}/readyz"));
+        anatomy.api_client = ["crt", "key"]
+            .map(|end| format!("{tls}/client-admin.{end}"))
+            .into();
+        anatomy.units.push((layout.unit(role), Part::Server));
+    } else {
+        anatomy.units.push((layout.unit(role), Part::Agent));
+    }
+    anatomy
+}

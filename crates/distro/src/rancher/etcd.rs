@@ -1,0 +1,123 @@
+//! The etcd that is embedded in each server.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use kedger_engine::Failure;
+use kedger_node::rancher::volume_unit;
+use kedger_spec::{Distro, Spec};
+
+use super::Rancher;
+use crate::Shell;
+use crate::etcd::{Amendment, Etcd, Manner, Origin, Plane, Roll, Store};
+use crate::etcdctl::{self, Etcdctl, send_snapshot};
+
+pub(super) const PEER_PORT: u16 = 2380;
+pub(super) const SNAPSHOT: &str = concat!(
+    include_str!("places.sh"),
+    include_str!("../etcdctl/snapshot.sh")
+);
+const MEMBERS: Etcdctl = Etcdctl {
+    script: concat!(
+        include_str!("places.sh"),
+        include_str!("../etcdctl/members.sh")
+    ),
+    peer_url: |_, address| format!("https://{address}:{PEER_PORT}"),
+};
+const DATA: &str = include_str!("data.sh");
+
+#[async_trait]
+impl Etcd for Rancher {
+    fn manner(&self) -> Manner {
+        Manner {
+            is_embedded: true,
+            warm_up: match self.0.0 {
+                // It pulls its runtime and etcd as images.
+                Distro::Rke2 => Duration::from_mins(5),
+                _ => Duration::from_mins(1),
+            },
+        }
+    }
+
+    async fn rolls(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Roll>, Failure> {
+        let mut rolls = MEMBERS.rolls(shell, spec).await?;
+        for member in rolls.iter_mut().flat_map(|roll| &mut roll.members) {
+            // A server names its member after its node, and adds a random word.
+            member
+                .name
+                .truncate(member.name.rfind('-').unwrap_or(member.name.len()));
+        }
+        Ok(rolls)
+    }
+
+    async fn step_down(&self, shell: &Shell, spec: &Spec) -> Result<(), Failure> {
+        MEMBERS.step_down(shell, spec).await
+    }
+
+    async fn dismiss(&self, via: &Shell, spec: &Spec, address: Ipv4Addr) -> Result<(), Failure> {
+        MEMBERS.dismiss(via, spec, address).await
+    }
+
+    async fn stop(&self, shell: &Shell, _: &Spec) -> Result<(), Failure> {
+        run(shell, &["stop"]).await
+    }
+
+    async fn amend(&self, via: &Shell, cluster: &str, change: Amendment) -> Result<(), Failure> {
+        MEMBERS.amend(via, cluster, change).await
+    }
+
+    async fn stores(&self, shell: &Shell, spec: &Spec) -> Result<BTreeMap<String, Store>, Failure> {
+        etcdctl::stores(shell, DATA, spec).await
+    }
+
+    async fn mount(&self, shell: &Shell, _: &str, device: &str) -> Result<(), Failure> {
+        run(shell, &["mount", volume_unit(self.0, device).expose()]).await
+    }
+
+    async fn clear(&self, shell: &Shell, _: &str) -> Result<(), Failure> {
+        run(shell, &["clear"]).await
+    }
+
+    /// It goes to a member, since a balancer may not serve its own targets, or know who is well.
+    async fn join(&self, plane: &Plane<'_>, roll: &Roll) -> Result<(), Failure> {
+        let host = roll.voters().find(|member| member.is_healthy);
+        let host = host.ok_or_else(|| Failure::passing("no server can take a new one"))?;
+        let url = format!("https://{}:{}", host.address, self.0.supervisor_port());
+        run(&plane.shell, &["join", &url]).await
+    }
+
+    async fn release(&self, shell: &Shell, _: &str) -> Result<(), Failure> {
+        run(shell, &["release"]).await
+    }
+
+    /// One server gets the snapshot. The others will join it.
+    async fn unpack(&self, plane: &Plane<'_>, origin: &Origin) -> Result<(), Failure> {
+        if origin.addresses.keys().next() != Some(&plane.node.group.name) {
+            return run(&plane.shell, &["discard"]).await;
+        }
+        let lacking = || Failure::permanent("the backup has no snapshot of etcd main");
+        let path = origin.snapshots.get("main").ok_or_else(lacking)?;
+        send_snapshot(
+            &plane.shell,
+            path,
+            &self.0.data("server/db/kedger-snapshot"),
+        )
+        .await?;
+        run(&plane.shell, &["check"]).await
+    }
+
+    async fn hold(&self, plane: &Plane<'_>) -> Result<(), Failure> {
+        run(&plane.shell, &["hold"]).await
+    }
+
+    async fn swap(&self, plane: &Plane<'_>) -> Result<(), Failure> {
+        run(&plane.shell, &["swap"]).await
+    }
+}
+
+async fn run(shell: &Shell, words: &[&str]) -> Result<(), Failure> {
+    let words: Vec<_> = words.iter().copied().map(str::to_owned).collect();
+    shell.script(DATA, &words).await.map(drop)
+}

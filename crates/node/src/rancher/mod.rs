@@ -1,0 +1,202 @@
+//! k3s and rke2, which are one program that is set up in one way.
+//!
+//! A worker gets everything in its user data. A control plane gets only the set-up there, and its
+//! configuration over SSH. It starts once it has etcd's data, is the founder, or has been let in.
+
+mod canal;
+mod config;
+mod credentials;
+mod files;
+mod outfit;
+
+use kedger_release::{Component, Download};
+use kedger_spec::{Distro, Networking, Role};
+
+pub use files::volume_unit;
+pub use outfit::outfit;
+
+use crate::setup::{
+    DOWNLOAD_STAGE, Fetch, IMAGE_STAGE, NETWORK_STAGE, PACKAGES_STAGE, SECRETS_STAGE, Setup, Stage,
+    UPDATES_STAGE, script, stage, unit,
+};
+use crate::{Error, File, Node, Placement, Surroundings};
+
+/// Where servers serve the API.
+pub const API_PORT: u16 = 6443;
+/// Looks after the unit. Its commands are described at its top.
+pub const SERVICE_PROGRAM: &str = "/usr/local/lib/kedger/service";
+/// What the units and stages call the one etcd.
+pub const ETCD: &str = "etcd-main";
+
+const BEFORE: Stage = Stage("before", include_str!("scripts/hooks.sh"));
+const RUNTIME: Stage = Stage(stage::RUNTIME, include_str!("scripts/runtime.sh"));
+const SERVER: Stage = Stage("server", include_str!("scripts/server.sh"));
+const JOIN: Stage = Stage("join", include_str!("scripts/join.sh"));
+const AFTER: Stage = Stage("after", include_str!("scripts/hooks.sh"));
+
+/// The names and places of one of the two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout(pub Distro);
+
+impl Layout {
+    /// Where nodes join. k3s does that on the API's port.
+    pub fn supervisor_port(self) -> u16 {
+        match self.0 {
+            Distro::Rke2 => 9345,
+            _ => API_PORT,
+        }
+    }
+
+    /// The unit, under its makers' name.
+    pub fn unit(self, role: Role) -> String {
+        match (self.0, role) {
+            (Distro::K3s, Role::ControlPlane) => self.0.to_string(),
+            (_, Role::ControlPlane) => format!("{}-server", self.0),
+            _ => format!("{}-agent", self.0),
+        }
+    }
+
+    /// A path in its data folder.
+    pub fn data(self, path: &str) -> String {
+        format!("/var/lib/rancher/{}/{path}", self.0)
+    }
+
+    /// A path in its configuration's folder.
+    pub fn etc(self, path: &str) -> String {
+        format!("/etc/rancher/{}/{path}", self.0)
+    }
+
+    fn of(node: &Node) -> Self {
+        Self(node.spec.distribution)
+    }
+}
+
+/// The files in a machine's user data.
+pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<File>, Error> {
+    let mut files = setup_files(node, surroundings)?;
+    files.extend(hooks(node));
+    if node.group.role != Role::ControlPlane {
+        files.extend(files::of_agent(node, surroundings.api.ip()));
+    }
+    Ok(files)
+}
+
+/// The files that a control plane gets over SSH. The first of the peers is the only founder.
+pub fn secret_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
+    let device = placement.devices.values().next();
+    let device = device.ok_or_else(|| Error::Unplaced(format!("the volume of {ETCD}")))?;
+    let mut files = files::of_server(node, placement.address, &placement.api);
+    files.push(volume_unit(Layout::of(node), device));
+    if placement.founding && placement.peers.keys().next() == Some(&node.group.name) {
+        config::make_founder(node, placement, &mut files);
+        files.extend(credentials::authorities(node));
+    }
+    Ok(files)
+}
+
+/// Those that change without a restart.
+fn setup_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<File>, Error> {
+    let mut files = setup(node, surroundings)?.files()?;
+    files.extend([
+        script("host", include_str!("scripts/host.sh")),
+        script("service", include_str!("scripts/service.sh")),
+        unit("kedger-host", crate::setup::HOST_UNIT),
+        File::plain(
+            "/etc/needrestart/conf.d/kedger-rancher.conf",
+            include_str!("needrestart.conf"),
+        ),
+    ]);
+    if node.group.role == Role::ControlPlane {
+        files.push(crate::setup::volume_script());
+    }
+    Ok(files)
+}
+
+fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup<'a>, Error> {
+    let (layout, spec, tuning) = (Layout::of(node), node.spec, &node.group.tuning);
+    let mut stages = vec![IMAGE_STAGE, NETWORK_STAGE, PACKAGES_STAGE];
+    stages.extend((!tuning.before.is_empty()).then_some(BEFORE));
+    stages.extend([DOWNLOAD_STAGE, RUNTIME]);
+    let supervisor = match node.group.role {
+        Role::ControlPlane => {
+            stages.extend([SECRETS_STAGE, SERVER]);
+            String::new()
+        }
+        _ => config::supervisor(layout, surroundings.api.ip()),
+    };
+    stages.push(JOIN);
+    stages.extend((!tuning.after.is_empty()).then_some(AFTER));
+    stages.push(UPDATES_STAGE);
+    // Other kinds of networking masquerade by themselves.
+    let masqueraded = (spec.networking == Networking::Kubenet).then(|| node.pod_range.to_string());
+    let has_flannel = spec.distribution == Distro::K3s && spec.has_built_in_network();
+    let settings = vec![
+        ("PRODUCT", layout.0.to_string()),
+        ("UNIT", layout.unit(node.group.role)),
+        ("SUPERVISOR", supervisor),
+        ("FLANNEL", has_flannel.to_string()),
+        ("MASQUERADED", masqueraded.unwrap_or_default()),
+        ("POD_NETWORK", spec.pod_cidr.to_string()),
+    ];
+    Ok(Setup {
+        node,
+        surroundings,
+        fetches: fetches(node)?,
+        stages,
+        settings,
+    })
+}
+
+/// The operator's own scripts, which may hold passwords.
+fn hooks(node: &Node) -> Vec<File> {
+    let tuning = &node.group.tuning;
+    let mut files = Vec::new();
+    for (stage, scripts) in [(BEFORE, &tuning.before), (AFTER, &tuning.after)] {
+        files.extend(scripts.iter().zip(1..).map(|(text, number)| {
+            let path = format!("/etc/kedger/hooks/{}-{number:04}", stage.0);
+            File::secret(path, kedger_pki::Secret::new(text.clone()))
+        }));
+    }
+    files
+}
+
+fn programs<'a>(node: &Node<'a>) -> Result<Vec<(Component, &'a Download)>, Error> {
+    let mut needed = vec![match node.spec.distribution {
+        Distro::Rke2 => Component::Rke2,
+        _ => Component::K3s,
+    }];
+    needed.extend((!node.spec.has_built_in_network()).then_some(Component::CniPlugins));
+    // For its tools, with which kedger looks after the embedded one.
+    needed.extend((node.group.role == Role::ControlPlane).then_some(Component::Etcd));
+    let files = &node.release.files;
+    needed.extend(Some(Component::Rke2Images).filter(|images| files.contains_key(images)));
+    let find = |component: Component| match files.get(&component) {
+        Some(download) => Ok((component, download)),
+        None => Err(Error::Incomplete(component.to_string())),
+    };
+    needed.into_iter().map(find).collect()
+}
+
+fn fetches<'a>(node: &Node<'a>) -> Result<Vec<Fetch<'a>>, Error> {
+    // It imports what is there whenever it starts.
+    let images = Layout::of(node).data("agent/images");
+    let programs = programs(node)?.into_iter().map(|(component, download)| {
+        let destination = match component {
+            Component::CniPlugins => "/opt/cni/bin".to_owned(),
+            Component::Rke2Images => format!("{images}/{component}.tar.zst"),
+            _ if download.members.is_empty() => format!("/usr/local/bin/{component}"),
+            _ => "/usr/local/bin".to_owned(),
+        };
+        Fetch {
+            download,
+            destination,
+        }
+    });
+    let archives = node.release.images.iter().filter_map(|(role, image)| {
+        Some(Fetch {
+            download: image.archive.as_ref()?,
+            destination: format!("{images}/{role}.tar"),
+        })
+    });
+    Ok(programs.chain(archives).collect())
+}

@@ -1,0 +1,25 @@
+#!/bin/sh
+# Prepares the kernel and the network for pods at every boot, and notes what only the machine knows.
+# shellcheck source-path=SCRIPTDIR source=../../setup/scripts/common.sh
+. /usr/local/lib/kedger/common
+
+grep -qw overlay /proc/filesystems || modprobe overlay
+[ -d /proc/sys/net/bridge ] || modprobe br_netfilter
+echo 1 >/proc/sys/net/ipv4/ip_forward
+echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables
+
+# Whatever reaches the metadata address can read user data. The raw table is ahead of every CNI.
+rule raw PREROUTING -d 169.254.169.254 -j DROP
+[ -z "$MASQUERADED" ] || rule nat POSTROUTING -s "$MASQUERADED" ! -d "$POD_NETWORK" -j MASQUERADE
+
+/usr/local/lib/kedger/stages/network
+address=$(cat /run/kedger/address)
+
+mkdir -p "/etc/rancher/$PRODUCT/config.yaml.d"
+{
+  echo "node-ip: $address"
+  ! $FLANNEL || ip -4 -o address show to "$address" | awk '{ print "flannel-iface: " $2; exit }'
+  # A container shares its host's disk, which is not its own to tidy.
+  ! systemd-detect-virt -qc ||
+    echo 'kubelet-arg+: ["image-gc-high-threshold=100", "eviction-hard=memory.available<100Mi"]'
+} >"/etc/rancher/$PRODUCT/config.yaml.d/20-kedger-machine.yaml"

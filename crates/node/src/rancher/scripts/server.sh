@@ -1,0 +1,28 @@
+#!/bin/sh
+# Mounts etcd's volume, and starts the server when its turn has come.
+# shellcheck source-path=SCRIPTDIR source=../../setup/scripts/common.sh
+. /usr/local/lib/kedger/common
+
+SERVICE=/usr/local/lib/kedger/service SERVER=/var/lib/rancher/$PRODUCT/server
+
+systemctl -q enable --no-reload "$UNIT"
+systemctl start --no-block etcd-main-volume
+await etcd-main-volume "the volume of etcd-main" mountpoint "$SERVER/db"
+await "$UNIT" "its admission to etcd-main" $SERVICE may-start
+# A server that has only its volume gets its keys back from etcd, but not into empty folders.
+if [ -d "$SERVER/db/etcd/member/wal" ] && [ ! -e "$SERVER/tls/server-ca.key" ]; then
+  for folder in cred tls tls/etcd; do
+    mkdir -p "$SERVER/$folder"
+    chmod 700 "$SERVER/$folder"
+    touch "$SERVER/$folder/kedger"
+  done
+fi
+launch "$UNIT"
+await "$UNIT" "its API server" $SERVICE ask /readyz
+
+# From now on, a server that has lost its data must not found a second cluster.
+if [ -e "$STATE/founding" ]; then
+  cp "$STATE/founding" "/etc/rancher/$PRODUCT/config.yaml"
+  sync "/etc/rancher/$PRODUCT/config.yaml"
+  rm "$STATE/founding"
+fi

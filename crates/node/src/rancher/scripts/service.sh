@@ -1,0 +1,67 @@
+#!/bin/sh
+# service may-start   succeeds if the unit may run. A server without etcd's data would found a cluster.
+# service reap        ends the runtime and the kubelet that a stopped unit has left behind
+# service halt        stops the unit, and rke2's control plane, which would run on as pods
+# service ask PATH    asks this server's API
+# shellcheck source-path=SCRIPTDIR source=../../setup/scripts/common.sh
+. /usr/local/lib/kedger/common
+
+DATA=/var/lib/rancher/$PRODUCT
+PLANE="etcd kube-apiserver kube-controller-manager kube-scheduler"
+
+may_start() {
+  [ -z "$SUPERVISOR" ] || return 0
+  # A member that has been removed leaves a tombstone, and would let itself in again.
+  [ ! -e "$STATE/etcd.held" ] && [ ! -e "$DATA/server/db/etcd/tombstone" ] || return 1
+  [ -d "$DATA/server/db/etcd/member/wal" ] || [ -e "$STATE/founding" ] || [ -e "$STATE/etcd.joining" ]
+}
+
+# processes TEXT FILE NAME...: those of these names, whose FILE in /proc holds the text.
+processes() {
+  text=$1 file=$2
+  shift 2
+  grep -lsF -- "$text" /proc/[0-9]*/"$file" | while read -r found; do
+    folder=${found%/*}
+    read -r own 2>/dev/null <"$folder/comm" || continue
+    for name; do
+      [ "$own" != "$(printf %.15s "$name")" ] || echo "${folder##*/}"
+    done
+  done
+}
+
+# end TEXT FILE NAME...: gives them ten seconds.
+end() {
+  tries=0
+  while ids=$(processes "$@") && [ -n "$ids" ]; do
+    # shellcheck disable=SC2086
+    case $tries in
+    0) kill $ids 2>/dev/null || true ;;
+    100) kill -s KILL $ids 2>/dev/null || true ;;
+    150) return 1 ;;
+    esac
+    tries=$((tries + 1))
+    sleep 0.1
+  done
+}
+
+halt() {
+  systemctl stop "$UNIT"
+  systemctl reset-failed "$UNIT" 2>/dev/null || true
+  [ -z "$SUPERVISOR" ] || return 0
+  # Otherwise the next kubelet would start the old ones, before it is given new ones.
+  for name in $PLANE; do rm -f "$DATA/agent/pod-manifests/$name.yaml"; done
+  # shellcheck disable=SC2086
+  end "$DATA/server/" cmdline ${PLANE#etcd}
+  end "$DATA/server/" cmdline etcd
+}
+
+case $1 in
+may-start) may_start ;;
+reap) end "/${2:-$UNIT}.service" cgroup containerd kubelet ;;
+halt) halt ;;
+ask)
+  cd "$DATA/server/tls"
+  get --cacert server-ca.crt --cert client-admin.crt --key client-admin.key "https://127.0.0.1:6443$2"
+  ;;
+*) exit 2 ;;
+esac
