@@ -55,12 +55,15 @@ fn calico(setting: &Setting) -> Value {
             },
         },
         "apiServer": { "enabled": false },
-        "priorityClassName": "system-cluster-critical",
     });
     if let Some(mtu) = pod_mtu(setting) {
         values["installation"]["calicoNetwork"]["mtu"] = mtu.into();
     }
-    if is_at_least(&setting.version("calico", MakersChart::CALICO), "3.30.0") {
+    let version = setting.version("calico", MakersChart::CALICO);
+    if is_at_least(&version, "3.28.0") {
+        values["priorityClassName"] = "system-cluster-critical".into();
+    }
+    if is_at_least(&version, "3.30.0") {
         // The flow log and its web page, which need the API server above.
         values["goldmane"] = json!({ "enabled": false });
         values["whisker"] = json!({ "enabled": false });

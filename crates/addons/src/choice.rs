@@ -37,7 +37,7 @@ impl Setting<'_> {
         addons.extend_from_slice(of_cloud);
         addons.push(built_in::metrics_server(self));
         self.refuse_strange_overrides(&addons)?;
-        addons.retain(|addon| self.is_enabled(&addon.name));
+        addons.retain(|addon| self.is_enabled(&addon.name) && self.can_have(addon));
         addons.into_iter().map(|addon| self.adjust(addon)).collect()
     }
 
@@ -73,6 +73,13 @@ impl Setting<'_> {
         let changes = self.spec.addon_overrides.get(addon);
         let chosen = changes.and_then(|changes| changes.enabled);
         chosen.unwrap_or(addon != built_in::METRICS_SERVER || self.spec.metrics_server)
+    }
+
+    /// Whoever defines an add-on tells the operator what is lost without it.
+    fn can_have(&self, addon: &Addon) -> bool {
+        let chart = addon.chart.as_ref();
+        let maker = chart.and_then(|chart| MakersChart::named(&chart.name));
+        maker.is_none_or(|maker| maker.serves(&self.spec.kubernetes_version))
     }
 
     fn adjust(&self, mut addon: Addon) -> Result<Addon, Failure> {

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use kedger_cloud::Example;
-use kedger_spec::{Networking, Spec};
+use kedger_spec::{Distro, Networking, Spec};
 use serde_json::{Value, json};
 
 use crate::{Frozen, Setting, built_in};
@@ -61,6 +61,8 @@ pub fn examples(spec: &Spec) -> Vec<Example> {
     ]
     .map(|(networking, kube_proxy, expected)| {
         let spec = Spec {
+            // Another might bring the pod network along, and so have no chart for it.
+            distribution: Distro::Kubernetes,
             networking,
             kube_proxy,
             addon_overrides: Default::default(),

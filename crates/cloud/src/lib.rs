@@ -49,6 +49,12 @@ pub trait Provider: Send + Sync {
     /// What is wrong with the settings that only this cloud reads.
     fn check(&self, manifests: &Manifests) -> Vec<Problem>;
 
+    /// What else is wrong with manifests that are about to be stored. Those that an earlier kedger
+    /// has stored are not held to it, so that they still open.
+    fn check_new(&self, _manifests: &Manifests) -> Vec<Problem> {
+        Vec::new()
+    }
+
     /// Those of its settings that a group's machine in `zone` takes only when it is made.
     fn machine_settings(&self, _spec: &Spec, _group: &Group, _zone: &str) -> Settings {
         Settings::new()

@@ -40,6 +40,9 @@ impl Charts {
     ) -> Vec<(&'static str, &'static str, Result<(), Failure>)> {
         let mut outcomes = Vec::new();
         for maker in MakersChart::ALL {
+            if !maker.serves(kubernetes) {
+                continue;
+            }
             let version = maker.pin(kubernetes);
             for name in maker.parts(version) {
                 let outcome = self

@@ -7,7 +7,7 @@ use std::time::Duration;
 use kedger_addons::{Reference, read_objects, values};
 use kedger_cloud::{Chart, Example};
 use kedger_engine::Failure;
-use kedger_release::{MakersChart, SUPPORTED_MINORS};
+use kedger_release::{MakersChart, PRODUCT_MINORS};
 use kedger_remote::helm::{Helm, Installation};
 use kedger_remote::kubernetes::{AnyKind, KubeError};
 use kedger_spec::Spec;
@@ -88,7 +88,7 @@ impl Kedger {
 /// Each distinct example, with the first Kubernetes that it is for.
 fn examples(spec: &Spec) -> Vec<(Version, Example)> {
     let mut distinct: Vec<(Version, Example)> = Vec::new();
-    for minor in SUPPORTED_MINORS {
+    for minor in PRODUCT_MINORS {
         let kubernetes_version = Version::new(1, minor, 0);
         let spec = Spec {
             kubernetes_version,

@@ -58,7 +58,22 @@ pub(crate) fn also_check<T>(
     manifests: &Manifests,
     checked: Result<T, Problems>,
 ) -> Result<T, Problems> {
-    let mut own = provider.check(manifests);
+    add(provider.check(manifests), checked)
+}
+
+/// The same, for manifests that are about to be stored.
+pub(crate) fn also_check_new<T>(
+    provider: &dyn Provider,
+    manifests: &Manifests,
+    checked: Result<T, Problems>,
+) -> Result<T, Problems> {
+    add(
+        provider.check_new(manifests),
+        also_check(provider, manifests, checked),
+    )
+}
+
+fn add<T>(mut own: Vec<Problem>, checked: Result<T, Problems>) -> Result<T, Problems> {
     match checked {
         Ok(checked) if own.is_empty() => Ok(checked),
         Ok(_) => Err(Problems(own)),

@@ -45,7 +45,7 @@ impl Kedger {
         self.unless_interrupted(async { Ok(provider.complete(&mut options).await?) })
             .await?;
         let manifests = kedger_spec::new_cluster(&options, &provider.rules())?;
-        clouds::also_check(provider, &manifests, Ok(()))?;
+        clouds::also_check_new(provider, &manifests, Ok(()))?;
         Ok(manifests)
     }
 
@@ -271,7 +271,7 @@ fn check(
             kedger_spec::check_partial(manifests, &rules, defaults).map(|warnings| (None, warnings))
         }
     };
-    clouds::also_check(provider, manifests, checked)
+    clouds::also_check_new(provider, manifests, checked)
 }
 
 fn only_here(store: &ClusterStore) -> Problem {

@@ -69,7 +69,7 @@ impl Account<'_> {
             },
             // With neither this nor a secure port, a new pod can start on the host beside the old.
             "monitoring": { "enabled": false },
-            "nodeSelector": { CONTROL_PLANE: "" },
+            "nodeSelector": { CONTROL_PLANE: spec.distribution.control_plane_label() },
             // It must not wait for a pod network, which may be waiting for its addresses.
             "additionalTolerations": [{ "key": "node.kubernetes.io/not-ready", "effect": "NoSchedule" }],
             "podAnnotations": self.restart_with_token(),
@@ -84,7 +84,7 @@ impl Account<'_> {
                 "hcloudVolumeDefaultLocation": location(spec),
                 // It still asks that service once as it starts, and waits in vain.
                 "livenessProbe": { "initialDelaySeconds": 60 },
-                "nodeSelector": { CONTROL_PLANE: "" },
+                "nodeSelector": { CONTROL_PLANE: spec.distribution.control_plane_label() },
                 "tolerations": [{ "key": CONTROL_PLANE, "effect": "NoSchedule" }],
                 "priorityClassName": "system-cluster-critical",
                 "podAnnotations": self.restart_with_token(),
@@ -102,6 +102,18 @@ impl Account<'_> {
         );
         json!({ "kedger/token-digest": format!("{:.16}", hex::encode(hash)) })
     }
+}
+
+/// What the cluster loses for want of a version that serves its Kubernetes.
+pub(crate) fn notes(spec: &Spec) -> Vec<String> {
+    let (driver, kubernetes) = (MakersChart::HCLOUD_CSI, &spec.kubernetes_version);
+    let changes = spec.addon_overrides.get(driver.name);
+    let is_wanted = changes.is_none_or(|changes| changes.enabled != Some(false));
+    let note = format!(
+        "{} is left out, since no version serves both Kubernetes 1.{} and today's Hetzner API: there is no storage class, and claims get no volumes until the cluster is upgraded",
+        driver.name, kubernetes.minor
+    );
+    Vec::from_iter((is_wanted && !driver.serves(kubernetes)).then_some(note))
 }
 
 /// Where a balancer or a volume goes if nothing says otherwise.

@@ -22,6 +22,8 @@ pub(crate) const PODS: &str = "kedger/pod-range";
 pub(crate) const PROTECTED: &str = "kedger/protected";
 /// The autoscaler's label on its servers.
 pub(crate) const POOL: &str = "hcloud/node-group";
+/// The CSI driver's label on its volumes.
+pub(crate) const OF_CLAIM: (&str, &str) = ("managed-by", "csi-driver");
 // kOps' own descriptions. Its `kops.k8s.io/cluster` is left out, for it deletes whatever has that.
 pub(crate) const GROUP: &str = "kops.k8s.io/instance-group";
 pub(crate) const ROLE: &str = "kops.k8s.io/instance-role";
@@ -91,7 +93,7 @@ impl Naming {
 
 /// Whether Hetzner's CSI driver made it.
 pub(crate) fn is_of_claim(thing: &impl Resource) -> bool {
-    thing.label("managed-by") == Some("csi-driver")
+    thing.label(OF_CLAIM.0) == Some(OF_CLAIM.1)
 }
 
 pub(crate) fn is_autoscaled(server: &impl Resource) -> bool {

@@ -8,6 +8,7 @@ mod api;
 mod catalogue;
 mod check;
 mod cloud;
+mod cloud_labels;
 mod cost;
 mod credentials;
 mod discovery;
@@ -62,7 +63,8 @@ impl Provider for Hetzner {
             ],
             roles: vec![Role::ControlPlane, Role::Node, Role::Bastion],
             needs_gateway: true,
-            settings: vec![SSH_KEY_NAME],
+            settings: vec![SSH_KEY_NAME, cloud_labels::FIELD],
+            group_settings: vec![cloud_labels::FIELD],
             alternative_types: true,
             ..CloudRules::basic("hetzner")
         }
@@ -70,6 +72,10 @@ impl Provider for Hetzner {
 
     fn check(&self, manifests: &Manifests) -> Vec<Problem> {
         check::problems(&manifests.cluster)
+    }
+
+    fn check_new(&self, manifests: &Manifests) -> Vec<Problem> {
+        cloud_labels::problems(manifests)
     }
 
     fn machine_settings(&self, spec: &Spec, group: &Group, zone: &str) -> Settings {
@@ -101,7 +107,7 @@ impl Provider for Hetzner {
             mac_prefix: Some("86:00:00"),
             has_controller: true,
             user_data_limit: Some(32 << 10),
-            notes: layout::notes(spec),
+            notes: [layout::notes(spec), addons::notes(spec)].concat(),
             obstacles: Vec::new(),
             quotas: Vec::new(),
         }

@@ -26,6 +26,8 @@ pub(crate) enum Note {
     Balancer(Id),
     /// This volume of a claim was attached to one of the cluster's servers.
     Volume(Id),
+    /// Servers of the group may have a label with this key from `cloudLabels`.
+    Label { group: String, key: String },
 }
 
 impl Note {
@@ -40,6 +42,7 @@ impl Note {
             Self::Network(id) => format!("network {id}"),
             Self::Balancer(id) => format!("balancer {id}"),
             Self::Volume(id) => format!("volume {id}"),
+            Self::Label { group, key } => format!("label {group} {key}"),
         }
     }
 
@@ -61,6 +64,10 @@ impl Note {
             ["network", id] => Self::Network(id.parse().ok()?),
             ["balancer", id] => Self::Balancer(id.parse().ok()?),
             ["volume", id] => Self::Volume(id.parse().ok()?),
+            ["label", group, key] => Self::Label {
+                group: group.to_owned(),
+                key: key.to_owned(),
+            },
             _ => return None,
         })
     }

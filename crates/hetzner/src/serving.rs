@@ -24,11 +24,7 @@ pub(crate) fn due_role(
     (server.label(ROLE) != Some(&wanted)).then_some(wanted)
 }
 
-pub(crate) async fn set_role(
-    project: &Project,
-    server: &Server,
-    role: String,
-) -> Result<(), Failure> {
+async fn set_role(project: &Project, server: &Server, role: String) -> Result<(), Failure> {
     let mut labels = server.labels().clone();
     labels.insert(ROLE.to_owned(), role);
     let relabelling = project.client.relabel::<Server>(server.id(), &labels);

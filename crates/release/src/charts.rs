@@ -19,8 +19,13 @@ impl MakersChart {
     pub const CALICO: Self = Self {
         name: "tigera-operator",
         repository: "https://docs.tigera.io/calico/charts",
-        oldest: "v3.28.5",
-        later: &[(29, "v3.29.7"), (32, "v3.31.7"), (36, "v3.32.1")],
+        oldest: "v3.26.5",
+        later: &[
+            (26, "v3.28.5"),
+            (29, "v3.29.7"),
+            (32, "v3.31.7"),
+            (36, "v3.32.1"),
+        ],
         oldest_is_floor: false,
     };
     pub const CILIUM: Self = Self {
@@ -63,8 +68,10 @@ impl MakersChart {
     pub const OPENSTACK_CONTROLLER: Self = Self {
         name: "openstack-cloud-controller-manager",
         repository: "https://kubernetes.github.io/cloud-provider-openstack",
-        oldest: "2.26.5",
+        oldest: "2.24.0",
         later: &[
+            (25, "2.25.1"),
+            (26, "2.26.5"),
             (27, "2.27.6"),
             (28, "2.28.5"),
             (29, "2.29.3"),
@@ -81,8 +88,10 @@ impl MakersChart {
     pub const CINDER_CSI: Self = Self {
         name: "openstack-cinder-csi",
         repository: Self::OPENSTACK_CONTROLLER.repository,
-        oldest: "2.26.0",
+        oldest: "2.24.0",
         later: &[
+            (25, "2.25.1"),
+            (26, "2.26.0"),
             (27, "2.27.3"),
             (28, "2.28.3"),
             (29, "2.29.2"),
@@ -121,6 +130,14 @@ impl MakersChart {
         reached.map_or(self.oldest, |(_, version)| version)
     }
 
+    /// Whether any version serves both that Kubernetes and its cloud's API.
+    ///
+    /// Hetzner's driver sets `seLinuxMount`, which came with Kubernetes 1.25, in every version
+    /// from 2.10 on, and so in all above its floor.
+    pub fn serves(&self, kubernetes: &Version) -> bool {
+        *self != Self::HCLOUD_CSI || kubernetes.minor >= 25
+    }
+
     /// The oldest version that still works, if `version` is older than that.
     pub fn floor_above(&self, version: &str) -> Option<&'static str> {
         (self.oldest_is_floor && !is_at_least(version, self.oldest)).then_some(self.oldest)
@@ -153,16 +170,26 @@ pub fn chart_path(name: &str, version: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::SUPPORTED_MINORS;
+    use crate::PRODUCT_MINORS;
 
     #[test]
     fn a_newer_kubernetes_never_gets_an_older_chart_nor_one_below_its_floor() {
         for chart in MakersChart::ALL {
             let pin = |minor| chart.pin(&Version::new(1, minor, 0));
-            let pins: Vec<_> = SUPPORTED_MINORS.map(pin).collect();
+            let pins: Vec<_> = PRODUCT_MINORS.map(pin).collect();
             assert!(pins.is_sorted_by(|a, b| is_at_least(b, a)), "{pins:?}");
             assert!(pins.iter().all(|pin| is_at_least(pin, "0.0.1")));
             assert!(pins.iter().all(|pin| chart.floor_above(pin).is_none()));
+        }
+    }
+
+    #[test]
+    fn a_build_suffix_changes_no_pin() {
+        for (plain, built) in [("1.24.8", "1.24.8+rke2r1"), ("1.36.0", "1.36.0-rc1+k3s1")] {
+            let [plain, built] = [plain, built].map(|text| Version::parse(text).unwrap());
+            for chart in MakersChart::ALL {
+                assert_eq!(chart.pin(&plain), chart.pin(&built));
+            }
         }
     }
 

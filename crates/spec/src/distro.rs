@@ -67,6 +67,15 @@ impl Distro {
         }
     }
 
+    /// The value of `node-role.kubernetes.io/control-plane` on its control planes' nodes. k3s and
+    /// rke2 put theirs back whenever they start.
+    pub fn control_plane_label(self) -> &'static str {
+        match self {
+            Self::Kubernetes => "",
+            Self::K3s | Self::Rke2 => "true",
+        }
+    }
+
     /// Its first build of a Kubernetes version.
     pub(crate) fn first_build(self, kubernetes: &Version) -> Version {
         let build = match self {

@@ -40,7 +40,7 @@ pub use distro::{Config, Distro, GroupTuning, Tuning};
 pub use document::{Document, Kind, to_yaml};
 pub use duration::parse_duration;
 pub use manifests::{Manifests, cluster_names, gather, replace};
-pub use names::{check_cluster_name, cloud_name as check_cloud_name, is_label_word};
+pub use names::{check_cluster_name, check_label, cloud_name as check_cloud_name, is_label_word};
 pub use objects::{parse_yaml, write_yaml};
 pub use problem::{Place, Problem, Problems, nearest, quoted};
 pub use read::{MAX_FILE_BYTES, Source, read};

@@ -88,6 +88,11 @@ pub(crate) fn zone(name: &str) -> Result<(), String> {
 const LABEL_RULE: &str =
     "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
 
+/// Checks a label by the rules of Kubernetes.
+pub fn check_label(key: &str, value: &str) -> Result<(), String> {
+    label_key(key).and_then(|()| label_value(value))
+}
+
 pub(crate) fn label_key(key: &str) -> Result<(), String> {
     let name = match key.split_once('/') {
         Some((prefix, name)) => dns_name(prefix).map(|()| name)?,

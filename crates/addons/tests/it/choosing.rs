@@ -2,7 +2,7 @@ use kedger_addons::{Frozen, Setting};
 use kedger_cloud::{Addon, Chart};
 use kedger_engine::Failure;
 use kedger_release::MakersChart;
-use kedger_spec::{CloudRules, Defaults, Networking, Role, Source, Spec};
+use kedger_spec::{CloudRules, Defaults, Distro, Networking, Role, Source, Spec};
 use serde_json::json;
 
 /// A cluster with Calico and these further lines in its spec.
@@ -140,6 +140,37 @@ fn cilium_is_told_the_apis_address_only_without_kube_proxy() {
         assert_eq!(
             charts(&spec, &Frozen::default())[0].values["k8sServiceHost"],
             host
+        );
+    }
+}
+
+#[test]
+fn a_driver_that_no_version_serves_and_a_built_in_network_get_no_chart() {
+    for (version, networking, names) in [
+        (
+            "1.24.8+rke2r1",
+            Networking::Calico,
+            &["tigera-operator"][..],
+        ),
+        ("1.25.3+rke2r1", Networking::Canal, &["hcloud-csi"]),
+        (
+            "1.25.3+rke2r1",
+            Networking::Flannel,
+            &["flannel", "hcloud-csi"],
+        ),
+        ("1.24.3+k3s1", Networking::Flannel, &[]),
+    ] {
+        let kubernetes_version = version.parse().unwrap();
+        let spec = Spec {
+            distribution: Distro::of(&kubernetes_version).unwrap(),
+            kubernetes_version,
+            networking,
+            ..spec("addonOverrides: {driver: {values: {a: 1}}}")
+        };
+        let charts = charts(&spec, &Frozen::default());
+        assert_eq!(
+            Vec::from_iter(charts.iter().map(|chart| &chart.name)),
+            names
         );
     }
 }

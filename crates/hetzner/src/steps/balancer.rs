@@ -13,7 +13,6 @@ use crate::api::{Balancer, Id, Resource, address_on, in_doubt, repeatable};
 use crate::cloud::Project;
 use crate::layout::{self, BALANCER_TYPE};
 use crate::notes::Note;
-use crate::serving;
 
 /// A balancer that is on the network and faces the right way.
 #[derive(Clone, Copy)]
@@ -213,23 +212,6 @@ impl<'a> Steps<'a, '_> {
         self.graph
             .ensure(name, balancer.clone(), found, work)
             .done()
-    }
-
-    /// Withdraws control planes from the selector, or puts them back.
-    pub(super) fn roles(&mut self) -> Vec<Done> {
-        let (stock, project, blueprint) = (self.stock, self.project, self.blueprint);
-        let steps = blueprint.control_planes().filter_map(|plan| {
-            let server = stock.server(&plan.name)?;
-            let role = serving::due_role(blueprint, plan, server)?;
-            let found = Found::Differs(format!("label it as {role}"));
-            let work = Work::new(move |(), _| serving::set_role(project, server, role.clone()));
-            Some(
-                self.graph
-                    .ensure(Name::new("target", &plan.name), (), found, work)
-                    .done(),
-            )
-        });
-        steps.collect()
     }
 
     pub(super) fn api(

@@ -7,6 +7,7 @@ mod access;
 mod balancer;
 mod blockers;
 mod clearing;
+mod labelling;
 mod network;
 mod order;
 mod placement;
@@ -53,7 +54,7 @@ pub(crate) fn converge<'a>(
     let balancer = steps.balancer(&network, api);
     let mut paths = surplus.all;
     paths.push(steps.targets(&balancer));
-    paths.extend(steps.roles());
+    paths.extend(steps.labels());
 
     let mut ground = Ground {
         network,

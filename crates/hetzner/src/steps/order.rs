@@ -7,6 +7,7 @@ use kedger_engine::{Failure, Progress};
 use kedger_spec::Spec;
 use serde_json::{Value, json};
 
+use super::labelling;
 use super::seat::Seat;
 use crate::api::{Id, Resource, Server, in_doubt};
 use crate::cloud::Project;
@@ -59,6 +60,9 @@ impl Order<'_> {
             "ssh_keys": ssh_keys,
             "user_data": self.user_data.issue(plan, &bearings).await?,
         });
+        for (key, value) in labelling::claim(project, spec, &plan.group).await? {
+            fields["labels"][key] = json!(value);
+        }
         // An order cannot choose an address, so one that has to is attached before it first starts.
         if Seat::is_reserved(plan) {
             fields["start_after_create"] = json!(false);

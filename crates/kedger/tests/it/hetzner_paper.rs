@@ -4,6 +4,7 @@ mod building;
 mod changing;
 mod deleting;
 mod interrupting;
+mod labelling;
 mod mending;
 mod others;
 pub mod project;

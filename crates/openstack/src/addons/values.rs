@@ -35,7 +35,7 @@ impl Values<'_> {
             "secret": { "create": false, "name": SECRET },
             // With no Secret to make of it, this only goes into the checksum that the pods carry.
             "cloudConfig": { "global": { "digest": self.digest } },
-            "nodeSelector": { CONTROL_PLANE: "" },
+            "nodeSelector": { CONTROL_PLANE: self.spec.distribution.control_plane_label() },
             "tolerations": taints.map(tolerate),
             // The chart would mount the folder of the cluster's keys.
             "extraVolumes": [],
@@ -67,7 +67,7 @@ impl Values<'_> {
                 "volumeMounts": [mount("cloud-config", "/etc/kubernetes"), mount("cloud-files", FOLDER)],
                 "volumes": [{ "name": "cloud-files", "secret": { "secretName": SECRET } }],
                 "controllerPlugin": {
-                    "nodeSelector": { CONTROL_PLANE: "" },
+                    "nodeSelector": { CONTROL_PLANE: self.spec.distribution.control_plane_label() },
                     "tolerations": [tolerate(CONTROL_PLANE)],
                 },
             } },

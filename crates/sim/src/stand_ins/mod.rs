@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use kedger_mirror::{Location, cache_folder};
-use kedger_release::{Arch, ImageRole, MakersChart, SUPPORTED_MINORS};
+use kedger_release::{Arch, ImageRole, MakersChart, PRODUCT_MINORS};
 use semver::Version;
 use serde_json::json;
 
@@ -36,7 +36,7 @@ pub(crate) async fn lay(folder: &Path, kubernetes: &[Version]) -> Result<()> {
     let scratch = tempfile::NamedTempFile::new_in(folder)?;
     for maker in MakersChart::ALL {
         let pin = |minor| maker.pin(&Version::new(1, minor, 0));
-        for version in SUPPORTED_MINORS.map(pin).collect::<BTreeSet<_>>() {
+        for version in PRODUCT_MINORS.map(pin).collect::<BTreeSet<_>>() {
             for name in maker.parts(version) {
                 std::fs::write(
                     &scratch,

@@ -173,6 +173,20 @@ fn where_zones_differ_volumes_are_not_tied_to_their_nodes_zone() {
 }
 
 #[test]
+fn both_select_control_planes_as_the_distribution_labels_them() {
+    let mut fixture = Fixture::usual();
+    fixture.spec.distribution = kedger_spec::Distro::Rke2;
+    let addons = fixture.addons(|_| {}).unwrap();
+    let driver = &values(&addons[1])["csi"]["plugin"]["controllerPlugin"];
+    for pod in [values(&addons[0]), driver] {
+        assert_eq!(
+            pod["nodeSelector"]["node-role.kubernetes.io/control-plane"],
+            "true"
+        );
+    }
+}
+
+#[test]
 fn there_is_a_default_class_unless_it_is_declined() {
     let mut fixture = Fixture::usual();
     for (setting, classes) in [(Some(false), 0), (None, 1)] {
