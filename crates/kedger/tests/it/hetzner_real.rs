@@ -1,5 +1,6 @@
 //! Real clusters on the simulator's Hetzner, whose servers boot from a bare image.
 
+mod distributions;
 mod drills;
 
 use std::fs::{self, File};
@@ -40,11 +41,23 @@ impl DerefMut for Rehearsal {
 
 impl Rehearsal {
     fn start() -> Option<Self> {
+        Self::serving("1.34.3")
+    }
+
+    /// With the state in a folder.
+    fn with_own_store(versions: &str) -> Option<Self> {
+        let mut rehearsal = Self::serving(versions)?;
+        let store = rehearsal.operator.store().display().to_string();
+        (rehearsal.operator.variables).push(("KEDGER_STATE_STORE".to_owned(), store));
+        Some(rehearsal)
+    }
+
+    fn serving(versions: &str) -> Option<Self> {
         let specification = shared("data/hetzner/openapi.json")?;
         let specification = shlex::try_quote(specification.to_str().unwrap()).unwrap();
         let turn = machines()?;
         let simulation = Simulation::start(&format!(
-            "hetzner --s3 --kubernetes-version=1.34.3 --openapi {specification}"
+            "hetzner --s3 --kubernetes-version={versions} --openapi {specification}"
         ));
         simulation
             .sh("mkdir .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/hetzner")

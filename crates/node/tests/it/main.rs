@@ -1,6 +1,8 @@
 //! What machines get, for every supported version and architecture.
 #![allow(clippy::unwrap_used)]
 
+mod rancher;
+
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
@@ -20,6 +22,14 @@ struct Cluster {
 
 impl Cluster {
     fn new(minor: u64, arch: Arch) -> Self {
+        let options = Options {
+            kubernetes_version: Some(format!("1.{minor}.3")),
+            ..Options::default()
+        };
+        Self::of(options, arch)
+    }
+
+    fn of(options: Options, arch: Arch) -> Self {
         let defaults = Defaults {
             networking: Networking::Kubenet,
             image: Some("image".to_owned()),
@@ -37,9 +47,8 @@ impl Cluster {
         };
         let options = Options {
             name: "a.k8s.local".to_owned(),
-            kubernetes_version: Some(format!("1.{minor}.3")),
             topology: Some("private".to_owned()),
-            ..Options::default()
+            ..options
         };
         let manifests = kedger_spec::new_cluster(&options, &rules).unwrap();
         let spec = kedger_spec::check(&manifests, &rules, &rules.defaults)

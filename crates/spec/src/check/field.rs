@@ -249,7 +249,7 @@ impl<'r, 'a> Field<'r, 'a> {
                 Some(near) => format!("did you mean {near}?"),
                 None => format!("the fields here are: {}", listed(&asked)),
             };
-            self.child(key).refuse_with("is not a known field", help);
+            self.get(key).refuse_with("is not a known field", help);
         }
     }
 

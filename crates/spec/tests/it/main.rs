@@ -4,6 +4,7 @@
 mod addons;
 mod checking;
 mod creating;
+mod distributions;
 mod durations;
 mod gathering;
 mod public_clouds;

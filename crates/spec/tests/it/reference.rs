@@ -25,7 +25,7 @@ fn shared(path: &str) -> Option<PathBuf> {
     Some(path)
 }
 
-fn shared_text(path: &str) -> Option<String> {
+pub fn shared_text(path: &str) -> Option<String> {
     shared(path).map(|path| fs::read_to_string(path).unwrap())
 }
 

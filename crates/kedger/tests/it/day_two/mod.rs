@@ -4,7 +4,7 @@ pub mod anywhere;
 mod cluster;
 mod growing;
 pub mod load;
-mod narration;
+pub mod narration;
 mod paper;
 mod renewing;
 mod rolling;

@@ -15,12 +15,8 @@ const NAME: &str = "drill.k8s.local";
 impl Rehearsal {
     /// With a stored cluster of one worker, in a folder.
     fn drill(control_planes: u32) -> Option<Self> {
-        let mut rehearsal = Self::start()?;
-        let operator = &mut rehearsal.operator;
-        let store = operator.store().display().to_string();
-        operator
-            .variables
-            .push(("KEDGER_STATE_STORE".to_owned(), store));
+        let rehearsal = Self::with_own_store("1.34.3")?;
+        let operator = &rehearsal.operator;
         let shape =
             format!("--zones fsn1 --control-plane-count {control_planes} --networking kubenet");
         let key = "--ssh-public-key .ssh/hetzner.pub";
@@ -33,7 +29,7 @@ impl Rehearsal {
     }
 
     /// A request without a body, behind kedger's back.
-    fn interfere(&self, method: &str, path: &str) {
+    pub(super) fn interfere(&self, method: &str, path: &str) {
         let curl = r#"curl -fsS -H "Authorization: Bearer $HCLOUD_TOKEN""#;
         let reply = self
             .sh(&format!("{curl} -X {method} $HCLOUD_ENDPOINT/{path}"))
@@ -50,7 +46,7 @@ impl Rehearsal {
     }
 
     /// The same for a deletion that has no action.
-    fn erase(&self, path: &str) {
+    pub(super) fn erase(&self, path: &str) {
         let curl = r#"curl -fsS -H "Authorization: Bearer $HCLOUD_TOKEN""#;
         self.sh(&format!("{curl} -X DELETE $HCLOUD_ENDPOINT/{path}"))
             .succeeds();

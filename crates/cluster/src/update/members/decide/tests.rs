@@ -19,6 +19,7 @@ struct World {
     roll: Roll,
     seats: Vec<Seat>,
     running: BTreeSet<Ipv4Addr>,
+    is_embedded: bool,
 }
 
 impl World {
@@ -49,6 +50,7 @@ impl World {
             roll: Roll { name, members },
             running: seats.iter().filter_map(|seat| seat.address).collect(),
             seats,
+            is_embedded: false,
         }
     }
 
@@ -60,7 +62,7 @@ impl World {
                 .for_each(|one| one.is_healthy = false);
         }
         let situation = Situation {
-            is_embedded: false,
+            is_embedded: self.is_embedded,
             rolls: vec![&roll],
             seats: &self.seats,
             running: &self.running,
@@ -71,6 +73,13 @@ impl World {
     fn member(&mut self, address: Ipv4Addr) -> &mut Member {
         let mut members = self.roll.members.iter_mut();
         members.find(|member| member.address == address).unwrap()
+    }
+
+    fn joining(&self) -> Option<Ipv4Addr> {
+        let mut seats = self.seats.iter();
+        seats
+            .find(|seat| seat.store == Some(Store::Joining))?
+            .address
     }
 
     fn make(&mut self, step: Move) {
@@ -96,8 +105,20 @@ impl World {
                 assert!(self.seats[index].member(&self.roll).is_none());
                 self.seats[index].store = Some(Store::Blank);
             }
+            Move::Join(index) if self.is_embedded => {
+                assert_eq!(self.joining(), None, "two join at once");
+                self.seats[index].store = Some(Store::Joining);
+            }
             Move::Join(index) => self.seats[index].store = Some(Store::Held),
             Move::Release(index) => self.seats[index].store = Some(Store::Filled),
+            Move::WaitFor(_) if self.is_embedded => {
+                let host = self.joining().expect("nothing is on its way").octets()[3];
+                assert!(self.roll.is_whole());
+                self.roll.members.push(Member {
+                    is_voter: false,
+                    ..voter(host, true)
+                });
+            }
             Move::WaitFor(_) => {
                 let seat = self
                     .seats
@@ -154,6 +175,16 @@ fn new_members_come_one_at_a_time_and_vote_only_once_they_have_caught_up() {
 }
 
 #[test]
+fn servers_that_add_their_own_members_are_started_in_turn() {
+    let mut world = World::of("Vnn");
+    world.is_embedded = true;
+    assert_eq!(
+        world.play(),
+        [&admission(1)[1..], &admission(2)[1..]].concat()
+    );
+}
+
+#[test]
 fn the_first_member_is_replaced_like_any_other() {
     let removal = Move::Amend(Amendment::Remove(at(0)));
     assert_eq!(
@@ -168,11 +199,12 @@ fn the_first_member_is_replaced_like_any_other() {
 #[test]
 fn every_cluster_of_five_hosts_is_mended_without_losing_its_quorum_or_given_up_untouched() {
     const KINDS: [char; 6] = ['V', 'b', 'd', 'n', 'r', 'g'];
-    for number in 0..6_usize.pow(5) {
+    for number in 0..2 * 6_usize.pow(5) {
         let hosts: String = (0..5)
             .map(|place| KINDS[number / 6_usize.pow(place) % 6])
             .collect();
         let mut world = World::of(&hosts);
+        world.is_embedded = number >= 6_usize.pow(5);
         if world.roll.has_quorum() {
             world.play();
             assert!(is_settled(&world.roll, &world.seats), "{hosts}");

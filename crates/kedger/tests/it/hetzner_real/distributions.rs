@@ -1,0 +1,293 @@
+//! k3s and rke2 through their whole lives: the stand-ins, or the real ones if the cache has them.
+
+use serde_json::{Value, json};
+
+use super::Rehearsal;
+use crate::day_two::anywhere::{grows_rolls_and_shrinks, rotates_its_ssh_key};
+use crate::day_two::narration::Running;
+use crate::operator::Ran;
+use crate::support::eventually;
+use crate::workload;
+
+const NAME: &str = "rancher.k8s.local";
+
+/// A cluster of one of the two, with its state in a folder.
+struct Cluster {
+    rehearsal: Rehearsal,
+    product: &'static str,
+}
+
+impl Cluster {
+    fn stored(product: &'static str, flags: &str) -> Option<Self> {
+        let rehearsal = Rehearsal::with_own_store("1.33.4,1.34.3")?;
+        let cluster = Self { rehearsal, product };
+        let create =
+            format!("create cluster --cloud hetzner --zones fsn1 --distribution {product}");
+        cluster.kedger(&format!("{create} {flags}")).succeeds();
+        Some(cluster)
+    }
+
+    /// With an object and a Secret, which [`Cluster::is_whole`] looks for.
+    fn built(product: &'static str, flags: &str) -> Option<Self> {
+        let cluster = Self::stored(product, flags)?;
+        cluster.update();
+        (cluster.kubectl("create secret generic before --from-literal=word=hush")).succeeds();
+        Some(cluster)
+    }
+
+    fn kedger(&self, command: &str) -> Ran {
+        let (verb, rest) = command.split_once(' ').unwrap();
+        let command = match verb {
+            "ssh" => format!("ssh --name {NAME} {rest}"),
+            _ => format!("{command} --name {NAME}"),
+        };
+        Running::start(&self.rehearsal.operator, &command).wait()
+    }
+
+    fn kubectl(&self, command: &str) -> Ran {
+        self.rehearsal.operator.kubectl(command)
+    }
+
+    #[track_caller]
+    fn update(&self) {
+        self.kedger("update cluster --yes --admin --timeout 6m")
+            .succeeds();
+    }
+
+    /// Those whose names begin so, sorted.
+    fn servers(&self, start: &str) -> Vec<Value> {
+        let mut servers = self.rehearsal.list("servers");
+        servers.retain(|server| name(server).starts_with(start));
+        servers.sort_by_key(|server| name(server).to_owned());
+        servers
+    }
+
+    #[track_caller]
+    fn on(&self, server: &Value, script: &str) -> String {
+        let script = format!("PRODUCT={}; {script}", self.product);
+        let command = shlex::try_join(["sudo", "sh", "-ec", &script]).unwrap();
+        (self.kedger(&format!("ssh {} -- {command}", name(server)))).succeeds()
+    }
+
+    fn destroy(&self, server: &Value, with_volumes: bool) {
+        (self.rehearsal).interfere("DELETE", &format!("servers/{}", server["id"]));
+        let volumes = server["volumes"].as_array().unwrap().iter();
+        for volume in volumes.filter(|_| with_volumes) {
+            self.rehearsal.erase(&format!("volumes/{volume}"));
+        }
+    }
+
+    /// It has its Secret and nothing to change, and all control planes are one etcd cluster.
+    #[track_caller]
+    fn is_whole(&self) {
+        let word = self.kubectl("get secret before -o jsonpath={.data.word}");
+        assert_eq!(word.succeeds(), "aHVzaA==");
+        self.rehearsal.has_nothing_to_change(NAME);
+        let list = "cd /var/lib/rancher/$PRODUCT/server/tls/etcd
+            etcdctl --cacert server-ca.crt --cert client.crt --key client.key \
+                --endpoints https://127.0.0.1:2379 member list";
+        let servers = self.servers("control-plane");
+        for server in &servers {
+            let members = self.on(server, list);
+            assert_eq!(
+                members.matches(", false").count(),
+                servers.len(),
+                "{members}"
+            );
+            assert_eq!(members.lines().count(), servers.len(), "{members}");
+            let config = self.on(server, "cat /etc/rancher/$PRODUCT/config.yaml");
+            assert!(
+                config.contains("\nserver: ") && !config.contains("cluster-init"),
+                "{config}"
+            );
+        }
+    }
+
+    fn end(self) {
+        self.rehearsal.deletes_everything(NAME);
+    }
+}
+
+fn name(server: &Value) -> &str {
+    server["name"].as_str().unwrap()
+}
+
+fn is_upgraded_changed_diagnosed_and_renewed_in_place(product: &'static str) {
+    let Some(cluster) = Cluster::built(product, "--kubernetes-version v1.33") else {
+        return;
+    };
+    let (operator, servers) = (&cluster.rehearsal.operator, cluster.servers(""));
+    workload::deploy(operator, &workload::busybox(operator), 1);
+    cluster
+        .kedger("create keypair kubernetes-ca")
+        .fails_saying(&["cannot rotate", product]);
+
+    cluster.kedger("upgrade cluster --yes").succeeds();
+    let nodes = cluster.kubectl("get nodes").succeeds();
+    assert_eq!(nodes.matches("v1.34.").count(), 2, "{nodes}");
+
+    let set = |role| format!("--set spec.{product}.{role}.kubelet-arg=max-pods=77");
+    cluster
+        .kedger(&format!("edit cluster {} {}", set("server"), set("agent")))
+        .succeeds();
+    cluster.update();
+    eventually("both kubelets take the setting", || {
+        let room = cluster
+            .kubectl("get nodes -o jsonpath={.items[*].status.capacity.pods}")
+            .succeeds();
+        (room == "77 77").then_some(()).ok_or(room)
+    });
+
+    a_stopped_server_is_diagnosed(&cluster, &servers[0]);
+    certificates_are_renewed(&cluster, &servers);
+    workload::works(operator);
+    let ids = |servers: &[Value]| Vec::from_iter(servers.iter().map(|one| one["id"].clone()));
+    assert_eq!(ids(&cluster.servers("")), ids(&servers));
+    cluster.is_whole();
+    cluster.end();
+}
+
+fn a_stopped_server_is_diagnosed(cluster: &Cluster, server: &Value) {
+    let unit = if cluster.product == "k3s" {
+        "k3s"
+    } else {
+        "rke2-server"
+    };
+    cluster.on(server, &format!("systemctl stop {unit}"));
+    let diagnosis = cluster.kedger("diagnose cluster");
+    let expected = format!("{} does not run {unit}", name(server));
+    assert!(diagnosis.stdout.contains(&expected), "{diagnosis:#?}");
+    cluster.on(server, &format!("systemctl start {unit}"));
+    cluster.kedger("validate cluster --wait 3m").succeeds();
+}
+
+/// A server's own certificate is near its end, and the state says that of the agent's.
+fn certificates_are_renewed(cluster: &Cluster, servers: &[Value]) {
+    let operator = &cluster.rehearsal.operator;
+    let own = "/var/lib/rancher/$PRODUCT/server/tls/client-scheduler.crt";
+    let authority = "/var/lib/rancher/$PRODUCT/server/tls/client-ca";
+    let shorten =
+        format!("openssl x509 -in {own} -CA {authority}.crt -CAkey {authority}.key -days 7");
+    cluster.on(
+        &servers[0],
+        &format!("{shorten} >/run/short; cp /run/short {own}"),
+    );
+    let mut record = operator.record(NAME, "cluster");
+    let soon = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24);
+    record["machines"][name(&servers[1])]["certificatesExpire"] = json!(soon);
+    let path = operator.store().join(NAME).join("cluster.record.json");
+    std::fs::write(path, record.to_string()).unwrap();
+    let agents = || {
+        cluster.on(
+            &servers[1],
+            "cat /var/lib/rancher/$PRODUCT/agent/client-kubelet.crt",
+        )
+    };
+    let warnings = || {
+        let ran = cluster.kedger("validate cluster --wait 1m");
+        (ran.stderr.clone() + &ran.succeeds())
+            .matches("will expire")
+            .count()
+    };
+    let before = agents();
+    assert_eq!(warnings(), 2);
+    cluster.update();
+    cluster.on(
+        &servers[0],
+        &format!("openssl x509 -noout -checkend {} -in {own}", 300 * 86400),
+    );
+    assert_ne!(agents(), before);
+    assert_eq!(warnings(), 0);
+}
+
+fn its_only_server_is_replaced_and_all_is_restored(product: &'static str) {
+    let Some(cluster) = Cluster::built(product, "--networking kubenet") else {
+        return;
+    };
+    cluster
+        .kedger("rolling-update cluster --yes --force --validation-timeout 4m")
+        .succeeds();
+    cluster.is_whole();
+
+    cluster.kedger("create backup").succeeds();
+    cluster.kubectl("create configmap after").succeeds();
+    for server in cluster.servers("") {
+        cluster.destroy(&server, true);
+    }
+    cluster
+        .kedger("update cluster --yes")
+        .fails_saying(&["kedger restore cluster"]);
+    cluster
+        .kedger("restore cluster --yes --timeout 5m")
+        .succeeds();
+    cluster
+        .kubectl("get configmap after")
+        .fails_saying(&["NotFound"]);
+    cluster.is_whole();
+    cluster.end();
+}
+
+fn three_servers_lose_their_founder_and_then_their_quorum(product: &'static str) {
+    let Some(cluster) = Cluster::built(product, "--control-plane-count 3") else {
+        return;
+    };
+    cluster.is_whole();
+    let taints = cluster
+        .kubectl("get nodes -o jsonpath={.items[*].spec.taints[*].key}")
+        .succeeds();
+    assert_eq!(
+        taints,
+        ["node-role.kubernetes.io/control-plane"; 3].join(" ")
+    );
+
+    cluster.destroy(&cluster.servers("control-plane")[0], true);
+    cluster.update();
+    cluster.is_whole();
+
+    cluster.kedger("create backup").succeeds();
+    for server in &cluster.servers("control-plane")[..2] {
+        cluster.destroy(server, true);
+    }
+    cluster
+        .kedger("restore cluster --yes --timeout 6m")
+        .succeeds();
+    cluster.is_whole();
+    cluster.end();
+}
+
+fn grows_and_shrinks(product: &'static str) {
+    let Some(cluster) = Cluster::stored(product, "") else {
+        return;
+    };
+    let rehearsal = &cluster.rehearsal;
+    grows_rolls_and_shrinks(&rehearsal.operator, NAME, || {
+        rehearsal.list("volumes").len()
+    });
+    rotates_its_ssh_key(&rehearsal.operator, NAME);
+    cluster.end();
+}
+
+macro_rules! drills {
+    ($($drill:ident),*) => {$(
+        mod $drill {
+            #[test]
+            #[ignore = "slow: scripts/drills runs it"]
+            fn k3s() {
+                super::$drill("k3s");
+            }
+
+            #[test]
+            #[ignore = "slow: scripts/drills runs it"]
+            fn rke2() {
+                super::$drill("rke2");
+            }
+        }
+    )*};
+}
+
+drills!(
+    is_upgraded_changed_diagnosed_and_renewed_in_place,
+    its_only_server_is_replaced_and_all_is_restored,
+    three_servers_lose_their_founder_and_then_their_quorum,
+    grows_and_shrinks
+);

@@ -1,0 +1,264 @@
+//! What the machines of k3s and rke2 get.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+
+use jiff::Timestamp;
+use kedger_node::{
+    Aspect, File, Login, Node, Outfit, Placement, Surroundings, cloud_config, rancher,
+};
+use kedger_release::Arch;
+use kedger_spec::{Distro, Group, Networking, Options, Role, config_keys, own_config_key};
+use serde_json::{Value, json};
+
+use crate::{Cluster, OWN, by_path, transcript};
+
+const BALANCER: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 2);
+const VERSIONS: [&str; 2] = ["v1.34.3+k3s1", "v1.24.8+rke2r1"];
+
+fn cluster(version: &str) -> Cluster {
+    let options = Options {
+        kubernetes_version: Some(version.to_owned()),
+        control_plane_count: Some(3),
+        ..Options::default()
+    };
+    Cluster::of(options, Arch::Amd64)
+}
+
+fn surroundings() -> Surroundings {
+    Surroundings {
+        api: (BALANCER, rancher::API_PORT).into(),
+        mirror: None,
+        gateway: None,
+    }
+}
+
+fn servers(cluster: &Cluster) -> impl Iterator<Item = &Group> {
+    let groups = cluster.spec.groups.iter();
+    groups.filter(|group| group.role == Role::ControlPlane)
+}
+
+fn user_data(cluster: &Cluster, role: Role) -> Vec<File> {
+    rancher::user_data_files(&cluster.node(role), &surroundings()).unwrap()
+}
+
+/// What each server gets over SSH.
+fn secrets(cluster: &Cluster, founding: bool) -> Vec<Vec<File>> {
+    let placement = Placement {
+        address: OWN,
+        peers: servers(cluster)
+            .map(|one| (one.name.clone(), OWN))
+            .collect(),
+        devices: [("main".to_owned(), "/dev/main".to_owned())].into(),
+        api: vec![BALANCER.into()],
+        founding,
+    };
+    let node = cluster.node(Role::ControlPlane);
+    let files = |group| rancher::secret_files(&Node { group, ..node }, &placement).unwrap();
+    servers(cluster).map(files).collect()
+}
+
+fn config(files: &[File], name: &str) -> Value {
+    let file = files.iter().find(|file| file.path.ends_with(name)).unwrap();
+    kedger_spec::parse_yaml(name, file.expose())
+        .unwrap()
+        .remove(0)
+}
+
+fn outfit(cluster: &Cluster, role: Role) -> Outfit {
+    let api = [BALANCER.into()];
+    let addresses = (role == Role::ControlPlane).then_some((OWN, &api[..]));
+    rancher::outfit(&cluster.node(role), &surroundings(), addresses).unwrap()
+}
+
+#[test]
+fn a_k3s_founders_files() {
+    insta::assert_snapshot!(transcript(secrets(&cluster(VERSIONS[0]), true).remove(0)));
+}
+
+#[test]
+fn a_second_rke2_servers_files() {
+    insta::assert_snapshot!(transcript(secrets(&cluster(VERSIONS[1]), true).remove(1)));
+}
+
+#[test]
+fn an_rke2_agents_files() {
+    insta::assert_snapshot!(transcript(user_data(&cluster(VERSIONS[1]), Role::Node)));
+}
+
+#[test]
+fn one_server_founds_once_and_all_others_join_at_the_supervisors_port() {
+    for (version, port) in VERSIONS.into_iter().zip([6443, 9345]) {
+        let (cluster, url) = (
+            cluster(version),
+            json!(format!("https://{BALANCER}:{port}")),
+        );
+        let (first, later) = (secrets(&cluster, true), secrets(&cluster, false));
+        let founder = config(&first[0], "/config.yaml");
+        assert_eq!(founder.get("server"), None);
+        assert_eq!(founder.get("cluster-init").is_some(), port == 6443);
+        assert_eq!(
+            config(&first[0], "/founding"),
+            config(&later[0], "/config.yaml")
+        );
+
+        let agent = user_data(&cluster, Role::Node);
+        for files in first[1..].iter().chain(&later).chain([&agent]) {
+            let config = config(files, "/config.yaml");
+            assert_eq!(
+                (&config["server"], config.get("cluster-init")),
+                (&url, None)
+            );
+            let founds =
+                |file: &File| file.path.contains("/tls/") || file.path.ends_with("/founding");
+            assert!(!files.iter().any(founds));
+        }
+    }
+}
+
+#[test]
+fn every_key_is_one_that_the_program_takes_and_that_a_manifest_cannot_break() {
+    let open = [
+        "disable",
+        "disable-network-policy",
+        "flannel-backend",
+        "secrets-encryption",
+        "tls-san",
+        "node-taint",
+    ];
+    for version in VERSIONS {
+        for networking in [
+            Networking::Flannel,
+            Networking::Canal,
+            Networking::Kubenet,
+            Networking::Cilium,
+        ] {
+            let mut cluster = cluster(version);
+            cluster.spec.networking = networking;
+            cluster.spec.kube_proxy = networking != Networking::Cilium;
+            let roles = [
+                (secrets(&cluster, true).remove(0), true),
+                (user_data(&cluster, Role::Node), false),
+            ];
+            for (files, is_server) in roles {
+                let known: BTreeSet<_> =
+                    config_keys(cluster.spec.distribution, is_server).collect();
+                for key in config(&files, "/config.yaml").as_object().unwrap().keys() {
+                    assert!(known.contains(key.as_str()), "{version}: {key}");
+                    let may_be_set = open.contains(&key.as_str()) || key.ends_with("-arg");
+                    assert_eq!(own_config_key(key).is_none(), may_be_set, "{key}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn user_data_opens_no_server_and_leaves_the_operator_room() {
+    for version in VERSIONS {
+        let cluster = cluster(version);
+        let login = Login {
+            host_key: &cluster.keys.ssh,
+            authorized_keys: vec![&cluster.keys.ssh.public; 3],
+        };
+        for role in [Role::ControlPlane, Role::Node] {
+            let files = user_data(&cluster, role);
+            let holds = |text: &str| files.iter().any(|file| file.expose().contains(text));
+            let password = |of| cluster.keys.password(of).expose().to_owned();
+            assert!(!holds("PRIVATE KEY") && !holds(&password("server")));
+            assert_eq!(holds(&password("agent")), role == Role::Node);
+            let size = cloud_config("machine", &login, &files).len();
+            assert!(size < 26 * 1024, "{role}: {size} bytes");
+        }
+    }
+}
+
+#[test]
+fn a_token_pins_the_very_bytes_of_the_authority_that_the_founder_gets() {
+    let cluster = cluster(VERSIONS[0]);
+    let founder = by_path(secrets(&cluster, true).remove(0));
+    let authority = &founder["/var/lib/rancher/k3s/server/tls/server-ca.crt"];
+    let hash = hex::encode(ring::digest::digest(
+        &ring::digest::SHA256,
+        authority.as_bytes(),
+    ));
+    assert_eq!(
+        by_path(user_data(&cluster, Role::Node))["/etc/rancher/k3s/token"],
+        format!(
+            "K10{hash}::node:{}",
+            founder["/etc/rancher/k3s/agent-token"]
+        )
+    );
+}
+
+#[test]
+fn control_planes_are_tainted_only_while_there_are_workers() {
+    let mut cluster = cluster(VERSIONS[1]);
+    let taints = |cluster: &Cluster| {
+        config(&secrets(cluster, true)[0], "/config.yaml")["node-taint"].clone()
+    };
+    let prints = outfit(&cluster, Role::ControlPlane).prints();
+    assert_eq!(
+        taints(&cluster),
+        json!(["node-role.kubernetes.io/control-plane:NoSchedule"])
+    );
+    cluster.spec.groups.retain(|group| group.role != Role::Node);
+    assert_eq!(taints(&cluster), Value::Null);
+    assert_eq!(
+        outfit(&cluster, Role::ControlPlane).prints(),
+        prints,
+        "that needs no restart"
+    );
+}
+
+#[test]
+fn the_operators_lists_add_to_kedgers_and_credentials_go_where_only_root_reads() {
+    let mut cluster = cluster(VERSIONS[0]);
+    let hostile = "a: 'b' $(c) #\n- yes";
+    let own = json!({ "kubelet-arg": hostile, "disable": ["servicelb"], "v": "1", "etcd-s3-secret-key": "0123" });
+    cluster.spec.tuning.server = serde_json::from_value(own).unwrap();
+    for group in &mut cluster.spec.groups {
+        group.tuning.config = BTreeMap::from([("v".to_owned(), json!("2"))]);
+        group.tuning.environment = BTreeMap::from([("A".to_owned(), "\"$b\" \\ %c\nd".to_owned())]);
+    }
+    let files = secrets(&cluster, false).remove(0);
+    let plain = config(&files, "/config.yaml");
+    assert_eq!(
+        plain["kubelet-arg"],
+        json!(["cloud-provider=external", hostile])
+    );
+    assert_eq!(
+        (&plain["disable"], &plain["v"]),
+        (&json!(["coredns", "servicelb"]), &json!("2"))
+    );
+    assert_eq!(
+        config(&files, "secrets.yaml"),
+        json!({ "etcd-s3-secret-key": "0123" })
+    );
+    assert!(!transcript(files.clone()).contains("0123"));
+    assert_eq!(
+        by_path(files)["/etc/kedger/environment"],
+        "A=\"\\\"\\$b\\\" \\\\ %c\nd\"\n"
+    );
+}
+
+#[test]
+fn whatever_restarts_a_server_counts_as_its_api_and_agents_certificates_are_renewed_too() {
+    let mut cluster = cluster(VERSIONS[0]);
+    assert_eq!(cluster.spec.distribution, Distro::K3s);
+    let roles = [
+        (Role::ControlPlane, Aspect::Api),
+        (Role::Node, Aspect::Agent),
+    ];
+    let before = roles.map(|(role, _)| outfit(&cluster, role).prints());
+    cluster.spec.tuning.registries = Some(json!({ "mirrors": { "r.test": {} } }));
+    for ((role, aspect), before) in roles.into_iter().zip(before) {
+        let outfit = outfit(&cluster, role);
+        let mut changed = outfit.prints();
+        changed.retain(|aspect, print| before[aspect] != *print);
+        assert_eq!(Vec::from_iter(changed.into_keys()), [aspect]);
+        let left = outfit.expires().unwrap().duration_since(Timestamp::now());
+        assert_eq!(left.as_hours() / 24, 364);
+        assert_eq!(outfit.renewal().is_secret(), role == Role::ControlPlane);
+    }
+}
