@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use kedger_mirror::{Builds, Event, Location, Report, cache_folder};
-use kedger_release::{Arch, Platform};
+use kedger_release::{Arch, Platform, Product};
 use semver::Version;
 use tower::ServiceExt;
 use tower_http::services::ServeDir;
@@ -34,7 +34,8 @@ pub(super) async fn fill(versions: &[Version], tell: Tell) -> Result<()> {
         Event::Warning(warning) => tell(&warning),
     });
     let (cache, upstream) = (cache_folder()?, upstream.as_ref());
-    for version in versions {
+    // k3s and rke2 are never fetched: the cache has them, or they get stand-ins.
+    for version in versions.iter().filter(|it| Product::of(it).is_none()) {
         let arch = Arch::host().context("Kubernetes does not run on this processor")?;
         let filled = kedger_mirror::fill(&cache, version, arch, upstream, builds, report.clone());
         filled.await.with_context(|| {
@@ -71,7 +72,7 @@ pub(super) fn for_any_release(mirror: Router) -> Router {
             return StatusCode::NOT_FOUND.into_response();
         }
         let response = next.run(request).await;
-        let is_checksum = ["sha256", "sha256sum", "sha256sums"]
+        let is_checksum = ["sha256", "sha256sum", "sha256sums", "64.txt"]
             .iter()
             .any(|end| path.ends_with(end));
         if is_checksum && response.status() == StatusCode::NOT_FOUND {

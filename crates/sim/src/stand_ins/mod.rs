@@ -1,19 +1,23 @@
-//! Stand-ins for the makers' charts, whose images a simulated cloud cannot pull.
+//! Stand-ins for the makers' charts, whose images a simulated cloud cannot pull, and for k3s and
+//! rke2.
 //!
-//! They have the real names and pinned versions and take kedger's values, and none of the makers'
+//! The charts have the real names and pinned versions and take kedger's values, and none of the makers'
 //! software is in them. Those for pod networks give pods a network; the others only idle.
+
+mod cache;
+mod pack;
+mod rancher;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use flate2::Compression;
-use flate2::write::GzEncoder;
-use kedger_mirror::{Location, cache_folder};
-use kedger_release::{Arch, ImageRole, MakersChart, PRODUCT_MINORS};
+use anyhow::Result;
+use kedger_release::{ImageRole, MakersChart, PRODUCT_MINORS};
 use semver::Version;
 use serde_json::json;
+
+use self::cache::Cache;
 
 type File = (&'static str, &'static str);
 
@@ -30,9 +34,15 @@ const OPENSTACK: &[File] = &[
 ];
 const DEFINITIONS: &[File] = &[("templates/definition.yaml", include_str!("definition.yaml"))];
 
-/// Makes `folder` a mirror of every pinned chart, for clusters of these versions in the cache.
-pub(crate) async fn lay(folder: &Path, kubernetes: &[Version]) -> Result<()> {
-    let values = json!({ "standIn": { "images": images(kubernetes).await? } }).to_string();
+/// Makes `folder` a mirror of every pinned chart, and of k3s and rke2, to go with the cache.
+pub(crate) async fn lay(folder: &Path, asked: &[Version]) -> Result<()> {
+    let cache = Cache::read()?;
+    lay_charts(folder, &cache).await?;
+    rancher::lay(folder, &cache, asked)
+}
+
+async fn lay_charts(folder: &Path, cache: &Cache) -> Result<()> {
+    let values = json!({ "standIn": { "images": images(cache) } }).to_string();
     let scratch = tempfile::NamedTempFile::new_in(folder)?;
     for maker in MakersChart::ALL {
         let pin = |minor| maker.pin(&Version::new(1, minor, 0));
@@ -51,16 +61,12 @@ pub(crate) async fn lay(folder: &Path, kubernetes: &[Version]) -> Result<()> {
 }
 
 /// The BusyBox image that nodes have, by Kubernetes' minor.
-async fn images(kubernetes: &[Version]) -> Result<BTreeMap<u64, String>> {
-    let cache = Location::Folder(cache_folder()?);
-    let mut images = BTreeMap::new();
-    for version in kubernetes {
-        let arch = Arch::host().context("Kubernetes does not run on this processor")?;
-        let mut release = kedger_mirror::resolve(Some(&cache), version, arch).await?;
-        let probe = release.images.remove(&ImageRole::Probe);
-        images.extend(probe.map(|image| (version.minor, image.reference)));
-    }
-    Ok(images)
+fn images(cache: &Cache) -> BTreeMap<u64, &str> {
+    let images = cache.upstream().filter_map(|release| {
+        let probe = release.images.get(&ImageRole::Probe)?;
+        Some((release.kubernetes.minor, probe.reference.as_str()))
+    });
+    images.collect()
 }
 
 fn files(maker: MakersChart, name: &str) -> &'static [File] {
@@ -92,12 +98,9 @@ fn archive(name: &str, version: &str, values: &str, files: &[File]) -> Result<Ve
     })
     .to_string();
     let own = [("Chart.yaml", chart.as_str()), ("values.yaml", values)];
-    let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
-    for (path, text) in own.iter().chain(files) {
-        let mut header = tar::Header::new_gnu();
-        header.set_mode(0o644);
-        header.set_size(text.len() as u64);
-        tar.append_data(&mut header, format!("{name}/{path}"), text.as_bytes())?;
-    }
-    Ok(tar.into_inner()?.finish()?)
+    let files = own.iter().chain(files);
+    pack::tar_gz(
+        0o644,
+        files.map(|(path, text)| (format!("{name}/{path}"), text.as_bytes())),
+    )
 }

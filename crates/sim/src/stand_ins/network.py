@@ -1,15 +1,18 @@
 """A stand-in pod network: a bridge on each node, and VXLAN between the nodes' internal addresses.
 
 In place of kube-proxy it can also serve Services' cluster addresses, but no other kind.
+It runs in the pods of the stand-in charts, and as a module of the stand-in for k3s and rke2.
 """
 
 import ipaddress
 import json
 import os
+import shutil
 import ssl
 import subprocess
 import time
 import urllib.request
+from pathlib import Path
 from typing import Any
 
 # A node's pod range and internal address.
@@ -17,9 +20,8 @@ Node = tuple[ipaddress.IPv4Network, str]
 # Endpoints, by cluster address, protocol and port.
 Served = dict[tuple[str, str, int], list[str]]
 
-SETTINGS = json.loads(os.environ["SETTINGS"])
-API = "https://{KUBERNETES_SERVICE_HOST}:{KUBERNETES_SERVICE_PORT}".format(**os.environ)
-TRUST = ssl.create_default_context(cadata=os.environ["AUTHORITY"])
+SETTINGS = json.loads(os.environ.get("SETTINGS", "{}"))
+API = "https://{KUBERNETES_SERVICE_HOST}:{KUBERNETES_SERVICE_PORT}"
 VXLAN_HEADER = 50
 DEVICE = "stand-in.vxlan"
 CONFIG = "/etc/cni/net.d/10-stand-in.conflist"
@@ -27,8 +29,9 @@ CONFIG = "/etc/cni/net.d/10-stand-in.conflist"
 
 def items(path: str) -> Any:
     headers = {"Authorization": "Bearer " + os.environ["TOKEN"]}
-    request = urllib.request.Request(API + path, headers=headers)
-    with urllib.request.urlopen(request, context=TRUST, timeout=3) as answer:
+    request = urllib.request.Request(API.format(**os.environ) + path, headers=headers)
+    trust = ssl.create_default_context(cadata=os.environ["AUTHORITY"])
+    with urllib.request.urlopen(request, context=trust, timeout=3) as answer:
         return json.load(answer)["items"]
 
 
@@ -139,7 +142,7 @@ def offer(pods: ipaddress.IPv4Network, address: str) -> None:
     ipam = {"type": "host-local", "dataDir": "/run/cni-ipam", "subnet": str(pods)}
     bridge = {
         "type": "bridge",
-        "mtu": mtu(address),
+        "mtu": SETTINGS.get("podMtu") or mtu(address),
         "isDefaultGateway": True,
         "hairpinMode": True,
         "ipam": ipam,
@@ -154,8 +157,16 @@ def offer(pods: ipaddress.IPv4Network, address: str) -> None:
     os.replace(CONFIG + ".new", CONFIG)
 
 
-def realize(found: dict[str, Node], served: Served) -> None:
-    own = found[os.environ["NODE"]]
+def install_plugins(source: Path, folder: Path) -> None:
+    """Calico and Cilium bring their own plug-ins, so those in their place must be brought too."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in "bridge", "host-local", "loopback", "portmap":
+        if not (folder / name).exists():
+            shutil.copy(source / name, folder)
+
+
+def realize(name: str, found: dict[str, Node], served: Served) -> None:
+    own = found[name]
     # Cilium's values name no range: it goes by the nodes' own.
     ranges = (
         [SETTINGS["pods"]]
@@ -163,7 +174,7 @@ def realize(found: dict[str, Node], served: Served) -> None:
         else [str(pods) for pods, _ in found.values()]
     )
     if not any(own[0].subnet_of(ipaddress.IPv4Network(whole)) for whole in ranges):
-        raise SystemExit(
+        raise ValueError(
             f"this node's pods are in {own[0]}, but the values say {ranges}"
         )
     tunnel(own, [peer for peer in found.values() if peer != own])
@@ -172,16 +183,20 @@ def realize(found: dict[str, Node], served: Served) -> None:
 
 
 def main() -> None:
+    if SETTINGS.get("plugins"):
+        for bridge in Path("/var/lib/rancher").glob("*/data/*/bin/bridge"):
+            install_plugins(bridge.parent, Path("/opt/cni/bin"))
     realized = None
     while True:
         try:
             wanted = nodes(), services() if SETTINGS.get("services") else {}
             if wanted != realized and os.environ["NODE"] in wanted[0]:
-                realize(*wanted)
+                realize(os.environ["NODE"], *wanted)
                 realized = wanted
         except (OSError, subprocess.CalledProcessError) as error:
             print(error)
         time.sleep(1)
 
 
-main()
+if __name__ == "__main__":
+    main()

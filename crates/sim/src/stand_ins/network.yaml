@@ -3,12 +3,12 @@
 {{- $settings := dict }}
 {{- if eq .Chart.Name "tigera-operator" }}
 {{- with .Values.installation.calicoNetwork }}
-{{- $settings = dict "port" 4789 "mtu" .mtu "pods" (first .ipPools).cidr }}
+{{- $settings = dict "port" 4789 "plugins" true "mtu" .mtu "pods" (first .ipPools).cidr }}
 {{- end }}
 {{- else if eq .Chart.Name "flannel" }}
 {{- $settings = dict "port" 8472 "underlay" .Values.flannel.mtu "pods" .Values.podCidr }}
 {{- else }}
-{{- $settings = dict "port" 8472 "underlay" .Values.MTU "services" .Values.kubeProxyReplacement }}
+{{- $settings = dict "port" 8472 "plugins" true "underlay" .Values.MTU "services" .Values.kubeProxyReplacement }}
 {{- end }}
 apiVersion: v1
 kind: ServiceAccount

@@ -9,6 +9,7 @@ mod firewalls;
 mod needs;
 mod networks;
 mod openstack;
+mod rancher;
 mod real_openstack;
 mod requests;
 mod runner;

@@ -45,3 +45,15 @@ pub fn minio() -> Option<PathBuf> {
 pub fn root() -> Option<()> {
     need(rustix::process::geteuid().is_root().then_some(()), "root")
 }
+
+/// A Python with the libraries that cloud-init brings to every machine.
+pub fn python_of_machines() -> Option<PathBuf> {
+    let python = PathBuf::from("/usr/bin/python3");
+    let mut check = std::process::Command::new(&python);
+    let checked = check.args(["-c", "import cryptography, yaml"]).output();
+    let found = checked.is_ok_and(|output| output.status.success());
+    need(
+        found.then_some(python),
+        "python3-cryptography and python3-yaml",
+    )
+}
