@@ -16,9 +16,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use ipnet::Ipv4Net;
 use kedger_engine::{Failure, Graph};
 use kedger_spec::{CloudRules, Group, Manifests, Options, Problem, Spec};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use tokio::net::TcpStream;
 
 pub use addon::{Addon, Chart, Example};
@@ -126,8 +127,21 @@ pub struct Owner {
     /// Known only to the cluster's state, for a credential of its own in the cloud; as empty as
     /// `ssh_key`.
     pub secret: SecretString,
+    /// Variables for the cloud's credentials, which come before the process's own.
+    pub credentials: BTreeMap<String, SecretString>,
     /// Whether it may have autoscaled machines, which can take a request more to find.
     pub has_pools: bool,
+}
+
+impl Owner {
+    /// The variables that its cloud's credentials are found in.
+    pub fn variables(&self) -> BTreeMap<String, String> {
+        let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
+        let own = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
+        let handed = self.credentials.iter();
+        own.chain(handed.map(|(name, value)| (name.clone(), value.expose_secret().to_owned())))
+            .collect()
+    }
 }
 
 /// A cloud's notes in the cluster's state, about what it makes that cannot carry the cluster's ID.
@@ -140,6 +154,11 @@ pub trait Notebook: Send + Sync {
 
     /// Removes a note. Call it once the thing is gone.
     async fn strike(&self, note: &str) -> Result<(), Failure>;
+
+    /// Whether a run that is killed may take its notes with it.
+    fn is_provisional(&self) -> bool {
+        false
+    }
 }
 
 /// One cluster's part of a cloud.
@@ -152,6 +171,16 @@ pub trait Cloud: Send + Sync {
         listeners: Listeners,
         intent: Intent,
     ) -> Result<Offer, Vec<Failure>>;
+
+    /// The range of a network that a spec may borrow, on a cloud whose networks have one.
+    async fn network_range(&self, _network: &str) -> Result<Option<Ipv4Net>, Failure> {
+        Ok(None)
+    }
+
+    /// Starts a machine, on a cloud where a run that is cut off can leave one that never ran.
+    async fn start_machine(&self, _name: &str) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// Finds everything that the cluster owns, half-made things included.
     async fn inventory(&self) -> Result<Box<dyn Inventory>, Failure>;

@@ -24,10 +24,10 @@ const TELLTALES: [&str; 7] = [
 const KEY_ARMOUR: &str = "PRIVATE KEY-----";
 
 /// The secrets that kedger knows, the longest first.
-pub(crate) struct Censor(Vec<String>);
+pub struct Censor(Vec<String>);
 
 impl Censor {
-    pub fn new(cluster: &Cluster, cloud: Option<&dyn Cloud>) -> Self {
+    pub(crate) fn new(cluster: &Cluster, cloud: Option<&dyn Cloud>) -> Self {
         let stored = [
             serde_json::to_value(&cluster.keys),
             serde_json::to_value(&cluster.spec),
@@ -43,6 +43,11 @@ impl Censor {
                     .chain(addon.chart.map(|chart| chart.values)),
             );
         }
+        Self::of_values(&values)
+    }
+
+    /// Knows the secrets in these, by the names that they go by, and those in the environment.
+    pub fn of_values(values: &[Value]) -> Self {
         let mut found = BTreeSet::new();
         values
             .iter()
@@ -77,7 +82,7 @@ impl Censor {
         text
     }
 
-    pub fn clean_strings(&self, value: &mut Value) {
+    pub(crate) fn clean_strings(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.clean(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.clean_strings(item)),

@@ -66,27 +66,33 @@ pub(crate) async fn required<T: DeserializeOwned>(
     Ok(store.read(record).await?.ok_or_else(missing)?)
 }
 
-/// The cloud that a cluster lives in, or would.
-pub(crate) fn open_cloud(
-    provider: &dyn Provider,
-    name: &str,
-    keys: Option<&Keys>,
-    ledger: &Arc<Ledger>,
-) -> Result<Box<dyn Cloud>, Failure> {
-    let (id, home) = ledger.read(|record| (record.id.clone(), record.home.clone()));
-    let ssh_key = keys.map(|keys| keys.ssh.public.clone()).unwrap_or_default();
-    let owner = Owner {
-        id,
-        name: name.to_owned(),
-        ssh_key,
-        secret: keys.map(cloud_secret).unwrap_or_default().into(),
-        has_pools: false,
-    };
-    provider.open(
-        &owner,
-        &home.map_or_else(|| provider.home(), Ok)?,
-        ledger.clone(),
-    )
+impl Kedger {
+    /// The cloud that a cluster lives in, or would.
+    pub(crate) fn cloud_of(
+        &self,
+        name: &str,
+        keys: Option<&Keys>,
+        ledger: &Arc<Ledger>,
+    ) -> Result<Box<dyn Cloud>, Failure> {
+        let (id, cloud, home) =
+            ledger.read(|record| (record.id.clone(), record.cloud.clone(), record.home.clone()));
+        let provider = clouds::provider(Some(&cloud), None).map_err(Failure::permanent)?;
+        let store = self.store.cluster(name);
+        let ssh_key = keys.map(|keys| keys.ssh.public.clone()).unwrap_or_default();
+        let owner = Owner {
+            id,
+            name: name.to_owned(),
+            ssh_key,
+            secret: keys.map(cloud_secret).unwrap_or_default().into(),
+            credentials: store.map(|store| store.credentials()).unwrap_or_default(),
+            has_pools: false,
+        };
+        provider.open(
+            &owner,
+            &home.map_or_else(|| provider.home(), Ok)?,
+            ledger.clone(),
+        )
+    }
 }
 
 /// It follows from the SSH key, which no machine holds, and so is replaced along with that.
@@ -111,10 +117,6 @@ impl Cluster {
             keys,
             provider,
         }
-    }
-
-    pub fn cloud(&self, ledger: &Arc<Ledger>) -> Result<Box<dyn Cloud>, Failure> {
-        open_cloud(self.provider, &self.spec.name, Some(&self.keys), ledger)
     }
 
     /// Where its API is, once it has been built that far.

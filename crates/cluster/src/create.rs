@@ -9,19 +9,23 @@ use kedger_pki::Keys;
 use kedger_spec::{Checked, Document, Manifests, Options, Place, Problem, Problems, Spec};
 use kedger_state::{ClusterStore, Locked};
 
-use crate::cluster::{Cluster, distribution_of, open_cloud, required};
+use crate::cluster::{Cluster, distribution_of, required};
 use crate::impossible::refuse_impossible;
 use crate::ledger::Ledger;
 use crate::record::{KEYS, RECORD, Record};
 use crate::{Error, Kedger, clouds, versions};
 
-const ID_LENGTH: usize = 12;
+pub(crate) const ID_LENGTH: usize = 12;
 
 /// What a document does to a stored one of its name.
 #[derive(Clone, Copy)]
-enum Mode {
+pub(crate) enum Mode {
     Create,
-    Replace { force: bool },
+    Replace {
+        force: bool,
+    },
+    /// Together they are all that the cluster has from now on.
+    Declare,
 }
 
 /// What a new cluster's manifests say that will have no effect.
@@ -60,8 +64,7 @@ impl Kedger {
             rules.defaults,
         );
         self.mirror_of(&spec)?;
-        let cloud = open_cloud(
-            provider,
+        let cloud = self.cloud_of(
             &spec.name,
             Some(&Keys::generate(Timestamp::now())?),
             &Ledger::new(record, None),
@@ -92,7 +95,7 @@ impl Kedger {
         self.accept(documents, Mode::Replace { force }).await
     }
 
-    async fn accept(
+    pub(crate) async fn accept(
         &self,
         mut documents: Vec<Document>,
         mode: Mode,
@@ -106,7 +109,7 @@ impl Kedger {
         self.gather(documents.clone(), mode).await?;
         let operation = match mode {
             Mode::Create => "create",
-            Mode::Replace { .. } => "replace",
+            Mode::Replace { .. } | Mode::Declare => "replace",
         };
         let mut locks = BTreeMap::new();
         for name in kedger_spec::cluster_names(&documents) {
@@ -151,12 +154,16 @@ impl Kedger {
         let mut clusters = match mode {
             Mode::Create => kedger_spec::gather(documents, find)?,
             Mode::Replace { force } => kedger_spec::replace(documents, find, force)?,
+            Mode::Declare => kedger_spec::gather(documents, |_| None)?,
         };
         let (mut problems, mut warnings) = (Vec::new(), Vec::new());
         for manifests in &mut clusters {
             let stored = stored.get(manifests.cluster.name());
             let mut parity = Parity::Odd;
             if let Some((old, record, _)) = stored {
+                if matches!(mode, Mode::Declare) {
+                    manifests.succeed(old);
+                }
                 // A group can only be created on its own, so its members come with it.
                 let has_grown = matches!(mode, Mode::Create)
                     && record.home.is_some()
@@ -191,7 +198,8 @@ impl Kedger {
         mut manifests: Manifests,
     ) -> Result<(), Error> {
         let store = self.store.cluster(manifests.cluster.name())?;
-        if !store.exists().await? {
+        // Terraform has made the identity already.
+        if !store.exists().await? && !self.store.is_terraforms() {
             let provider = provider_of(&manifests)?;
             if self.store.is_default() && !provider.is_on_this_computer() {
                 self.warn(vec![only_here(&store)]);

@@ -5,11 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use kedger_cloud::Notebook;
+use kedger_distro::{Shell, journal};
 use kedger_engine::Failure;
 use kedger_spec::Manifests;
 use kedger_state::Locked;
 
 use crate::error::from_state;
+use crate::journal::{Journal, Keepers};
 use crate::record::{RECORD, Record};
 
 /// Lets many steps store their progress. Changes made during one write share the next.
@@ -18,6 +20,7 @@ pub(crate) struct Ledger {
     stored: tokio::sync::Mutex<Record>,
     /// A preview has no lock and stores nothing.
     locked: Option<Locked>,
+    keepers: Keepers,
 }
 
 impl Ledger {
@@ -26,6 +29,7 @@ impl Ledger {
             current: Mutex::new(record.clone()),
             stored: tokio::sync::Mutex::new(record),
             locked,
+            keepers: Keepers::default(),
         })
     }
 
@@ -42,11 +46,16 @@ impl Ledger {
     pub async fn store(&self, change: impl FnOnce(&mut Record)) -> Result<(), Failure> {
         self.stage(change);
         let mut stored = self.stored.lock().await;
-        let Some(current) = self.read(|current| (*current != *stored).then(|| current.clone()))
-        else {
+        let Some(locked) = &self.locked else {
             return Ok(());
         };
-        let Some(locked) = &self.locked else {
+        let changed = self.stage(|current| {
+            (*current != *stored).then(|| {
+                current.journal.iter_mut().for_each(Journal::advance);
+                current.clone()
+            })
+        });
+        let Some(current) = changed else {
             return Ok(());
         };
         locked
@@ -54,7 +63,23 @@ impl Ledger {
             .await
             .map_err(|error| from_state(&error))?;
         *stored = current;
-        Ok(())
+        self.keepers.hand_out(&stored, locked.cluster()).await
+    }
+
+    /// Has the machine keep the journal from now on, if it is one that does. `door` carries `shell`.
+    pub fn enlist(&self, shell: &Shell, door: Option<&Shell>) {
+        if self.locked.is_some() {
+            self.read(|record| self.keepers.enlist(record, shell, door));
+        }
+    }
+
+    /// Returns once that control plane has the journal, if the cluster has one.
+    pub async fn entrust(&self, shell: &Shell) -> Result<(), Failure> {
+        let stored = self.stored.lock().await;
+        match stored.journal.as_ref().zip(self.locked.as_ref()) {
+            Some((own, locked)) => journal::write(shell, &own.seal(locked.cluster()).await?).await,
+            None => Ok(()),
+        }
     }
 
     pub async fn store_manifests(&self, manifests: &Manifests) -> Result<(), kedger_state::Error> {
@@ -87,5 +112,9 @@ impl Notebook for Ledger {
     async fn strike(&self, note: &str) -> Result<(), Failure> {
         self.store(|record| record.notes.retain(|kept| kept != note))
             .await
+    }
+
+    fn is_provisional(&self) -> bool {
+        self.read(|record| record.journal.is_some())
     }
 }

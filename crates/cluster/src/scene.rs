@@ -27,7 +27,7 @@ impl Kedger {
             blueprint::draw(&cluster.spec, &mut record, cluster.distribution.listeners())?;
         let ledger = Ledger::new(record, None);
         Ok(Scene {
-            cloud: cluster.cloud(&ledger),
+            cloud: self.cloud_of(name, Some(&cluster.keys), &ledger),
             cluster,
             blueprint,
             ledger,

@@ -5,6 +5,7 @@
 pub mod etcd;
 mod etcdctl;
 pub mod inspection;
+pub mod journal;
 pub mod power;
 mod rancher;
 pub mod setup;

@@ -5,12 +5,15 @@ use std::io;
 use kedger_engine::Failure;
 use kedger_node::File;
 use kedger_node::setup::{INSTALL_SCRIPT, PROGRAM, REPORTS, Report, State, stage};
+use kedger_pki::SshKey;
 use tokio::io::AsyncRead;
 
 use crate::Shell;
 
 /// The set-up program's status when the cause of its failure is in its record.
 const FAILED_ON_RECORD: u32 = 99;
+/// Where it looks for the key that replaces the one from user data.
+const NEXT_HOST_KEY: &str = "/etc/ssh/ssh_host_ed25519_key.next";
 
 /// Starts the set-up, or restarts one that failed, and follows it until it is complete, or fails, or
 /// `go_on` has had enough. It gives the last report.
@@ -125,6 +128,15 @@ pub async fn make_host_key(shell: &Shell) -> Result<String, Failure> {
         .await?
         .trim()
         .to_owned())
+}
+
+/// Gives the machine such a key instead.
+pub async fn give_host_key(shell: &Shell, key: &SshKey) -> Result<(), Failure> {
+    let files = [
+        File::secret(NEXT_HOST_KEY, key.private.clone()),
+        File::plain(format!("{NEXT_HOST_KEY}.pub"), format!("{}\n", key.public)),
+    ];
+    put(shell, &files).await
 }
 
 /// Puts that key to use. Store it first, or a crash in between locks kedger out.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use ipnet::Ipv4Net;
 use kedger_cloud::{
     Addon, Blueprint, Cloud, Intent, Inventory, Listeners, Notebook, Offer, Owner, Sighting,
     TargetHealth,
@@ -22,7 +23,7 @@ use crate::credentials::Credentials;
 use crate::labels::{Naming, given_name};
 use crate::notes::{Note, Notes};
 use crate::stock::Stock;
-use crate::{evidence, offspring, preflight, serving};
+use crate::{evidence, offspring, preflight, serving, stock};
 
 pub(crate) struct HetznerCloud {
     /// Missing credentials are reported only to those who need them.
@@ -33,7 +34,8 @@ pub(crate) struct HetznerCloud {
 
 impl HetznerCloud {
     pub fn new(owner: &Owner, notebook: Arc<dyn Notebook>) -> Self {
-        let project = Credentials::from_environment()
+        let variables = owner.variables();
+        let project = Credentials::find(|name| variables.get(name).cloned())
             .and_then(|credentials| Project::new(credentials, owner, notebook));
         Self {
             project: project.map(Arc::new),
@@ -57,6 +59,12 @@ impl Cloud for HetznerCloud {
         let (offer, stock) = preflight::run(self.project(), spec, intent).await?;
         *self.seen.lock().await = Some(stock);
         Ok(offer)
+    }
+
+    async fn network_range(&self, network: &str) -> Result<Option<Ipv4Net>, Failure> {
+        let all: Vec<Network> = self.project()?.client.list(&[]).await?;
+        let found = stock::borrowed(&all, network).ok_or_else(|| preflight::no_network(network));
+        Ok(Some(found?.ip_range))
     }
 
     async fn inventory(&self) -> Result<Box<dyn Inventory>, Failure> {
@@ -97,6 +105,17 @@ impl Cloud for HetznerCloud {
                 .delete::<Server>(server.id())
                 .await
                 .map_err(repeatable)?;
+        }
+        Ok(())
+    }
+
+    async fn start_machine(&self, name: &str) -> Result<(), Failure> {
+        let project = self.project()?;
+        let servers: Vec<Server> = project.owned().await?;
+        for server in servers.iter().filter(|one| given_name(*one) == name) {
+            let starting =
+                (project.client).achieve(server.id(), "poweron", None, Server::is_running);
+            starting.await?;
         }
         Ok(())
     }

@@ -13,6 +13,7 @@ mod cost;
 mod credentials;
 mod discovery;
 mod evidence;
+mod key_notes;
 mod labels;
 mod layout;
 mod notes;

@@ -31,7 +31,7 @@ pub(crate) enum Note {
 }
 
 impl Note {
-    fn text(&self) -> String {
+    pub fn text(&self) -> String {
         match self {
             Self::Token(hash) => format!("token {hash}"),
             Self::ApiAddress(address) => format!("api {address}"),
@@ -46,7 +46,7 @@ impl Note {
         }
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         Some(match text.split(' ').collect::<Vec<_>>()[..] {
             ["token", hash] => Self::Token(hash.to_owned()),
             ["api", address] => Self::ApiAddress(address.parse().ok()?),
@@ -82,6 +82,10 @@ impl Notes {
             .iter()
             .filter_map(|text| Note::parse(text))
             .collect()
+    }
+
+    pub fn are_provisional(&self) -> bool {
+        self.0.is_provisional()
     }
 
     pub async fn write(&self, note: &Note) -> Result<(), Failure> {

@@ -55,6 +55,7 @@ impl Stock {
             client.list(&[]),
             client.list(&[]),
         )?;
+        project.read_key_notes(&ssh_keys).await?;
         let (autoscaled, servers) = servers.into_iter().partition(is_autoscaled);
         let stock = Self {
             project: Arc::clone(project),
@@ -150,9 +151,7 @@ impl Stock {
         let Some(wanted) = &spec.network_id else {
             return self.ours(&self.networks).next();
         };
-        let mut networks = self.networks.iter();
-        let by_id = networks.clone().find(|one| one.id().to_string() == *wanted);
-        by_id.or_else(|| networks.find(|one| one.name() == wanted))
+        borrowed(&self.networks, wanted)
     }
 
     /// Whether the cluster may change a route that is in its way.
@@ -201,6 +200,12 @@ impl Stock {
     pub fn has_server(&self, id: Id) -> bool {
         self.servers.iter().any(|server| server.id() == id)
     }
+}
+
+/// The network that has this ID, or else this name.
+pub(crate) fn borrowed<'a>(networks: &'a [Network], wanted: &str) -> Option<&'a Network> {
+    let by_id = networks.iter().find(|one| one.id().to_string() == wanted);
+    by_id.or_else(|| networks.iter().find(|one| one.name() == wanted))
 }
 
 /// A server as the rest of kedger sees it, with the labels that the cloud controller gives.

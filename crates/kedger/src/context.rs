@@ -43,6 +43,8 @@ pub struct Context {
     pub interrupt: CancellationToken,
     /// The exit status of a command that ends without an error, for those that answer with it.
     pub status: std::cell::Cell<u8>,
+    /// Terraform's state is read only once, since it may come through a pipe.
+    pub located: std::cell::OnceCell<Result<Store, Failure>>,
 }
 
 impl Context {
@@ -58,12 +60,37 @@ impl Context {
 
     pub fn store(&self) -> Result<Store, Error> {
         let console = self.console.clone();
-        let store = Store::locate(self.globals.state.as_deref())?;
+        let locate = || {
+            let store = Store::locate(self.globals.state.as_deref());
+            store.map_err(|error| Failure::advised(&error, error.help()))
+        };
+        let store = self.located.get_or_init(locate).clone()?;
         let store = store.with_lock_timeout(self.globals.lock_timeout);
         Ok(store.with_listener(move |notice| match notice {
             Notice::Warning(text) => console.say(format!("warning: {text}")),
             Notice::Note(text) => console.say(format!("note: {text}")),
         }))
+    }
+
+    /// If the store is Terraform's state, adds what a run that was cut off has left on the machines.
+    /// What is wrong with a store is reported only by commands that need one.
+    pub async fn catch_up(&self) -> Result<(), Error> {
+        let Some(kedger) = self.kedger().ok().filter(|it| it.store.is_terraforms()) else {
+            return Ok(());
+        };
+        let named = self.named(None)?;
+        let all = kedger.store.identities().await?.into_iter();
+        for name in all.filter(|name| named.as_ref().is_none_or(|named| named == name)) {
+            match kedger.recall(&name).await {
+                Err(Error::Failed(failures)) => failures.iter().for_each(|failure| {
+                    let cause = &failure.message;
+                    let note = format!("note: {name} may be further than this state says: {cause}");
+                    self.console.say(note);
+                }),
+                outcome => outcome?,
+            }
+        }
+        Ok(())
     }
 
     /// The cluster that the command line or the environment names, if any.

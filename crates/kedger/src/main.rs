@@ -71,6 +71,7 @@ async fn run(cli: Cli, console: Console) -> Result<ExitCode, Error> {
         console,
         interrupt,
         status: 0.into(),
+        located: Default::default(),
     };
     Box::pin(cli.command.run(&context)).await?;
     Ok(ExitCode::from(context.status.get()))

@@ -65,7 +65,7 @@ impl OpenStackCloud {
 
     fn connect(&self, insecure: bool) -> Result<&Arc<Project>, Failure> {
         let project = self.project.get_or_init(|| {
-            let mut credentials = Credentials::from_environment()?;
+            let mut credentials = Credentials::from_variables(self.owner.variables())?;
             credentials.insecure |= insecure;
             Project::new(credentials, &self.owner, Arc::clone(&self.notebook)).map(Arc::new)
         });

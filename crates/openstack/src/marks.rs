@@ -125,6 +125,7 @@ mod tests {
 
     fn marks(id: &str) -> Marks {
         Marks(Owner {
+            credentials: Default::default(),
             id: id.to_owned(),
             name: "a.k8s.local".to_owned(),
             ssh_key: String::new(),

@@ -15,6 +15,7 @@ mod keyset;
 pub mod kubeconfig;
 mod random;
 mod secret;
+mod seed;
 mod signing;
 mod ssh;
 
@@ -28,5 +29,6 @@ pub use keyset::{Entry, Rotating, Standing};
 pub use kubeconfig::Access;
 pub use random::random_id;
 pub use secret::Secret;
+pub use seed::Seed;
 pub use signing::SigningKey;
 pub use ssh::{SshKey, SshKeys};

@@ -17,7 +17,11 @@ pub struct SshKey {
 impl SshKey {
     /// A new key.
     pub fn generate() -> Result<Self> {
-        let key = PrivateKey::from(Ed25519Keypair::from_seed(&random::bytes()?));
+        Self::from_seed(&random::bytes()?)
+    }
+
+    pub(crate) fn from_seed(seed: &[u8; 32]) -> Result<Self> {
+        let key = PrivateKey::from(Ed25519Keypair::from_seed(seed));
         let private = key.to_openssh(LineEnding::LF).map_err(Error::generate)?;
         Ok(Self {
             private: Secret::new(private.as_str()),

@@ -21,6 +21,16 @@ impl Manifests {
         self.all().cloned().collect()
     }
 
+    /// Each as YAML, by a name for its file. Keys share one, since they all go by one name.
+    pub fn files(&self) -> BTreeMap<String, String> {
+        let groups = self.groups.iter();
+        let groups = groups.map(|group| (format!("group-{}.yaml", group.name()), group.to_yaml()));
+        let keys = Some(&self.ssh_keys).filter(|keys| !keys.is_empty());
+        let keys = keys.map(|keys| ("ssh-keys.yaml".to_owned(), crate::to_yaml(keys)));
+        let cluster = ("cluster.yaml".to_owned(), self.cluster.to_yaml());
+        groups.chain(keys).chain([cluster]).collect()
+    }
+
     fn all(&self) -> impl Iterator<Item = &Document> {
         [&self.cluster]
             .into_iter()

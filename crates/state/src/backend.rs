@@ -2,7 +2,8 @@ use std::pin::Pin;
 
 use async_trait::async_trait;
 
-use crate::{Error, Holder, Result};
+use crate::terraform::Credentials;
+use crate::{Duplicate, Error, Holder, Result};
 
 /// Resolves, with the reason, once a lock is no longer held although nobody released it.
 pub type Lost = Pin<Box<dyn Future<Output = Error> + Send>>;
@@ -29,6 +30,19 @@ pub trait Backend: Send + Sync {
 
     /// Takes a cluster's lock away from whoever has it.
     async fn break_lock(&self, cluster: &str) -> Result<()>;
+
+    /// Whether it is Terraform's state. Only that has a use for the methods below.
+    fn is_terraforms(&self) -> bool {
+        false
+    }
+
+    /// What it was handed for a cluster's cloud.
+    fn credentials(&self, _cluster: &str) -> Credentials {
+        Credentials::new()
+    }
+
+    /// Serves these in place of a cluster's files, which they are a later copy of.
+    fn catch_up(&self, _cluster: &str, _files: Duplicate) {}
 }
 
 /// A held lock. Changes go through it, so that none can land after it has ended. Dropping it

@@ -19,6 +19,23 @@ impl Duplicate {
     pub(crate) fn insert(&mut self, file: &str, bytes: &[u8]) {
         (self.0).insert(file.to_owned(), BASE64_STANDARD.encode(bytes));
     }
+
+    pub(crate) fn remove(&mut self, file: &str) {
+        self.0.remove(file);
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.0.keys().cloned().collect()
+    }
+
+    /// A file of the duplicate that is at `address`.
+    pub(crate) fn get(&self, file: &str, address: &str) -> Result<Option<Vec<u8>>> {
+        let decoded = self.0.get(file).map(|text| BASE64_STANDARD.decode(text));
+        decoded.transpose().map_err(|_| Error::Damaged {
+            address: address.to_owned(),
+            reason: format!("its {file} is not Base64"),
+        })
+    }
 }
 
 impl ClusterStore {
@@ -70,20 +87,12 @@ impl Backend for Frozen {
     async fn list(&self, cluster: Option<&str>) -> Result<Vec<String>> {
         Ok(match cluster {
             None => vec![self.name.clone()],
-            Some(_) => self.files.0.keys().cloned().collect(),
+            Some(_) => self.files.names(),
         })
     }
 
     async fn get(&self, _: &str, file: &str) -> Result<Option<Vec<u8>>> {
-        let decoded = self
-            .files
-            .0
-            .get(file)
-            .map(|text| BASE64_STANDARD.decode(text));
-        decoded.transpose().map_err(|_| Error::Damaged {
-            address: self.address(),
-            reason: format!("its {file} is not Base64"),
-        })
+        self.files.get(file, &self.address)
     }
 
     async fn lock(&self, _: &str, _: Holder) -> Result<Box<dyn Lease>> {

@@ -3,7 +3,8 @@
 //!
 //! Reading needs no lock and no write access. Only the holder of a cluster's lock can write. What
 //! the records mean is their owners' matter, and where the bytes live is a [`Backend`]'s; the ones
-//! here are a folder and an S3 bucket. A [`Shelf`] is such a place without the lock, for backups.
+//! here are a folder, an S3 bucket and Terraform's state. A [`Shelf`] is a folder or a bucket
+//! without the lock, for backups.
 
 mod backend;
 mod cluster;
@@ -19,6 +20,7 @@ mod moving;
 mod s3;
 mod shelf;
 mod store;
+pub mod terraform;
 mod variables;
 
 pub use backend::{Backend, Lease, Lost};

@@ -73,7 +73,7 @@ impl Environment<'_> {
         Ok(None)
     }
 
-    fn default_folder(&self) -> Result<PathBuf> {
+    pub fn default_folder(&self) -> Result<PathBuf> {
         // The XDG specification says to ignore a relative path.
         let xdg = (self.variable)("XDG_STATE_HOME")
             .map(PathBuf::from)

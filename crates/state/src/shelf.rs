@@ -112,6 +112,10 @@ impl Store {
 impl ClusterStore {
     /// The place for backups beside the state. What is there is no part of the state.
     pub fn shelf(&self) -> Result<Arc<dyn Shelf>> {
+        if self.store.is_terraforms() {
+            let folder = self.store.folder_beside_terraform()?.join(&self.name);
+            return Ok(Arc::new(FolderShelf::new(&folder)?));
+        }
         self.store.shelf(&self.address_of(BACKUPS), "--state")
     }
 }

@@ -9,6 +9,7 @@ use crate::encryption::Keychain;
 use crate::folder::Folder;
 use crate::locate::{Environment, Location};
 use crate::s3::S3;
+use crate::terraform::{Terraform, is_state_file};
 use crate::{Backend, ClusterStore, Error, Result, Variables};
 
 /// A place that holds clusters. It displays as its address.
@@ -54,7 +55,7 @@ impl Store {
         Self::over(Arc::new(backend), Variables::default())
     }
 
-    fn over(backend: Arc<dyn Backend>, variables: Variables) -> Self {
+    pub(crate) fn over(backend: Arc<dyn Backend>, variables: Variables) -> Self {
         Self {
             backend,
             keychain: Arc::new(Keychain::new(variables.clone())),
@@ -145,7 +146,7 @@ impl Store {
     }
 }
 
-fn look<T>(variables: &Variables, look: impl FnOnce(Environment) -> T) -> T {
+pub(crate) fn look<T>(variables: &Variables, look: impl FnOnce(Environment) -> T) -> T {
     look(Environment {
         home: variables.home(),
         variable: &|name| variables.raw(name),
@@ -155,6 +156,7 @@ fn look<T>(variables: &Variables, look: impl FnOnce(Environment) -> T) -> T {
 
 fn backend_at(location: Location, variables: &Variables) -> Result<Arc<dyn Backend>> {
     Ok(match location {
+        Location::Folder(path) if is_state_file(&path) => Arc::new(Terraform::read(&path)?),
         Location::Folder(path) | Location::Default(path) => Arc::new(Folder::new(&path)?),
         Location::Bucket(address) => Arc::new(S3::new(address, variables.clone())),
     })

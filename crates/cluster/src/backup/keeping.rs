@@ -8,7 +8,7 @@ use kedger_state::{Change, Protection};
 
 use crate::cluster::required;
 use crate::record::{RECORD, Record};
-use crate::{Error, Kedger};
+use crate::{Error, Kedger, clouds};
 
 /// How long a backup store may hold up an operation that can do without it.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -112,7 +112,10 @@ impl Kedger {
             let chosen = self.archive_at(address.as_deref(), name, &record.id)?;
             named = Some(chosen).filter(|chosen| chosen.address() != default.address());
             // What was kept there before a store was named holds the cluster's keys all the same.
-            if named.is_none() || default.catalogue().await?.has_state() {
+            // Terraform's state may be encrypted, so its keys reach this computer only with a backup.
+            let provider = clouds::provider(Some(&record.cloud), None)?;
+            let is_meant = !self.store.is_terraforms() || provider.is_on_this_computer();
+            if named.is_none() && is_meant || default.catalogue().await?.has_state() {
                 beside = Some(default);
             }
         }

@@ -6,7 +6,6 @@ use kedger_engine::Failure;
 use kedger_state::ClusterStore;
 
 use super::{Delete, Deletion, Guard};
-use crate::cluster::open_cloud;
 use crate::ledger::Ledger;
 use crate::record::{RECORD, Record};
 use crate::{Error, Kedger, clouds};
@@ -49,7 +48,7 @@ impl Kedger {
             rules.name
         ));
         let ledger = Ledger::new(Record::new(id, rules.name, rules.defaults), None);
-        let cloud = open_cloud(provider, name, None, &ledger)?;
+        let cloud = self.cloud_of(name, None, &ledger)?;
         self.clear(name, &*cloud, Guard::Mark, delete).await
     }
 

@@ -7,16 +7,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kedger_cloud::{Cloud, Kept, Sweep};
+use kedger_cloud::{Kept, Sweep};
 use kedger_engine::{Failure, Plan};
 use kedger_pki::{Keys, kubeconfig};
 use kedger_state::{ClusterStore, Locked};
 
 pub use self::external::External;
-use crate::cluster::{open_cloud, required};
+use crate::cluster::required;
 use crate::ledger::Ledger;
 use crate::record::{KEYS, RECORD};
-use crate::{Error, Kedger, clouds};
+use crate::{Error, Kedger};
 
 /// How to delete.
 #[derive(Clone, Copy, Debug)]
@@ -63,6 +63,17 @@ impl Kedger {
         self.holding(&store, "delete cluster", delete).await
     }
 
+    /// Removes all that carries the ID of an identity, whether or not its manifests are stored.
+    pub async fn sweep(&self, name: &str, delete: Delete) -> Result<Deletion, Error> {
+        let store = self.store.cluster(name)?;
+        if store.exists().await? {
+            return self.delete(name, &[], delete).await;
+        }
+        let ledger = Ledger::new(required(&store, RECORD).await?, None);
+        let cloud = self.cloud_of(name, None, &ledger)?;
+        self.clear(name, &*cloud, Guard::Mark, delete).await
+    }
+
     /// Removes a cluster's state and nothing else, or with `apply` off only sees that it could. It
     /// gives the backups that stay.
     pub async fn unregister(&self, name: &str, apply: bool) -> Result<Vec<Kept>, Error> {
@@ -106,9 +117,10 @@ impl Kedger {
         delete: Delete,
     ) -> Result<Deletion, Error> {
         let (name, guard) = (store.name(), unprotected(store).await?);
-        let Some(cloud) = cloud_of(name, ledger)? else {
+        if ledger.read(|record| record.home.is_none()) {
             return Ok(Deletion::default());
-        };
+        }
+        let cloud = self.cloud_of(name, None, ledger)?;
         let outcome = self.clear(name, &*cloud, guard, delete).await;
         if delete.apply && matches!(outcome, Err(Error::Failed(_))) {
             self.note(format!(
@@ -144,15 +156,6 @@ async fn unprotected(store: &ClusterStore) -> Result<Guard, Error> {
 
 fn protected(name: &str) -> Failure {
     Failure::permanent(format!("{name} is protected against deletion"))
-}
-
-/// The cluster's cloud, if anything was ever made in it.
-fn cloud_of(name: &str, ledger: &Arc<Ledger>) -> Result<Option<Box<dyn Cloud>>, Error> {
-    let (cloud, has_home) = ledger.read(|record| (record.cloud.clone(), record.home.is_some()));
-    let provider = clouds::provider(Some(&cloud), None)?;
-    Ok(has_home
-        .then(|| open_cloud(provider, name, None, ledger))
-        .transpose()?)
 }
 
 async fn forget(store: &ClusterStore, kubeconfigs: &[PathBuf]) -> Result<bool, Error> {

@@ -90,6 +90,9 @@ impl Fleet<'_> {
         if let Some(shell) = self.open_shell(name) {
             return Ok(shell);
         }
+        if let Ok(shell) = &outcome {
+            self.ledger.enlist(shell, door);
+        }
         self.attempts()
             .insert(name.to_owned(), (Instant::now(), outcome.clone()));
         outcome

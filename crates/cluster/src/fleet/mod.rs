@@ -233,7 +233,8 @@ impl<'a> Fleet<'a> {
             .any(|seen| seen.name == name && !seen.running)
     }
 
-    fn open_shell(&self, name: &str) -> Option<Shell> {
+    /// The connection to a machine, if there is one that works.
+    pub fn open_shell(&self, name: &str) -> Option<Shell> {
         let shell = self.attempts().get(name)?.1.clone().ok();
         shell.filter(|shell| !shell.is_broken())
     }

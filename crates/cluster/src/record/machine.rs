@@ -25,6 +25,9 @@ pub(crate) struct MachineRecord {
     /// The SSH host keys that it may show. There are several only while one replaces another.
     pub host_keys: Vec<String>,
     pub host_key_replaced: bool,
+    /// What its cloud controller calls it, which tells it from a successor of the same name.
+    #[serde(default)]
+    pub provider_id: Option<String>,
     pub set_up: bool,
     #[serde(default)]
     pub arch: Option<Arch>,

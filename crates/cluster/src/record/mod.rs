@@ -19,6 +19,7 @@ use serde_json::Value;
 
 pub(crate) use self::machine::MachineRecord;
 use crate::Means;
+use crate::journal::Journal;
 use crate::versions::Channel;
 
 pub(crate) const RECORD: &str = "cluster";
@@ -76,6 +77,9 @@ pub(crate) struct Record {
     /// How control planes get into the backup store's bucket.
     #[serde(default)]
     pub uplink: Option<Uplink>,
+    /// Only a cluster in Terraform's state has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub journal: Option<Journal>,
 }
 
 /// What it takes to keep a group's machines running once its manifest is gone.
@@ -135,6 +139,7 @@ impl Record {
             keys_in_use: None,
             restoration: None,
             uplink: None,
+            journal: None,
         }
     }
 

@@ -44,6 +44,8 @@ pub(super) struct Notes {
     pub scheduled: BTreeSet<String>,
     /// The machines that are unwell and about to go, so that nothing waits for them.
     pub excused: BTreeSet<String>,
+    /// Whether the last graph found the API at the address that it had.
+    pub api_stays: bool,
 }
 
 /// What exists at one moment.
@@ -68,13 +70,16 @@ impl<'k> Campaign<'k> {
         refuse_impossible(&cluster, &record, None)?;
         kedger.let_restore_lapse(&mut record);
         let ledger = Ledger::new(record, locked);
-        let cloud = cluster.cloud(&ledger)?;
+        let cloud = kedger.cloud_of(&cluster.spec.name, Some(&cluster.keys), &ledger)?;
         let supply = kedger.supply(&cluster)?;
         let listeners = cluster.distribution.listeners();
         let blueprint = ledger.stage(|record| {
             record.remember(&cluster.spec, &cluster.keys);
             blueprint::draw(&cluster.spec, record, listeners)
         })?;
+        if update.apply {
+            Box::pin(kedger.take_over(&cluster, &*cloud, &ledger, deadline)).await?;
+        }
         let record = ledger.read(Record::clone);
         let looking = async {
             let intent = match update.apply {

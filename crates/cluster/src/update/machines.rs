@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use kedger_cloud::{Api, Bearings, Infrastructure, Machine, MachinePlan, UserData};
-use kedger_distro::setup;
+use kedger_distro::{Shell, setup};
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
 use kedger_pki::SshKey;
 use kedger_spec::Role;
@@ -15,7 +15,10 @@ use crate::settings::machine_settings;
 impl UserData for Up<'_> {
     async fn issue(&self, machine: &MachinePlan, bearings: &Bearings) -> Result<String, Failure> {
         let recipe = self.recipe;
-        let host_key = SshKey::generate().map_err(Failure::permanent)?;
+        let host_key = match self.ledger.read(|record| record.journal.clone()) {
+            Some(journal) => journal.first_host_key(&machine.name)?,
+            None => SshKey::generate().map_err(Failure::permanent)?,
+        };
         let cluster = &recipe.cluster;
         let mut made = MachineRecord {
             bearings: Some(bearings.clone()),
@@ -139,7 +142,7 @@ impl<'a> Up<'a> {
         }
         let work = Work::new(move |machine: Machine, progress| async move {
             let shell = self.fleet.reach(name, &machine, &progress).await?;
-            let key = setup::make_host_key(&shell).await?;
+            let key = self.next_host_key(&shell, &machine).await?;
             self.ledger
                 .store(|record| record.machine(name, |entry| entry.host_keys.push(key.clone())))
                 .await?;
@@ -147,10 +150,15 @@ impl<'a> Up<'a> {
             let settling = self.ledger.store(|record| {
                 record.machine(name, |entry| {
                     (entry.host_keys, entry.host_key_replaced, entry.address) =
-                        (vec![key], true, Some(machine.address))
+                        (vec![key], true, Some(machine.address));
+                    entry.provider_id.clone_from(&machine.provider_id);
                 });
             });
-            settling.await.map(|()| machine)
+            settling.await?;
+            if plan.role == Role::ControlPlane {
+                self.ledger.entrust(&shell).await?;
+            }
+            Ok(machine)
         });
         graph.ensure(
             Name::new("host key", name),
@@ -158,6 +166,16 @@ impl<'a> Up<'a> {
             Found::Missing("replaces the one in its user data".to_owned()),
             work,
         )
+    }
+
+    /// A run that has lost the record must know the key, since it reads the journal over SSH.
+    async fn next_host_key(&self, shell: &Shell, machine: &Machine) -> Result<String, Failure> {
+        let Some(journal) = self.ledger.read(|record| record.journal.clone()) else {
+            return setup::make_host_key(shell).await;
+        };
+        let key = journal.lasting_host_key(shell.machine(), machine)?;
+        setup::give_host_key(shell, &key).await?;
+        Ok(key.public)
     }
 
     fn deliver_secrets(

@@ -112,6 +112,8 @@ pub struct Outcome {
     /// Whether the cluster was seen to work. One that waits for the operator's own pod network
     /// has been taken as far as kedger can take it, and does not.
     pub works: bool,
+    /// Whether the API keeps the address that it had, even if the outdated machines are replaced.
+    pub keeps_address: bool,
 }
 
 /// A machine that must be replaced, and for which settings.

@@ -137,7 +137,14 @@ impl Campaign<'_> {
         }
         let machines = up.recipe.blueprint.machines.iter();
         (up.recipe).measure_user_data(machines.filter(|plan| !up.seen.exists(&plan.name)))?;
-        let (graph, works) = up.declare(inventory, depth)?;
+        let before = self
+            .ledger
+            .read(|record| Some(record.api.as_ref()?.external));
+        let mut graph = Graph::new();
+        let infrastructure = inventory.converge(&mut graph, &up.recipe.blueprint, &up)?;
+        let now = infrastructure.api.known().map(|api| api.external);
+        self.notes().api_stays = now.is_some() && now == before;
+        let (graph, works) = up.declare(graph, infrastructure, depth)?;
         let plan = graph.plan();
         if update.apply {
             // The store learns where the cluster lives before anything is there.
@@ -166,9 +173,14 @@ impl Campaign<'_> {
     }
 
     fn outcome(&self, view: &View, inventory: &dyn Inventory, plan: Plan, works: bool) -> Outcome {
+        let outdated = self.outdated(&view.seen);
+        let api = (self.ledger).read(|record| Some(record.api.as_ref()?.external.ip()));
+        let leaving = outdated.iter();
+        let mut leaving = leaving.filter_map(|one| view.seen.machine(&one.machine)?.public);
         Outcome {
             plan,
-            outdated: self.outdated(&view.seen),
+            keeps_address: self.notes().api_stays && !leaving.any(|own| api == Some(own.into())),
+            outdated,
             cost: inventory.cost(&view.recipe.blueprint),
             quotas: self.offer.quotas.clone(),
             works,
@@ -189,11 +201,10 @@ impl<'a> Up<'a> {
     /// The outline of a pass. Each step starts as soon as the steps that it names have ended.
     fn declare(
         &'a self,
-        inventory: &'a dyn Inventory,
+        mut graph: Graph<'a>,
+        infrastructure: Infrastructure,
         depth: Depth,
     ) -> Result<(Graph<'a>, Option<Handle<bool>>), Failure> {
-        let mut graph = Graph::new();
-        let infrastructure = inventory.converge(&mut graph, &self.recipe.blueprint, self)?;
         let api = self.remember_api(&mut graph, &infrastructure);
         if depth == Depth::Infrastructure {
             return Ok((graph, None));

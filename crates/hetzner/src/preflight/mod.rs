@@ -9,6 +9,7 @@ use kedger_cloud::{Intent, Offer, Provider};
 use kedger_engine::Failure;
 use kedger_spec::Spec;
 
+pub(crate) use self::network::no_network;
 use crate::api::{Resource, Volume};
 use crate::catalogue::Catalogue;
 use crate::cloud::{Project, name_taken};

@@ -10,15 +10,17 @@ use crate::layout::{self, EVERYWHERE, overlap};
 /// Servers and balancers together.
 const MOST_MEMBERS: u64 = 100;
 
+pub(crate) fn no_network(wanted: &str) -> Failure {
+    Failure::permanent(format!("the project has no network {wanted}"))
+        .help("set spec.networkID to an ID or a name from `hcloud network list`")
+}
+
 impl Review<'_> {
     pub(super) fn network(&mut self) {
         let (spec, stock) = (self.spec, self.stock);
         let network = stock.network(spec);
         if let (Some(wanted), None) = (&spec.network_id, network) {
-            return self.object(
-                Failure::permanent(format!("the project has no network {wanted}"))
-                    .help("set spec.networkID to an ID or a name from `hcloud network list`"),
-            );
+            return self.object(no_network(wanted));
         }
         self.stays_on(network);
         self.members(network);

@@ -29,8 +29,10 @@ pub(crate) fn clear<'a>(stock: &'a Stock, graph: &mut Graph<'a>, sweep: Sweep) {
         ground: Vec::new(),
         held: Vec::new(),
     };
-    clearing.networks();
-    let keys = clearing.ssh_keys();
+    let provisional = stock.project.notes.are_provisional();
+    let bearers = provisional.then(|| clearing.ssh_keys());
+    clearing.networks(bearers.as_deref().unwrap_or_default());
+    let keys = bearers.unwrap_or_else(|| clearing.ssh_keys());
     clearing.placement_groups();
     clearing.firewalls();
     for volume in &stock.volumes {
@@ -38,7 +40,10 @@ pub(crate) fn clear<'a>(stock: &'a Stock, graph: &mut Graph<'a>, sweep: Sweep) {
     }
     // Without a state, nothing is remembered of a run that is cut off. What proves that a thing is
     // the cluster's must then outlast it: the key bears the cluster's name, and servers are targets.
-    let forgetful = stock.project.state_is_lost;
+    let forgetful = stock.project.state_is_lost || provisional;
+    if provisional {
+        clearing.ground.extend(&keys);
+    }
     for volume in stock.offspring.volumes.iter().filter(|_| sweep.volumes) {
         clearing.volume(
             volume,
@@ -55,8 +60,9 @@ pub(crate) fn clear<'a>(stock: &'a Stock, graph: &mut Graph<'a>, sweep: Sweep) {
 }
 
 impl<'a> Clearing<'a, '_> {
-    /// The cluster's own network, or the subnets that it added to another.
-    fn networks(&mut self) {
+    /// The cluster's own network, or the subnets that it added to another. Those go before `keys`,
+    /// which bear their notes.
+    fn networks(&mut self, keys: &[Removal]) {
         let (stock, project) = (self.stock, self.project);
         for network in &stock.networks {
             let id = network.id();
@@ -81,7 +87,7 @@ impl<'a> Clearing<'a, '_> {
                     self.ground.push(self.graph.remove(
                         Name::new("subnet", range),
                         detail,
-                        None,
+                        keys.to_vec(),
                         work,
                     ));
                 }

@@ -49,7 +49,8 @@ pub(crate) fn converge<'a>(
         blueprint,
         graph,
     };
-    let network = steps.network()?;
+    let keys = (stock.project.notes.are_provisional()).then(|| steps.ssh_keys());
+    let network = steps.network(keys.as_ref().map(|keys| keys.own.done()))?;
     let api = steps.api_address()?;
     let balancer = steps.balancer(&network, api);
     let mut paths = surplus.all;
@@ -59,7 +60,7 @@ pub(crate) fn converge<'a>(
     let mut ground = Ground {
         network,
         api,
-        ssh_keys: steps.ssh_keys(),
+        ssh_keys: keys.unwrap_or_else(|| steps.ssh_keys()),
         firewalls: steps.firewalls(),
         placements: steps.placements(),
         volumes: steps.volumes(),

@@ -73,6 +73,11 @@ impl Part {
         }
         if borrowed {
             project.notes.write(&self.note(network)).await?;
+            let noted = project.note_on_key(&self.note(network), true).await;
+            // Routes may be more than a key takes labels, and the servers prove most of them anyway.
+            if matches!(self, Self::Subnet(_)) {
+                noted?;
+            }
         }
         let added = project
             .client
@@ -83,7 +88,7 @@ impl Part {
         let refused =
             |error: &Error| !error.code.is_empty() && error.failure.nature == Nature::Permanent;
         if borrowed && added.as_ref().is_err_and(refused) {
-            project.notes.strike(&self.note(network)).await?;
+            self.strike(project, network).await?;
         }
         Ok(added?)
     }
@@ -100,7 +105,11 @@ impl Part {
             .client
             .achieve(network, action, Some(body), |now| !self.is_in(now))
             .await?;
-        drop(turn);
+        self.strike(project, network).await
+    }
+
+    async fn strike(self, project: &Project, network: Id) -> Result<(), Failure> {
+        project.note_on_key(&self.note(network), false).await?;
         project.notes.strike(&self.note(network)).await
     }
 }
@@ -121,8 +130,8 @@ pub(super) fn wanted_routes(blueprint: &kedger_cloud::Blueprint) -> Vec<(Ipv4Net
 }
 
 impl<'a> Steps<'a, '_> {
-    /// The network's ID, once it has its subnets.
-    pub(super) fn network(&mut self) -> Result<Handle<Id>, Failure> {
+    /// The network's ID, once it has its subnets. They wait for `key` if it is to bear their notes.
+    pub(super) fn network(&mut self, key: Option<Done>) -> Result<Handle<Id>, Failure> {
         let (stock, project, spec) = (self.stock, self.project, &self.blueprint.spec);
         let zone = stock.network_zone(spec)?;
         let subnet =
@@ -143,10 +152,10 @@ impl<'a> Steps<'a, '_> {
                 true => Found::Matches(()),
                 false => Found::Missing(format!("in network {}", network.name())),
             };
-            let work = Work::new(move |(), _| part.add(project, id, borrowed, body.clone()));
+            let work = Work::new(move |_, _| part.add(project, id, borrowed, body.clone()));
             subnets.push(
                 self.graph
-                    .ensure(Name::new("subnet", range), (), found, work),
+                    .ensure(Name::new("subnet", range), key, found, work),
             );
         }
         Ok(self.graph.given(subnets, id))

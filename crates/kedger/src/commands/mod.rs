@@ -27,6 +27,7 @@ mod restore;
 mod roll;
 mod ssh;
 mod ssh_keys;
+mod terraform;
 mod toolbox;
 mod update;
 mod upgrade;
@@ -113,6 +114,9 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
+        if !matches!(self, Self::Mirror(_) | Self::Version(_)) {
+            Box::pin(context.catch_up()).await?;
+        }
         match self {
             Self::Create(command) => command.run(context).await,
             Self::Replace(command) => command.run(context).await,

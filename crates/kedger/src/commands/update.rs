@@ -1,8 +1,10 @@
 //! `kedger update cluster`
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use kedger_cluster::{Error, Kedger, Outcome, Phase};
+use kedger_engine::Failure;
 
 use super::export::merge;
 use crate::arguments::{self, Flag};
@@ -47,6 +49,18 @@ pub struct UpdateCluster {
     /// The format of the plan
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
+    /// Who builds the cluster: kedger itself, or Terraform from a configuration that this writes
+    #[arg(long, default_value = "direct")]
+    pub target: Target,
+    /// The folder for that configuration [else: out/terraform]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Target {
+    Direct,
+    Terraform,
 }
 
 fn phase(text: &str) -> Result<Phase, &'static str> {
@@ -60,7 +74,15 @@ fn phase(text: &str) -> Result<Phase, &'static str> {
 impl UpdateCluster {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         let name = context.cluster(self.cluster.as_deref())?;
-        self.run_on(context, &context.kedger()?, &name).await
+        let kedger = context.kedger()?;
+        if self.target == Target::Terraform {
+            let out = self.out.unwrap_or("out/terraform".into());
+            return super::terraform::write(context, &kedger, &name, &out).await;
+        }
+        if self.out.is_some() {
+            return Err(Failure::permanent("--out needs --target terraform").into());
+        }
+        self.run_on(context, &kedger, &name).await
     }
 
     pub async fn run_on(self, context: &Context, kedger: &Kedger, name: &str) -> Result<(), Error> {

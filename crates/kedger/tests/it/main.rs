@@ -19,4 +19,5 @@ mod replace;
 mod simulation;
 mod state;
 mod support;
+mod terraform;
 mod workload;

@@ -44,6 +44,17 @@ impl Access {
         document.to_yaml()
     }
 
+    /// The same for one who logs in with a bearer token, and in no other way.
+    pub fn to_yaml_with(&self, token: &Secret) -> Secret {
+        let mut document = Document::new();
+        self.put_cluster(&mut document);
+        self.put_context(&mut document, true);
+        let fields = [("token", token.expose())];
+        document.put(Section::Users, &self.name, &fields, &[]);
+        document.set_current_context(&self.name);
+        document.to_yaml()
+    }
+
     pub(super) fn has_login(&self) -> bool {
         self.client.is_some() || self.plugin.is_some()
     }

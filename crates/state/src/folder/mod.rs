@@ -11,6 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::{Backend, Error, Holder, Lease, Result};
+pub use disk::give_to_folder_owner;
 use lock::{Attempt, Lock};
 pub use shelf::FolderShelf;
 

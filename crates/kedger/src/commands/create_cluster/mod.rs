@@ -77,6 +77,8 @@ impl CreateCluster {
             create_kube_config: true,
             phase: Phase::Cluster,
             detailed_exitcode: false,
+            target: super::update::Target::Direct,
+            out: None,
             timeout: self.timeout,
             output: self.output.unwrap_or(Format::Table),
         };

@@ -1,0 +1,129 @@
+//! Progress that outlives a run whose state is never saved.
+//!
+//! Terraform saves a resource only when its operation has ended. So each change of such a cluster's
+//! record also goes, sealed, to its control planes, where the next run finds it. The host keys that
+//! this takes follow from a seed that Terraform has saved before anything was made. No machine is
+//! given a secret until a control plane has the journal, so one that no journal knows of holds nothing.
+
+mod recall;
+mod strangers;
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use kedger_cloud::Machine;
+use kedger_distro::{Shell, journal};
+use kedger_engine::Failure;
+use kedger_pki::{Seed, SshKey};
+use kedger_spec::Role;
+use kedger_state::ClusterStore;
+use serde::{Deserialize, Serialize};
+
+use crate::error::from_state;
+use crate::record::Record;
+
+/// How long a control plane that has gone silent holds up a run, once.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// What the record of a cluster with a journal says about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Journal {
+    seed: Seed,
+    /// Of two copies of the record, the later has the greater.
+    revision: i64,
+}
+
+impl Journal {
+    pub fn new() -> Result<Self, kedger_pki::Error> {
+        Ok(Self {
+            seed: Seed::generate()?,
+            revision: 0,
+        })
+    }
+
+    /// The same seed, for a record that knows nothing yet.
+    pub fn unwritten(self) -> Self {
+        Self {
+            revision: 0,
+            ..self
+        }
+    }
+
+    /// The clock has a say, so that a run which could not read a copy still overtakes it.
+    pub fn advance(&mut self) {
+        self.revision = (self.revision + 1).max(Timestamp::now().as_millisecond());
+    }
+
+    /// The host key in a machine's user data.
+    pub fn first_host_key(&self, name: &str) -> Result<SshKey, Failure> {
+        let key = self.seed.ssh_key(&format!("first {name}"));
+        key.map_err(Failure::permanent)
+    }
+
+    /// The one that replaces it. A successor of the same name gets another.
+    pub fn lasting_host_key(&self, name: &str, machine: &Machine) -> Result<SshKey, Failure> {
+        let id = machine.provider_id.as_deref().unwrap_or_default();
+        let key = self.seed.ssh_key(&format!("lasting {name} {id}"));
+        key.map_err(Failure::permanent)
+    }
+
+    /// All of a cluster's files, as its control planes keep them.
+    pub async fn seal(&self, store: &ClusterStore) -> Result<String, Failure> {
+        let parcel = store.parcel().await.map_err(|error| from_state(&error))?;
+        self.seed.seal(&parcel.pack()).map_err(Failure::permanent)
+    }
+}
+
+/// The control planes that a run has logged in to. With each goes the connection to the bastion
+/// that carries its own.
+#[derive(Default)]
+pub(crate) struct Keepers(Mutex<BTreeMap<String, (Shell, Option<Shell>)>>);
+
+impl Keepers {
+    /// Takes a connection on, if its machine is one that keeps the journal.
+    pub fn enlist(&self, record: &Record, shell: &Shell, door: Option<&Shell>) {
+        if keeps_journal(record, shell.machine()) {
+            let connections = (shell.clone(), door.cloned());
+            self.all().insert(shell.machine().to_owned(), connections);
+        }
+    }
+
+    /// Gives the journal to all that take it. A cluster must be mendable while none does.
+    pub async fn hand_out(&self, record: &Record, store: &ClusterStore) -> Result<(), Failure> {
+        let shells: Vec<_> = {
+            let mut all = self.all();
+            all.retain(|name, (shell, _)| !shell.is_broken() && keeps_journal(record, name));
+            all.values().map(|(shell, _)| shell.clone()).collect()
+        };
+        let Some(journal) = record.journal.as_ref().filter(|_| !shells.is_empty()) else {
+            return Ok(());
+        };
+        let sealed = &journal.seal(store).await?;
+        let writes = shells.iter().map(|shell| async move {
+            match tokio::time::timeout(PATIENCE, journal::write(shell, sealed)).await {
+                Ok(Ok(())) => {}
+                Ok(Err(failure)) => tracing::debug!("the journal was not written: {failure}"),
+                Err(_) => _ = self.all().remove(shell.machine()),
+            }
+        });
+        join_all(writes).await;
+        Ok(())
+    }
+
+    fn all(&self) -> MutexGuard<'_, BTreeMap<String, (Shell, Option<Shell>)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn keeps_journal(record: &Record, machine: &str) -> bool {
+    let entry = record.machines.get(machine);
+    record.journal.is_some()
+        && entry.is_some_and(|entry| {
+            record.role(entry) == Some(Role::ControlPlane)
+                && entry.bearings.is_some()
+                && !entry.removing
+        })
+}

@@ -1,0 +1,172 @@
+//! Reading the journal back from the machines.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use kedger_cloud::{Cloud, Sighting};
+use kedger_distro::{Shell, journal};
+use kedger_engine::Failure;
+use kedger_pki::Keys;
+use kedger_spec::Role;
+use kedger_state::Store;
+use kedger_state::terraform::{Credentials, Parcel};
+
+use super::Journal;
+use crate::cluster::required;
+use crate::diagnosis::AT_ONCE;
+use crate::fleet::Fleet;
+use crate::ledger::Ledger;
+use crate::record::{KEYS, RECORD, Record};
+use crate::{Error, Kedger};
+
+const LOOK_LIMIT: Duration = Duration::from_secs(8);
+
+/// What came of asking one machine for the journal.
+pub(super) struct Answer {
+    pub machine: String,
+    /// The error says what was in the way.
+    pub outcome: Result<Reply, String>,
+}
+
+pub(super) struct Reply {
+    pub shell: Shell,
+    pub door: Option<Shell>,
+    /// Its copy and that copy's revision, if that is later than the record.
+    pub later: Option<(i64, Parcel)>,
+}
+
+impl Kedger {
+    /// Brings a cluster in Terraform's state up to what its control planes know, as far as they
+    /// can be asked. It needs only the identity, and changes nothing in the cloud.
+    pub async fn recall(&self, name: &str) -> Result<(), Error> {
+        let store = self.store.cluster(name)?;
+        let Some(record) = store.read::<Record>(RECORD).await? else {
+            return Ok(());
+        };
+        let keys: Keys = required(&store, KEYS).await?;
+        let cloud = self.cloud_of(name, Some(&keys), &Ledger::new(record.clone(), None))?;
+        let asking = async {
+            let sightings = own_machines(&*cloud).await?;
+            Ok(ask(&*cloud, &keys, &record, &sightings).await?)
+        };
+        let answers = self.unless_interrupted(asking).await?.into_iter();
+        let copies = answers.filter_map(|answer| answer.outcome.ok()?.later);
+        if let Some((_, parcel)) = copies.max_by_key(|(revision, _)| *revision) {
+            store.catch_up(parcel);
+        }
+        Ok(())
+    }
+}
+
+/// The machines that kedger orders. The autoscaler's are no business of the journal's.
+pub(super) async fn own_machines(cloud: &dyn Cloud) -> Result<Vec<Sighting>, Failure> {
+    let mut sightings = cloud.sightings().await?;
+    sightings.retain(|seen| seen.pool.is_none());
+    Ok(sightings)
+}
+
+/// Asks each machine that may be a control plane, and has got as far as the network.
+pub(super) async fn ask(
+    cloud: &dyn Cloud,
+    keys: &Keys,
+    record: &Record,
+    sightings: &[Sighting],
+) -> Result<Vec<Answer>, Failure> {
+    let Some(journal) = &record.journal else {
+        return Ok(Vec::new());
+    };
+    let ledger = Ledger::new(with_all_host_keys(journal, record, sightings)?, None);
+    let fleet = &Fleet::new(cloud, &keys.ssh, &ledger);
+    // Without the journal there may be no telling which is the bastion, and any public machine will do.
+    let doors = sightings.iter().filter(|seen| seen.running);
+    let doors = doors.filter_map(|seen| Some((&seen.name, seen.machine.clone()?)));
+    let doors = doors.filter(|(_, machine)| machine.public.is_some());
+    let door = doors.max_by_key(|(name, _)| role(record, name) == Some(Role::Bastion));
+    if let Some((name, machine)) = &door {
+        fleet.go_through(name, machine.clone());
+    }
+    let asked = sightings
+        .iter()
+        .filter(|seen| role(record, &seen.name).is_none_or(|role| role == Role::ControlPlane));
+    let asking = asked.filter_map(|seen| {
+        let machine = seen.machine.as_ref()?;
+        let door = door.as_ref().filter(|_| machine.public.is_none());
+        let reply = async move {
+            if !seen.running {
+                return Err("it is not running".to_owned());
+            }
+            let shell = fleet.knock(&seen.name, machine, LOOK_LIMIT).await;
+            let shell = shell.map_err(|obstacle| obstacle.words)?;
+            Ok(Reply {
+                later: later_copy(journal, &shell).await?,
+                door: door.and_then(|(name, _)| fleet.open_shell(name)),
+                shell,
+            })
+        };
+        Some(async move {
+            Answer {
+                machine: seen.name.clone(),
+                outcome: reply.await,
+            }
+        })
+    });
+    let answers = stream::iter(Vec::from_iter(asking)).buffered(AT_ONCE);
+    Ok(answers.collect().await)
+}
+
+/// The record, in which each machine that exists may also show the keys that the seed gives it.
+fn with_all_host_keys(
+    journal: &Journal,
+    record: &Record,
+    sightings: &[Sighting],
+) -> Result<Record, Failure> {
+    let mut record = record.clone();
+    for seen in sightings {
+        let Some(machine) = &seen.machine else {
+            continue;
+        };
+        let is_stranger = super::strangers::is_stranger(&record, seen);
+        let entry = record.machines.entry(seen.name.clone()).or_default();
+        // The key in user data stays as worthless as it is once it has been replaced.
+        if is_stranger || !entry.host_key_replaced {
+            let first = journal.first_host_key(&seen.name)?;
+            entry.host_keys.push(first.public);
+        }
+        let lasting = journal.lasting_host_key(&seen.name, machine)?;
+        entry.host_keys.push(lasting.public);
+    }
+    Ok(record)
+}
+
+/// A machine's role, if the record knows the machine or the group that it is named after.
+fn role(record: &Record, machine: &str) -> Option<Role> {
+    match record.machines.get(machine) {
+        Some(entry) => record.role(entry),
+        None => {
+            let (group, _) = machine.rsplit_once('-')?;
+            Some(record.groups.get(group)?.group.role)
+        }
+    }
+}
+
+async fn later_copy(journal: &Journal, shell: &Shell) -> Result<Option<(i64, Parcel)>, String> {
+    let sealed = tokio::time::timeout(LOOK_LIMIT, journal::read(shell)).await;
+    let sealed = sealed.map_err(|_| "it runs no command".to_owned())?;
+    let sealed = sealed.map_err(|failure| failure.message)?;
+    if sealed.is_empty() {
+        return Ok(None);
+    }
+    let opening = async {
+        let parcel = Parcel::unpack(&journal.seed.open(&sealed)?)?;
+        let store = Store::in_terraform(parcel.clone(), Credentials::new());
+        let record: Record = store
+            .cluster(&parcel.name)
+            .ok()?
+            .read(RECORD)
+            .await
+            .ok()??;
+        Some((record.journal?.revision, parcel))
+    };
+    let copy = opening.await.ok_or("its journal cannot be read")?;
+    Ok(Some(copy).filter(|(revision, _)| *revision > journal.revision))
+}

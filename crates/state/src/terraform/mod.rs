@@ -1,0 +1,239 @@
+//! Clusters whose files are an attribute in Terraform's state.
+//!
+//! The files are held in memory. Within the provider, Terraform saves them when an operation ends,
+//! and its own lock keeps others out. For the command they come from a state file, and go back.
+
+mod file;
+mod parcel;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use secrecy::SecretString;
+
+use self::file::StateFile;
+pub(crate) use self::file::is_state_file;
+pub use self::parcel::Parcel;
+use crate::layout::KEYRING;
+use crate::locate::Environment;
+use crate::{Backend, ClusterStore, Duplicate, Error, Holder, Lease, Result, Store, Variables};
+
+/// Where configurations find the provider. No registry has this host.
+pub const PROVIDER_SOURCE: &str = "kedger.local/kedger/kedger";
+/// The resource that holds a cluster's ID and first keys, in its attribute [`STATE`].
+pub const IDENTITY: &str = "kedger_identity";
+/// The resource that waits until Terraform has saved an identity.
+pub const CHECKPOINT: &str = "kedger_checkpoint";
+/// The resource that holds all of a cluster's files, in its attribute [`STATE`].
+pub const CLUSTER: &str = "kedger_cluster";
+/// The attribute that holds a [`Parcel`].
+pub const STATE: &str = "state";
+/// The attribute that holds [`Credentials`].
+pub const CREDENTIALS: &str = "credentials";
+
+/// Variables for a cluster's cloud, which come before those of the process.
+pub type Credentials = BTreeMap<String, SecretString>;
+
+struct Lodger {
+    files: Duplicate,
+    credentials: Credentials,
+}
+
+struct Contents {
+    clusters: BTreeMap<String, Lodger>,
+    file: Option<StateFile>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Terraform {
+    address: String,
+    contents: Arc<Mutex<Contents>>,
+}
+
+impl Terraform {
+    /// The clusters in a state file, or in what `terraform state pull` writes to a pipe.
+    pub fn read(path: &Path) -> Result<Self> {
+        let (file, clusters) = StateFile::read(path)?;
+        Ok(Self::of(path.display().to_string(), clusters, Some(file)))
+    }
+
+    fn of(address: String, clusters: BTreeMap<String, Lodger>, file: Option<StateFile>) -> Self {
+        Self {
+            address,
+            contents: Arc::new(Mutex::new(Contents { clusters, file })),
+        }
+    }
+
+    fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Store {
+    /// The store within Terraform's provider, which holds one cluster and is never written out.
+    pub fn in_terraform(parcel: Parcel, credentials: Credentials) -> Self {
+        let files = parcel.files;
+        let clusters = [(parcel.name, Lodger { files, credentials })].into();
+        let backend = Terraform::of("terraform".to_owned(), clusters, None);
+        Self::over(Arc::new(backend), Variables::of_this_process())
+    }
+
+    /// Whether it is Terraform's state, in which what is written may never be saved.
+    pub fn is_terraforms(&self) -> bool {
+        self.backend.is_terraforms()
+    }
+
+    /// The names of its clusters, with those of which Terraform has saved only the identity.
+    pub async fn identities(&self) -> Result<Vec<String>> {
+        self.backend.list(None).await
+    }
+
+    /// Terraform's state has no room for backups, so they go to a folder on this computer.
+    pub(crate) fn folder_beside_terraform(&self) -> Result<PathBuf> {
+        let folder =
+            crate::store::look(&self.variables, |found: Environment| found.default_folder())?;
+        Ok(folder.with_file_name("kedger-terraform"))
+    }
+}
+
+impl ClusterStore {
+    /// What the store was handed for this cluster's cloud.
+    pub fn credentials(&self) -> Credentials {
+        self.store.backend.credentials(&self.name)
+    }
+
+    /// All its files as they are stored.
+    pub async fn parcel(&self) -> Result<Parcel> {
+        Ok(Parcel {
+            name: self.name.clone(),
+            files: self.duplicate().await?,
+        })
+    }
+
+    /// Reads from a later copy of its files from now on, if this is Terraform's state. The copy is
+    /// saved along with the next change.
+    pub fn catch_up(&self, later: Parcel) {
+        self.store.backend.catch_up(&self.name, later.files);
+    }
+}
+
+#[async_trait]
+impl Backend for Terraform {
+    fn address(&self) -> String {
+        self.address.clone()
+    }
+
+    async fn list(&self, cluster: Option<&str>) -> Result<Vec<String>> {
+        let clusters = &self.contents().clusters;
+        Ok(match cluster {
+            None => clusters.keys().cloned().collect(),
+            Some(name) => clusters
+                .get(name)
+                .map_or_else(Vec::new, |one| one.files.names()),
+        })
+    }
+
+    async fn get(&self, cluster: &str, file: &str) -> Result<Option<Vec<u8>>> {
+        match self.contents().clusters.get(cluster) {
+            Some(lodger) => lodger.files.get(file, &self.address),
+            None => Ok(None),
+        }
+    }
+
+    async fn lock(&self, cluster: &str, _: Holder) -> Result<Box<dyn Lease>> {
+        let mut contents = self.contents();
+        if !contents.clusters.contains_key(cluster) {
+            return Err(Error::refused(
+                format!("only Terraform can add {cluster} to {}", self.address),
+                "keep it in another store; `kedger update cluster --target terraform` hands it over",
+            ));
+        }
+        if let Some(file) = &mut contents.file {
+            file.lock(cluster)?;
+        }
+        Ok(Box::new(TerraformLease {
+            backend: self.clone(),
+            cluster: cluster.to_owned(),
+        }))
+    }
+
+    async fn holders(&self, _: &str) -> Result<Vec<Holder>> {
+        Ok(Vec::new())
+    }
+
+    async fn break_lock(&self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_terraforms(&self) -> bool {
+        true
+    }
+
+    fn credentials(&self, cluster: &str) -> Credentials {
+        let contents = self.contents();
+        let lodger = contents.clusters.get(cluster);
+        lodger.map_or_else(Credentials::new, |one| one.credentials.clone())
+    }
+
+    fn catch_up(&self, cluster: &str, files: Duplicate) {
+        if let Some(lodger) = self.contents().clusters.get_mut(cluster) {
+            lodger.files = files;
+        }
+    }
+}
+
+struct TerraformLease {
+    backend: Terraform,
+    cluster: String,
+}
+
+impl TerraformLease {
+    fn change(&self, change: impl FnOnce(&mut Duplicate)) -> Result<()> {
+        let Contents { clusters, file } = &mut *self.backend.contents();
+        let Some(lodger) = clusters.get_mut(&self.cluster) else {
+            return Ok(());
+        };
+        change(&mut lodger.files);
+        file.as_mut().map_or(Ok(()), |file| {
+            file.save(&Parcel {
+                name: self.cluster.clone(),
+                files: lodger.files.clone(),
+            })
+        })
+    }
+}
+
+#[async_trait]
+impl Lease for TerraformLease {
+    async fn put(&self, file: &str, bytes: Vec<u8>) -> Result<()> {
+        if file == KEYRING {
+            return Err(Error::refused(
+                "kedger does not encrypt what is in Terraform's state",
+                "encrypt that state as a whole, in its backend or with OpenTofu",
+            ));
+        }
+        self.change(|files| files.insert(file, &bytes))
+    }
+
+    async fn delete(&self, file: &str) -> Result<()> {
+        self.change(|files| files.remove(file))
+    }
+
+    fn caveat(&self) -> Option<String> {
+        self.backend.contents().file.as_ref()?.caveat()
+    }
+
+    async fn release(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for TerraformLease {
+    fn drop(&mut self) {
+        if let Some(file) = &mut self.backend.contents().file {
+            file.unlock();
+        }
+    }
+}

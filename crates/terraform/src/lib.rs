@@ -1,1 +1,0 @@
-//! kedger as a provider for Terraform and OpenTofu.

@@ -1,0 +1,71 @@
+//! `kedger_cluster`: a cluster, from its manifests.
+//!
+//! A refresh previews an update with the manifests that were last applied, and stores what it would
+//! change as `drift`. A plan asks the cloud again only if there is drift or another configuration.
+
+mod apply;
+mod attributes;
+mod plan;
+mod read;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use kedger_state::terraform::CLUSTER;
+
+use self::attributes::{ATTRIBUTES, Settings};
+use super::voice::Voice;
+use crate::plugin::{Attribute, Call, Change, Object, Planned, Resource};
+
+pub struct Cluster;
+
+#[async_trait(?Send)]
+impl Resource for Cluster {
+    fn name(&self) -> &'static str {
+        CLUSTER
+    }
+
+    fn description(&self) -> &'static str {
+        "A Kubernetes cluster, from kedger's manifests."
+    }
+
+    fn attributes(&self) -> &'static [Attribute] {
+        ATTRIBUTES
+    }
+
+    fn validate(&self, call: &Call, config: &Object) {
+        let voice = Voice::new(call, config);
+        voice.heed(Settings::of(config));
+        voice.heed(attributes::documents(config));
+    }
+
+    async fn read(&self, call: &Call, state: Object) -> Option<Object> {
+        read::refresh(&voice(call, &state), state).await
+    }
+
+    async fn plan(&self, call: &Call, change: Change) -> Planned {
+        plan::plan(&voice(call, &change.proposed), change).await
+    }
+
+    async fn create(&self, call: &Call, planned: Object) -> Option<Object> {
+        apply::create(&voice(call, &planned), planned).await
+    }
+
+    async fn update(&self, call: &Call, prior: Object, planned: Object) -> Object {
+        let updated = apply::update(&voice(call, &planned), &prior, planned).await;
+        updated.unwrap_or(prior)
+    }
+
+    async fn delete(&self, call: &Call, state: Object) -> Option<Object> {
+        apply::delete(&voice(call, &state), state).await
+    }
+
+    async fn import(&self, call: &Call, id: &str) -> Option<Object> {
+        let voice = voice(call, &Object::default());
+        voice.heed(read::import(&voice, id).await)
+    }
+}
+
+fn voice(call: &Call, resource: &Object) -> Arc<Voice> {
+    Arc::new(Voice::new(call, resource))
+}

@@ -1,0 +1,133 @@
+//! What an apply will make of a cluster, and what it would refuse.
+
+use std::sync::Arc;
+
+use kedger_cluster::{Error, Outcome, the_cluster};
+use kedger_engine::Action;
+use kedger_spec::Document;
+use kedger_state::terraform::{CREDENTIALS, Parcel, STATE};
+
+use super::apply::{declare, resume};
+use super::attributes::{
+    self, CA_CRT, DRIFT, HOST, KUBECONFIG, Settings, TOKEN, VERSION, configured, documents,
+};
+use super::read::{find_token, line, replacements};
+use crate::plugin::{Change, Object, Planned};
+use crate::resources::OF_IDENTITY;
+use crate::resources::voice::{MANIFESTS, Voice};
+use crate::resources::workbench::Workbench;
+
+pub async fn plan(voice: &Arc<Voice>, change: Change) -> Planned {
+    let mut state = change.proposed;
+    let Some(prior) = change.prior else {
+        voice.heed(foresee_creation(voice, &state, change.is_successor).await);
+        return state.into();
+    };
+    // One that was imported has yet to learn of its identity.
+    if prior.text(OF_IDENTITY).is_some() && !state.agrees(&prior, OF_IDENTITY) {
+        let replaced_for = Some(OF_IDENTITY);
+        return Planned {
+            state,
+            replaced_for,
+        };
+    }
+    if prior.list(DRIFT).is_empty() && configured().all(|name| state.agrees(&prior, name)) {
+        return state.into();
+    }
+    let mut lasting = Lasting::default();
+    if configured().all(|name| state.is_known(name)) {
+        let foreseen = foresee_update(voice, &prior, &state).await;
+        lasting = voice.heed(foreseen).unwrap_or_default();
+    }
+    let unknown = [
+        (STATE, true),
+        (VERSION, true),
+        (HOST, !lasting.host),
+        (CA_CRT, prior.text(CA_CRT).is_none()),
+        (TOKEN, !lasting.token),
+        (KUBECONFIG, !lasting.host || !lasting.token),
+    ];
+    for (name, _) in unknown.into_iter().filter(|(_, is_unknown)| *is_unknown) {
+        state.set_unknown(name);
+    }
+    state.set_list(DRIFT, Vec::new());
+    state.into()
+}
+
+/// What an update leaves as it is. Other providers can plan only with what is known.
+#[derive(Default)]
+struct Lasting {
+    host: bool,
+    token: bool,
+}
+
+async fn foresee_creation(
+    voice: &Arc<Voice>,
+    state: &Object,
+    is_successor: bool,
+) -> Result<(), Error> {
+    if !state.is_known(MANIFESTS) || !state.is_known(CREDENTIALS) {
+        return Ok(());
+    }
+    let bench = match state.text(OF_IDENTITY).filter(|_| !is_successor) {
+        Some(word) => resume(voice, Some(word), state).await?,
+        None => stand_in(voice, state, documents(state)?).await?,
+    };
+    declare(&bench, state).await?;
+    // Its predecessor still has the names that it will take.
+    if !is_successor {
+        let preview = Settings::of(state)?.update(false);
+        bench.kedger.update(&bench.name, preview).await?;
+    }
+    Ok(())
+}
+
+/// An identity for the length of a plan, in place of one that the apply will make.
+async fn stand_in(
+    voice: &Arc<Voice>,
+    state: &Object,
+    mut documents: Vec<Document>,
+) -> Result<Workbench, Error> {
+    let cluster = the_cluster(&mut documents)?;
+    let bench = Workbench::new(voice, Parcel::empty(cluster.name()), state);
+    let cloud = cluster.value()["spec"]["cloudProvider"].as_str();
+    (bench.kedger)
+        .create_identity(&bench.name, cloud.unwrap_or_default())
+        .await?;
+    Ok(bench)
+}
+
+async fn foresee_update(
+    voice: &Arc<Voice>,
+    prior: &Object,
+    state: &Object,
+) -> Result<Lasting, Error> {
+    let settings = Settings::of(state)?;
+    let bench = Workbench::unpack(voice, prior.text(STATE), state)?;
+    super::apply::adopt(&bench, state).await?;
+    let (token, works) = find_token(&bench, &settings, prior).await;
+    declare(&bench, state).await?;
+    let previewing = bench.kedger.update(&bench.name, settings.update(false));
+    let outcome = previewing.await?;
+    warn_of_disturbance(&bench, &outcome, &settings);
+    Ok(Lasting {
+        host: outcome.keeps_address && prior.text(HOST).is_some(),
+        token: works && token == attributes::token(prior),
+    })
+}
+
+/// Terraform calls all of it an update in place.
+fn warn_of_disturbance(bench: &Workbench, outcome: &Outcome, settings: &Settings) {
+    let changes = outcome.plan.changes.iter();
+    let grave = changes.filter(|change| {
+        change.action == Action::Delete
+            || change.action == Action::Update && change.name.kind == "machine"
+    });
+    let lines = Vec::from_iter(grave.map(line).chain(replacements(outcome, settings)));
+    if !lines.is_empty() {
+        let (name, lines) = (&bench.name, lines.join("\n  "));
+        (bench.voice).warn(format!(
+            "this changes parts of {name} that are in use\n  {lines}"
+        ));
+    }
+}

@@ -1,0 +1,97 @@
+//! `kedger_identity`: a cluster's ID and keys.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use kedger_cluster::Error;
+use kedger_state::terraform::{CREDENTIALS, IDENTITY, Parcel, STATE};
+
+use super::voice::Voice;
+use super::workbench::{DELETE_TIMEOUT, Workbench, source};
+use super::{ID, NAME};
+use crate::plugin::{Attribute, Call, Change, Diagnostic, Kind, Object, Planned, Resource};
+
+const CLOUD: &str = "cloud";
+
+#[rustfmt::skip]
+const ATTRIBUTES: &[Attribute] = &[
+    Attribute::required(NAME, Kind::Text, "The cluster's name, as in its manifests."),
+    Attribute::required(CLOUD, Kind::Text, "Its cloud, as in spec.cloudProvider."),
+    Attribute::optional(CREDENTIALS, Kind::TextMap, "The cloud's variables, such as HCLOUD_TOKEN. They come before the environment's.").sensitive(),
+    Attribute::computed(ID, Kind::Text, "Random, and on everything that the cluster owns."),
+    Attribute::computed(STATE, Kind::Text, "The ID and the keys, for a kedger_checkpoint.").sensitive(),
+];
+
+pub struct Identity;
+
+#[async_trait(?Send)]
+impl Resource for Identity {
+    fn name(&self) -> &'static str {
+        IDENTITY
+    }
+
+    fn description(&self) -> &'static str {
+        "A cluster's ID and keys. Making it asks no cloud; destroying it removes all that carries the ID."
+    }
+
+    fn attributes(&self) -> &'static [Attribute] {
+        ATTRIBUTES
+    }
+
+    fn validate(&self, call: &Call, config: &Object) {
+        if let Some(Err(reason)) = config.text(NAME).map(kedger_spec::check_cluster_name) {
+            call.tell(Diagnostic::error("name is not a cluster's name", reason).about(NAME));
+        }
+    }
+
+    async fn plan(&self, call: &Call, change: Change) -> Planned {
+        let Change {
+            prior, proposed, ..
+        } = change;
+        let differs = |name: &&str| prior.as_ref().is_some_and(|it| !proposed.agrees(it, name));
+        if prior.is_none() && proposed.is_known(NAME) && proposed.is_known(CLOUD) {
+            // Making one has no effect but in memory, and shows what would be refused.
+            self.create(call, proposed.clone()).await;
+        }
+        Planned {
+            replaced_for: [NAME, CLOUD].into_iter().find(differs),
+            state: proposed,
+        }
+    }
+
+    async fn create(&self, call: &Call, planned: Object) -> Option<Object> {
+        let voice = Arc::new(Voice::new(call, &planned));
+        let bench = Workbench::new(&voice, Parcel::empty(planned.text(NAME)?), &planned);
+        let cloud = planned.text(CLOUD)?;
+        voice.heed(bench.kedger.create_identity(&bench.name, cloud).await)?;
+        voice.heed(describe(&bench, planned).await)
+    }
+
+    /// After a cluster that Terraform has saved, this finds nothing left.
+    async fn delete(&self, call: &Call, state: Object) -> Option<Object> {
+        let voice = Arc::new(Voice::new(call, &state));
+        let sweeping = async {
+            let bench = Workbench::unpack(&voice, state.text(STATE), &state)?;
+            bench.sweep(false, DELETE_TIMEOUT).await
+        };
+        voice.heed(sweeping.await).is_none().then_some(state)
+    }
+
+    async fn import(&self, call: &Call, id: &str) -> Option<Object> {
+        let state = Object::default();
+        let voice = Arc::new(Voice::new(call, &state));
+        let source = voice.heed(source(id))?;
+        let bench = Workbench::new(&voice, Parcel::empty(source.name()), &state);
+        voice.heed(bench.kedger.import_identity(&source).await)?;
+        voice.heed(describe(&bench, state).await)
+    }
+}
+
+async fn describe(bench: &Workbench, mut state: Object) -> Result<Object, Error> {
+    let summary = bench.kedger.summary(&bench.name).await?;
+    state.set(NAME, &*bench.name);
+    state.set(CLOUD, &*summary.cloud);
+    state.set(ID, &*summary.id);
+    state.set(STATE, &*bench.pack().await?);
+    Ok(state)
+}

@@ -1,0 +1,27 @@
+# Each master's extra_args as keys of the distribution's configuration file.
+
+locals {
+  # A flag's name, and its value in double quotes, in single quotes, after "=" or after a space.
+  flag = "--([a-z0-9-]+)(?:(?:=|\\s+)(?:\"([^\"]*)\"|'([^']*)')|=(\\S*)|\\s+([^\\s-]\\S*))?"
+
+  command_lines = { for key, master in var.masters : key => join(" ", master.extra_args) }
+  unread_args   = [for key, line in local.command_lines : key if trimspace(replace(line, "/${local.flag}/", "")) != ""]
+
+  flag_values = {
+    for key, line in local.command_lines : key => {
+      for parts in regexall(local.flag, line) :
+      parts[0] => concat([for part in slice(parts, 1, 5) : part if part != null], ["true"])[0]...
+    }
+  }
+  config = {
+    for key, flags in local.flag_values : key => {
+      for flag, all in flags : flag => jsondecode(length(all) == 1 ? jsonencode(all[0]) : jsonencode(all))
+    }
+  }
+
+  # Some settings must be the same on all masters, so what they agree on is the cluster's.
+  shared_config = {
+    for flag, value in merge(values(local.config)...) : flag => value
+    if alltrue([for own in local.config : try(own[flag], null) == value])
+  }
+}
