@@ -2,8 +2,10 @@
 
 use kedger_cloud::MachinePlan;
 use kedger_distro::Shell;
+use kedger_distro::inspection::Program;
 use kedger_engine::Failure;
 use kedger_remote::ssh::Streams;
+use kedger_spec::Role;
 
 use crate::scene::Scene;
 use crate::{Error, Kedger};
@@ -11,6 +13,8 @@ use crate::{Error, Kedger};
 /// A connection to a machine, as the account `kedger`.
 pub struct Visit {
     shell: Shell,
+    /// All that a machine of this distribution may run outside its units.
+    programs: Vec<Program>,
     /// The bastion's is among them.
     _connections: Vec<Shell>,
 }
@@ -33,6 +37,7 @@ impl Kedger {
             .unless_interrupted(async { Ok(scene.enter(&fleet, plan).await?) })
             .await?;
         Ok(Visit {
+            programs: scene.cluster.anatomy(Role::ControlPlane, None).programs,
             shell,
             _connections: fleet.into_connections(),
         })
@@ -79,12 +84,15 @@ impl Visit {
         self.shell.attach(&command, streams).await
     }
 
-    /// Prints its journal, and gives journalctl's exit status.
+    /// Prints its journal, or a program's own log, and gives the exit status of what reads that.
     pub async fn logs(&self, logs: &Logs, streams: Streams<'_>) -> Result<u32, Failure> {
+        let mut command = journalctl(logs);
         if let Some(unit) = &logs.unit {
-            self.require_unit(unit).await?;
+            match self.programs.iter().find(|program| program.name == unit) {
+                Some(program) => command = program.tail(logs.lines, logs.follow),
+                None => self.require_unit(unit).await?,
+            }
         }
-        let command = journalctl(logs);
         let command: Vec<_> = command.iter().map(String::as_str).collect();
         self.shell.attach_as_root(&command, streams).await
     }

@@ -67,6 +67,12 @@ impl Distro {
         }
     }
 
+    /// The megabytes that a control plane needs, where that is more than small machines have.
+    /// rke2's pods ask for 2 GB by themselves.
+    pub fn control_plane_memory(self) -> Option<u32> {
+        (self == Self::Rke2).then_some(3500)
+    }
+
     /// The value of `node-role.kubernetes.io/control-plane` on its control planes' nodes. k3s and
     /// rke2 put theirs back whenever they start.
     pub fn control_plane_label(self) -> &'static str {

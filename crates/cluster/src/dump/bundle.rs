@@ -99,8 +99,15 @@ impl Bundle<'_> {
     }
 
     fn commands(&self, plan: &MachinePlan) -> Vec<(String, Vec<String>)> {
-        let units = self.scene.cluster.anatomy(plan.role, None).units;
-        let units = units
+        let anatomy = self.scene.cluster.anatomy(plan.role, None);
+        let logs = (anatomy.programs.iter()).map(|program| {
+            (
+                format!("{}.log", program.name),
+                program.tail(JOURNAL_LINES, false),
+            )
+        });
+        let units = anatomy
+            .units
             .into_iter()
             .map(|(unit, _)| unit)
             .chain([UNIT.to_owned()]);
@@ -121,7 +128,7 @@ impl Bundle<'_> {
                 words.iter().map(ToString::to_string).collect(),
             )
         });
-        fixed.into_iter().chain(journals).collect()
+        fixed.into_iter().chain(journals).chain(logs).collect()
     }
 
     async fn kubernetes(&self) -> Result<(), Failure> {

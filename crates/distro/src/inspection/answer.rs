@@ -26,6 +26,7 @@ pub struct Inspection {
     /// The end of its set-up's record.
     pub reports: Vec<Report>,
     pub units: BTreeMap<String, UnitState>,
+    pub programs: BTreeMap<String, ProgramState>,
     pub folders: BTreeMap<String, Room>,
     /// When the certificate in each file expires.
     pub certificates: BTreeMap<String, Timestamp>,
@@ -51,6 +52,14 @@ pub struct UnitState {
     /// The time since it last began to start.
     pub age: Duration,
     pub journal: Vec<String>,
+}
+
+/// A program that systemd does not know of.
+#[derive(Clone, Debug, Default)]
+pub struct ProgramState {
+    /// It does not run, although it has been started again and again.
+    pub is_crashing: bool,
+    pub log: Vec<String>,
 }
 
 /// What is left on a file system.
@@ -119,6 +128,8 @@ impl Inspection {
             "cloud-init" => self.cloud_init = Some(cloud_init_errors(value)),
             "unit" => self.units.entry(subject).or_default().read(&words, uptime),
             "journal" => (self.units.entry(subject).or_default().journal).push(value.to_owned()),
+            "crashing" => self.programs.entry(subject).or_default().is_crashing = true,
+            "log" => (self.programs.entry(subject).or_default().log).push(value.to_owned()),
             "folder" => self.folders.extend([(subject, Room::parse(&words)?)]),
             "certificate" => {
                 let pem =

@@ -5,6 +5,7 @@
 #   reports=FILE              the end of the set-up's record
 #   unit=NAME                 a unit's state, and its last words if it has been unwell
 #   journal=NAME              a unit's last words in any case
+#   program=NAME,LOGS,[POD]   the end of its newest log, and whether it keeps ending
 #   folder=PATH               the room on its file system
 #   certificates=PATTERN      the first certificate in each of these files, and never a key
 #   etcd=NAME,URL[,PEER]...   a member's metrics, and without a leader, whether each PEER answers
@@ -25,6 +26,22 @@ get() {
 
 journal() {
   timeout 2 journalctl -q -b -o cat -n 60 -u "$1" | say journal "$1"
+}
+
+# A pod gets a new log for each run. Any other program is started again within seconds.
+# shellcheck disable=SC2086,SC2012
+program() {
+  name=$1 logs=$2 pod=${3:-}
+  newest=$(ls -t $logs | head -n 1)
+  [ -n "$newest" ] || return 0
+  tail -n 60 "$newest" | sed -E 's/^[^ ]+ std(out|err) [FP] //' | say log "$name"
+  ! grep -qsxF -- "$(printf %.15s "$name")" /proc/[0-9]*/comm || return 0
+  if [ -n "$pod" ]; then
+    [ "$(find $logs -newer "$pod" -newer /run/kedger/address | wc -l)" -ge 2 ] || return 0
+  else
+    [ -n "$(find "$newest" -newermt '-10 seconds')" ] || return 0
+  fi
+  echo yes | say crashing "$name"
 }
 
 units() {
@@ -83,6 +100,7 @@ answer() {
     reports=*) tail -n 30 "$subject" | say report ;;
     unit=*) names="$names $subject.service" ;;
     journal=*) journal "$subject" & ;;
+    program=*) (IFS=, && set -f && set -- $subject && set +f && unset IFS && program "$@") & ;;
     folder=*) timeout 2 stat -f -c '%a %S %d %c' "$subject" | say folder "$subject" & ;;
     certificates=*) certificates $subject ;;
     etcd=*) (IFS=, && set -- $subject && unset IFS && etcd "$@") & ;;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use kedger_engine::Failure;
 use kedger_node::setup::{REPORTS, UNIT};
 
-pub use self::answer::{Inspection, Member, Readiness, Room, UnitState};
+pub use self::answer::{Inspection, Member, ProgramState, Readiness, Room, UnitState};
 use crate::Shell;
 
 /// cloud-init's stages. The second was renamed in its version 24.3.
@@ -25,6 +25,8 @@ pub const CLOUD_INIT_UNITS: [&str; 5] = [
 pub struct Anatomy {
     /// Each before those that need it.
     pub units: Vec<(String, Part)>,
+    /// What a unit starts that does not write to its journal, each before those that need it.
+    pub programs: Vec<Program>,
     pub etcd: Vec<EtcdMember>,
     /// Where it writes, besides the root file system.
     pub folders: Vec<String>,
@@ -61,6 +63,29 @@ impl Part {
     pub fn is(self, part: Self) -> bool {
         self == part
             || (self == Self::Server && matches!(part, Self::Agent | Self::Etcd | Self::Api))
+    }
+}
+
+/// A program with a log of its own.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub name: &'static str,
+    pub part: Part,
+    /// A shell pattern for its logs, of which the newest counts.
+    pub logs: String,
+    /// The file of its static pod, if it runs as one.
+    pub manifest: Option<String>,
+}
+
+impl Program {
+    /// The command that prints the end of its log.
+    pub fn tail(&self, lines: u32, follow: bool) -> Vec<String> {
+        let script = r#"log=$(ls -t $1 2>/dev/null | head -n 1)
+            [ -n "$log" ] || { echo "$0 has written no log on this machine" >&2; exit 1; }
+            exec tail -n "$2" $3 -- "$log""#;
+        let (lines, follow) = (lines.to_string(), if follow { "-F" } else { "" });
+        let words = ["sh", "-c", script, self.name, &self.logs, &lines, follow];
+        words.map(str::to_owned).into()
     }
 }
 
@@ -102,6 +127,13 @@ fn questions(anatomy: &Anatomy, peers: &[Ipv4Addr], doubted: &[SocketAddr]) -> V
     for (unit, part) in &anatomy.units {
         questions.push(format!("unit={unit}"));
         questions.extend(part.is(Part::Agent).then(|| format!("journal={unit}")));
+    }
+    for program in &anatomy.programs {
+        let manifest = program.manifest.as_deref().unwrap_or_default();
+        questions.push(format!(
+            "program={},{},{manifest}",
+            program.name, program.logs
+        ));
     }
     for member in &anatomy.etcd {
         let peers: String = (peers.iter())

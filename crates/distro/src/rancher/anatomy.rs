@@ -3,9 +3,9 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use kedger_node::rancher::{API_PORT, ETCD, Layout};
-use kedger_spec::Role;
+use kedger_spec::{Distro, Role};
 
-use crate::inspection::{Anatomy, EtcdMember, Part};
+use crate::inspection::{Anatomy, EtcdMember, Part, Program};
 
 pub(super) fn of(layout: Layout, role: Role, balancer: Option<SocketAddr>) -> Anatomy {
     let supervisor = balancer.map(|api| SocketAddr::new(api.ip(), layout.supervisor_port()));
@@ -13,6 +13,7 @@ pub(super) fn of(layout: Layout, role: Role, balancer: Option<SocketAddr>) -> An
         units: vec![("kedger-host".to_owned(), Part::Host)],
         folders: vec!["/var/lib/kubelet".to_owned(), layout.data("agent")],
         certificates: vec![layout.data("agent/*.crt")],
+        programs: programs(layout, role),
         api: supervisor.map(|address| format!("https://{address}/ping")),
         ..Anatomy::default()
     };
@@ -37,4 +38,37 @@ pub(super) fn of(layout: Layout, role: Role, balancer: Option<SocketAddr>) -> An
         anatomy.units.push((layout.unit(role), Part::Agent));
     }
     anatomy
+}
+
+/// k3s has all but containerd within itself. rke2 has a kubelet apart, which runs the rest as pods.
+fn programs(layout: Layout, role: Role) -> Vec<Program> {
+    let child = |name, log| Program {
+        name,
+        part: Part::Agent,
+        logs: layout.data(log),
+        manifest: None,
+    };
+    let pod = |(name, part)| Program {
+        name,
+        part,
+        logs: format!("/var/log/pods/kube-system_{name}-*/{name}/*.log"),
+        manifest: Some(layout.data(&format!("agent/pod-manifests/{name}.yaml"))),
+    };
+    let mut programs = vec![child("containerd", "agent/containerd/containerd.log")];
+    if layout.0 == Distro::Rke2 {
+        programs.push(child("kubelet", "agent/logs/kubelet.log"));
+        let plane = [
+            ("etcd", Part::Etcd),
+            ("kube-apiserver", Part::Api),
+            ("kube-controller-manager", Part::Client),
+            ("kube-scheduler", Part::Client),
+        ];
+        programs.extend(
+            plane
+                .map(pod)
+                .into_iter()
+                .filter(|_| role == Role::ControlPlane),
+        );
+    }
+    programs
 }

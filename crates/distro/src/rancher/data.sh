@@ -31,10 +31,18 @@ is_crashing() {
   [ "$(systemctl show -P NRestarts "$UNIT")" -ge "$1" ] && [ "$(systemctl show -P MainPID "$UNIT")" = 0 ]
 }
 
+# The end of etcd's log, if it keeps ending. In rke2 it is a pod, which gets a new log for each run.
+last_words() {
+  if is_crashing 1; then journalctl --no-pager -q -o cat -b --since=-15s "_SYSTEMD_UNIT=$UNIT.service"; fi
+  ! grep -qsx etcd /proc/[0-9]*/comm || return 0
+  find /var/log/pods/kube-system_etcd-*/etcd -name '*.log' -newer "$SERVER/../agent/pod-manifests/etcd.yaml" \
+    -newer /run/kedger/address -printf '%T@ %p\n' 2>/dev/null | sort -n | sed '1d; s/^[^ ]* //' | tail -n 1 |
+    xargs -r tail -n 200 | cut -d ' ' -f 4-
+}
+
 # A server that crashes for another reason would do so on new data too.
 is_damaged() {
-  is_crashing 1 && journalctl --no-pager -q -o cat -b --since=-15s "_SYSTEMD_UNIT=$UNIT.service" |
-    grep -E '^panic: |"level":"(panic|fatal)"' | sed 's/"stacktrace".*//' |
+  last_words | grep -E '^panic: |"level":"(panic|fatal)"' | sed 's/"stacktrace".*//' |
     grep -Eiq 'wal[ :p]|crc|freepages|page |tocommit|corrupt'
 }
 

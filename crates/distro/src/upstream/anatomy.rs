@@ -10,6 +10,7 @@ use crate::inspection::{Anatomy, EtcdMember, Part};
 pub(super) fn of(spec: &Spec, role: Role, balancer: Option<SocketAddr>) -> Anatomy {
     let unit = |name: &str, part| (name.to_owned(), part);
     let mut anatomy = Anatomy {
+        programs: Vec::new(),
         units: vec![
             unit("kedger-host", Part::Host),
             unit("containerd", Part::Host),

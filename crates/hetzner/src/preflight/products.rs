@@ -2,7 +2,7 @@
 
 use kedger_engine::Failure;
 use kedger_release::Arch;
-use kedger_spec::Group;
+use kedger_spec::{Group, Role};
 
 use super::Review;
 use crate::api::Resource;
@@ -46,6 +46,7 @@ impl Review<'_> {
                 self.server_type(group, location);
             }
             self.alternative_types(group, arch);
+            self.memory(group);
             self.image(group, arch);
         }
     }
@@ -93,6 +94,26 @@ impl Review<'_> {
                 group.name
             )),
             None => self.cannot_order(group, message, help),
+        }
+    }
+
+    fn memory(&mut self, group: &Group) {
+        let distro = self.spec.distribution;
+        let least = distro.control_plane_memory();
+        let Some(least) = least.filter(|_| group.role == Role::ControlPlane) else {
+            return;
+        };
+        for name in [&group.machine_type]
+            .into_iter()
+            .chain(&group.alternative_types)
+        {
+            let memory = self.catalogue.server_type(name).map(|kind| kind.memory);
+            if let Some(gb) = memory.filter(|gb| gb * 1024.0 < least.into()) {
+                let message = format!(
+                    "server type {name} has {gb} GB of memory, too little for a control plane of {distro}"
+                );
+                self.cannot_order(group, message, "choose one with 4 GB or more".to_owned());
+            }
         }
     }
 

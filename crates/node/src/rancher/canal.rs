@@ -2,7 +2,8 @@
 
 use ipnet::Ipv4Net;
 use kedger_spec::write_yaml;
-use serde_json::json;
+use semver::Version;
+use serde_json::{Value, json};
 
 use super::Layout;
 use crate::{File, Node};
@@ -11,7 +12,7 @@ const VXLAN_HEADER: u16 = 50;
 
 pub(super) fn file(node: &Node) -> File {
     let values = json!({
-        "flannel": { "regexIface": pattern(node.spec.network_cidr) },
+        "flannel": flannel(&node.spec.kubernetes_version, &pattern(node.spec.network_cidr)),
         "calico": { "vethuMTU": node.mtu.saturating_sub(VXLAN_HEADER) },
     });
     let config = json!({
@@ -22,6 +23,22 @@ pub(super) fn file(node: &Node) -> File {
     });
     let path = Layout::of(node).data("server/manifests/kedger-canal.yaml");
     File::plain(path, write_yaml(&config))
+}
+
+/// Older charts have no value for the pattern. Newer ones have more arguments, which a list would
+/// replace.
+fn flannel(version: &Version, pattern: &str) -> Value {
+    let first_patch_with_value = match version.minor {
+        24 => 17,
+        25 => 13,
+        26 => 8,
+        27 => 5,
+        _ => 0,
+    };
+    if version.patch >= first_patch_with_value || pattern.is_empty() {
+        return json!({ "regexIface": pattern });
+    }
+    json!({ "args": ["--ip-masq", "--kube-subnet-mgr", format!("--iface-regex={pattern}")] })
 }
 
 /// Matches the network's addresses, since interfaces' names differ from machine to machine. It is
@@ -45,6 +62,17 @@ fn pattern(network: Ipv4Net) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_chart_that_has_no_value_for_the_pattern_gets_it_as_an_argument() {
+        let values = |version: &str| flannel(&version.parse().unwrap(), "^10");
+        for old in ["1.24.8+rke2r1", "1.27.4+rke2r1"] {
+            assert_eq!(values(old)["args"][2], "--iface-regex=^10");
+        }
+        for new in ["1.24.17+rke2r1", "1.28.0+rke2r1"] {
+            assert_eq!(values(new), json!({ "regexIface": "^10" }));
+        }
+    }
 
     #[test]
     fn the_pattern_spells_out_the_network() {

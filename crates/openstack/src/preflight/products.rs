@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kedger_engine::Failure;
 use kedger_release::Arch;
-use kedger_spec::{Group, Role};
+use kedger_spec::{Distro, Group, Role};
 
 use super::Review;
 use crate::catalogue::{exactly, offer, unknown};
@@ -42,7 +42,12 @@ impl Review<'_> {
                 continue;
             };
             (chosen.flavor, chosen.image) = (flavor.ok(), image.and_then(Result::ok));
-            failures.extend(misfit(group, chosen, &catalogue.flavors));
+            failures.extend(misfit(
+                self.spec.distribution,
+                group,
+                chosen,
+                &catalogue.flavors,
+            ));
             match chosen.image.as_ref().map(architecture) {
                 Some(Ok(arch)) => _ = self.offer.architectures.insert(group.name.clone(), arch),
                 Some(Err(failure)) => failures.push(failure),
@@ -134,13 +139,18 @@ impl Review<'_> {
 }
 
 /// Why a group's flavor and image would not make a working machine.
-fn misfit(group: &Group, chosen: &GroupLayout, flavors: &[Flavor]) -> Option<Failure> {
+fn misfit(
+    distro: Distro,
+    group: &Group,
+    chosen: &GroupLayout,
+    flavors: &[Flavor],
+) -> Option<Failure> {
     let (flavor, image) = (chosen.flavor.as_ref()?, chosen.image.as_ref());
     let (name, boot_gb) = (flavor.name(), chosen.boot_gb());
     let (least_gb, images_ram) =
         image.map_or((0, 0), |image| (image.least_disk_gb(), image.min_ram));
     let least_ram = images_ram.max(if group.role == Role::ControlPlane {
-        CONTROL_PLANE_RAM_MB
+        (distro.control_plane_memory()).map_or(CONTROL_PLANE_RAM_MB, u64::from)
     } else {
         0
     });

@@ -186,6 +186,9 @@ fn read_spec<'r, 'a>(
     let autoscaler = autoscaler::read(&spec, &mut groups, runs, cx);
     let etcd = etcd::read(&spec, &groups, distribution, cx);
     groups::check_gateway(&spec, &groups, subnets.as_deref(), cx);
+    if networking == Some(crate::Networking::Canal) {
+        tuning::check_room_for_canal(&groups, &tuning);
+    }
     ranges.check_room(&groups);
     subnets::check_room(&spec, subnets.as_deref(), &groups, cx);
     let (kubernetes_version, channel) = version?;

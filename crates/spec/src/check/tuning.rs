@@ -1,13 +1,15 @@
 //! What passes through to k3s and rke2: `spec.k3s` and `spec.rke2`, of a cluster and of a group.
 
 use std::collections::BTreeMap;
+use std::slice;
 
 use serde_json::Value;
 
 use super::config_keys::{CRITICAL_KEYS, config_keys, own_config_key};
 use super::field::Field;
+use super::groups::Draft;
 use crate::problem::nearest;
-use crate::{Config, Distro, GroupTuning, Networking, Role, Tuning};
+use crate::{Config, Distro, Group, GroupTuning, Networking, Role, Taint, Tuning};
 
 pub(super) fn cluster(spec: &Field, distro: Distro, networking: Option<Networking>) -> Tuning {
     let Some(block) = block(spec, distro) else {
@@ -56,6 +58,38 @@ pub(super) fn group(spec: &Field, distro: Distro, role: Option<Role>) -> GroupTu
     };
     block.refuse_unread();
     tuning
+}
+
+/// rke2 installs Canal with a Job that runs on a control plane, and tolerates only a few taints.
+pub(super) fn check_room_for_canal(groups: &[Draft], tuning: &Tuning) {
+    let is_tolerated = |taint: &str| {
+        let key = taint.split(['=', ':']).next().unwrap_or_default();
+        match (key, taint.rsplit(':').next().unwrap_or_default()) {
+            (_, "PreferNoSchedule") | ("CriticalAddonsOnly", _) => true,
+            ("node-role.kubernetes.io/control-plane", effect) => effect == "NoSchedule",
+            ("node-role.kubernetes.io/etcd", effect) => effect == "NoExecute",
+            _ => false,
+        }
+    };
+    let obstacle = |group: &Group| {
+        let configs = [&tuning.server, &group.tuning.config].into_iter();
+        let passed = configs.filter_map(|config| config.get("node-taint"));
+        let passed = passed.flat_map(|it| it.as_array().map_or(slice::from_ref(it), Vec::as_slice));
+        let passed = passed.filter_map(|it| Some(it.as_str()?.to_owned()));
+        let mut taints = group.taints.iter().map(Taint::to_string).chain(passed);
+        taints.find(|taint| !is_tolerated(taint))
+    };
+    let servers = groups.iter().filter_map(|draft| {
+        let group = draft.group.as_ref()?;
+        (group.role == Role::ControlPlane).then(|| Some((draft, obstacle(group)?)))
+    });
+    let obstacles: Option<Vec<_>> = servers.collect();
+    if let Some((draft, taint)) = obstacles.iter().flatten().next() {
+        draft.root.at("spec.taints").refuse_with(
+            format!("with the taint {taint}, no control plane admits the Job that installs Canal"),
+            "use CriticalAddonsOnly=true:NoExecute, or another pod network",
+        );
+    }
 }
 
 /// The distribution's own block. Another's is refused.

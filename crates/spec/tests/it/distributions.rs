@@ -220,3 +220,21 @@ fn the_keys_are_those_of_the_makers() {
         }
     }
 }
+
+#[test]
+fn a_taint_that_would_keep_canal_off_every_control_plane_is_refused() {
+    let tainted = |taint: &str, more: &str| {
+        with(&format!(
+            "distribution: rke2\nrke2: {{server: {{node-taint: ['{taint}']}}}}{more}"
+        ))
+    };
+    let refused = refusal(&tainted("mine=yes:NoSchedule", ""));
+    assert!(refused.contains("installs Canal"), "{refused}");
+    for (taint, more) in [
+        ("mine=yes:NoSchedule", "\nnetworking: {kubenet: {}}"),
+        ("mine:PreferNoSchedule", ""),
+        ("CriticalAddonsOnly=true:NoExecute", ""),
+    ] {
+        checked(&tainted(taint, more)).unwrap();
+    }
+}

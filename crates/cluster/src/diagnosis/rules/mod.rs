@@ -48,6 +48,7 @@ const RULES: &[Rule] = &[
     Own(machine::it_has_its_private_address),
     Own(setup::it_gets_its_downloads_and_packages),
     Own(etcd::its_volumes_are_mounted),
+    Own(units::what_its_units_start_stays_up),
     Own(units::its_units_stay_up),
     Own(setup::no_stage_has_failed),
     Own(setup::it_has_done_its_own_part),

@@ -15,6 +15,8 @@ fn with_agents_words(finding: Finding, machine: &Witness) -> Finding {
     let (name, words) = agent.map_or(("", Vec::new()), |(name, _, unit)| {
         (name, last_words(&unit.journal))
     });
+    let kubelet = machine.seen().and_then(|seen| seen.programs.get("kubelet"));
+    let (name, words) = kubelet.map_or((name, words), |it| ("kubelet", last_words(&it.log)));
     let command = format!("kedger logs {} {name}", machine.name);
     finding
         .showing(words)

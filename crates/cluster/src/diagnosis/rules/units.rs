@@ -61,6 +61,26 @@ pub(super) fn its_units_stay_up(evidence: &Evidence, machine: &Witness) -> Optio
     })
 }
 
+pub(super) fn what_its_units_start_stays_up(
+    evidence: &Evidence,
+    machine: &Witness,
+) -> Option<Finding> {
+    machine.anatomy.programs.iter().find_map(|program| {
+        let (name, state) = machine.seen()?.programs.get_key_value(program.name)?;
+        (state.is_crashing && has_what_it_needs(evidence, machine, program.part)).then(|| {
+            Finding::new(
+                Link::Units,
+                "unit-crashing",
+                format!("cannot keep {name} running"),
+            )
+            .about(name)
+            .showing(last_words(&state.log))
+            .help(format!("`kedger logs {} {name}` tells more", machine.name))
+            .lasting(PATIENCE)
+        })
+    })
+}
+
 pub(super) fn no_unit_was_killed_for_memory(_: &Evidence, machine: &Witness) -> Option<Finding> {
     let (name, _, unit) = machine
         .units()
@@ -141,6 +161,8 @@ fn was_killed_for_memory(unit: &UnitState) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use kedger_distro::inspection::{Program, ProgramState};
+
     use super::super::fixture::*;
     use super::*;
 
@@ -157,6 +179,29 @@ mod tests {
         let finding = only(&cluster);
         assert_eq!(finding.message, "m3 cannot keep kubelet running");
         assert!(finding.evidence.ends_with("\nE1225 bad flag"));
+    }
+
+    #[test]
+    fn a_program_that_a_unit_starts_is_named_with_the_end_of_its_own_log() {
+        let mut cluster = healthy();
+        cluster.machines[0].anatomy.programs.push(Program {
+            name: "scheduler",
+            part: Part::Client,
+            logs: String::new(),
+            manifest: None,
+        });
+        let log = vec!["Usage:".to_owned(), "Error: unknown flag: --x".to_owned()];
+        for (is_crashing, found) in [(false, 0), (true, 1)] {
+            let state = ProgramState {
+                is_crashing,
+                log: log.clone(),
+            };
+            cluster.seen(0).programs.insert("scheduler".into(), state);
+            assert_eq!(causes(&cluster).len(), found);
+        }
+        let finding = only(&cluster);
+        assert_eq!(finding.message, "m0 cannot keep scheduler running");
+        assert_eq!(finding.evidence, log[1]);
     }
 
     #[test]

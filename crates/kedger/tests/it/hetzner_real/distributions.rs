@@ -139,6 +139,7 @@ fn is_upgraded_changed_diagnosed_and_renewed_in_place(product: &'static str) {
     });
 
     a_stopped_server_is_diagnosed(&cluster, &servers[0]);
+    a_bad_flag_is_named_and_taken_back(&cluster, &servers[0]);
     certificates_are_renewed(&cluster, &servers);
     workload::works(operator);
     let ids = |servers: &[Value]| Vec::from_iter(servers.iter().map(|one| one["id"].clone()));
@@ -159,6 +160,22 @@ fn a_stopped_server_is_diagnosed(cluster: &Cluster, server: &Value) {
     assert!(diagnosis.stdout.contains(&expected), "{diagnosis:#?}");
     cluster.on(server, &format!("systemctl start {unit}"));
     cluster.kedger("validate cluster --wait 3m").succeeds();
+}
+
+fn a_bad_flag_is_named_and_taken_back(cluster: &Cluster, server: &Value) {
+    let key = format!("spec.{}.server.kube-apiserver-arg", cluster.product);
+    (cluster.kedger(&format!("edit cluster --set {key}=no-such=1"))).succeeds();
+    (cluster.kedger("update cluster --yes --timeout 6m"))
+        .fails_saying(&[name(server), "unknown flag: --no-such"]);
+    let program = if cluster.product == "k3s" {
+        "k3s"
+    } else {
+        "kube-apiserver"
+    };
+    let log = cluster.kedger(&format!("logs {} {program}", name(server)));
+    assert!(log.succeeds().contains("unknown flag: --no-such"));
+    (cluster.kedger(&format!("edit cluster --unset {key}"))).succeeds();
+    cluster.update();
 }
 
 /// A server's own certificate is near its end, and the state says that of the agent's.
@@ -244,6 +261,15 @@ fn three_servers_lose_their_founder_and_then_their_quorum(product: &'static str)
     cluster.update();
     cluster.is_whole();
 
+    let damage = "/usr/local/lib/kedger/service halt
+        for log in /var/lib/rancher/$PRODUCT/server/db/etcd/member/wal/*.wal; do
+            dd if=/dev/urandom of=$log bs=512 seek=1 count=8 conv=notrunc
+        done
+        . /etc/kedger/settings; systemctl start --no-block $UNIT";
+    cluster.on(&cluster.servers("control-plane")[1], damage);
+    cluster.update();
+    cluster.is_whole();
+
     cluster.kedger("create backup").succeeds();
     for server in &cluster.servers("control-plane")[..2] {
         cluster.destroy(server, true);
@@ -265,6 +291,28 @@ fn grows_and_shrinks(product: &'static str) {
     });
     rotates_its_ssh_key(&rehearsal.operator, NAME);
     cluster.end();
+}
+
+/// The local cloud's way out leads only to the simulator's mirror, which the stand-ins need.
+fn runs_on_the_local_cloud(product: &'static str) {
+    let Some(mut rehearsal) = Rehearsal::with_own_store("1.34.3") else {
+        return;
+    };
+    // The user's own cache must not take a stand-in for the real thing.
+    let cache = rehearsal.operator.path("cache").display().to_string();
+    (rehearsal.operator.variables).push(("XDG_CACHE_HOME".to_owned(), cache));
+    let cluster = Cluster { rehearsal, product };
+    let created = cluster.kedger(&format!(
+        "create cluster --cloud local --local-egress --distribution {product} \
+         --kubernetes-version latest --yes --timeout 6m"
+    ));
+    let nodes = cluster.kubectl("get nodes");
+    let plan = cluster.kedger("update cluster -o json");
+    // Nothing may fail before this, or the cluster would outlast the test.
+    cluster.end();
+    created.succeeds();
+    assert_eq!(nodes.succeeds().matches(&format!("+{product}")).count(), 2);
+    assert_eq!(plan.json()["changes"], json!([]));
 }
 
 macro_rules! drills {
@@ -289,5 +337,6 @@ drills!(
     is_upgraded_changed_diagnosed_and_renewed_in_place,
     its_only_server_is_replaced_and_all_is_restored,
     three_servers_lose_their_founder_and_then_their_quorum,
-    grows_and_shrinks
+    grows_and_shrinks,
+    runs_on_the_local_cloud
 );

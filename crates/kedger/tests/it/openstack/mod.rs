@@ -102,3 +102,14 @@ fn control_planes_come_and_go_and_machines_are_rolled() {
     real::it_grows_rolls_and_shrinks_behind_a_balancer(&cloud);
     assert_eq!(cloud.simulation.end(), [""; 0]);
 }
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn the_other_distributions_come_up_and_are_deleted_whole() {
+    let Some(mut cloud) = Cloud::start("--kubernetes-version=1.34.3") else {
+        return;
+    };
+    real::it_runs(&cloud, "k3s");
+    real::it_runs(&cloud, "rke2");
+    assert_eq!(cloud.simulation.end(), [""; 0]);
+}

@@ -230,3 +230,17 @@ pub fn it_grows_rolls_and_shrinks_behind_a_balancer(cloud: &Cloud) {
     assert!(config.contains(new[0]["name"].as_str().unwrap()));
     cloud.delete(NAME).succeeds();
 }
+
+pub fn it_runs(cloud: &Cloud, product: &str) {
+    let shape = "--node-count 1 --topology private --bastion --api-loadbalancer-type public";
+    let flags =
+        format!("{shape} --distribution {product} --kubernetes-version latest --yes --timeout 8m");
+    cloud.create(NAME, &flags).succeeds();
+    let nodes = cloud.operator().kubectl("get nodes").succeeds();
+    assert_eq!(nodes.matches(&format!("+{product}")).count(), 2, "{nodes}");
+    let plan = cloud
+        .kedger(&format!("update cluster {NAME} -o json"))
+        .json();
+    assert_eq!(plan["changes"], json!([]));
+    cloud.delete(NAME).succeeds();
+}

@@ -7,6 +7,10 @@ set --
 for need in curl:curl iptables:iptables conntrack:conntrack ip:iproute2 mkfs.ext4:e2fsprogs openssl:openssl; do
   command -v "${need%:*}" >/dev/null || set -- "$@" "${need#*:}"
 done
+# Where the kernel has AppArmor on, containerd makes no container without its parser.
+if grep -qs Y /sys/module/apparmor/parameters/enabled && ! systemd-detect-virt -qc; then
+  command -v apparmor_parser >/dev/null || set -- "$@" apparmor
+fi
 [ $# -gt 0 ] || exit 0
 
 # An image's own first-boot update may hold apt's locks for minutes.

@@ -12,7 +12,7 @@ import yaml
 from . import processes
 from .config import Config, address_of, interfaces
 from .kube import Api, Nodes
-from .product import AGENT, BIN, K3S, SERVER, Refusal
+from .product import AGENT, BIN, K3S, MINOR, PATCH, SERVER, Refusal
 
 ENDPOINT = "flannel.alpha.coreos.com/public-ip"
 CONFIG_MAPS, CANAL = "/api/v1/namespaces/kube-system/configmaps", "rke2-canal-config"
@@ -44,12 +44,21 @@ def canal_values() -> Any:
     return None
 
 
+def interface_pattern(flannel: Any) -> str:
+    """Charts had no regexIface before August 2023."""
+    for argument in flannel.get("args", []):
+        if argument.startswith("--iface-regex="):
+            return str(argument.partition("=")[2])
+    has_value = PATCH >= {24: 17, 25: 13, 26: 8, 27: 5}.get(MINOR, 0)
+    return str(flannel.get("regexIface", "")) if has_value else ""
+
+
 def publish_canal_values(api: Api) -> None:
     values = canal_values() or {}
     if values or not api.call("GET", f"{CONFIG_MAPS}/{CANAL}"):
         data = {
             "canal_iface": values.get("flannel", {}).get("iface", ""),
-            "canal_iface_regex": values.get("flannel", {}).get("regexIface", ""),
+            "canal_iface_regex": interface_pattern(values.get("flannel", {})),
             "veth_mtu": str(values.get("calico", {}).get("vethuMTU", 1450)),
         }
         body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CANAL}}

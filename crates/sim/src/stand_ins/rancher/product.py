@@ -3,6 +3,7 @@
 import json
 import os
 import pkgutil
+import re
 import sys
 import time
 from pathlib import Path
@@ -16,7 +17,7 @@ def resource(name: str) -> str:
 RELEASE: dict[str, Any] = json.loads(resource("release.json"))
 NAME: str = RELEASE["name"]
 VERSION: str = RELEASE["version"]
-MINOR = int(VERSION.split(".")[1])
+MINOR, PATCH = map(int, re.split(r"[.+-]", VERSION)[1:3])
 K3S = NAME == "k3s"
 
 API_PORT = 6443

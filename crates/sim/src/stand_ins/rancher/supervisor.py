@@ -155,7 +155,8 @@ def serve(routes: Routes) -> None:
     settings = {
         "NAME": NAME,
         "PORT": SUPERVISOR_PORT,
-        "API": f"{credentials.API_HOST}:{API_PORT}",
+        "API_HOST": credentials.API_HOST,
+        "API_PORT": API_PORT,
         "FOLDER": FOLDER,
         "TLS": TLS,
     }
