@@ -83,6 +83,11 @@ pub trait Provider: Send + Sync {
     /// Its likely offer for a spec, without asking the cloud.
     fn estimate(&self, spec: &Spec) -> Offer;
 
+    /// Each add-on that the spec's version of Kubernetes cannot have, and what is lost with it.
+    fn left_out(&self, _spec: &Spec) -> Vec<String> {
+        Vec::new()
+    }
+
     /// How it holds autoscaled pools, if its rules say that it has an autoscaler.
     fn pools(&self) -> Option<&'static dyn Pools> {
         None

@@ -28,14 +28,9 @@ pub(crate) enum Mode {
     Declare,
 }
 
-/// What a new cluster's manifests say that will have no effect.
-pub fn warnings(manifests: &Manifests) -> Result<Vec<Problem>, Error> {
-    let rules = provider_of(manifests)?.rules();
-    Ok(kedger_spec::check_partial(
-        manifests,
-        &rules,
-        &rules.defaults,
-    )?)
+/// Holds a new cluster's manifests to all that storing them would, and gives their warnings.
+pub fn warnings(manifests: &Manifests) -> Result<Vec<Problem>, Problems> {
+    check(manifests, None, Parity::Odd).map(|(_, warnings)| warnings)
 }
 
 impl Kedger {
@@ -279,7 +274,9 @@ fn check(
             kedger_spec::check_partial(manifests, &rules, defaults).map(|warnings| (None, warnings))
         }
     };
-    clouds::also_check_new(provider, manifests, checked)
+    let (spec, mut warnings) = clouds::also_check_new(provider, manifests, checked)?;
+    warnings.extend(versions::foreseen_warnings(manifests, provider));
+    Ok((spec, warnings))
 }
 
 fn only_here(store: &ClusterStore) -> Problem {

@@ -10,7 +10,7 @@ use kedger_spec::Role;
 
 use crate::recipe::Recipe;
 use crate::record::Record;
-use crate::{Error, Kedger, blueprint};
+use crate::{Error, Kedger, blueprint, versions};
 
 /// Where cloud-init keeps a machine's user data.
 const USER_DATA: &str = "/var/lib/cloud/instance/user-data.txt";
@@ -25,6 +25,12 @@ pub struct Rendered {
 impl Kedger {
     pub async fn render(&self, name: &str) -> Result<Vec<Rendered>, Error> {
         let (cluster, mut record) = self.open(name).await?;
+        if let Some(channel) = versions::unasked(&cluster.spec, &record) {
+            self.note(format!(
+                "the channel {channel} is asked at the next update; until then the version {} is a guess",
+                cluster.spec.kubernetes_version
+            ));
+        }
         let blueprint =
             blueprint::draw(&cluster.spec, &mut record, cluster.distribution.listeners())?;
         let offer = cluster.provider.estimate(&cluster.spec);

@@ -2,7 +2,8 @@
 
 use jiff::Zoned;
 use jiff::civil::Date;
-use kedger_spec::{Distro, Spec};
+use kedger_cloud::Provider;
+use kedger_spec::{Distro, Manifests, Problem, Spec};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,12 @@ pub(crate) fn recall(spec: &mut Spec, record: &Record) {
     if let Some(version) = frozen(spec, record).or(guess.filter(is_own)) {
         spec.kubernetes_version = version.clone();
     }
+}
+
+/// The spec's channel, if no version is frozen for it.
+pub(crate) fn unasked<'s>(spec: &'s Spec, record: &Record) -> Option<&'s str> {
+    let channel = spec.channel.as_deref();
+    channel.filter(|_| frozen(spec, record).is_none())
 }
 
 fn frozen<'r>(spec: &Spec, record: &'r Record) -> Option<&'r Version> {
@@ -54,9 +61,6 @@ impl Kedger {
             }
         }
         recall(spec, record);
-        if let Some(warning) = end_of_life(spec, Zoned::now().date()) {
-            self.note(warning);
-        }
         Ok(())
     }
 
@@ -68,14 +72,42 @@ impl Kedger {
     }
 }
 
+/// What a cluster loses by the age of its version.
+pub(crate) fn warnings(spec: &Spec, provider: &dyn Provider) -> Vec<Problem> {
+    let left_out = provider.left_out(spec).into_iter();
+    let age = end_of_life(spec, Zoned::now().date()).into_iter();
+    age.chain(left_out.map(|text| Problem::new(None, text)))
+        .collect()
+}
+
+/// The same for manifests, if they tell the minor version without a channel being asked.
+pub(crate) fn foreseen_warnings(manifests: &Manifests, provider: &dyn Provider) -> Vec<Problem> {
+    let rules = provider.rules();
+    let checked = kedger_spec::check_stored(manifests, &rules, &rules.defaults).ok();
+    let spec = checked.map(|checked| checked.spec);
+    let is_known = |spec: &Spec| {
+        spec.channel
+            .as_ref()
+            .is_none_or(|name| name.starts_with('v'))
+    };
+    let place = manifests.cluster.place("spec.kubernetesVersion");
+    let found = spec.filter(is_known).map(|spec| warnings(&spec, provider));
+    let mut found = found.unwrap_or_default();
+    found
+        .iter_mut()
+        .for_each(|one| one.place.clone_from(&place));
+    found
+}
+
 /// k3s and rke2 are taken much further back than upstream's own builds.
-fn end_of_life(spec: &Spec, today: Date) -> Option<String> {
+fn end_of_life(spec: &Spec, today: Date) -> Option<Problem> {
     let (distribution, version) = (spec.distribution, &spec.kubernetes_version);
     let end: Date = kedger_release::end_of_life(version)?.parse().ok()?;
     (distribution != Distro::Kubernetes && end < today).then(|| {
-        format!(
-            "Kubernetes 1.{} reached its end of life on {end}, so {distribution} {version} gets no security fixes; choose a newer version, or `kedger upgrade cluster`",
+        let message = format!(
+            "Kubernetes 1.{} reached its end of life on {end}, so this {distribution} gets no security fixes",
             version.minor
-        )
+        );
+        Problem::new(None, message).with_help("choose a newer version, or `kedger upgrade cluster`")
     })
 }

@@ -105,7 +105,7 @@ impl Account<'_> {
 }
 
 /// What the cluster loses for want of a version that serves its Kubernetes.
-pub(crate) fn notes(spec: &Spec) -> Vec<String> {
+pub(crate) fn left_out(spec: &Spec) -> Vec<String> {
     let (driver, kubernetes) = (MakersChart::HCLOUD_CSI, &spec.kubernetes_version);
     let changes = spec.addon_overrides.get(driver.name);
     let is_wanted = changes.is_none_or(|changes| changes.enabled != Some(false));

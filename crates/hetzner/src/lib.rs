@@ -108,10 +108,14 @@ impl Provider for Hetzner {
             mac_prefix: Some("86:00:00"),
             has_controller: true,
             user_data_limit: Some(32 << 10),
-            notes: [layout::notes(spec), addons::notes(spec)].concat(),
+            notes: layout::notes(spec),
             obstacles: Vec::new(),
             quotas: Vec::new(),
         }
+    }
+
+    fn left_out(&self, spec: &Spec) -> Vec<String> {
+        addons::left_out(spec)
     }
 
     fn addon_examples(&self, spec: &Spec) -> Vec<Example> {

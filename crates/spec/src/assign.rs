@@ -7,14 +7,18 @@ use crate::problem::quoted;
 use crate::yaml::{self, MAX_KEY_BYTES};
 
 /// Fields that must be known to be lists even when the manifest does not have them yet.
-const LISTS: [&str; 11] = [
+const LISTS: [&str; 15] = [
     "additionalSans",
     "additionalSecurityGroups",
+    "k3s.after",
+    "k3s.before",
     "kubeAPIServer.oidcRequiredClaim",
     "kubernetesApiAccess",
     "mixedInstancesPolicy.instances",
     "nodePortAccess",
     "packages",
+    "rke2.after",
+    "rke2.before",
     "sshAccess",
     "sysctlParameters",
     "taints",

@@ -35,7 +35,7 @@ pub use check::{
     CONFINES_POOLS, Checked, Field, Inspection, check, check_partial, check_stored, config_keys,
     inspect, own_config_key,
 };
-pub use create::{Assignment, Options, new_cluster};
+pub use create::{Assignment, Builder, Options, new_cluster};
 pub use distro::{Config, Distro, GroupTuning, Tuning};
 pub use document::{Document, Kind, to_yaml};
 pub use duration::parse_duration;

@@ -10,7 +10,7 @@ use crate::{Place, Problem, path};
 #[derive(Default)]
 pub struct Verbatim {
     pub value: Value,
-    places: Places,
+    pub(crate) places: Places,
 }
 
 impl Verbatim {

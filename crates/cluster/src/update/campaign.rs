@@ -68,6 +68,7 @@ impl<'k> Campaign<'k> {
             .settle_version(&mut cluster.spec, &mut record)
             .await?;
         refuse_impossible(&cluster, &record, None)?;
+        kedger.warn(crate::versions::warnings(&cluster.spec, cluster.provider));
         kedger.let_restore_lapse(&mut record);
         let ledger = Ledger::new(record, locked);
         let cloud = kedger.cloud_of(&cluster.spec.name, Some(&cluster.keys), &ledger)?;

@@ -15,6 +15,7 @@ mod export;
 mod files;
 mod get;
 mod groups;
+mod import;
 mod instances;
 mod keypairs;
 mod load;
@@ -47,6 +48,9 @@ pub enum Command {
     /// Change what is stored, in an editor or by flags
     #[command(subcommand)]
     Edit(edit::Edit),
+    /// Print the manifests that stand for another tool's configuration
+    #[command(subcommand)]
+    Import(import::Import),
     /// Show what is stored
     Get(get::Get),
     /// Bring a cluster to what is stored
@@ -120,6 +124,7 @@ impl Command {
         match self {
             Self::Create(command) => command.run(context).await,
             Self::Replace(command) => command.run(context).await,
+            Self::Import(command) => command.run(context),
             Self::Get(command) => command.run(context).await,
             Self::Update(update::Update::Cluster(command)) => command.run(context).await,
             Self::Restore(restore::Restore::Cluster(command)) => command.run(context).await,

@@ -3,6 +3,7 @@
 mod building;
 mod changing;
 mod deleting;
+mod distributions;
 mod interrupting;
 mod labelling;
 mod mending;

@@ -254,9 +254,9 @@ impl<'r, 'a> Field<'r, 'a> {
     }
 
     /// Warns about each key in here that nobody asked for.
-    pub(super) fn warn_about_unread(&self) {
+    pub(super) fn warn_about_unread(&self, message: &str) {
         if self.value.is_array() {
-            return self.items().iter().for_each(Self::warn_about_unread);
+            return (self.items().iter()).for_each(|item| item.warn_about_unread(message));
         }
         let Some(asked) = self.reader.asked.borrow().get(&self.path).cloned() else {
             return;
@@ -264,13 +264,13 @@ impl<'r, 'a> Field<'r, 'a> {
         for key in self.keys() {
             let child = self.child(key);
             if asked.contains(key) {
-                child.warn_about_unread();
+                child.warn_about_unread(message);
             } else if !child.is_absent() {
                 let unused = asked
                     .iter()
                     .copied()
                     .filter(|known| self.value.get(known).is_none());
-                let problem = child.problem("is not applied");
+                let problem = child.problem(message);
                 let mut findings = self.reader.findings.borrow_mut();
                 match nearest(key, unused) {
                     Some(near) => findings

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::field::{Field, Findings, Reader};
 use super::in_order;
 use crate::document::Places;
-use crate::{Document, Group, Kind, Problem, Problems, Spec};
+use crate::{Document, Group, Kind, Problem, Problems, Spec, Verbatim};
 
 /// What a function made of a document, and what it reported on the way.
 #[derive(Clone, Debug)]
@@ -30,6 +30,29 @@ pub fn inspect<T>(document: &Document, read: impl FnOnce(&Field) -> T) -> Inspec
         value,
         errors: in_order(findings.errors),
         warnings: in_order(findings.warnings),
+    }
+}
+
+impl Verbatim {
+    /// Runs `read` on the root. A key that it leaves unread gets the warning `unread`, which counts
+    /// among the errors if there are any and the key looks misspelt.
+    pub fn inspect<T>(self, unread: &str, read: impl FnOnce(&Field) -> T) -> Inspection<T> {
+        let document = Document::new(Kind::Cluster, self.value, self.places);
+        let findings = RefCell::<Findings>::default();
+        let reader = Reader::new(&document, &findings);
+        let root = Field::root(&reader);
+        let value = read(&root);
+        root.warn_about_unread(unread);
+        let mut found = findings.take();
+        match found.errors.is_empty() {
+            true => found.warnings.extend(found.slips),
+            false => found.errors.extend(found.slips),
+        }
+        Inspection {
+            value,
+            errors: in_order(found.errors),
+            warnings: in_order(found.warnings),
+        }
     }
 }
 

@@ -82,7 +82,7 @@ pub(super) fn review(root: &Field) {
             treat(field, treatment);
         }
     }
-    root.warn_about_unread();
+    root.warn_about_unread("is not applied");
 }
 
 fn find<'r, 'a>(from: &Field<'r, 'a>, path: &'static str) -> Vec<Field<'r, 'a>> {

@@ -1,12 +1,13 @@
-//! A manifest being put together from flags.
+//! A manifest being put together from flags, or from another tool's file.
 
 use serde_json::{Value, json};
 
 use crate::document::{API_VERSION, CLUSTER_LABEL, Places};
 use crate::{Assignment, Document, Kind, Place, Problem, assign, path};
 
+/// A manifest that knows where each of its fields came from.
 #[derive(Clone)]
-pub(crate) struct Builder {
+pub struct Builder {
     kind: Kind,
     metadata: Value,
     spec: Value,
@@ -37,8 +38,12 @@ impl Builder {
     pub fn blame(&mut self, path: &str, flag: &str) {
         self.places
             .retain(|other, _| !path::ancestors(other).any(|holder| holder == path));
-        self.places
-            .insert(path.to_owned(), Place::Flag(flag.to_owned()));
+        self.attribute(path, Place::Flag(flag.to_owned()));
+    }
+
+    /// Says where that which is at `path` came from, but for the parts with places of their own.
+    pub fn attribute(&mut self, path: &str, place: Place) {
+        self.places.insert(path.to_owned(), place);
     }
 
     /// Puts each value at its path under `spec`.

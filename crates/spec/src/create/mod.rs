@@ -10,7 +10,7 @@ mod subnets;
 
 use serde_json::json;
 
-pub(crate) use builder::Builder;
+pub use builder::Builder;
 use layout::Layout;
 pub use options::{Assignment, Options};
 

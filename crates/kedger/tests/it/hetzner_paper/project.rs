@@ -11,6 +11,8 @@ use crate::operator::{KEDGER, Operator, Ran};
 use crate::support::{has, shared};
 
 pub const NAME: &str = "a.k8s.local";
+/// The operator's folder whose files the simulator's mirror serves ahead of its own.
+pub const MIRROR: &str = "mirror";
 pub const PUBLIC_KEY: &str =
     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f";
 
@@ -28,10 +30,11 @@ impl Project {
         let operator = Operator::new();
         let curl = operator.command("curl").arg("--version").output();
         has(curl.is_ok(), "curl").then_some(())?;
+        fs::create_dir(operator.path(MIRROR)).unwrap();
         let mut simulator = operator
             .command(program)
             .args(["hetzner", "--machines=paper", "--kubernetes-version=none"])
-            .args(["--report=report.json", "--openapi"])
+            .args(["--overlay", MIRROR, "--report=report.json", "--openapi"])
             .arg(specification)
             .args(["--", "sh", "-s"])
             .stdin(Stdio::piped())
