@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use serde_json::Value;
 
-use super::{CLUSTER, CREDENTIALS, IDENTITY, Lodger, Parcel, STATE};
+use super::{CHECKPOINT, CLUSTER, CREDENTIALS, IDENTITY, Lodger, Parcel, STATE};
 use crate::{Error, Result};
 
 /// The name under which Terraform itself reads the file.
@@ -47,7 +47,7 @@ impl StateFile {
         let text = fs::read_to_string(path).map_err(|cause| Error::io("read", path, cause))?;
         let state = parse(path, &text)?;
         let (mut clusters, mut words) = (BTreeMap::new(), BTreeMap::new());
-        for kind in [IDENTITY, CLUSTER] {
+        for kind in [IDENTITY, CHECKPOINT, CLUSTER] {
             let mut names = Vec::new();
             for attributes in instances(&state, kind) {
                 let word = attributes[STATE].as_str().unwrap_or_default();

@@ -24,7 +24,7 @@ use crate::{Backend, ClusterStore, Duplicate, Error, Holder, Lease, Result, Stor
 pub const PROVIDER_SOURCE: &str = "kedger.local/kedger/kedger";
 /// The resource that holds a cluster's ID and first keys, in its attribute [`STATE`].
 pub const IDENTITY: &str = "kedger_identity";
-/// The resource that waits until Terraform has saved an identity.
+/// The resource that waits until Terraform has saved an identity, and holds it in the same way.
 pub const CHECKPOINT: &str = "kedger_checkpoint";
 /// The resource that holds all of a cluster's files, in its attribute [`STATE`].
 pub const CLUSTER: &str = "kedger_cluster";

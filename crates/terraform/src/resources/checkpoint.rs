@@ -2,15 +2,21 @@
 //!
 //! During an apply, Terraform saves its state only when a resource is done, and then only if it has
 //! not done so for a while. So a resource that takes that while has all before it saved.
+//!
+//! OpenTofu 1.11 is the exception when it begins a local state: its first save has only the resource
+//! that set it off. So a checkpoint holds the identity too, and can do all that one does.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use kedger_state::terraform::CHECKPOINT;
+use kedger_cluster::Error;
+use kedger_state::terraform::{CHECKPOINT, CREDENTIALS, STATE};
 
 use super::OF_IDENTITY;
-use crate::plugin::{Attribute, Call, Change, Diagnostic, Kind, Object, Planned, Resource};
+use super::identity::Identity;
+use super::voice::Voice;
+use crate::plugin::{Attribute, Call, Change, Kind, Object, Planned, Resource};
 
 /// Both programs' default, and the least that they take.
 const USUAL_INTERVAL_SECONDS: u64 = 20;
@@ -19,7 +25,9 @@ const POLL: Duration = Duration::from_millis(100);
 
 #[rustfmt::skip]
 const ATTRIBUTES: &[Attribute] = &[
-    Attribute::required(OF_IDENTITY, Kind::Text, "The state of a kedger_identity, to be passed on to its kedger_cluster.").sensitive(),
+    Attribute::required(OF_IDENTITY, Kind::Text, "The state of a kedger_identity.").sensitive(),
+    Attribute::optional(CREDENTIALS, Kind::TextMap, "The same as the identity's.").sensitive(),
+    Attribute::computed(STATE, Kind::Text, "The identity that it was made with, for a kedger_cluster.").sensitive(),
 ];
 
 pub struct Checkpoint;
@@ -31,33 +39,51 @@ impl Resource for Checkpoint {
     }
 
     fn description(&self) -> &'static str {
-        "Waits until Terraform has saved an identity, which takes up to 20 seconds."
+        "Waits until Terraform has saved an identity, which takes up to 20 seconds, and keeps a copy. Destroying it removes all that carries the ID."
     }
 
     fn attributes(&self) -> &'static [Attribute] {
         ATTRIBUTES
     }
 
+    /// It keeps its first identity, since another may only stand in for one that was never saved.
     async fn plan(&self, _: &Call, change: Change) -> Planned {
-        let is_another = |prior: &Object| !change.proposed.agrees(prior, OF_IDENTITY);
-        Planned {
-            replaced_for: (change.prior.as_ref().is_some_and(is_another)).then_some(OF_IDENTITY),
-            state: change.proposed,
+        let mut state = change.proposed.clone();
+        let is_new = change.prior.is_none() && !change.is_successor;
+        if let Some(identity) = change.proposed.text(OF_IDENTITY).filter(|_| is_new) {
+            state.set(STATE, identity);
         }
+        state.into()
     }
 
-    async fn create(&self, call: &Call, planned: Object) -> Option<Object> {
-        let identity = planned.text(OF_IDENTITY)?;
-        let saved = tokio::time::timeout(interval().saturating_add(MARGIN), async {
-            while !local_states().any(|state| state.contains(identity)) {
-                tokio::time::sleep(POLL).await;
-            }
-        });
-        if call.interrupt.run_until_cancelled(saved).await.is_none() {
-            call.tell(Diagnostic::error("interrupted", "The next run carries on."));
+    async fn create(&self, call: &Call, mut planned: Object) -> Option<Object> {
+        let identity = planned.text(OF_IDENTITY)?.to_owned();
+        let waiting = call.interrupt.run_until_cancelled(until_saved(&identity));
+        if waiting.await.is_none() {
+            Voice::new(call, &planned).fail(&Error::Interrupted);
             return None;
         }
+        planned.set(STATE, &*identity);
         Some(planned)
+    }
+
+    async fn delete(&self, call: &Call, state: Object) -> Option<Object> {
+        Identity.delete(call, state).await
+    }
+}
+
+/// Until the identity is seen to be saved, or the end of this resource is sure to be.
+async fn until_saved(identity: &str) {
+    let (mut last, mut since) = (Vec::new(), Instant::now());
+    while since.elapsed() < interval().saturating_add(MARGIN) {
+        let states = Vec::from_iter(local_states());
+        if states.iter().any(|state| state.contains(identity)) {
+            return;
+        }
+        if states != last {
+            (last, since) = (states, Instant::now());
+        }
+        tokio::time::sleep(POLL).await;
     }
 }
 

@@ -46,7 +46,7 @@ impl Workbench {
     ) -> Result<Self, Error> {
         let parcel = word.and_then(Parcel::unpack).ok_or_else(|| {
             Failure::permanent("the cluster's identity or state cannot be read")
-                .help("`identity` must be the `state` of a kedger_identity, as its kedger_checkpoint passes it on")
+                .help("`identity` must be the `state` of a kedger_checkpoint, and that one's the `state` of a kedger_identity")
         })?;
         Ok(Self::new(voice, parcel, resource))
     }

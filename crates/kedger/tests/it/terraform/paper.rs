@@ -82,8 +82,17 @@ fn every_shape_of_network_and_every_input_can_be_planned() {
 }
 
 #[test]
-fn what_a_killed_apply_made_is_destroyed_from_another_computer() {
-    let Some(mut desk) = Desk::paper(TERRAFORM) else {
+fn what_a_killed_terraform_made_is_destroyed_from_another_computer() {
+    is_killed_and_destroyed(TERRAFORM);
+}
+
+#[test]
+fn what_a_killed_opentofu_made_is_destroyed_from_another_computer() {
+    is_killed_and_destroyed(TOFU);
+}
+
+fn is_killed_and_destroyed(program: &'static str) {
+    let Some(mut desk) = Desk::paper(program) else {
         return;
     };
     // The network has no subnet, and its ID is not known until the apply.
@@ -142,6 +151,11 @@ fn a_stored_cluster_is_handed_over_and_its_drift_is_mended() {
     (desk.run("plan")).fails_saying(&["cluster.yaml:", "spec.networkCIDR cannot change"]);
     desk.sh("sed -i s/10.9.0.0/10.0.0.0/ manifests/cluster.yaml")
         .succeeds();
+    let plan = desk.run("plan -replace kedger_identity.this").succeeds();
+    assert!(
+        plan.contains("3 to add, 0 to change, 3 to destroy"),
+        "{plan}"
+    );
     let piped =
         "terraform state pull | kedger get instancegroups --name harbour --state /dev/stdin";
     assert!(desk.sh(piped).succeeds().contains("nodes-fsn1"));

@@ -32,7 +32,7 @@ const USUAL_TIMEOUT: Duration = Duration::from_mins(20);
 
 #[rustfmt::skip]
 pub const ATTRIBUTES: &[Attribute] = &[
-    Attribute::required(OF_IDENTITY, Kind::Text, "The identity of a kedger_checkpoint. With another, the cluster is replaced.").sensitive(),
+    Attribute::required(OF_IDENTITY, Kind::Text, "The state of a kedger_checkpoint. With another, the cluster is replaced.").sensitive(),
     Attribute::required(MANIFESTS, Kind::TextMap, "The Cluster, its InstanceGroups and its SSHCredentials in YAML or JSON, by the names that messages are to use."),
     Attribute::optional(CREDENTIALS, Kind::TextMap, "The cloud's variables, such as HCLOUD_TOKEN. They come before the environment's.").sensitive(),
     Attribute::optional(TOKEN_VERSION, Kind::Text, "With another value comes another token, and the old one is revoked."),
