@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use kedger_cloud::Addon;
 use kedger_engine::Failure;
 use kedger_release::MakersChart;
-use kedger_spec::Spec;
+use kedger_spec::{AUTOSCALER, Spec};
 use serde::{Deserialize, Serialize};
 
 use crate::{built_in, values};
@@ -105,7 +105,11 @@ impl Setting<'_> {
     }
 
     fn refuse_strange_overrides(&self, addons: &[Addon]) -> Result<(), Failure> {
-        let known: Vec<_> = addons.iter().map(|addon| addon.name.as_str()).collect();
+        let mut known: Vec<_> = addons.iter().map(|addon| addon.name.as_str()).collect();
+        // It is not among them while no group can grow.
+        if self.spec.autoscaler.is_some() && !known.contains(&AUTOSCALER) {
+            known.push(AUTOSCALER);
+        }
         let mut named = self.spec.addon_overrides.keys();
         match named.find(|name| !known.contains(&name.as_str())) {
             None => Ok(()),

@@ -85,7 +85,8 @@ impl Kedger {
             ssh_key,
             secret: keys.map(cloud_secret).unwrap_or_default().into(),
             credentials: store.map(|store| store.credentials()).unwrap_or_default(),
-            has_pools: false,
+            // A deletion may have no state that would tell.
+            has_pools: keys.is_none() || ledger.read(|record| record.has_had_pools),
         };
         provider.open(
             &owner,

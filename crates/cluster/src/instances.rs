@@ -7,6 +7,7 @@ use kedger_spec::Role;
 use serde::Serialize;
 
 use crate::health::{list_nodes, unreadiness};
+use crate::pools::Standing;
 use crate::record::Record;
 use crate::settings::staleness;
 use crate::{Error, Kedger};
@@ -56,11 +57,19 @@ impl Kedger {
             self.note("the API does not answer, so nothing is known of the nodes");
         }
         let rows = sightings?.into_iter().map(|seen| {
-            let entry = record.machines.get(&seen.name).cloned().unwrap_or_default();
+            let mut entry = record.machines.get(&seen.name).cloned().unwrap_or_default();
+            if let Some(plan) = record.pool_server(&seen) {
+                entry.group = plan.group;
+            }
             let node = nodes.as_ref().and_then(|nodes| nodes.get(&seen.name));
             let group = cluster.spec.group(&entry.group);
-            let is_current =
-                group.is_some_and(|group| staleness(cluster, group, &entry, node).is_empty());
+            let is_current = match cluster.standing(&record.id, &seen, node) {
+                Some(standing) => standing == Standing::Current,
+                None => {
+                    group.is_some_and(|group| staleness(cluster, group, &entry, node).is_empty())
+                }
+            };
+            let role = group.map(|group| group.role).or(record.role(&entry));
             let built_as = entry
                 .built_with
                 .get("machineType")
@@ -72,7 +81,7 @@ impl Kedger {
                 } else {
                     "NeedsUpdate"
                 },
-                roles: Vec::from_iter(group.map(|group| group.role).or(record.role(&entry)).map(
+                roles: Vec::from_iter(role.or(seen.pool.as_ref().map(|_| Role::Node)).map(
                     |role| match role {
                         Role::ControlPlane => "control-plane",
                         Role::Node => "node",

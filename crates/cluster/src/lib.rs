@@ -31,6 +31,7 @@ mod keypairs;
 mod ledger;
 mod load;
 mod locking;
+mod pools;
 mod recipe;
 mod record;
 mod render;

@@ -20,10 +20,11 @@ impl Kedger {
         let fleet = &scene.fleet()?;
         let sightings = fleet.sightings().await?;
         let exists = |plan: &&MachinePlan| sightings.iter().any(|seen| seen.name == plan.name);
+        let autoscaled = scene.pool_servers(Some(fleet)).await;
 
         let mut graph = Graph::new();
         let mut imports = Vec::new();
-        for plan in scene.blueprint.nodes().filter(exists) {
+        for plan in scene.blueprint.nodes().filter(exists).chain(&autoscaled) {
             let work = Work::new(move |(), _| async move {
                 let shell = scene.enter(fleet, plan).await?;
                 let distribution = scene.cluster.distribution;

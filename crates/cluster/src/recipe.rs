@@ -9,7 +9,7 @@ use kedger_engine::Failure;
 use kedger_node::{File, Login, Node, Outfit, Placement, Surroundings};
 use kedger_pki::SshKey;
 use kedger_release::{Arch, Release};
-use kedger_spec::Role;
+use kedger_spec::{Group, Role};
 
 use crate::cluster::Cluster;
 use crate::record::{MachineRecord, Releases};
@@ -24,6 +24,8 @@ pub(crate) struct Recipe {
     pub releases: Releases,
     /// The mirror that machines download from, unless their cloud serves them.
     pub mirror: Option<String>,
+    /// See [`Node::allocates_ranges`].
+    pub allocates_ranges: bool,
 }
 
 impl Recipe {
@@ -37,20 +39,33 @@ impl Recipe {
         machine: &'a MachinePlan,
         arch: Option<Arch>,
     ) -> Result<Node<'a>, Failure> {
-        let arch = arch.or(self.offer.architectures.get(&machine.group).copied());
+        Ok(Node {
+            pod_range: machine.pod_range,
+            ..self.node_of(self.cluster.group(machine)?, &machine.name, arch)?
+        })
+    }
+
+    /// A node that has no pod range of its own yet.
+    pub fn node_of<'a>(
+        &'a self,
+        group: &'a Group,
+        name: &'a str,
+        arch: Option<Arch>,
+    ) -> Result<Node<'a>, Failure> {
+        let arch = arch.or(self.offer.architectures.get(&group.name).copied());
         let release = arch.and_then(|arch| self.releases.get(&arch));
         Ok(Node {
             spec: &self.cluster.spec,
             keys: &self.cluster.keys,
             release: release
-                .ok_or_else(|| Failure::permanent(format!("no release fits {}", machine.name)))?,
-            group: self.cluster.group(machine)?,
-            name: &machine.name,
-            pod_range: machine.pod_range,
+                .ok_or_else(|| Failure::permanent(format!("no release fits {name}")))?,
+            group,
+            name,
+            pod_range: self.cluster.spec.pod_cidr,
             mtu: self.offer.mtu.unwrap_or(ETHERNET_MTU),
             mac_prefix: self.offer.mac_prefix.unwrap_or_default(),
             has_controller: self.offer.has_controller,
-            allocates_ranges: false,
+            allocates_ranges: self.allocates_ranges,
             pool: None,
             now: Timestamp::now(),
         })
@@ -103,7 +118,7 @@ impl Recipe {
         Ok(outfit?.admitting(&self.authorized_keys()))
     }
 
-    fn surroundings(&self, bearings: &Bearings) -> Surroundings {
+    pub fn surroundings(&self, bearings: &Bearings) -> Surroundings {
         Surroundings {
             api: bearings.api,
             mirror: bearings.downloads.clone().or_else(|| self.mirror.clone()),
@@ -141,12 +156,11 @@ impl Recipe {
         &self,
         machines: impl Iterator<Item = &'p MachinePlan>,
     ) -> Result<(), Failure> {
-        let Some(limit) = self.offer.user_data_limit else {
+        if self.offer.user_data_limit.is_none() {
             return Ok(());
-        };
-        // The longest that each address can be, with room for keys and certificates to vary.
+        }
+        // The longest that each address can be.
         const LONG: Ipv4Addr = Ipv4Addr::BROADCAST;
-        const MARGIN: usize = 64;
         let way_out = Some(WayOut {
             via: LONG,
             resolvers: vec![LONG; 3],
@@ -159,20 +173,25 @@ impl Recipe {
         };
         let mut groups = BTreeSet::new();
         for plan in machines.filter(|plan| groups.insert(&plan.group)) {
-            let size = self
-                .user_data(plan, &bearings, &self.cluster.keys.ssh)?
-                .len()
-                + MARGIN;
-            if size > limit {
-                let failure = Failure::permanent(format!(
-                    "the user data of {} would be {size} bytes, and the cloud takes {} KiB",
-                    plan.group,
-                    limit / 1024
-                ));
-                return Err(failure.help("it holds the group's labels and taints and the SSH keys; `kedger toolbox render` shows it"));
-            }
+            let user_data = self.user_data(plan, &bearings, &self.cluster.keys.ssh)?;
+            self.admit_user_data(&plan.group, user_data.len())?;
         }
         Ok(())
+    }
+
+    /// Refuses a group's user data of that size, if the cloud would.
+    pub fn admit_user_data(&self, group: &str, size: usize) -> Result<(), Failure> {
+        // Keys and certificates vary in length.
+        const MARGIN: usize = 64;
+        let size = size + MARGIN;
+        let Some(limit) = self.offer.user_data_limit.filter(|limit| size > *limit) else {
+            return Ok(());
+        };
+        let failure = Failure::permanent(format!(
+            "the user data of {group} would be {size} bytes, and the cloud takes {} KiB",
+            limit / 1024
+        ));
+        Err(failure.help("it holds the group's labels and taints and the SSH keys; `kedger toolbox render` shows it"))
     }
 
     pub fn login<'a>(&'a self, host_key: &'a SshKey) -> Login<'a> {

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use kedger_cloud::{Api, Bearings, MachinePlan};
 use kedger_engine::Failure;
-use kedger_node::File;
+use kedger_node::{File, shared_cloud_config};
 use kedger_pki::{Secret, SshKey};
 use kedger_spec::Role;
 
@@ -15,7 +15,7 @@ use crate::{Error, Kedger, blueprint, versions};
 /// Where cloud-init keeps a machine's user data.
 const USER_DATA: &str = "/var/lib/cloud/instance/user-data.txt";
 
-/// A machine's files, with every secret masked.
+/// The files of a machine, or of all that an autoscaled pool has, with every secret masked.
 #[derive(Clone, Debug)]
 pub struct Rendered {
     pub machine: String,
@@ -33,6 +33,7 @@ impl Kedger {
         }
         let blueprint =
             blueprint::draw(&cluster.spec, &mut record, cluster.distribution.listeners())?;
+        record.enrol_pools(&cluster)?;
         let offer = cluster.provider.estimate(&cluster.spec);
         let supply = self.supply(&cluster)?;
         let releases = supply
@@ -48,27 +49,48 @@ impl Kedger {
             offer,
             releases,
             mirror: supply.url(),
+            allocates_ranges: record.has_had_pools,
         };
-        let machines = recipe.blueprint.machines.iter();
-        machines
-            .map(|machine| {
-                Ok(Rendered {
-                    machine: machine.name.clone(),
-                    files: files(&recipe, &record, machine)?,
-                })
+        let machines = recipe.blueprint.machines.iter().map(|machine| {
+            Ok(Rendered {
+                machine: machine.name.clone(),
+                files: files(&recipe, &record, machine)?,
             })
-            .collect()
+        });
+        let pools = recipe.cluster.pools(&record.id).into_iter().map(|pool| {
+            let (plan, files) =
+                recipe.draft_pool(&record.id, pool, api(&recipe, &record).internal)?;
+            let mut files: Vec<_> = files.into_iter().map(File::masked).collect();
+            let user_data = shared_cloud_config(&recipe.login(&masked_host_key()), &files);
+            files.push(File::plain(USER_DATA, user_data));
+            Ok(Rendered {
+                machine: plan.name,
+                files,
+            })
+        });
+        machines.chain(pools).collect()
+    }
+}
+
+fn api(recipe: &Recipe, record: &Record) -> Api {
+    let balancer = SocketAddr::from((example(2), recipe.blueprint.api_port));
+    record.api.clone().unwrap_or(Api {
+        internal: balancer,
+        external: balancer,
+        alternatives: Vec::new(),
+    })
+}
+
+fn masked_host_key() -> SshKey {
+    SshKey {
+        private: Secret::new("(secret)"),
+        public: "(made with the machine)".to_owned(),
     }
 }
 
 fn files(recipe: &Recipe, record: &Record, machine: &MachinePlan) -> Result<Vec<File>, Failure> {
     let (node, distribution) = (recipe.node(machine)?, recipe.cluster.distribution);
-    let balancer = SocketAddr::from((example(2), recipe.blueprint.api_port));
-    let api = record.api.clone().unwrap_or(Api {
-        internal: balancer,
-        external: balancer,
-        alternatives: Vec::new(),
-    });
+    let api = api(recipe, record);
     let bearings = record
         .machines
         .get(&machine.name)
@@ -88,10 +110,7 @@ fn files(recipe: &Recipe, record: &Record, machine: &MachinePlan) -> Result<Vec<
         .into_iter()
         .map(File::masked)
         .collect();
-    let host_key = SshKey {
-        private: Secret::new("(secret)"),
-        public: "(made with the machine)".to_owned(),
-    };
+    let host_key = masked_host_key();
     files.push(File::plain(
         USER_DATA,
         kedger_node::cloud_config(&machine.name, &recipe.login(&host_key), &files),

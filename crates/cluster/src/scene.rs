@@ -41,6 +41,25 @@ impl Scene {
         Ok(Fleet::new(cloud, &self.cluster.keys.ssh, &self.ledger))
     }
 
+    /// The machines that the autoscaler has made, as far as the cloud can be asked.
+    pub async fn pool_servers(&self, fleet: Option<&Fleet<'_>>) -> Vec<MachinePlan> {
+        let has_had_pools = self.ledger.read(|record| record.has_had_pools);
+        let Some(fleet) = fleet.filter(|_| has_had_pools) else {
+            return Vec::new();
+        };
+        let sightings = fleet.sightings().await.unwrap_or_default();
+        self.ledger.read(|record| record.pool_servers(&sightings))
+    }
+
+    /// Those of the blueprint, and then the autoscaler's.
+    pub async fn machines(&self, fleet: Option<&Fleet<'_>>) -> Vec<MachinePlan> {
+        [
+            self.blueprint.machines.clone(),
+            self.pool_servers(fleet).await,
+        ]
+        .concat()
+    }
+
     /// A connection to a machine that should be up. The error says why there is none.
     pub async fn enter(&self, fleet: &Fleet<'_>, machine: &MachinePlan) -> Result<Shell, Failure> {
         let investigator =
@@ -49,6 +68,6 @@ impl Scene {
     }
 
     pub fn investigator<'a>(&'a self, fleet: &'a Result<Fleet<'a>, Failure>) -> Investigator<'a> {
-        Investigator::new(&self.cluster, &self.blueprint, &self.ledger, fleet.as_ref())
+        Investigator::new(&self.cluster, &self.blueprint, &self.ledger, fleet.as_ref()).with_pools()
     }
 }

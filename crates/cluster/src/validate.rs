@@ -37,7 +37,7 @@ pub struct Validation {
 
 /// What the examinations of one validation share.
 struct Vigil<'a> {
-    blueprint: &'a Blueprint,
+    scene: &'a Scene,
     fleet: Option<&'a Fleet<'a>>,
     watch: &'a Watch<'a>,
     examiner: Examiner<'a>,
@@ -53,7 +53,7 @@ impl Kedger {
         let kube = scene.cluster.kube(&scene.cluster.api(&record)?)?;
         let watch = Watch::new(scene.investigator(&fleet), Waiter::Onlooker);
         let mut vigil = Vigil {
-            blueprint: &scene.blueprint,
+            scene: &scene,
             fleet: fleet.as_ref().ok(),
             watch: &watch,
             examiner: Examiner::new(&scene.blueprint, &record.releases, kube)?,
@@ -168,11 +168,13 @@ impl Kedger {
 
 impl Vigil<'_> {
     async fn examine(&mut self) {
-        let off = every_machine_is_running(self.fleet, self.blueprint).await;
+        let off = every_machine_is_running(self.fleet, &self.scene.blueprint).await;
         self.health = match off.is_empty() {
             true => self.examiner.examine().await,
             false => self.examiner.glance(off).await,
         };
+        let autoscaled = self.scene.pool_servers(self.fleet).await;
+        self.examiner.include(&autoscaled, &mut self.health).await;
         self.watch.examined(&self.health.failures);
     }
 }

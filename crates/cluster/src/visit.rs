@@ -7,6 +7,7 @@ use kedger_engine::Failure;
 use kedger_remote::ssh::Streams;
 use kedger_spec::Role;
 
+use crate::fleet::Fleet;
 use crate::scene::Scene;
 use crate::{Error, Kedger};
 
@@ -32,36 +33,47 @@ impl Kedger {
     /// Logs in to the machine whose name is `machine`, or is the only one to begin so.
     pub async fn visit(&self, name: &str, machine: &str) -> Result<Visit, Error> {
         let scene = self.scene(name).await?;
-        let (plan, fleet) = (scene.machine(machine)?, scene.fleet()?);
-        let shell = self
-            .unless_interrupted(async { Ok(scene.enter(&fleet, plan).await?) })
-            .await?;
+        let fleet = scene.fleet();
+        let entering = async {
+            let plan = scene.machine(machine, fleet.as_ref().ok()).await?;
+            let fleet = fleet.as_ref().map_err(Failure::clone)?;
+            Ok(scene.enter(fleet, &plan).await?)
+        };
+        let shell = self.unless_interrupted(entering).await?;
         Ok(Visit {
             programs: scene.cluster.anatomy(Role::ControlPlane, None).programs,
             shell,
-            _connections: fleet.into_connections(),
+            _connections: fleet?.into_connections(),
         })
     }
 
     /// The end of a machine's console, as its cloud keeps it.
     pub async fn console(&self, name: &str, machine: &str) -> Result<String, Error> {
         let scene = self.scene(name).await?;
-        let (plan, fleet) = (scene.machine(machine)?, scene.fleet()?);
-        self.unless_interrupted(async { Ok(fleet.cloud.console(&plan.name).await?) })
-            .await
+        let reading = async {
+            let fleet = scene.fleet();
+            let plan = scene.machine(machine, fleet.as_ref().ok()).await?;
+            Ok(fleet?.cloud.console(&plan.name).await?)
+        };
+        self.unless_interrupted(reading).await
     }
 }
 
 impl Scene {
-    fn machine(&self, sought: &str) -> Result<&MachinePlan, Failure> {
-        let machines = self.blueprint.machines.iter();
+    async fn machine(
+        &self,
+        sought: &str,
+        fleet: Option<&Fleet<'_>>,
+    ) -> Result<MachinePlan, Failure> {
+        let machines = self.machines(fleet).await;
+        let machines = machines.iter();
         let exact = machines.clone().find(|plan| plan.name == sought);
         let fitting: Vec<_> = machines
             .clone()
             .filter(|plan| plan.name.starts_with(sought))
             .collect();
         let (message, candidates) = match (exact, &fitting[..]) {
-            (Some(plan), _) | (None, &[plan]) => return Ok(plan),
+            (Some(plan), _) | (None, &[plan]) => return Ok(plan.clone()),
             (None, []) => (
                 format!("{} has no machine {sought}", self.cluster.spec.name),
                 machines.collect(),

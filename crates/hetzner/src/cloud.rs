@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kedger_cloud::{
-    Addon, Blueprint, Cloud, Intent, Inventory, Listeners, Notebook, Offer, Owner, Sighting,
-    TargetHealth,
+    Addon, Blueprint, Cloud, Intent, Inventory, Listeners, Notebook, Offer, Owner, PoolPlan,
+    Sighting, TargetHealth,
 };
 use kedger_engine::Failure;
 use kedger_spec::Spec;
@@ -18,9 +18,10 @@ use tokio::time::Instant;
 
 use crate::addons::Account;
 use crate::api::{Client, Error, Id, Network, Resource, Server, repeatable};
+use crate::autoscaler::Autoscaler;
 use crate::catalogue::Catalogue;
 use crate::credentials::Credentials;
-use crate::labels::{Naming, given_name};
+use crate::labels::{Naming, OWNER_LABEL, POOL, given_name};
 use crate::notes::{Note, Notes};
 use crate::stock::Stock;
 use crate::{evidence, offspring, preflight, serving, stock};
@@ -89,6 +90,17 @@ impl Cloud for HetznerCloud {
         Ok(account.addons(spec).into())
     }
 
+    fn autoscaler(&self, spec: &Spec, pools: &[PoolPlan]) -> Result<Addon, Failure> {
+        let project = self.project()?;
+        let autoscaler = Autoscaler {
+            naming: &project.naming,
+            token: project.credentials.token.expose_secret(),
+            spec,
+            pools,
+        };
+        Ok(autoscaler.addon())
+    }
+
     async fn sightings(&self) -> Result<Vec<Sighting>, Failure> {
         evidence::sightings(self.project()?).await
     }
@@ -99,7 +111,7 @@ impl Cloud for HetznerCloud {
 
     async fn remove_machine(&self, name: &str) -> Result<(), Failure> {
         let project = self.project()?;
-        let servers: Vec<Server> = project.owned().await?;
+        let servers = project.all_servers().await?;
         for server in servers.iter().filter(|one| given_name(*one) == name) {
             project
                 .delete::<Server>(server.id())
@@ -221,6 +233,20 @@ impl Project {
         let mut things: Vec<T> = self.client.list(&selector).await?;
         things.retain(|thing| self.naming.owns(thing));
         Ok(things)
+    }
+
+    /// The cluster's servers, with those of its pools that do not carry its ID.
+    pub async fn all_servers(&self) -> Result<Vec<Server>, Failure> {
+        let unmarked = async {
+            let selector = [("label_selector", format!("{POOL},!{OWNER_LABEL}"))];
+            match self.naming.0.has_pools {
+                true => self.client.list::<Server>(&selector).await,
+                false => Ok(Vec::new()),
+            }
+        };
+        let (mut servers, unmarked) = tokio::try_join!(self.owned::<Server>(), unmarked)?;
+        servers.extend(unmarked.into_iter().filter(|one| self.naming.owns(one)));
+        Ok(servers)
     }
 
     /// One of the cluster's servers as it is now. Steps that ask together share one list.

@@ -8,12 +8,21 @@ use kedger_engine::Failure;
 
 use crate::api::{Balancer, Resource, Server, Target, address_on};
 use crate::cloud::Project;
-use crate::labels::given_name;
+use crate::labels::{Naming, given_name, is_autoscaled};
 use crate::stock::{Stock, machine};
 
-/// A server whose address on the cluster's network is `address`.
-pub(crate) fn sighting(server: &Server, address: Option<Ipv4Addr>) -> Sighting {
-    Sighting {
+/// A server whose address on the cluster's network is `address`. There is none of a server that
+/// the operator's own autoscaler made, nor of one that an autoscaler is deleting.
+pub(crate) fn sighting(
+    naming: &Naming,
+    server: &Server,
+    address: Option<Ipv4Addr>,
+) -> Option<Sighting> {
+    let pool = naming.pool_of(server).map(str::to_owned);
+    if is_autoscaled(server) && (pool.is_none() || server.status == "deleting") {
+        return None;
+    }
+    Some(Sighting {
         name: given_name(server).to_owned(),
         id: server.id().to_string(),
         machine_type: Some(server.server_type.name().to_owned()),
@@ -21,22 +30,21 @@ pub(crate) fn sighting(server: &Server, address: Option<Ipv4Addr>) -> Sighting {
         running: server.is_running(),
         fault: (server.public_net.is_blocked())
             .then(|| "Hetzner has blocked its public address".to_owned()),
-        pool: None,
-    }
+        pool,
+    })
 }
 
 /// The servers alone tell it, unless there are none, as under another project's token, or one of
 /// them is on several networks.
 pub(crate) async fn sightings(project: &Arc<Project>) -> Result<Vec<Sighting>, Failure> {
-    let mut servers: Vec<Server> = project.owned().await?;
-    servers.retain(|server| !crate::labels::is_autoscaled(server));
+    let servers = project.all_servers().await?;
     if servers.is_empty() || servers.iter().any(|server| server.private_net.len() > 1) {
         return Ok(Stock::take(project).await?.machines());
     }
     let address = |server: &Server| server.private_net.first()?.ip;
     Ok(servers
         .iter()
-        .map(|server| sighting(server, address(server)))
+        .filter_map(|server| sighting(&project.naming, server, address(server)))
         .collect())
 }
 

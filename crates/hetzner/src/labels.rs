@@ -36,7 +36,16 @@ pub(crate) struct Naming(pub Owner);
 
 impl Naming {
     pub fn owns(&self, thing: &impl Resource) -> bool {
-        thing.label(OWNER_LABEL) == Some(&self.0.id) && !is_of_claim(thing)
+        match thing.label(OWNER_LABEL) {
+            Some(id) => id == self.0.id && !is_of_claim(thing),
+            None => self.pool_of(thing).is_some(),
+        }
+    }
+
+    /// The pool of a server, if it is one that kedger gave the cluster's autoscaler.
+    pub fn pool_of<'a>(&self, server: &'a impl Resource) -> Option<&'a str> {
+        let pool = server.label(POOL);
+        pool.filter(|pool| crate::pools::is_of(pool, &self.0.id))
     }
 
     /// Selects everything of the cluster.

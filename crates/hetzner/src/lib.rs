@@ -5,6 +5,7 @@
 
 mod addons;
 mod api;
+mod autoscaler;
 mod catalogue;
 mod check;
 mod cloud;
@@ -18,6 +19,7 @@ mod labels;
 mod layout;
 mod notes;
 mod offspring;
+mod pools;
 mod preflight;
 mod serving;
 mod steps;
@@ -28,7 +30,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
-use kedger_cloud::{Cloud, Example, Notebook, Offer, Owner, Provider, Settings};
+use kedger_cloud::{Cloud, Example, Notebook, Offer, Owner, Pools, Provider, Settings};
 use kedger_engine::Failure;
 use kedger_spec::{CloudRules, Defaults, Group, Manifests, Networking, Problem, Role, Spec};
 
@@ -67,6 +69,7 @@ impl Provider for Hetzner {
             settings: vec![SSH_KEY_NAME, cloud_labels::FIELD],
             group_settings: vec![cloud_labels::FIELD],
             alternative_types: true,
+            autoscaler: true,
             ..CloudRules::basic("hetzner")
         }
     }
@@ -118,8 +121,14 @@ impl Provider for Hetzner {
         addons::left_out(spec)
     }
 
+    fn pools(&self) -> Option<&'static dyn Pools> {
+        Some(&Self)
+    }
+
     fn addon_examples(&self, spec: &Spec) -> Vec<Example> {
-        addons::examples(spec)
+        let mut examples = addons::examples(spec);
+        examples.extend(autoscaler::example(spec));
+        examples
     }
 
     /// The API has no name for a project. The notebook records which tokens belong to it instead.

@@ -19,7 +19,7 @@ use crate::stock::Stock;
 const SERVICE: &str = "hcloud-ccm/service-uid";
 
 /// Routes are not here: once proven they are in the notebook, like those that kedger made. Nor are
-/// autoscaled servers, whose one proof is the cluster's ID.
+/// autoscaled servers, whose proof is the cluster's ID, in a label or in their pool's name.
 #[derive(Default)]
 pub(crate) struct Offspring {
     pub balancers: Vec<Balancer>,
@@ -220,7 +220,8 @@ impl Search<'_> {
         }
         let selector = [("label_selector", format!("{POOL},!{OWNER_LABEL}"))];
         let scaled: Vec<Server> = stock.project.client.list(&selector).await?;
-        for server in scaled.iter().filter(|one| others.contains(&one.id())) {
+        let is_doubtful = |one: &&Server| others.contains(&one.id()) && !stock.owns(*one);
+        for server in scaled.iter().filter(is_doubtful) {
             self.doubt(
                 server,
                 "an autoscaler made it on the cluster's network, but without the cluster's ID",

@@ -23,7 +23,7 @@ use crate::offspring::Offspring;
 use crate::steps::Part;
 use crate::{cost, evidence, steps};
 
-const PROVIDER: &str = "hcloud://";
+pub(crate) const PROVIDER: &str = "hcloud://";
 
 pub(crate) struct Stock {
     pub project: Arc<Project>,
@@ -47,7 +47,7 @@ impl Stock {
     pub async fn take(project: &Arc<Project>) -> Result<Self, Failure> {
         let client = &project.client;
         let (servers, volumes, networks, firewalls, balancers, placement_groups, ssh_keys) = tokio::try_join!(
-            project.owned::<Server>(),
+            project.all_servers(),
             project.owned(),
             client.list(&[]),
             client.list(&[]),
@@ -208,21 +208,23 @@ pub(crate) fn borrowed<'a>(networks: &'a [Network], wanted: &str) -> Option<&'a 
     by_id.or_else(|| networks.iter().find(|one| one.name() == wanted))
 }
 
-/// A server as the rest of kedger sees it, with the labels that the cloud controller gives.
-pub(crate) fn machine(server: &Server, address: Ipv4Addr) -> Machine {
+/// The labels that the cloud controller gives a node.
+pub(crate) fn topology(server_type: &str, location: &str) -> BTreeMap<String, String> {
     let labels = [
         ("instance.hetzner.cloud/provided-by", "cloud"),
-        (
-            "node.kubernetes.io/instance-type",
-            server.server_type.name(),
-        ),
-        ("topology.kubernetes.io/region", server.location.name()),
+        ("node.kubernetes.io/instance-type", server_type),
+        ("topology.kubernetes.io/region", location),
     ];
+    BTreeMap::from(labels.map(|(key, value)| (key.to_owned(), value.to_owned())))
+}
+
+/// A server as the rest of kedger sees it.
+pub(crate) fn machine(server: &Server, address: Ipv4Addr) -> Machine {
     Machine {
         address,
         public: server.public_net.address(),
         provider_id: Some(format!("{PROVIDER}{}", server.id())),
-        labels: BTreeMap::from(labels.map(|(key, value)| (key.to_owned(), value.to_owned()))),
+        labels: topology(server.server_type.name(), server.location.name()),
     }
 }
 
@@ -235,11 +237,12 @@ pub(crate) fn server_id(machine: &Machine) -> Result<Id, Failure> {
 
 impl Inventory for Stock {
     fn machines(&self) -> Vec<Sighting> {
-        let sightings = self
-            .servers
-            .iter()
-            .map(|server| evidence::sighting(server, self.likely_address(server)));
-        sightings.collect()
+        let (servers, naming) = (self.servers.iter(), &self.project.naming);
+        let sighting = |server| evidence::sighting(naming, server, self.likely_address(server));
+        servers
+            .chain(&self.autoscaled)
+            .filter_map(sighting)
+            .collect()
     }
 
     fn cost(&self, blueprint: &Blueprint) -> Option<Cost> {

@@ -42,6 +42,16 @@ pub struct Pool<'a> {
     pub provider_prefix: &'a str,
 }
 
+impl Pool<'_> {
+    /// Its labels, each as `key=value`.
+    pub(crate) fn label_words(self) -> Vec<String> {
+        let labels = self.labels.iter();
+        labels
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect()
+    }
+}
+
 impl Node<'_> {
     pub(crate) fn at_least(&self, minor: u64) -> bool {
         self.spec.kubernetes_version.minor >= minor

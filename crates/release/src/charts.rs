@@ -106,8 +106,17 @@ impl MakersChart {
         oldest_is_floor: false,
     };
 
+    /// One chart serves every version of its program, which [`autoscaler_version`] chooses.
+    pub const AUTOSCALER: Self = Self {
+        name: "cluster-autoscaler",
+        repository: "https://kubernetes.github.io/autoscaler",
+        oldest: "9.59.0",
+        later: &[],
+        oldest_is_floor: false,
+    };
+
     /// Every chart.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::CALICO,
         Self::CILIUM,
         Self::FLANNEL,
@@ -116,6 +125,7 @@ impl MakersChart {
         Self::HCLOUD_CSI,
         Self::OPENSTACK_CONTROLLER,
         Self::CINDER_CSI,
+        Self::AUTOSCALER,
     ];
 
     /// The chart of that name.
@@ -153,6 +163,19 @@ impl MakersChart {
     /// The names of the charts that make up one version.
     pub fn parts(&self, version: &str) -> impl Iterator<Item = &'static str> + use<> {
         self.definitions(version).into_iter().chain([self.name])
+    }
+}
+
+/// The cluster autoscaler for a version of Kubernetes, whose scheduler it imitates.
+///
+/// Before 1.33 it cannot read its pools from a file. That one also runs on every Kubernetes back to
+/// 1.24: it is the last that needs no API for dynamic resource allocation.
+pub fn autoscaler_version(kubernetes: &Version) -> &'static str {
+    match kubernetes.minor {
+        ..=33 => "1.33.6",
+        34 => "1.34.5",
+        35 => "1.35.2",
+        36.. => "1.36.1",
     }
 }
 

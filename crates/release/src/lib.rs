@@ -17,7 +17,7 @@ mod schedule;
 mod sums;
 
 pub use arch::Arch;
-pub use charts::{MakersChart, chart_path, is_at_least};
+pub use charts::{MakersChart, autoscaler_version, chart_path, is_at_least};
 pub use component::{Component, ImageRole};
 pub use helm::{HELM_VERSION, Platform};
 pub use pins::{Pins, SUPPORTED_MINORS};

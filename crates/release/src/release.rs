@@ -83,6 +83,11 @@ pub struct Release {
 }
 
 impl Release {
+    /// Whether it is more than an [outline](Release::outline).
+    pub fn has_sums(&self) -> bool {
+        self.files.values().all(|file| !file.sha256.is_empty())
+    }
+
     /// The official release as far as it is known without a network: a sum that is not pinned
     /// is empty.
     pub fn outline(kubernetes: &Version, arch: Arch) -> Result<Self, Error> {

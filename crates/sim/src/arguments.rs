@@ -37,6 +37,12 @@ pub(crate) enum Simulated {
     },
     /// Install OpenStack's services now, rather than at their first run
     InstallOpenstack,
+    /// Inside a simulated Hetzner, add a server to a cluster's pool as its autoscaler would
+    Autoscale {
+        /// How the pool's name begins, such as with its group's. The cluster is kubectl's current one
+        #[arg(default_value = "", hide_default_value = true)]
+        pool: String,
+    },
     /// List the faults that --fault can inject
     Faults,
 }

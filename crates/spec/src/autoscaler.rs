@@ -6,6 +6,9 @@ use serde::Serialize;
 
 use crate::Group;
 
+/// The name of its add-on.
+pub const AUTOSCALER: &str = "cluster-autoscaler";
+
 /// `spec.clusterAutoscaler`, when it is enabled.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -30,7 +30,7 @@ mod yaml;
 
 pub use addons::{AddonOverride, ManifestSource, UserChart, UserManifest};
 pub use amend::NewGroup;
-pub use autoscaler::{Autoscaler, is_own_to_set};
+pub use autoscaler::{AUTOSCALER, Autoscaler, is_own_to_set};
 pub use check::{
     CONFINES_POOLS, Checked, Field, Inspection, check, check_partial, check_stored, config_keys,
     inspect, own_config_key,

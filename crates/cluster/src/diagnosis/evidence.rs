@@ -89,6 +89,14 @@ impl Evidence {
         }
     }
 
+    /// The first of these machines, if the autoscaler made them all.
+    pub fn only_autoscaled<'a>(&self, names: &'a [String]) -> Option<&'a String> {
+        let sightings = self.machines.iter().flat_map(|machine| &machine.sighting);
+        let autoscaled = sightings.filter(|seen| seen.pool.is_some());
+        let is_autoscaled = |name: &String| autoscaled.clone().any(|seen| seen.name == *name);
+        names.first().filter(|_| names.iter().all(is_autoscaled))
+    }
+
     /// Whether any machine could connect to that address.
     pub fn was_reached(&self, address: SocketAddr) -> bool {
         let mut seen = self.machines.iter().filter_map(Witness::seen);

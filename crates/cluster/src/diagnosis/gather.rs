@@ -43,6 +43,8 @@ pub(crate) struct Investigator<'a> {
     /// Without the cloud, machines cannot be found, and the API may still be asked.
     pub fleet: Result<&'a Fleet<'a>, &'a Failure>,
     pub censor: Censor,
+    /// Whether it looks at autoscaled machines too. An update does not, since it waits for none.
+    pub sees_pools: bool,
     memory: Mutex<Memory>,
 }
 
@@ -68,7 +70,16 @@ impl<'a> Investigator<'a> {
             ledger,
             fleet,
             censor: Censor::new(cluster, fleet.ok().map(|fleet| fleet.cloud)),
+            sees_pools: false,
             memory: Mutex::default(),
+        }
+    }
+
+    #[must_use]
+    pub fn with_pools(self) -> Self {
+        Self {
+            sees_pools: true,
+            ..self
         }
     }
 
@@ -100,7 +111,14 @@ impl<'a> Investigator<'a> {
             Err(error) => (Vec::new(), Some(error)),
         };
         let doubted = self.memory().doubted.clone();
-        let plans = self.blueprint.machines.iter().enumerate();
+        let mut autoscaled = self.ledger.read(|record| record.pool_servers(&sightings));
+        autoscaled.retain(|_| self.sees_pools);
+        let plans = self
+            .blueprint
+            .machines
+            .iter()
+            .chain(&autoscaled)
+            .enumerate();
         let hearings: Vec<_> = plans
             .map(|(index, plan)| {
                 let doubted = if index < SECOND_OPINIONS {

@@ -15,6 +15,7 @@ use tokio::time::timeout;
 use super::evidence::Evidence;
 use super::gather::{AT_ONCE, Investigator};
 use crate::health::{self, Ailment, PodState, SYSTEM, Symptom};
+use crate::pools::is_autoscaled;
 
 const LIMIT: Duration = Duration::from_secs(3);
 /// For what passes through the API server to a kubelet, which begins only once the API has answered.
@@ -119,7 +120,10 @@ async fn call_kubelets(
     nodes: &BTreeMap<String, Node>,
 ) -> BTreeMap<String, KubeError> {
     let answered = investigator.memory().answered.clone();
+    let autoscaled = nodes.iter();
+    let autoscaled = autoscaled.filter(|(_, node)| investigator.sees_pools && is_autoscaled(node));
     let names = investigator.blueprint.nodes().map(|plan| plan.name.clone());
+    let names = names.chain(autoscaled.map(|(name, _)| name.clone()));
     let calls: Vec<_> = names
         .filter(|name| nodes.contains_key(name) && !answered.contains(name))
         .map(|name| async {

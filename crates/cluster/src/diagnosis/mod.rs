@@ -66,6 +66,13 @@ impl Investigator<'_> {
         let mut findings = rules::judge(evidence);
         for finding in &mut findings {
             finding.evidence = self.censor.clean(&finding.evidence);
+            if let Some(machine) = evidence.only_autoscaled(&finding.machines)
+                && finding.help.contains("kedger update cluster")
+            {
+                finding.help = format!(
+                    "an update mends no autoscaled machine; `kedger delete instance {machine} --yes` removes it"
+                );
+            }
         }
         findings
     }

@@ -4,7 +4,7 @@ use kedger_engine::Failure;
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::ResourceExt;
 use kedger_remote::kube::api::{Api, Patch, PatchParams};
-use kedger_remote::kubernetes::Kube;
+use kedger_remote::kubernetes::{Kube, KubeError};
 use serde_json::{Value, json};
 
 use crate::error::from_kube;
@@ -38,7 +38,10 @@ async fn change(kube: &Kube, name: &str, how: fn(&Node) -> Option<Value>) -> Res
         let patching = nodes
             .patch(name, &PatchParams::default(), &Patch::Merge(patch))
             .await;
-        patching.map_err(|error| from_kube(error.into()))?;
+        match patching.map_err(KubeError::from) {
+            Err(error) if !error.is_not_found() => return Err(from_kube(error)),
+            _ => {}
+        }
     }
     Ok(())
 }

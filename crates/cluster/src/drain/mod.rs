@@ -7,4 +7,6 @@ mod pods;
 
 pub(crate) use self::cordon::{cordon, is_cordoned_by_kedger, uncordon};
 pub(crate) use self::evict::{Eviction, evict};
-pub(crate) use self::pods::{await_published, await_ready, pods_with_authority, ready_pods};
+pub(crate) use self::pods::{
+    await_published, await_ready, await_room, count_homeless, pods_with_authority, ready_pods,
+};

@@ -42,6 +42,28 @@ pub(crate) async fn ready_pods(kube: &Kube, node: &str) -> Result<BTreeSet<Strin
     Ok(ready.filter_map(Pod::uid).collect())
 }
 
+/// How many pods have no node.
+pub(crate) async fn count_homeless(kube: &Kube) -> Result<usize, Failure> {
+    let waiting = ListParams::default().fields("spec.nodeName=,status.phase=Pending");
+    let pods = Api::<Pod>::all(kube.client()).list_metadata(&waiting).await;
+    Ok(pods.map_err(|error| from_kube(error.into()))?.items.len())
+}
+
+/// Waits until no more pods are without a node than were `before`.
+pub(crate) async fn await_room(
+    kube: &Kube,
+    before: usize,
+    progress: &Progress,
+) -> Result<(), Failure> {
+    loop {
+        match count_homeless(kube).await?.saturating_sub(before) {
+            0 => return Ok(()),
+            more => progress.status(format!("{more} more pods wait for a node")),
+        }
+        progress.pause(POLL * 4).await?;
+    }
+}
+
 /// Waits until those of `uids` that are still on the node are ready.
 pub(crate) async fn await_ready(
     kube: &Kube,

@@ -69,8 +69,9 @@ impl Bundle<'_> {
             .collect();
         self.write_json("dump.json", dump)?;
         self.write_json("manifests.json", &documents)?;
-        let plans = self.scene.blueprint.machines.iter();
+        let plans = self.scene.machines(fleet).await;
         let machines: Vec<_> = plans
+            .iter()
             .filter_map(|plan| Some(self.machine(fleet?, plan)))
             .collect();
         let machines = stream::iter(machines)

@@ -76,11 +76,14 @@ fn describe(inventory: &dyn Inventory, blueprint: &Blueprint) -> Dump {
             .machines
             .iter()
             .find(|plan| plan.name == seen.name);
-        let roles = plan.map(|plan| match plan.role {
-            Role::ControlPlane => "control-plane",
-            Role::Node => "node",
-            Role::Bastion => "bastion",
-        });
+        let role = plan.map(|plan| plan.role);
+        let roles = role
+            .or(seen.pool.map(|_| Role::Node))
+            .map(|role| match role {
+                Role::ControlPlane => "control-plane",
+                Role::Node => "node",
+                Role::Bastion => "bastion",
+            });
         Instance {
             public_addresses: seen
                 .machine

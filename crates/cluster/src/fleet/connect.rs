@@ -110,12 +110,7 @@ impl Fleet<'_> {
         let stream = dialled
             .unwrap_or_else(|elapsed| Err(elapsed.into()))
             .map_err(|error| Obstacle::of_dialling(address, &error))?;
-        let host_keys = self.ledger.read(|record| {
-            let machine = record.machines.get(name);
-            machine
-                .map(|machine| machine.host_keys.clone())
-                .unwrap_or_default()
-        });
+        let host_keys = self.ledger.read(|record| record.host_keys(name));
         match timeout_at(
             deadline,
             Session::open(stream, LOGIN_USER, self.key, &host_keys),

@@ -24,9 +24,17 @@ struct Rollout {
 }
 
 /// Those count that kedger applied or had Helm install, and those that call themselves critical,
-/// as the ones do that a network's operator makes.
-pub(super) async fn every_addon_has_rolled_out(kube: &Kube) -> Result<Vec<Symptom>, KubeError> {
-    let (releases, rollouts) = tokio::try_join!(kedgers_releases(kube), rollouts(kube))?;
+/// as the ones do that a network's operator makes. A DaemonSet may lack its pod on `excused` nodes.
+pub(super) async fn every_addon_has_rolled_out(
+    kube: &Kube,
+    excused: usize,
+) -> Result<Vec<Symptom>, KubeError> {
+    let (releases, mut rollouts) = tokio::try_join!(kedgers_releases(kube), rollouts(kube))?;
+    let excused = i32::try_from(excused).unwrap_or(i32::MAX);
+    for daemons in rollouts.iter_mut().filter(|one| one.kind == "DaemonSet") {
+        daemons.wanted -= excused;
+        daemons.outdated -= excused;
+    }
     let mut symptoms = Vec::new();
     for rollout in rollouts.iter().filter(|rollout| rollout.counts(&releases)) {
         let Some(shortfall) = rollout.shortfall() else {

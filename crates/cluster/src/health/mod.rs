@@ -3,6 +3,7 @@
 mod addons;
 mod ailment;
 mod nodes;
+mod pools;
 mod probe;
 mod workloads;
 
@@ -151,7 +152,7 @@ impl<'a> Examiner<'a> {
         let (blueprint, kube) = (self.blueprint, &self.kube);
         let looking = async {
             let (nodes, addons) = tokio::try_join!(list_nodes(kube), ailing_addons(kube))?;
-            let unready = nodes::every_machine_is_a_ready_node(blueprint, &nodes);
+            let unready = nodes::every_machine_is_a_ready_node(blueprint.nodes(), &nodes);
             let silent = nodes::every_control_plane_serves_the_api(kube, blueprint, &nodes).await?;
             Ok([unready, silent, addons].concat())
         };
@@ -168,7 +169,7 @@ impl<'a> Examiner<'a> {
         let nodes = list_nodes(&self.kube).await.unwrap_or_default();
         Health {
             failures,
-            nodes: nodes::statuses(self.blueprint, &nodes),
+            nodes: nodes::statuses(self.blueprint.nodes(), &nodes),
         }
     }
 
@@ -195,8 +196,8 @@ impl<'a> Examiner<'a> {
     ) -> Result<Vec<Symptom>, KubeError> {
         let (blueprint, kube) = (self.blueprint, &self.kube);
         let nodes = list_nodes(kube).await?;
-        *statuses = nodes::statuses(blueprint, &nodes);
-        let mut symptoms = nodes::every_machine_is_a_ready_node(blueprint, &nodes);
+        *statuses = nodes::statuses(blueprint.nodes(), &nodes);
+        let mut symptoms = nodes::every_machine_is_a_ready_node(blueprint.nodes(), &nodes);
         if symptoms.is_empty() {
             // Its pods start while the next checks wait.
             self.probe.start().await?;
@@ -219,9 +220,10 @@ impl<'a> Examiner<'a> {
 
 /// The critical pods that are not ready, and then the add-ons that have not rolled out.
 pub(crate) async fn ailing_addons(kube: &Kube) -> Result<Vec<Symptom>, KubeError> {
+    let unsettled = pools::unsettled_nodes(kube).await?;
     let (mut pods, mut rollouts) = tokio::try_join!(
-        workloads::every_critical_pod_is_ready(kube),
-        addons::every_addon_has_rolled_out(kube)
+        workloads::every_critical_pod_is_ready(kube, &unsettled),
+        addons::every_addon_has_rolled_out(kube, unsettled.len())
     )?;
     rollouts.retain(|rollout| pods.iter().all(|pod| pod.sign != rollout.sign));
     pods.append(&mut rollouts);

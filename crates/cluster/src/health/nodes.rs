@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kedger_cloud::{Blueprint, Machine};
+use kedger_cloud::{Blueprint, Machine, MachinePlan};
 use kedger_remote::k8s_openapi::api::core::v1::{Node, NodeCondition};
 use kedger_remote::k8s_openapi::api::discovery::v1::EndpointSlice;
 use kedger_remote::kube::api::{Api, ListParams};
@@ -82,8 +82,11 @@ pub(crate) fn lacks_pod_network(node: &Node) -> bool {
     unreadiness(node).is_some_and(|why| why.contains("NetworkPluginNotReady"))
 }
 
-pub(super) fn statuses(blueprint: &Blueprint, nodes: &Nodes) -> Vec<NodeStatus> {
-    let statuses = blueprint.nodes().filter_map(|machine| {
+pub(super) fn statuses<'a>(
+    machines: impl Iterator<Item = &'a MachinePlan>,
+    nodes: &Nodes,
+) -> Vec<NodeStatus> {
+    let statuses = machines.filter_map(|machine| {
         let ready = condition(nodes.get(&machine.name)?, "Ready");
         Some(NodeStatus {
             name: machine.name.clone(),
@@ -100,28 +103,29 @@ pub(super) fn statuses(blueprint: &Blueprint, nodes: &Nodes) -> Vec<NodeStatus> 
     statuses.collect()
 }
 
-pub(super) fn every_machine_is_a_ready_node(blueprint: &Blueprint, nodes: &Nodes) -> Vec<Symptom> {
-    let symptoms = blueprint
-        .nodes()
-        .filter_map(|machine| match nodes.get(&machine.name) {
-            None => Some(Symptom::about(
-                "Machine",
+pub(super) fn every_machine_is_a_ready_node<'a>(
+    machines: impl Iterator<Item = &'a MachinePlan>,
+    nodes: &Nodes,
+) -> Vec<Symptom> {
+    let symptoms = machines.filter_map(|machine| match nodes.get(&machine.name) {
+        None => Some(Symptom::about(
+            "Machine",
+            machine,
+            "has not joined the cluster",
+        )),
+        Some(node) => Some(
+            Symptom::about(
+                "Node",
                 machine,
-                "has not joined the cluster",
-            )),
-            Some(node) => Some(
-                Symptom::about(
-                    "Node",
-                    machine,
-                    &format!("is not ready: {}", unreadiness(node)?),
-                )
-                .with(if lacks_pod_network(node) {
-                    Sign::NoPodNetwork
-                } else {
-                    Sign::Other
-                }),
-            ),
-        });
+                &format!("is not ready: {}", unreadiness(node)?),
+            )
+            .with(if lacks_pod_network(node) {
+                Sign::NoPodNetwork
+            } else {
+                Sign::Other
+            }),
+        ),
+    });
     symptoms.collect()
 }
 

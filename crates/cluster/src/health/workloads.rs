@@ -1,5 +1,7 @@
 //! Checks of the pods that a cluster cannot do without.
 
+use std::collections::BTreeSet;
+
 use kedger_remote::k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kedger_remote::kube::ResourceExt;
 use kedger_remote::kube::api::{Api, ListParams};
@@ -7,13 +9,22 @@ use kedger_remote::kubernetes::{Kube, KubeError};
 
 use super::{Ailment, SYSTEM, Sign, Symptom};
 
-pub(super) async fn every_critical_pod_is_ready(kube: &Kube) -> Result<Vec<Symptom>, KubeError> {
+/// Those on the `excused` nodes do not count.
+pub(super) async fn every_critical_pod_is_ready(
+    kube: &Kube,
+    excused: &BTreeSet<String>,
+) -> Result<Vec<Symptom>, KubeError> {
     let unfinished = ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed");
     let pods = Api::<Pod>::namespaced(kube.client(), SYSTEM)
         .list(&unfinished)
         .await?;
+    let is_excused = |pod: &Pod| {
+        let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref());
+        node.is_some_and(|node| excused.contains(node))
+    };
     let critical = pods
         .iter()
+        .filter(|pod| !is_excused(pod))
         .filter(|pod| is_critical(pod.spec.as_ref()) && pod.metadata.deletion_timestamp.is_none());
     let symptom = |pod: &Pod| {
         let name = format!("{SYSTEM}/{}", pod.name_any());

@@ -2,6 +2,7 @@
 //! change, and the progress that cannot be observed.
 
 mod machine;
+mod pool;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::machine::MachineRecord;
+pub(crate) use self::pool::{KeptSecret, PoolRecord};
 use crate::Means;
 use crate::journal::Journal;
 use crate::versions::Channel;
@@ -80,6 +82,15 @@ pub(crate) struct Record {
     /// Only a cluster in Terraform's state has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub journal: Option<Journal>,
+    /// The autoscaled pools that may have machines, by their names.
+    #[serde(default)]
+    pub pools: BTreeMap<String, PoolRecord>,
+    /// Once it has, Kubernetes chooses nodes' pod ranges for good: a slot's may have been given away.
+    #[serde(default)]
+    pub has_had_pools: bool,
+    /// Whether every control plane has been told so. Until then kedger goes on giving ranges.
+    #[serde(default)]
+    pub has_ceded_ranges: bool,
 }
 
 /// What it takes to keep a group's machines running once its manifest is gone.
@@ -140,6 +151,9 @@ impl Record {
             restoration: None,
             uplink: None,
             journal: None,
+            pools: BTreeMap::new(),
+            has_had_pools: false,
+            has_ceded_ranges: false,
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kedger_cloud::{Cloud, Intent, Inventory, Offer};
+use kedger_release::Release;
 use kedger_spec::Role;
 use kedger_state::Locked;
 use tokio::time::Instant;
@@ -70,6 +71,7 @@ impl<'k> Campaign<'k> {
         refuse_impossible(&cluster, &record, None)?;
         kedger.warn(crate::versions::warnings(&cluster.spec, cluster.provider));
         kedger.let_restore_lapse(&mut record);
+        record.enrol_pools(&cluster)?;
         let ledger = Ledger::new(record, locked);
         let cloud = kedger.cloud_of(&cluster.spec.name, Some(&cluster.keys), &ledger)?;
         let supply = kedger.supply(&cluster)?;
@@ -139,7 +141,15 @@ impl<'k> Campaign<'k> {
         let record = self.ledger.read(Record::clone);
         let wanted = &self.cluster.spec.kubernetes_version;
         let staying = || record.machines.iter().filter(|(_, entry)| !entry.leaving);
-        let lacks_machines = staying().any(|(name, _)| !seen.is_set_up(name, &record));
+        // A pool may be the first to need an architecture, and its user data holds the sums.
+        let is_unknown = |group: &kedger_spec::Group| {
+            let arch = self.offer.architectures.get(&group.name);
+            group.autoscale
+                && arch
+                    .is_some_and(|arch| !record.releases.get(arch).is_some_and(Release::has_sums))
+        };
+        let lacks_machines = staying().any(|(name, _)| !seen.is_set_up(name, &record))
+            || self.cluster.spec.groups.iter().any(is_unknown);
         let is_behind = staying().any(|(_, entry)| {
             record.role(entry) != Some(Role::Bastion)
                 && entry.kubernetes.as_ref().is_some_and(|v| v != wanted)

@@ -22,12 +22,13 @@ struct Owned {
     taints: BTreeSet<String>,
 }
 
-/// The merge patch that makes the node say what it should, or `None` if it does.
+/// The merge patch that makes the node say what it should, or `None` if it does. Without a
+/// `pod_range`, Kubernetes gives it one.
 pub(super) fn patch(
     node: &Node,
     marks: &Marks,
     machine: &Machine,
-    pod_range: Ipv4Net,
+    pod_range: Option<Ipv4Net>,
 ) -> Option<Value> {
     let mut wanted_labels = marks.labels.clone();
     wanted_labels.extend(machine.labels.clone());
@@ -68,17 +69,24 @@ pub(super) fn patch(
     let annotation = json!(owned).to_string();
     if labels.is_empty()
         && taints_hold
-        && spec.pod_cidr.is_some()
+        && (spec.pod_cidr.is_some() || pod_range.is_none())
         && (machine.provider_id.is_none() || spec.provider_id == machine.provider_id)
         && node.annotations().get(OWNED) == Some(&annotation)
     {
         return None;
     }
-    Some(json!({
+    let mut patch = json!({
         // Taints are replaced as a whole, so one that a controller adds meanwhile must fail this.
         "metadata": { "resourceVersion": node.resource_version(), "labels": labels, "annotations": { OWNED: annotation } },
-        "spec": { "taints": others.into_iter().chain(&wanted).collect::<Vec<_>>(), "providerID": spec.provider_id.or(machine.provider_id.clone()), "podCIDR": pod_range, "podCIDRs": [pod_range] },
-    }))
+        "spec": { "taints": others.into_iter().chain(&wanted).collect::<Vec<_>>(), "providerID": spec.provider_id.or(machine.provider_id.clone()) },
+    });
+    // A node's range cannot change, and Kubernetes may have given it another.
+    let pod_range = pod_range.map(|range| range.to_string());
+    if let Some(range) = pod_range.map(|range| spec.pod_cidr.unwrap_or(range)) {
+        patch["spec"]["podCIDR"] = json!(range);
+        patch["spec"]["podCIDRs"] = json!([range]);
+    }
+    Some(patch)
 }
 
 /// Keeps evicted pods off a machine that is about to go too.
@@ -138,7 +146,7 @@ mod tests {
             &serde_json::from_value(node).unwrap(),
             &marks,
             &machine(Some("x://1")),
-            "192.0.2.0/24".parse().unwrap(),
+            "192.0.2.0/24".parse().ok(),
         )
         .unwrap();
         assert_eq!(
@@ -165,7 +173,7 @@ mod tests {
                 &node(OURS),
                 &marks,
                 &machine(None),
-                "192.0.2.0/24".parse().unwrap()
+                "192.0.2.0/24".parse().ok()
             ),
             None
         );
@@ -181,7 +189,7 @@ mod tests {
             &node(OURS),
             &marks,
             &machine(None),
-            "192.0.2.0/24".parse().unwrap(),
+            "192.0.2.0/24".parse().ok(),
         )
         .unwrap();
         assert_eq!(

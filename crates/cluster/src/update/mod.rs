@@ -17,6 +17,7 @@ mod nodes;
 mod observe;
 mod pass;
 mod pending;
+mod pools;
 mod restore;
 mod roll;
 mod succession;
@@ -161,6 +162,7 @@ impl Kedger {
             campaign.prepare(&pending).await?;
             if update.phase == Phase::Cluster {
                 campaign.refresh_all().await?;
+                campaign.renew_pools().await?;
                 outcome.works = campaign.pass(Depth::Verified).await?;
             }
         }

@@ -167,13 +167,14 @@ impl<'a> Up<'a> {
             wanted.taints.push(marks::scheduled());
         }
         let wanted = Arc::new(wanted);
+        let pod_range = self.range_to_give(plan);
         let found = match node {
             Some(node) if drain::is_cordoned_by_kedger(node) => {
                 Found::Differs("uncordon it, after a drain that was cut off".to_owned())
             }
             Some(node)
                 if joined.known().is_some_and(|machine| {
-                    marks::patch(node, &wanted, machine, plan.pod_range).is_none()
+                    marks::patch(node, &wanted, machine, pod_range).is_none()
                 }) =>
             {
                 Found::Matches(())
@@ -188,7 +189,7 @@ impl<'a> Up<'a> {
                     .get(&plan.name)
                     .await
                     .map_err(|error| from_kube(error.into()))?;
-                if let Some(patch) = marks::patch(&node, &wanted, &machine, plan.pod_range) {
+                if let Some(patch) = marks::patch(&node, &wanted, &machine, pod_range) {
                     nodes
                         .patch(&plan.name, &PatchParams::default(), &Patch::Merge(patch))
                         .await

@@ -219,8 +219,9 @@ impl<'a> Up<'a> {
         let kube = self.catch_up(&mut graph, kube);
         let mut rest = Vec::new();
         if depth >= Depth::Installed {
-            rest = self.install_addons(&mut graph, &kube, &api);
+            rest = self.install_addons(&mut graph, &kube, &api, &infrastructure.paths);
         }
+        rest.extend(self.tidy_autoscaled_nodes(&mut graph, &kube));
         rest.extend(self.admit_nodes(&mut graph, &kube, set_up)?);
         rest.extend(self.retire_nodes(&mut graph, &kube, &infrastructure.paths));
         rest.extend(infrastructure.paths.iter().copied().chain(bastions));

@@ -12,6 +12,7 @@ use super::campaign::Campaign;
 use super::observe::Seen;
 use super::{Outdated, departure};
 use crate::expiry;
+use crate::pools::Standing;
 use crate::recipe::Recipe;
 use crate::record::{MachineRecord, Record};
 use crate::settings::{outdated, staleness};
@@ -26,6 +27,10 @@ pub(super) struct Pending {
     pub leavers: Vec<String>,
     pub is_upgrade: bool,
     pub due: Vec<Due>,
+    /// Autoscaled machines to drain and remove, and why.
+    pub autoscaled: Vec<(String, &'static str)>,
+    /// A pool that is no longer wanted may get a machine until the autoscaler is told.
+    pub changes_pools: bool,
 }
 
 /// What a running machine lacks.
@@ -47,6 +52,8 @@ impl Pending {
             && self.leavers.is_empty()
             && self.due.is_empty()
             && !self.is_upgrade
+            && self.autoscaled.is_empty()
+            && !self.changes_pools
     }
 
     /// Whether a line of the plan is about a machine that gets another version.
@@ -77,7 +84,11 @@ impl Pending {
         });
         let due = self.due.iter();
         let due = due.map(|due| change(Action::Update, "machine", &due.plan.name, due.describe()));
-        discarded.chain(backup).chain(due).collect()
+        let autoscaled = self.autoscaled.iter().map(|(name, reason)| {
+            let detail = format!("autoscaled; it is drained and removed, since {reason}");
+            change(Action::Delete, "machine", name, detail)
+        });
+        (discarded.chain(backup).chain(due).chain(autoscaled)).collect()
     }
 }
 
@@ -194,6 +205,8 @@ impl Campaign<'_> {
             needs_power,
             discarded,
             due,
+            autoscaled: self.due_pool_servers(seen),
+            changes_pools: record.is_changing_pools(&self.cluster),
         })
     }
 
@@ -218,6 +231,14 @@ impl Campaign<'_> {
     }
 
     pub(super) fn outdated(&self, seen: &Seen) -> Vec<Outdated> {
+        let autoscaled = self.pool_servers(seen).into_iter();
+        let autoscaled = autoscaled.filter_map(|(plan, standing)| match standing {
+            Standing::Stale(reason) => Some(Outdated {
+                machine: plan.name,
+                reasons: vec![reason.to_owned()],
+            }),
+            Standing::Current | Standing::Due(_) => None,
+        });
         self.ledger.read(|record| {
             let machines = record.machines.iter();
             let staying = machines.filter(|(name, entry)| !entry.leaving && seen.exists(name));
@@ -229,7 +250,7 @@ impl Campaign<'_> {
                     reasons,
                 })
             });
-            outdated.collect()
+            outdated.chain(autoscaled).collect()
         })
     }
 }

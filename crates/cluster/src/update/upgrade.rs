@@ -200,6 +200,7 @@ impl Campaign<'_> {
             self.notes().scheduled.clear();
         }
         self.refresh_all().await?;
+        self.renew_pools().await?;
         self.pass(Depth::Verified).await
     }
 }

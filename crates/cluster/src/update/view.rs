@@ -101,6 +101,7 @@ impl Campaign<'_> {
             offer: self.offer.clone(),
             releases,
             mirror: self.supply.url(),
+            allocates_ranges: ledger.read(|record| record.has_had_pools),
         })
     }
 

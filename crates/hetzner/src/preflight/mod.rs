@@ -1,6 +1,7 @@
 //! Holding a spec against the catalogue and the project before anything is made.
 
 mod network;
+mod pools;
 mod products;
 
 use std::sync::Arc;
@@ -58,6 +59,7 @@ pub(crate) async fn run(
     };
     review.locations();
     review.products();
+    review.pools();
     review.network();
     review.names();
     review.ssh_key();

@@ -75,7 +75,13 @@ impl Review<'_> {
         let stock = self.stock;
         let others = network.map_or(0, |network| {
             let balancer = stock.balancer().map(Resource::id);
-            let servers = network.servers.iter().filter(|&&id| !stock.has_server(id));
+            let scaled = stock.autoscaled.iter();
+            let scaled: Vec<_> = scaled
+                .filter(|one| stock.project.naming.pool_of(*one).is_some())
+                .map(Resource::id)
+                .collect();
+            let servers = network.servers.iter();
+            let servers = servers.filter(|&id| !stock.has_server(*id) && !scaled.contains(id));
             let balancers = network
                 .load_balancers
                 .iter()

@@ -10,7 +10,7 @@ use super::Steps;
 use crate::api::{Firewall, Id, Resource, Rule, SshKey, repeatable};
 use crate::cloud::Project;
 use crate::labels::PROTECTED;
-use crate::{SSH_KEY_NAME, layout};
+use crate::{SSH_KEY_NAME, layout, pools};
 
 /// The keys that new servers get, by name.
 pub(super) struct Keys {
@@ -112,6 +112,14 @@ impl<'a> Steps<'a, '_> {
                     .or_default()
                     .extend(server.map(Resource::id));
             }
+        }
+        // The autoscaler looks for it only as it starts, so it must not wait for a first worker.
+        if pools::exposures(&blueprint.spec).any(|is_public| is_public) {
+            let scaled = stock.autoscaled.iter().filter(|server| {
+                let is_ours = self.project.naming.pool_of(*server).is_some();
+                is_ours && server.is_running() && server.public_net.address().is_some()
+            });
+            (exposed.entry(Role::Node).or_default()).extend(scaled.map(Resource::id));
         }
         let firewalls = exposed.into_iter();
         firewalls

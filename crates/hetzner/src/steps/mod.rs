@@ -69,6 +69,7 @@ pub(crate) fn converge<'a>(
         user_data,
     };
     let machines = steps.servers(&mut ground);
+    paths.push(ground.ssh_keys.own.done());
     paths.extend(ground.firewalls.values().map(Handle::done));
     paths.extend(steps.routes(&ground.network, &machines));
     Ok(Infrastructure {

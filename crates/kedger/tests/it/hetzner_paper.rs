@@ -8,6 +8,7 @@ mod interrupting;
 mod labelling;
 mod mending;
 mod others;
+mod pools;
 pub mod project;
 mod racing;
 mod refusing;

@@ -2,6 +2,7 @@
 
 mod distributions;
 mod drills;
+mod pools;
 
 use std::fs::{self, File};
 use std::ops::{Deref, DerefMut};
@@ -9,6 +10,7 @@ use std::process::Child;
 
 use serde_json::{Value, json};
 
+use self::pools::Pools;
 use crate::operator::Ran;
 use crate::simulation::Simulation;
 use crate::support::{eventually, machines, shared};
@@ -104,7 +106,8 @@ impl Rehearsal {
     }
 
     /// Builds the cluster of a kOps user's command line, with today's image, a version that the mirror has, and that networking.
-    fn build_as_in_kops(&self, networking: &str) -> Option<&'static str> {
+    /// `amend` gets its name before anything is made.
+    fn build_as_in_kops(&self, networking: &str, amend: impl Fn(&str)) -> Option<&'static str> {
         let arguments = fs::read_to_string(shared("cases/1-hetzner/create.args")?).unwrap();
         self.operator
             .kedger(
@@ -115,6 +118,7 @@ impl Rehearsal {
             )
             .succeeds();
         let name = "test.example.k8s.local";
+        amend(name);
         self.operator
             .kedger(&format!(
                 "update cluster --name {name} --yes --admin --timeout 8m"
@@ -185,7 +189,7 @@ fn a_cluster_with_kubenet_comes_up_and_its_allow_list_holds() {
     let Some(rehearsal) = Rehearsal::start() else {
         return;
     };
-    let Some(name) = rehearsal.build_as_in_kops("kubenet") else {
+    let Some(name) = rehearsal.build_as_in_kops("kubenet", |_| {}) else {
         return;
     };
     let operator = &rehearsal.operator;
@@ -266,11 +270,12 @@ fn a_cluster_with_kubenet_comes_up_and_its_allow_list_holds() {
 }
 
 #[test]
-fn with_calico_the_same_flow_runs_on_a_stand_in_and_needs_no_routes() {
+fn with_calico_the_same_flow_runs_on_a_stand_in_and_needs_no_routes_and_a_pool_grows() {
     let Some(rehearsal) = Rehearsal::start() else {
         return;
     };
-    let Some(name) = rehearsal.build_as_in_kops("calico") else {
+    let enable = |name: &str| Pools::of(&rehearsal, name).enable();
+    let Some(name) = rehearsal.build_as_in_kops("calico", enable) else {
         return;
     };
     let workloads = rehearsal
@@ -284,7 +289,10 @@ fn with_calico_the_same_flow_runs_on_a_stand_in_and_needs_no_routes() {
         );
     }
     assert_eq!(rehearsal.list("networks")[0]["routes"], json!([]));
-    rehearsal.has_nothing_to_change(name);
+    let pools = Pools::of(&rehearsal, name);
+    let machine = pools.grow();
+    pools.has_as_its_own(&machine);
+    pools.confines(&machine);
     rehearsal.deletes_everything(name);
 }
 

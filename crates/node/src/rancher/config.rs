@@ -89,10 +89,12 @@ fn common(node: &Node, balancer: Option<IpAddr>) -> Config {
     let layout = Layout::of(node);
     let pause = node.release.images.get(&ImageRole::Pause);
     let mirrored = pause.filter(|image| image.archive.is_some());
+    let labels = node.pool.map(|pool| pool.label_words());
     entries(json!({
         "server": balancer.map(|address| supervisor(layout, address)),
         "token-file": layout.etc(credentials::TOKEN),
-        "node-name": node.name,
+        "node-name": node.pool.is_none().then_some(node.name),
+        "node-label": labels,
         "pause-image": mirrored.map(|image| &image.reference),
         "kubelet-arg": node.has_controller.then_some(["cloud-provider=external"]),
     }))

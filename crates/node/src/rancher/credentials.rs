@@ -20,9 +20,11 @@ pub(super) fn files(node: &Node) -> Vec<File> {
         let token = format!("K10{}::{user}:{}", hex::encode(hash), password.expose());
         File::secret(layout.etc(TOKEN), Secret::new(token))
     };
-    // A machine that takes another's name is let in only with that one's password.
+    // A machine that takes another's name is let in only with that one's password. Each server of
+    // a pool makes up its own.
     let own = keys.password(&format!("node {}", node.name));
-    let mut files = vec![File::secret("/etc/rancher/node/password", own)];
+    let own = File::secret("/etc/rancher/node/password", own);
+    let mut files = Vec::from_iter(node.pool.is_none().then_some(own));
     match node.group.role {
         Role::ControlPlane => files.extend([
             token("server", &keys.password("server")),

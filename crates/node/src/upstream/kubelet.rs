@@ -139,11 +139,10 @@ fn kubelet_arguments(node: &Node) -> Vec<String> {
         .labels
         .iter()
         .filter(|(key, _)| !is_reserved(key));
-    let label = |(key, value)| format!("{key}={value}");
-    let mut labels: Vec<_> = own.map(label).collect();
+    let mut labels: Vec<_> = own.map(|(key, value)| format!("{key}={value}")).collect();
     if let Some(pool) = node.pool {
         arguments.push(format!("--bootstrap-kubeconfig={}", pool::KUBECONFIG));
-        labels = pool.labels.iter().map(label).collect();
+        labels = pool.label_words();
     }
     if !labels.is_empty() {
         arguments.push(format!("--node-labels={}", labels.join(",")));

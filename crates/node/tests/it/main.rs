@@ -1,6 +1,7 @@
 //! What machines get, for every supported version and architecture.
 #![allow(clippy::unwrap_used)]
 
+mod pools;
 mod rancher;
 
 use std::collections::BTreeMap;

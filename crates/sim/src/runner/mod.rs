@@ -42,6 +42,7 @@ pub async fn run(arguments: Arguments, tell: Tell) -> Result<u8> {
         Simulated::Hetzner { options, own } => run_on::<hetzner::Hosted>(&options, own, tell).await,
         Simulated::Openstack { options, own } => run_on::<OpenStack>(&options, own, tell).await,
         Simulated::InstallOpenstack => OpenStack::prepare(tell).await.map(|()| 0),
+        Simulated::Autoscale { pool } => crate::stand_ins::autoscale(&pool),
         Simulated::Faults => {
             // A closed pipe means that the reader has seen enough.
             let _ = std::io::stdout().write_all(faults::listing().as_bytes());

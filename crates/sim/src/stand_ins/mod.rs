@@ -4,6 +4,7 @@
 //! The charts have the real names and pinned versions and take kedger's values, and none of the makers'
 //! software is in them. Those for pod networks give pods a network; the others only idle.
 
+mod autoscale;
 mod cache;
 mod pack;
 mod rancher;
@@ -17,6 +18,7 @@ use kedger_release::{ImageRole, MakersChart, PRODUCT_MINORS};
 use semver::Version;
 use serde_json::json;
 
+pub(crate) use self::autoscale::autoscale;
 use self::cache::Cache;
 
 type File = (&'static str, &'static str);
@@ -31,6 +33,10 @@ const IDLE: &[File] = &[IMAGE, ("templates/idle.yaml", include_str!("idle.yaml")
 const OPENSTACK: &[File] = &[
     IMAGE,
     ("templates/idle.yaml", include_str!("openstack.yaml")),
+];
+const AUTOSCALER: &[File] = &[
+    IMAGE,
+    ("templates/idle.yaml", include_str!("autoscaler.yaml")),
 ];
 const DEFINITIONS: &[File] = &[("templates/definition.yaml", include_str!("definition.yaml"))];
 
@@ -82,6 +88,8 @@ fn files(maker: MakersChart, name: &str) -> &'static [File] {
         NETWORK
     } else if [MakersChart::OPENSTACK_CONTROLLER, MakersChart::CINDER_CSI].contains(&maker) {
         OPENSTACK
+    } else if maker == MakersChart::AUTOSCALER {
+        AUTOSCALER
     } else {
         IDLE
     }

@@ -8,12 +8,16 @@ use super::Context;
 use super::field::Field;
 use super::groups::Draft;
 use crate::problem::quoted;
-use crate::{Autoscaler, Distro, Role, is_own_to_set, parse_duration};
+use crate::{
+    AUTOSCALER, AddonOverride, Autoscaler, Distro, Group, Networking, Role, is_own_to_set,
+    parse_duration,
+};
 
 /// The first minor version with admission policies, which confine a pool's credential.
 pub const CONFINES_POOLS: u64 = 30;
 /// Every group that kOps or kedger writes has it, so a warning would be noise.
 const GROUP_LABEL: &str = "kops.k8s.io/instancegroup";
+const BY_HAND: &str = "change minSize to scale a group";
 const EXPANDERS: [&str; 4] = ["random", "least-waste", "least-nodes", "most-pods"];
 
 type Read = fn(&Field) -> Option<String>;
@@ -36,60 +40,93 @@ const FLAGS: [(&str, &str, Read); 13] = [
     ("scaleDownUnreadyTime", "scale-down-unready-time", duration),
 ];
 
+/// What else in a spec decides whether the autoscaler can work.
+pub(super) struct Setting<'a> {
+    pub distribution: Distro,
+    pub version: Option<&'a Version>,
+    pub networking: Option<Networking>,
+    pub overrides: &'a BTreeMap<String, AddonOverride>,
+}
+
 /// The autoscaler, if it is enabled and the cloud has one. It marks the groups that it scales.
 pub(super) fn read(
     spec: &Field,
     groups: &mut [Draft],
-    runs: (Distro, Option<&Version>),
+    setting: &Setting,
     cx: &Context,
 ) -> Option<Autoscaler> {
     let field = spec.get("clusterAutoscaler");
     let (enabled, autoscaler) = (field.get("enabled"), settings(&field));
     let is_enabled = enabled.boolean() == Some(true);
-    let is_on = is_enabled && cx.rules.autoscaler;
+    let obstacle = obstacle(setting, cx);
     let mut has_pools = false;
     for draft in groups {
-        has_pools |= mark(draft, is_on);
+        let max = draft.root.at("spec.maxSize");
+        let Some(group) = wanting_to_grow(draft) else {
+            continue;
+        };
+        let stays = format!("{} stays at its minSize, {}", group.name, group.min_size);
+        match &obstacle {
+            _ if group.role != Role::Node => max.warn(stays, "only workers are autoscaled"),
+            Some(obstacle) => max.warn(format!("{stays}: {obstacle}"), BY_HAND),
+            None if !is_enabled => max.warn(
+                format!("{stays}: no autoscaler is enabled"),
+                "set spec.clusterAutoscaler.enabled to true, or change minSize to scale it",
+            ),
+            None => {
+                (group.autoscale, has_pools) = (true, true);
+                check_labels(draft);
+            }
+        }
     }
-    if is_enabled && !is_on {
-        enabled.warn(
-            format!("the {} cloud has no autoscaler", cx.rules.name),
-            "each group keeps minSize machines; change that to scale it",
-        );
-    } else if is_on && !has_pools && !cx.partial {
-        enabled.warn(
-            "no group can grow, so no autoscaler is installed",
+    let is_unconfined = setting.distribution == Distro::Kubernetes
+        && (setting.version).is_some_and(|version| version.minor < CONFINES_POOLS);
+    match obstacle {
+        _ if !is_enabled => {}
+        Some(obstacle) => enabled.warn(format!("no autoscaler is installed: {obstacle}"), BY_HAND),
+        None if !has_pools && !cx.partial => enabled.warn(
+            "no autoscaler is installed: no group can grow",
             "give a group of workers a maxSize above its minSize",
-        );
-    } else if let (true, (Distro::Kubernetes, Some(version))) = (has_pools, runs)
-        && version.minor < CONFINES_POOLS
-    {
-        enabled.warn(
+        ),
+        None if has_pools && is_unconfined => enabled.warn(
             "whoever reads an autoscaled server's user data can join under any node's name",
             format!("from Kubernetes 1.{CONFINES_POOLS} on, only under its pool's names"),
-        );
+        ),
+        None => {}
     }
-    is_on.then_some(autoscaler)
+    (is_enabled && cx.rules.autoscaler).then_some(autoscaler)
 }
 
-/// Says whether the group is autoscaled.
-fn mark(draft: &mut Draft, is_on: bool) -> bool {
-    let spec = draft.root.get("spec");
-    let is_willing = spec.get("autoscale").boolean() != Some(false);
-    let Some(group) = &mut draft.group else {
-        return false;
-    };
-    group.autoscale =
-        is_on && is_willing && group.role == Role::Node && group.max_size > group.min_size;
-    for (key, field) in spec.get("nodeLabels").entries() {
-        if group.autoscale && !is_own_to_set(key) && key != GROUP_LABEL {
+/// Why the cluster can have no autoscaler, even if it is enabled.
+fn obstacle(setting: &Setting, cx: &Context) -> Option<String> {
+    let changes = setting.overrides.get(AUTOSCALER);
+    if !cx.rules.autoscaler {
+        Some(format!("the {} cloud has no autoscaler", cx.rules.name))
+    } else if setting.networking == Some(Networking::Kubenet) {
+        Some("with kubenet, nobody would make an autoscaled machine's route".to_owned())
+    } else if changes.is_some_and(|changes| changes.enabled == Some(false)) {
+        Some(format!("spec.addonOverrides turns {AUTOSCALER} off"))
+    } else {
+        None
+    }
+}
+
+fn wanting_to_grow<'d>(draft: &'d mut Draft) -> Option<&'d mut Group> {
+    let is_willing = draft.root.at("spec.autoscale").boolean() != Some(false);
+    let group = draft.group.as_mut();
+    // A control plane's size is refused already.
+    group.filter(|one| is_willing && one.max_size > one.min_size && one.role != Role::ControlPlane)
+}
+
+fn check_labels(draft: &Draft) {
+    for (key, field) in draft.root.at("spec.nodeLabels").entries() {
+        if !is_own_to_set(key) && key != GROUP_LABEL {
             field.warn(
                 "autoscaled machines cannot give themselves this label",
                 "select them by a label outside kubernetes.io and k8s.io",
             );
         }
     }
-    group.autoscale
 }
 
 fn settings(field: &Field) -> Autoscaler {

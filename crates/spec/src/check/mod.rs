@@ -182,8 +182,13 @@ fn read_spec<'r, 'a>(
     let ranges = network::Ranges::read(&spec, networking, cx);
     let subnets = subnets::read(&spec, &ranges, cx);
     let mut groups = groups::read(groups, subnets.as_deref(), upkeep, distribution, cx);
-    let runs = (distribution, version.as_ref().map(|(version, _)| version));
-    let autoscaler = autoscaler::read(&spec, &mut groups, runs, cx);
+    let setting = autoscaler::Setting {
+        distribution,
+        version: version.as_ref().map(|(version, _)| version),
+        networking,
+        overrides: &addon_overrides,
+    };
+    let autoscaler = autoscaler::read(&spec, &mut groups, &setting, cx);
     let etcd = etcd::read(&spec, &groups, distribution, cx);
     groups::check_gateway(&spec, &groups, subnets.as_deref(), cx);
     if networking == Some(crate::Networking::Canal) {

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod addons;
+mod autoscaling;
 mod checking;
 mod creating;
 mod distributions;

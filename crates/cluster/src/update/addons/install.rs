@@ -14,7 +14,7 @@ use super::compare::{left_namespace, of_release, own_revision};
 use super::wanted::{Origin, Wanted, setting};
 use crate::charts::{address, from_helm};
 use crate::error::from_kube;
-use crate::update::Up;
+use crate::update::{Up, pools};
 
 /// Helm's credential is in a file while it runs, which a killed kedger leaves behind.
 const HELM_LIFETIME: Duration = Duration::from_secs(3600);
@@ -27,7 +27,7 @@ impl Up<'_> {
         api: &Api,
         progress: &Progress,
     ) -> Result<(), Failure> {
-        let (addon, kinds) = (&wanted.addon, AnyKind::new(kube.clone()));
+        let (addon, kinds) = (&self.addon_at(wanted, api)?, AnyKind::new(kube.clone()));
         if let Some(namespace) = left_namespace(addon, self.release_in(addon).as_deref()) {
             self.uninstall(&addon.name, namespace, api).await?;
         }
@@ -42,8 +42,8 @@ impl Up<'_> {
         }
         let _at_work = installers.enter();
         self.prune(&addon.name, Some(addon), &kinds).await?;
-        match self.chart_at(wanted, api)? {
-            Some(chart) => self.release(wanted, &chart, (kube, api), progress).await,
+        match &addon.chart {
+            Some(chart) => self.release(wanted, chart, (kube, api), progress).await,
             None => Ok(()),
         }
     }
@@ -73,17 +73,20 @@ impl Up<'_> {
             .await
     }
 
-    /// Its chart, now that the API's address is known.
-    fn chart_at(&self, wanted: &Wanted, api: &Api) -> Result<Option<Chart>, Failure> {
+    /// The add-on, now that the API's address is known.
+    fn addon_at(&self, wanted: &Wanted, api: &Api) -> Result<Addon, Failure> {
         if wanted.origin != Origin::Chosen {
-            return Ok(wanted.addon.chart.clone());
+            return Ok(wanted.addon.clone());
         }
+        let context = (self.recipe, self.fleet.cloud, self.ledger);
+        let autoscaler = pools::autoscaler(context, api.internal)?;
+        let of_cloud = [&self.addons.of_cloud, autoscaler.as_slice()].concat();
         let pins = self.ledger.read(|record| record.chart_pins.clone());
-        let chosen = setting(self.recipe, api.internal, &pins).choose(&self.addons.of_cloud)?;
+        let chosen = setting(self.recipe, api.internal, &pins).choose(&of_cloud)?;
         let same = chosen
             .into_iter()
             .find(|addon| addon.name == wanted.addon.name);
-        Ok(same.and_then(|addon| addon.chart))
+        Ok(same.unwrap_or_else(|| wanted.addon.clone()))
     }
 
     async fn release(

@@ -10,6 +10,7 @@ mod wanted;
 use kedger_cloud::{Api, Cloud};
 use kedger_engine::{AfterFailure, Done, Graph, Handle, Name, Progress, Work};
 use kedger_remote::kubernetes::Kube;
+use kedger_spec::AUTOSCALER;
 use tokio::time::Instant;
 
 use self::wanted::{Origin, Wanted};
@@ -47,7 +48,7 @@ impl Kedger {
         }
         addons.of_cloud = cloud.addons(spec)?;
         let looking = async {
-            let mut wanted = wanted::list(recipe, &addons.of_cloud, ledger).await?;
+            let mut wanted = wanted::list((recipe, cloud, ledger), &addons.of_cloud).await?;
             compare::all(&mut wanted, &recipe.cluster, ledger, seen).await?;
             Ok(wanted)
         };
@@ -103,6 +104,7 @@ impl<'a> Up<'a> {
         graph: &mut Graph<'a>,
         kube: &Handle<Kube>,
         api: &Handle<Api>,
+        resources: &[Done],
     ) -> Vec<Done> {
         let removed = self.remove_addons(graph, kube, api);
         let mut steps: Vec<(Origin, Done)> = Vec::new();
@@ -110,6 +112,10 @@ impl<'a> Up<'a> {
             let mut after: Vec<Done> = Vec::new();
             if wanted.origin != Origin::Distribution {
                 after.extend(&removed);
+            }
+            // As it starts it looks up what its machines will need, and does without what is missing.
+            if wanted.addon.name == AUTOSCALER {
+                after.extend(resources);
             }
             if matches!(wanted.origin, Origin::UsersChart | Origin::UsersManifest) {
                 let previous = steps.iter().rfind(|(origin, _)| *origin == wanted.origin);

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use kedger_addons::{Frozen, Setting};
-use kedger_cloud::Addon;
+use kedger_cloud::{Addon, Cloud};
 use kedger_engine::{Failure, Found};
 use kedger_release::MakersChart;
 use kedger_spec::{ManifestSource, UserManifest};
@@ -13,6 +13,7 @@ use tokio::sync::OnceCell;
 use crate::charts::Charts;
 use crate::ledger::Ledger;
 use crate::recipe::{Recipe, any_release};
+use crate::update::pools;
 
 const LARGEST_MANIFEST: usize = 32 << 20;
 
@@ -82,9 +83,8 @@ impl Wanted {
 
 /// Lists them, and stages their pins and who holds which object from now on.
 pub(super) async fn list(
-    recipe: &Recipe,
+    context @ (recipe, _, ledger): (&Recipe, &dyn Cloud, &Ledger),
     of_cloud: &[Addon],
-    ledger: &Ledger,
 ) -> Result<Vec<Wanted>, Failure> {
     let (spec, distribution) = (&recipe.cluster.spec, recipe.cluster.distribution);
     let record = ledger.read(Clone::clone);
@@ -92,7 +92,8 @@ pub(super) async fn list(
     let example = SocketAddr::from(([192, 0, 2, 1], recipe.blueprint.api_port));
     let api = record.api.map_or(example, |api| api.internal);
     let setting = setting(recipe, api, &record.chart_pins);
-    let chosen = setting.choose(of_cloud)?;
+    let autoscaler = pools::autoscaler(context, api)?;
+    let chosen = setting.choose(&[of_cloud, autoscaler.as_slice()].concat())?;
     let pins = setting.freeze(&chosen);
     let manifests = futures::future::try_join_all(spec.manifests.iter().map(read)).await?;
 
@@ -100,6 +101,10 @@ pub(super) async fn list(
         (
             Origin::Distribution,
             distribution.addons(spec, any_release(&record.releases)?)?,
+        ),
+        (
+            Origin::Distribution,
+            Vec::from_iter(pools::rights(recipe, &record.id)),
         ),
         (Origin::Chosen, chosen),
         (

@@ -228,7 +228,9 @@ impl<'a> Up<'a> {
         let distribution = self.recipe.cluster.distribution;
         let survivors = self.tended.nodes().filter(|plan| plan.role == Role::Node);
         let survivors = survivors.filter(|plan| plan.is_set_up && self.seen.is_running(&plan.name));
-        let waking = survivors.map(|plan| async move {
+        // Those that joined after the backup have no Node now, and would never make one again.
+        let autoscaled = (self.ledger).read(|record| record.pool_servers(&self.seen.sightings()));
+        let waking = survivors.chain(&autoscaled).map(|plan| async move {
             distribution
                 .register_again(&self.knock(&plan.name).await?)
                 .await

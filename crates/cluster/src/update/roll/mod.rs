@@ -5,6 +5,7 @@
 
 mod batch;
 mod choice;
+mod pools;
 mod turns;
 
 use std::sync::Arc;
@@ -79,7 +80,11 @@ impl Roll {
     }
 
     /// The lock must go on being renewed while somebody thinks it over.
-    async fn has_consent(&self, kedger: &Kedger, machines: &[String]) -> Result<bool, Error> {
+    pub(super) async fn has_consent(
+        &self,
+        kedger: &Kedger,
+        machines: &[String],
+    ) -> Result<bool, Error> {
         let Some(asks) = self.consent.clone() else {
             return Ok(true);
         };
@@ -120,11 +125,12 @@ impl Kedger {
         let deadline = crate::deadline(update.timeout);
         let begun = Campaign::begin(self, (cluster, record), locked, update, roll.care, deadline);
         let (mut campaign, sight) = begun.await?;
-        let (groups, chosen) = campaign.choose(roll, &sight.seen).await?;
+        let (mut groups, chosen) = campaign.choose(roll, &sight.seen).await?;
+        let autoscaled = campaign.choose_pool_servers(roll, &sight.seen, &mut groups);
         let is_blind = !sight.seen.api_answers();
         if roll.apply
             && is_blind
-            && !chosen.is_empty()
+            && !(chosen.is_empty() && autoscaled.is_empty())
             && !roll.care.cloud_only
             && !campaign.is_amid_roll()
         {
@@ -143,7 +149,7 @@ impl Kedger {
         }
         let mut rolled = Rolled {
             groups,
-            machines: chosen.into_iter().collect(),
+            machines: chosen.iter().chain(&autoscaled).cloned().collect(),
             update: campaign.foresee(sight, &pending).await?,
             has_moved: false,
             declined: false,
@@ -151,13 +157,19 @@ impl Kedger {
         if !roll.apply {
             return Ok(rolled);
         }
-        if !rolled.machines.is_empty() {
+        if !chosen.is_empty() {
             campaign.secure_downloads().await?;
         }
         campaign.notes().scheduled = scheduled;
         rolled.declined = !match is_blind && roll.care.cloud_only && roll.means == Means::Replace {
-            true => campaign.replace_blindly(roll, &pending).await?,
-            false => campaign.update_and_roll(roll, &pending).await?,
+            true => {
+                campaign.remove_pool_servers(&autoscaled, roll).await?
+                    && campaign.replace_blindly(roll, &pending).await?
+            }
+            false => {
+                campaign.update_and_roll(roll, &pending).await?
+                    && campaign.remove_pool_servers(&autoscaled, roll).await?
+            }
         };
         campaign.finish_roll(&mut rolled).await?;
         rolled.has_moved = campaign.ledger.read(|record| {

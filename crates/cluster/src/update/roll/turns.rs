@@ -193,6 +193,7 @@ impl Campaign<'_> {
         }
         self.refresh_all().await?;
         self.notes().excused.clear();
+        self.renew_pools().await?;
         let outcome = &mut rolled.update;
         outcome.works = match self.pass(Depth::Verified).await {
             Err(error @ Error::Failed(_)) if !self.care.fail_on_validate_error => {

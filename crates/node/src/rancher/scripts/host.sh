@@ -23,3 +23,7 @@ mkdir -p "/etc/rancher/$PRODUCT/config.yaml.d"
   ! systemd-detect-virt -qc ||
     echo 'kubelet-arg+: ["image-gc-high-threshold=100", "eviction-hard=memory.available<100Mi"]'
 } >"/etc/rancher/$PRODUCT/config.yaml.d/20-kedger-machine.yaml"
+
+# Nobody is there to give a pool's server its provider ID.
+[ -z "${PROVIDER:-}" ] || echo "kubelet-arg+: [\"provider-id=$PROVIDER$(cat /var/lib/cloud/data/instance-id)\"]" \
+  >"/etc/rancher/$PRODUCT/config.yaml.d/30-kedger-pool.yaml"

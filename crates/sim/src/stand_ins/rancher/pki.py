@@ -104,7 +104,10 @@ class Leaf:
             (NameOID.ORGANIZATION_NAME, self.group),
             (NameOID.COMMON_NAME, self.name),
         )
-        subject = x509.Name([x509.NameAttribute(*part) for part in parts if part[1]])
+        # Go does not hold a common name to 64 characters, and a node's can have more.
+        subject = x509.Name(
+            [x509.NameAttribute(*part, _validate=False) for part in parts if part[1]]
+        )
         builder = draft(subject, key, 365)
         builder = builder.add_extension(x509.ExtendedKeyUsage(self.usages), False)
         if self.hosts:

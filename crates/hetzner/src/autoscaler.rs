@@ -1,0 +1,197 @@
+//! The cluster autoscaler, as values for its chart and a Secret with all that its provider reads.
+
+use kedger_cloud::{Addon, Chart, Example, POOL_LABEL, PoolPlan};
+use kedger_release::{Arch, MakersChart, autoscaler_version};
+use kedger_spec::{AUTOSCALER, Role, Spec};
+use ring::digest::{SHA256, digest};
+use secrecy::ExposeSecret;
+use serde_json::{Map, Value, json};
+
+use crate::labels::{CLUSTER, GROUP, Naming, OWNER_LABEL, POOL, ROLE};
+use crate::{cloud_labels, layout};
+
+const NAMESPACE: &str = "kube-system";
+const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+/// A file, since a variable could hold the user data of only three pools.
+const FOLDER: &str = "/etc/cluster-autoscaler";
+const CONFIG: &str = "config.json";
+
+/// The autoscaler of one cluster.
+pub(crate) struct Autoscaler<'a> {
+    pub naming: &'a Naming,
+    pub token: &'a str,
+    pub spec: &'a Spec,
+    pub pools: &'a [PoolPlan<'a>],
+}
+
+impl Autoscaler<'_> {
+    pub fn addon(&self) -> Addon {
+        let config = self.config().to_string();
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": { "name": AUTOSCALER, "namespace": NAMESPACE },
+            "stringData": { "token": self.token, CONFIG: config },
+        });
+        let sizes = (self.pools.iter())
+            .map(|pool| format!("{} to {} in {}", pool.size, pool.group.name, pool.zone));
+        let sizes: Vec<_> = sizes.collect();
+        let (maker, values) = (MakersChart::AUTOSCALER, self.values(&config));
+        Addon {
+            name: AUTOSCALER.to_owned(),
+            summary: format!("adds up to {}; it holds the token", sizes.join(", ")),
+            objects: vec![secret],
+            chart: Some(Chart::pinned(maker, self.spec, NAMESPACE, values)),
+        }
+    }
+
+    /// Older autoscalers skip a pool's own images and its servers' labels.
+    fn config(&self) -> Value {
+        let image = |pool: &PoolPlan| (architecture(pool.arch), json!(pool.group.image));
+        let pools = self.pools.iter().map(|pool| {
+            let config = json!({
+                "cloudInit": pool.user_data.expose_secret(),
+                "labels": pool.labels,
+                "taints": pool.taints,
+                "imagesForArch": Map::from_iter([image(pool)]),
+                "serverLabels": self.server_labels(pool),
+            });
+            (pool.name.clone(), config)
+        });
+        json!({
+            "imagesForArch": Map::from_iter(self.pools.iter().map(image)),
+            "nodeConfigs": Map::from_iter(pools),
+        })
+    }
+
+    fn server_labels(&self, pool: &PoolPlan) -> cloud_labels::Labels {
+        let marks = [
+            (OWNER_LABEL, self.naming.0.id.clone()),
+            (CLUSTER, self.naming.0.name.clone()),
+            (GROUP, pool.group.name.clone()),
+            (ROLE, Role::Node.to_string()),
+        ];
+        let mut labels = cloud_labels::of(self.spec, &pool.group.name);
+        labels.extend(marks.map(|(key, value)| (key.to_owned(), value)));
+        labels
+    }
+
+    fn values(&self, config: &str) -> Value {
+        let own = self.spec.autoscaler.clone().unwrap_or_default();
+        // The first `minSize` machines are kedger's, and the autoscaler does not count them.
+        let groups = self.pools.iter().map(|pool| {
+            json!({
+                "name": pool.name,
+                "minSize": 0,
+                "maxSize": pool.size,
+                "instanceType": pool.group.machine_type,
+                "region": pool.zone,
+            })
+        });
+        let mut flags = own.flags;
+        // Pools that differ only in these are alike. The chart cuts a flag's name at the underscore.
+        for (index, label) in [POOL, POOL_LABEL, "csi.hetzner.cloud/location"]
+            .into_iter()
+            .enumerate()
+        {
+            flags.insert(format!("balancing-ignore-label_{index}"), label.to_owned());
+        }
+        let mut annotations = own.pod_annotations;
+        // It reads the Secret only as it starts.
+        let hash = digest(&SHA256, format!("{} {config}", self.token).as_bytes());
+        let hash = format!("{:.16}", hex::encode(hash));
+        annotations.insert("kedger/secret-digest".to_owned(), hash);
+        let version = autoscaler_version(&self.spec.kubernetes_version);
+        let image = match own.image {
+            Some((repository, tag)) => json!({ "repository": repository, "tag": tag }),
+            None => json!({ "tag": format!("v{version}") }),
+        };
+        json!({
+            "cloudProvider": "hetzner",
+            "fullnameOverride": AUTOSCALER,
+            "image": image,
+            "autoscalingGroups": Vec::from_iter(groups),
+            "extraArgs": flags,
+            "extraEnv": self.variables(),
+            "extraEnvSecrets": { "HCLOUD_TOKEN": { "name": AUTOSCALER, "key": "token" } },
+            "extraVolumeSecrets": { "pools": { "name": AUTOSCALER, "mountPath": FOLDER } },
+            "podAnnotations": annotations,
+            "resources": { "requests": own.requests },
+            "nodeSelector": { CONTROL_PLANE: self.spec.distribution.control_plane_label() },
+            "tolerations": [{ "key": CONTROL_PLANE, "effect": "NoSchedule" }],
+            // One with the old pools must not go on making servers beside its successor.
+            "updateStrategy": { "type": "Recreate" },
+        })
+    }
+
+    fn variables(&self) -> Value {
+        let (spec, naming) = (self.spec, self.naming);
+        let mut pools = self.pools.iter();
+        let is_public = pools.any(|pool| layout::is_public_in(spec, pool.group, pool.zone));
+        let mut variables = json!({
+            "HCLOUD_CLUSTER_CONFIG_FILE": format!("{FOLDER}/{CONFIG}"),
+            "HCLOUD_NETWORK": spec.network_id.clone().unwrap_or_else(|| naming.network()),
+            // A server without a key gets an expired root password.
+            "HCLOUD_SSH_KEY": naming.ssh_key(),
+            "HCLOUD_PUBLIC_IPV4": is_public.to_string(),
+            "HCLOUD_PUBLIC_IPV6": "false",
+        });
+        if is_public {
+            variables["HCLOUD_FIREWALL"] = naming.firewall(Role::Node).into();
+        }
+        variables
+    }
+}
+
+/// As the autoscaler's configuration has it.
+fn architecture(arch: Arch) -> String {
+    match arch {
+        Arch::Amd64 => "amd64",
+        Arch::Arm64 => "arm64",
+    }
+    .to_owned()
+}
+
+pub(crate) fn example(spec: &Spec) -> Option<Example> {
+    let naming = Naming(kedger_cloud::Owner {
+        id: "example-id".to_owned(),
+        name: "example".to_owned(),
+        ssh_key: String::new(),
+        secret: "".into(),
+        credentials: Default::default(),
+        has_pools: true,
+    });
+    let group = spec.groups.first()?;
+    let pool = PoolPlan {
+        name: "example".to_owned(),
+        group,
+        zone: "fsn1",
+        size: 3,
+        arch: Arch::Amd64,
+        labels: Default::default(),
+        taints: Vec::new(),
+        user_data: "#cloud-config".into(),
+    };
+    let autoscaler = Autoscaler {
+        naming: &naming,
+        token: "example",
+        spec,
+        pools: &[pool],
+    };
+    let version = autoscaler_version(&spec.kubernetes_version);
+    let expected = [
+        json!("--cloud-provider=hetzner"),
+        json!(format!("--nodes=0:3:{}:fsn1:example", group.machine_type)),
+        json!(format!("--balancing-ignore-label={POOL_LABEL}")),
+        json!(format!("cluster-autoscaler:v{version}")),
+        json!({ "secretKeyRef": { "name": AUTOSCALER, "key": "token" } }),
+        json!({ "name": "HCLOUD_CLUSTER_CONFIG_FILE", "value": format!("{FOLDER}/{CONFIG}") }),
+        json!({ "mountPath": FOLDER }),
+        json!({ "secretName": AUTOSCALER }),
+        json!({ "type": "Recreate" }),
+    ];
+    Some(Example {
+        addon: autoscaler.addon(),
+        expected: expected.map(|part| ("Deployment", part)).into(),
+    })
+}

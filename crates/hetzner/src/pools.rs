@@ -1,0 +1,89 @@
+//! What autoscaled pools are called here, and where their servers stand. Nothing here does I/O.
+//!
+//! Only recent autoscalers can label their servers with the cluster's ID, but all label them with
+//! their pool's name. So that name ends with most of the ID, and proves as much.
+
+use std::net::SocketAddr;
+
+use kedger_cloud::{Bearings, PoolGround, Pools};
+use kedger_spec::{Group, Spec};
+use ring::digest::{SHA256, digest};
+
+use crate::stock::{PROVIDER, topology};
+use crate::{Hetzner, layout};
+
+/// A server's name is its host name, which has 63 bytes. The autoscaler adds 17 to the pool's.
+const LONGEST: usize = 46;
+const OF_ID: usize = 8;
+/// Keeps apart the pools whose names begin alike.
+const OF_HASH: usize = 4;
+
+impl Pools for Hetzner {
+    fn name(&self, cluster_id: &str, spec: &Spec, group: &Group, zone: &str) -> String {
+        name(cluster_id, &spec.name, &group.name, zone)
+    }
+
+    fn ground(&self, spec: &Spec, group: &Group, zone: &str, api: SocketAddr) -> PoolGround {
+        let is_public = layout::is_public_in(spec, group, zone);
+        PoolGround {
+            bearings: Bearings {
+                api,
+                downloads: None,
+                way_out: (!is_public).then(|| layout::way_out(spec)),
+                mtu: None,
+            },
+            provider_prefix: PROVIDER,
+            labels: topology(&group.machine_type, zone),
+        }
+    }
+}
+
+/// It has no dot, since a host name would end there.
+fn name(cluster_id: &str, cluster: &str, group: &str, zone: &str) -> String {
+    let words = match group.ends_with(zone) {
+        true => format!("{group}-{cluster}"),
+        false => format!("{group}-{zone}-{cluster}"),
+    };
+    let room = LONGEST - 1 - OF_HASH - OF_ID;
+    let words = format!("{words:.room$}").replace('.', "-");
+    let hash = hex::encode(digest(&SHA256, format!("{group} {zone}").as_bytes()));
+    let words = words.trim_end_matches('-');
+    format!("{words}-{hash:.OF_HASH$}{cluster_id:.OF_ID$}")
+}
+
+/// Whether that cluster named the pool.
+pub(crate) fn is_of(pool: &str, cluster_id: &str) -> bool {
+    (cluster_id.get(..OF_ID)).is_some_and(|start| pool.ends_with(start))
+}
+
+/// For each autoscaled pool, whether its servers get public addresses.
+pub(crate) fn exposures(spec: &Spec) -> impl Iterator<Item = bool> {
+    spec.groups.iter().flat_map(move |group| {
+        let zones = group.pool_sizes().into_iter();
+        zones.map(move |(zone, _)| layout::is_public_in(spec, group, zone))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ID: &str = "abcdefgh1234";
+
+    #[test]
+    fn a_name_tells_the_group_the_zone_and_the_cluster_and_proves_the_last() {
+        let pool = name(ID, "shop.example.com", "gpu", "fsn1");
+        assert!(pool.starts_with("gpu-fsn1-shop-example-com-"), "{pool}");
+        assert!(is_of(&pool, ID));
+        assert!(!is_of(&pool, "abcdefgx1234") && !is_of(&pool, ""));
+    }
+
+    #[test]
+    fn the_longest_names_stay_apart_and_leave_room_for_a_servers_number() {
+        let (cluster, group) = ("c".repeat(63), "g".repeat(57));
+        let [one, other] = ["fsn1", "nbg1"].map(|zone| name(ID, &cluster, &group, zone));
+        assert_ne!(one, other);
+        assert_eq!(format!("{one}-{:x}", i64::MAX).len(), 63);
+        assert_ne!(name(ID, "c", "a", "fsn1"), name(ID, "c", "a-fsn1", "fsn1"));
+    }
+}
