@@ -6,7 +6,7 @@ use kedger_distro::inspection::Part;
 use kedger_remote::KubeError;
 use kedger_spec::Role;
 
-use super::{Evidence, Finding, Link, Witness};
+use super::{Evidence, Finding, Link, Witness, last_words};
 
 /// By then every balancer has checked a new API server.
 const NOTICED: Duration = Duration::from_secs(60);
@@ -50,13 +50,20 @@ pub(super) fn its_api_server_is_ready(evidence: &Evidence, machine: &Witness) ->
     {
         return None;
     }
-    let (unit, ..) = machine.units().find(|(_, part, _)| part.is(Part::Api))?;
+    let (unit, part, state) = machine.units().find(|(_, part, _)| part.is(Part::Api))?;
+    // A server may wait for ever for something else, before it starts its API.
+    let is_waiting = part == Part::Server && api.status.is_none();
     let finding = Finding::new(
         Link::Api,
         "api-not-ready",
         "has an API server that is not ready",
     )
     .showing(api.words.iter().take(5))
+    .showing(
+        last_words(&state.journal)
+            .into_iter()
+            .filter(|_| is_waiting),
+    )
     .help(format!(
         "unless it has only just started, `kedger logs {} {unit}` tells why",
         machine.name

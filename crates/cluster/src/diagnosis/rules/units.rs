@@ -65,6 +65,11 @@ pub(super) fn what_its_units_start_stays_up(
     evidence: &Evidence,
     machine: &Witness,
 ) -> Option<Finding> {
+    // They end with their unit, and take a while to start after it.
+    let (.., unit) = machine.units().find(|(_, part, _)| part.is(Part::Agent))?;
+    if !matches!(unit.state.as_str(), "active" | "activating") || unit.age.as_secs() < PATIENCE {
+        return None;
+    }
     machine.anatomy.programs.iter().find_map(|program| {
         let (name, state) = machine.seen()?.programs.get_key_value(program.name)?;
         (state.is_crashing && has_what_it_needs(evidence, machine, program.part)).then(|| {
@@ -202,6 +207,8 @@ mod tests {
         let finding = only(&cluster);
         assert_eq!(finding.message, "m0 cannot keep scheduler running");
         assert_eq!(finding.evidence, log[1]);
+        cluster.unit(0, "kubelet").state = "inactive".into();
+        assert_eq!(only(&cluster).cause, "unit-stopped");
     }
 
     #[test]

@@ -29,14 +29,15 @@ processes() {
   done
 }
 
-# end TEXT FILE NAME...: gives them ten seconds.
+# end SECONDS TEXT FILE NAME...: asks them to end, and kills them after that long.
 end() {
-  tries=0
+  tries=0 grace=$(($1 * 10))
+  shift
   while ids=$(processes "$@") && [ -n "$ids" ]; do
     # shellcheck disable=SC2086
     case $tries in
     0) kill $ids 2>/dev/null || true ;;
-    100) kill -s KILL $ids 2>/dev/null || true ;;
+    "$grace") kill -s KILL $ids 2>/dev/null || true ;;
     150) return 1 ;;
     esac
     tries=$((tries + 1))
@@ -50,14 +51,15 @@ halt() {
   [ -z "$SUPERVISOR" ] || return 0
   # Otherwise the next kubelet would start the old ones, before it is given new ones.
   for name in $PLANE; do rm -f "$DATA/agent/pod-manifests/$name.yaml"; done
+  # An API server takes no new request once it is asked, but would wait a minute for its watches.
   # shellcheck disable=SC2086
-  end "$DATA/server/" cmdline ${PLANE#etcd}
-  end "$DATA/server/" cmdline etcd
+  end 2 "$DATA/server/" cmdline ${PLANE#etcd}
+  end 10 "$DATA/server/" cmdline etcd
 }
 
 case $1 in
 may-start) may_start ;;
-reap) end "/${2:-$UNIT}.service" cgroup containerd kubelet ;;
+reap) end 10 "/${2:-$UNIT}.service" cgroup containerd kubelet ;;
 halt) halt ;;
 ask)
   cd "$DATA/server/tls"
