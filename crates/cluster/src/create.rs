@@ -120,7 +120,10 @@ impl Kedger {
                 .get(&name)
                 .ok_or_else(|| Failure::permanent(format!("{name} is not locked")))?;
             self.store_manifests(locked, manifests).await?;
-            self.keep_state_copy(&name).await;
+            // What is declared may be only a plan's draft, and the update that follows keeps a copy.
+            if !matches!(mode, Mode::Declare) {
+                self.keep_state_copy(&name).await;
+            }
         }
         Ok(warnings)
     }

@@ -159,6 +159,9 @@ fn protected(name: &str) -> Failure {
 }
 
 async fn forget(store: &ClusterStore, kubeconfigs: &[PathBuf]) -> Result<bool, Error> {
+    if kubeconfigs.is_empty() {
+        return Ok(false);
+    }
     let keys: Keys = required(store, KEYS).await?;
     Ok(kubeconfig::remove(
         kubeconfigs,

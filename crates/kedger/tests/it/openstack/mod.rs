@@ -2,7 +2,7 @@
 //! several checks, one after the other.
 
 mod building;
-mod cloud;
+pub mod cloud;
 mod interrupted;
 mod mending;
 mod real;

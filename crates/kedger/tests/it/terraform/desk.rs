@@ -25,34 +25,39 @@ pub struct Desk {
     program: &'static str,
     /// The home folder of the computer in use, which is also where commands run.
     home: PathBuf,
-    _turn: Option<File>,
+    turn: Option<File>,
 }
 
 impl Desk {
     pub fn paper(program: &'static str) -> Option<Self> {
-        Self::start(program, "--machines paper --kubernetes-version none", None)
+        Self::on_hetzner(program, "--machines paper --kubernetes-version none", None)
     }
 
-    pub fn real(program: &'static str, versions: &str) -> Option<Self> {
-        let flags = format!("--kubernetes-version {versions}");
-        Self::start(program, &flags, Some(machines()?))
+    pub fn real(program: &'static str) -> Option<Self> {
+        let flags = "--kubernetes-version 1.33.4,1.34.3";
+        Self::on_hetzner(program, flags, Some(machines()?))
     }
 
-    fn start(program: &'static str, flags: &str, turn: Option<File>) -> Option<Self> {
+    fn on_hetzner(program: &'static str, flags: &str, turn: Option<File>) -> Option<Self> {
+        shared(REPORTED)?;
+        let specification = shared("data/hetzner/openapi.json")?;
+        let specification = shlex::try_quote(specification.to_str().unwrap()).unwrap();
+        let arguments = format!("hetzner {flags} --openapi {specification}");
+        Self::start(program, &arguments, turn)
+    }
+
+    /// With these arguments for the simulator.
+    pub fn start(program: &'static str, arguments: &str, turn: Option<File>) -> Option<Self> {
         has(rustix::process::geteuid().is_root(), "root").then_some(())?;
         let provider = Path::new(KEDGER).with_file_name(PROVIDER);
         has(provider.exists(), "the provider, built beside kedger").then_some(())?;
         let tool = workspace().join("target/tools/bin").join(program);
         has(tool.exists(), program).then_some(())?;
-        shared(REPORTED)?;
-        let specification = shared("data/hetzner/openapi.json")?;
-        let specification = shlex::try_quote(specification.to_str().unwrap()).unwrap();
-        let simulation = Simulation::start(&format!("hetzner {flags} --openapi {specification}"));
         let mut desk = Self {
             home: PathBuf::new(),
-            simulation,
+            simulation: Simulation::start(arguments),
             program,
-            _turn: turn,
+            turn,
         };
         desk.settle_in(desk.simulation.operator.path("computer"));
         Some(desk)
@@ -90,8 +95,11 @@ impl Desk {
         command
     }
 
-    pub fn token(&self) -> &str {
-        self.simulation.variable("HCLOUD_TOKEN")
+    /// The cloud's secret.
+    fn token(&self) -> &str {
+        let mut variables = self.simulation.operator.variables.iter();
+        let found = variables.find(|one| one.0 == "HCLOUD_TOKEN" || one.0 == "OS_PASSWORD");
+        &found.unwrap().1
     }
 
     /// Its errors are on one line, however it has wrapped them. It must not print the token.
@@ -101,7 +109,7 @@ impl Desk {
             command.env("HCLOUD_TOKEN", self.token());
         }
         let mut ran = Ran::of(command.args(shlex::split(arguments).unwrap()));
-        if self._turn.is_some() {
+        if self.turn.is_some() {
             say(format!(
                 "{} {arguments}: {:.1?}",
                 self.program,
@@ -214,6 +222,12 @@ impl Desk {
             &Vec::from_iter(text.lines().filter(is_kept)).join("\n"),
         );
         self.edit("min_size = 2", "min_size = 1");
+    }
+
+    /// For the configuration that the command writes, on paper machines.
+    pub fn stop_at_infrastructure(&self) {
+        let phase = r#"resource "kedger_cluster" "this" { phase = "infrastructure" }"#;
+        self.write("override.tf", &format!("{phase}\n"));
     }
 
     #[track_caller]

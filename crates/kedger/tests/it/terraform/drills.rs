@@ -7,7 +7,7 @@ use super::desk::{Desk, TERRAFORM, TOFU};
 use crate::support::eventually;
 
 fn small(program: &'static str) -> Option<Desk> {
-    let desk = Desk::real(program, "1.34.3")?;
+    let desk = Desk::real(program)?;
     desk.borrow_network("192.168.1.0/24", &["192.168.1.0/24"]);
     desk.configure_small();
     Some(desk)
@@ -153,7 +153,7 @@ fn an_apply_that_is_interrupted_is_finished_on_another_computer() {
 #[test]
 #[ignore = "slow: scripts/drills runs it"]
 fn a_running_cluster_is_imported_and_gets_a_token() {
-    let Some(desk) = Desk::real(TOFU, "1.34.3") else {
+    let Some(desk) = Desk::real(TOFU) else {
         return;
     };
     let create = "create cluster harbour --cloud hetzner --zones fsn1 --networking kubenet";

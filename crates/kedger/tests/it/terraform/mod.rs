@@ -1,5 +1,6 @@
 //! The provider and the modules, under the real OpenTofu and Terraform, in a simulated Hetzner.
 
+mod clouds;
 mod desk;
 mod drills;
 mod paper;
@@ -9,7 +10,7 @@ use crate::support::eventually;
 
 #[test]
 fn a_configuration_of_the_old_module_applies_grows_and_destroys() {
-    let Some(desk) = Desk::real(TOFU, "1.34.3") else {
+    let Some(desk) = Desk::real(TOFU) else {
         return;
     };
     desk.borrow_network("10.0.0.0/16", &["10.0.1.0/24", "10.0.2.0/24"]);

@@ -124,8 +124,7 @@ fn a_stored_cluster_is_handed_over_and_its_drift_is_mended() {
     desk.sh("test ! -e import.tf").succeeds();
     (desk.kedger("update cluster harbour --phase infrastructure --yes")).succeeds();
     desk.kedger(write).succeeds();
-    let stop_short = r#"resource "kedger_cluster" "this" { phase = "infrastructure" }"#;
-    desk.write("override.tf", &format!("{stop_short}\n"));
+    desk.stop_at_infrastructure();
     desk.run("init").succeeds();
     desk.run("fmt -check").succeeds();
 
@@ -151,6 +150,10 @@ fn a_stored_cluster_is_handed_over_and_its_drift_is_mended() {
     (desk.run("plan")).fails_saying(&["cluster.yaml:", "spec.networkCIDR cannot change"]);
     desk.sh("sed -i s/10.9.0.0/10.0.0.0/ manifests/cluster.yaml")
         .succeeds();
+    let backups = "sed -i '/^    name: main/a\\    backups: {backupStore: '$PWD/kept'}' manifests/cluster.yaml";
+    desk.sh(backups).succeeds();
+    assert!(desk.run("plan").succeeds().contains("backupStore"));
+    desk.sh("test ! -e kept").succeeds();
     let plan = desk.run("plan -replace kedger_identity.this").succeeds();
     assert!(
         plan.contains("3 to add, 0 to change, 3 to destroy"),
