@@ -6,6 +6,7 @@ mod drills;
 mod paper;
 
 use self::desk::{Desk, TOFU};
+use crate::day_two::narration::say;
 use crate::support::eventually;
 
 #[test]
@@ -23,6 +24,7 @@ fn a_configuration_of_the_old_module_applies_grows_and_destroys() {
     assert_eq!(nodes.matches("v1.24.8+rke2r1").count(), 5, "{nodes}");
 
     let requests = desk.requests_of(|| desk.has_nothing_to_change());
+    say(format!("the plan made {} requests", requests.len()));
     assert!(requests.len() <= 20, "{requests:#?}");
 
     let before = desk.server_ids();

@@ -152,7 +152,7 @@ fn a_stored_cluster_is_handed_over_and_its_drift_is_mended() {
         .succeeds();
     let backups = "sed -i '/^    name: main/a\\    backups: {backupStore: '$PWD/kept'}' manifests/cluster.yaml";
     desk.sh(backups).succeeds();
-    assert!(desk.run("plan").succeeds().contains("backupStore"));
+    assert!(desk.run("plan").succeeds().contains("/kept}"));
     desk.sh("test ! -e kept").succeeds();
     let plan = desk.run("plan -replace kedger_identity.this").succeeds();
     assert!(
