@@ -28,7 +28,7 @@ journal() {
   timeout 2 journalctl -q -b -o cat -n 60 -u "$1" | say journal "$1"
 }
 
-# A pod gets a new log for each run. Any other program is started again within seconds.
+# A pod that has run since the boot may wait minutes for its next start. Any other program waits seconds.
 # shellcheck disable=SC2086,SC2012
 program() {
   name=$1 logs=$2 pod=${3:-}
@@ -37,7 +37,7 @@ program() {
   tail -n 60 "$newest" | sed -E 's/^[^ ]+ std(out|err) [FP] //' | say log "$name"
   ! grep -qsxF -- "$(printf %.15s "$name")" /proc/[0-9]*/comm || return 0
   if [ -n "$pod" ]; then
-    [ "$(find $logs -newer "$pod" -newer /run/kedger/address | wc -l)" -ge 2 ] || return 0
+    [ -n "$(find "$newest" -newer "$pod" -newer /run/kedger/address)" ] || return 0
   else
     [ -n "$(find "$newest" -newermt '-10 seconds')" ] || return 0
   fi

@@ -28,15 +28,17 @@ has_log() {
 }
 
 is_crashing() {
-  [ "$(systemctl show -P NRestarts "$UNIT")" -ge "$1" ] && [ "$(systemctl show -P MainPID "$UNIT")" = 0 ]
+  [ "$(systemctl show -P NRestarts "$UNIT")" -ge 2 ] && [ "$(systemctl show -P MainPID "$UNIT")" = 0 ]
 }
 
-# The end of etcd's log, if it keeps ending. In rke2 it is a pod, which gets a new log for each run.
+# The end of etcd's log, if it keeps ending. In rke2 it is a pod, with a log for each run.
 last_words() {
-  if is_crashing 1; then journalctl --no-pager -q -o cat -b --since=-15s "_SYSTEMD_UNIT=$UNIT.service"; fi
+  if [ "$(systemctl show -P NRestarts "$UNIT")" -ge 1 ] && ! systemctl -q is-active "$UNIT"; then
+    journalctl --no-pager -q -o cat -b --since=-30s "_SYSTEMD_UNIT=$UNIT.service"
+  fi
   ! grep -qsx etcd /proc/[0-9]*/comm || return 0
   find /var/log/pods/kube-system_etcd-*/etcd -name '*.log' -newer "$SERVER/../agent/pod-manifests/etcd.yaml" \
-    -newer /run/kedger/address -printf '%T@ %p\n' 2>/dev/null | sort -n | sed '1d; s/^[^ ]* //' | tail -n 1 |
+    -newer /run/kedger/address -printf '%T@ %p\n' 2>/dev/null | sort -n | sed 's/^[^ ]* //' | tail -n 1 |
     xargs -r tail -n 200 | cut -d ' ' -f 4-
 }
 
@@ -51,7 +53,7 @@ store() {
     echo absent
   elif [ -e "$DB/etcd/tombstone" ] || { has_log && is_damaged; }; then
     echo damaged
-  elif [ -e "$STATE/etcd.joining" ] && { has_log || ! is_crashing 2; }; then
+  elif [ -e "$STATE/etcd.joining" ] && { has_log || ! is_crashing; }; then
     echo joining
   elif ! has_log; then
     echo blank
@@ -63,17 +65,17 @@ store() {
 }
 
 remount() {
-  unit=/etc/systemd/system/$VOLUME.service
+  file=/etc/systemd/system/$VOLUME.service
   [ -e "$STATE/received" ] || return 0
-  if printf %s "$1" | cmp -s - "$unit"; then
+  if printf %s "$1" | cmp -s - "$file"; then
     systemctl -q is-active $VOLUME || return 0
     ! is_mounted || return 0
   fi
-  printf %s "$1" >"$unit.next"
+  printf %s "$1" >"$file.next"
   $SERVICE halt
   systemctl stop $VOLUME
   ! grep -q " $DB " /proc/mounts || umount -l "$DB"
-  mv "$unit.next" "$unit"
+  mv "$file.next" "$file"
   systemctl daemon-reload
   systemctl start --no-block $VOLUME
   ! systemctl -q is-enabled "$UNIT" || systemctl start --no-block "$UNIT"

@@ -267,6 +267,10 @@ fn three_servers_lose_their_founder_and_then_their_quorum(product: &'static str)
         done
         . /etc/kedger/settings; systemctl start --no-block $UNIT";
     cluster.on(&cluster.servers("control-plane")[1], damage);
+    eventually("the damage diagnosed", || {
+        let said = cluster.kedger("diagnose cluster").stdout;
+        said.contains("cannot keep").then_some(()).ok_or(said)
+    });
     cluster.update();
     cluster.is_whole();
 

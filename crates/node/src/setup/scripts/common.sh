@@ -42,13 +42,13 @@ launch() {
 
 # await UNIT WHAT COMMAND...: waits for COMMAND to succeed, unless UNIT keeps dying.
 await() {
-  unit=$1 what=$2 tries=0 restarts=
+  watched=$1 what=$2 tries=0 restarts=
   shift 2
   until said=$("$@" 2>&1); do
     if [ $((tries % 25)) = 5 ]; then
-      now=$(systemctl show -P NRestarts "$unit")
-      if [ $((now - ${restarts:=$now})) -ge 3 ] || systemctl -q is-failed "$unit"; then
-        fail "$unit keeps stopping" "$(last_words "$unit")" "read \`journalctl -u $unit\` on the machine"
+      now=$(systemctl show -P NRestarts "$watched")
+      if [ $((now - ${restarts:=$now})) -ge 3 ] || systemctl -q is-failed "$watched"; then
+        fail "$watched keeps stopping" "$(last_words "$watched")" "read \`journalctl -u $watched\` on the machine"
       fi
       report running "waiting for $what" "$(printf %s "$said" | grep '^\[-\]\|^curl:\|"reason"' | head -c 500)"
     fi
