@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kedger_cloud::Blueprint;
+use kedger_cloud::{Blueprint, MachinePlan};
 use kedger_engine::Failure;
 use kedger_spec::Group;
 use tokio::time::{Instant, sleep_until};
@@ -168,12 +168,12 @@ impl Kedger {
 
 impl Vigil<'_> {
     async fn examine(&mut self) {
-        let off = every_machine_is_running(self.fleet, &self.scene.blueprint).await;
+        let autoscaled = self.scene.pool_servers(self.fleet).await;
+        let off = every_machine_is_running(self.fleet, &self.scene.blueprint, &autoscaled).await;
         self.health = match off.is_empty() {
             true => self.examiner.examine().await,
             false => self.examiner.glance(off).await,
         };
-        let autoscaled = self.scene.pool_servers(self.fleet).await;
         self.examiner.include(&autoscaled, &mut self.health).await;
         self.watch.examined(&self.health.failures);
     }
@@ -184,6 +184,7 @@ impl Vigil<'_> {
 async fn every_machine_is_running(
     fleet: Option<&Fleet<'_>>,
     blueprint: &Blueprint,
+    autoscaled: &[MachinePlan],
 ) -> Vec<Symptom> {
     let Some(fleet) = fleet else {
         return Vec::new();
@@ -202,5 +203,12 @@ async fn every_machine_is_running(
         };
         Some(Symptom::about("Machine", machine, predicate))
     });
-    symptoms.collect()
+    let is_off = |plan: &&MachinePlan| {
+        let mut stopped = sightings.iter().filter(|seen| !seen.running);
+        stopped.any(|seen| seen.name == plan.name)
+    };
+    let predicate = "is not running; unless it is new, `kedger delete instance` removes it";
+    let off = autoscaled.iter().filter(is_off);
+    let off = off.map(|machine| Symptom::about("Machine", machine, predicate));
+    symptoms.chain(off).collect()
 }

@@ -31,15 +31,16 @@ impl Examiner<'_> {
         };
         (health.nodes).extend(nodes::statuses(machines.iter(), &known));
         let unready = nodes::every_machine_is_a_ready_node(machines.iter(), &known);
+        health.failures.extend(unready);
         let ready = machines
             .iter()
-            .filter(|plan| unready.iter().all(|symptom| symptom.name != plan.name));
+            .filter(|plan| health.failures.iter().all(|one| one.name != plan.name));
         let calls = ready.map(|plan| async {
             let error = kubelet_answers(&self.kube, &plan.name).await.err()?;
             let predicate = format!("does not serve logs and exec: {error}");
             Some(Symptom::about("Node", plan, &predicate).with(Sign::NoExec))
         });
         let silent = join_all(calls).await.into_iter().flatten();
-        health.failures.extend(unready.into_iter().chain(silent));
+        health.failures.extend(silent);
     }
 }

@@ -218,7 +218,7 @@ impl<'a> Pools<'a> {
         self.power_off(&self.rehearsal.server(machine));
         let invalid = self.kedger("validate cluster");
         assert!(
-            invalid.status != Some(0) && invalid.stdout.contains(machine),
+            invalid.status != Some(0) && invalid.stdout.contains("is not running"),
             "{invalid:#?}"
         );
         let found = self.kedger("diagnose cluster").stdout;
