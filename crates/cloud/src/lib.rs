@@ -70,6 +70,11 @@ pub trait Provider: Send + Sync {
     /// them, rather than from the internet.
     fn serves_downloads(&self) -> bool;
 
+    /// Whether a state store at that address means this cloud, when none is named.
+    fn is_implied_by(&self, _store: &str, _variable: &dyn Fn(&str) -> Option<String>) -> bool {
+        false
+    }
+
     /// Whether its clusters live on this computer, so that their state may too.
     fn is_on_this_computer(&self) -> bool {
         false

@@ -33,6 +33,8 @@ impl Censor {
             serde_json::to_value(&cluster.spec),
         ];
         let mut values: Vec<_> = stored.into_iter().flatten().collect();
+        let operators = cluster.keys.stored.values();
+        values.extend(operators.flat_map(|secret| serde_json::from_str(secret.expose())));
         // The cloud's credentials are in what it gives its controllers.
         let addons = cloud.and_then(|cloud| cloud.addons(&cluster.spec).ok());
         for addon in addons.into_iter().flatten() {
@@ -99,7 +101,7 @@ fn is_telltale(name: &str) -> bool {
     let only_points = ["name", "file", "path"]
         .iter()
         .any(|end| name.ends_with(end));
-    !only_points && TELLTALES.iter().any(|word| name.contains(word))
+    name == "auth" || !only_points && TELLTALES.iter().any(|word| name.contains(word))
 }
 
 /// Finds the secrets in a value that goes by `name`.
@@ -171,7 +173,16 @@ fn without_logins(text: &str) -> String {
 pub(crate) fn without_values(value: Value) -> Value {
     let field = |(name, value): (String, Value)| {
         let value = match (name.as_str(), value) {
-            ("values" | "inline", _) => MASK.into(),
+            (
+                "values" | "inline" | "content" | "environment" | "command" | "configAdditions"
+                | "configOverride",
+                _,
+            ) => MASK.into(),
+            ("manifest", Value::String(unit))
+                if unit.contains('=') && !unit.starts_with("http") =>
+            {
+                MASK.into()
+            }
             // The query may be a signature.
             ("manifest", Value::String(url)) => url.split('?').next().into(),
             (_, value) => without_values(value),

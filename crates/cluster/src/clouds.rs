@@ -27,6 +27,18 @@ pub fn default_versions() -> Vec<semver::Version> {
         .collect()
 }
 
+impl crate::Kedger {
+    /// The cloud that kOps takes for granted with such a store, if any.
+    pub fn implied_cloud(&self) -> Option<&'static str> {
+        let (address, variable) = (self.store.to_string(), |name: &str| {
+            self.store.variable(name)
+        });
+        let mut providers = PROVIDERS.iter();
+        let implied = providers.find(|provider| provider.is_implied_by(&address, &variable));
+        implied.map(|provider| provider.rules().name)
+    }
+}
+
 /// The cloud of that name, which was given at `place`.
 pub(crate) fn provider(
     name: Option<&str>,

@@ -1,5 +1,6 @@
 //! A stored cluster, read and checked.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use kedger_distro::{Distribution, Rancher, Upstream};
 use kedger_engine::Failure;
 use kedger_pki::{Access, Keys};
 use kedger_remote::kubernetes::Kube;
-use kedger_spec::{Distro, Group, Role, Spec};
+use kedger_spec::{Distro, Document, Group, Role, Spec};
 use kedger_state::ClusterStore;
 use ring::hmac;
 use serde::de::DeserializeOwned;
@@ -29,12 +30,23 @@ pub(crate) struct Cluster {
     pub keys: Keys,
     pub provider: &'static dyn Provider,
     pub distribution: &'static dyn Distribution,
+    /// See [`Kedger::api_server`].
+    pub api_server: Option<String>,
+    /// The groups whose machines this operation leaves as they are.
+    pub held: BTreeSet<String>,
 }
 
 impl Kedger {
     /// A stored cluster's instance groups, with their defaults filled in.
     pub async fn groups(&self, name: &str) -> Result<Vec<Group>, Error> {
         Ok(self.open(name).await?.0.spec.groups)
+    }
+
+    /// A stored cluster's manifest, with its defaults written out.
+    pub async fn completed(&self, name: &str) -> Result<Document, Error> {
+        let (cluster, _) = self.open(name).await?;
+        let manifests = self.store.cluster(name)?.manifests().await?;
+        Ok(manifests.cluster.with_defaults(&cluster.spec))
     }
 
     pub(crate) async fn open(&self, name: &str) -> Result<(Cluster, Record), Error> {
@@ -47,10 +59,12 @@ impl Kedger {
             &manifests,
             kedger_spec::check_stored(&manifests, &provider.rules(), &record.defaults),
         )?;
-        self.warn(checked.warnings);
+        self.warn(self.judge(checked.warnings)?);
         versions::recall(&mut checked.spec, &record);
         let keys = required(&store, KEYS).await?;
-        Ok((Cluster::new(checked.spec, keys, provider), record))
+        let mut cluster = Cluster::new(checked.spec, keys, provider);
+        cluster.api_server.clone_from(&self.api_server);
+        Ok((cluster, record))
     }
 }
 
@@ -117,6 +131,8 @@ impl Cluster {
             spec,
             keys,
             provider,
+            api_server: None,
+            held: BTreeSet::new(),
         }
     }
 
@@ -136,10 +152,16 @@ impl Cluster {
             .map(|(user, lifetime)| self.distribution.administrator(&self.keys, user, lifetime));
         Ok(Access {
             name: self.spec.name.clone(),
-            server: format!("https://{}", api.external),
+            server: (self.api_server.clone())
+                .unwrap_or_else(|| format!("https://{}", api.external)),
+            // Every API server's certificate has this name, whatever tunnel leads to it.
+            server_name: self
+                .api_server
+                .as_ref()
+                .map(|_| "kubernetes.default".to_owned()),
             authority: self.keys.kubernetes.bundle(),
             client: client.transpose()?,
-            plugin: None,
+            ..Access::default()
         })
     }
 

@@ -187,7 +187,7 @@ impl Kedger {
         if !problems.is_empty() {
             return Err(Problems(problems).into());
         }
-        Ok((clusters, warnings))
+        Ok((clusters, self.judge(warnings)?))
     }
 
     async fn store_manifests(

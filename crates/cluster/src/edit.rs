@@ -62,7 +62,7 @@ impl Kedger {
                 is_changed: true,
                 is_built: record.home.is_some(),
                 has_run: record.founded,
-                warnings,
+                warnings: self.judge(warnings)?,
                 ..Edited::default()
             };
             for (cluster, entry) in cluster

@@ -22,7 +22,26 @@ pub struct User {
     pub lifetime: Duration,
 }
 
+/// By which way kubectl reaches the API, and as whom if it gets no credential.
+#[derive(Clone, Debug, Default)]
+pub struct Route {
+    /// By the address that the cluster's own machines use.
+    pub internal: bool,
+    /// A user that the kubeconfig has already.
+    pub user: Option<String>,
+}
+
 impl Kedger {
+    /// The same access by another way.
+    pub async fn reroute(&self, mut access: Access, route: &Route) -> Result<Access, Error> {
+        if route.internal && self.api_server.is_none() {
+            let (cluster, record) = self.quiet().open(&access.name).await?;
+            access.server = format!("https://{}", cluster.api(&record)?.internal);
+        }
+        access.user.clone_from(&route.user);
+        Ok(access)
+    }
+
     /// How to reach a cluster's API, with a credential that has every right if `admin` gives its
     /// lifetime. It needs only the store.
     pub async fn access(&self, name: &str, admin: Option<Duration>) -> Result<Access, Error> {
@@ -76,7 +95,7 @@ fn login_arguments(spec: &Spec) -> Result<Vec<String>, Failure> {
             "set oidcIssuerURL and oidcClientID under spec.kubeAPIServer, and update the cluster",
         )
     })?;
-    let mut arguments = Vec::from(["oidc-login", "get-token"].map(str::to_owned));
+    let mut arguments = Vec::from(["kubectl", "oidc-login", "get-token"].map(str::to_owned));
     arguments.push(format!("--oidc-issuer-url={}", oidc.issuer_url));
     arguments.push(format!("--oidc-client-id={}", oidc.client_id));
     // A provider gives these claims only to a client that asks for the scope of the same name.

@@ -3,6 +3,7 @@
 //! Each operation is a method of [`Kedger`], in a module of its name. None of them knows which
 //! cloud it is on.
 
+mod assets;
 mod backup;
 mod blueprint;
 mod censor;
@@ -26,6 +27,7 @@ mod health;
 mod identity;
 mod impossible;
 mod instances;
+mod inventory;
 mod journal;
 mod keypairs;
 mod ledger;
@@ -36,6 +38,7 @@ mod recipe;
 mod record;
 mod render;
 mod scene;
+mod secrets;
 mod settings;
 mod token;
 mod update;
@@ -47,10 +50,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kedger_engine::{AfterFailure, CancellationToken, Graph, Run};
-use kedger_spec::Problem;
+use kedger_spec::{Problem, Problems};
 use kedger_state::Store;
 use tokio::time::Instant;
 
+pub use assets::{Asset, Assets};
 pub use backup::{Backup, Recovery};
 pub use censor::Censor;
 pub use charts::Charts;
@@ -60,13 +64,14 @@ pub use create::warnings;
 pub use declare::the_cluster;
 pub use delete::{Delete, Deletion, External};
 pub use diagnosis::{Diagnosis, Finding, Link};
-pub use dump::{Dump, Instance, Sink};
+pub use dump::{Dump, Extent, Instance, Sink};
 pub use edit::Edited;
 pub use error::Error;
-pub use export::{ADMIN_LIFETIME, User};
+pub use export::{ADMIN_LIFETIME, Route, User};
 pub use health::{Health, NodeStatus, Symptom};
 pub use identity::Summary;
 pub use instances::InstanceStatus;
+pub use inventory::InstalledAddon;
 pub use kedger_cloud::{Cost, Intent, Kept, Quota, Sweep};
 pub use kedger_remote::ssh::{Streams, Terminal};
 pub use keypairs::{KeypairInfo, Rotation};
@@ -97,6 +102,10 @@ pub struct Kedger {
     pub report: Arc<dyn Fn(Event) + Send + Sync>,
     /// Ends an operation early, at a point from which the next can carry on.
     pub interrupt: CancellationToken,
+    /// Whether a field that nobody knows is an error, and not only a warning.
+    pub strict: bool,
+    /// Where to reach a cluster's API, in place of its own address.
+    pub api_server: Option<String>,
 }
 
 impl Kedger {
@@ -110,6 +119,15 @@ impl Kedger {
             report: Arc::new(|_| {}),
             ..self.clone()
         }
+    }
+
+    /// Passes on warnings about manifests, unless some are errors to a strict operator.
+    pub fn judge(&self, mut warnings: Vec<Problem>) -> Result<Vec<Problem>, Problems> {
+        if self.strict && warnings.iter().any(Problem::is_unknown_field) {
+            warnings.retain(Problem::is_unknown_field);
+            return Err(Problems(warnings));
+        }
+        Ok(warnings)
     }
 
     fn warn(&self, warnings: Vec<Problem>) {

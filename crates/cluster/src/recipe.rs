@@ -144,21 +144,16 @@ impl Recipe {
         host_key: &SshKey,
     ) -> Result<String, Failure> {
         let files = self.user_data_files(machine, bearings)?;
-        Ok(kedger_node::cloud_config(
-            &machine.name,
-            &self.login(host_key),
-            &files,
-        ))
+        let own = kedger_node::cloud_config(&machine.name, &self.login(host_key), &files);
+        let parts = &self.cluster.group(machine)?.fittings.user_data;
+        Ok(kedger_node::user_data(own, parts))
     }
 
-    /// Refuses user data that the cloud would, before anything is made.
+    /// Refuses user data that cannot be written, or that the cloud would refuse, before anything is made.
     pub fn measure_user_data<'p>(
         &self,
         machines: impl Iterator<Item = &'p MachinePlan>,
     ) -> Result<(), Failure> {
-        if self.offer.user_data_limit.is_none() {
-            return Ok(());
-        }
         // The longest that each address can be.
         const LONG: Ipv4Addr = Ipv4Addr::BROADCAST;
         let way_out = Some(WayOut {
@@ -167,7 +162,7 @@ impl Recipe {
         });
         let bearings = Bearings {
             api: (LONG, u16::MAX).into(),
-            downloads: None,
+            downloads: (self.cluster.provider.serves_downloads()).then(|| format!("http://{LONG}")),
             way_out,
             mtu: Some(u16::MAX),
         };
@@ -191,7 +186,7 @@ impl Recipe {
             "the user data of {group} would be {size} bytes, and the cloud takes {} KiB",
             limit / 1024
         ));
-        Err(failure.help("it holds the group's labels and taints and the SSH keys; `kedger toolbox render` shows it"))
+        Err(failure.help("it holds the group's file assets, hooks, additionalUserData, labels and SSH keys; `kedger toolbox render` shows it"))
     }
 
     pub fn login<'a>(&'a self, host_key: &'a SshKey) -> Login<'a> {

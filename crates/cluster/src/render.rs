@@ -62,6 +62,7 @@ impl Kedger {
                 recipe.draft_pool(&record.id, pool, api(&recipe, &record).internal)?;
             let mut files: Vec<_> = files.into_iter().map(File::masked).collect();
             let user_data = shared_cloud_config(&recipe.login(&masked_host_key()), &files);
+            let user_data = kedger_node::user_data(user_data, &plan.group.fittings.user_data);
             files.push(File::plain(USER_DATA, user_data));
             Ok(Rendered {
                 machine: plan.name,
@@ -111,10 +112,9 @@ fn files(recipe: &Recipe, record: &Record, machine: &MachinePlan) -> Result<Vec<
         .map(File::masked)
         .collect();
     let host_key = masked_host_key();
-    files.push(File::plain(
-        USER_DATA,
-        kedger_node::cloud_config(&machine.name, &recipe.login(&host_key), &files),
-    ));
+    let own = kedger_node::cloud_config(&machine.name, &recipe.login(&host_key), &files);
+    let user_data = kedger_node::user_data(own, &node.group.fittings.user_data);
+    files.push(File::plain(USER_DATA, user_data));
     if machine.role == Role::ControlPlane {
         let peers = recipe.blueprint.control_planes().zip(10..=u8::MAX);
         let addresses = peers.map(|(peer, host)| {

@@ -25,6 +25,7 @@ pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
         pod_cidr,
         service_cidr,
         dns_domain,
+        components,
         subnets,
         etcd,
         groups,
@@ -48,6 +49,7 @@ pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
         deletion_protection: _,
         backups: _,
         oidc: _,
+        egress_proxy: _,
         // The cloud decides.
         settings: _,
     } = &cluster.spec;
@@ -61,6 +63,8 @@ pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
         ("spec.podCIDR", json!(pod_cidr)),
         ("spec.serviceClusterIPRange", json!(service_cidr)),
         ("spec.clusterDNSDomain", json!(dns_domain)),
+        // What was written under one configuration cannot be read under the other.
+        ("spec.encryptionConfig", json!(components.own_encryption)),
         ("spec.etcdClusters[*].name", json!(names)),
     ]);
     all.insert("spec.distribution".to_owned(), json!(distribution));
@@ -111,6 +115,7 @@ pub(crate) fn machine_settings(cluster: &Cluster, group: &Group, zone: &str) -> 
         image,
         machine_type,
         tuning,
+        fittings,
         // These name the group, and `outdated` looks at its zones.
         name: _,
         role: _,
@@ -129,16 +134,17 @@ pub(crate) fn machine_settings(cluster: &Cluster, group: &Group, zone: &str) -> 
         settings: _,
         annotations: _,
     } = group;
+    // Scripts may hold passwords, and settings are shown.
+    let sum = |value: Value| json!(hex::encode(digest(&SHA256, value.to_string().as_bytes())));
     let mut all = settings([
+        ("additionalUserData", sum(json!(fittings.user_data))),
         ("image", json!(image)),
         ("machineType", json!(machine_type)),
     ]);
     let distribution = cluster.spec.distribution;
     if distribution != Distro::Kubernetes {
         for (key, scripts) in [("before", &tuning.before), ("after", &tuning.after)] {
-            // Scripts may hold passwords, and settings are shown.
-            let sum = digest(&SHA256, json!(scripts).to_string().as_bytes());
-            all.insert(format!("{distribution}.{key}"), json!(hex::encode(sum)));
+            all.insert(format!("{distribution}.{key}"), sum(json!(scripts)));
         }
     }
     all.extend(

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use kedger_cloud::{Blueprint, MachinePlan};
 use kedger_engine::Failure;
-use kedger_spec::Group;
+use kedger_spec::{Group, Role};
 use tokio::time::{Instant, sleep_until};
 
 use crate::diagnosis::{Diagnosis, Waiter, Watch};
 use crate::fleet::Fleet;
-use crate::health::{Examiner, Health, Symptom};
+use crate::health::{Examiner, Health, Sign, Symptom};
 use crate::record::{RECORD, Record};
 use crate::scene::Scene;
 use crate::{Error, Kedger, expiry};
@@ -22,6 +22,8 @@ pub struct Validate {
     /// How many passes in a row are needed.
     pub count: u32,
     pub interval: Duration,
+    /// How many workers may be missing or not Ready.
+    pub max_unready: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -42,6 +44,9 @@ struct Vigil<'a> {
     watch: &'a Watch<'a>,
     examiner: Examiner<'a>,
     health: Health,
+    max_unready: usize,
+    /// What is wrong with the workers that are excused.
+    tolerated: Vec<Symptom>,
 }
 
 impl Kedger {
@@ -58,6 +63,8 @@ impl Kedger {
             watch: &watch,
             examiner: Examiner::new(&scene.blueprint, &record.releases, kube)?,
             health: Health::default(),
+            max_unready: validate.max_unready,
+            tolerated: Vec::new(),
         };
         let validating = async {
             Ok(tokio::select! {
@@ -95,7 +102,8 @@ impl Kedger {
         };
         let outcome = self.unless_interrupted(both).await;
         vigil.examiner.tidy().await;
-        let (mut health, (diagnosis, warnings)) = (vigil.health, outcome?);
+        let (mut health, (diagnosis, mut warnings)) = (vigil.health, outcome?);
+        warnings.extend(vigil.tolerated);
         if health.failures.is_empty() {
             // The fault was proven while an examination was still waiting.
             let findings = diagnosis.findings.iter();
@@ -175,7 +183,41 @@ impl Vigil<'_> {
             false => self.examiner.glance(off).await,
         };
         self.examiner.include(&autoscaled, &mut self.health).await;
+        self.tolerated = self.excuse_workers().await.unwrap_or_default();
         self.watch.examined(&self.health.failures);
+    }
+
+    /// If all that fails is a few workers, has the rest of the cluster examined without them.
+    async fn excuse_workers(&mut self) -> Option<Vec<Symptom>> {
+        let (cluster, mut blueprint) = (&self.scene.cluster, self.scene.blueprint.clone());
+        let (mut excused, mut failures) = (Vec::<Symptom>::new(), self.health.failures.clone());
+        let is_workers = |symptom: &Symptom| {
+            let group = symptom.instance_group.as_ref();
+            let group = group.and_then(|name| cluster.spec.group(name));
+            matches!(symptom.kind, "Machine" | "Node")
+                && symptom.sign == Sign::Other
+                && group.is_some_and(|group| group.role == Role::Node)
+        };
+        // Machines that are off hide those that are only not Ready.
+        while !failures.is_empty() && failures.iter().all(is_workers) {
+            if excused.len() + failures.len() > self.max_unready {
+                return None;
+            }
+            excused.append(&mut failures);
+            let is_excused = |name: &String| excused.iter().any(|one| one.name == *name);
+            blueprint.machines.retain(|plan| !is_excused(&plan.name));
+            let record = self.scene.ledger.read(Record::clone);
+            let kube = cluster.kube(record.api.as_ref()?).ok()?;
+            let mut examiner = Examiner::new(&blueprint, &record.releases, kube).ok()?;
+            failures = examiner.examine().await.failures;
+            examiner.tidy().await;
+            failures.retain(|it| {
+                !it.ailment()
+                    .is_some_and(|pod| pod.node.iter().any(is_excused))
+            });
+        }
+        self.health.failures = failures;
+        Some(excused)
     }
 }
 

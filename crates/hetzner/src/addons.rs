@@ -54,7 +54,7 @@ impl Account<'_> {
     }
 
     fn controller(&self, spec: &Spec) -> Value {
-        json!({
+        let mut values = json!({
             // This gives nodes their private addresses, and the pod the host's network, from which
             // it asks the metadata service whether its server is attached.
             "networking": { "enabled": true, "clusterCIDR": spec.pod_cidr },
@@ -73,11 +73,15 @@ impl Account<'_> {
             // It must not wait for a pod network, which may be waiting for its addresses.
             "additionalTolerations": [{ "key": "node.kubernetes.io/not-ready", "effect": "NoSchedule" }],
             "podAnnotations": self.restart_with_token(),
-        })
+        });
+        for (name, value) in spec.proxy_variables() {
+            values["env"][name] = json!({ "value": value });
+        }
+        values
     }
 
     fn driver(&self, spec: &Spec) -> Value {
-        json!({
+        let mut values = json!({
             "controller": {
                 "volumeExtraLabels": { DATA_LABEL: self.cluster_id },
                 // It cannot have the host's network, so the metadata service must not be its source.
@@ -91,7 +95,11 @@ impl Account<'_> {
             },
             // Only the metadata service tells a node's plug-in which server it is on.
             "node": { "hostNetwork": true, "priorityClassName": "system-node-critical" },
-        })
+        });
+        if let Some(env) = spec.proxy_env() {
+            values["controller"]["extraEnvVars"] = env;
+        }
+        values
     }
 
     /// A pod reads the token only as it starts.

@@ -136,6 +136,9 @@ impl Autoscaler<'_> {
             "HCLOUD_PUBLIC_IPV4": is_public.to_string(),
             "HCLOUD_PUBLIC_IPV6": "false",
         });
+        for (name, value) in spec.proxy_variables() {
+            variables[name] = value.into();
+        }
         if is_public {
             variables["HCLOUD_FIREWALL"] = naming.firewall(Role::Node).into();
         }

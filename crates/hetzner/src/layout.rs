@@ -16,7 +16,6 @@ pub(crate) const EVERYWHERE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::UNSPECIFIED
 const RESOLVERS: [Ipv4Addr; 2] = [Ipv4Addr::new(185, 12, 64, 1), Ipv4Addr::new(185, 12, 64, 2)];
 const SMALLEST_VOLUME_GB: u32 = 10;
 const RANGES_PER_RULE: usize = 100;
-const NODE_PORTS: &str = "30000-32767";
 
 pub(crate) fn is_public_in(spec: &Spec, group: &Group, zone: &str) -> bool {
     let subnets = || {
@@ -116,8 +115,10 @@ pub(crate) fn rules(spec: &Spec, role: Role, api_port: u16) -> Vec<Rule> {
         rules.extend(allow("tcp", &api_port.to_string(), &spec.api.access));
     }
     if role == Role::Node {
-        rules.extend(allow("tcp", NODE_PORTS, &spec.node_port_access));
-        rules.extend(allow("udp", NODE_PORTS, &spec.node_port_access));
+        let (first, last) = spec.components.node_ports;
+        let ports = format!("{first}-{last}");
+        rules.extend(allow("tcp", &ports, &spec.node_port_access));
+        rules.extend(allow("udp", &ports, &spec.node_port_access));
     }
     rules.sort();
     rules

@@ -96,6 +96,11 @@ impl Provider for Hetzner {
         values.map(|(name, value)| (name.to_owned(), value)).into()
     }
 
+    fn is_implied_by(&self, store: &str, variable: &dyn Fn(&str) -> Option<String>) -> bool {
+        store.starts_with("hos://")
+            || store.starts_with("s3://") && variable("HCLOUD_TOKEN").is_some()
+    }
+
     fn serves_downloads(&self) -> bool {
         false
     }

@@ -4,12 +4,14 @@
 //! input is in the manifests or in a message. This crate does no I/O.
 
 mod hetzner_k3s;
+mod kops;
 mod secrets;
 mod sheet;
 
 use kedger_spec::{Manifests, Problem, Problems, Source};
 
 pub use hetzner_k3s::hetzner_k3s;
+pub use kops::kops;
 
 /// What an import needs besides its input.
 #[derive(Clone, Copy)]

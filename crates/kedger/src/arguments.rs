@@ -1,6 +1,5 @@
-//! The habits of Go's command lines, which kOps' users bring along.
+//! The kinds of value that flags take.
 
-use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,33 +7,6 @@ use std::time::Duration;
 use clap::{Arg, ArgAction};
 use kedger_engine::Failure;
 use kedger_spec::{MAX_FILE_BYTES, Role, Source};
-
-/// Joins `-v 10` and `-v10` into `-v=10`, so that a bare `-v` does not swallow the next word.
-pub fn normalize(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
-    let is_level = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    let mut normal: Vec<OsString> = Vec::new();
-    let mut arguments = arguments.into_iter();
-    for argument in arguments.by_ref() {
-        if argument == "--" {
-            normal.push(argument);
-            break;
-        }
-        let text = argument.to_str().unwrap_or_default();
-        if let Some(flag) = normal
-            .last_mut()
-            .filter(|last| (*last == "-v" || *last == "--v") && is_level(text))
-        {
-            flag.push(format!("={text}"));
-        } else if let Some(level) = text.strip_prefix("-v").filter(|level| is_level(level)) {
-            normal.push(format!("-v={level}").into());
-        } else {
-            normal.push(argument);
-        }
-    }
-    // What follows `--` is another program's.
-    normal.extend(arguments);
-    normal
-}
 
 /// More ways to declare a flag.
 pub trait Flag {
@@ -75,7 +47,13 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 }
 
 pub fn role(text: &str) -> Result<Role, &'static str> {
-    Role::named(text).ok_or("the roles are control-plane, node and bastion")
+    // Only control planes run API servers here.
+    let api_server = text
+        .eq_ignore_ascii_case("apiserver")
+        .then_some(Role::ControlPlane);
+    Role::named(text)
+        .or(api_server)
+        .ok_or("the roles are control-plane, node and bastion")
 }
 
 /// A path in which `~` is the home folder, since a shell leaves `--flag=~/file` as it is.
@@ -109,20 +87,5 @@ pub fn source(path: &Path) -> Result<Source, Failure> {
     match read() {
         Ok(bytes) => Ok(Source { name, bytes }),
         Err(error) => Err(Failure::permanent(format!("cannot read {name}: {error}"))),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_level_joins_its_flag_and_a_name_does_not() {
-        let normal = |line: &str| normalize(line.split(' ').map(OsString::from)).join(" ".as_ref());
-        assert_eq!(
-            normal("get -v 10 a -v3 -v 1a.example"),
-            "get -v=10 a -v=3 -v 1a.example"
-        );
-        assert_eq!(normal("ssh a -- grep -v 1"), "ssh a -- grep -v 1");
     }
 }

@@ -1,5 +1,6 @@
 //! What all commands share: the global flags, and which cluster is meant.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +21,18 @@ pub struct Globals {
     /// The state store [else: KEDGER_STATE_STORE, KOPS_STATE_STORE, a folder under XDG_STATE_HOME]
     #[arg(long, global = true, value_name = "STORE")]
     state: Option<String>,
+    /// A file of kOps' settings, which may name the state store [else: ~/.kops.yaml]
+    #[arg(long, global = true, value_name = "FILE", value_parser = arguments::path)]
+    config: Option<PathBuf>,
+    /// Refuse manifests with unknown fields
+    #[arg(long, global = true, switch(false))]
+    strict: bool,
+    /// Reach the API at this address, such as a tunnel's
+    #[arg(long, global = true, value_name = "URL")]
+    api_server: Option<String>,
+    /// Reach the API at the address that your kubeconfig has for the cluster
+    #[arg(long, global = true, switch(false))]
+    use_kubeconfig: bool,
     /// How long to wait for a cluster that is locked
     #[arg(long, global = true, value_name = "DURATION", default_value = "0s", value_parser = arguments::duration)]
     lock_timeout: Duration,
@@ -45,6 +58,8 @@ pub struct Context {
     pub status: std::cell::Cell<u8>,
     /// Terraform's state is read only once, since it may come through a pipe.
     pub located: std::cell::OnceCell<Result<Store, Failure>>,
+    /// The API's address in the kubeconfig, once that has been asked for.
+    pub endpoint: std::cell::OnceCell<String>,
 }
 
 impl Context {
@@ -55,13 +70,44 @@ impl Context {
             mirror: variable("KEDGER_MIRROR"),
             report: Arc::new(move |event| console.event(event)),
             interrupt: self.interrupt.clone(),
+            strict: self.globals.strict,
+            api_server: self.api_server()?,
         })
+    }
+
+    fn api_server(&self) -> Result<Option<String>, Failure> {
+        let given = self
+            .globals
+            .api_server
+            .as_deref()
+            .filter(|it| !it.is_empty());
+        match given.or(self.endpoint.get().map(String::as_str)) {
+            Some(url) if url.starts_with("https://") => Ok(Some(url.to_owned())),
+            Some(url) if url.contains("://") => Err(Failure::permanent(
+                "the API's address must begin with https://",
+            )),
+            host => Ok(host.map(|host| format!("https://{host}"))),
+        }
+    }
+
+    /// Has every later [`Context::kedger`] reach the API where these kubeconfigs say.
+    pub fn use_kubeconfig(&self, paths: &[PathBuf], name: &str) -> Result<(), Error> {
+        let server = kubeconfig::server_of(paths, name)?.ok_or_else(|| {
+            Failure::permanent(format!("the kubeconfig has no cluster {name}"))
+                .help("`kedger export kubeconfig` adds it")
+        })?;
+        _ = self.endpoint.set(server);
+        Ok(())
     }
 
     pub fn store(&self) -> Result<Store, Error> {
         let console = self.console.clone();
         let locate = || {
-            let store = Store::locate(self.globals.state.as_deref());
+            let flag = self.globals.state.as_deref();
+            let store = match &self.globals.config {
+                Some(settings) => Store::locate_by(flag, settings),
+                None => Store::locate(flag),
+            };
             store.map_err(|error| Failure::advised(&error, error.help()))
         };
         let store = self.located.get_or_init(locate).clone()?;
@@ -114,9 +160,17 @@ impl Context {
 
     /// The named cluster, or else the one that kubectl is pointed at.
     pub fn cluster(&self, positional: Option<&str>) -> Result<String, Error> {
-        if let Some(name) = self.named(positional)? {
-            return Ok(name);
+        let name = match self.named(positional)? {
+            Some(name) => name,
+            None => self.current_cluster()?,
+        };
+        if self.globals.use_kubeconfig {
+            self.use_kubeconfig(&kubeconfig::paths()?, &name)?;
         }
+        Ok(name)
+    }
+
+    fn current_cluster(&self) -> Result<String, Error> {
         let name = kubeconfig::current_cluster(&kubeconfig::paths()?)?.ok_or_else(unnamed)?;
         self.console.say(format!(
             "Using {name}, the cluster of kubectl's current context."
@@ -126,14 +180,11 @@ impl Context {
 
     /// A command for the operator to run next, on the same store.
     pub fn suggest(&self, words: &str, name: &str, flags: &str) -> String {
-        let state = self
-            .globals
-            .state
-            .as_ref()
-            .and_then(|state| shlex::try_quote(state).ok());
-        let state = state
-            .map(|state| format!(" --state {state}"))
-            .unwrap_or_default();
+        let config = self.globals.config.as_ref().and_then(|it| it.to_str());
+        let given = [("state", self.globals.state.as_deref()), ("config", config)];
+        let state: String = (given.into_iter())
+            .filter_map(|(flag, it)| Some(format!(" --{flag} {}", shlex::try_quote(it?).ok()?)))
+            .collect();
         format!("kedger {words} --name {name}{state} {flags}")
             .trim_end()
             .to_owned()

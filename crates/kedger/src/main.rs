@@ -5,13 +5,15 @@
 mod arguments;
 mod commands;
 mod context;
+mod foreign;
+mod habits;
 mod output;
 mod terminal;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use kedger_cluster::Error;
+use clap::{CommandFactory, FromArgMatches, Parser};
+use kedger_cluster::{Error, Event};
 use kedger_engine::{CancellationToken, Failure};
 
 use crate::commands::Command;
@@ -23,7 +25,7 @@ const INTERRUPTED: u8 = 130;
 
 /// Builds and runs Kubernetes clusters.
 #[derive(Parser)]
-#[command(name = "kedger", version)]
+#[command(name = "kedger", version, args_override_self = true)]
 struct Cli {
     #[command(flatten)]
     globals: Globals,
@@ -31,16 +33,44 @@ struct Cli {
     command: Command,
 }
 
+/// Why a command line is not run.
+enum Objection {
+    /// It may only have asked for help.
+    Usage(clap::Error),
+    Refusal(Failure),
+}
+
+fn command() -> clap::Command {
+    foreign::admit(Cli::command())
+}
+
+/// The command line, and the notes about it.
+fn parse() -> Result<(Cli, Vec<String>), Objection> {
+    let command = command();
+    let words = habits::normalize(&command, std::env::args_os());
+    foreign::refuse_command(&words).map_err(Objection::Refusal)?;
+    let matches = command.try_get_matches_from(words);
+    let matches = matches.map_err(Objection::Usage)?;
+    let notes = foreign::review(&matches).map_err(Objection::Refusal)?;
+    let cli = Cli::from_arg_matches(&matches).map_err(Objection::Usage)?;
+    Ok((cli, notes))
+}
+
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse_from(arguments::normalize(std::env::args_os())) {
-        Ok(cli) => cli,
-        Err(error) => {
+    let (cli, notes) = match parse() {
+        Ok(parsed) => parsed,
+        Err(Objection::Refusal(failure)) => {
+            Console::new(false).error(&failure.into());
+            return ExitCode::FAILURE;
+        }
+        Err(Objection::Usage(error)) => {
             // With nowhere to print, the status alone must do. It is 1 for every error, as in kOps.
             let _ = error.print();
             return ExitCode::from(u8::from(error.use_stderr()));
         }
     };
     let console = Console::new(cli.globals.verbose > 0);
+    (notes.into_iter()).for_each(|note| console.event(Event::Note(note)));
     let outcome = match tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -72,6 +102,7 @@ async fn run(cli: Cli, console: Console) -> Result<ExitCode, Error> {
         interrupt,
         status: 0.into(),
         located: Default::default(),
+        endpoint: Default::default(),
     };
     Box::pin(cli.command.run(&context)).await?;
     Ok(ExitCode::from(context.status.get()))

@@ -37,6 +37,14 @@ impl File {
         }
     }
 
+    /// For root alone, but the operator's own text, and so not masked.
+    pub(crate) fn private(path: impl Into<String>, text: &str) -> Self {
+        Self {
+            mode: 0o600,
+            ..Self::plain(path, text)
+        }
+    }
+
     pub fn json(path: impl Into<String>, value: &serde_json::Value) -> Self {
         Self::plain(path, format!("{value:#}\n"))
     }

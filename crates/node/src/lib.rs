@@ -7,6 +7,8 @@
 pub mod bastion;
 mod cloud_config;
 mod file;
+mod fittings;
+mod multipart;
 mod node;
 mod outfit;
 pub mod quote;
@@ -16,6 +18,7 @@ pub mod upstream;
 
 pub use cloud_config::{LOGIN_USER, Login, cloud_config, shared_cloud_config};
 pub use file::File;
+pub use multipart::user_data;
 pub use node::{Node, Placement, Pool, Surroundings};
 pub use outfit::{Aspect, Outfit, Prints};
 
@@ -32,6 +35,12 @@ pub enum Error {
     NoSource(String),
     #[error("the release has no {0}")]
     Incomplete(String),
+    #[error("a file asset or a hook would take the place of kedger's own {0}")]
+    Clash(String),
+    #[error(
+        "spec.encryptionConfig is true, but there is no such secret; store it with `kedger create secret encryptionconfig -f FILE`"
+    )]
+    NoEncryptionConfig,
     #[error("{0} is not in the blueprint")]
     Unplaced(String),
     #[error("a configuration file cannot be written: {0}")]

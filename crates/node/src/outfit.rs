@@ -59,9 +59,9 @@ impl fmt::Display for Aspect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Login => "SSH keys",
-            Self::Setup => "set-up and update policy",
+            Self::Setup => "set-up, packages and update policy",
             Self::Programs => "programs",
-            Self::Runtime => "container runtime",
+            Self::Runtime => "container runtime, files and hooks",
             Self::Agent => "kubelet",
             Self::Credential => "kubelet's certificates",
             Self::Etcd => "etcd",
@@ -96,6 +96,13 @@ impl Outfit {
     pub(crate) fn note(&mut self, aspect: Aspect, fact: impl Into<String>) {
         let share = self.shares.entry(aspect).or_default();
         share.facts.push(fact.into());
+    }
+
+    /// Has an aspect change whenever these files do.
+    pub(crate) fn watch(&mut self, aspect: Aspect, files: &[File]) {
+        for file in files {
+            self.note(aspect, format!("{} {}", file.path, file.essence()));
+        }
     }
 
     /// Lets in whoever has one of these keys, and nobody who was let in before.

@@ -10,7 +10,6 @@ use crate::layout::{Layout, ipv4};
 use crate::model::Rule;
 
 const SSH: Traffic = Some(("tcp", 22, 22));
-const NODE_PORTS: [Traffic; 2] = [Some(("tcp", 30000, 32767)), Some(("udp", 30000, 32767))];
 const ANYTHING: Traffic = None;
 const EVERYWHERE: &str = "0.0.0.0/0";
 
@@ -87,7 +86,8 @@ impl Inbound {
     fn node_ports(&mut self, spec: &Spec, layout: &Layout) {
         // Services' amphorae stand on the cluster's network. On a borrowed one, so do strangers.
         let amphorae = layout.service_provider.is_some() && layout.borrowed_network.is_none();
-        for traffic in NODE_PORTS {
+        let (first, last) = spec.components.node_ports;
+        for traffic in ["tcp", "udp"].map(|protocol| Some((protocol, first, last))) {
             self.ranges(traffic, ipv4(&spec.node_port_access));
             self.ranges(traffic, amphorae.then_some(spec.network_cidr));
         }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Authority, Error, Keypair, Result, Rotating, Secret, SecretsKey, SigningKey, SshKeys, Standing,
+    StoredSecret,
 };
 
 /// The lasting secrets of one cluster. Every other credential is issued from these.
@@ -25,6 +26,8 @@ pub struct Keys {
     pub secrets_key: SecretsKey,
     /// Logs in to the machines.
     pub ssh: SshKeys,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stored: BTreeMap<StoredSecret, Secret>,
 }
 
 /// One of a cluster's keysets.
@@ -99,6 +102,7 @@ impl Keys {
             service_account: SigningKey::new()?,
             secrets_key: SecretsKey::new()?,
             ssh: SshKeys::new()?,
+            stored: BTreeMap::new(),
         })
     }
 

@@ -18,6 +18,7 @@ mod secret;
 mod seed;
 mod signing;
 mod ssh;
+mod stored;
 
 pub use authority::{Authority, Keypair, Request, Usage, expiry};
 pub use cipher::SecretsKey;
@@ -32,3 +33,4 @@ pub use secret::Secret;
 pub use seed::Seed;
 pub use signing::SigningKey;
 pub use ssh::{SshKey, SshKeys};
+pub use stored::StoredSecret;

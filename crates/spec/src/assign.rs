@@ -2,32 +2,19 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::path;
+use crate::fields::{self, Shape};
 use crate::problem::quoted;
 use crate::yaml::{self, MAX_KEY_BYTES};
+use crate::{Kind, path};
 
-/// Fields that must be known to be lists even when the manifest does not have them yet.
-const LISTS: [&str; 15] = [
-    "additionalSans",
-    "additionalSecurityGroups",
-    "k3s.after",
-    "k3s.before",
-    "kubeAPIServer.oidcRequiredClaim",
-    "kubernetesApiAccess",
-    "mixedInstancesPolicy.instances",
-    "nodePortAccess",
-    "packages",
-    "rke2.after",
-    "rke2.before",
-    "sshAccess",
-    "sysctlParameters",
-    "taints",
-    "zones",
-];
-/// Mappings whose keys may hold dots.
-const LABELS: [&str; 2] = ["cloudLabels", "nodeLabels"];
+/// Lists inside blocks that the table of fields does not look into.
+const OWN_LISTS: [&str; 4] = ["k3s.after", "k3s.before", "rke2.after", "rke2.before"];
+/// Mappings inside which a key is all the rest of a path, though the table has them as `any`.
+const OWN_MAPS: [&str; 2] = ["containerd.configAdditions", MIRRORS];
+/// Each of its values is a list.
+const MIRRORS: &str = "containerd.registryMirrors";
 /// kOps' flags take the paths of its internal types, which differ from its manifests' in these.
-const INTERNAL: [(&str, &str); 19] = [
+const INTERNAL: [(&str, &str); 21] = [
     ("api.access", "kubernetesApiAccess"),
     ("api.additionalSANs", "additionalSans"),
     ("api.publicName", "masterPublicName"),
@@ -53,6 +40,8 @@ const INTERNAL: [(&str, &str); 19] = [
         "kubeAPIServer.oidcUsernamePrefix",
     ),
     ("cloudProvider.openstack", "cloudConfig.openstack"),
+    ("controlPlaneKubelet", "masterKubelet"),
+    ("networking.egressProxy", "egressProxy"),
     ("networking.networkCIDR", "networkCIDR"),
     ("networking.networkID", "networkID"),
     ("networking.nonMasqueradeCIDR", "nonMasqueradeCIDR"),
@@ -63,6 +52,7 @@ const INTERNAL: [(&str, &str); 19] = [
     ("rootVolume.size", "rootVolumeSize"),
     ("rootVolume.type", "rootVolumeType"),
 ];
+const KINDS: [Kind; 2] = [Kind::Cluster, Kind::InstanceGroup];
 const MAX_STEPS: usize = 16;
 
 /// One part of a path.
@@ -76,18 +66,21 @@ enum Step<'p> {
 /// Applies `spec.path=value` to a manifest's `spec`, and gives the paths that changed. A list gets
 /// the value added. The value is not repeated in errors, since it may be a secret.
 pub(crate) fn set(spec: &mut Value, assignment: &str) -> Result<Vec<String>, String> {
+    if assignment.contains('\0') {
+        return Err("holds a NUL character".to_owned());
+    }
     let (path, mut text) = assignment
         .split_once('=')
         .ok_or("must be written spec.path=value")?;
     let mut path = below_spec(path)?;
-    if let Some((key, value)) = text
-        .split_once('=')
-        .filter(|_| LABELS.contains(&path.as_str()))
-    {
+    if let Some((key, value)) = text.split_once('=').filter(|_| is_map(&path)) {
         (path, text) = (format!("{path}.{key}"), value);
     }
+    let is_list = shape(&path) == Some(Shape::Texts)
+        || OWN_LISTS.contains(&path.as_str())
+        || path.starts_with(&format!("{MIRRORS}."));
     edit(spec, &path, &|slot| {
-        if slot.is_null() && LISTS.contains(&path.as_str()) {
+        if slot.is_null() && is_list {
             *slot = json!([]);
         }
         match slot {
@@ -122,11 +115,50 @@ fn below_spec(path: &str) -> Result<String, String> {
     let path = path
         .strip_prefix("spec.")
         .ok_or_else(|| format!("the path {} must begin with spec.", quoted(path)))?;
+    if path.len() > 2 * MAX_KEY_BYTES {
+        return Err(format!("the path {} is too long", quoted(path)));
+    }
     let renamed = INTERNAL.iter().find_map(|(internal, own)| {
         let rest = path.strip_prefix(internal)?;
         (rest.is_empty() || rest.starts_with(['.', '['])).then(|| format!("{own}{rest}"))
     });
-    Ok(renamed.unwrap_or_else(|| path.to_owned()))
+    Ok(spelt(renamed.as_deref().unwrap_or(path)))
+}
+
+/// The path in the letter case of the manifests, from which that of kOps' flags differs in places.
+fn spelt(path: &str) -> String {
+    let mut done = String::new();
+    for part in path.split('.') {
+        let (key, index) = part.split_at(part.find('[').unwrap_or(part.len()));
+        let holder = pattern(done.trim_end_matches('.'));
+        let mut known = KINDS.iter().flat_map(|kind| fields::keys(*kind, &holder));
+        let known = known.find(|known| known.eq_ignore_ascii_case(key));
+        done += &format!("{}{index}.", known.unwrap_or(&key));
+    }
+    done.pop();
+    done
+}
+
+/// The path as the table has it.
+fn pattern(path: &str) -> String {
+    let parts = path.split('.').map(|part| match part.split_once('[') {
+        Some((key, _)) => format!("{key}[]"),
+        None => part.to_owned(),
+    });
+    parts.collect::<Vec<_>>().join(".")
+}
+
+fn shape(path: &str) -> Option<Shape> {
+    let pattern = pattern(path);
+    let mut entries = KINDS
+        .iter()
+        .filter_map(|it| fields::table(*it).get(&pattern));
+    entries.next().map(|entry| entry.shape)
+}
+
+/// Whether its keys may hold dots.
+fn is_map(path: &str) -> bool {
+    shape(path) == Some(Shape::Map) || OWN_MAPS.contains(&path)
 }
 
 fn steps(path: &str) -> Result<Vec<Step<'_>>, String> {
@@ -137,12 +169,13 @@ fn steps(path: &str) -> Result<Vec<Step<'_>>, String> {
 }
 
 fn parse(path: &str) -> Option<Vec<Step<'_>>> {
-    if let Some((labels, key)) = path
-        .split_once('.')
-        .filter(|(first, _)| LABELS.contains(first))
-    {
-        return (!key.is_empty() && key.len() <= MAX_KEY_BYTES)
-            .then(|| vec![Step::Key(labels), Step::Key(key)]);
+    let dots = path.match_indices('.').take(MAX_STEPS - 1);
+    let mut splits = dots.map(|(at, _)| (&path[..at], &path[at + 1..]));
+    if let Some((map, key)) = splits.find(|(holder, _)| is_map(holder)) {
+        let is_key = !key.is_empty() && key.len() <= MAX_KEY_BYTES;
+        let mut steps = parse(map).filter(|_| is_key && !key.contains(char::is_control))?;
+        steps.push(Step::Key(key));
+        return Some(steps);
     }
     let mut steps = Vec::new();
     for part in path.split('.') {
@@ -194,11 +227,18 @@ fn walk(
         )?;
         return Ok(if made { vec![at.to_owned()] } else { changed });
     }
+    if value.is_null() && matches!(step, Step::Item(0)) {
+        *value = json!([]);
+    }
     let items = value
         .as_array_mut()
         .ok_or_else(|| format!("{at} is not a list"))?;
     let indices = match *step {
         Step::Item(index) if index < items.len() => index..index + 1,
+        Step::Item(index) if index == items.len() => {
+            items.push(Value::Null);
+            index..index + 1
+        }
         Step::Item(index) => return Err(format!("{at} has no item {index}")),
         _ => 0..items.len(),
     };

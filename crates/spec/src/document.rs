@@ -125,6 +125,14 @@ impl Document {
         }
     }
 
+    /// Sets the label by which a group or a key names its cluster.
+    pub fn set_cluster_name(&mut self, cluster: &str) {
+        let labels = self.value["metadata"]["labels"].as_object();
+        let mut labels = labels.cloned().unwrap_or_default();
+        labels.insert(CLUSTER_LABEL.to_owned(), cluster.into());
+        self.insert("metadata", "labels", labels.into());
+    }
+
     /// Sets a cluster's `spec.configBase`. Other kinds have none and stay as they are.
     pub fn set_config_base(&mut self, config_base: &str) {
         if self.kind == Kind::Cluster {

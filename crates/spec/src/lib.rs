@@ -11,10 +11,14 @@ mod amend;
 mod assign;
 mod autoscaler;
 mod check;
+mod components;
 mod create;
+mod defaulted;
 mod distro;
 mod document;
 mod duration;
+pub mod fields;
+mod fittings;
 mod manifests;
 mod names;
 mod objects;
@@ -35,10 +39,12 @@ pub use check::{
     CONFINES_POOLS, Checked, Field, Inspection, check, check_partial, check_stored, config_keys,
     inspect, own_config_key,
 };
+pub use components::{Components, FlagValue, Flags};
 pub use create::{Assignment, Builder, Options, new_cluster};
 pub use distro::{Config, Distro, GroupTuning, Tuning};
 pub use document::{Document, Kind, to_yaml};
 pub use duration::parse_duration;
+pub use fittings::{EgressProxy, FileAsset, Fittings, Hook, HookAction, Runtime, UserDataPart};
 pub use manifests::{Manifests, cluster_names, gather, replace};
 pub use names::{check_cluster_name, check_label, cloud_name as check_cloud_name, is_label_word};
 pub use objects::{parse_yaml, write_yaml};

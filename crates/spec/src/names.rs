@@ -31,6 +31,10 @@ pub(crate) fn chart_name(name: &str) -> Result<(), String> {
     valid(is_label_word(name), name, "chart name", LABEL_RULE)
 }
 
+pub(crate) fn file_name(name: &str) -> Result<(), String> {
+    valid(is_label_word(name), name, "file name", LABEL_RULE)
+}
+
 pub(crate) fn dns_label(name: &str) -> Result<(), String> {
     length(name, MAX_LABEL)?;
     let rule = "use a-z, 0-9 and '-', with a letter or digit at each end";

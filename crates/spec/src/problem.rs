@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+pub(crate) const UNKNOWN_FIELD: &str = "is not a known field";
+
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -45,6 +47,11 @@ impl Problem {
     /// A problem with a command-line flag.
     pub fn flag(flag: &str, message: impl Into<String>) -> Self {
         Self::new(Some(Place::Flag(flag.to_owned())), message)
+    }
+
+    /// Whether it is about a field that neither kOps nor kedger has.
+    pub fn is_unknown_field(&self) -> bool {
+        self.message.ends_with(UNKNOWN_FIELD)
     }
 
     /// Adds advice.

@@ -12,6 +12,9 @@ use crate::{Document, Kind, Place, Problem, Problems};
 /// The largest file that is read. A caller need not load more than one byte beyond it.
 pub const MAX_FILE_BYTES: usize = 4 << 20;
 
+/// kOps takes such a document beside a cluster. Here it becomes `spec.kubeScheduler.config`.
+pub(crate) const SCHEDULER_KIND: &str = "KubeSchedulerConfiguration";
+
 /// A file's content, and what to call it in messages.
 #[derive(Clone)]
 pub struct Source {
@@ -57,12 +60,16 @@ impl fmt::Debug for Source {
 /// Reads the manifests in YAML or JSON files, in order. Empty documents are skipped, but files
 /// that hold no manifest between them are refused.
 pub fn read(sources: &[Source]) -> Result<Vec<Document>, Problems> {
-    let (mut documents, mut problems) = (Vec::new(), Vec::new());
+    let (mut found, mut problems) = (Found::default(), Vec::new());
     for source in sources {
         match source.text() {
-            Ok(text) => problems.extend(read_text(source, &text, &mut documents)),
+            Ok(text) => problems.extend(read_text(source, &text, &mut found)),
             Err(problem) => problems.push(problem),
         }
+    }
+    let mut documents = found.documents;
+    for (config, places) in found.schedulers {
+        problems.extend(attach(config, &places, &mut documents).err());
     }
     if documents.is_empty() && problems.is_empty() {
         problems.extend(
@@ -74,7 +81,34 @@ pub fn read(sources: &[Source]) -> Result<Vec<Document>, Problems> {
     Problems(problems).or(documents)
 }
 
-fn read_text(source: &Source, text: &str, documents: &mut Vec<Document>) -> Vec<Problem> {
+#[derive(Default)]
+struct Found {
+    documents: Vec<Document>,
+    schedulers: Vec<(Value, Places)>,
+}
+
+/// Gives a scheduler's configuration to the one cluster that came with it.
+fn attach(config: Value, places: &Places, documents: &mut [Document]) -> Result<(), Problem> {
+    let problem = |what| {
+        Problem::new(
+            places.get("").cloned(),
+            format!("a {SCHEDULER_KIND} {what}"),
+        )
+    };
+    let mut clusters = documents.iter_mut().filter(|it| it.kind() == Kind::Cluster);
+    let (Some(cluster), None) = (clusters.next(), clusters.next()) else {
+        return Err(problem("needs exactly one Cluster along with it")
+            .with_help("or make it that cluster's spec.kubeScheduler.config"));
+    };
+    if !cluster.value()["spec"]["kubeScheduler"]["config"].is_null() {
+        return Err(problem("is given twice"));
+    }
+    let put = |slot: &mut Value| slot.clone_from(&config);
+    let done = crate::assign::edit(cluster.spec_mut(), "kubeScheduler.config", &put);
+    done.map(drop).map_err(|why| cluster.problem("spec", why))
+}
+
+fn read_text(source: &Source, text: &str, found: &mut Found) -> Vec<Problem> {
     let (nodes, faults) = yaml::parse(text, Dialect::KOPS);
     let mut problems: Vec<Problem> = faults
         .into_iter()
@@ -85,8 +119,9 @@ fn read_text(source: &Source, text: &str, documents: &mut Vec<Document>) -> Vec<
     for node in nodes.iter().flat_map(|node| node.one_or_many()) {
         match flattener.document(node) {
             Ok((Value::Null, _)) => {}
+            Ok(config) if config.0["kind"] == SCHEDULER_KIND => found.schedulers.push(config),
             Ok((value, places)) => match identify(value, places) {
-                Ok(document) => documents.push(document),
+                Ok(document) => found.documents.push(document),
                 Err(problem) => problems.push(problem),
             },
             Err(fault) => {

@@ -9,8 +9,8 @@ use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AddonOverride, Autoscaler, Backups, Distro, GroupTuning, Oidc, RollingUpdate, Tuning,
-    UpdatePolicy, UserChart, UserManifest,
+    AddonOverride, Autoscaler, Backups, Components, Distro, EgressProxy, Fittings, GroupTuning,
+    Oidc, RollingUpdate, Tuning, UpdatePolicy, UserChart, UserManifest,
 };
 
 /// What a cluster should be. Made by [`check`](crate::check()).
@@ -69,6 +69,8 @@ pub struct Spec {
     pub deletion_protection: bool,
     pub backups: Backups,
     pub oidc: Option<Oidc>,
+    pub components: Components,
+    pub egress_proxy: Option<EgressProxy>,
     /// Those of [`CloudRules::settings`](crate::CloudRules::settings) that are present, unchecked.
     pub settings: BTreeMap<String, serde_json::Value>,
 }
@@ -226,6 +228,8 @@ pub struct Group {
     pub update_policy: UpdatePolicy,
     #[serde(default, skip_serializing_if = "GroupTuning::is_empty")]
     pub tuning: GroupTuning,
+    #[serde(default, skip_serializing_if = "Fittings::is_empty")]
+    pub fittings: Fittings,
     /// Those of [`CloudRules::group_settings`](crate::CloudRules::group_settings) that are
     /// present, unchecked.
     pub settings: BTreeMap<String, serde_json::Value>,

@@ -90,6 +90,8 @@ pub struct Oidc {
     pub username_prefix: Option<String>,
     pub groups_claim: Option<String>,
     pub groups_prefix: Option<String>,
+    /// The file asset with the authority of the provider's certificate.
+    pub authority_file: Option<String>,
     /// Each as `claim=value`.
     pub required_claims: Vec<String>,
 }

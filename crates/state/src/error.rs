@@ -91,9 +91,10 @@ impl Error {
                 "repair the file, or name a folder with --state or KEDGER_STATE_STORE"
             }
             Self::NotFound { .. } => "check the name, or name another store with --state",
-            Self::Kops { .. } | Self::Foreign { .. } => {
-                "choose another cluster name, or another store with --state"
+            Self::Kops { .. } => {
+                "choose another cluster name, or another store with --state; `kedger import kops` prints its manifests"
             }
+            Self::Foreign { .. } => "choose another cluster name, or another store with --state",
             Self::NewerFormat { .. } => "a newer kedger wrote it; upgrade this one",
             Self::Locked { lease: None, .. } => {
                 "wait for that process with --lock-timeout, or stop it; the lock ends with it"

@@ -1,11 +1,11 @@
 //! Finding the store from the flag, the environment and kOps' settings.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use kedger_spec::{Place, Verbatim};
 use serde_json::Value;
 
 use crate::s3::Address;
@@ -35,6 +35,11 @@ pub struct Environment<'a> {
 impl Environment<'_> {
     /// The store's location. An empty value counts as none.
     pub fn locate(&self, flag: Option<&str>) -> Result<Location> {
+        self.locate_by(flag, None)
+    }
+
+    /// The same, with that file of settings in place of kOps' usual ones.
+    pub fn locate_by(&self, flag: Option<&str>, settings: Option<&Path>) -> Result<Location> {
         if let Some(address) = flag.filter(|address| !address.is_empty()) {
             return self.parse(address.into(), "--state");
         }
@@ -43,7 +48,7 @@ impl Environment<'_> {
                 return self.parse(address, name);
             }
         }
-        match self.kops_setting()? {
+        match self.kops_setting(settings)? {
             Some((address, file)) => {
                 self.parse(address.into(), &format!("{KOPS_KEY} in {}", file.display()))
             }
@@ -51,15 +56,17 @@ impl Environment<'_> {
         }
     }
 
-    fn kops_setting(&self) -> Result<Option<(String, PathBuf)>> {
-        let Some(home) = &self.home else {
-            return Ok(None);
-        };
-        for path in KOPS_SETTINGS.map(|file| home.join(file)) {
+    fn kops_setting(&self, named: Option<&Path>) -> Result<Option<(String, PathBuf)>> {
+        let usual = (self.home.iter()).flat_map(|home| KOPS_SETTINGS.map(|file| home.join(file)));
+        for path in named.map(Path::to_owned).into_iter().chain(usual) {
             let found = match (self.file)(&path) {
                 Ok(bytes) => address_in(&bytes),
                 Err(cause)
-                    if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+                    if named.is_none()
+                        && matches!(
+                            cause.kind(),
+                            ErrorKind::NotFound | ErrorKind::NotADirectory
+                        ) =>
                 {
                     continue;
                 }
@@ -116,11 +123,15 @@ impl Environment<'_> {
 }
 
 fn address_in(settings: &[u8]) -> Result<Option<String>, String> {
-    let settings: Option<BTreeMap<String, Value>> =
-        serde_saphyr::from_slice(settings).map_err(|error| match error.location() {
-            Some(at) => format!("line {} is not valid", at.line()),
-            None => "it is not valid YAML".to_owned(),
-        })?;
+    let settings = Verbatim::parse("", settings).map_err(|problem| match problem.place {
+        Some(Place::Line { line, .. }) => format!("line {line} is not valid"),
+        _ => "it is not valid YAML".to_owned(),
+    })?;
+    let settings = match settings.value {
+        Value::Object(settings) => Some(settings),
+        Value::Null => None,
+        _ => return Err("it is not a mapping".to_owned()),
+    };
     // kOps reads the key in any case.
     match settings
         .into_iter()

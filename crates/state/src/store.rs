@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -44,6 +45,19 @@ impl Store {
     /// As [`Store::locate`], with `variables` in place of the process's environment.
     pub fn locate_with(flag: Option<&str>, variables: Variables) -> Result<Self> {
         let location = look(&variables, |environment| environment.locate(flag))?;
+        Self::at(location, variables)
+    }
+
+    /// As [`Store::locate`], with kOps' settings in the file `settings` in place of the usual ones.
+    pub fn locate_by(flag: Option<&str>, settings: &Path) -> Result<Self> {
+        let variables = Variables::of_this_process();
+        let location = look(&variables, |environment| {
+            environment.locate_by(flag, Some(settings))
+        })?;
+        Self::at(location, variables)
+    }
+
+    fn at(location: Location, variables: Variables) -> Result<Self> {
         Ok(Self {
             is_default: matches!(location, Location::Default(_)),
             ..Self::over(backend_at(location, &variables)?, variables)

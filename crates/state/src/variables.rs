@@ -33,6 +33,12 @@ impl Variables {
         Some(self.raw(name)?.to_string_lossy().into_owned())
     }
 
+    /// Without the white space that a file with CRLF, or a paste, leaves around a key.
+    pub(crate) fn word(&self, name: &str) -> Option<String> {
+        let word = self.get(name)?.trim().to_owned();
+        Some(word).filter(|word| !word.is_empty())
+    }
+
     pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
         let path = PathBuf::from(self.raw(name)?);
         let under_home = || Some(self.home()?.join(path.strip_prefix("~").ok()?));

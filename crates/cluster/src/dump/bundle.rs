@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{Dump, Sink};
+use super::{Dump, Extent, Sink};
 use crate::Kedger;
 use crate::censor::{Censor, without_values};
 use crate::diagnosis::{AT_ONCE, console};
@@ -53,6 +53,7 @@ pub(super) struct Bundle<'a> {
     pub scene: &'a Scene,
     pub censor: &'a Censor,
     pub sink: Sink<'a>,
+    pub extent: Extent,
 }
 
 impl Bundle<'_> {
@@ -69,15 +70,26 @@ impl Bundle<'_> {
             .collect();
         self.write_json("dump.json", dump)?;
         self.write_json("manifests.json", &documents)?;
-        let plans = self.scene.machines(fleet).await;
+        let mut plans = self.scene.machines(fleet).await;
+        plans.sort_by_key(|plan| plan.role);
+        plans.truncate(self.extent.machines);
         let machines: Vec<_> = plans
             .iter()
-            .filter_map(|plan| Some(self.machine(fleet?, plan)))
+            .filter_map(|plan| Some(self.machine_in_time(fleet?, plan)))
             .collect();
         let machines = stream::iter(machines)
             .buffer_unordered(AT_ONCE)
             .try_collect::<()>();
         tokio::try_join!(machines, self.kubernetes()).map(drop)
+    }
+
+    async fn machine_in_time(&self, fleet: &Fleet<'_>, plan: &MachinePlan) -> Result<(), Failure> {
+        let patience = self.extent.patience;
+        let outcome = timeout(patience, self.machine(fleet, plan)).await;
+        outcome.unwrap_or_else(|_| {
+            let late = Failure::permanent(format!("it took more than {patience:?}"));
+            self.leave_out(&plan.name, &late)
+        })
     }
 
     async fn machine(&self, fleet: &Fleet<'_>, plan: &MachinePlan) -> Result<(), Failure> {
@@ -133,6 +145,9 @@ impl Bundle<'_> {
     }
 
     async fn kubernetes(&self) -> Result<(), Failure> {
+        if !self.extent.kubernetes {
+            return Ok(());
+        }
         let cluster = &self.scene.cluster;
         let reading = async {
             let kube = cluster.kube(&cluster.api(&self.scene.ledger.read(Record::clone))?)?;

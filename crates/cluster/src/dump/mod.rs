@@ -3,6 +3,7 @@
 mod bundle;
 
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use kedger_cloud::{Blueprint, Inventory, Sweep};
 use kedger_engine::{Failure, Graph, Name};
@@ -16,6 +17,17 @@ use crate::{Error, Kedger};
 
 /// Takes one file of a bundle: its relative path, and its text.
 pub type Sink<'a> = &'a (dyn Fn(&str, &str) -> Result<(), Failure> + Sync);
+
+/// How much goes into a dump.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub cloud_resources: bool,
+    pub kubernetes: bool,
+    /// The most machines whose logs are collected, control planes first.
+    pub machines: usize,
+    /// How long each of those may take.
+    pub patience: Duration,
+}
 
 /// What a cluster has, as far as kOps' dump goes in its shape, and what is wrong with it.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -38,7 +50,12 @@ pub struct Instance {
 impl Kedger {
     /// Describes a cluster and, if there is a sink, collects its logs. What cannot be reached is
     /// noted and left out. It needs no lock.
-    pub async fn dump(&self, name: &str, sink: Option<Sink<'_>>) -> Result<Dump, Error> {
+    pub async fn dump(
+        &self,
+        name: &str,
+        extent: Extent,
+        sink: Option<Sink<'_>>,
+    ) -> Result<Dump, Error> {
         let scene = self.scene(name).await?;
         let manifests = self.store.cluster(name)?.manifests().await?;
         let fleet = scene.fleet();
@@ -49,6 +66,7 @@ impl Kedger {
             let mut dump = inventory
                 .map(|inventory| describe(&*inventory, &scene.blueprint))
                 .unwrap_or_default();
+            dump.resources.retain(|_| extent.cloud_resources);
             dump.findings = diagnosis.findings;
             if let Some(sink) = sink {
                 let bundle = Bundle {
@@ -56,6 +74,7 @@ impl Kedger {
                     scene: &scene,
                     censor: &investigator.censor,
                     sink,
+                    extent,
                 };
                 bundle
                     .collect(&dump, &manifests, fleet.as_ref().ok())

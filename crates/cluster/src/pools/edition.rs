@@ -1,7 +1,7 @@
 //! Whether an autoscaled machine is what its pool would make now. Nothing changes one in place.
 
 use kedger_cloud::Sighting;
-use kedger_pki::Purpose;
+use kedger_pki::{Purpose, StoredSecret};
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::ResourceExt;
 use ring::digest::{SHA256, digest};
@@ -45,6 +45,11 @@ impl Cluster {
             [json!(group.update_policy), json!(spec.ssh_public_keys)],
             [json!(group.tuning), json!(spec.tuning.agent)],
             spec.tuning.registries,
+            [json!(group.fittings), json!(spec.components.proxy)],
+            [
+                json!(spec.egress_proxy),
+                json!(self.keys.stored.get(&StoredSecret::DockerConfig))
+            ],
         ]);
         // The ID keeps whoever can read Nodes from guessing at a password in the settings.
         let print = |facts: Value| {

@@ -27,7 +27,8 @@ impl Recipe {
             let user_data = ledger.stage(|record| {
                 let entry = record.pools.get_mut(&plan.name)?;
                 let files: Vec<_> = files.into_iter().map(|file| entry.keep(file)).collect();
-                Some(shared_cloud_config(&self.login(&entry.host_key), &files))
+                let own = shared_cloud_config(&self.login(&entry.host_key), &files);
+                Some(kedger_node::user_data(own, &plan.group.fittings.user_data))
             });
             let unknown = || Failure::permanent(format!("{} is not on record", plan.name));
             let user_data = user_data.ok_or_else(unknown)?;

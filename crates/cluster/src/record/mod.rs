@@ -91,6 +91,9 @@ pub(crate) struct Record {
     /// Whether every control plane has been told so. Until then kedger goes on giving ranges.
     #[serde(default)]
     pub has_ceded_ranges: bool,
+    /// The version of kedger that last changed the cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied_by: Option<String>,
 }
 
 /// What it takes to keep a group's machines running once its manifest is gone.
@@ -154,6 +157,7 @@ impl Record {
             pools: BTreeMap::new(),
             has_had_pools: false,
             has_ceded_ranges: false,
+            applied_by: None,
         }
     }
 

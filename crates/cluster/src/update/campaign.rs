@@ -116,6 +116,7 @@ impl<'k> Campaign<'k> {
         let home = record.home.map_or_else(|| cluster.provider.home(), Ok)?;
         ledger.stage(|record| {
             record.home = Some(home);
+            record.applied_by = Some(env!("CARGO_PKG_VERSION").to_owned());
             record.built_with = cluster_settings(&cluster);
             departure::choose_leavers(&cluster, record, &sight.seen);
         });

@@ -20,6 +20,7 @@ mod pending;
 mod pools;
 mod restore;
 mod roll;
+mod scope;
 mod succession;
 mod upgrade;
 mod view;
@@ -129,6 +130,23 @@ impl Kedger {
     pub async fn update(&self, name: &str, update: Update) -> Result<Outcome, Error> {
         let deadline = crate::deadline(update.timeout);
         let work = |locked| self.update_locked(name, update, deadline, locked);
+        self.holding_if(update.apply, name, "update cluster", work)
+            .await
+    }
+
+    /// The same for the groups and roles of `selection`, and for what belongs to no group.
+    pub async fn update_groups(
+        &self,
+        name: &str,
+        update: Update,
+        selection: &Selection,
+    ) -> Result<Outcome, Error> {
+        let deadline = crate::deadline(update.timeout);
+        let work = async |locked| {
+            let (mut cluster, record) = self.open(name).await?;
+            scope::narrow(&mut cluster, &record, selection)?;
+            (self.update_opened((cluster, record), update, deadline, locked)).await
+        };
         self.holding_if(update.apply, name, "update cluster", work)
             .await
     }

@@ -167,7 +167,8 @@ impl Due {
 /// What each of the blueprint's machines that exists lacks, control planes first.
 pub(super) fn all_due(recipe: &Recipe, record: &Record, seen: &Seen) -> Result<Vec<Due>, Failure> {
     let machines = recipe.blueprint.machines.iter();
-    let existing = machines.filter(|plan| seen.exists(&plan.name));
+    let existing = machines
+        .filter(|plan| seen.exists(&plan.name) && !recipe.cluster.held.contains(&plan.group));
     let due = existing.filter_map(|plan| Due::of(recipe, record, plan).transpose());
     let mut due = due.collect::<Result<Vec<_>, _>>()?;
     due.sort_by_key(|due| due.plan.role);

@@ -19,7 +19,7 @@ use kedger_spec::{Distro, Group, Role, Spec};
 use tokio::io::AsyncRead;
 
 use crate::inspection::Anatomy;
-use crate::upstream::{coredns, import_with};
+use crate::upstream::{common_addons, import_with};
 use crate::{Distribution, Marks, Shell, Upstream};
 
 /// One of the two, with embedded etcd.
@@ -77,7 +77,7 @@ impl Distribution for Rancher {
     }
 
     fn addons(&self, spec: &Spec, release: &Release) -> Result<Vec<Addon>, Failure> {
-        Ok(vec![coredns(spec, release)?])
+        common_addons(spec, release)
     }
 
     fn etcd(&self) -> &dyn crate::etcd::Etcd {

@@ -78,15 +78,13 @@ impl Distribution for Upstream {
     }
 
     fn addons(&self, spec: &Spec, release: &Release) -> Result<Vec<Addon>, Failure> {
-        Ok(vec![
-            Addon {
-                chart: None,
-                name: "rbac".to_owned(),
-                summary: "the rights of kubelets, kube-proxy and API servers".to_owned(),
-                objects: upstream::rbac(spec),
-            },
-            coredns(spec, release)?,
-        ])
+        let rbac = Addon {
+            chart: None,
+            name: "rbac".to_owned(),
+            summary: "the rights of kubelets, kube-proxy and API servers".to_owned(),
+            objects: upstream::rbac(spec),
+        };
+        Ok([vec![rbac], common_addons(spec, release)?].concat())
     }
 
     fn pool_rights(&self, spec: &Spec, pool: &str) -> Vec<serde_json::Value> {
@@ -169,7 +167,19 @@ impl Distribution for Upstream {
     }
 }
 
-pub(crate) fn coredns(spec: &Spec, release: &Release) -> Result<Addon, Failure> {
+/// Those that every distribution gets from kedger.
+pub(crate) fn common_addons(spec: &Spec, release: &Release) -> Result<Vec<Addon>, Failure> {
+    let mut addons = vec![coredns(spec, release)?];
+    addons.extend(spec.components.always_allow.then(|| Addon {
+        chart: None,
+        name: "always-allow".to_owned(),
+        summary: "every right for whoever is authenticated".to_owned(),
+        objects: vec![upstream::always_allow()],
+    }));
+    Ok(addons)
+}
+
+fn coredns(spec: &Spec, release: &Release) -> Result<Addon, Failure> {
     let image = upstream::image(release, ImageRole::CoreDns).map_err(Failure::permanent)?;
     Ok(Addon {
         chart: None,

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use kedger_cluster::Care;
-use kedger_engine::Failure;
 
 use crate::arguments::{self, Flag};
 
@@ -27,18 +26,10 @@ pub struct CareFlags {
     /// Stop if the cluster is not well
     #[arg(long, switch(true))]
     fail_on_validate_error: bool,
-    #[arg(long, hide = true)]
-    api_server: Option<String>,
-    #[arg(long, hide = true, switch(false))]
-    use_kubeconfig: bool,
 }
 
 impl CareFlags {
-    pub fn care(&self, cloud_only: bool) -> Result<Care, Failure> {
-        if self.use_kubeconfig || self.api_server.as_ref().is_some_and(|url| !url.is_empty()) {
-            let failure = Failure::permanent("--api-server and --use-kubeconfig are not supported");
-            return Err(failure.help("kedger reaches the API with a credential of its own; HTTPS_PROXY gives it another way there"));
-        }
+    pub fn care(&self, cloud_only: bool) -> Care {
         let unless_zero = |limit: Duration| {
             if limit.is_zero() {
                 Duration::MAX
@@ -46,7 +37,7 @@ impl CareFlags {
                 limit
             }
         };
-        Ok(Care {
+        Care {
             drain_timeout: unless_zero(self.drain_timeout),
             validation_timeout: unless_zero(self.validation_timeout),
             validate_count: self.validate_count,
@@ -54,6 +45,6 @@ impl CareFlags {
             fail_on_drain_error: self.fail_on_drain_error,
             fail_on_validate_error: self.fail_on_validate_error,
             cloud_only,
-        })
+        }
     }
 }

@@ -33,6 +33,9 @@ enum What {
     /// Admit an operator's SSH key to the machines
     #[command(alias = "sshpublickeys")]
     Sshpublickey(super::ssh_keys::CreateSshKey),
+    /// Store a secret with a cluster
+    #[command(subcommand)]
+    Secret(super::secrets::CreateSecret),
     /// Take a snapshot of etcd, and keep it in the backup store
     Backup(super::backups::CreateBackup),
     /// Let more age keys read a cluster's encrypted state
@@ -49,6 +52,7 @@ impl Create {
             (Some(What::Instancegroup(command)), true) => command.run(context).await,
             (Some(What::Keypair(command)), true) => command.run(context).await,
             (Some(What::Sshpublickey(command)), true) => command.run(context).await,
+            (Some(What::Secret(command)), true) => command.run(context).await,
             (None, false) => from_files(context, &self.filename).await,
             _ => Err(Failure::permanent("give either `create cluster` or `create -f FILE`").into()),
         }

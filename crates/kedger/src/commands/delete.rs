@@ -29,13 +29,11 @@ pub struct Delete {
 impl Delete {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         match (self.what, self.filename.is_empty()) {
-            (Some(_), _) if self.yes => {
-                Err(Failure::permanent("--yes goes after what is to be deleted").into())
-            }
             (Some(What::Cluster(command)), true) => command.run(context).await,
             (Some(What::Instancegroup(command)), true) => command.run(context).await,
             (Some(What::Instance(command)), true) => command.run(context).await,
             (Some(What::Sshpublickey(command)), true) => command.run(context).await,
+            (Some(What::Secret(command)), true) => command.run(context).await,
             (Some(What::Lock(command)), true) => command.run(context).await,
             (Some(What::Recipient(command)), true) => command.run(context).await,
             (None, false) => {
@@ -63,6 +61,8 @@ enum What {
     /// Stop admitting the operators' SSH keys, or one of them
     #[command(alias = "sshpublickeys")]
     Sshpublickey(super::ssh_keys::DeleteSshKey),
+    /// Remove stored secrets
+    Secret(super::secrets::DeleteSecret),
     /// Show who holds a cluster's lock; with --yes, break it
     Lock(super::lock::DeleteLock),
     /// Encrypt a cluster's state anew, without these age keys

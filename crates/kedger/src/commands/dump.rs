@@ -3,11 +3,12 @@
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use kedger_cluster::{Error, Sink};
+use kedger_cluster::{Error, Extent, Sink};
 use kedger_engine::Failure;
 
-use crate::arguments;
+use crate::arguments::{self, Flag};
 use crate::context::Context;
 use crate::output::{Format, table};
 
@@ -19,6 +20,18 @@ pub struct Dump {
     /// Also collect logs and the state of every machine in this folder
     #[arg(long, value_name = "DIR", value_parser = arguments::path)]
     dir: Option<PathBuf>,
+    /// List the cloud's resources
+    #[arg(long, switch(true))]
+    cloud_resources: bool,
+    /// Collect Kubernetes' nodes, pods and events
+    #[arg(long, switch(true))]
+    k8s_resources: bool,
+    /// The most machines to collect from, control planes first
+    #[arg(long, value_name = "COUNT", default_value_t = 500)]
+    max_nodes: usize,
+    /// How long each machine may take
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = arguments::duration)]
+    node_dump_timeout: Duration,
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: Format,
 }
@@ -30,9 +43,15 @@ impl Dump {
             .dir
             .as_ref()
             .map(|folder| |path: &str, text: &str| write(&folder.join(path), text));
+        let extent = Extent {
+            cloud_resources: self.cloud_resources,
+            kubernetes: self.k8s_resources,
+            machines: self.max_nodes,
+            patience: self.node_dump_timeout,
+        };
         let dump = context
             .kedger()?
-            .dump(&name, sink.as_ref().map(|sink| sink as Sink))
+            .dump(&name, extent, sink.as_ref().map(|sink| sink as Sink))
             .await?;
         let rows = dump
             .resources

@@ -4,6 +4,7 @@ use kedger_cluster::{Error, Kedger};
 use kedger_engine::Failure;
 use kedger_spec::{Document, Group, Manifests};
 
+use crate::arguments::Flag;
 use crate::context::Context;
 use crate::output::{Format, print, table};
 
@@ -12,12 +13,14 @@ pub struct Get {
     /// A cluster, to show all of it
     #[arg(value_name = "NAME")]
     cluster: Option<String>,
+    /// table, yaml or json
     #[arg(
         short,
         long,
         global = true,
         value_name = "FORMAT",
-        default_value = "table"
+        default_value = "table",
+        value_parser = format
     )]
     output: Format,
     #[command(subcommand)]
@@ -33,7 +36,17 @@ enum What {
     },
     /// The stored clusters, or those named
     #[command(alias = "cluster")]
-    Clusters { names: Vec<String> },
+    Clusters {
+        names: Vec<String>,
+        /// Write out the defaults too
+        #[arg(long, switch(false))]
+        full: bool,
+    },
+    /// The files and images that a cluster's machines fetch
+    Assets(super::assets::GetAssets),
+    /// The names of a cluster's stored secrets
+    #[command(alias = "secret")]
+    Secrets(super::secrets::GetSecrets),
     /// A cluster's instance groups, or those named
     #[command(aliases = ["instancegroup", "ig"])]
     Instancegroups { names: Vec<String> },
@@ -48,7 +61,10 @@ enum What {
     Keypairs(super::keypairs::GetKeypairs),
     /// The operators' SSH keys
     #[command(aliases = ["sshpublickey", "ssh"])]
-    Sshpublickeys,
+    Sshpublickeys {
+        #[arg(value_name = "NAME")]
+        cluster: Option<String>,
+    },
     /// A cluster's backups, oldest first
     #[command(alias = "backup")]
     Backups {
@@ -60,6 +76,14 @@ enum What {
     Recipients,
 }
 
+fn format(text: &str) -> Result<Format, &'static str> {
+    match text {
+        "plaintext" => Err("kedger prints no secret"),
+        _ => clap::ValueEnum::from_str(text, true)
+            .map_err(|_| "the formats are table, yaml and json"),
+    }
+}
+
 impl Get {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         let kedger = context.kedger()?;
@@ -69,20 +93,21 @@ impl Get {
             What::All { cluster } => {
                 all(&kedger, &context.cluster(cluster.as_deref())?, self.output).await
             }
-            What::Clusters { names } if names.is_empty() => {
-                clusters(
-                    &kedger,
-                    context.named(None)?.into_iter().collect(),
-                    self.output,
-                )
-                .await
+            What::Clusters { mut names, full } => {
+                if names.is_empty() {
+                    names.extend(context.named(None)?);
+                }
+                clusters(&kedger, names, full, self.output).await
             }
-            What::Clusters { names } => clusters(&kedger, names, self.output).await,
             What::Instances { cluster } => {
                 super::instances::get(context, cluster.as_deref(), self.output).await
             }
             What::Keypairs(command) => command.run(context, self.output).await,
-            What::Sshpublickeys => super::ssh_keys::get(context, self.output).await,
+            What::Sshpublickeys { cluster } => {
+                super::ssh_keys::get(context, cluster.as_deref(), self.output).await
+            }
+            What::Assets(command) => command.run(context, self.output).await,
+            What::Secrets(command) => command.run(context, self.output).await,
             What::Backups { cluster } => {
                 super::backups::get(context, cluster.as_deref(), self.output).await
             }
@@ -106,7 +131,12 @@ async fn all(kedger: &Kedger, name: &str, format: Format) -> Result<(), Error> {
     ))?)
 }
 
-async fn clusters(kedger: &Kedger, named: Vec<String>, format: Format) -> Result<(), Error> {
+async fn clusters(
+    kedger: &Kedger,
+    named: Vec<String>,
+    full: bool,
+    format: Format,
+) -> Result<(), Error> {
     let (single, all) = (named.len() == 1, named.is_empty());
     let names = if all {
         kedger.store.clusters().await?
@@ -123,6 +153,7 @@ async fn clusters(kedger: &Kedger, named: Vec<String>, format: Format) -> Result
             Err(error @ kedger_state::Error::NoKey { .. }) if all => {
                 (kedger.report)(kedger_cluster::Event::Note(format!("not shown: {error}")));
             }
+            Ok(_) if full => documents.push(kedger.completed(&name).await?),
             manifests => documents.push(manifests?.cluster),
         }
     }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use kedger_cluster::{Error, Event};
+use kedger_engine::Failure;
 use kedger_import::{Imported, Setting};
 use kedger_spec::{Problem, Problems, Source};
 
@@ -15,6 +16,12 @@ use crate::output::Format;
 pub enum Import {
     /// Convert a configuration file of hetzner-k3s, and list what has no equivalent
     HetznerK3s(HetznerK3s),
+    /// Print the manifests of kOps' clusters in the state store, and list what kedger would refuse
+    Kops {
+        /// One cluster [else: all]
+        #[arg(value_name = "NAME")]
+        cluster: Option<String>,
+    },
 }
 
 #[derive(clap::Args)]
@@ -25,7 +32,46 @@ pub struct HetznerK3s {
 }
 
 impl Import {
-    pub fn run(self, context: &Context) -> Result<(), Error> {
+    pub async fn run(self, context: &Context) -> Result<(), Error> {
+        match self {
+            Self::HetznerK3s(command) => command.run(context),
+            Self::Kops { cluster } => kops(context, context.named(cluster.as_deref())?).await,
+        }
+    }
+}
+
+async fn kops(context: &Context, named: Option<String>) -> Result<(), Error> {
+    let store = context.store()?;
+    let names = match named {
+        Some(name) => vec![name],
+        None => store.kops_clusters().await?,
+    };
+    let absent = |name: &str| Failure::permanent(format!("kOps has no cluster {name}in {store}"));
+    let mut documents = Vec::new();
+    for name in &names {
+        let files = store.kops_cluster(name).await?;
+        let files = files.ok_or_else(|| absent(&format!("{name} ")))?;
+        let manifests = kedger_import::kops(&files.manifests, &files.ssh_public_keys)?;
+        // It is printed all the same, since mending it is the operator's next step.
+        let found = kedger_cluster::warnings(&manifests).unwrap_or_else(|mut refusals| {
+            (refusals.0.iter_mut()).for_each(|one| one.message += ", and will be refused");
+            refusals.0
+        });
+        (found.into_iter()).for_each(|problem| context.console.event(Event::Warning(problem)));
+        documents.extend(manifests.documents());
+    }
+    if names.is_empty() {
+        return Err(absent("").into());
+    }
+    print_documents(Format::Yaml, &documents, false)?;
+    context.console.say(
+        "The manifests take nothing over. To build a cluster beside kOps' own, give it another name, and run\n  kedger create -f FILE",
+    );
+    Ok(())
+}
+
+impl HetznerK3s {
+    fn run(self, context: &Context) -> Result<(), Error> {
         let name = context.named(None)?;
         if let Some(Err(why)) = name.as_deref().map(kedger_spec::check_cluster_name) {
             return Err(Problems::from(Problem::flag("--name", why)).into());
@@ -35,11 +81,7 @@ impl Import {
             read: &named_file,
             check: &kedger_cluster::warnings,
         };
-        let imported = match self {
-            Self::HetznerK3s(command) => {
-                kedger_import::hetzner_k3s(&arguments::source(&command.file)?, setting)?
-            }
-        };
+        let imported = kedger_import::hetzner_k3s(&arguments::source(&self.file)?, setting)?;
         report(context, imported)
     }
 }

@@ -20,10 +20,8 @@ const HEADINGS: [&str; 9] = [
 ];
 
 pub async fn get(context: &Context, cluster: Option<&str>, format: Format) -> Result<(), Error> {
-    let instances = context
-        .kedger()?
-        .instances(&context.cluster(cluster)?)
-        .await?;
+    let name = context.cluster(cluster)?;
+    let instances = context.kedger()?.instances(&name).await?;
     let address = |address: Option<Ipv4Addr>| {
         address
             .map(|address| address.to_string())

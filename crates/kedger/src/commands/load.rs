@@ -23,7 +23,7 @@ pub struct LoadImage {
 
 impl LoadImage {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
-        let (kedger, name) = (context.kedger()?, context.cluster(None)?);
+        let (name, kedger) = (context.cluster(None)?, context.kedger()?);
         for archive in &self.archives {
             for image in kedger.load_image(&name, archive).await? {
                 print(&format!("Loaded {image}\n"))?;

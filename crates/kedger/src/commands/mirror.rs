@@ -51,7 +51,22 @@ fn channel(text: &str) -> Result<Channel, String> {
 }
 
 impl Mirror {
-    pub async fn run(mut self, context: &Context) -> Result<(), Error> {
+    pub fn of(folder: PathBuf, version: Version, arch: Vec<Arch>) -> Self {
+        Self {
+            folder: Some(folder),
+            kubernetes_version: vec![version],
+            channel: Vec::new(),
+            arch,
+            from: Builds::Auto,
+        }
+    }
+
+    pub async fn run(self, context: &Context) -> Result<(), Error> {
+        let rows = self.fill(context).await?;
+        Ok(print(&table(["FILE", "VERSION", "BUILD"], rows))?)
+    }
+
+    pub async fn fill(mut self, context: &Context) -> Result<BTreeSet<Row>, Error> {
         let folder = self
             .folder
             .clone()
@@ -79,11 +94,10 @@ impl Mirror {
         let filling = context.interrupt.run_until_cancelled(filler.fill());
         let filled = filling.await.unwrap_or(Err(Error::Interrupted));
         let rows = context.resumable(filled, "the same command")?;
-        print(&table(["FILE", "VERSION", "BUILD"], rows))?;
         context
             .console
             .say(format!("The mirror is in {}.", folder.display()));
-        Ok(())
+        Ok(rows)
     }
 }
 

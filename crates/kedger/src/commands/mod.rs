@@ -1,8 +1,10 @@
 //! The commands, one module for each verb.
 
+mod assets;
 mod backups;
 mod care;
 mod check_addons;
+mod completion;
 mod create;
 mod create_cluster;
 mod delete;
@@ -15,6 +17,7 @@ mod export;
 mod files;
 mod get;
 mod groups;
+mod helpers;
 mod import;
 mod instances;
 mod keypairs;
@@ -26,6 +29,7 @@ mod recover;
 mod replace;
 mod restore;
 mod roll;
+mod secrets;
 mod ssh;
 mod ssh_keys;
 mod terraform;
@@ -112,19 +116,26 @@ pub enum Command {
     /// Look under the bonnet
     #[command(subcommand)]
     Toolbox(toolbox::Toolbox),
+    /// Print a shell's script that completes commands and flags
+    Completion(completion::Completion),
+    #[command(subcommand, hide = true)]
+    Helpers(helpers::Helpers),
     /// Print kedger's version
     Version(version::Version),
 }
 
 impl Command {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
-        if !matches!(self, Self::Mirror(_) | Self::Version(_)) {
+        if !matches!(
+            self,
+            Self::Mirror(_) | Self::Version(_) | Self::Completion(_)
+        ) {
             Box::pin(context.catch_up()).await?;
         }
         match self {
             Self::Create(command) => command.run(context).await,
             Self::Replace(command) => command.run(context).await,
-            Self::Import(command) => command.run(context),
+            Self::Import(command) => command.run(context).await,
             Self::Get(command) => command.run(context).await,
             Self::Update(update::Update::Cluster(command)) => command.run(context).await,
             Self::Restore(restore::Restore::Cluster(command)) => command.run(context).await,
@@ -149,10 +160,10 @@ impl Command {
             Self::Decrypt(encryption::Decrypt::State(command)) => command.run(context).await,
             Self::Load(load::Load::Image(command)) => command.run(context).await,
             Self::Mirror(command) => command.run(context).await,
-            Self::Toolbox(toolbox::Toolbox::Dump(command)) => command.run(context).await,
-            Self::Toolbox(toolbox::Toolbox::Render(command)) => command.run(context).await,
-            Self::Toolbox(toolbox::Toolbox::CheckAddons(command)) => command.run(context).await,
-            Self::Version(command) => command.run(),
+            Self::Toolbox(command) => command.run(context).await,
+            Self::Completion(command) => command.run(),
+            Self::Helpers(helpers::Helpers::KubectlAuth(command)) => command.run(context).await,
+            Self::Version(command) => command.run(context).await,
         }
     }
 }

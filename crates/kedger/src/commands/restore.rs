@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kedger_cluster::Error;
 
-use super::export::merge;
+use super::export::renew;
 use super::update::DEFAULT_TIMEOUT;
 use crate::arguments::{self, Flag};
 use crate::context::Context;
@@ -62,7 +62,7 @@ impl RestoreCluster {
         }
         let outcome = context.resumable(outcome, "the same command again")?;
         if self.create_kube_config {
-            merge(context, &kedger, &name, None, None).await?;
+            renew(context, &name).await?;
         }
         Ok(print(&match outcome.works {
             true => format!("Your cluster {name} is restored and ready\n"),

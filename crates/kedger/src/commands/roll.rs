@@ -76,9 +76,6 @@ pub struct ReconcileCluster {
     /// Carry it out
     #[arg(short, long, switch(false))]
     yes: bool,
-    /// No version of kedger bars an older one, unless the state's format has changed.
-    #[arg(long, hide = true, switch(false))]
-    allow_kops_downgrade: bool,
     #[command(flatten)]
     care: CareFlags,
 }
@@ -122,7 +119,7 @@ impl RollCluster {
                 machines: Vec::new(),
                 force: self.force,
             },
-            care: self.care.care(self.cloudonly)?,
+            care: self.care.care(self.cloudonly),
             intervals: [
                 self.bastion_interval,
                 self.control_plane_interval,
@@ -139,12 +136,12 @@ impl ReconcileCluster {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         let name = context.cluster(self.cluster.as_deref())?;
         let roll = Roll {
-            care: self.care.care(false)?,
+            care: self.care.care(false),
             ..Roll::of_stale(self.yes)
         };
         carry_out(context, &name, roll).await?;
         match self.yes {
-            true => super::export::merge(context, &context.kedger()?, &name, None, None).await,
+            true => super::export::renew(context, &name).await,
             false => Ok(()),
         }
     }
@@ -159,7 +156,7 @@ impl DeleteInstance {
                 ..Selection::default()
             },
             surge: self.surge,
-            care: self.care.care(self.cloudonly)?,
+            care: self.care.care(self.cloudonly),
             ..Roll::of_stale(self.yes)
         };
         carry_out(context, &context.cluster(None)?, roll).await
@@ -175,7 +172,7 @@ async fn carry_out(context: &Context, name: &str, roll: Roll) -> Result<(), Erro
     };
     print(&describe(name, &rolled, apply, means))?;
     if rolled.has_moved {
-        super::export::merge(context, &context.kedger()?, name, None, None).await?;
+        super::export::renew(context, name).await?;
     }
     let is_idle = rolled.machines.is_empty() && rolled.update.plan.changes.is_empty();
     if rolled.declined {

@@ -1,16 +1,18 @@
 //! `kedger create`, `get` and `delete sshpublickey`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use kedger_cluster::Error;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kedger_cluster::{Edited, Error};
 use kedger_engine::Failure;
 use kedger_spec::{Document, Manifests, Problems};
+use md5::{Digest, Md5};
+use serde_json::json;
 
 use super::edit::report;
-use super::get::print_documents;
 use crate::arguments;
 use crate::context::Context;
-use crate::output::{Format, print, table};
+use crate::output::{Format, table};
 
 #[derive(clap::Args)]
 pub struct CreateSshKey {
@@ -22,7 +24,7 @@ pub struct CreateSshKey {
     ssh_public_key: PathBuf,
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct DeleteSshKey {
     /// The cluster's name
     #[arg(value_name = "NAME")]
@@ -33,21 +35,17 @@ pub struct DeleteSshKey {
 }
 
 impl CreateSshKey {
+    /// Where the word after the command is the key's name, which is always `admin`.
+    pub fn of_admin(self) -> Self {
+        Self {
+            cluster: self.cluster.filter(|word| word != "admin"),
+            ..self
+        }
+    }
+
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         let name = context.cluster(self.cluster.as_deref())?;
-        let source = arguments::source(&self.ssh_public_key)?;
-        let add = |manifests: &mut Manifests| {
-            let key = manifests.draft_ssh_key(&source).map_err(Problems::from)?;
-            if manifests
-                .ssh_keys
-                .iter()
-                .all(|stored| blobs(stored) != blobs(&key))
-            {
-                manifests.ssh_keys.push(key);
-            }
-            Ok(())
-        };
-        let edited = context.kedger()?.edit(&name, true, add).await?;
+        let edited = add(context, &name, &self.ssh_public_key).await?;
         Ok(report(
             context,
             &name,
@@ -55,6 +53,19 @@ impl CreateSshKey {
             edited,
         )?)
     }
+}
+
+/// Stores the key in that file, unless the cluster has it.
+pub async fn add(context: &Context, name: &str, file: &Path) -> Result<Edited, Error> {
+    let source = arguments::source(file)?;
+    let add = |manifests: &mut Manifests| {
+        let key = manifests.draft_ssh_key(&source).map_err(Problems::from)?;
+        if (manifests.ssh_keys.iter()).all(|stored| blobs(stored) != blobs(&key)) {
+            manifests.ssh_keys.push(key);
+        }
+        Ok(())
+    };
+    context.kedger()?.edit(name, true, add).await
 }
 
 impl DeleteSshKey {
@@ -90,17 +101,25 @@ impl DeleteSshKey {
     }
 }
 
-pub async fn get(context: &Context, format: Format) -> Result<(), Error> {
-    let store = context.store()?.cluster(&context.cluster(None)?)?;
-    let keys = store.manifests().await?.ssh_keys;
-    if format != Format::Table {
-        return Ok(print_documents(format, &keys, false)?);
+pub async fn get(context: &Context, cluster: Option<&str>, format: Format) -> Result<(), Error> {
+    let store = context.store()?.cluster(&context.cluster(cluster)?)?;
+    let documents = store.manifests().await?.ssh_keys;
+    let lines: Vec<_> = documents.iter().flat_map(Document::ssh_keys).collect();
+    if lines.is_empty() && format == Format::Table {
+        return Err(Failure::permanent("no SSH public key found").into());
     }
-    let rows = keys.iter().flat_map(|key| {
-        key.ssh_keys()
-            .map(|line| [key.name().to_owned(), line.to_owned()])
-    });
-    Ok(print(&table(["NAME", "PUBLICKEY"], rows))?)
+    let item = |line: &&str| json!({ "id": fingerprint(line), "publicKey": line });
+    let items: Vec<_> = lines.iter().map(item).collect();
+    let rows = lines.iter().map(|line| [fingerprint(line)]);
+    Ok(format.print(&items, || table(["ID"], rows))?)
+}
+
+/// As `ssh-keygen -l -E md5` and both clouds give it.
+fn fingerprint(line: &str) -> String {
+    let blob = line.split_whitespace().nth(1).unwrap_or_default();
+    let sum = Md5::digest(BASE64_STANDARD.decode(blob).unwrap_or_default());
+    let bytes: Vec<_> = sum.iter().map(|byte| hex::encode([*byte])).collect();
+    bytes.join(":")
 }
 
 pub fn unknown(cluster: &str) -> Failure {

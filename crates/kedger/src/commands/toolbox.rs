@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use kedger_cluster::Error;
 use kedger_engine::Failure;
+use kedger_spec::fields::json_schema;
 
 use crate::arguments;
 use crate::context::Context;
-use crate::output::print;
+use crate::output::{Format, print, table};
 
 #[derive(clap::Subcommand)]
 pub enum Toolbox {
@@ -17,8 +18,45 @@ pub enum Toolbox {
     Dump(super::dump::Dump),
     /// Write what each machine would get, with secrets masked
     Render(Render),
+    /// Print a JSON Schema of the manifests, for editors
+    Schema,
+    /// Look at a cluster's add-ons
+    #[command(subcommand)]
+    Addons(Addons),
     /// For maintainers: hold kedger's values against the makers' charts
     CheckAddons(super::check_addons::CheckAddons),
+}
+
+#[derive(clap::Subcommand)]
+pub enum Addons {
+    /// List those that kedger has installed
+    List {
+        /// The cluster's name
+        #[arg(value_name = "NAME")]
+        cluster: Option<String>,
+        #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+        output: Format,
+    },
+}
+
+impl Toolbox {
+    pub async fn run(self, context: &Context) -> Result<(), Error> {
+        match self {
+            Self::Dump(command) => command.run(context).await,
+            Self::Render(command) => command.run(context).await,
+            Self::CheckAddons(command) => command.run(context).await,
+            Self::Schema => Ok(Format::Json.print(&json_schema(), String::new)?),
+            Self::Addons(Addons::List { cluster, output }) => {
+                let name = context.cluster(cluster.as_deref())?;
+                let addons = context.kedger()?.installed_addons(&name).await?;
+                let rows = addons.iter().map(|addon| {
+                    let namespace = addon.namespace.clone().unwrap_or_default();
+                    [addon.name.clone(), namespace, addon.objects.to_string()]
+                });
+                Ok(output.print(&addons, || table(["NAME", "NAMESPACE", "OBJECTS"], rows))?)
+            }
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -50,6 +88,9 @@ impl Render {
 
 fn write(path: &Path, content: &str, mode: u32) -> std::io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    // What an earlier run has left may be read-only.
+    _ = fs::remove_file(path);
     fs::write(path, content)?;
-    fs::set_permissions(path, fs::Permissions::from_mode(mode))
+    // A file asset may be set-user-ID on its machine, and must not be here.
+    fs::set_permissions(path, fs::Permissions::from_mode(mode & 0o777))
 }

@@ -1,12 +1,13 @@
 //! `kedger update cluster`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kedger_cluster::{Error, Kedger, Outcome, Phase};
+use kedger_cluster::{Error, Outcome, Phase, Selection};
 use kedger_engine::Failure;
+use kedger_spec::Role;
 
-use super::export::merge;
+use super::export::Login;
 use crate::arguments::{self, Flag};
 use crate::context::Context;
 use crate::output::{
@@ -31,9 +32,17 @@ pub struct UpdateCluster {
     /// Carry the plan out
     #[arg(short, long, switch(false))]
     pub yes: bool,
-    /// Also give kubectl an administrator's credential, for 18h or this long
-    #[arg(long, value_name = "DURATION", value_optional("18h"), value_parser = arguments::duration)]
-    pub admin: Option<Duration>,
+    #[command(flatten)]
+    pub login: Login,
+    /// Change only these instance groups, and what belongs to none
+    #[arg(long, aliases = ["ig", "instance-groups"], value_name = "GROUP", value_delimiter = ',')]
+    pub instance_group: Vec<String>,
+    /// Change only groups of these roles: control-plane, node, bastion
+    #[arg(long, aliases = ["role", "roles", "instance-group-role"], value_name = "ROLE", value_delimiter = ',', value_parser = arguments::role)]
+    pub instance_group_roles: Vec<Role>,
+    /// First store this key, as `create sshpublickey` does
+    #[arg(long, value_name = "FILE", value_parser = arguments::path)]
+    pub ssh_public_key: Option<PathBuf>,
     /// Point kubectl at the cluster
     #[arg(long, switch(true))]
     pub create_kube_config: bool,
@@ -53,7 +62,7 @@ pub struct UpdateCluster {
     #[arg(long, default_value = "direct")]
     pub target: Target,
     /// The folder for that configuration [else: out/terraform]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = arguments::path)]
     pub out: Option<PathBuf>,
 }
 
@@ -63,10 +72,22 @@ pub enum Target {
     Terraform,
 }
 
+impl Target {
+    pub fn check(self, out: Option<&Path>) -> Result<(), Failure> {
+        match (self, out) {
+            (Self::Direct, Some(_)) => Err(Failure::permanent("--out needs --target terraform")),
+            _ => Ok(()),
+        }
+    }
+}
+
 fn phase(text: &str) -> Result<Phase, &'static str> {
-    match text {
+    match text.to_lowercase().as_str() {
         "infrastructure" => Ok(Phase::Infrastructure),
         "cluster" | "" => Ok(Phase::Cluster),
+        "network" | "security" | "iam" => Err(
+            "that is a phase of kOps' internal tasks; infrastructure stops when the cloud's resources exist",
+        ),
         _ => Err("the phases are infrastructure and cluster"),
     }
 }
@@ -74,41 +95,54 @@ fn phase(text: &str) -> Result<Phase, &'static str> {
 impl UpdateCluster {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         let name = context.cluster(self.cluster.as_deref())?;
+        self.login.check(&[])?;
+        self.target.check(self.out.as_deref())?;
+        if let Some(file) = &self.ssh_public_key {
+            super::ssh_keys::add(context, &name, file).await?;
+        }
+        self.run_on(context, &name).await
+    }
+
+    /// The flags that carry this same update out.
+    fn flags(&self) -> String {
+        let groups = self
+            .instance_group
+            .iter()
+            .flat_map(|it| shlex::try_quote(it));
+        let groups = groups.map(|group| format!(" --instance-group {group}"));
+        let roles = self.instance_group_roles.iter();
+        let roles = roles.map(|role| format!(" --instance-group-roles {role}"));
+        let admin = self.login.admin.map(|_| " --admin".to_owned());
+        "--yes".to_owned() + &groups.chain(roles).chain(admin).collect::<String>()
+    }
+
+    pub async fn run_on(self, context: &Context, name: &str) -> Result<(), Error> {
         let kedger = context.kedger()?;
         if self.target == Target::Terraform {
             let out = self.out.unwrap_or("out/terraform".into());
-            return super::terraform::write(context, &kedger, &name, &out).await;
+            return super::terraform::write(context, &kedger, name, &out).await;
         }
-        if self.out.is_some() {
-            return Err(Failure::permanent("--out needs --target terraform").into());
-        }
-        self.run_on(context, &kedger, &name).await
-    }
-
-    pub async fn run_on(self, context: &Context, kedger: &Kedger, name: &str) -> Result<(), Error> {
-        let again = context.suggest(
-            "update cluster",
-            name,
-            if self.admin.is_some() {
-                "--yes --admin"
-            } else {
-                "--yes"
-            },
-        );
+        let again = context.suggest("update cluster", name, &self.flags());
+        let groups = self.instance_group.iter().filter(|name| !name.is_empty());
+        let selection = Selection {
+            groups: groups.cloned().collect(),
+            roles: self.instance_group_roles.clone(),
+            ..Selection::default()
+        };
         let update = kedger_cluster::Update {
             apply: self.yes,
             phase: self.phase,
             timeout: self.timeout,
         };
-        let outcome = kedger.update(name, update).await;
-        let exporting = self.yes && (self.create_kube_config || self.admin.is_some());
+        let outcome = kedger.update_groups(name, update, &selection).await;
+        let exporting = self.yes && (self.create_kube_config || self.login.is_given());
         let outcome = if self.yes {
             context.resumable(outcome, &again)?
         } else {
             outcome?
         };
         if exporting {
-            merge(context, kedger, name, self.admin, None).await?;
+            self.login.merge(context, name, None).await?;
         }
         let Outcome { plan, cost, .. } = &outcome;
         let mut document = plan_document(name, plan, self.yes);

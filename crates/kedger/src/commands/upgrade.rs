@@ -43,7 +43,7 @@ impl UpgradeCluster {
                 .kubernetes_version
                 .filter(|version| !version.is_empty()),
             replace: self.replace,
-            care: self.care.care(false)?,
+            care: self.care.care(false),
         };
         let outcome = context.kedger()?.upgrade(&name, upgrade).await;
         let Upgraded { from, to, update } = match self.yes {

@@ -1,5 +1,6 @@
 //! `kedger validate cluster`
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use kedger_cluster::{Error, Symptom, Validation};
@@ -29,6 +30,12 @@ pub struct ValidateCluster {
     /// The time between tries
     #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = arguments::duration)]
     interval: Duration,
+    /// How many workers may be missing or not Ready
+    #[arg(long, value_name = "COUNT", default_value_t = 0)]
+    max_unready_nodes: usize,
+    /// Reach the API at the address that this file has for the cluster
+    #[arg(long, value_name = "FILE", value_parser = arguments::path)]
+    kubeconfig: Option<PathBuf>,
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
 }
@@ -36,10 +43,14 @@ pub struct ValidateCluster {
 impl ValidateCluster {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         let name = context.cluster(self.cluster.as_deref())?;
+        if let Some(file) = self.kubeconfig {
+            context.use_kubeconfig(&[file], &name)?;
+        }
         let validate = kedger_cluster::Validate {
             wait: self.wait,
             count: self.count,
             interval: self.interval,
+            max_unready: self.max_unready_nodes,
         };
         let validation = context.kedger()?.validate(&name, validate).await?;
         let mut document = serde_json::json!(validation.health);

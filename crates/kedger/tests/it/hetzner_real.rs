@@ -297,6 +297,7 @@ fn with_calico_the_same_flow_runs_on_a_stand_in_and_needs_no_routes_and_a_pool_g
 }
 
 #[test]
+#[ignore = "slow: scripts/drills runs it"]
 fn a_private_cluster_is_reached_only_through_a_proxy_the_balancer_and_the_bastion() {
     let Some(mut rehearsal) = Rehearsal::start() else {
         return;

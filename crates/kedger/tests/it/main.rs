@@ -13,6 +13,7 @@ mod faults;
 mod hetzner_paper;
 mod hetzner_real;
 mod importing;
+mod kops;
 mod local;
 mod openstack;
 mod openstack_flags;

@@ -19,6 +19,9 @@ const SECRET_KEYS: [&str; 4] = [
     "vpn-auth",
 ];
 
+/// For the settings of the kubelet's that have no flag.
+pub(super) const KUBELET_CONFIG: &str = "/etc/kedger/kubelet.conf";
+
 /// Where a node joins, if servers are at that address.
 pub(super) fn supervisor(layout: Layout, address: IpAddr) -> String {
     format!(
@@ -56,6 +59,7 @@ fn files(node: &Node, mut config: Config) -> [File; 2] {
         Role::ControlPlane => &tuning.server,
         _ => &tuning.agent,
     };
+    add_flags(node, &mut config);
     for (key, value) in clusters.iter().chain(&node.group.tuning.config) {
         merge(&mut config, key, value.clone());
     }
@@ -73,6 +77,38 @@ fn files(node: &Node, mut config: Config) -> [File; 2] {
         File::plain(layout.etc("config.yaml"), write_yaml(&json!(config))).standing_for(essence),
         File::secret(layout.etc("config.yaml.d/10-kedger-secrets.yaml"), secrets),
     ]
+}
+
+/// What the manifest says to Kubernetes' components, in kOps' fields.
+fn add_flags(node: &Node, config: &mut Config) {
+    let (components, fittings) = (&node.spec.components, &node.group.fittings);
+    let mut all = vec![
+        ("kubelet-arg", &fittings.kubelet),
+        ("kube-proxy-arg", &components.proxy),
+    ];
+    if node.group.role == Role::ControlPlane {
+        all.extend([
+            ("kube-apiserver-arg", &components.api_server),
+            (
+                "kube-controller-manager-arg",
+                &components.controller_manager,
+            ),
+            ("kube-scheduler-arg", &components.scheduler),
+        ]);
+    }
+    for (key, flags) in all {
+        merge(config, key, flags.words().into());
+    }
+    if !fittings.kubelet_config.is_empty() {
+        merge(
+            config,
+            "kubelet-arg",
+            json!([format!("config={KUBELET_CONFIG}")]),
+        );
+    }
+    if let Some(image) = &fittings.runtime.sandbox_image {
+        merge(config, "pause-image", json!(image));
+    }
 }
 
 /// Lists add up, and anything else is replaced.

@@ -7,9 +7,10 @@ use kedger_spec::{Networking, Role, write_yaml};
 use serde_json::json;
 
 use super::{ETCD, Layout, canal, config, credentials};
+use crate::fittings::{Fitted, put};
 use crate::quote::{environment_file, fill};
 use crate::setup::unit;
-use crate::{File, Node};
+use crate::{Error, File, Node};
 
 pub(super) fn of_agent(node: &Node, balancer: IpAddr) -> Vec<File> {
     let mut files = common(node);
@@ -29,12 +30,30 @@ pub fn volume_unit(layout: Layout, device: &str) -> File {
     crate::setup::volume_unit(ETCD, device, &layout.data("server/db"))
 }
 
+pub(super) fn fitted(node: &Node) -> Result<Fitted, Error> {
+    let own = &node.group.fittings.kubelet_config;
+    let mut kubelet =
+        json!({ "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration" });
+    for (path, value) in own {
+        put(&mut kubelet, path.split('.'), value);
+    }
+    let file = (!own.is_empty()).then(|| File::json(config::KUBELET_CONFIG, &kubelet));
+    Fitted::of(node, Vec::from_iter(file))
+}
+
 /// Files that may be empty are there all the same, so that what is taken out of them goes.
 fn common(node: &Node) -> Vec<File> {
     let layout = Layout::of(node);
-    let registries = node.spec.tuning.registries.clone();
-    let registries = write_yaml(&registries.unwrap_or_else(|| json!({})));
-    let environment = environment_file(&node.group.tuning.environment);
+    let mut registries = node.spec.tuning.registries.clone().unwrap_or(json!({}));
+    for (registry, addresses) in &node.group.fittings.runtime.mirrors {
+        let endpoints = &mut registries["mirrors"][registry]["endpoint"];
+        let own = endpoints.as_array().into_iter().flatten().cloned();
+        *endpoints = own.chain(addresses.iter().map(|it| json!(it))).collect();
+    }
+    let registries = write_yaml(&registries);
+    let mut environment = node.spec.proxy_variables();
+    environment.extend(node.group.tuning.environment.clone());
+    let environment = environment_file(&environment);
     let mut files = vec![
         service(layout, node.group.role),
         File::secret(layout.etc("registries.yaml"), Secret::new(registries)),

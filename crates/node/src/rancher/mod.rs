@@ -15,6 +15,7 @@ use kedger_spec::{Distro, Networking, Role};
 pub use files::volume_unit;
 pub use outfit::outfit;
 
+use crate::fittings::{FITTINGS, HOOKS, has_hooks, without_clashes};
 use crate::setup::{
     DOWNLOAD_STAGE, Fetch, IMAGE_STAGE, NETWORK_STAGE, PACKAGES_STAGE, SECRETS_STAGE, Setup, Stage,
     UPDATES_STAGE, script, stage, unit,
@@ -75,9 +76,14 @@ impl Layout {
 pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<File>, Error> {
     let mut files = setup_files(node, surroundings)?;
     files.extend(hooks(node));
+    let fittings = files::fitted(node)?.into_first_files();
     if node.group.role != Role::ControlPlane {
         files.extend(files::of_agent(node, surroundings.api.ip()));
+        return without_clashes([files, fittings].concat());
     }
+    // What will come over SSH must be sound before the machine is made.
+    let secret = files::of_server(node, std::net::Ipv4Addr::LOCALHOST, &[]);
+    without_clashes([files.clone(), secret, fittings].concat())?;
     Ok(files)
 }
 
@@ -87,6 +93,7 @@ pub fn secret_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Err
     let device = device.ok_or_else(|| Error::Unplaced(format!("the volume of {ETCD}")))?;
     let mut files = files::of_server(node, placement.address, &placement.api);
     files.push(volume_unit(Layout::of(node), device));
+    files.extend(files::fitted(node)?.into_first_files());
     if placement.founding && placement.peers.keys().next() == Some(&node.group.name) {
         config::make_founder(node, placement, &mut files);
         files.extend(credentials::authorities(node));
@@ -117,14 +124,16 @@ fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup
     let mut stages = vec![IMAGE_STAGE, NETWORK_STAGE, PACKAGES_STAGE];
     stages.extend((!tuning.before.is_empty()).then_some(BEFORE));
     stages.extend([DOWNLOAD_STAGE, RUNTIME]);
-    let supervisor = match node.group.role {
-        Role::ControlPlane => {
-            stages.extend([SECRETS_STAGE, SERVER]);
-            String::new()
-        }
-        _ => config::supervisor(layout, surroundings.api.ip()),
+    let is_server = node.group.role == Role::ControlPlane;
+    stages.extend(is_server.then_some(SECRETS_STAGE));
+    stages.extend((!files::fitted(node)?.is_empty()).then_some(FITTINGS));
+    stages.extend(is_server.then_some(SERVER));
+    let supervisor = match is_server {
+        true => String::new(),
+        false => config::supervisor(layout, surroundings.api.ip()),
     };
     stages.push(JOIN);
+    stages.extend(has_hooks(node).then_some(HOOKS));
     stages.extend((!tuning.after.is_empty()).then_some(AFTER));
     stages.push(UPDATES_STAGE);
     // Other kinds of networking masquerade by themselves.

@@ -9,6 +9,7 @@ use kedger_release::{Component, ImageRole};
 use kedger_spec::Role;
 
 use super::{JOIN, SERVER, files, programs, setup_files};
+use crate::fittings::{FITTINGS, HOOKS};
 use crate::setup::Stage;
 use crate::upstream::image;
 use crate::{Aspect, Error, Node, Outfit, Surroundings};
@@ -24,22 +25,27 @@ pub fn outfit(
     surroundings: &Surroundings,
     addresses: Option<(Ipv4Addr, &[IpAddr])>,
 ) -> Result<Outfit, Error> {
+    // It refuses fittings that are in the place of kedger's own files.
+    super::user_data_files(node, surroundings)?;
     let mut outfit = Outfit::default();
     outfit.add(Aspect::Setup, setup_files(node, surroundings)?);
-    outfit.add(Aspect::Setup, [STOP.file()]);
+    outfit.add(Aspect::Setup, [STOP, FITTINGS, HOOKS].map(Stage::file));
     let running = match (node.group.role, addresses) {
         (Role::ControlPlane, None) => None,
         (Role::ControlPlane, Some((address, api))) => {
-            outfit.restart = vec![STOP.0, SERVER.0, JOIN.0];
+            outfit.restart = vec![STOP.0, FITTINGS.0, SERVER.0, JOIN.0, HOOKS.0];
             outfit.add(Aspect::Api, files::of_server(node, address, api));
             Some(Aspect::Api)
         }
         _ => {
-            outfit.restart = vec![STOP.0, JOIN.0];
+            outfit.restart = vec![STOP.0, FITTINGS.0, JOIN.0, HOOKS.0];
             outfit.add(Aspect::Agent, files::of_agent(node, surroundings.api.ip()));
             Some(Aspect::Agent)
         }
     };
+    if let Some(aspect) = running {
+        outfit.add(aspect, files::fitted(node)?.into_files());
+    }
     for (component, download) in programs(node)? {
         let fact = format!("{component} {}", download.version);
         if let Some(aspect) = running.filter(|_| component != Component::Etcd) {

@@ -16,7 +16,7 @@ impl Outfit {
 
     /// The files that bring those aspects into effect.
     pub fn for_changing(&self, aspects: &BTreeSet<Aspect>) -> Result<Vec<File>, Error> {
-        let mut stages = vec![stage::UPDATES];
+        let mut stages = vec![stage::UPDATES, stage::PACKAGES];
         if !aspects.iter().all(|aspect| aspect.is_quiet()) {
             stages.extend(&self.restart);
         }

@@ -26,6 +26,7 @@ pub const CACHE: &str = "/var/cache/kedger";
 /// The unit that runs a distribution's `host` script at every boot.
 pub(crate) const HOST_UNIT: &str = include_str!("kedger-host.service");
 
+const PROXY: &str = "/etc/kedger/proxy";
 const LIBRARY: &str = "/usr/local/lib/kedger";
 
 /// The names of the stages whose troubles diagnosis knows.
@@ -101,6 +102,20 @@ impl Setup<'_> {
             ("RESOLVERS", resolvers.join(" ")),
             ("UPDATES", updates.to_owned()),
         ];
+        let fittings = &self.node.group.fittings;
+        let proxy = self.node.spec.proxy_variables();
+        settings.extend([
+            ("PACKAGES", fittings.packages.join(" ")),
+            (
+                "CPU_POLICY",
+                (fittings.kubelet.get("cpu-manager-policy").unwrap_or("none")).to_owned(),
+            ),
+        ]);
+        let apt_proxy = self.node.spec.egress_proxy.iter();
+        let apt_proxy =
+            apt_proxy.map(|it| quote::fill(include_str!("apt-proxy.conf"), &[("url", &it.url)]));
+        let apt = quote::fill(include_str!("apt.conf"), &[("on", updates)])
+            + &apt_proxy.collect::<String>();
         let pool = self.node.pool;
         settings.extend(pool.map(|pool| ("PROVIDER", pool.provider_prefix.to_owned())));
         settings.extend_from_slice(&self.settings);
@@ -114,10 +129,9 @@ impl Setup<'_> {
                 "/etc/systemd/networkd.conf.d/kedger.conf",
                 include_str!("networkd.conf"),
             ),
-            File::plain(
-                "/etc/apt/apt.conf.d/99kedger",
-                quote::fill(include_str!("apt.conf"), &[("on", updates)]),
-            ),
+            File::plain("/etc/apt/apt.conf.d/99kedger", apt),
+            // A shell reads the same lines as systemd does.
+            File::plain(PROXY, quote::environment_file(&proxy)),
             // An updated library must not restart every member of etcd on the same morning.
             File::plain(
                 "/etc/needrestart/conf.d/kedger.conf",

@@ -1,6 +1,6 @@
 //! Who an API server lets in besides those with certificates and service accounts' tokens.
 
-use kedger_spec::Oidc;
+use kedger_spec::{Fittings, Oidc, parse_yaml};
 use serde_json::{Value, json};
 
 use super::Node;
@@ -9,11 +9,15 @@ use crate::File;
 
 const CONFIG: &str = "/etc/kubernetes/authentication.json";
 
-/// The arguments, and the file that they name. A server takes no OIDC flag beside that file.
-pub(super) fn settings(node: &Node) -> (Vec<String>, Option<File>) {
-    let oidc = node.spec.oidc.as_ref();
+const CONFIG_FLAG: &str = "authentication-config";
+
+/// Adds the arguments, and gives the file that they name. A server takes no OIDC flag beside that
+/// file, nor a second file, so the operator's own is merged into it.
+pub(super) fn arrange(node: &Node, arguments: &mut Vec<String>) -> Option<File> {
+    let (oidc, fittings) = (node.spec.oidc.as_ref(), &node.group.fittings);
     if !node.at_least(CONFINES_ANONYMOUS) {
-        return (oidc.map(flags).unwrap_or_default(), None);
+        arguments.extend(oidc.into_iter().flat_map(flags));
+        return None;
     }
     let version = if node.at_least(34) { "v1" } else { "v1beta1" };
     let mut config = json!({
@@ -21,19 +25,24 @@ pub(super) fn settings(node: &Node) -> (Vec<String>, Option<File>) {
         "kind": "AuthenticationConfiguration",
         "anonymous": { "enabled": true, "conditions": HEALTH_PATHS.map(|path| json!({ "path": path })) },
     });
-    if let Some(oidc) = oidc {
-        config["jwt"] = json!([authenticator(oidc)]);
+    let own = node.spec.components.api_server.get(CONFIG_FLAG);
+    let own = own.and_then(|path| parse_yaml(path, fittings.text_of(path)?).ok()?.pop());
+    let own = own.and_then(|own| own["jwt"].as_array().cloned());
+    let mut authenticators = own.unwrap_or_default();
+    authenticators.extend(oidc.map(|oidc| authenticator(oidc, fittings)));
+    if !authenticators.is_empty() {
+        config["jwt"] = authenticators.into();
     }
-    (
-        vec![format!("--authentication-config={CONFIG}")],
-        Some(File::json(CONFIG, &config)),
-    )
+    arguments.retain(|argument| !argument.starts_with(&format!("--{CONFIG_FLAG}=")));
+    arguments.push(format!("--{CONFIG_FLAG}={CONFIG}"));
+    Some(File::json(CONFIG, &config))
 }
 
 pub(crate) fn flags(oidc: &Oidc) -> Vec<String> {
     let values = [
         ("issuer-url", Some(&oidc.issuer_url)),
         ("client-id", Some(&oidc.client_id)),
+        ("ca-file", oidc.authority_file.as_ref()),
         ("username-claim", oidc.username_claim.as_ref()),
         ("username-prefix", oidc.username_prefix.as_ref()),
         ("groups-claim", oidc.groups_claim.as_ref()),
@@ -50,7 +59,7 @@ pub(crate) fn flags(oidc: &Oidc) -> Vec<String> {
 }
 
 /// What the flags would mean.
-fn authenticator(oidc: &Oidc) -> Value {
+fn authenticator(oidc: &Oidc, fittings: &Fittings) -> Value {
     let claim = oidc.username_claim.as_deref().unwrap_or("sub");
     let prefix = match oidc.username_prefix.as_deref() {
         Some("-") => String::new(),
@@ -70,8 +79,16 @@ fn authenticator(oidc: &Oidc) -> Value {
     let rules: Vec<_> = rules
         .map(|(claim, value)| json!({ "claim": claim, "requiredValue": value }))
         .collect();
+    let mut issuer = json!({ "url": oidc.issuer_url, "audiences": [oidc.client_id] });
+    if let Some(authority) = oidc
+        .authority_file
+        .as_ref()
+        .and_then(|it| fittings.text_of(it))
+    {
+        issuer["certificateAuthority"] = authority.into();
+    }
     json!({
-        "issuer": { "url": oidc.issuer_url, "audiences": [oidc.client_id] },
+        "issuer": issuer,
         "claimMappings": mappings,
         "claimValidationRules": rules,
     })

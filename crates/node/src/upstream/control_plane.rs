@@ -2,11 +2,14 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use kedger_pki::{Secret, Usage};
+use kedger_pki::Usage;
+use kedger_spec::Flags;
 use serde_json::json;
 
 use super::credentials::{AUTHORITY, certificate, kubeconfig, path};
+use super::encryption::{ENCRYPTION, encryption};
 use super::{API_PORT, Node, authentication, etcd, own_api};
+use crate::fittings::put;
 use crate::quote::{fill, unit_arguments};
 use crate::setup::unit;
 use crate::{Error, File};
@@ -18,9 +21,10 @@ pub(super) const HEALTH_PATHS: [&str; 3] = ["/healthz", "/livez", "/readyz"];
 /// The first minor version whose API server can itself confine anonymous requests to some paths.
 pub(super) const CONFINES_ANONYMOUS: u64 = 32;
 
-const ENCRYPTION: &str = "/etc/kubernetes/encryption.json";
+const SCHEDULER_CONFIG: &str = "/etc/kubernetes/kube-scheduler.json";
 
 pub(super) fn files(node: &Node, address: Ipv4Addr, api: &[IpAddr]) -> Result<Vec<File>, Error> {
+    let components = &node.spec.components;
     let mut files = api_server(node, address, api)?;
     files.push(File::keypair(
         path("ca.pem"),
@@ -30,9 +34,41 @@ pub(super) fn files(node: &Node, address: Ipv4Addr, api: &[IpAddr]) -> Result<Ve
         node,
         "kube-controller-manager",
         controller_manager_arguments(node),
+        &components.controller_manager,
     )?);
-    files.extend(controller(node, "kube-scheduler", Vec::new())?);
+    let config = scheduler_config(node);
+    let arguments = config.iter().map(|file| format!("--config={}", file.path));
+    let flags = &components.scheduler;
+    files.extend(controller(
+        node,
+        "kube-scheduler",
+        arguments.collect(),
+        flags,
+    )?);
+    files.extend(config);
     Ok(files)
+}
+
+/// With such a file, the scheduler takes no notice of the flags for what the file can say.
+fn scheduler_config(node: &Node) -> Option<File> {
+    let components = &node.spec.components;
+    let mut config = components.scheduler_config.clone()?;
+    let kubeconfig = json!("/etc/kubernetes/kube-scheduler.kubeconfig");
+    put(&mut config, ["clientConnection", "kubeconfig"], &kubeconfig);
+    if config["enableProfiling"].is_null() {
+        config["enableProfiling"] = false.into();
+    }
+    for (flag, path) in [
+        ("kube-api-qps", "clientConnection.qps"),
+        ("kube-api-burst", "clientConnection.burst"),
+        ("profiling", "enableProfiling"),
+        ("contention-profiling", "enableContentionProfiling"),
+    ] {
+        if let Some(Ok(value)) = components.scheduler.get(flag).map(str::parse) {
+            put(&mut config, path.split('.'), &value);
+        }
+    }
+    Some(File::json(SCHEDULER_CONFIG, &config))
 }
 
 fn component(name: &str, after: &str, arguments: &[String]) -> File {
@@ -46,7 +82,6 @@ fn component(name: &str, after: &str, arguments: &[String]) -> File {
 
 fn api_server(node: &Node, address: Ipv4Addr, api: &[IpAddr]) -> Result<Vec<File>, Error> {
     let keys = node.keys;
-    let mut arguments = api_server_arguments(node, address);
     let mut files = vec![
         certificate(
             node,
@@ -89,10 +124,11 @@ fn api_server(node: &Node, address: Ipv4Addr, api: &[IpAddr]) -> Result<Vec<File
             path("service-account.key"),
             keys.service_account.private_pem().clone(),
         ),
-        encryption(node),
+        encryption(node)?,
     ];
-    let (logins, config) = authentication::settings(node);
-    arguments.extend(logins);
+    let arguments = api_server_arguments(node, address);
+    let mut arguments = node.spec.components.api_server.over(arguments);
+    let config = authentication::arrange(node, &mut arguments);
     files.extend(config);
     let members: Vec<_> = node
         .spec
@@ -188,23 +224,6 @@ fn api_server_arguments(node: &Node, address: Ipv4Addr) -> Vec<String> {
     arguments
 }
 
-/// The keys with which an API server reads and writes Secrets.
-pub fn encryption(node: &Node) -> File {
-    let keys = node.keys.secrets_key.all();
-    let keys: Vec<_> = keys
-        .map(|(name, key)| json!({ "name": name, "secret": key.expose() }))
-        .collect();
-    let config = json!({
-        "apiVersion": "apiserver.config.k8s.io/v1",
-        "kind": "EncryptionConfiguration",
-        "resources": [{
-            "resources": ["secrets"],
-            "providers": [{ "secretbox": { "keys": keys } }],
-        }],
-    });
-    File::secret(ENCRYPTION, Secret::new(format!("{config:#}\n")))
-}
-
 fn controller_manager_arguments(node: &Node) -> Vec<String> {
     let mut arguments = vec![
         format!("--cluster-name={}", node.spec.name),
@@ -231,7 +250,12 @@ fn controller_manager_arguments(node: &Node) -> Vec<String> {
 }
 
 /// A component that is the API server's client and serves only its own machine.
-fn controller(node: &Node, name: &str, own_arguments: Vec<String>) -> Result<[File; 4], Error> {
+fn controller(
+    node: &Node,
+    name: &str,
+    own_arguments: Vec<String>,
+    flags: &Flags,
+) -> Result<[File; 4], Error> {
     let (client, server) = (format!("{name}-client.pem"), format!("{name}.pem"));
     let config = format!("/etc/kubernetes/{name}.kubeconfig");
     let loopback = Ipv4Addr::LOCALHOST.to_string();
@@ -257,6 +281,6 @@ fn controller(node: &Node, name: &str, own_arguments: Vec<String>) -> Result<[Fi
         )?,
         certificate(node, &server, authority, name, Usage::Server, &[loopback])?,
         kubeconfig(&config, &own_api(), &path(&client)),
-        component(name, "kube-apiserver.service", &arguments),
+        component(name, "kube-apiserver.service", &flags.over(arguments)),
     ])
 }

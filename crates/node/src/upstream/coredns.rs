@@ -15,7 +15,13 @@ pub fn coredns(spec: &Spec, image: &str) -> Vec<Value> {
     ]);
     let account =
         json!({ "kind": "ServiceAccount", "name": "coredns", "namespace": "kube-system" });
-    let corefile = fill(include_str!("Corefile"), &[("domain", &spec.dns_domain)]);
+    let upstream = match spec.components.upstream_resolvers.as_slice() {
+        [] => "/etc/resolv.conf".to_owned(),
+        own => own.join(" "),
+    };
+    let values = [("domain", &*spec.dns_domain), ("upstream", &*upstream)];
+    let corefile = spec.components.corefile.clone();
+    let corefile = corefile.unwrap_or_else(|| fill(include_str!("Corefile"), &values));
     vec![
         role("system:coredns", &rules),
         binding("system:coredns", "system:coredns", &account),

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::credentials::{AUTHORITY, kubeconfig};
 use super::{Node, pool};
 use crate::File;
+use crate::fittings::put;
 use crate::quote::{fill, unit_arguments};
 use crate::setup::{script, unit};
 
@@ -89,11 +90,13 @@ fn marked_files(node: &Node, api: &str) -> Vec<File> {
         include_str!("units/kubelet.service")
     };
     let kubelet = [&shared[..], &kubelet_arguments(node)].concat();
+    let kubelet = node.group.fittings.kubelet.over(kubelet);
     let proxy = [
         &shared[..],
         &[format!("--cluster-cidr={}", node.spec.pod_cidr)],
     ]
     .concat();
+    let proxy = node.spec.components.proxy.over(proxy);
     let service = |name, template, arguments: &[String]| {
         unit(
             name,
@@ -181,6 +184,9 @@ fn config(node: &Node) -> Value {
     }
     if node.at_least(35) {
         config["failCgroupV1"] = false.into();
+    }
+    for (path, value) in &node.group.fittings.kubelet_config {
+        put(&mut config, path.split('.'), value);
     }
     config
 }

@@ -7,6 +7,7 @@ mod authentication;
 mod control_plane;
 mod coredns;
 mod credentials;
+mod encryption;
 mod etcd;
 mod kubelet;
 mod outfit;
@@ -20,19 +21,20 @@ use kedger_release::{Component, ImageRole, Release};
 use kedger_spec::{Networking, Role};
 
 pub(crate) use authentication::flags as oidc_flags;
-pub use control_plane::encryption;
 pub use coredns::coredns;
 pub use credentials::{CREDENTIAL_PROGRAM, administrator, join_credential};
+pub use encryption::encryption;
 pub use etcd::{
     Ports as EtcdPorts, initial_cluster, member_unit, peer_url, ports as etcd_ports, volume_unit,
 };
 pub use kubelet::{CONTROL_PLANE_ROLE, node_labels, node_taints};
 pub use outfit::outfit;
 pub use pool::pool_rights;
-pub use rbac::rbac;
+pub use rbac::{always_allow, rbac};
 pub use runtime::IMPORT_PROGRAM;
 pub(crate) use runtime::kubenet;
 
+use crate::fittings::{FITTINGS, Fitted, HOOKS, has_hooks, without_clashes};
 use crate::setup::{
     DOWNLOAD_STAGE, Fetch, IMAGE_STAGE, NETWORK_STAGE, PACKAGES_STAGE, SECRETS_STAGE, Setup, Stage,
     UPDATES_STAGE,
@@ -61,7 +63,18 @@ pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<F
     } else if node.group.role != Role::ControlPlane {
         files.push(join_credential(node)?);
     }
+    let fittings = fitted(node)?.into_first_files();
+    if node.group.role != Role::ControlPlane {
+        return without_clashes([files, fittings].concat());
+    }
+    // What will come over SSH must be sound before the machine is made.
+    let secret = control_plane::files(node, Ipv4Addr::LOCALHOST, &[])?;
+    without_clashes([files.clone(), secret, fittings].concat())?;
     Ok(files)
+}
+
+fn fitted(node: &Node) -> Result<Fitted, Error> {
+    Fitted::of(node, runtime::mirrors(node)?)
 }
 
 fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup<'a>, Error> {
@@ -72,11 +85,16 @@ fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup
         DOWNLOAD_STAGE,
         RUNTIME,
     ];
-    if node.group.role == Role::ControlPlane {
-        stages.extend([SECRETS_STAGE, ETCD, CONTROL_PLANE]);
+    let is_control_plane = node.group.role == Role::ControlPlane;
+    stages.extend(is_control_plane.then_some(SECRETS_STAGE));
+    stages.extend((!fitted(node)?.is_empty()).then_some(FITTINGS));
+    if is_control_plane {
+        stages.extend([ETCD, CONTROL_PLANE]);
     }
     stages.extend(node.pool.map(|_| pool::IDENTITY));
-    stages.extend([JOIN, UPDATES_STAGE]);
+    stages.push(JOIN);
+    stages.extend(has_hooks(node).then_some(HOOKS));
+    stages.push(UPDATES_STAGE);
     // Other kinds of networking masquerade by themselves.
     let masqueraded =
         (node.spec.networking == Networking::Kubenet).then(|| node.pod_range.to_string());
@@ -112,6 +130,7 @@ pub fn secret_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Err
         &placement.api,
     )?);
     files.push(join_credential(node)?);
+    files.extend(fitted(node)?.into_first_files());
     Ok(files)
 }
 

@@ -6,9 +6,10 @@ use kedger_release::{Component, ImageRole};
 use kedger_spec::Role;
 
 use super::{
-    CONTROL_PLANE, ETCD, JOIN, RUNTIME, api_url, components, control_plane, etcd, image,
+    CONTROL_PLANE, ETCD, JOIN, RUNTIME, api_url, components, control_plane, etcd, fitted, image,
     join_credential, kubelet, runtime, setup,
 };
+use crate::fittings::{FITTINGS, HOOKS};
 use crate::setup::Stage;
 use crate::{Aspect, Error, Node, Outfit, Surroundings};
 
@@ -21,15 +22,20 @@ pub fn outfit(
     surroundings: &Surroundings,
     addresses: Option<(Ipv4Addr, &[IpAddr])>,
 ) -> Result<Outfit, Error> {
+    // It refuses fittings that are in the place of kedger's own files.
+    super::user_data_files(node, surroundings)?;
     let mut outfit = Outfit::default();
-    outfit.restart = vec![STOP.0, RUNTIME.0];
+    outfit.restart = vec![STOP.0, RUNTIME.0, FITTINGS.0];
     if node.group.role == Role::ControlPlane {
         outfit.restart.extend([ETCD.0, CONTROL_PLANE.0]);
     }
-    outfit.restart.push(JOIN.0);
+    outfit.restart.extend([JOIN.0, HOOKS.0]);
 
     outfit.add(Aspect::Setup, setup(node, surroundings)?.files()?);
-    outfit.add(Aspect::Setup, [STOP.file()]);
+    outfit.add(Aspect::Setup, [STOP, FITTINGS, HOOKS].map(Stage::file));
+    let (fittings, proxy) = (fitted(node)?.into_files(), node.spec.proxy_variables());
+    let proxy = format!("{proxy:?}");
+    outfit.note(Aspect::Runtime, &proxy);
     outfit.add(Aspect::Runtime, runtime::files(node)?);
     let api = api_url(node, surroundings);
     outfit.add(Aspect::Agent, kubelet::files(node, &api));
@@ -41,7 +47,13 @@ pub fn outfit(
         outfit.add(Aspect::Etcd, etcd::lasting_files(node, address)?);
         outfit.add(Aspect::Api, control_plane::files(node, address, api)?);
         outfit.note(Aspect::Api, node.keys.kubernetes.bundle());
+        outfit.note(Aspect::Api, proxy);
+        // It reads its policies and its webhooks' settings only as it starts.
+        let assets = &node.group.fittings.files;
+        let assets = fittings.iter().filter(|it| assets.contains_key(&it.path));
+        outfit.watch(Aspect::Api, &assets.cloned().collect::<Vec<_>>());
     }
+    outfit.add(Aspect::Runtime, fittings);
     for component in components(node) {
         let version = node.release.files.get(&component).map(|one| &one.version);
         let version = version.ok_or_else(|| Error::Incomplete(component.to_string()))?;

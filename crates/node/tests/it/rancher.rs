@@ -262,3 +262,68 @@ fn whatever_restarts_a_server_counts_as_its_api_and_agents_certificates_are_rene
         assert_eq!(outfit.renewal().is_secret(), role == Role::ControlPlane);
     }
 }
+
+#[test]
+fn kops_settings_become_arguments_registries_and_variables() {
+    let set = [
+        "kubelet.maxPods=50",
+        "kubelet.shutdownGracePeriod=30s",
+        "kubeAPIServer.eventTTL=2h",
+        "containerd.registryMirrors=docker.io=https://a.example,https://b.example",
+        "egressProxy.httpProxy.host=proxy.example",
+        "fileAssets[0].path=/etc/audit.yaml",
+    ];
+    let options = Options {
+        kubernetes_version: Some(VERSIONS[0].to_owned()),
+        set: set.map(|field| format!("spec.{field}")).into(),
+        ..Options::default()
+    };
+    let cluster = Cluster::of(options, Arch::Amd64);
+    let (agent, server) = (
+        user_data(&cluster, Role::Node),
+        &secrets(&cluster, false)[0],
+    );
+    for files in [&agent, server] {
+        assert_eq!(
+            config(files, "config.yaml")["kubelet-arg"],
+            json!([
+                "cloud-provider=external",
+                "max-pods=50",
+                "config=/etc/kedger/kubelet.conf"
+            ])
+        );
+        assert_eq!(config(files, "kubelet.conf")["shutdownGracePeriod"], "30s");
+        let mirrors = &config(files, "registries.yaml")["mirrors"];
+        assert_eq!(
+            mirrors["docker.io"]["endpoint"],
+            json!(["https://a.example", "https://b.example"])
+        );
+        let files = by_path(files.clone());
+        assert!(
+            files["/etc/kedger/environment"].contains("HTTPS_PROXY=\"http://proxy.example:80\"")
+        );
+        assert!(files.contains_key("/etc/audit.yaml"));
+    }
+    let arguments = |files| config(files, "config.yaml")["kube-apiserver-arg"].clone();
+    assert_eq!(
+        [arguments(server), arguments(&agent)],
+        [json!(["event-ttl=2h"]), Value::Null]
+    );
+}
+
+#[test]
+fn a_file_asset_cannot_take_the_place_of_a_servers_configuration() {
+    let options = Options {
+        kubernetes_version: Some(VERSIONS[0].to_owned()),
+        set: vec!["spec.fileAssets[0].path=/etc/rancher/k3s/config.yaml".to_owned()],
+        ..Options::default()
+    };
+    let cluster = Cluster::of(options, Arch::Amd64);
+    let refusal = rancher::user_data_files(&cluster.node(Role::ControlPlane), &surroundings());
+    assert!(
+        refusal
+            .unwrap_err()
+            .to_string()
+            .contains("kedger's own /etc/rancher")
+    );
+}

@@ -44,6 +44,9 @@ impl Values<'_> {
         if has("2.28.0") {
             values["priorityClassName"] = "system-cluster-critical".into();
         }
+        if let Some(env) = self.spec.proxy_env() {
+            values["extraEnv"] = env;
+        }
         if has("2.31.0") {
             // Nor for the cluster's DNS.
             values["dnsPolicy"] = "Default".into();
@@ -83,6 +86,9 @@ impl Values<'_> {
             } else {
                 csi["provisioner"]["topology"] = "false".into();
             }
+        }
+        if let Some(env) = self.spec.proxy_env() {
+            csi["plugin"]["extraEnv"] = env;
         }
         if let Some(reference) = &storage.csi_plugin_image {
             csi["plugin"]["image"] = image(reference);

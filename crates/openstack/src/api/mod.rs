@@ -178,7 +178,13 @@ impl Client {
                 Err(error) => error,
             };
             drop(slot);
-            if error.status == Some(401) && (!renewed || token.is_due()) && attempts.take_one() {
+            // A service asks the others with this token, and takes their refusal for "not found".
+            let has_lapsed = match error.status {
+                Some(401) => !renewed || token.is_due(),
+                Some(400) => token.is_due(),
+                _ => false,
+            };
+            if has_lapsed && attempts.take_one() {
                 renewed = true;
                 token.discard();
             } else {

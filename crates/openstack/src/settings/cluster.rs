@@ -31,7 +31,7 @@ pub(crate) fn read(root: &Field) -> Settings {
     let spec = root.get("spec");
     let config = spec.at(CONFIG);
     cluster_name(&spec.at(CONTROLLER_NAME));
-    let settings = Settings {
+    Settings {
         router: block(&config.get("router"), router).unwrap_or_default(),
         balancer: block(&config.get("loadbalancer"), balancer),
         block_storage: block(&config.get("blockStorage"), block_storage).unwrap_or_default(),
@@ -45,16 +45,12 @@ pub(crate) fn read(root: &Field) -> Settings {
             .get("applicationCredential")
             .boolean()
             .unwrap_or(true),
-    };
-    config.refuse_unread();
-    settings
+    }
 }
 
-/// A mapping that is present, and may have no keys but those that `read` asks for.
+/// What `read` makes of a mapping that is present.
 fn block<T>(field: &Field, read: impl FnOnce(&Field) -> T) -> Option<T> {
-    let value = (!field.is_absent()).then(|| read(field));
-    field.refuse_unread();
-    value
+    (field.open() && !field.is_absent()).then(|| read(field))
 }
 
 fn config_drive(block: &Field) -> bool {

@@ -19,7 +19,7 @@ const OTHER_CREDENTIALS: &[&str] = &[
 ];
 
 /// How to reach a cluster's API.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Access {
     /// The name of the cluster, user and context entries.
     pub name: String,
@@ -29,8 +29,12 @@ pub struct Access {
     pub authority: String,
     /// Who to log in as.
     pub client: Option<Keypair>,
-    /// In its place, the arguments with which kubectl runs a plug-in that gives a token.
+    /// In its place, the command that kubectl runs to get a credential.
     pub plugin: Option<Vec<String>>,
+    /// In their place, a user that the kubeconfig has already.
+    pub user: Option<String>,
+    /// The name that the server's certificate has, if that is not the one in its URL.
+    pub server_name: Option<String>,
 }
 
 impl Access {
@@ -61,10 +65,15 @@ impl Access {
 
     pub(super) fn put_cluster(&self, document: &mut Document) {
         let authority = BASE64_STANDARD.encode(&self.authority);
-        let fields = [
+        let mut fields = vec![
             ("server", self.server.as_str()),
             ("certificate-authority-data", &authority),
         ];
+        fields.extend(
+            self.server_name
+                .as_deref()
+                .map(|name| ("tls-server-name", name)),
+        );
         document.put(Section::Clusters, &self.name, &fields, OTHER_TRUST);
     }
 
@@ -96,21 +105,21 @@ impl Access {
             .get(Section::Contexts, name)
             .and_then(|it| it.text("user"));
         let mut fields = vec![("cluster", name)];
-        if self.has_login() || (has_user && chosen.is_none()) {
+        if let Some(user) = &self.user {
+            fields.push(("user", user));
+        } else if self.has_login() || (has_user && chosen.is_none()) {
             fields.push(("user", name));
         }
         document.put(Section::Contexts, name, &fields, &[]);
     }
 }
 
-fn exec(arguments: &[String]) -> Node {
+fn exec(command: &[String]) -> Node {
+    let mut words = command.iter().map(|word| word.as_str().into());
     let fields = [
         ("apiVersion", "client.authentication.k8s.io/v1".into()),
-        ("command", "kubectl".into()),
-        (
-            "args",
-            Node::List(arguments.iter().map(|word| word.as_str().into()).collect()),
-        ),
+        ("command", words.next().unwrap_or(Node::Null)),
+        ("args", Node::List(words.collect())),
         ("interactiveMode", "IfAvailable".into()),
     ];
     Node::Map(

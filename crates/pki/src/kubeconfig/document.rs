@@ -107,7 +107,7 @@ impl Document {
             line,
             reason,
         };
-        let text = str::from_utf8(bytes).map_err(|_| bad(None, "it is not UTF-8 text"))?;
+        let text = decode(bytes).ok_or_else(|| bad(None, "it is not UTF-8 or UTF-16 text"))?;
         let text = dialect::quote_strings(text.trim_start_matches('\u{feff}'));
         // Only the line is taken from the parser's error, whose text quotes the file.
         let mut documents: Vec<Node> = serde_saphyr::from_str_multiple(&text).map_err(|error| {
@@ -219,4 +219,19 @@ fn is_kubeconfig(map: &Map) -> bool {
     ) && [Section::Clusters, Section::Contexts, Section::Users]
         .into_iter()
         .all(is_list)
+}
+
+/// PowerShell's `>` writes UTF-16, which kubectl reads by its byte-order mark.
+fn decode(bytes: &[u8]) -> Option<String> {
+    let unit = match bytes {
+        [0xFF, 0xFE, ..] => u16::from_le_bytes,
+        [0xFE, 0xFF, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8(bytes.to_vec()).ok(),
+    };
+    let (pairs, []) = bytes.as_chunks() else {
+        return None;
+    };
+    char::decode_utf16(pairs.iter().copied().map(unit))
+        .collect::<Result<_, _>>()
+        .ok()
 }

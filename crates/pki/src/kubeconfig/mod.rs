@@ -141,6 +141,13 @@ pub fn current_cluster(paths: &[PathBuf]) -> Result<Option<String>> {
         .map(str::to_owned))
 }
 
+/// The address that the cluster of that name has.
+pub fn server_of(paths: &[PathBuf], name: &str) -> Result<Option<String>> {
+    let files = Files::read(paths)?;
+    let cluster = files.find(Section::Clusters, name);
+    Ok(cluster.and_then(|it| it.text("server")).map(str::to_owned))
+}
+
 fn trusted_by(cluster: &Node) -> HashSet<Vec<u8>> {
     let mut data = cluster
         .text("certificate-authority-data")

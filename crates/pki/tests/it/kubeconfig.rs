@@ -17,7 +17,7 @@ fn access(name: &str) -> Access {
         server: "https://192.0.2.1".into(),
         authority: authority.bundle(),
         client: Some(authority.issue(&crate::request("admin")).unwrap()),
-        plugin: None,
+        ..Access::default()
     }
 }
 

@@ -57,7 +57,7 @@ fn identity(port: u16, checks_clients: bool) -> (Access, TlsAcceptor) {
         server: format!("https://127.0.0.1:{port}"),
         authority: authority.bundle(),
         client: Some(keypair),
-        plugin: None,
+        ..Access::default()
     };
     (access, Arc::new(config.unwrap()).into())
 }

@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use serde_json::Value;
 
-use crate::problem::{listed, nearest, quoted};
+use crate::problem::{UNKNOWN_FIELD, listed, nearest, quoted};
 use crate::{Document, Problem, path};
 
 /// What checking has found.
@@ -164,6 +164,14 @@ impl<'r, 'a> Field<'r, 'a> {
         }
     }
 
+    /// Text that a program can be given. No message repeats it.
+    pub fn plain(&self) -> Option<String> {
+        self.text_that(|text| match text.contains('\0') {
+            true => Err("holds a NUL character".to_owned()),
+            false => Ok(()),
+        })
+    }
+
     /// Text, turned into something else by `parse`.
     pub fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         parse(&self.text()?)
@@ -240,6 +248,20 @@ impl<'r, 'a> Field<'r, 'a> {
             .push(self.problem(message).with_help(help));
     }
 
+    /// Reports a key that looks misspelt: a warning, which is also shown along with errors.
+    pub(super) fn slip(&self, message: impl Display, help: String) {
+        let problem = self.problem(message).with_help(help);
+        self.reader.findings.borrow_mut().slips.push(problem);
+    }
+
+    /// Every field of a mapping, and whether it has been asked for. This does not ask for any.
+    pub(super) fn unseen_entries(&self) -> Vec<(&'a str, Self, bool)> {
+        self.open();
+        let asked = &self.reader.asked.borrow()[&self.path];
+        let entry = |key| (key, self.child(key), asked.contains(key));
+        self.keys().map(entry).collect()
+    }
+
     /// Refuses each key of this mapping that has not been asked for.
     pub fn refuse_unread(&self) {
         let asked = self.reader.asked.borrow().get(&self.path).cloned();
@@ -249,7 +271,7 @@ impl<'r, 'a> Field<'r, 'a> {
                 Some(near) => format!("did you mean {near}?"),
                 None => format!("the fields here are: {}", listed(&asked)),
             };
-            self.get(key).refuse_with("is not a known field", help);
+            self.get(key).refuse_with(UNKNOWN_FIELD, help);
         }
     }
 

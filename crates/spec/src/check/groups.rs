@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::field::Field;
+use super::fittings::Layer;
 use super::upkeep::Upkeep;
 use super::{Context, cluster, tuning};
 use crate::problem::{listed, quoted};
@@ -29,18 +30,22 @@ pub(super) struct Size {
     pub max: u32,
 }
 
-/// The groups, sorted by name. Without `subnets`, references to them are not checked.
+/// What all groups take from their cluster.
+pub(super) struct Common<'c> {
+    /// Without them, references to them are not checked.
+    pub subnets: Option<&'c [Subnet]>,
+    pub upkeep: Upkeep,
+    pub layer: Layer,
+    pub distro: Distro,
+}
+
+/// The groups, sorted by name.
 pub(super) fn read<'r, 'a>(
     roots: &[Field<'r, 'a>],
-    subnets: Option<&[Subnet]>,
-    upkeep: Upkeep,
-    distro: Distro,
+    common: &Common,
     cx: &Context,
 ) -> Vec<Draft<'r, 'a>> {
-    let mut drafts: Vec<Draft> = roots
-        .iter()
-        .map(|root| draft(root, subnets, upkeep, distro, cx))
-        .collect();
+    let mut drafts: Vec<Draft> = roots.iter().map(|root| draft(root, common, cx)).collect();
     drafts.sort_by_key(|draft| draft.name);
     for pair in drafts
         .windows(2)
@@ -87,13 +92,7 @@ pub(super) fn check_gateway(spec: &Field, drafts: &[Draft], all: Option<&[Subnet
     }
 }
 
-fn draft<'r, 'a>(
-    root: &Field<'r, 'a>,
-    subnets: Option<&[Subnet]>,
-    upkeep: Upkeep,
-    distro: Distro,
-    cx: &Context,
-) -> Draft<'r, 'a> {
+fn draft<'r, 'a>(root: &Field<'r, 'a>, common: &Common, cx: &Context) -> Draft<'r, 'a> {
     let name = root.at("metadata.name").text_that(names::group_name);
     let spec = root.get("spec");
     let role = role(&spec.get("role").required(), cx);
@@ -105,11 +104,13 @@ fn draft<'r, 'a>(
     let image = spec.get("image").or(cx.defaults.image.clone(), cloud_name);
     let alternative_types = alternative_types(&spec, machine_type.as_deref(), cx);
     let settings = cluster::settings(&spec, &cx.rules.group_settings);
-    let placement = placement(&spec, subnets);
-    let labels = labels(&spec.get("nodeLabels"));
-    let taints = taints(&spec.get("taints"));
-    let upkeep = upkeep.overridden(&spec, role);
-    let tuning = tuning::group(&spec, distro, role);
+    let placement = placement(&spec, common.subnets);
+    let mut fitted = common.layer.fit(&spec, common.distro, role);
+    fitted.labels.extend(labels(&spec.get("nodeLabels")));
+    add_taints(&mut fitted.taints, taints(&spec.get("taints")));
+    let upkeep = common.upkeep.overridden(&spec, role);
+    let tuning = tuning::group(&spec, common.distro, role);
+    spec.get("autoscale").boolean();
     let group = placement.and_then(|(subnets, zones)| {
         Some(Group {
             name: name?,
@@ -122,8 +123,9 @@ fn draft<'r, 'a>(
             image: image?,
             subnets,
             zones,
-            labels,
-            taints,
+            labels: fitted.labels,
+            taints: fitted.taints,
+            fittings: fitted.fittings,
             rolling_update: upkeep.rolling_update,
             update_policy: upkeep.update_policy,
             tuning,
@@ -283,7 +285,7 @@ fn distinct(names: impl IntoIterator<Item = String>) -> Vec<String> {
         .collect()
 }
 
-fn labels(mapping: &Field) -> BTreeMap<String, String> {
+pub(super) fn labels(mapping: &Field) -> BTreeMap<String, String> {
     let label = |(key, field): (&str, Field)| {
         if let Err(message) = names::label_key(key) {
             field.refuse(message);
@@ -296,7 +298,14 @@ fn labels(mapping: &Field) -> BTreeMap<String, String> {
     mapping.entries().into_iter().map(label).collect()
 }
 
-fn taints(list: &Field) -> Vec<Taint> {
+/// A later taint takes the place of one with its key and effect.
+pub(super) fn add_taints(taints: &mut Vec<Taint>, later: Vec<Taint>) {
+    let is_same = |a: &Taint, b: &Taint| (&a.key, a.effect) == (&b.key, b.effect);
+    taints.retain(|old| !later.iter().any(|new| is_same(old, new)));
+    taints.extend(later);
+}
+
+pub(super) fn taints(list: &Field) -> Vec<Taint> {
     let mut seen = BTreeSet::new();
     let taint = |field: Field| {
         let taint = field.parse(names::taint)?;

@@ -6,9 +6,12 @@
 mod addons;
 mod autoscaler;
 mod cluster;
+mod components;
 mod config_keys;
 mod etcd;
 mod field;
+mod fittings;
+mod flags;
 mod groups;
 mod inspect;
 mod network;
@@ -38,7 +41,7 @@ use crate::{check_cluster_name, names, to_yaml};
 #[derive(Clone, Debug)]
 pub struct Checked {
     pub spec: Spec,
-    /// Mostly fields that are not applied.
+    /// Mostly about fields that are unknown, or without meaning.
     pub warnings: Vec<Problem>,
 }
 
@@ -120,7 +123,7 @@ fn run(manifests: &Manifests, cx: &Context) -> Result<(Option<Spec>, Vec<Problem
         .into_iter()
         .chain(&groups)
         .chain(&keys)
-        .for_each(unapplied::review);
+        .for_each(|root| unapplied::review(root, cx));
     // What is stored has to be read again.
     if to_yaml(&manifests.documents()).len() > MAX_FILE_BYTES {
         let message = format!("the manifests are larger than {} MiB", MAX_FILE_BYTES >> 20);
@@ -181,7 +184,16 @@ fn read_spec<'r, 'a>(
     let (backups, oidc) = (upkeep::backups(&spec), upkeep::oidc(&spec));
     let ranges = network::Ranges::read(&spec, networking, cx);
     let subnets = subnets::read(&spec, &ranges, cx);
-    let mut groups = groups::read(groups, subnets.as_deref(), upkeep, distribution, cx);
+    let components = components::read(&spec, distribution, dns_domain.as_deref());
+    let egress_proxy = fittings::egress_proxy(&spec);
+    let common = groups::Common {
+        subnets: subnets.as_deref(),
+        upkeep,
+        layer: fittings::Layer::of_cluster(&spec, distribution),
+        distro: distribution,
+    };
+    let mut groups = groups::read(groups, &common, cx);
+    components::check_files(&spec, &groups);
     let setting = autoscaler::Setting {
         distribution,
         version: version.as_ref().map(|(version, _)| version),
@@ -234,6 +246,8 @@ fn read_spec<'r, 'a>(
         deletion_protection: deletion_protection.unwrap_or(false),
         backups,
         oidc,
+        components,
+        egress_proxy,
         settings,
     })
 }

@@ -212,24 +212,12 @@ fn environment(mapping: &Field, distro: Distro) -> BTreeMap<String, String> {
         if let Some(help) = key.as_deref().and_then(own_config_key) {
             field.refuse_with("is set by kedger", help);
         }
-        (
-            name.to_owned(),
-            field.text_that(has_no_nul).unwrap_or_default(),
-        )
+        (name.to_owned(), field.plain().unwrap_or_default())
     };
     mapping.entries().into_iter().map(variable).collect()
 }
 
 fn scripts(list: &Field) -> Vec<String> {
     let items = list.items().into_iter();
-    items
-        .filter_map(|item| item.text_that(has_no_nul))
-        .collect()
-}
-
-fn has_no_nul(text: &str) -> Result<(), String> {
-    match text.contains('\0') {
-        true => Err("holds a NUL character".to_owned()),
-        false => Ok(()),
-    }
+    items.filter_map(|item| item.plain()).collect()
 }

@@ -1,118 +1,127 @@
-//! Fields that kedger does not apply, but that need something other than the usual warning.
+//! What becomes of the fields that nothing has read, as the table of fields decides.
 
+use serde_json::Value;
+
+use super::Context;
 use super::field::Field;
 use crate::Kind;
+use crate::fields::{self, Entry, Fate, Shape};
+use crate::problem::{UNKNOWN_FIELD, nearest};
 
-enum Treatment {
-    /// It means nothing to kedger, or is satisfied whatever it says.
-    Harmless,
-    /// Satisfied if it has this value; any other gets a warning with this advice.
-    HarmlessAs(&'static str, &'static str),
-    /// Ignoring it would mislead, for this reason.
-    Refused(&'static str),
-    RefusedIfTrue(&'static str),
-}
-
-use Treatment::{Harmless, HarmlessAs, Refused, RefusedIfTrue};
-
-/// Paths, in which `[]` stands for every item of a list.
-type Table = &'static [(&'static str, Treatment)];
-
-const NO_ANONYMOUS: &str = "kubelets always require authentication; remove it or set it to false";
-
-const EVERY_KIND: Table = &[
-    ("apiVersion", Harmless),
-    ("kind", Harmless),
-    ("metadata.annotations", Harmless),
-    ("metadata.creationTimestamp", Harmless),
-    ("metadata.generation", Harmless),
-    ("metadata.labels", Harmless),
-    ("metadata.name", Harmless),
-];
-
-const CLUSTER: Table = &[
-    ("spec.api.dns", Harmless),
-    (
-        "spec.authorization.alwaysAllow",
-        Refused("clusters always use RBAC; ask for rbac instead"),
-    ),
-    ("spec.authorization.rbac", Harmless),
-    ("spec.channel", Harmless),
-    ("spec.configBase", Harmless),
-    ("spec.etcdClusters[].cpuRequest", Harmless),
-    ("spec.etcdClusters[].manager.env", Harmless),
-    ("spec.etcdClusters[].manager.image", Harmless),
-    ("spec.etcdClusters[].manager.logLevel", Harmless),
-    ("spec.etcdClusters[].memoryRequest", Harmless),
-    ("spec.iam", Harmless),
-    ("spec.kubelet.anonymousAuth", RefusedIfTrue(NO_ANONYMOUS)),
-    (
-        "spec.masterKubelet.anonymousAuth",
-        RefusedIfTrue(NO_ANONYMOUS),
-    ),
-    (
-        "spec.networking.flannel.backend",
-        HarmlessAs("vxlan", "flannel uses vxlan"),
-    ),
-    (
-        "spec.topology.dns.type",
-        HarmlessAs("None", "kedger makes no DNS records; use None"),
-    ),
-    ("spec.topology.masters", Harmless),
-    ("spec.topology.nodes", Harmless),
-];
-
-const INSTANCE_GROUP: Table = &[
-    ("spec.kubelet.anonymousAuth", RefusedIfTrue(NO_ANONYMOUS)),
-    (
-        "spec.manager",
-        HarmlessAs("CloudGroup", "kedger makes the machines itself"),
-    ),
+/// What an API server adds to an object is harmless too.
+const METADATA: [&str; 11] = [
+    "annotations",
+    "creationTimestamp",
+    "finalizers",
+    "generation",
+    "labels",
+    "managedFields",
+    "name",
+    "namespace",
+    "resourceVersion",
+    "selfLink",
+    "uid",
 ];
 
 /// Deals with every field of a document that was not read. Call it last.
-pub(super) fn review(root: &Field) {
-    let own = match root.document().kind() {
-        Kind::Cluster => CLUSTER,
-        Kind::InstanceGroup => INSTANCE_GROUP,
+pub(super) fn review(root: &Field, cx: &Context) {
+    let kind = root.document().kind();
+    let of_cloud = match kind {
+        Kind::Cluster => &cx.rules.settings[..],
+        Kind::InstanceGroup => &cx.rules.group_settings,
         Kind::SshCredential => &[],
     };
-    for (path, treatment) in EVERY_KIND.iter().chain(own) {
-        for field in find(root, path).iter().filter(|field| !field.is_absent()) {
-            treat(field, treatment);
-        }
-    }
-    root.warn_about_unread("is not applied");
+    let review = Review {
+        kind,
+        cloud: cx.rules.name,
+        of_cloud,
+    };
+    only(root, &["apiVersion", "kind", "metadata", "spec"]);
+    only(&root.get("metadata"), &METADATA);
+    review.inside(&root.get("spec"), "");
 }
 
-fn find<'r, 'a>(from: &Field<'r, 'a>, path: &'static str) -> Vec<Field<'r, 'a>> {
-    match path.split_once("[].") {
-        Some((list, rest)) => from
-            .at(list)
-            .items()
-            .iter()
-            .flat_map(|i| find(i, rest))
-            .collect(),
-        None => vec![from.at(path)],
+/// Warns about the keys of a mapping that are not among these, unless a reader has dealt with them.
+fn only(mapping: &Field, known: &[&str]) {
+    for (key, field, is_read) in mapping.unseen_entries() {
+        if is_read || field.is_absent() || known.contains(&key) {
+            continue;
+        }
+        match nearest(key, known.iter().copied()) {
+            Some(near) => field.slip(UNKNOWN_FIELD, format!("did you mean {near}?")),
+            None => field.warn(UNKNOWN_FIELD, "`kedger toolbox schema` has them all"),
+        }
     }
 }
 
-fn treat(field: &Field, treatment: &Treatment) {
-    match *treatment {
-        Harmless => {}
-        HarmlessAs(value, help) => {
-            if field
-                .text()
-                .is_some_and(|text| !text.eq_ignore_ascii_case(value))
-            {
-                field.warn("is not applied", help);
-            }
+struct Review<'r> {
+    kind: Kind,
+    cloud: &'r str,
+    /// The paths that the cloud reads by itself.
+    of_cloud: &'r [&'static str],
+}
+
+impl Review<'_> {
+    fn inside(&self, holder: &Field, path: &str) {
+        // The cloud says so itself, if that is no mapping.
+        if self.is_clouds(path) && !holder.value().is_object() {
+            return;
         }
-        Refused(help) => field.refuse_with("is not supported", help),
-        RefusedIfTrue(help) => {
-            if field.boolean() == Some(true) {
-                field.refuse_with("true is not supported", help);
+        let items = format!("{path}[]");
+        if !fields::keys(self.kind, &items).is_empty() {
+            return (holder.items().iter()).for_each(|item| self.inside(item, &items));
+        }
+        let known = fields::keys(self.kind, path);
+        only(holder, known);
+        for (key, field, is_read) in holder.unseen_entries() {
+            if field.is_absent() || !known.contains(&key) {
+                continue;
+            }
+            let path = fields::join(path, key);
+            let entry = fields::table(self.kind).get(&path);
+            if let Some(entry) = entry.filter(|_| !is_read && !self.is_clouds(&path)) {
+                self.treat(&field, entry);
+            }
+            if entry.is_none_or(|entry| entry.shape == Shape::Block) {
+                self.inside(&field, &path);
             }
         }
     }
+
+    fn is_clouds(&self, path: &str) -> bool {
+        crate::path::ancestors(path).any(|holder| self.of_cloud.contains(&holder))
+    }
+
+    fn treat(&self, field: &Field, entry: &Entry) {
+        let value = field.value();
+        let is_harmless = match (entry.operand, value) {
+            _ if entry.fate.is_applied() => false,
+            (Some(word @ ("true" | "false")), _) => {
+                field.boolean().is_none_or(|it| it.to_string() == word)
+            }
+            (Some(harmless), Value::String(text)) => text.eq_ignore_ascii_case(harmless),
+            (Some(harmless), other) => harmless.parse().is_ok_and(|it: Value| it == *other),
+            (None, _) => is_off(value) || is_off(&value["enabled"]),
+        };
+        match (entry.fate, entry.operand) {
+            _ if is_harmless => {}
+            (Fate::Needless, _) => {}
+            (Fate::Refused, None) => field.refuse_with("is not supported", entry.note),
+            (Fate::Refused, Some(harmless)) => {
+                field.refuse_with(format!("can only be {harmless}"), entry.note);
+            }
+            (Fate::Moot, _) => field.warn("has no meaning here", entry.note),
+            _ => field.warn(
+                format!("has no meaning on the {} cloud", self.cloud),
+                format!("it is applied {}", entry.note),
+            ),
+        }
+    }
+}
+
+fn is_off(value: &Value) -> bool {
+    let is_no = |word: &str| ["false", "no", "n", "off"].contains(&&*word.to_ascii_lowercase());
+    *value == false
+        || value.as_str().is_some_and(is_no)
+        || value.as_array().is_some_and(Vec::is_empty)
 }

@@ -127,15 +127,8 @@ fn interval(text: &str) -> Result<Duration, String> {
 
 pub(super) fn oidc(spec: &Field) -> Option<Oidc> {
     let server = spec.get("kubeAPIServer");
-    // Half of it is left unread, and so gets the usual warning.
-    let has = |key| {
-        server.value()[key]
-            .as_str()
-            .is_some_and(|text| !text.is_empty())
-    };
-    if !has("oidcIssuerURL") || !has("oidcClientID") {
-        return None;
-    }
+    let mut keys = server.value().as_object()?.iter();
+    keys.find(|(key, value)| key.starts_with("oidc") && !value.is_null() && *value != "")?;
     let is_https = |url: &str| match url.starts_with("https://") {
         true => Ok(()),
         false => Err("must begin with https://".to_owned()),
@@ -146,10 +139,11 @@ pub(super) fn oidc(spec: &Field) -> Option<Oidc> {
     };
     let claims = server.get("oidcRequiredClaim").items();
     let oidc = Oidc {
-        username_claim: server.get("oidcUsernameClaim").text(),
-        username_prefix: server.get("oidcUsernamePrefix").text(),
-        groups_claim: server.get("oidcGroupsClaim").text(),
-        groups_prefix: server.get("oidcGroupsPrefix").text(),
+        username_claim: server.get("oidcUsernameClaim").plain(),
+        username_prefix: server.get("oidcUsernamePrefix").plain(),
+        groups_claim: server.get("oidcGroupsClaim").plain(),
+        groups_prefix: server.get("oidcGroupsPrefix").plain(),
+        authority_file: server.get("oidcCAFile").plain(),
         required_claims: claims
             .iter()
             .filter_map(|claim| claim.text_that(is_pair))
@@ -157,7 +151,7 @@ pub(super) fn oidc(spec: &Field) -> Option<Oidc> {
         ..Oidc::default()
     };
     let issuer_url = server.get("oidcIssuerURL").required().text_that(is_https);
-    let client_id = server.get("oidcClientID").required().text();
+    let client_id = server.get("oidcClientID").required().plain();
     Some(Oidc {
         issuer_url: issuer_url?,
         client_id: client_id?,

@@ -33,9 +33,17 @@ pub(super) fn build(
             )
         }
     };
+    // Any further types are to fall back on.
+    let types: Vec<_> = size
+        .or(usual_size)
+        .into_iter()
+        .flat_map(|it| it.split(','))
+        .collect();
+    let mixed = (types.len() > 1 && role != Role::Bastion).then(|| json!({"instances": types}));
     let spec = json!({
         "image": given(image).or(given(&options.image)).or(given(&rules.defaults.image)),
-        "machineType": size.or(usual_size),
+        "machineType": types.first(),
+        "mixedInstancesPolicy": mixed,
         "maxSize": slot.size,
         "minSize": slot.size,
         "nodeLabels": {"kops.k8s.io/instancegroup": slot.name},
@@ -52,6 +60,7 @@ pub(super) fn build(
         role
     };
     group.blame("spec.machineType", &flag(sized_as, "size"));
+    group.blame("spec.mixedInstancesPolicy", &flag(sized_as, "size"));
     group.blame("spec.maxSize", &flag(sized_as, "count"));
     group.blame("spec.minSize", &flag(sized_as, "count"));
 

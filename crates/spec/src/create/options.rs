@@ -48,6 +48,8 @@ pub struct Options {
     pub dns: Option<String>,
     pub authorization: Option<String>,
     pub channel: Option<String>,
+    /// Each a name, with `-` before it if it is to be off.
+    pub feature_gates: Vec<String>,
     pub etcd_clusters: Vec<String>,
     pub admin_access: Vec<String>,
     pub ssh_access: Vec<String>,

@@ -32,8 +32,34 @@ pub(super) fn assignments(
         Some(Err(problem)) => problems.push(problem),
         None => {}
     }
+    assignments.extend(feature_gates(options, problems));
     assignments.extend(options.extra.iter().cloned());
     assignments
+}
+
+/// Every component gets them all.
+fn feature_gates(options: &Options, problems: &mut Vec<Problem>) -> Vec<Assignment> {
+    const FLAG: &str = "--kubernetes-feature-gates";
+    let mut gates = Map::new();
+    for gate in super::cluster::list_or(&options.feature_gates, &[]) {
+        let name = gate.trim().trim_start_matches(['+', '-']).trim();
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric()) {
+            let message = format!("{} is not a name, with + or - before it", quoted(gate));
+            problems.push(Problem::flag(FLAG, message));
+        }
+        let is_on = !gate.trim().starts_with('-');
+        gates.insert(name.to_owned(), is_on.to_string().into());
+    }
+    let components = "kubeAPIServer kubeControllerManager kubeProxy kubeScheduler kubelet";
+    let paths = components.split(' ').filter(|_| !gates.is_empty());
+    let assign = |path| {
+        (
+            format!("{path}.featureGates"),
+            gates.clone().into(),
+            FLAG.to_owned(),
+        )
+    };
+    paths.map(assign).collect()
 }
 
 /// As in kOps, a value may be in double quotes, and cannot hold a comma.

@@ -57,7 +57,7 @@ fn stored_defaults_win_over_the_clouds_current_ones() {
 }
 
 #[test]
-fn fields_that_are_not_read_get_a_warning() {
+fn fields_that_nobody_knows_get_a_warning() {
     let text =
         with("podCDIR: x\n  kubelet: {maxPods: 9}\n  cloudConfig: {local: {egress: true, x: 1}}");
     let Checked { spec, warnings } = checked(&text).unwrap();
@@ -65,9 +65,8 @@ fn fields_that_are_not_read_get_a_warning() {
     assert_problems(
         &warnings,
         &[
-            "c.yaml:6: spec.podCDIR: is not applied\n  help  did you mean podCIDR?",
-            "c.yaml:7: spec.kubelet.maxPods: is not applied",
-            "c.yaml:8: spec.cloudConfig.local.x: is not applied",
+            "c.yaml:6: spec.podCDIR: is not a known field\n  help  did you mean podCIDR?",
+            "c.yaml:8: spec.cloudConfig.local.x: is not a known field",
         ],
     );
 }
@@ -85,7 +84,7 @@ fn all_problems_come_at_once_and_none_causes_another() {
             "c.yaml:11: spec.kubernetesVersion: \"1.30\" has no patch number; give one, as in 1.30.0",
             "c.yaml:12: spec.networkCIDR: ",
             "c.yaml:21: spec.role: is required",
-            "c.yaml:22: spec.rol: is not applied\n  help  did you mean role?",
+            "c.yaml:22: spec.rol: is not a known field\n  help  did you mean role?",
             "c.yaml:31: spec.minSize: \"-1\" is not a whole number",
         ],
     );
@@ -120,8 +119,7 @@ fn bad_cluster_fields_are_refused() {
         ),
         ("networking: {weave: {}}", "use one of: kubenet, cni"),
         ("networking: {cni: {}, kubenet: {}}", "several kinds"),
-        ("authorization: {alwaysAllow: {}}", "RBAC"),
-        ("kubelet: {anonymousAuth: yes}", "true is not supported"),
+        ("kubelet: {anonymousAuth: yes}", "can only be false"),
         (
             "additionalSans: [ok.test, '*.ok.test', '::1', 10.0.0.256]",
             "additionalSans[3]",

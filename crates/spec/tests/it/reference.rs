@@ -77,21 +77,12 @@ fn all_of_kops_manifests_are_read_and_survive_writing() {
     let Some(folder) = shared("data/kops/manifests") else {
         return;
     };
-    let mut refused = Vec::new();
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let name = entry.file_name().into_string().unwrap();
-        match read(&[Source {
-            name,
-            bytes: fs::read(entry.path()).unwrap(),
-        }]) {
-            Ok(documents) => assert_eq!(read(&[source(to_yaml(&documents))]), Ok(documents)),
-            Err(problems) => refused.extend(problems.0.into_iter().map(|problem| problem.message)),
-        }
+        let bytes = fs::read(entry.path()).unwrap();
+        let documents = read(&[Source { name, bytes }]).unwrap();
+        assert_eq!(read(&[source(to_yaml(&documents))]), Ok(documents));
     }
-    assert_eq!(
-        refused,
-        ["kind: \"KubeSchedulerConfiguration\" is not supported"]
-    );
 }
 
 #[test]

@@ -66,7 +66,8 @@ impl Bucket {
     }
 
     pub async fn list(&self, cluster: Option<&str>) -> Result<Listing> {
-        self.list_at(self.path(cluster)).await
+        self.list_at(self.path(cluster.into_iter().flat_map(|it| it.split('/'))))
+            .await
     }
 
     /// For a caller whose first request may be no listing. Only AWS has buckets in several regions
@@ -102,7 +103,8 @@ impl Bucket {
     }
 
     pub async fn get(&self, cluster: &str, file: &str) -> Result<Option<Object>> {
-        self.get_at(self.path([cluster, file])).await
+        self.get_at(self.path(cluster.split('/').chain([file])))
+            .await
     }
 
     pub async fn get_at(&self, path: Path) -> Result<Option<Object>> {

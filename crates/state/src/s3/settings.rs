@@ -29,7 +29,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn read(address: &Address, variables: &Variables) -> Result<Self> {
-        if let Some(endpoint) = variables.get("S3_ENDPOINT") {
+        if let Some(endpoint) = variables.word("S3_ENDPOINT") {
             let keys = keys(variables, "S3_ACCESS_KEY_ID", "S3_SECRET_ACCESS_KEY", None)?;
             let keys = keys.ok_or_else(|| {
                 Error::refused(
@@ -37,7 +37,7 @@ impl Settings {
                     "set S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY",
                 )
             })?;
-            return Self::new(Some(endpoint), variables.get("S3_REGION"), keys);
+            return Self::new(Some(endpoint), variables.word("S3_REGION"), keys);
         }
         if address.scheme == "hos" {
             return Err(Error::refused(
@@ -47,7 +47,7 @@ impl Settings {
         }
         let profile = Profile::read(variables)?;
         let first = |names: [&str; 2], key| {
-            let variable = names.into_iter().find_map(|name| variables.get(name));
+            let variable = names.into_iter().find_map(|name| variables.word(name));
             variable.or_else(|| profile.get(key))
         };
         Self::new(
@@ -140,10 +140,10 @@ fn keys(
     token: Option<&str>,
 ) -> Result<Option<Credentials>> {
     let source = format!("{id} and {secret}");
-    match (variables.get(id), variables.get(secret)) {
+    match (variables.word(id), variables.word(secret)) {
         (None, None) => Ok(None),
         (id @ Some(_), secret @ Some(_)) => {
-            let token = token.and_then(|name| variables.get(name));
+            let token = token.and_then(|name| variables.word(name));
             Ok(Some((source, key_settings(id, secret, token))))
         }
         _ => Err(Error::refused(
@@ -177,14 +177,14 @@ fn aws_credentials(
     )? {
         return Ok(keys);
     }
-    let from_variables = |key: &str| variables.get(&format!("AWS_{}", key.to_uppercase()));
+    let from_variables = |key: &str| variables.word(&format!("AWS_{}", key.to_uppercase()));
     if let Some(settings) = web_identity(variables, from_variables)? {
         return Ok(("AWS_WEB_IDENTITY_TOKEN_FILE".to_owned(), settings));
     }
     if let Some(credentials) = from_profile(variables, profile)? {
         return Ok(credentials);
     }
-    let disabled = variables.get("AWS_EC2_METADATA_DISABLED");
+    let disabled = variables.word("AWS_EC2_METADATA_DISABLED");
     if disabled.is_some_and(|value| value.eq_ignore_ascii_case("false")) {
         return Ok(("the instance metadata service".to_owned(), Vec::new()));
     }
@@ -204,7 +204,7 @@ fn web_identity(
         return Ok(None);
     };
     let endpoint = ["AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"];
-    let endpoint = endpoint.into_iter().find_map(|name| variables.get(name));
+    let endpoint = endpoint.into_iter().find_map(|name| variables.word(name));
     Ok(Some(vec![
         (Key::WebIdentityTokenFile, Some(file)),
         (Key::RoleArn, Some(role)),
@@ -254,7 +254,7 @@ fn from_profile(variables: &Variables, profile: &Profile) -> Result<Option<Crede
 
 /// How long a lock lasts without being renewed.
 pub fn lease(variables: &Variables) -> Result<Duration> {
-    let Some(text) = variables.get(LEASE) else {
+    let Some(text) = variables.word(LEASE) else {
         return Ok(DEFAULT_LEASE);
     };
     let seconds = kedger_spec::parse_duration(&text).map(|length| length.as_secs());

@@ -32,6 +32,8 @@ impl Workbench {
                 mirror: mirror.filter(|mirror| !mirror.is_empty()),
                 report: Arc::new(move |event| speaker.event(event)),
                 interrupt: voice.call.interrupt.clone(),
+                strict: false,
+                api_server: None,
             },
             name,
             voice: Arc::clone(voice),

@@ -104,7 +104,9 @@ pub(super) async fn list(
         ),
         (
             Origin::Distribution,
-            Vec::from_iter(pools::rights(recipe, &record.id)),
+            (pools::rights(recipe, &record.id).into_iter())
+                .chain(recipe.cluster.cilium_keys())
+                .collect(),
         ),
         (Origin::Chosen, chosen),
         (

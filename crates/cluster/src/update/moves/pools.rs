@@ -33,6 +33,7 @@ impl Campaign<'_> {
     pub(in crate::update) fn due_pool_servers(&self, seen: &Seen) -> Vec<(String, &'static str)> {
         let servers = self.pool_servers(seen).into_iter();
         let due = servers.filter_map(|(plan, standing)| match standing {
+            _ if self.cluster.held.contains(&plan.group) => None,
             Standing::Due(reason) => Some((plan.name, reason)),
             Standing::Current | Standing::Stale(_) => None,
         });

@@ -42,7 +42,7 @@ pub(super) async fn hold(plane: &Plane<'_>) -> Result<(), Failure> {
     let spec = plane.node.spec;
     let units = spec.etcd.iter().map(|cluster| current_unit(plane, cluster));
     let mut files = units.collect::<Result<Vec<_>, _>>()?;
-    files.push(encryption(&plane.node));
+    files.push(encryption(&plane.node).map_err(Failure::permanent)?);
     setup::put(&plane.shell, &files).await?;
     for_all(&plane.shell, DATA, "hold", spec).await.map(drop)
 }

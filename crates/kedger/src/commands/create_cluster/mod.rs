@@ -3,6 +3,7 @@
 mod openstack;
 mod shape;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use kedger_cluster::{ADMIN_LIFETIME, Error, Event, Intent, Phase};
@@ -10,8 +11,9 @@ use kedger_engine::Failure;
 
 use self::openstack::OpenStack;
 use self::shape::Shape;
+use super::export::Login;
 use super::get::print_documents;
-use super::update::{DEFAULT_TIMEOUT, UpdateCluster};
+use super::update::{DEFAULT_TIMEOUT, Target, UpdateCluster};
 use crate::arguments::{self, Flag};
 use crate::context::Context;
 use crate::output::Format;
@@ -33,6 +35,12 @@ pub struct CreateCluster {
     /// How long building may take
     #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIMEOUT, value_parser = arguments::duration)]
     timeout: Duration,
+    /// Who builds the cluster: kedger itself, or Terraform from a configuration that this writes
+    #[arg(long, default_value = "direct")]
+    target: Target,
+    /// The folder for that configuration [else: out/terraform]
+    #[arg(long, value_name = "DIR", value_parser = arguments::path)]
+    out: Option<PathBuf>,
     #[command(flatten)]
     shape: Shape,
     #[command(flatten)]
@@ -42,15 +50,17 @@ pub struct CreateCluster {
 impl CreateCluster {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         let name = context.explicit(self.cluster.as_deref())?;
+        self.target.check(self.out.as_deref())?;
         let cloud = self.shape.cloud.clone();
         let options = self.shape.options(name.clone(), self.openstack)?;
         let kedger = context.kedger()?;
+        let cloud = cloud.or_else(|| kedger.implied_cloud().map(str::to_owned));
         let mut manifests = kedger.draft(cloud.as_deref(), options).await?;
         if self.dry_run {
             let format = self.output.filter(|&format| format != Format::Table);
             let format =
                 format.ok_or_else(|| Failure::permanent("--dry-run needs -o yaml or -o json"))?;
-            kedger_cluster::warnings(&manifests)?
+            (kedger.judge(kedger_cluster::warnings(&manifests)?)?)
                 .into_iter()
                 .for_each(|warning| context.console.event(Event::Warning(warning)));
             manifests
@@ -61,7 +71,7 @@ impl CreateCluster {
         kedger
             .preflight(
                 &manifests,
-                if self.yes {
+                if self.yes && self.target == Target::Direct {
                     Intent::Apply
                 } else {
                     Intent::Preview
@@ -73,15 +83,21 @@ impl CreateCluster {
         let update = UpdateCluster {
             cluster: None,
             yes: self.yes,
-            admin: Some(ADMIN_LIFETIME),
+            login: Login {
+                admin: Some(ADMIN_LIFETIME),
+                ..Login::default()
+            },
+            instance_group: Vec::new(),
+            instance_group_roles: Vec::new(),
+            ssh_public_key: None,
             create_kube_config: true,
             phase: Phase::Cluster,
             detailed_exitcode: false,
-            target: super::update::Target::Direct,
-            out: None,
+            target: self.target,
+            out: self.out,
             timeout: self.timeout,
             output: self.output.unwrap_or(Format::Table),
         };
-        update.run_on(context, &kedger, &name).await
+        update.run_on(context, &name).await
     }
 }

@@ -38,10 +38,10 @@ pub struct Shape {
     node_count: Option<u32>,
     /// The control planes' machine type
     #[arg(long, alias = "master-size", value_name = "TYPE")]
-    control_plane_size: Option<String>,
-    /// The workers' machine type
+    control_plane_size: Vec<String>,
+    /// The workers' machine type, and on Hetzner others to fall back on
     #[arg(long, value_name = "TYPE")]
-    node_size: Option<String>,
+    node_size: Vec<String>,
     /// Every machine's image
     #[arg(long)]
     image: Option<String>,
@@ -91,6 +91,14 @@ pub struct Shape {
     /// The version, such as 1.34.3 or v1.34.3+k3s1; for k3s and rke2 also a channel, such as stable
     #[arg(long, value_name = "VERSION")]
     kubernetes_version: Option<String>,
+    /// Feature gates for every component, such as +SomeGate,-AnotherGate
+    #[arg(
+        long,
+        value_name = "GATES",
+        value_delimiter = ',',
+        allow_hyphen_values = true
+    )]
+    kubernetes_feature_gates: Vec<String>,
     /// How pods reach each other: cilium, calico, flannel, canal, kubenet or cni
     #[arg(long, value_name = "KIND")]
     networking: Option<String>,
@@ -148,6 +156,8 @@ pub struct Shape {
     #[arg(long, hide = true)]
     dns: Option<String>,
     #[arg(long, hide = true)]
+    dns_zone: Option<String>,
+    #[arg(long, hide = true)]
     authorization: Option<String>,
     #[arg(long, hide = true)]
     channel: Option<String>,
@@ -160,14 +170,16 @@ impl Shape {
             true.into(),
             "--local-egress".to_owned(),
         );
+        let zone = self.dns_zone.filter(|zone| !zone.is_empty());
+        let zone = zone.map(|zone| ("dnsZone".to_owned(), zone.into(), "--dns-zone".to_owned()));
         Ok(Options {
             name,
             zones: self.zones,
             control_plane_zones: self.control_plane_zones,
             control_plane_count: self.control_plane_count,
             node_count: self.node_count,
-            control_plane_size: self.control_plane_size,
-            node_size: self.node_size,
+            control_plane_size: joined(&self.control_plane_size),
+            node_size: joined(&self.node_size),
             image: self.image,
             control_plane_image: self.control_plane_image,
             node_image: self.node_image,
@@ -196,16 +208,26 @@ impl Shape {
             dns: self.dns,
             authorization: self.authorization,
             channel: self.channel,
+            feature_gates: self.kubernetes_feature_gates,
             etcd_clusters: self.etcd_clusters,
             admin_access: self.admin_access,
             ssh_access: self.ssh_access,
             ssh_public_key: public_key(self.ssh_public_key)?,
             set: self.set,
             unset: self.unset,
-            extra: self.local_egress.then_some(egress).into_iter().collect(),
+            extra: self
+                .local_egress
+                .then_some(egress)
+                .into_iter()
+                .chain(zone)
+                .collect(),
             cloud_flags: openstack.given(),
         })
     }
+}
+
+fn joined(list: &[String]) -> Option<String> {
+    Some(list.join(",")).filter(|text| !text.is_empty())
 }
 
 fn public_key(given: Option<PathBuf>) -> Result<Option<Source>, Failure> {

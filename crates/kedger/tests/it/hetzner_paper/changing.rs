@@ -196,3 +196,22 @@ fn a_retired_type_stops_only_a_group_that_needs_machines() {
         .fails_saying(&["nodes-fsn1: server type cx22 is retired"]);
     project.report();
 }
+
+#[test]
+fn the_workers_firewall_opens_the_range_of_node_ports_to_those_who_may_use_it() {
+    let Some(mut project) = Project::new() else {
+        return;
+    };
+    let range = "--set spec.kubeAPIServer.serviceNodePortRange=20000-20010";
+    project.build(
+        NAME,
+        &format!("{range} --set spec.nodePortAccess=192.0.2.0/24"),
+    );
+    let firewall = project.find("firewalls", "nodes.");
+    let rules = firewall["rules"].as_array().unwrap().iter();
+    let open = rules.filter(|rule| rule["source_ips"] == json!(["192.0.2.0/24"]));
+    assert_eq!(
+        Vec::from_iter(open.map(|rule| &rule["port"])),
+        ["20000-20010"; 2]
+    );
+}

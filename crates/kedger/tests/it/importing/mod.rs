@@ -46,7 +46,10 @@ impl Moved {
         assert!(!operator.store().exists());
         operator.write("out.yaml", &printed);
         let stored = operator.kedger("create -f out.yaml");
-        assert!(!stored.stderr.contains("is not applied"), "{stored:?}");
+        assert!(
+            !stored.stderr.contains("is not a known field"),
+            "{stored:?}"
+        );
         stored.succeeds();
         Self {
             manifests: kedger_spec::parse_yaml("out.yaml", &printed).unwrap(),

@@ -22,22 +22,7 @@ struct Demo {
 #[test]
 fn three_control_planes_and_two_workers_from_nothing_and_back() {
     let Some(_turn) = machines() else { return };
-    let operator = Operator::new();
-    operator.write(".kube/config", OWN_KUBECONFIG);
-    // The shortest join window, so that the first certificates expire within the test.
-    let flags =
-        "--cloud local --control-plane-count 3 --node-count 2 --set spec.joinWindow=1m --yes -v 10";
-    let created = operator.kedger(&format!("create cluster {NAME} {flags} --timeout 8m"));
-    assert!(!created.stderr.contains("PRIVATE KEY"));
-    assert_eq!(
-        created.succeeds(),
-        format!("Your cluster {NAME} is ready\n")
-    );
-    let demo = Demo {
-        site: Site::of(&operator, NAME),
-        operator,
-    };
-
+    let demo = Demo::create();
     demo.five_nodes_are_ready_in_their_roles();
     demo.is_valid_and_has_nothing_to_change();
     workload::deploy(&demo.operator, &workload::busybox(&demo.operator), 2);
@@ -47,8 +32,18 @@ fn three_control_planes_and_two_workers_from_nothing_and_back() {
     demo.strangers_and_nodes_get_only_what_they_must();
     demo.the_administrator_lasts_eighteen_hours();
     demo.drift_inside_the_cluster_is_planned_and_mended();
-    demo.validation_sees_lost_packets_and_dead_dns();
     demo.diagnosis_names_a_stopped_unit_and_a_dump_keeps_the_states_secrets();
+    demo.delete_leaves_nothing();
+}
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn three_control_planes_and_two_workers_through_lost_packets_power_cuts_and_reboots() {
+    let Some(_turn) = machines() else { return };
+    let demo = Demo::create();
+    workload::deploy(&demo.operator, &workload::busybox(&demo.operator), 2);
+    workload::works(&demo.operator);
+    demo.validation_sees_lost_packets_and_dead_dns();
     demo.writes_go_on_while_the_etcd_leader_is_powered_off();
     demo.every_role_rejoins_after_a_reboot_with_its_first_certificate_expired();
     demo.update_brings_it_back_after_the_hosts_reboot();
@@ -56,6 +51,23 @@ fn three_control_planes_and_two_workers_from_nothing_and_back() {
 }
 
 impl Demo {
+    fn create() -> Self {
+        let operator = Operator::new();
+        operator.write(".kube/config", OWN_KUBECONFIG);
+        // The shortest join window, so that the first certificates expire within the test.
+        let flags = "--cloud local --control-plane-count 3 --node-count 2 --set spec.joinWindow=1m --yes -v 10";
+        let created = operator.kedger(&format!("create cluster {NAME} {flags} --timeout 8m"));
+        assert!(!created.stderr.contains("PRIVATE KEY"));
+        assert_eq!(
+            created.succeeds(),
+            format!("Your cluster {NAME} is ready\n")
+        );
+        Self {
+            site: Site::of(&operator, NAME),
+            operator,
+        }
+    }
+
     fn kedger(&self, command: &str) -> Ran {
         self.operator.kedger(&format!("{command} --name {NAME}"))
     }

@@ -13,6 +13,7 @@ use crate::support::{eventually, machines, shared};
 use crate::{diagnosis, workload};
 
 #[test]
+#[ignore = "slow: scripts/drills runs it"]
 fn a_manifest_for_hetzner_comes_up_beside_an_older_cluster_whose_worker_is_late() {
     let Some(manifest) = shared("cases/1-hetzner/cluster.yaml") else {
         return;
@@ -108,6 +109,7 @@ fn a_manifest_for_hetzner_comes_up_beside_an_older_cluster_whose_worker_is_late(
 }
 
 #[test]
+#[ignore = "slow: scripts/drills runs it"]
 fn a_lone_control_plane_that_was_interrupted_comes_up_runs_a_loaded_image_and_takes_a_worker() {
     let Some(_turn) = machines() else { return };
     let (operator, name) = (Operator::new(), "lone.k8s.local");

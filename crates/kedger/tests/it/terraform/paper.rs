@@ -74,7 +74,7 @@ fn every_shape_of_network_and_every_input_can_be_planned() {
         let plan = plan_with(&desk, from, to).succeeds();
         assert!(plan.contains("3 to add") && plan.contains(shown), "{plan}");
         assert!(
-            !plan.contains("not-to-be-shown") && !plan.contains("not applied"),
+            !plan.contains("not-to-be-shown") && !plan.contains("not a known field"),
             "{plan}"
         );
     }

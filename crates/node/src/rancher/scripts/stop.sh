@@ -5,6 +5,7 @@
 
 systemctl daemon-reload
 /usr/local/lib/kedger/service halt
+forget_cpus
 case " $ASPECTS " in
 *" Etcd "*) "$PRODUCT" certificate rotate >&2 ;;
 esac

@@ -8,6 +8,10 @@ STATE=/var/lib/kedger
 BROUGHT=$STATE/brought PLACED=/run/kedger/placed
 # shellcheck source=/dev/null
 . /etc/kedger/settings
+set -a
+# shellcheck source=/dev/null
+. /etc/kedger/proxy
+set +a
 # A machine that is changed in place runs only some stages.
 # shellcheck source=/dev/null
 [ ! -e $STATE/again ] || . $STATE/again
@@ -55,6 +59,12 @@ await() {
     tries=$((tries + 1))
     if [ $tries -lt 300 ]; then sleep 0.2; else sleep 1; fi
   done
+}
+
+# A kubelet does not start on what another policy has left.
+forget_cpus() {
+  grep -qsF "\"policyName\":\"$CPU_POLICY\"" /var/lib/kubelet/cpu_manager_state ||
+    rm -f /var/lib/kubelet/cpu_manager_state
 }
 
 # rule TABLE CHAIN RULE...: appends the rule, unless it is there.

@@ -24,7 +24,7 @@ fi
 cd "$next"
 find . -type f | while read -r file; do
   target=${file#.}
-  ! cmp -s "$file" "$target" || continue
+  ! cmp -s "$file" "$target" || [ "$(stat -c %a "$file")" != "$(stat -c %a "$target")" ] || continue
   mkdir -p "${target%/*}"
   cp -p "$file" "$target.next"
   sync "$target.next"

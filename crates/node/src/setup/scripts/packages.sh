@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the few programs that some cloud images lack.
+# Installs the few programs that some cloud images lack, and the operator's.
 # shellcheck source-path=SCRIPTDIR source=common.sh
 . /usr/local/lib/kedger/common
 
@@ -11,12 +11,24 @@ done
 if grep -qs Y /sys/module/apparmor/parameters/enabled && ! systemd-detect-virt -qc; then
   command -v apparmor_parser >/dev/null || set -- "$@" apparmor
 fi
+for package in $PACKAGES; do
+  have=$(dpkg-query -W -f '${db:Status-Status}=${Version}' "${package%%=*}" 2>/dev/null) || true
+  case $package in *=*) wanted=${package#*=} ;; *) wanted=${have#*=} ;; esac
+  [ "$have" = "installed=$wanted" ] || set -- "$@" "$package"
+done
 [ $# -gt 0 ] || exit 0
 
 # An image's own first-boot update may hold apt's locks for minutes.
 export DEBIAN_FRONTEND=noninteractive
 give_up=$(($(date +%s) + 600))
 until said=$(apt-get -q update 2>&1 && apt-get -qy -o DPkg::Lock::Timeout=60 install --no-install-recommends "$@" 2>&1); do
+  # With all lists at hand, a package that is not on them will not come.
+  case $said in
+  *"Failed to fetch"*) ;;
+  *"Unable to locate package"* | *"was not found"* | *"has no installation candidate"*)
+    fail "it cannot install $*" "$(printf %s "$said" | tail -n 3)" "mend packages, or add their repository"
+    ;;
+  esac
   said=$(printf %s "$said" | tail -n 3)
   [ "$(date +%s)" -lt $give_up ] || fail "it cannot install $*" "$said" "use an image that has them"
   report running "trying again to install $*" "$said"

@@ -11,6 +11,7 @@ systemctl daemon-reload
 # Pods run on without these. A pod that ends meanwhile is started again by the next kubelet.
 # shellcheck disable=SC2086
 ! changes Agent || systemctl stop $AGENTS
+! changes Agent || forget_cpus
 if changes Credential; then
   /usr/local/lib/kedger/credential use
   rm -f /var/lib/kubelet/pki/kubelet-server-*.pem

@@ -199,3 +199,16 @@ fn a_catalogue_address_may_or_may_not_have_the_version_and_the_project() {
         assert_eq!(versioned(service, address, "ab12"), root);
     }
 }
+
+#[tokio::test]
+async fn a_request_is_repeated_if_its_token_may_have_lapsed_on_the_way_through() {
+    let (client, log) = serve_all(&[], |seen| {
+        let mut grant = seen.grant();
+        grant["token"]["expires_at"] = grant["token"]["issued_at"].clone();
+        let is_first = seen.header("x-auth-token").is_some() && seen.count == 1;
+        Some((if is_first { 400 } else { 200 }, grant))
+    })
+    .await;
+    get_port(&client).await.unwrap();
+    assert_eq!(log.count("GET"), 2);
+}

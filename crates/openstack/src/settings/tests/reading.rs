@@ -92,15 +92,6 @@ fn the_clusters_fields_reach_the_settings() {
 #[test]
 fn wrong_settings_are_refused_with_their_line() {
     for (fields, part) in [
-        (
-            "loadBalancer: {}",
-            "c.yaml:6: spec.cloudConfig.openstack.loadBalancer: is not a known field\n  help  did you mean loadbalancer?",
-        ),
-        (
-            "router: {externalNetwrok: a}",
-            "did you mean externalNetwork?",
-        ),
-        ("metadata: {tea: true}", "the fields here are: configDrive"),
         ("router: out", "router: must be a mapping"),
         (
             "router: {dnsServers: '192.0.2.1 192.0.2.2'}",

@@ -50,6 +50,6 @@ fn access(text: &str) -> Option<Access> {
             certificate: pem(&user["client-certificate-data"])?,
             key: Secret::new(pem(&user["client-key-data"])?),
         }),
-        plugin: None,
+        ..Access::default()
     })
 }

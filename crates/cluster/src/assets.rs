@@ -1,0 +1,73 @@
+//! The files and images that a cluster's machines fetch.
+
+use std::collections::BTreeSet;
+
+use kedger_release::url_path;
+use serde::Serialize;
+
+use crate::{Error, Kedger};
+
+/// In the shape of kOps' JSON. Charts name their own images, which are not among these.
+#[derive(Clone, Debug, Serialize)]
+pub struct Assets {
+    pub images: BTreeSet<Asset>,
+    pub files: BTreeSet<Asset>,
+    #[serde(skip)]
+    pub version: semver::Version,
+    #[serde(skip)]
+    pub architectures: Vec<kedger_release::Arch>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Asset {
+    /// Where its makers publish it.
+    pub canonical: String,
+    /// Where machines ask for it first.
+    pub download: String,
+    /// A file's SHA-256 sum, which is empty until a mirror or its host has been asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha: Option<String>,
+}
+
+impl Kedger {
+    /// It needs only the store.
+    pub async fn assets(&self, name: &str) -> Result<Assets, Error> {
+        let (cluster, record) = self.open(name).await?;
+        let (spec, supply) = (&cluster.spec, self.supply(&cluster)?);
+        let offer = cluster.provider.estimate(spec);
+        let architectures: BTreeSet<_> = offer.architectures.into_values().collect();
+        let version = spec.kubernetes_version.clone();
+        let releases = (supply.foresee(&version, &architectures, &record.releases)).await?;
+        let mirror = supply.source().map(|mirror| mirror.to_string());
+        let downloads = releases.values().flat_map(|release| release.downloads());
+        let files = downloads.map(|file| {
+            let canonical = file.official_url.as_ref().unwrap_or(&file.path).clone();
+            let download = mirror.as_ref().map(|it| it.trim_end_matches('/'));
+            let download = download.map(|it| format!("{it}/{}", url_path(&file.path)));
+            Asset {
+                download: download.unwrap_or_else(|| canonical.clone()),
+                sha: Some(file.sha256.clone()),
+                canonical,
+            }
+        });
+        let references = releases.values().flat_map(|it| it.images.values());
+        let images = references.map(|image| {
+            let (registry, path) = image.reference.split_once('/').unwrap_or_default();
+            let mut groups = spec.groups.iter().map(|it| &it.fittings.runtime.mirrors);
+            let first = groups.find_map(|all| all.get(registry).or(all.get("*"))?.first());
+            let place = first.and_then(|address| address.split_once("://"));
+            let place = place.map(|(_, place)| place.replacen("/v2", "", 1));
+            Asset {
+                canonical: image.reference.clone(),
+                download: format!("{}/{path}", place.as_deref().unwrap_or(registry)),
+                sha: None,
+            }
+        });
+        Ok(Assets {
+            images: images.collect(),
+            files: files.collect(),
+            architectures: Vec::from_iter(architectures),
+            version,
+        })
+    }
+}

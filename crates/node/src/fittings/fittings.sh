@@ -1,0 +1,57 @@
+#!/bin/sh
+# Brings the operator's files, sysctls and hooks into effect, and removes those that are dropped.
+# shellcheck source-path=SCRIPTDIR source=../setup/scripts/common.sh
+# shellcheck disable=SC2317,SC2329
+. /usr/local/lib/kedger/common
+
+LIST=/etc/kedger/fittings UNITS=/etc/systemd/system OWN=$STATE/fitted STARTED=$STATE/started
+[ -e $LIST ] || exit 0
+
+mkdir -p "$STARTED"
+touch "$OWN"
+: >"$OWN.next"
+systemctl daemon-reload
+
+own() { printf '%s\n' "$1" >>"$OWN.next"; }
+
+# decode SOURCE TARGET MODE
+decode() {
+  mkdir -p "${2%/*}"
+  (umask 077 && base64 -d "$1" >"$2.next")
+  chmod "$3" "$2.next"
+  mv -f "$2.next" "$2"
+}
+
+# A container has only its network's settings to itself.
+tune() {
+  if [ "${1%%/*}" != net ] && systemd-detect-virt -qc; then
+    report running "its host's kernel is not tuned: $1"
+  elif ! said=$({ printf '%s\n' "$2" >"/proc/sys/$1"; } 2>&1); then
+    fail "its kernel does not take the sysctl $1" "$said" "mend sysctlParameters"
+  fi
+}
+
+shun() { systemctl -q disable --now "$1" || true; }
+
+# It is only queued, since it may wait for what later stages start.
+hook() {
+  ! cmp -s "$UNITS/$1" "$STARTED/$1" || return 0
+  if grep -q '^\[Install\]' "$UNITS/$1"; then set -- "$1" enable; else set -- "$1" add-wants multi-user.target; fi
+  unit=$1
+  shift
+  said=$(systemctl -q "$@" "$unit" 2>&1 && systemctl restart --no-block "$unit" 2>&1) ||
+    fail "its hook $unit cannot be started" "$said" "mend it under hooks"
+  cp -p "$UNITS/$unit" "$STARTED/$unit"
+}
+
+# shellcheck source=/dev/null
+. $LIST
+
+grep -vxFf "$OWN.next" "$OWN" | while read -r file; do
+  if [ "${file%/*}" = $UNITS ]; then
+    shun "${file##*/}"
+    rm -f "$STARTED/${file##*/}"
+  fi
+  rm -f "$file"
+done
+mv "$OWN.next" "$OWN"

@@ -1,0 +1,91 @@
+//! What a manifest says to Kubernetes' own programs.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Command-line flags by their names, without the dashes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Flags(pub BTreeMap<String, FlagValue>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum FlagValue {
+    One(String),
+    /// The flag is given once for each.
+    Repeated(Vec<String>),
+    /// Written `key=value,key=value`.
+    Pairs(BTreeMap<String, String>),
+}
+
+impl Flags {
+    /// The value of a flag that has just one.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        match self.0.get(name)? {
+            FlagValue::One(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// Each as `name=value`.
+    pub fn words(&self) -> Vec<String> {
+        let words = self.0.iter().flat_map(|(name, value)| {
+            let values = match value {
+                FlagValue::One(value) => vec![value.clone()],
+                FlagValue::Repeated(values) => values.clone(),
+                FlagValue::Pairs(pairs) => {
+                    let pairs = pairs.iter().map(|(key, value)| format!("{key}={value}"));
+                    vec![pairs.collect::<Vec<_>>().join(",")]
+                }
+            };
+            values
+                .into_iter()
+                .map(move |value| format!("{name}={value}"))
+        });
+        words.collect()
+    }
+
+    /// A command line with these in place of its own flags of the same names.
+    pub fn over(&self, mut arguments: Vec<String>) -> Vec<String> {
+        arguments.retain(|argument| {
+            let name = argument.trim_start_matches('-').split('=').next();
+            !name.is_some_and(|name| self.0.contains_key(name))
+        });
+        arguments.extend(self.words().iter().map(|word| format!("--{word}")));
+        arguments
+    }
+
+    /// Takes over `later`'s flags. Pairs are merged key by key, as in kOps.
+    pub(crate) fn merge(&mut self, later: &Self) {
+        for (name, value) in &later.0 {
+            match (self.0.get_mut(name), value) {
+                (Some(FlagValue::Pairs(own)), FlagValue::Pairs(more)) => own.extend(more.clone()),
+                _ => drop(self.0.insert(name.clone(), value.clone())),
+            }
+        }
+    }
+}
+
+/// The settings that are the same on every machine. A kubelet's are among its group's
+/// [`Fittings`](crate::Fittings).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Components {
+    pub api_server: Flags,
+    pub controller_manager: Flags,
+    pub scheduler: Flags,
+    /// A whole `KubeSchedulerConfiguration`.
+    pub scheduler_config: Option<Value>,
+    pub proxy: Flags,
+    /// The first and the last port of NodePort Services.
+    pub node_ports: (u16, u16),
+    /// Whether whoever is authenticated may do anything.
+    pub always_allow: bool,
+    /// Whether the stored secret `encryptionconfig` says how resources are encrypted.
+    pub own_encryption: bool,
+    /// In place of CoreDNS's own.
+    pub corefile: Option<String>,
+    /// In place of the nodes' resolvers.
+    pub upstream_resolvers: Vec<String>,
+}
