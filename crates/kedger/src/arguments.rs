@@ -47,17 +47,20 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 }
 
 pub fn role(text: &str) -> Result<Role, &'static str> {
-    // Only control planes run API servers here.
-    let api_server = text
-        .eq_ignore_ascii_case("apiserver")
-        .then_some(Role::ControlPlane);
-    Role::named(text)
-        .or(api_server)
-        .ok_or("the roles are control-plane, node and bastion")
+    Role::named(text).ok_or("the roles are control-plane, node and bastion")
+}
+
+/// For choosing among groups that exist. Here only control planes run API servers.
+pub fn role_among(text: &str) -> Result<Role, &'static str> {
+    match text.eq_ignore_ascii_case("apiserver") {
+        true => Ok(Role::ControlPlane),
+        false => role(text),
+    }
 }
 
 /// A path in which `~` is the home folder, since a shell leaves `--flag=~/file` as it is.
 pub fn path(text: &str) -> Result<PathBuf, String> {
+    let text = text.strip_prefix("file://").unwrap_or(text);
     match Path::new(text).strip_prefix("~") {
         Ok(rest) => Ok(std::env::home_dir()
             .ok_or("there is no home folder for ~")?
@@ -68,6 +71,11 @@ pub fn path(text: &str) -> Result<PathBuf, String> {
 
 /// A file, or standard input for `-`. One byte past the limit is read, so that the parser refuses it.
 pub fn source(path: &Path) -> Result<Source, Failure> {
+    if !path.exists() && path.to_string_lossy().contains("://") {
+        // It is left out of the message, since an address can hold a password.
+        let failure = Failure::permanent("an address is given where a file is needed");
+        return Err(failure.help("download it first, or pipe it in and give -"));
+    }
     let name = if path == "-" {
         "standard input".to_owned()
     } else {

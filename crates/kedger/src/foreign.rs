@@ -66,6 +66,7 @@ const FLAGS: &[(&str, &str, Takes, Verdict, &str)] = &[
     ("update cluster", "ignore-kubelet-version-skew", Nothing, Needless, "an update gives a new version to control planes first"),
     ("update cluster", "lifecycle-overrides", Value, Refused(""), "it names kOps' internal tasks; spec.networkID and subnets' ids borrow what exists"),
     ("update cluster", "prune", Nothing, Needless, "an update always removes what is no longer wanted"),
+    ("upgrade cluster", "channel", Value, Refused("stable"), "channels are kOps' own lists of versions; give --kubernetes-version"),
 ];
 
 /// The command that each is under, its name, and why it is refused.

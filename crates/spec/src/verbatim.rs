@@ -25,11 +25,7 @@ impl Verbatim {
     fn parse_lines(file: &str, bytes: &[u8]) -> Result<Self, Fault> {
         let text = yaml::decode(bytes)?;
         let (nodes, faults) = yaml::parse(&text, Dialect::VERBATIM);
-        if let Some(mut fault) = faults.into_iter().next() {
-            if text.contains('\u{a0}') {
-                fault.help =
-                    "the file has no-break spaces, as copied from a web page; use plain ones";
-            }
+        if let Some(fault) = faults.into_iter().next() {
             return Err(fault);
         }
         let (mut flattener, mut found) = (Flattener::new(file), Self::default());

@@ -40,6 +40,11 @@ pub(super) fn narrow(
         && oldest_plane.is_some_and(|it| *it < spec.kubernetes_version)
     {
         Some("control planes must be upgraded first")
+    } else if !held_planes.is_empty()
+        && !record.has_ceded_ranges
+        && spec.groups.iter().any(|group| group.autoscale)
+    {
+        Some("control planes must learn of the first autoscaled pool")
     } else if (record.keys_in_use.iter()).any(|has| *has != cluster.keys.in_use()) {
         Some("new keys must reach every machine")
     } else {

@@ -50,7 +50,7 @@ pub struct RollCluster {
     #[arg(long, aliases = ["ig", "instance-groups"], value_name = "GROUP", value_delimiter = ',')]
     instance_group: Vec<String>,
     /// Only groups of these roles: control-plane, node, bastion
-    #[arg(long, aliases = ["role", "roles", "instance-group-role"], value_name = "ROLE", value_delimiter = ',', value_parser = arguments::role)]
+    #[arg(long, aliases = ["role", "roles", "instance-group-role"], value_name = "ROLE", value_delimiter = ',', value_parser = arguments::role_among)]
     instance_group_roles: Vec<Role>,
     /// A pause after each bastion
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = arguments::duration)]

@@ -38,7 +38,7 @@ pub struct UpdateCluster {
     #[arg(long, aliases = ["ig", "instance-groups"], value_name = "GROUP", value_delimiter = ',')]
     pub instance_group: Vec<String>,
     /// Change only groups of these roles: control-plane, node, bastion
-    #[arg(long, aliases = ["role", "roles", "instance-group-role"], value_name = "ROLE", value_delimiter = ',', value_parser = arguments::role)]
+    #[arg(long, aliases = ["role", "roles", "instance-group-role"], value_name = "ROLE", value_delimiter = ',', value_parser = arguments::role_among)]
     pub instance_group_roles: Vec<Role>,
     /// First store this key, as `create sshpublickey` does
     #[arg(long, value_name = "FILE", value_parser = arguments::path)]

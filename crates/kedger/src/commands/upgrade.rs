@@ -27,9 +27,6 @@ pub struct UpgradeCluster {
     /// Replace the machines, instead of changing them in place
     #[arg(long, switch(false))]
     replace: bool,
-    /// kedger's own list of versions is its only channel.
-    #[arg(long, hide = true, value_parser = ["stable", ""])]
-    channel: Option<String>,
     #[command(flatten)]
     care: CareFlags,
 }

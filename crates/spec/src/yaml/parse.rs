@@ -55,7 +55,7 @@ pub(crate) fn parse(text: &str, dialect: Dialect) -> (Vec<Rc<Node>>, Vec<Fault>)
         faults: Vec::new(),
     };
     if let Err(fault) = builder.stream() {
-        builder.faults.push(blame_tab(text, fault));
+        builder.faults.push(blame_paste(text, fault));
     }
     (builder.documents, builder.faults)
 }
@@ -254,8 +254,13 @@ fn syntax(error: ScanError) -> Fault {
     )
 }
 
-/// The parser has many words for a tab in the margin, and not all of them say "tab".
-fn blame_tab(text: &str, fault: Fault) -> Fault {
+/// The parser's words do not name what editors and web pages put in a text, such as a tab.
+fn blame_paste(text: &str, mut fault: Fault) -> Fault {
+    if text.contains('\u{a0}') {
+        fault.help = "the file has no-break spaces, as copied from a web page; use plain ones";
+    } else if text.trim_start().starts_with("```") {
+        fault.help = "remove the lines with ```, which belong to Markdown";
+    }
     let line = text
         .lines()
         .nth(fault.line.saturating_sub(1))

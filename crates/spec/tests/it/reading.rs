@@ -165,3 +165,14 @@ fn the_creation_time_is_set_once_and_the_config_base_always() {
     assert_eq!(cluster.value()["metadata"]["creationTimestamp"], "first");
     assert_eq!(cluster.value()["spec"]["configBase"], "second");
 }
+
+#[test]
+fn what_a_paste_from_a_web_page_brings_along_is_named() {
+    for (text, cause) in [
+        (format!("```yaml\n{}```\n", crate::CLUSTER), "Markdown"),
+        (crate::edited("kind: ", "kind:\u{a0}"), "no-break spaces"),
+    ] {
+        let problems = read(&[source(text)]).unwrap_err().to_string();
+        assert!(problems.contains(cause), "{problems}");
+    }
+}

@@ -97,3 +97,19 @@ fn put(path: &Path, text: &str) -> Result<(), Failure> {
     writing()
         .map_err(|cause| Failure::permanent(format!("cannot write {}: {cause}", path.display())))
 }
+
+#[cfg(test)]
+mod tests {
+    use hcl::eval::{Context, Evaluate};
+
+    #[test]
+    fn a_value_stays_text() {
+        let hostile = "a \"b\" ${c} %{ if d } \\ $(e)\nf";
+        let text = super::fill("id = @x@\n", &[("@x@", hcl::to_value(hostile))]).unwrap();
+        let body = hcl::parse(&text)
+            .unwrap()
+            .evaluate(&Context::new())
+            .unwrap();
+        assert_eq!(body.attributes().next().unwrap().expr, hostile.into());
+    }
+}

@@ -121,6 +121,9 @@ fn settings_reach_kubernetes(operator: &Operator, site: &Site) {
         ("lease -n kube-system kube-scheduler".to_owned(), 18),
     ];
     for (lease, seconds) in leases {
+        eventually(&lease, || {
+            operator.kubectl(&format!("get {lease}")).result()
+        });
         assert_eq!(get(operator, &lease, "/spec/leaseDurationSeconds"), seconds);
     }
     for line in [

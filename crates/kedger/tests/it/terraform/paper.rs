@@ -115,7 +115,9 @@ fn a_stored_cluster_is_handed_over_and_its_drift_is_mended() {
         return;
     };
     let create = "create cluster harbour --cloud hetzner --zones fsn1 --kubernetes-version 1.34.3";
-    desk.kedger(create).succeeds();
+    // Were it ever taken for HCL, no plan could be made.
+    let hostile = r#"--set 'spec.fileAssets[0].content=${no.such} %{ if } "\' --set spec.fileAssets[0].name=a"#;
+    desk.kedger(&format!("{create} {hostile}")).succeeds();
     let write = "update cluster harbour --target terraform --out .";
     desk.write("kubernetes.tf", "# mine");
     (desk.kedger(write)).fails_saying(&["kubernetes.tf exists"]);
