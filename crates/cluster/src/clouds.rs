@@ -5,6 +5,7 @@ use kedger_spec::{Manifests, Place, Problem, Problems};
 
 pub(crate) const PROVIDERS: &[&dyn Provider] = &[
     &kedger_hetzner::Hetzner,
+    #[cfg(target_os = "linux")]
     &kedger_local::Local,
     &kedger_openstack::OpenStack,
 ];

@@ -1,13 +1,13 @@
 //! What a run reports while it goes.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
 use crate::{Action, Failure, Name, StepId};
 
-/// A moment in the life of a step. Every `Started` is followed by one of the last three.
+/// A moment in a run. Every `Started` is followed by `Finished`, `Failed` or `Abandoned`.
 #[derive(Clone, Debug)]
 pub enum Event {
     Started {
@@ -32,6 +32,17 @@ pub enum Event {
     Abandoned {
         step: StepId,
     },
+    /// The run is over. Each of these steps waited for the one before it, and nothing ended later.
+    CriticalPath(Vec<Leg>),
+}
+
+/// A step that has run, and when.
+#[derive(Clone, Debug)]
+pub struct Leg {
+    pub action: Action,
+    pub name: Name,
+    pub since: Instant,
+    pub took: Duration,
 }
 
 /// Receives events. It must return quickly.

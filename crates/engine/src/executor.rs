@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::graph::Step;
-use crate::{Action, Event, Failure, Graph, Name, Observer, Progress, StepId};
+use crate::{Action, Event, Failure, Graph, Leg, Name, Observer, Progress, StepId};
 
 /// How long a change that is under way may take to finish once the run is cut short.
 const GRACE: Duration = Duration::from_secs(5);
@@ -65,9 +65,21 @@ impl Graph<'_> {
 }
 
 struct Running {
+    action: Action,
     name: Name,
     progress: Progress,
     since: Instant,
+}
+
+impl Running {
+    fn leg(&self) -> Leg {
+        Leg {
+            action: self.action,
+            name: self.name.clone(),
+            since: self.since.into_std(),
+            took: self.since.elapsed(),
+        }
+    }
 }
 
 struct Executor<'a, 'r> {
@@ -81,6 +93,9 @@ struct Executor<'a, 'r> {
     futures: FuturesUnordered<BoxFuture<'a, (StepId, Result<(), Failure>)>>,
     halting: CancellationToken,
     failures: Vec<(Name, Failure)>,
+    /// For each step that has become ready, the input that ended last.
+    causes: BTreeMap<StepId, StepId>,
+    legs: BTreeMap<StepId, Leg>,
 }
 
 impl<'a, 'r> Executor<'a, 'r> {
@@ -106,11 +121,15 @@ impl<'a, 'r> Executor<'a, 'r> {
             futures: FuturesUnordered::new(),
             halting: CancellationToken::new(),
             failures: Vec::new(),
+            causes: BTreeMap::new(),
+            legs: BTreeMap::new(),
         }
     }
 
     async fn drive(mut self) -> Result<(), Stopped> {
-        let Some(halt) = self.advance().await else {
+        let halt = self.advance().await;
+        self.tell_critical_path();
+        let Some(halt) = halt else {
             return Ok(());
         };
         self.halting.cancel();
@@ -132,6 +151,21 @@ impl<'a, 'r> Executor<'a, 'r> {
             unfinished: unfinished.collect(),
             failures: self.failures,
         })
+    }
+
+    fn tell_critical_path(&mut self) {
+        let running = self.running.iter();
+        self.legs
+            .extend(running.map(|(step, it)| (*step, it.leg())));
+        let ends = self
+            .legs
+            .iter()
+            .map(|(step, it)| (it.since + it.took, *step));
+        let last = ends.max().map(|(_, step)| step);
+        let chain = std::iter::successors(last, |step| self.causes.get(step).copied());
+        let mut path: Vec<_> = chain.filter_map(|it| self.legs.get(&it).cloned()).collect();
+        path.reverse();
+        (self.run.observer)(Event::CriticalPath(path));
     }
 
     /// Runs steps until all are done or there is a reason to halt.
@@ -180,6 +214,7 @@ impl<'a, 'r> Executor<'a, 'r> {
         self.running.insert(
             step,
             Running {
+                action: change.action,
                 name: change.name,
                 progress,
                 since: Instant::now(),
@@ -194,6 +229,7 @@ impl<'a, 'r> Executor<'a, 'r> {
         let Some(running) = self.running.remove(&step) else {
             return;
         };
+        self.legs.insert(step, running.leg());
         match result {
             Ok(()) => {
                 (self.run.observer)(Event::Finished {
@@ -216,6 +252,7 @@ impl<'a, 'r> Executor<'a, 'r> {
         for dependent in std::mem::take(&mut self.dependents[step.0]) {
             self.outstanding[dependent.0] -= 1;
             if self.outstanding[dependent.0] == 0 {
+                self.causes.insert(dependent, step);
                 self.ready.push_back(dependent);
             }
         }

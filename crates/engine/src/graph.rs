@@ -156,7 +156,15 @@ impl<'a> Graph<'a> {
             .filter(|change| change.action == Action::Delete);
         let others =
             changes().filter(|change| matches!(change.action, Action::Create | Action::Update));
+        let vertices = self.steps.iter().map(|step| {
+            let job = step
+                .job
+                .as_ref()
+                .map(|job| (job.0.action, job.0.name.clone()));
+            (job, step.after.iter().map(|id| id.0).collect())
+        });
         Plan {
+            outline: crate::Outline(vertices.collect()),
             changes: deletions.chain(others).cloned().collect(),
             unchanged: self.unchanged,
         }

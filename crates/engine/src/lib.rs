@@ -8,14 +8,16 @@ mod executor;
 mod failure;
 mod graph;
 mod handle;
+mod outline;
 mod plan;
 mod work;
 
-pub use event::{Event, Observer, Progress};
+pub use event::{Event, Leg, Observer, Progress};
 pub use executor::{AfterFailure, Halt, Run, Stopped, Unfinished};
 pub use failure::{Failure, Nature};
 pub use graph::{Found, Graph, Removal};
 pub use handle::{Done, Handle, Inputs, StepId};
+pub use outline::Outline;
 pub use plan::{Action, Change, Name, Plan};
 pub use tokio_util::sync::CancellationToken;
 pub use work::Work;

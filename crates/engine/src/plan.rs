@@ -63,6 +63,9 @@ pub struct Plan {
     pub changes: Vec<Change>,
     /// How many things are as they should be.
     pub unchanged: usize,
+    /// The changes and the waits between them.
+    #[serde(skip)]
+    pub outline: crate::Outline,
 }
 
 impl Plan {

@@ -18,6 +18,10 @@ pub enum Toolbox {
     Dump(super::dump::Dump),
     /// Write what each machine would get, with secrets masked
     Render(Render),
+    /// Draw the plan, with what each step waits for
+    Graph(super::graph::Graph),
+    /// Write a man page for each command
+    Man(super::man::Man),
     /// Print a JSON Schema of the manifests, for editors
     Schema,
     /// Look at a cluster's add-ons
@@ -45,6 +49,8 @@ impl Toolbox {
             Self::Dump(command) => command.run(context).await,
             Self::Render(command) => command.run(context).await,
             Self::CheckAddons(command) => command.run(context).await,
+            Self::Graph(command) => command.run(context).await,
+            Self::Man(command) => command.run(),
             Self::Schema => Ok(Format::Json.print(&json_schema(), String::new)?),
             Self::Addons(Addons::List { cluster, output }) => {
                 let name = context.cluster(cluster.as_deref())?;

@@ -55,6 +55,9 @@ pub struct UpdateCluster {
     /// End a preview with status 2 if there is something to change
     #[arg(long, switch(false))]
     pub detailed_exitcode: bool,
+    /// Afterwards, show the steps that the time depended on
+    #[arg(long, switch(false))]
+    pub timings: bool,
     /// The format of the plan
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
@@ -135,6 +138,9 @@ impl UpdateCluster {
             timeout: self.timeout,
         };
         let outcome = kedger.update_groups(name, update, &selection).await;
+        if self.timings {
+            context.console.timings();
+        }
         let exporting = self.yes && (self.create_kube_config || self.login.is_given());
         let outcome = if self.yes {
             context.resumable(outcome, &again)?

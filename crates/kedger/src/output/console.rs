@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use kedger_cluster::{Error, Event};
-use kedger_engine::{Action, Event as StepEvent, StepId};
+use kedger_engine::{Action, Event as StepEvent, Leg, StepId};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -23,6 +23,8 @@ struct Inner {
     verbose: bool,
     start: Instant,
     steps: Mutex<BTreeMap<StepId, Step>>,
+    /// The critical paths of all runs so far.
+    path: Mutex<Vec<Leg>>,
 }
 
 struct Step {
@@ -42,6 +44,7 @@ impl Console {
             verbose,
             start: Instant::now(),
             steps: Mutex::default(),
+            path: Mutex::default(),
         }));
         if verbose {
             let writer = console.clone();
@@ -103,6 +106,16 @@ impl Console {
         }
     }
 
+    /// Says where the command's time has gone.
+    pub fn timings(&self) {
+        let path = self.0.path.lock().unwrap_or_else(PoisonError::into_inner);
+        self.say(super::timings::describe(
+            &path,
+            self.0.start,
+            Instant::now(),
+        ));
+    }
+
     fn stamped(&self, text: &str) {
         self.say(format!(
             "{:6.1}s  {text}",
@@ -123,6 +136,10 @@ impl Console {
                     .into_iter()
                     .for_each(|step| self.status(step, &text));
                 return;
+            }
+            StepEvent::CriticalPath(legs) => {
+                let path = self.0.path.lock();
+                return path.unwrap_or_else(PoisonError::into_inner).extend(legs);
             }
             StepEvent::Finished { step, .. } => (step, None),
             StepEvent::Failed { step, .. } => (step, Some("failed")),

@@ -3,6 +3,7 @@
 mod console;
 mod deletion;
 mod plan;
+mod timings;
 
 use std::io::{ErrorKind, Write};
 

@@ -32,6 +32,9 @@ pub struct CreateCluster {
     /// The format of the manifests, or of the plan
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
+    /// Afterwards, show the steps that the time depended on
+    #[arg(long, switch(false))]
+    timings: bool,
     /// How long building may take
     #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIMEOUT, value_parser = arguments::duration)]
     timeout: Duration,
@@ -92,6 +95,7 @@ impl CreateCluster {
             ssh_public_key: None,
             create_kube_config: true,
             phase: Phase::Cluster,
+            timings: self.timings,
             detailed_exitcode: false,
             target: self.target,
             out: self.out,

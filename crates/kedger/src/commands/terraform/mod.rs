@@ -69,7 +69,9 @@ fn fill(template: &str, values: &[(&str, hcl::Result<hcl::Value>)]) -> Result<St
         .iter()
         .try_fold(template.to_owned(), |text, (hole, value)| {
             let value = value.as_ref().map_err(Failure::permanent)?;
-            let value = hcl::format::to_string(value).map_err(Failure::permanent)?;
+            // A value would be written as it is, if it looked like a template.
+            let value = hcl::Expression::from(value.clone());
+            let value = hcl::format::to_string(&value).map_err(Failure::permanent)?;
             Ok(text.replace(hole, &value.replace('\n', "\n  ")))
         })
 }

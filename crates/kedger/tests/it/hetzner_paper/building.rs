@@ -160,3 +160,31 @@ fn building_and_checking_take_few_requests() {
         );
     }
 }
+
+#[test]
+fn the_critical_path_is_a_path_of_the_plans_graph() {
+    let Some(mut project) = Project::new() else {
+        return;
+    };
+    project.create(NAME, "").succeeds();
+    let drawing = project.run(&format!("kedger toolbox graph {NAME} -o mermaid"));
+    let drawing = drawing.succeeds();
+    let update = format!("{} --timings", apply(NAME));
+    let said = project.run(&update).stderr;
+    let rows = said.split_once("STEP\n").unwrap().1.lines();
+    let steps = rows.filter_map(|row| Some(row.rsplit_once("s  ")?.1.trim()));
+    let ids: Vec<_> = steps
+        .filter_map(|step| {
+            let line = drawing
+                .lines()
+                .find(|it| it.contains(&format!("\"{step}\"")))?;
+            line.trim().split(['[', '(']).next()
+        })
+        .collect();
+    let is_edge = |pair: &[&str]| drawing.contains(&format!("  {} --> {}\n", pair[0], pair[1]));
+    // The downloads are a run of their own, and in no plan.
+    assert!(
+        ids.len() > 2 && ids.windows(2).all(is_edge),
+        "{said}\n{drawing}"
+    );
+}

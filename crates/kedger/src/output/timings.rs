@@ -1,0 +1,35 @@
+//! The critical path of a command.
+
+use std::time::{Duration, Instant};
+
+use kedger_engine::Leg;
+
+/// Less would be shown as nothing.
+const NOTABLE: Duration = Duration::from_millis(50);
+
+/// The steps in order, and the time between them, in which kedger looks and plans.
+pub fn describe(path: &[Leg], start: Instant, end: Instant) -> String {
+    let row = |since: Instant, took: Duration, what: String| {
+        let seconds = |duration: Duration| format!("{:.1}s", duration.as_secs_f32());
+        [seconds(since - start), seconds(took), what]
+    };
+    let between = |from: Instant, to: Instant| {
+        (to - from >= NOTABLE).then(|| row(from, to - from, "(looking and planning)".to_owned()))
+    };
+    let (mut rows, mut reached) = (vec![["AT", "TOOK", "STEP"].map(str::to_owned)], start);
+    for leg in path {
+        rows.extend(between(reached, leg.since));
+        rows.push(row(
+            leg.since,
+            leg.took,
+            format!("{} {}", leg.action, leg.name),
+        ));
+        reached = reached.max(leg.since + leg.took);
+    }
+    rows.extend(between(reached, end));
+    let total = (end - start).as_secs_f32();
+    format!(
+        "\nThe critical path, of {total:.1}s:\n{}",
+        super::columns(rows)
+    )
+}
