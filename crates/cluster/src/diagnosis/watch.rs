@@ -155,7 +155,14 @@ fn names(failures: &[Failure], machine: &str) -> bool {
     let mut plain = failures
         .iter()
         .filter(|failure| failure.details.iter().all(|(label, _)| *label != "cause"));
-    plain.any(|failure| failure.message.contains(machine))
+    plain.any(|failure| {
+        // When the time runs out, only what was being waited for names it.
+        let mut waits = failure
+            .details
+            .iter()
+            .filter(|(label, _)| *label == "waiting");
+        failure.message.contains(machine) || waits.any(|(_, step)| step.contains(machine))
+    })
 }
 
 /// What lasts comes before the failures, and what may only be slow after them. A failure that says

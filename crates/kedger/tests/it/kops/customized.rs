@@ -222,6 +222,14 @@ fn settings_change(operator: &Operator, site: &Site) {
     let rest = changes("");
     assert_eq!(rest.as_array().unwrap().len(), 1, "{rest}");
     assert_eq!(rest[0]["name"], site.machines[0]);
+
+    let gates = "spec.kubeScheduler.featureGates";
+    (operator.kedger(&format!("edit cluster --set {gates}=NoSuchGate=true"))).succeeds();
+    let update = "update cluster --yes --timeout 4m";
+    (operator.kedger(update)).fails_saying(&["kube-scheduler", "NoSuchGate"]);
+    (operator.kedger(&format!("edit cluster --unset {gates}"))).succeeds();
+    operator.kedger(update).succeeds();
+    assert_eq!(left(&site.machines[0]), 0);
 }
 
 fn other_ways_lead_to_the_api(operator: &Operator, site: &Site) {

@@ -18,7 +18,14 @@ if [ -d "$SERVER/db/etcd/member/wal" ] && [ ! -e "$SERVER/tls/server-ca.key" ]; 
   done
 fi
 launch "$UNIT"
-await "$UNIT" "its API server" $SERVICE ask /readyz
+rm -f "$STATE/stillborn"
+settled() { $SERVICE ask /readyz || $SERVICE stillborn >"$STATE/stillborn"; }
+await "$UNIT" "its API server" settled
+if [ -s "$STATE/stillborn" ]; then
+  log=$(cat "$STATE/stillborn")
+  pod=${log%/*} && pod=${pod##*/}
+  fail "$pod keeps stopping" "$(tail -n 3 "$log" | cut -d ' ' -f 4- | cut -c 1-500)" "read $log on the machine"
+fi
 
 # From now on, a server that has lost its data must not found a second cluster.
 if [ -e "$STATE/founding" ]; then

@@ -3,6 +3,7 @@
 # service reap        ends the runtime and the kubelet that a stopped unit has left behind
 # service halt        stops the unit, and rke2's control plane, which would run on as pods
 # service ask PATH    asks this server's API
+# service stillborn   prints the log of one of rke2's pods that keeps ending as soon as it starts
 # shellcheck source-path=SCRIPTDIR source=../../setup/scripts/common.sh
 . /usr/local/lib/kedger/common
 
@@ -57,7 +58,23 @@ halt() {
   end 10 "$DATA/server/" cmdline etcd
 }
 
+# A pod that lacks etcd or the API waits for longer. One with a wrong flag or file does not.
+stillborn() {
+  for name in ${PLANE#etcd}; do
+    # Each run has a log, named by its number.
+    log=$(find /var/log/pods/"kube-system_$name"-*/"$name" -name '*.log' ! -name '[01].log' -size +0 \
+      -newer "$DATA/agent/pod-manifests/$name.yaml" 2>/dev/null | sort -V | tail -n 1)
+    if [ -z "$log" ] || [ -n "$(processes "$DATA/server/" cmdline "$name")" ]; then continue; fi
+    first=$(head -n 1 "$log") last=$(tail -n 1 "$log")
+    [ $(($(date -d "${last%% *}" +%s) - $(date -d "${first%% *}" +%s))) -lt 3 ] || continue
+    echo "$log"
+    return
+  done
+  return 1
+}
+
 case $1 in
+stillborn) stillborn ;;
 may-start) may_start ;;
 reap) end 10 "/${2:-$UNIT}.service" cgroup containerd kubelet ;;
 halt) halt ;;

@@ -8,3 +8,8 @@ await containerd "the API at $API" get --cacert /etc/kubernetes/pki/ca.crt "$API
 # shellcheck disable=SC2086
 launch $AGENTS
 await kubelet "the kubelet" get http://127.0.0.1:10248/healthz
+# Its rules outlive it, so nothing else would show that a change has broken it.
+proxies() {
+  ss -Hltn 'sport = :10256' | grep -q . || [ "$(systemctl show -P SubState kube-proxy)" = start-pre ]
+}
+[ -z "${ASPECTS:-}" ] || [ "$AGENTS" = kubelet ] || await kube-proxy kube-proxy proxies
