@@ -142,9 +142,9 @@ impl ExportKubeconfig {
             return Err(Failure::permanent("--all takes neither a name nor --api-server").into());
         }
         for name in kedger.store.clusters().await? {
-            match kedger.applied_by(&name).await? {
-                Some(_) => self.export(context, &kedger, &name).await?,
-                None => context
+            match kedger.summary(&name).await?.has_api {
+                true => self.export(context, &kedger, &name).await?,
+                false => context
                     .console
                     .say(format!("note: {name} has not been built yet")),
             }

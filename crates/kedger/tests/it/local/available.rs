@@ -43,6 +43,7 @@ fn three_control_planes_and_two_workers_through_lost_packets_power_cuts_and_rebo
     let demo = Demo::create();
     workload::deploy(&demo.operator, &workload::busybox(&demo.operator), 2);
     workload::works(&demo.operator);
+    demo.each_etcd_cluster_is_on_its_volume_and_secrets_are_encrypted();
     demo.validation_sees_lost_packets_and_dead_dns();
     demo.writes_go_on_while_the_etcd_leader_is_powered_off();
     demo.every_role_rejoins_after_a_reboot_with_its_first_certificate_expired();
