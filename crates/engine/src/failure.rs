@@ -63,6 +63,24 @@ impl Failure {
     pub fn help(self, text: impl fmt::Display) -> Self {
         self.with("help", text)
     }
+
+    /// For a failure that comes after something was made: it leads to a look, not to a second one.
+    #[must_use]
+    pub fn in_doubt(mut self) -> Self {
+        if self.nature == Nature::Passing {
+            self.nature = Nature::Ambiguous;
+        }
+        self
+    }
+
+    /// For a failure of something that does no harm when it is done twice: it needs no look.
+    #[must_use]
+    pub fn repeatable(mut self) -> Self {
+        if self.nature == Nature::Ambiguous {
+            self.nature = Nature::Passing;
+        }
+        self
+    }
 }
 
 impl fmt::Display for Failure {

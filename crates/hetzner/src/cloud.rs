@@ -17,7 +17,7 @@ use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
 use crate::addons::Account;
-use crate::api::{Client, Error, Id, Network, Resource, Server, repeatable};
+use crate::api::{Client, Error, Id, Network, Resource, Server};
 use crate::autoscaler::Autoscaler;
 use crate::catalogue::Catalogue;
 use crate::credentials::Credentials;
@@ -116,7 +116,7 @@ impl Cloud for HetznerCloud {
             project
                 .delete::<Server>(server.id())
                 .await
-                .map_err(repeatable)?;
+                .map_err(Failure::repeatable)?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@
 use kedger_engine::Failure;
 use ring::digest::{SHA256, digest};
 
-use crate::api::{Resource, SshKey, repeatable};
+use crate::api::{Resource, SshKey};
 use crate::cloud::Project;
 use crate::notes::Note;
 
@@ -23,7 +23,7 @@ impl Project {
             labels.extend(holds.then(|| (name.clone(), value.clone())));
             if labels != *key.labels() {
                 let relabelled = self.client.relabel::<SshKey>(key.id(), &labels).await;
-                relabelled.map_err(repeatable)?;
+                relabelled.map_err(Failure::repeatable)?;
             }
         }
         Ok(())

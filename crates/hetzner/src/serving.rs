@@ -4,7 +4,7 @@ use kedger_cloud::{Blueprint, MachinePlan};
 use kedger_engine::Failure;
 use kedger_spec::Role;
 
-use crate::api::{Resource, Server, repeatable};
+use crate::api::{Resource, Server};
 use crate::cloud::Project;
 use crate::labels::{ROLE, given_name};
 
@@ -28,7 +28,7 @@ async fn set_role(project: &Project, server: &Server, role: String) -> Result<()
     let mut labels = server.labels().clone();
     labels.insert(ROLE.to_owned(), role);
     let relabelling = project.client.relabel::<Server>(server.id(), &labels);
-    relabelling.await.map_err(repeatable)
+    relabelling.await.map_err(Failure::repeatable)
 }
 
 pub(crate) async fn aim(project: &Project, blueprint: &Blueprint) -> Result<(), Failure> {

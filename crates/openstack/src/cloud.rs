@@ -19,7 +19,7 @@ use crate::layout::Layout;
 use crate::marks::API;
 use crate::model::Server;
 use crate::notes::{Notes, Topic};
-use crate::project::{Project, repeatable};
+use crate::project::Project;
 use crate::settings::Settings;
 use crate::sightings::sightings;
 use crate::stock::{Front, Stock};
@@ -175,7 +175,7 @@ impl Cloud for OpenStackCloud {
     async fn aim(&self, blueprint: &Blueprint) -> Result<(), Failure> {
         steps::aim(self.project()?, blueprint)
             .await
-            .map_err(repeatable)
+            .map_err(Failure::repeatable)
     }
 
     async fn remove_machine(&self, name: &str) -> Result<(), Failure> {
@@ -187,7 +187,7 @@ impl Cloud for OpenStackCloud {
         {
             removal::remove_server(project, &server.id)
                 .await
-                .map_err(repeatable)?;
+                .map_err(Failure::repeatable)?;
         }
         Ok(())
     }

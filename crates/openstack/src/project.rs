@@ -101,23 +101,6 @@ where
     look().await
 }
 
-/// Makes a passing failure that follows a creation lead to a look, not to a second creation.
-pub(crate) fn in_doubt(mut failure: Failure) -> Failure {
-    if failure.nature == Nature::Passing {
-        failure.nature = Nature::Ambiguous;
-    }
-    failure
-}
-
-/// Makes an ambiguous failure of something that is safe to repeat lead to a repetition.
-pub(crate) fn repeatable(error: impl Into<Failure>) -> Failure {
-    let mut failure = error.into();
-    if failure.nature == Nature::Ambiguous {
-        failure.nature = Nature::Passing;
-    }
-    failure
-}
-
 /// A conflict may be with the thing itself, made by a request whose sender was killed.
 pub(crate) fn not_created(error: Error) -> Failure {
     let hopeless = error.kind.starts_with("IpAddress") || error.kind.starts_with("ExternalIp");
@@ -126,7 +109,11 @@ pub(crate) fn not_created(error: Error) -> Failure {
     if hopeless {
         failure.nature = Nature::Permanent;
     }
-    if conflict { in_doubt(failure) } else { failure }
+    if conflict {
+        failure.in_doubt()
+    } else {
+        failure
+    }
 }
 
 impl Project {
@@ -275,7 +262,7 @@ impl Project {
         self.client
             .post(Service::Compute, &path, "", &body)
             .await
-            .map_err(repeatable)
+            .map_err(|error| Failure::from(error).repeatable())
     }
 
     /// One of the cluster's servers, at the next look that all who wait for servers share.

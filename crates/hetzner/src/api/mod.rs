@@ -108,7 +108,7 @@ impl Client {
         let mut builds = builds.unwrap_or_else(PoisonError::into_inner);
         let times = builds.entry((T::ONE, name.to_string())).or_default();
         *times += 1;
-        let mut failure = in_doubt(failure);
+        let mut failure = failure.in_doubt();
         if *times >= BUILD_ATTEMPTS && failure.nature != Nature::Permanent {
             failure.nature = Nature::Permanent;
             failure = failure
@@ -166,7 +166,7 @@ impl Client {
         if error.code.contains("already") {
             error.failure.nature = Nature::Passing;
         }
-        error.failure = repeatable(error.failure);
+        error.failure = error.failure.repeatable();
         Err(error)
     }
 
@@ -188,7 +188,7 @@ impl Client {
             Err(error) if error.code == "not_found" => Ok(()),
             Err(error) => Err(error),
         };
-        outcome.map_err(|error| repeatable(error.failure))
+        outcome.map_err(|error| error.failure.repeatable())
     }
 
     /// Awaits a reply's actions. Those that follow the first are not asked about before it ends.
@@ -209,22 +209,6 @@ impl Client {
         }
         Ok(())
     }
-}
-
-/// For a failure that comes after something was made, which must then not be made again.
-pub(crate) fn in_doubt(mut failure: Failure) -> Failure {
-    if failure.nature == Nature::Passing {
-        failure.nature = Nature::Ambiguous;
-    }
-    failure
-}
-
-/// For a failure of something that does no harm when it is done twice.
-pub(crate) fn repeatable(mut failure: Failure) -> Failure {
-    if failure.nature == Nature::Ambiguous {
-        failure.nature = Nature::Passing;
-    }
-    failure
 }
 
 fn field<T: DeserializeOwned>(reply: &Value, key: &str) -> Result<T, Failure> {

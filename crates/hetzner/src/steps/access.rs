@@ -7,7 +7,7 @@ use kedger_spec::Role;
 use serde_json::json;
 
 use super::Steps;
-use crate::api::{Firewall, Id, Resource, Rule, SshKey, repeatable};
+use crate::api::{Firewall, Id, Resource, Rule, SshKey};
 use crate::cloud::Project;
 use crate::labels::PROTECTED;
 use crate::{SSH_KEY_NAME, layout, pools};
@@ -56,7 +56,10 @@ impl<'a> Steps<'a, '_> {
             let (name, fields) = (name.clone(), fields.clone());
             async move {
                 if let Some(id) = former {
-                    project.delete::<SshKey>(id).await.map_err(repeatable)?;
+                    project
+                        .delete::<SshKey>(id)
+                        .await
+                        .map_err(Failure::repeatable)?;
                 }
                 project.create::<SshKey>(&name, fields).await?;
                 Ok(name)
@@ -153,7 +156,7 @@ impl<'a> Steps<'a, '_> {
                 mend(project, id, &rules, &servers)
                     .await
                     .map(|()| id)
-                    .map_err(repeatable)
+                    .map_err(Failure::repeatable)
             }
         });
         self.graph

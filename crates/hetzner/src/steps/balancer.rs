@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Steps;
 use super::services::{is_served, restore, service};
-use crate::api::{Balancer, Id, Resource, address_on, in_doubt, repeatable};
+use crate::api::{Balancer, Id, Resource, address_on};
 use crate::cloud::Project;
 use crate::layout::{self, BALANCER_TYPE};
 use crate::notes::Note;
@@ -70,7 +70,9 @@ impl Wanted<'_> {
             .project
             .create(&self.project.naming.balancer(), fields)
             .await?;
-        self.mend(made.id(), network).await.map_err(in_doubt)
+        self.mend(made.id(), network)
+            .await
+            .map_err(Failure::in_doubt)
     }
 
     async fn look(self, network: Id) -> Result<Option<Ready>, Failure> {
@@ -206,7 +208,7 @@ impl<'a> Steps<'a, '_> {
             None => Found::Missing(what),
         };
         let work = Work::new(move |ready: Ready, _| async move {
-            aim(project, ready.id).await.map_err(repeatable)
+            aim(project, ready.id).await.map_err(Failure::repeatable)
         });
         let name = Name::new("targets", project.naming.balancer());
         self.graph

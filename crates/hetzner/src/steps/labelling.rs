@@ -8,7 +8,7 @@ use kedger_engine::{Done, Failure, Found, Name, Work};
 use kedger_spec::{Role, Spec};
 
 use super::Steps;
-use crate::api::{Resource, Server, repeatable};
+use crate::api::{Resource, Server};
 use crate::cloud::Project;
 use crate::cloud_labels::{self, Labels};
 use crate::labels::ROLE;
@@ -57,7 +57,7 @@ impl<'a> Steps<'a, '_> {
             async move {
                 claim(project, &blueprint.spec, &plan.group).await?;
                 let relabelling = project.client.relabel::<Server>(server.id(), &labels);
-                relabelling.await.map_err(repeatable)
+                relabelling.await.map_err(Failure::repeatable)
             }
         });
         let (name, found) = (

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::labelling;
 use super::seat::Seat;
-use crate::api::{Id, Resource, Server, in_doubt};
+use crate::api::{Id, Resource, Server};
 use crate::cloud::Project;
 use crate::labels::{GROUP, PODS, ROLE, range_label};
 use crate::layout;
@@ -83,7 +83,7 @@ impl Order<'_> {
             .seat
             .settle(server.id(), network)
             .await
-            .map_err(in_doubt)?;
+            .map_err(Failure::in_doubt)?;
         machine.ok_or_else(|| Failure::ambiguous(format!("{} vanished as it was made", plan.name)))
     }
 

@@ -11,7 +11,7 @@ use super::Steps;
 use super::access::Keys;
 use super::order::{Order, Parts};
 use super::seat::Seat;
-use crate::api::{Id, Resource, Server, address_on, repeatable};
+use crate::api::{Id, Resource, Server, address_on};
 use crate::layout;
 use crate::stock::machine;
 
@@ -79,7 +79,7 @@ impl<'a> Steps<'a, '_> {
                     .client
                     .act::<Server>(server.id(), "reset", None)
                     .await;
-                reset.map_err(|error| repeatable(error.failure))?;
+                reset.map_err(|error| error.failure.repeatable())?;
             }
             seat.settle(server.id(), network).await?.ok_or_else(|| {
                 Failure::permanent(format!("{} has been deleted meanwhile", plan.name))

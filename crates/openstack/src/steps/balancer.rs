@@ -16,7 +16,7 @@ use crate::layout::{BalancerLayout, Layout};
 use crate::marks::API;
 use crate::model::{Balancer, Listener, Pool, Resource, Subnet};
 use crate::notes::Topic;
-use crate::project::{Project, in_doubt, vanished};
+use crate::project::{Project, vanished};
 use crate::stock::Front;
 use crate::watch::{LONGEST_PAUSE, PAUSE};
 
@@ -210,7 +210,9 @@ impl<'a> Order<'a> {
             fields["flavor_id"] = json!(flavor);
         }
         let balancer: Balancer = self.project.create(fields).await?;
-        serving(self.project, &balancer.id).await.map_err(in_doubt)
+        serving(self.project, &balancer.id)
+            .await
+            .map_err(Failure::in_doubt)
     }
 
     async fn mend(self, id: &str, members: Vec<PortMap>) -> Result<(), Failure> {

@@ -9,7 +9,7 @@ use super::{Steps, found};
 use crate::layout::External;
 use crate::marks::CLUSTER;
 use crate::model::{Network, Port, Resource, Router, Subnet, read};
-use crate::project::{Project, in_doubt, list, not_created};
+use crate::project::{Project, list, not_created};
 
 const GATEWAY: &str = "external_gateway_info";
 
@@ -125,7 +125,7 @@ impl<'a> Steps<'a, '_> {
                             write_router(project, Some(&router), json!({}), external)
                                 .await
                                 .map(Some)
-                                .map_err(in_doubt)
+                                .map_err(Failure::in_doubt)
                         }
                         found => Ok(found),
                     }

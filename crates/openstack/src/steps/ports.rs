@@ -16,7 +16,7 @@ use crate::layout::subnet_of;
 use crate::marks::API;
 use crate::model::{Network, Pair, Port, Resource, SecurityGroup, Subnet, read};
 use crate::notes::Topic;
-use crate::project::{Project, in_doubt, not_created, patiently};
+use crate::project::{Project, not_created, patiently};
 use crate::removal::is_controllers_group;
 
 /// Neutron makes a request's ports in one transaction, and takes a second for every few.
@@ -224,7 +224,9 @@ impl<'a> Steps<'a, '_> {
                     .into_iter()
                     .map(read)
                     .collect::<Result<_, _>>()?;
-                let pinned = pin(project, &batch, made).await.map_err(in_doubt)?;
+                let pinned = pin(project, &batch, made)
+                    .await
+                    .map_err(Failure::in_doubt)?;
                 pinned.ok_or_else(|| {
                     Failure::permanent("Neutron made other ports than it was asked for")
                 })

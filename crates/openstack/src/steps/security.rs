@@ -12,7 +12,7 @@ use crate::access::Inbound;
 use crate::layout::{role_purpose, roles};
 use crate::marks::PROTECTED;
 use crate::model::{Resource, SecurityGroup};
-use crate::project::{Project, repeatable};
+use crate::project::Project;
 
 const RULES: &str = "security-group-rules";
 
@@ -122,7 +122,7 @@ async fn enforce(
         client
             .post::<Value>(service, RULES, "", &body)
             .await
-            .map_err(repeatable)?;
+            .map_err(|error| Failure::from(error).repeatable())?;
     }
     let removals = remove
         .iter()

@@ -16,7 +16,7 @@ use super::{Running, Steps};
 use crate::layout::{GroupLayout, Layout, Placement, boot_volume};
 use crate::marks::GROUP_KEY;
 use crate::model::{FloatingIp, Network, Port, Resource, Server, ServerGroup, Volume};
-use crate::project::{Project, SERVER_TAGS, in_doubt};
+use crate::project::{Project, SERVER_TAGS};
 use crate::sightings;
 
 /// What servers are built on.
@@ -241,7 +241,7 @@ impl Order<'_> {
             .id;
         settle(project, &id, Some(&progress))
             .await
-            .map_err(in_doubt)
+            .map_err(Failure::in_doubt)
             .map_err(ordered)?;
         Ok(id)
     }

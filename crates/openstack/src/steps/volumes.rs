@@ -10,7 +10,7 @@ use super::Steps;
 use crate::layout::boot_volume;
 use crate::model::{Resource, Server, Volume};
 use crate::notes::Topic;
-use crate::project::{Project, in_doubt, vanished};
+use crate::project::{Project, vanished};
 
 /// By their names.
 pub(super) type Volumes = BTreeMap<String, Handle<Volume>>;
@@ -152,7 +152,7 @@ async fn place(project: &Project, mut fields: Value) -> Result<Volume, Failure> 
         fields.retain(|_, value| !value.is_null());
     }
     let id = project.create::<Volume>(fields).await?.id;
-    let volume = at_rest(project, &id).await.map_err(in_doubt)?;
+    let volume = at_rest(project, &id).await.map_err(Failure::in_doubt)?;
     if volume.status != "error" {
         return Ok(volume);
     }
@@ -160,7 +160,7 @@ async fn place(project: &Project, mut fields: Value) -> Result<Volume, Failure> 
     project
         .delete::<Volume>(&id)
         .await
-        .map_err(|error| in_doubt(error.into()))?;
+        .map_err(|error| Failure::from(error).in_doubt())?;
     Err(Failure::permanent(format!("Cinder could not make volume {}", volume.name()))
         .help("its type may have no room, or no storage, in that zone; `openstack --os-volume-api-version 3.3 volume message list` tells"))
 }
