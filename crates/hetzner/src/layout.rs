@@ -136,10 +136,6 @@ fn allow(protocol: &str, port: &str, sources: &[IpNet]) -> Vec<Rule> {
     rules.collect()
 }
 
-pub(crate) fn overlap(a: Ipv4Net, b: Ipv4Net) -> bool {
-    a.contains(&b) || b.contains(&a)
-}
-
 /// Whether a range is one of RFC 1918's, the only ones that Hetzner routes.
 pub(crate) fn is_private(range: Ipv4Net) -> bool {
     range.network().is_private() && range.broadcast().is_private() && range.prefix_len() >= 8

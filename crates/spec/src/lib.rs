@@ -37,7 +37,7 @@ pub use amend::NewGroup;
 pub use autoscaler::{AUTOSCALER, Autoscaler, is_own_to_set};
 pub use check::{
     CONFINES_POOLS, Checked, Field, Inspection, check, check_partial, check_stored, config_keys,
-    inspect, own_config_key,
+    inspect, overlap, own_config_key,
 };
 pub use components::{Components, FlagValue, Flags};
 pub use create::{Assignment, Builder, Options, new_cluster};

@@ -1,11 +1,11 @@
 //! Whether the cluster fits its network, beside whatever else is on it.
 
 use kedger_engine::Failure;
-use kedger_spec::Role;
+use kedger_spec::{Role, overlap};
 
 use super::Review;
 use crate::api::{Network, Resource};
-use crate::layout::{self, EVERYWHERE, overlap};
+use crate::layout::{self, EVERYWHERE};
 
 /// Servers and balancers together.
 const MOST_MEMBERS: u64 = 100;

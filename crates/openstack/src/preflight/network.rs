@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ipnet::Ipv4Net;
 use kedger_engine::Failure;
-use kedger_spec::{Networking, Role};
+use kedger_spec::{Networking, Role, overlap};
 
 use super::Review;
 use crate::catalogue::{exactly, offer};
@@ -250,8 +250,4 @@ impl<'a> Review<'a> {
             None => Ok(Some(router.id.clone())),
         }
     }
-}
-
-fn overlap(one: Ipv4Net, other: Ipv4Net) -> bool {
-    one.contains(&other) || other.contains(&one)
 }

@@ -32,6 +32,7 @@ pub use field::Field;
 pub(crate) use field::choose;
 use field::{Findings, Reader};
 pub use inspect::{Inspection, inspect};
+pub use network::overlap;
 pub(crate) use version::chosen_distro;
 
 use crate::{CloudRules, Defaults, MAX_FILE_BYTES, Manifests, Problem, Problems, Spec};

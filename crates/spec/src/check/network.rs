@@ -255,6 +255,7 @@ pub(super) fn usable(text: &str) -> Result<Ipv4Net, String> {
     }
 }
 
-pub(super) fn overlap(a: Ipv4Net, b: Ipv4Net) -> bool {
+/// Whether two ranges have an address in common.
+pub fn overlap(a: Ipv4Net, b: Ipv4Net) -> bool {
     a.contains(&b) || b.contains(&a)
 }
