@@ -57,13 +57,7 @@ impl Provider for Hetzner {
                 pods_in_network: true,
                 ..Defaults::kops()
             },
-            networking: vec![
-                Networking::Kubenet,
-                Networking::Cni,
-                Networking::Calico,
-                Networking::Cilium,
-                Networking::Flannel,
-            ],
+            networking: Networking::COMMON.into(),
             roles: vec![Role::ControlPlane, Role::Node, Role::Bastion],
             needs_gateway: true,
             settings: vec![SSH_KEY_NAME, cloud_labels::FIELD],

@@ -15,13 +15,7 @@ pub fn rules() -> CloudRules {
             network_cidr: Some(const { Ipv4Net::new_assert(Ipv4Addr::new(10, 0, 0, 0), 16) }),
             ..Defaults::kops()
         },
-        networking: vec![
-            Networking::Kubenet,
-            Networking::Cni,
-            Networking::Calico,
-            Networking::Cilium,
-            Networking::Flannel,
-        ],
+        networking: Networking::COMMON.into(),
         roles: vec![Role::ControlPlane, Role::Node, Role::Bastion],
         settings: cluster::PATHS.into(),
         group_settings: group::PATHS.into(),

@@ -128,6 +128,17 @@ pub enum Networking {
     Canal,
 }
 
+impl Networking {
+    /// Those that any distribution can have.
+    pub const COMMON: [Self; 5] = [
+        Self::Kubenet,
+        Self::Cni,
+        Self::Calico,
+        Self::Cilium,
+        Self::Flannel,
+    ];
+}
+
 impl fmt::Display for Networking {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
