@@ -1,4 +1,6 @@
-//! How far a deletion goes, and what it leaves.
+//! How far a deletion goes, what it leaves, and what stands in its way.
+
+use kedger_engine::Failure;
 
 /// What a deletion takes besides what the cluster needs to run.
 #[derive(Clone, Copy, Debug, Default)]
@@ -16,4 +18,14 @@ pub struct Kept {
     pub reason: String,
     /// What it goes on costing before tax: the currency, and hundredths of it.
     pub monthly: Option<(String, u64)>,
+}
+
+/// Fails for good if something that is to be deleted has users that are not the cluster's. `how`
+/// leads up to them, as "it is used by" does, and `doubt` says why they count as strangers.
+pub fn blocked(how: &str, strangers: &[String], doubt: &str) -> Result<(), Failure> {
+    if strangers.is_empty() {
+        return Ok(());
+    }
+    let message = format!("{how} {}, {doubt}", strangers.join(", "));
+    Err(Failure::permanent(message).help("detach or delete that, and run this again"))
 }

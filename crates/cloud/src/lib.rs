@@ -24,7 +24,7 @@ use tokio::net::TcpStream;
 
 pub use addon::{Addon, Chart, Example};
 pub use blueprint::{Blueprint, Downloads, MachinePlan, VolumePlan};
-pub use deletion::{Kept, Sweep};
+pub use deletion::{Kept, Sweep, blocked};
 pub use infrastructure::{
     Api, Bearings, Infrastructure, Machine, Sighting, TargetHealth, UserData, WayOut,
 };

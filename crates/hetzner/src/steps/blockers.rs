@@ -55,12 +55,6 @@ pub(super) async fn of_range(stock: &Stock, network: Id, range: Ipv4Net) -> Resu
 }
 
 fn blocked(how: &str, strangers: Vec<String>) -> Result<(), Failure> {
-    if strangers.is_empty() {
-        return Ok(());
-    }
-    let strangers = strangers.join(", ");
-    Err(Failure::permanent(format!(
-        "{how} {strangers}, which nothing proves to be this cluster's"
-    ))
-    .help("detach or delete that, and run this again"))
+    let doubt = "which nothing proves to be this cluster's";
+    kedger_cloud::blocked(how, &strangers, doubt)
 }

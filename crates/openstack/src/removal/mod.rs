@@ -158,12 +158,6 @@ fn about<T: Resource>(thing: &T, detail: impl ToString) -> (&str, Name, String) 
 }
 
 fn blocked(how: &str, strangers: Vec<String>) -> Result<(), Failure> {
-    if strangers.is_empty() {
-        return Ok(());
-    }
-    let strangers = strangers.join(", ");
-    Err(Failure::permanent(format!(
-        "{how} {strangers}, which kedger did not make for this cluster"
-    ))
-    .help("detach or delete that, and run this again"))
+    let doubt = "which kedger did not make for this cluster";
+    kedger_cloud::blocked(how, &strangers, doubt)
 }
