@@ -29,7 +29,7 @@ pub use infrastructure::{
     Api, Bearings, Infrastructure, Machine, Sighting, TargetHealth, UserData, WayOut,
 };
 pub use listeners::{Forward, Listeners};
-pub use offer::{Cost, Intent, Offer, Quota};
+pub use offer::{Cost, Intent, Objections, Offer, Quota};
 pub use pool::{POOL_LABEL, PoolGround, PoolPlan, Pools};
 
 /// Settings, by the names that the operator knows them by.

@@ -36,6 +36,38 @@ pub struct Offer {
     pub quotas: Vec<Quota>,
 }
 
+impl Offer {
+    /// Adds a note, unless it is there already.
+    pub fn note(&mut self, note: impl Into<String>) {
+        let note = note.into();
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}
+
+/// Why a cloud cannot serve a spec, in the order in which that was found.
+#[derive(Debug, Default)]
+pub struct Objections(Vec<Failure>);
+
+impl Objections {
+    /// Adds one, unless it is there already: groups often share a fault.
+    pub fn raise(&mut self, failure: Failure) {
+        if !self.0.contains(&failure) {
+            self.0.push(failure);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Fails with all of them, if there are any.
+    pub fn verdict(self) -> Result<(), Vec<Failure>> {
+        if self.is_empty() { Ok(()) } else { Err(self.0) }
+    }
+}
+
 /// How much of a limited thing an update needs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Quota {

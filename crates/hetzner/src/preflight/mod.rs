@@ -6,7 +6,7 @@ mod products;
 
 use std::sync::Arc;
 
-use kedger_cloud::{Intent, Offer, Provider};
+use kedger_cloud::{Intent, Objections, Offer, Provider};
 use kedger_engine::Failure;
 use kedger_spec::Spec;
 
@@ -28,7 +28,7 @@ struct Review<'a> {
     stock: &'a Stock,
     catalogue: &'a Catalogue,
     offer: Offer,
-    objections: Vec<Failure>,
+    objections: Objections,
 }
 
 pub(crate) async fn run(
@@ -55,8 +55,11 @@ pub(crate) async fn run(
         stock: &stock,
         catalogue,
         offer: Hetzner.estimate(spec),
-        objections: writable.err().into_iter().collect(),
+        objections: Objections::default(),
     };
+    if let Err(failure) = writable {
+        review.object(failure);
+    }
     review.locations();
     review.products();
     review.pools();
@@ -70,24 +73,13 @@ pub(crate) async fn run(
     let Review {
         offer, objections, ..
     } = review;
-    if objections.is_empty() {
-        Ok((offer, stock))
-    } else {
-        Err(objections)
-    }
+    objections.verdict()?;
+    Ok((offer, stock))
 }
 
 impl Review<'_> {
     fn object(&mut self, failure: Failure) {
-        if !self.objections.contains(&failure) {
-            self.objections.push(failure);
-        }
-    }
-
-    fn note(&mut self, note: String) {
-        if !self.offer.notes.contains(&note) {
-            self.offer.notes.push(note);
-        }
+        self.objections.raise(failure);
     }
 
     fn names(&mut self) {
@@ -165,7 +157,7 @@ impl Review<'_> {
     fn allowance(&mut self) {
         let left = self.stock.project.client.remaining();
         if left < AMPLE_REQUESTS {
-            self.note(format!(
+            self.offer.note(format!(
                 "the project's rate limit has {left} requests left; after those, kedger makes one a second"
             ));
         }

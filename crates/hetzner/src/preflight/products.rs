@@ -59,7 +59,7 @@ impl Review<'_> {
             Some(Standing::Sold) => return,
             Some(Standing::Ending(end)) => {
                 let end = end.strftime("%F");
-                return self.note(format!(
+                return self.offer.note(format!(
                     "server type {name} is sold in {location} only until {end}"
                 ));
             }
@@ -89,7 +89,7 @@ impl Review<'_> {
         });
         // A misspelt type must not hide behind its alternatives.
         match on_sale.filter(|_| kind.is_some()) {
-            Some(other) => self.note(format!(
+            Some(other) => self.offer.note(format!(
                 "{}: {message}; new machines get {other}",
                 group.name
             )),
@@ -142,7 +142,7 @@ impl Review<'_> {
         let name = &group.image;
         let image = self.catalogue.image(name, arch);
         if image.is_some_and(|image| !matches!(image.os_flavor.as_str(), "debian" | "ubuntu")) {
-            self.note(format!(
+            self.offer.note(format!(
                 "image {name} is neither Debian nor Ubuntu, which kedger is made for"
             ));
         }
@@ -151,7 +151,7 @@ impl Review<'_> {
             Standing::Sold => return,
             Standing::Ending(end) => {
                 let end = end.strftime("%F");
-                return self.note(format!(
+                return self.offer.note(format!(
                     "image {name} is offered only until {end}; move to {next}"
                 ));
             }
@@ -169,7 +169,7 @@ impl Review<'_> {
         let made = servers.filter(|server| server.label(GROUP) == Some(&group.name));
         let message = format!("{}: {message}", group.name);
         if made.count() >= group.min_size as usize {
-            self.note(format!(
+            self.offer.note(format!(
                 "{message}; before it needs another machine, {help}"
             ));
             let failure = Failure::permanent(message).help(help);

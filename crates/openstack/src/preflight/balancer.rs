@@ -126,7 +126,7 @@ impl Review<'_> {
                     .to_owned(),
             );
         }
-        notes.into_iter().for_each(|note| self.note(note));
+        notes.into_iter().for_each(|note| self.offer.note(note));
         if ipv4(&spec.ssh_access).next().is_none() {
             let failure = Failure::permanent(
                 "spec.sshAccess allows no IPv4 address, and kedger sets machines up over SSH",

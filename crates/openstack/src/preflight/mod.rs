@@ -8,7 +8,7 @@ mod quota;
 
 use std::sync::Arc;
 
-use kedger_cloud::{Listeners, Offer, Provider};
+use kedger_cloud::{Listeners, Objections, Offer, Provider};
 use kedger_engine::{Failure, Nature};
 use kedger_spec::{Group, Spec};
 use secrecy::ExposeSecret;
@@ -33,7 +33,7 @@ struct Review<'a> {
     catalogue: &'a Catalogue,
     layout: Layout,
     offer: Offer,
-    objections: Vec<Failure>,
+    objections: Objections,
 }
 
 pub(crate) async fn run(
@@ -75,7 +75,7 @@ pub(crate) async fn run(
         catalogue: &catalogue,
         layout,
         offer: OpenStack.estimate(spec),
-        objections: Vec::new(),
+        objections: Objections::default(),
     };
     review.zones();
     review.flavors_and_images();
@@ -96,30 +96,18 @@ pub(crate) async fn run(
         objections,
         ..
     } = review;
-    if objections.is_empty() {
-        Ok((offer, layout, stock))
-    } else {
-        Err(objections)
-    }
+    objections.verdict()?;
+    Ok((offer, layout, stock))
 }
 
 impl Review<'_> {
     fn object(&mut self, failure: Failure) {
-        if !self.objections.contains(&failure) {
-            self.objections.push(failure);
-        }
+        self.objections.raise(failure);
     }
 
     /// The value, or else an objection.
     fn take<T>(&mut self, result: Result<T, Failure>) -> Option<T> {
         result.map_err(|failure| self.object(failure)).ok()
-    }
-
-    fn note(&mut self, note: impl Into<String>) {
-        let note = note.into();
-        if !self.offer.notes.contains(&note) {
-            self.offer.notes.push(note);
-        }
     }
 
     /// How many of a group's servers are yet to be made, and how many of those replace a lost one.
@@ -133,18 +121,14 @@ impl Review<'_> {
 
     fn security_groups(&mut self) {
         let stock = self.stock;
-        let mut objections = Vec::new();
         for group in self.layout.groups.values_mut() {
             for name in &group.settings.additional_security_groups {
                 match exactly(&stock.security_groups, SecurityGroup::KIND, name) {
                     Ok(found) => group.security_groups.push(found.id.clone()),
-                    Err(failure) => objections.push(failure),
+                    Err(failure) => self.objections.raise(failure),
                 }
             }
         }
-        objections
-            .into_iter()
-            .for_each(|failure| self.object(failure));
     }
 
     fn keypair(&mut self) {
@@ -176,7 +160,7 @@ impl Review<'_> {
                 .filter(|used| used.id != volume.id)
             {
                 let (name, twin, used) = (volume.name(), &volume.id, &used.id);
-                self.note(format!("volume {twin} is marked as {name} too; the cluster uses {used}, and only delete removes either"));
+                self.offer.note(format!("volume {twin} is marked as {name} too; the cluster uses {used}, and only delete removes either"));
             }
         }
     }
@@ -221,7 +205,7 @@ impl Review<'_> {
         let user = colleague.or((is_mine || may_make).then(|| me.clone()));
         match user.filter(|_| self.layout.settings.own_credential) {
             Some(user) => self.layout.credential = Some(OwnCredential { name, user }),
-            None => self.note(format!(
+            None => self.offer.note(format!(
                 "the cluster gets no application credential of its own; its add-ons get your login, from {}",
                 project.client.credentials().source
             )),

@@ -54,7 +54,7 @@ impl<'a> Review<'a> {
         self.usual_limits();
         let is_new = borrowed == 0 && stock.ours(&stock.subnets).next().is_none();
         if is_new && self.layout.settings.router.dns_servers.is_empty() {
-            self.note("the subnets get no resolvers of their own; if the cloud has no default ones, name some with --os-dns-servers");
+            self.offer.note("the subnets get no resolvers of their own; if the cloud has no default ones, name some with --os-dns-servers");
         }
     }
 
@@ -70,7 +70,7 @@ impl<'a> Review<'a> {
         let anothers =
             network.filter(|network| network.project_id != self.stock.session.project_id);
         if let Some(network) = anothers.filter(|_| routed || has_pairs || layout.makes_subnets()) {
-            self.note(format!(
+            self.offer.note(format!(
                 "network {} is another project's, and most clouds let only that project add subnets or allowed address pairs, which kubenet needs",
                 network.name()
             ));
@@ -79,7 +79,7 @@ impl<'a> Review<'a> {
             .filter(|(group, _)| group.role != Role::Bastion)
             .count();
         if routed && nodes > USUAL_ROUTES {
-            self.note(format!(
+            self.offer.note(format!(
                 "kubenet needs {nodes} routes, and most clouds allow a router {USUAL_ROUTES}"
             ));
         }

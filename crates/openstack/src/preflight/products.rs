@@ -64,7 +64,7 @@ impl Review<'_> {
         if self.lacking(group).0 > 0 {
             return self.object(failure);
         }
-        self.note(format!(
+        self.offer.note(format!(
             "{} could get no new machine: {}",
             group.name, failure.message
         ));

@@ -109,7 +109,9 @@ impl Review<'_> {
                     Failure::permanent(cause)
                         .help("split the instance group, or ask for a larger quota"),
                 ),
-                false => self.note(format!("{cause}; the rest go wherever Nova puts them")),
+                false => self
+                    .offer
+                    .note(format!("{cause}; the rest go wherever Nova puts them")),
             }
         }
     }
