@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 
 use ipnet::{IpNet, Ipv4Net};
 use kedger_cloud::{Blueprint, MachinePlan, VolumePlan, WayOut};
-use kedger_spec::{Exposure, Group, Networking, Role, Spec, SubnetKind};
+use kedger_spec::{Exposure, Group, Role, Spec, SubnetKind};
 
 use crate::api::{Network, Rule};
 
@@ -141,11 +141,6 @@ pub(crate) fn is_private(range: Ipv4Net) -> bool {
     range.network().is_private() && range.broadcast().is_private() && range.prefix_len() >= 8
 }
 
-/// The pod range, if the network has to route it.
-pub(crate) fn routed_range(spec: &Spec) -> Option<Ipv4Net> {
-    (spec.networking == Networking::Kubenet).then_some(spec.pod_cidr)
-}
-
 /// The subnets that the cluster needs, existing or not; empty if there is no room for one.
 ///
 /// A subnet spans a whole network zone, so those of the spec that have no range share one.
@@ -165,7 +160,7 @@ pub(crate) fn subnets(spec: &Spec, network: Option<&Network>) -> Vec<Ipv4Net> {
             .filter(|to| *to != EVERYWHERE);
         let taken = existing().map(|one| one.ip_range).chain(routes);
         let taken: Vec<_> = taken
-            .chain(routed_range(spec))
+            .chain(spec.routed_range())
             .chain(ranges.clone())
             .collect();
         let free = largest_free(spec.network_cidr, &taken)?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::Ipv4Net;
 use kedger_cloud::{Forward, Listeners};
-use kedger_spec::{Networking, Role, Spec};
+use kedger_spec::{Role, Spec};
 
 use crate::layout::{Layout, ipv4};
 use crate::model::Rule;
@@ -46,10 +46,7 @@ impl Inbound {
         // Every pod network has protocols and ports of its own, and so has every host's service.
         inbound.role(ANYTHING, Role::ControlPlane);
         inbound.role(ANYTHING, Role::Node);
-        inbound.ranges(
-            ANYTHING,
-            (spec.networking == Networking::Kubenet).then_some(spec.pod_cidr),
-        );
+        inbound.ranges(ANYTHING, spec.routed_range());
         match role {
             Role::ControlPlane => {
                 inbound.api(api, spec, layout);
@@ -171,7 +168,7 @@ fn plain(rule: &Rule) -> Rule {
 pub(crate) fn allowed_at_balancer(forward: Forward, spec: &Spec, layout: &Layout) -> Vec<String> {
     // A subnet that no group names any more may still have machines.
     let machines = layout.subnets.values().map(|subnet| subnet.range);
-    let pods = (spec.networking == Networking::Kubenet).then_some(spec.pod_cidr);
+    let pods = spec.routed_range();
     let clients = ipv4(&spec.api.access).filter(|_| !forward.is_for_joining);
     let ranges = clients.chain(machines).chain(pods);
     let ranges: BTreeSet<_> = ranges.map(|range| range.to_string()).collect();

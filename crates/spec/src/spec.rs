@@ -98,6 +98,11 @@ impl Spec {
         self.distribution.built_in_network() == Some(self.networking)
     }
 
+    /// The pod range, if the cloud's network has to route it.
+    pub fn routed_range(&self) -> Option<Ipv4Net> {
+        (self.networking == Networking::Kubenet).then_some(self.pod_cidr)
+    }
+
     /// The instance group of that name.
     pub fn group(&self, name: &str) -> Option<&Group> {
         self.groups.iter().find(|group| group.name == name)

@@ -133,7 +133,7 @@ impl Review<'_> {
                     "its cidr",
                 );
             }
-            if let Some(pods) = layout::routed_range(spec).filter(|&pods| overlap(pods, theirs)) {
+            if let Some(pods) = spec.routed_range().filter(|&pods| overlap(pods, theirs)) {
                 self.collision(format!("routes to the pod range {pods} would collide with the subnet {theirs} of network {name}"), "spec.podCIDR");
             }
         }
@@ -165,7 +165,7 @@ impl Review<'_> {
                 }
                 continue;
             }
-            if let Some(pods) = layout::routed_range(spec).filter(|&pods| overlap(pods, to)) {
+            if let Some(pods) = spec.routed_range().filter(|&pods| overlap(pods, to)) {
                 self.collision(
                     format!("routes to the pod range {pods} would collide with {theirs}"),
                     "spec.podCIDR",

@@ -10,7 +10,7 @@ use super::network::{Part, wanted_routes};
 use crate::api::{Id, Network, Resource, Route, Server, Volume, address_on};
 use crate::cloud::Project;
 use crate::labels::{given_name, shorten};
-use crate::layout::{self, EVERYWHERE};
+use crate::layout::EVERYWHERE;
 use crate::stock::Stock;
 
 /// The removals of what a blueprint does not have.
@@ -89,7 +89,7 @@ pub(super) fn surplus<'a>(
 /// On the cluster's own network, an operator's routes to other places are left alone.
 fn surplus_routes(stock: &Stock, network: &Network, blueprint: &Blueprint) -> Vec<Route> {
     let wanted = wanted_routes(blueprint);
-    let pods = layout::routed_range(&blueprint.spec);
+    let pods = blueprint.spec.routed_range();
     let leads_through = |route: &Route, servers: &[Server]| {
         let mut servers = servers.iter();
         servers.any(|one| address_on(&one.private_net, network.id()) == Some(route.gateway))
