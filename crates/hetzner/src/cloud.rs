@@ -10,19 +10,15 @@ use kedger_cloud::{
 };
 use kedger_engine::Failure;
 use kedger_spec::Spec;
-use ring::digest::{SHA256, digest};
 use secrecy::ExposeSecret;
-use serde_json::Value;
-use tokio::sync::{Mutex, OnceCell};
-use tokio::time::Instant;
+use tokio::sync::Mutex;
 
 use crate::addons::Account;
-use crate::api::{Client, Error, Id, Network, Resource, Server};
+use crate::api::{Network, Resource, Server};
 use crate::autoscaler::Autoscaler;
-use crate::catalogue::Catalogue;
 use crate::credentials::Credentials;
-use crate::labels::{Naming, OWNER_LABEL, POOL, given_name};
-use crate::notes::{Note, Notes};
+use crate::labels::given_name;
+use crate::project::Project;
 use crate::stock::Stock;
 use crate::{evidence, offspring, preflight, serving, stock};
 
@@ -143,134 +139,4 @@ impl Cloud for HetznerCloud {
             )),
         )
     }
-}
-
-/// What every step needs: the API, and the means to tell what is the cluster's.
-pub(crate) struct Project {
-    pub credentials: Credentials,
-    pub client: Client,
-    pub naming: Naming,
-    pub notes: Notes,
-    pub catalogue: OnceCell<Catalogue>,
-    /// A network takes one change of its subnets and routes at a time. With the turn comes the
-    /// network as it was once no earlier attempt was under way, while no failure has made that stale.
-    pub network_turn: Mutex<Option<Network>>,
-    /// Whether the notebook lacks the token that is noted before anything is made.
-    pub state_is_lost: bool,
-    token_noted: OnceCell<()>,
-    /// The latest list of the cluster's servers, and when it was asked for.
-    servers: Mutex<Option<(Instant, Vec<Server>)>>,
-}
-
-impl Project {
-    pub fn new(
-        credentials: Credentials,
-        owner: &Owner,
-        notebook: Arc<dyn Notebook>,
-    ) -> Result<Self, Failure> {
-        let notes = Notes(notebook);
-        Ok(Self {
-            state_is_lost: !notes
-                .all()
-                .iter()
-                .any(|note| matches!(note, Note::Token(_))),
-            client: Client::new(credentials.clone())?,
-            credentials,
-            naming: Naming(owner.clone()),
-            notes,
-            catalogue: OnceCell::new(),
-            network_turn: Mutex::default(),
-            token_noted: OnceCell::new(),
-            servers: Mutex::default(),
-        })
-    }
-
-    /// Stands for the token in the notebook, without giving it away.
-    pub fn token_note(&self) -> Note {
-        let token = self.credentials.token.expose_secret();
-        let hash = digest(&SHA256, format!("{} {token}", self.naming.0.id).as_bytes());
-        Note::Token(format!("{:.16}", hex::encode(hash)))
-    }
-
-    /// Call this before making or deleting anything: an empty inventory is believed only under a
-    /// token that has been seen to belong to the cluster's project.
-    pub async fn note_token(&self) -> Result<(), Failure> {
-        let noting = || async { self.notes.write(&self.token_note()).await };
-        self.token_noted.get_or_try_init(noting).await.copied()
-    }
-
-    /// Makes something with the cluster's labels. After an ambiguous end, [`Self::find`] it.
-    pub async fn create<T: Resource>(&self, name: &str, fields: Value) -> Result<T, Error> {
-        self.note_token().await?;
-        self.client.create(&self.naming.body(name, fields)).await
-    }
-
-    pub async fn delete<T: Resource>(&self, id: Id) -> Result<(), Failure> {
-        self.note_token().await?;
-        self.client.delete::<T>(id).await
-    }
-
-    /// The cluster's thing of that name, if there is one. Another's is an error.
-    pub async fn find<T: Resource>(&self, name: &str) -> Result<Option<T>, Failure> {
-        let mut named: Vec<T> = self.client.list(&[("name", name.to_owned())]).await?;
-        named.sort_by_key(|thing| self.naming.owns(thing));
-        match named.pop() {
-            Some(thing) if !self.naming.owns(&thing) => Err(name_taken(&thing)),
-            ours => Ok(ours),
-        }
-    }
-
-    /// Something that a step relies on, as it is now.
-    pub async fn read<T: Resource>(&self, id: Id) -> Result<T, Failure> {
-        self.client.get(id).await?.ok_or_else(|| {
-            Failure::permanent(format!("{} {id} has been deleted meanwhile", T::KIND))
-                .help("run this again")
-        })
-    }
-
-    pub async fn owned<T: Resource>(&self) -> Result<Vec<T>, Failure> {
-        let selector = [("label_selector", self.naming.selector())];
-        let mut things: Vec<T> = self.client.list(&selector).await?;
-        things.retain(|thing| self.naming.owns(thing));
-        Ok(things)
-    }
-
-    /// The cluster's servers, with those of its pools that do not carry its ID.
-    pub async fn all_servers(&self) -> Result<Vec<Server>, Failure> {
-        let unmarked = async {
-            let selector = [("label_selector", format!("{POOL},!{OWNER_LABEL}"))];
-            match self.naming.0.has_pools {
-                true => self.client.list::<Server>(&selector).await,
-                false => Ok(Vec::new()),
-            }
-        };
-        let (mut servers, unmarked) = tokio::try_join!(self.owned::<Server>(), unmarked)?;
-        servers.extend(unmarked.into_iter().filter(|one| self.naming.owns(one)));
-        Ok(servers)
-    }
-
-    /// One of the cluster's servers as it is now. Steps that ask together share one list.
-    pub async fn server(&self, id: Id) -> Result<Option<Server>, Failure> {
-        let asked = Instant::now();
-        // Lets the others that the same poll woke ask before the list is fetched.
-        tokio::task::yield_now().await;
-        let mut latest = self.servers.lock().await;
-        if latest.as_ref().is_none_or(|(at, _)| *at < asked) {
-            *latest = Some((Instant::now(), self.owned().await?));
-        }
-        let mut servers = latest.iter().flat_map(|(_, servers)| servers);
-        match servers.find(|server| server.id() == id) {
-            Some(server) => Ok(Some(server.clone())),
-            // A deletion between two pages hides one server from a list.
-            None => self.client.get(id).await,
-        }
-    }
-}
-
-pub(crate) fn name_taken<T: Resource>(thing: &T) -> Failure {
-    let (kind, name, id) = (T::KIND, thing.name(), thing.id());
-    Failure::permanent(format!(
-        "the project has a {kind} named {name} (ID {id}) that is not this cluster's"
-    ))
-    .help("rename or delete it, or give the cluster another name")
 }

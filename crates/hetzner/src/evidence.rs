@@ -7,8 +7,8 @@ use kedger_cloud::{Inventory, Listeners, Sighting, TargetHealth};
 use kedger_engine::Failure;
 
 use crate::api::{Balancer, Resource, Server, Target, address_on};
-use crate::cloud::Project;
 use crate::labels::{Naming, given_name, is_autoscaled};
+use crate::project::Project;
 use crate::stock::{Stock, machine};
 
 /// A server whose address on the cluster's network is `address`. There is none of a server that

@@ -5,8 +5,8 @@ use kedger_engine::Failure;
 use ring::digest::{SHA256, digest};
 
 use crate::api::{Resource, SshKey};
-use crate::cloud::Project;
 use crate::notes::Note;
+use crate::project::Project;
 
 const PREFIX: &str = "kedger/note.";
 

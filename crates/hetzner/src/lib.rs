@@ -21,6 +21,7 @@ mod notes;
 mod offspring;
 mod pools;
 mod preflight;
+mod project;
 mod serving;
 mod steps;
 mod stock;

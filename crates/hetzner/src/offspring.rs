@@ -9,10 +9,10 @@ use kedger_cloud::{Kept, Sweep};
 use kedger_engine::Failure;
 
 use crate::api::{Balancer, Id, Network, Pricing, Resource, Route, Server, Volume, address_on};
-use crate::cloud::Project;
 use crate::cost::Monthly;
 use crate::labels::{self, DATA_LABEL, OWNER_LABEL, POOL};
 use crate::notes::Note;
+use crate::project::Project;
 use crate::stock::Stock;
 
 /// The one label that Hetzner's cloud controller gives the balancer of a Service.

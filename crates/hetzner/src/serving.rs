@@ -5,8 +5,8 @@ use kedger_engine::Failure;
 use kedger_spec::Role;
 
 use crate::api::{Resource, Server};
-use crate::cloud::Project;
 use crate::labels::{ROLE, given_name};
+use crate::project::Project;
 
 /// The role of a control plane that the selector must not match.
 const WITHDRAWN: &str = "ControlPlane.withdrawn";

@@ -16,10 +16,10 @@ use crate::api::{
     Volume, address_on,
 };
 use crate::catalogue::Standing;
-use crate::cloud::Project;
 use crate::labels::{PROTECTED, given_name, is_autoscaled, shorten};
 use crate::notes::Note;
 use crate::offspring::Offspring;
+use crate::project::Project;
 use crate::steps::Part;
 use crate::{cost, evidence, steps};
 

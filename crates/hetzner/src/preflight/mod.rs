@@ -13,8 +13,8 @@ use kedger_spec::Spec;
 pub(crate) use self::network::no_network;
 use crate::api::{Resource, Volume};
 use crate::catalogue::Catalogue;
-use crate::cloud::{Project, name_taken};
 use crate::labels::shorten;
+use crate::project::{Project, name_taken};
 use crate::stock::Stock;
 use crate::{Hetzner, SSH_KEY_NAME, layout};
 

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::Steps;
 use crate::api::{Firewall, Id, Resource, Rule, SshKey};
-use crate::cloud::Project;
 use crate::labels::PROTECTED;
+use crate::project::Project;
 use crate::{SSH_KEY_NAME, layout, pools};
 
 /// The keys that new servers get, by name.

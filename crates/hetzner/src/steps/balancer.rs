@@ -10,9 +10,9 @@ use serde_json::json;
 use super::Steps;
 use super::services::{is_served, restore, service};
 use crate::api::{Balancer, Id, Resource, address_on};
-use crate::cloud::Project;
 use crate::layout::{self, BALANCER_TYPE};
 use crate::notes::Note;
+use crate::project::Project;
 
 /// A balancer that is on the network and faces the right way.
 #[derive(Clone, Copy)]

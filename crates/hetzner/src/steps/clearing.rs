@@ -8,7 +8,7 @@ use super::network::Part;
 use super::removal::{describe, name, plain, route};
 use super::volumes::release;
 use crate::api::{Firewall, Id, Network, PlacementGroup, Resource, Volume};
-use crate::cloud::Project;
+use crate::project::Project;
 use crate::stock::Stock;
 
 struct Clearing<'a, 'g> {

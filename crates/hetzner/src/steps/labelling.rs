@@ -9,10 +9,10 @@ use kedger_spec::{Role, Spec};
 
 use super::Steps;
 use crate::api::{Resource, Server};
-use crate::cloud::Project;
 use crate::cloud_labels::{self, Labels};
 use crate::labels::ROLE;
 use crate::notes::Note;
+use crate::project::Project;
 use crate::serving;
 
 impl<'a> Steps<'a, '_> {

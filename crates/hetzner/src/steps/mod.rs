@@ -26,7 +26,7 @@ pub(crate) use self::network::Part;
 pub(crate) use self::placement::SPREAD;
 use self::servers::Ground;
 use crate::api::{Id, Resource};
-use crate::cloud::Project;
+use crate::project::Project;
 use crate::stock::Stock;
 
 struct Steps<'a, 'g> {

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use super::Steps;
 use crate::api::{Error, Id, Network, Resource, Route, address_on};
-use crate::cloud::Project;
 use crate::layout::{self, EVERYWHERE};
 use crate::notes::Note;
+use crate::project::Project;
 
 /// A part of a network. It can carry no label.
 #[derive(Clone, Copy)]

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use super::labelling;
 use super::seat::Seat;
 use crate::api::{Id, Resource, Server};
-use crate::cloud::Project;
 use crate::labels::{GROUP, PODS, ROLE, range_label};
 use crate::layout;
 use crate::notes::Note;
+use crate::project::Project;
 
 /// A new server's network; its SSH key, firewall and placement group; and its volumes.
 pub(super) type Parts = (Id, (String, Option<Id>, Option<Id>), Vec<Id>, Vec<()>);

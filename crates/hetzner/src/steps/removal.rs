@@ -8,9 +8,9 @@ use kedger_engine::{Done, Graph, Name, Removal, Work};
 use super::clearing::remove_volume;
 use super::network::{Part, wanted_routes};
 use crate::api::{Id, Network, Resource, Route, Server, Volume, address_on};
-use crate::cloud::Project;
 use crate::labels::{given_name, shorten};
 use crate::layout::EVERYWHERE;
+use crate::project::Project;
 use crate::stock::Stock;
 
 /// The removals of what a blueprint does not have.

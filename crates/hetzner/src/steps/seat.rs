@@ -9,7 +9,7 @@ use kedger_spec::Role;
 use serde_json::json;
 
 use crate::api::{Error, Id, Server, address_on};
-use crate::cloud::Project;
+use crate::project::Project;
 use crate::stock::machine;
 
 /// How often a server is looked at while actions run whose IDs are not known.

@@ -5,7 +5,7 @@ use kedger_engine::Failure;
 use serde_json::{Value, json};
 
 use crate::api::{Balancer, Resource};
-use crate::cloud::Project;
+use crate::project::Project;
 
 /// Three seconds is the shortest interval. One check decides, in both directions, because a
 /// control plane says for itself whether it is ready.

@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::Steps;
 use crate::api::{Id, Resource, Server, Volume};
-use crate::cloud::Project;
 use crate::labels::shorten;
 use crate::layout;
+use crate::project::Project;
 use crate::stock::server_id;
 
 impl<'a> Steps<'a, '_> {
