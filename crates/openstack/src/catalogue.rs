@@ -8,8 +8,8 @@ use kedger_spec::Spec;
 use serde_json::Value;
 
 use crate::api::{Client, Service};
+use crate::listing::{list, list_if_allowed};
 use crate::model::{Flavor, Image, Provider, Resource, VolumeType, read};
-use crate::project::{list, list_if_allowed};
 
 /// More names than this help nobody.
 const MOST_OFFERED: usize = 30;

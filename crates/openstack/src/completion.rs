@@ -7,8 +7,8 @@ use crate::api::Client;
 use crate::catalogue::{self, exactly, is_uuid, offer};
 use crate::credentials::Credentials;
 use crate::flags;
+use crate::listing::list;
 use crate::model::{Flavor, Network, Resource, Subnet};
-use crate::project::list;
 
 pub(crate) async fn complete(options: &mut Options) -> Result<(), Failure> {
     let network = options

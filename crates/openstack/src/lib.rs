@@ -13,8 +13,10 @@ mod check;
 mod cloud;
 mod completion;
 pub mod credentials;
+mod discovery;
 mod flags;
 mod layout;
+mod listing;
 mod marks;
 mod model;
 mod notes;
@@ -28,7 +30,6 @@ mod steps;
 mod stock;
 mod watch;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -39,9 +40,7 @@ use kedger_spec::{CloudRules, Group, Manifests, Options, Problem, Spec};
 
 pub use rules::rules;
 
-use self::api::{Client, Service};
 use self::credentials::Credentials;
-use self::model::{Network, Port, Resource, Router, SecurityGroup, Server, Subnet, Volume};
 
 /// Nova takes 65,535 characters of base64.
 const USER_DATA_LIMIT: usize = 65_535 / 4 * 3;
@@ -103,26 +102,7 @@ impl Provider for OpenStack {
     }
 
     async fn discover(&self, name: &str) -> Result<Vec<String>, Failure> {
-        let client = &Client::new(Credentials::from_environment()?)?;
-        let volumes = async {
-            match client.has(Service::Volume).await? {
-                true => owners::<Volume>(client, name).await,
-                false => Ok(Vec::new()),
-            }
-        };
-        // Whatever else a cluster has rests on one of these.
-        let (a, b, c, d, e, f, g) = tokio::try_join!(
-            owners::<Network>(client, name),
-            owners::<Subnet>(client, name),
-            owners::<Router>(client, name),
-            owners::<SecurityGroup>(client, name),
-            owners::<Port>(client, name),
-            owners::<Server>(client, name),
-            volumes,
-        )?;
-        Ok(BTreeSet::from_iter([a, b, c, d, e, f, g].concat())
-            .into_iter()
-            .collect())
+        discovery::cluster_ids(name).await
     }
 
     fn open(
@@ -133,14 +113,4 @@ impl Provider for OpenStack {
     ) -> Result<Box<dyn Cloud>, Failure> {
         Ok(Box::new(cloud::OpenStackCloud::new(owner, notebook)))
     }
-}
-
-/// The IDs of the clusters of a name that have something of a kind in the project.
-async fn owners<T: Resource>(client: &Client, cluster: &str) -> Result<Vec<String>, Failure> {
-    let things: Vec<T> = project::list_own(client).await?;
-    let marks = things
-        .iter()
-        .filter_map(Resource::mark)
-        .filter(|mark| mark.cluster == cluster);
-    Ok(marks.map(|mark| mark.id.to_owned()).collect())
 }

@@ -8,13 +8,14 @@ use kedger_cloud::{Blueprint, Infrastructure, Inventory, Kept, Sighting, Sweep, 
 use kedger_engine::{Failure, Graph};
 
 use crate::layout::Layout;
+use crate::listing::{list, list_at, list_if_allowed};
 use crate::marks::{API, PROTECTED};
 use crate::model::{
     Balancer, Credential, FloatingIp, Keypair, Listener, Member, Network, Pool, Port, Resource,
     Router, SecurityGroup, Server, ServerGroup, Snapshot, Subnet, Volume,
 };
 use crate::notes::Topic;
-use crate::project::{Project, list, list_at, list_if_allowed};
+use crate::project::Project;
 use crate::sightings::sightings;
 use crate::{api, removal, steps};
 

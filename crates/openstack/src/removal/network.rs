@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 use super::controllers::{is_controllers_address, is_controllers_balancer, is_controllers_group};
 use super::{NOTHING, Removals, about, blocked};
 use crate::api::Error;
+use crate::listing::list;
 use crate::model::{
     Balancer, FloatingIp, Network, Port, Resource, Route, Router, SecurityGroup, Subnet,
 };
 use crate::notes::Topic;
-use crate::project::{Project, list};
+use crate::project::Project;
 use crate::steps::{change_routes, idle};
 use crate::stock::Stock;
 

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use super::{Steps, found};
 use crate::layout::External;
+use crate::listing::list;
 use crate::marks::CLUSTER;
 use crate::model::{Network, Port, Resource, Router, Subnet, read};
-use crate::project::{Project, list, not_created};
+use crate::project::{Project, not_created};
 
 const GATEWAY: &str = "external_gateway_info";
 
