@@ -6,7 +6,7 @@ use kedger_spec::Options;
 use crate::api::Client;
 use crate::catalogue::{self, exactly, is_uuid, offer};
 use crate::credentials::Credentials;
-use crate::flags;
+use crate::flags::{self, is_given};
 use crate::listing::list;
 use crate::model::{Flavor, Network, Resource, Subnet};
 
@@ -91,8 +91,4 @@ async fn choose_flavors(client: &Client, options: &mut Options) -> Result<(), Fa
         }
     }
     Ok(())
-}
-
-fn is_given(flag: &Option<String>) -> bool {
-    flag.as_ref().is_some_and(|text| !text.is_empty())
 }

@@ -57,7 +57,7 @@ pub(crate) fn assignments(options: &Options) -> Vec<Assignment> {
         .collect()
 }
 
-fn is_given(flag: &Option<String>) -> bool {
+pub(crate) fn is_given(flag: &Option<String>) -> bool {
     flag.as_ref().is_some_and(|text| !text.is_empty())
 }
 
