@@ -12,13 +12,31 @@ use tokio::task::JoinHandle;
 use super::http::background;
 use super::lock::{Lock, Moment};
 use super::probe::Conditions;
-use crate::{Error, Lease, Lost, Result};
+use crate::{Error, Lease, Lost, Result, Variables};
 
+const LEASE: &str = "KEDGER_LOCK_LEASE";
+const DEFAULT_LEASE: Duration = Duration::from_secs(60);
+const LEASE_SECONDS: std::ops::RangeInclusive<u64> = 6..=3600;
 /// How often the clocks are looked at, and a failed renewal is tried again.
 const TICK: Duration = Duration::from_millis(250);
 /// How long a `drop` waits for the release. A lock that is left behind expires.
 const RELEASE_WAIT: Duration = Duration::from_secs(5);
 const TAKEN: &str = "somebody broke it or took it over";
+
+/// How long a lock lasts without being renewed.
+pub fn length(variables: &Variables) -> Result<Duration> {
+    let Some(text) = variables.word(LEASE) else {
+        return Ok(DEFAULT_LEASE);
+    };
+    let seconds = kedger_spec::parse_duration(&text).map(|length| length.as_secs());
+    match seconds {
+        Ok(seconds) if LEASE_SECONDS.contains(&seconds) => Ok(Duration::from_secs(seconds)),
+        _ => Err(Error::refused(
+            format!("{LEASE} is {text:?}"),
+            "set it to a duration from 6s to 1h",
+        )),
+    }
+}
 
 #[derive(Clone)]
 enum Standing {

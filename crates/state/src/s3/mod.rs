@@ -1,6 +1,7 @@
 //! A store in a bucket of S3, or of anything that speaks its protocol.
 
 mod bucket;
+mod credentials;
 mod http;
 mod lease;
 mod lock;
@@ -109,7 +110,7 @@ impl Backend for S3 {
 
     async fn lock(&self, cluster: &str, holder: Holder) -> Result<Box<dyn Lease>> {
         let bucket = self.bucket().await?;
-        let length = settings::lease(&self.variables)?;
+        let length = lease::length(&self.variables)?;
         let probe = self
             .probe
             .get_or_try_init(|| Probe::run(bucket, cluster))

@@ -1,24 +1,16 @@
-//! Where a bucket is and whose credentials open it, from kOps' variables or from AWS' sources.
-
-use std::time::Duration;
+//! The settings of a bucket's client, from kOps' variables or from AWS' sources.
 
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use url::Url;
 
 use super::Address;
+use super::credentials::{Credentials, aws_credentials, keys};
 use super::profile::Profile;
 use crate::{Entry, Error, Result, Variables};
 
 /// The endpoint, in words, when none is set.
 pub const AWS: &str = "AWS";
 const DEFAULT_REGION: &str = "us-east-1";
-const LEASE: &str = "KEDGER_LOCK_LEASE";
-const DEFAULT_LEASE: Duration = Duration::from_secs(60);
-const LEASE_SECONDS: std::ops::RangeInclusive<u64> = 6..=3600;
-
-type Values = Vec<(Key, Option<String>)>;
-/// Where credentials come from, in words, and the settings that stand for them.
-type Credentials = (String, Values);
 
 pub struct Settings {
     pub builder: AmazonS3Builder,
@@ -129,140 +121,6 @@ pub fn checked_endpoint(text: &str) -> Result<String> {
         _ => Err(Error::refused(
             "the endpoint of the state store is not a plain HTTP or HTTPS address",
             "set S3_ENDPOINT or AWS_ENDPOINT_URL to one such as https://fsn1.your-objectstorage.com",
-        )),
-    }
-}
-
-fn keys(
-    variables: &Variables,
-    id: &str,
-    secret: &str,
-    token: Option<&str>,
-) -> Result<Option<Credentials>> {
-    let source = format!("{id} and {secret}");
-    match (variables.word(id), variables.word(secret)) {
-        (None, None) => Ok(None),
-        (id @ Some(_), secret @ Some(_)) => {
-            let token = token.and_then(|name| variables.word(name));
-            Ok(Some((source, key_settings(id, secret, token))))
-        }
-        _ => Err(Error::refused(
-            format!("only one of {source} is set"),
-            "set both",
-        )),
-    }
-}
-
-fn key_settings(id: Option<String>, secret: Option<String>, token: Option<String>) -> Values {
-    vec![
-        (Key::AccessKeyId, id),
-        (Key::SecretAccessKey, secret),
-        (Key::Token, token),
-    ]
-}
-
-/// Given no credentials, `object_store` would ask the instance metadata service. So each source
-/// here is complete or passed over, and only the last, which must be asked for, is empty.
-fn aws_credentials(
-    address: &Address,
-    variables: &Variables,
-    profile: &Profile,
-) -> Result<Credentials> {
-    let token = Some("AWS_SESSION_TOKEN");
-    if let Some(keys) = keys(
-        variables,
-        "AWS_ACCESS_KEY_ID",
-        "AWS_SECRET_ACCESS_KEY",
-        token,
-    )? {
-        return Ok(keys);
-    }
-    let from_variables = |key: &str| variables.word(&format!("AWS_{}", key.to_uppercase()));
-    if let Some(settings) = web_identity(variables, from_variables)? {
-        return Ok(("AWS_WEB_IDENTITY_TOKEN_FILE".to_owned(), settings));
-    }
-    if let Some(credentials) = from_profile(variables, profile)? {
-        return Ok(credentials);
-    }
-    let disabled = variables.word("AWS_EC2_METADATA_DISABLED");
-    if disabled.is_some_and(|value| value.eq_ignore_ascii_case("false")) {
-        return Ok(("the instance metadata service".to_owned(), Vec::new()));
-    }
-    Err(Error::refused(
-        format!("there are no credentials for {address}"),
-        "set S3_ENDPOINT, S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY; for AWS, set \
-         AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or on EC2 \
-         AWS_EC2_METADATA_DISABLED=false to use the instance's role",
-    ))
-}
-
-fn web_identity(
-    variables: &Variables,
-    get: impl Fn(&str) -> Option<String>,
-) -> Result<Option<Values>> {
-    let (Some(file), Some(role)) = (get("web_identity_token_file"), get("role_arn")) else {
-        return Ok(None);
-    };
-    let endpoint = ["AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"];
-    let endpoint = endpoint.into_iter().find_map(|name| variables.word(name));
-    Ok(Some(vec![
-        (Key::WebIdentityTokenFile, Some(file)),
-        (Key::RoleArn, Some(role)),
-        (Key::RoleSessionName, get("role_session_name")),
-        (
-            Key::StsEndpoint,
-            endpoint.as_deref().map(checked_endpoint).transpose()?,
-        ),
-    ]))
-}
-
-fn from_profile(variables: &Variables, profile: &Profile) -> Result<Option<Credentials>> {
-    let source = format!("the AWS profile {}", profile.name);
-    if let Some(settings) = web_identity(variables, |key| profile.get(key))? {
-        return Ok(Some((source, settings)));
-    }
-    let unsupported = [
-        "role_arn",
-        "sso_session",
-        "sso_start_url",
-        "credential_process",
-    ];
-    if let Some(key) = unsupported
-        .into_iter()
-        .find(|key| profile.get(key).is_some())
-    {
-        return Err(Error::refused(
-            format!("{source} uses {key}, which kedger does not follow"),
-            "run `eval \"$(aws configure export-credentials --format env)\"` first",
-        ));
-    }
-    match (
-        profile.get("aws_access_key_id"),
-        profile.get("aws_secret_access_key"),
-    ) {
-        (None, None) => Ok(None),
-        (id @ Some(_), secret @ Some(_)) => {
-            let token = profile.get("aws_session_token");
-            Ok(Some((source, key_settings(id, secret, token))))
-        }
-        _ => Err(Error::refused(
-            format!("{source} has only half of a key"),
-            "give it both aws_access_key_id and aws_secret_access_key",
-        )),
-    }
-}
-
-/// How long a lock lasts without being renewed.
-pub fn lease(variables: &Variables) -> Result<Duration> {
-    let Some(text) = variables.word(LEASE) else {
-        return Ok(DEFAULT_LEASE);
-    };
-    let seconds = kedger_spec::parse_duration(&text).map(|length| length.as_secs());
-    match seconds {
-        Ok(seconds) if LEASE_SECONDS.contains(&seconds) => Ok(Duration::from_secs(seconds)),
-        _ => Err(Error::refused(
-            format!("{LEASE} is {text:?}"),
-            "set it to a duration from 6s to 1h",
         )),
     }
 }
