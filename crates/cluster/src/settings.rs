@@ -2,7 +2,7 @@
 
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::ResourceExt;
-use kedger_spec::{Distro, Group, Role, Spec};
+use kedger_spec::{Group, Role, Spec};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
@@ -68,7 +68,7 @@ pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
         ("spec.etcdClusters[*].name", json!(names)),
     ]);
     all.insert("spec.distribution".to_owned(), json!(distribution));
-    if *distribution != Distro::Kubernetes {
+    if distribution.has_tuning() {
         all.insert(
             format!("spec.{distribution}.server"),
             json!(tuning.critical()),
@@ -142,7 +142,7 @@ pub(crate) fn machine_settings(cluster: &Cluster, group: &Group, zone: &str) -> 
         ("machineType", json!(machine_type)),
     ]);
     let distribution = cluster.spec.distribution;
-    if distribution != Distro::Kubernetes {
+    if distribution.has_tuning() {
         for (key, scripts) in [("before", &tuning.before), ("after", &tuning.after)] {
             all.insert(format!("{distribution}.{key}"), sum(json!(scripts)));
         }

@@ -52,6 +52,11 @@ impl Distro {
         }
     }
 
+    /// Whether manifests have a block of its name, such as `spec.k3s`.
+    pub fn has_tuning(self) -> bool {
+        self != Self::Kubernetes
+    }
+
     /// The name of the channel that a text stands for, such as `stable` or `v1.34`, if it is one.
     pub fn channel(self, text: &str) -> Option<String> {
         let bare = text.strip_prefix('v').unwrap_or(text);
