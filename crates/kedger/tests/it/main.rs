@@ -15,6 +15,7 @@ mod hetzner_real;
 mod importing;
 mod kops;
 mod local;
+mod manual;
 mod openstack;
 mod openstack_flags;
 mod operator;
