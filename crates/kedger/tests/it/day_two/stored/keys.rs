@@ -98,8 +98,8 @@ fn ssh_keys_are_added_once_and_removed_singly_or_all() {
         key.public
     });
     let listed = || {
-        let table = stored.kedger("get sshpublickeys").succeeds();
-        keys.each_ref().map(|key| table.matches(key).count())
+        let list = stored.kedger("get sshpublickeys -o json").succeeds();
+        keys.each_ref().map(|key| list.matches(key).count())
     };
     for file in ["a.pub", "b.pub", "a.pub"] {
         (stored.kedger(&format!("create sshpublickey -i {file}"))).succeeds();
