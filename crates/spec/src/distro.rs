@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
@@ -84,6 +85,32 @@ impl Distro {
         match self {
             Self::Kubernetes => "",
             Self::K3s | Self::Rke2 => "true",
+        }
+    }
+
+    /// Whether one program of its own configures and starts etcd, containerd and the components.
+    pub(crate) fn is_all_in_one(self) -> bool {
+        self != Self::Kubernetes
+    }
+
+    /// The supported minor versions of Kubernetes 1.
+    pub(crate) fn minors(self) -> RangeInclusive<u64> {
+        match self {
+            Self::Kubernetes => 26..=37,
+            Self::K3s | Self::Rke2 => 24..=37,
+        }
+    }
+
+    /// The channel that a new cluster takes its version from, if it has channels.
+    pub(crate) fn default_channel(self) -> Option<String> {
+        self.channel("stable")
+    }
+
+    /// The etcd clusters of a new cluster.
+    pub(crate) fn default_etcd(self) -> &'static [&'static str] {
+        match self {
+            Self::Kubernetes => &["main", "events"],
+            Self::K3s | Self::Rke2 => &["main"],
         }
     }
 

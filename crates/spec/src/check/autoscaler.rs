@@ -79,7 +79,7 @@ pub(super) fn read(
             }
         }
     }
-    let is_unconfined = setting.distribution == Distro::Kubernetes
+    let is_unconfined = !setting.distribution.is_all_in_one()
         && (setting.version).is_some_and(|version| version.minor < CONFINES_POOLS);
     match obstacle {
         _ if !is_enabled => {}

@@ -160,7 +160,7 @@ fn always_allow(field: &Field) -> bool {
 
 fn own_encryption(field: &Field, distro: Distro) -> bool {
     let is_wanted = field.boolean() == Some(true);
-    if is_wanted && distro != Distro::Kubernetes {
+    if is_wanted && distro.is_all_in_one() {
         let help = format!("{distro} encrypts Secrets with keys of its own");
         field.refuse_with(format!("is not supported with {distro}"), help);
     }
@@ -175,7 +175,7 @@ fn scheduler_config(field: &Field, distro: Distro) -> Option<Value> {
     let connection = &config["clientConnection"];
     if config["kind"] != SCHEDULER_KIND || !(connection.is_null() || connection.is_object()) {
         field.refuse(format!("must be a {SCHEDULER_KIND}"));
-    } else if distro != Distro::Kubernetes {
+    } else if distro.is_all_in_one() {
         let help = format!("make it a file asset, and name that in spec.{distro}.server");
         field.refuse_with(format!("is not supported with {distro}"), help);
     }

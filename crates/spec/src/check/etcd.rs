@@ -33,7 +33,7 @@ pub(super) fn read(
             first_time(&mut seen, name, "another etcd cluster is named")
         });
         let members = members(&item.get("etcdMembers"), name.as_deref(), groups, cx);
-        if distro != Distro::Kubernetes && name.as_ref().is_some_and(|name| name != "main") {
+        if distro.is_all_in_one() && name.as_ref().is_some_and(|name| name != "main") {
             let help = format!("{distro} keeps everything in one etcd, main; remove this one");
             item.get("name").warn("is left out", help);
             continue;

@@ -95,7 +95,7 @@ pub(super) fn check_room_for_canal(groups: &[Draft], tuning: &Tuning) {
 /// The distribution's own block. Another's is refused.
 fn block<'r, 'a>(spec: &Field<'r, 'a>, distro: Distro) -> Option<Field<'r, 'a>> {
     let mut own = None;
-    for other in [Distro::K3s, Distro::Rke2] {
+    for other in Distro::ALL.into_iter().filter(|one| one.has_tuning()) {
         let field = spec.get(other.name());
         if other == distro {
             own = Some(field);

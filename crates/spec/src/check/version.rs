@@ -1,21 +1,11 @@
 //! The distribution and its version, each of which may tell the other.
 
-use std::ops::RangeInclusive;
-
 use semver::Version;
 
 use super::Context;
 use super::field::Field;
 use crate::Distro;
 use crate::problem::quoted;
-
-/// The supported minor versions of Kubernetes 1.
-fn minors(distro: Distro) -> RangeInclusive<u64> {
-    match distro {
-        Distro::Kubernetes => 26..=37,
-        Distro::K3s | Distro::Rke2 => 24..=37,
-    }
-}
 
 /// The distribution that a manifest's two fields choose, if they choose one.
 pub(crate) fn chosen_distro(distribution: Option<&str>, version: Option<&str>) -> Option<Distro> {
@@ -48,7 +38,7 @@ pub(super) fn read(
             Some((guess, channel)) => (guess, Some(channel)),
             None => (exact(text, distro)?, None),
         };
-        let (oldest, newest) = minors(distro).into_inner();
+        let (oldest, newest) = distro.minors().into_inner();
         let name = match distro {
             Distro::Kubernetes => "Kubernetes",
             other => other.name(),

@@ -44,10 +44,8 @@ pub(super) fn build(
     );
 
     let distro = distro(options);
-    let version = match distro {
-        Distro::Kubernetes => defaults.kubernetes_version.to_string(),
-        Distro::K3s | Distro::Rke2 => "stable".to_owned(),
-    };
+    let version = distro.default_channel();
+    let version = version.unwrap_or_else(|| defaults.kubernetes_version.to_string());
     let networking = distro.built_in_network().unwrap_or(defaults.networking);
     let networking = networking.to_string();
     let networking = given(&options.networking).unwrap_or(&networking);
@@ -63,7 +61,7 @@ pub(super) fn build(
         "authorization": {authorization: {}},
         "channel": given(&options.channel).unwrap_or("stable"),
         "cloudProvider": rules.name,
-        "distribution": given(&options.distribution).or((distro != Distro::Kubernetes).then(|| distro.name())),
+        "distribution": given(&options.distribution).or((distro != Distro::default()).then(|| distro.name())),
         "etcdClusters": etcd_clusters(options, layout),
         "iam": {"allowContainerRegistry": true, "legacy": false},
         "kubeProxy": (networking == "cilium").then(|| json!({"enabled": false})),
@@ -150,10 +148,7 @@ fn networking_block(name: &str) -> Value {
 }
 
 fn etcd_names(options: &Options) -> Vec<&str> {
-    match distro(options) {
-        Distro::Kubernetes => list_or(&options.etcd_clusters, &["main", "events"]),
-        Distro::K3s | Distro::Rke2 => list_or(&options.etcd_clusters, &["main"]),
-    }
+    list_or(&options.etcd_clusters, distro(options).default_etcd())
 }
 
 /// A wrong name is reported when the manifest is checked.

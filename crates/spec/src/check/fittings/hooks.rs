@@ -69,7 +69,7 @@ fn container(field: &Field, distro: Distro) -> Option<HookAction> {
     if field.is_absent() {
         return None;
     }
-    if distro != Distro::Kubernetes {
+    if distro.is_all_in_one() {
         let help = format!("{distro} starts its runtime only after the hooks; give a manifest");
         field.refuse_with(format!("is not supported with {distro}"), help);
     }

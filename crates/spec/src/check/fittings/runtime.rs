@@ -53,7 +53,7 @@ pub(super) fn read(block: &Field, distro: Distro) -> Runtime {
         }
     }
     let foreign = OF_UPSTREAM.iter().map(|key| block.get(key));
-    for field in foreign.filter(|it| distro != Distro::Kubernetes && !it.is_absent()) {
+    for field in foreign.filter(|it| distro.is_all_in_one() && !it.is_absent()) {
         let help = format!("{distro} writes containerd's configuration, from a template");
         field.refuse_with(format!("is not supported with {distro}"), help);
     }
