@@ -180,8 +180,8 @@ mod tests {
             ("S3_ENDPOINT", "https://me:hunter2@localhost"),
             ("S3_ENDPOINT", "ftp://hunter2"),
             ("S3_ENDPOINT", "localhost/?hunter2"),
-            ("S3_ACCESS_KEY_ID", "hunter2\n"),
-            ("S3_REGION", "hunter2 "),
+            ("S3_ACCESS_KEY_ID", "hunter2\nx"),
+            ("S3_REGION", "hunter2 x"),
         ] {
             let variables = [
                 ("S3_ENDPOINT", "localhost"),

@@ -155,8 +155,9 @@ fn user_data_that_hetzner_would_refuse_is_refused_first() {
     };
     project.create(NAME, "--networking cni").succeeds();
     let label = "    kops.k8s.io/instancegroup: nodes-fsn1\n";
-    let long = "x".repeat(60);
-    let more = (0..300).map(|index| format!("    label-{index}: {long}\n"));
+    // Values that do not shrink when user data is compressed.
+    let noise = |index: u128| (2 * index + 3).wrapping_pow(127);
+    let more = (0..2000).map(|index| format!("    label-{index}: x{:x}\n", noise(index)));
     project.edit(NAME, label, &more.collect::<String>());
     project.apply(NAME).fails_saying(&["nodes-fsn1", "32 KiB"]);
     project.ends_with(&[]);
