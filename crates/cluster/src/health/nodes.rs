@@ -1,6 +1,7 @@
 //! Checks of nodes and control planes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use kedger_cloud::{Blueprint, Machine, MachinePlan};
 use kedger_remote::k8s_openapi::api::core::v1::{Node, NodeCondition};
@@ -150,10 +151,24 @@ pub(super) async fn every_control_plane_serves_the_api(
             .flat_map(|status| status.addresses.iter().flatten());
         addresses.any(|address| serving.contains(&address.address))
     };
-    let silent = blueprint
-        .control_planes()
-        .filter(|machine| !nodes.get(&machine.name).is_some_and(serves));
-    Ok(silent
-        .map(|machine| Symptom::about("ControlPlane", machine, "does not serve the API"))
-        .collect())
+    let mut symptoms = Vec::new();
+    for machine in blueprint.control_planes() {
+        let is_listed = nodes.get(&machine.name).is_some_and(serves);
+        if !is_listed && !says_it_is_ready(kube, blueprint, &machine.name).await {
+            let predicate = "does not serve the API";
+            symptoms.push(Symptom::about("ControlPlane", machine, predicate));
+        }
+    }
+    Ok(symptoms)
+}
+
+/// API servers that start together can write each other out of those endpoints, for ten seconds.
+async fn says_it_is_ready(kube: &Kube, blueprint: &Blueprint, node: &str) -> bool {
+    let Some(path) = blueprint.api_health_path else {
+        return false;
+    };
+    let (nodes, port) = (Node::url_path(&(), None), blueprint.api_port);
+    let question = format!("{nodes}/https:{node}:{port}/proxy{path}");
+    let answer = tokio::time::timeout(Duration::from_millis(500), kube.get_text(&question)).await;
+    matches!(answer, Ok(Ok(_)))
 }

@@ -33,6 +33,7 @@ fn three_control_planes_and_two_workers_from_nothing_and_back() {
     demo.the_administrator_lasts_eighteen_hours();
     demo.drift_inside_the_cluster_is_planned_and_mended();
     demo.diagnosis_names_a_stopped_unit_and_a_dump_keeps_the_states_secrets();
+    demo.an_api_server_that_the_service_leaves_out_is_asked_itself();
     demo.delete_leaves_nothing();
 }
 
@@ -394,6 +395,22 @@ impl Demo {
             console.contains("| updates | 7 of 7 | complete"),
             "{console}"
         );
+    }
+
+    fn an_api_server_that_the_service_leaves_out_is_asked_itself(&self) {
+        let one_less = r#"--type json -p '[{"op": "remove", "path": "/endpoints/0"}]'"#;
+        let patch = format!("patch endpointslice kubernetes {one_less}");
+        self.operator.kubectl(&patch).succeeds();
+        self.kedger("validate cluster").succeeds();
+
+        let stopped = &self.control_planes()[2];
+        let stop = "systemctl stop kube-apiserver";
+        self.site.run(stopped, stop).succeeds();
+        eventually("it is missed", || {
+            let said = self.kedger("validate cluster").stdout;
+            let is_named = said.contains(&format!("{stopped} does not serve the API"));
+            is_named.then_some(()).ok_or(said)
+        });
     }
 
     fn writes_go_on_while_the_etcd_leader_is_powered_off(&self) {
