@@ -2,6 +2,7 @@
 
 mod distributions;
 mod drills;
+mod e2e;
 mod pools;
 
 use std::fs::{self, File};
