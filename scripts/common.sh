@@ -69,14 +69,14 @@ need_micromamba() {
   chmod +x "$TOOLS/micromamba.d/micromamba"
 }
 
-# need_conda PACKAGE PROGRAM: installs a program from conda-forge.
+# need_conda PACKAGE[==VERSION] PROGRAM: installs a program from conda-forge.
 need_conda() {
   need_micromamba
   [[ ! -x $TOOLS/bin/$2 ]] || return 0
   say "installing $2"
   mkdir -p "$TOOLS/bin"
-  micromamba create --quiet --yes --channel conda-forge --prefix "$TOOLS/$1" "$1" >/dev/null
-  ln -sf "../$1/bin/$2" "$TOOLS/bin/$2"
+  micromamba create --quiet --yes --channel conda-forge --prefix "$TOOLS/${1%%=*}" "$1" >/dev/null
+  ln -sf "../${1%%=*}/bin/$2" "$TOOLS/bin/$2"
 }
 
 # need_python REQUIREMENT: installs a Python package in target/tools/venv.
