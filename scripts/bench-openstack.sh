@@ -12,6 +12,10 @@ measure() {
   printf 'OpenStack%s\t%s %s\n' "$label" "$(cat "$folder/time")" "$(wc -l <"$KEDGER_SIM_REQUESTS")" >>"$folder/openstack"
 }
 
+administer() {
+  env -i PATH="$PATH" OS_CLIENT_CONFIG_FILE="$KEDGER_SIM_CLOUDS" openstack --os-cloud admin "$@"
+}
+
 # store WORKERS [FLAG]...
 store() {
   "$program" create cluster "$name" --cloud openstack --zones zone-1 --network-cidr 10.1.0.0/16 \
@@ -30,7 +34,7 @@ resources() {
 # kOps wants a password without quotes, a bucket that encrypts, and the sums of programs that paper machines never fetch.
 kops() {
   home=$(mktemp -d -p "$folder") version=$("$program" version --short)
-  openstack user password set --original-password "$OS_PASSWORD" --password plain
+  administer user set --password plain "$OS_USERNAME"
   export OS_PASSWORD=plain OS_DOMAIN_NAME="$OS_USER_DOMAIN_NAME"
   export HOME="$home" KOPS_BASE_URL="file://$home/$version" KOPS_STATE_STORE=s3://kops \
     S3_ENDPOINT=http://127.0.0.1:9000 S3_ACCESS_KEY_ID=bench S3_SECRET_ACCESS_KEY=benchmark AWS_EC2_METADATA_DISABLED=true
@@ -54,8 +58,7 @@ kops() {
 }
 
 plans() {
-  env -i PATH="$PATH" OS_CLIENT_CONFIG_FILE="$KEDGER_SIM_CLOUDS" openstack --os-cloud admin quota set \
-    --instances -1 --cores -1 --ram -1 --ports -1 --server-group-members -1 project
+  administer quota set --instances -1 --cores -1 --ram -1 --ports -1 --server-group-members -1 project
   for machines in 500 5000; do
     store $((machines - 4))
     measure ": plan for $machines machines" update cluster "$name" >/dev/null

@@ -31,6 +31,7 @@ fn bad_input_is_refused_and_a_private_cluster_comes_up_behind_a_bastion_and_a_ba
 }
 
 #[test]
+#[ignore = "slow: scripts/drills runs it"]
 fn resources_are_made_with_short_pages_and_tokens_and_on_a_borrowed_network() {
     let Some(mut cloud) = Cloud::start(PAPER) else {
         return;
