@@ -1,6 +1,6 @@
-//! What the clients of the clouds' APIs have in common.
+//! What kedger's HTTP clients have in common.
 //!
-//! Logging in, paging and repeating differ from cloud to cloud, and are left to them.
+//! Logging in, paging and repeating differ from service to service, and are left to them.
 
 use std::error::Error;
 use std::io;
@@ -10,13 +10,17 @@ use reqwest::{ClientBuilder, Response, Url};
 
 /// A client that follows the proxy variables, and no redirect, which would take a token with it.
 pub fn client(timeout: Duration) -> ClientBuilder {
+    unlimited_client().timeout(timeout)
+}
+
+/// The same without a limit on a request's time, for downloads of any size.
+pub fn unlimited_client() -> ClientBuilder {
     // This fails only if a provider is installed already, which is as good.
     #[allow(deprecated, reason = "ring is the workspace's one crypto backend")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder()
         .user_agent(concat!("kedger/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(10))
-        .timeout(timeout)
         .redirect(reqwest::redirect::Policy::none())
 }
 

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use kedger_http::root_cause;
 use reqwest::redirect::{Attempt, Policy};
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use url::Url;
@@ -47,12 +48,7 @@ impl Http {
     }
 
     fn build(&self) -> reqwest::Result<Client> {
-        // This fails only if a provider is installed already, which is as good.
-        #[allow(deprecated, reason = "ring is the workspace's one crypto backend")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let builder = Client::builder()
-            .user_agent(concat!("kedger/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(Duration::from_secs(10))
+        let builder = kedger_http::unlimited_client()
             .read_timeout(self.stall)
             .referer(false)
             .redirect(Policy::custom(redirect));
@@ -137,7 +133,7 @@ pub(crate) async fn body(mut response: Response, url: &Url, limit: usize) -> Res
 
 pub(crate) fn failure(error: reqwest::Error, url: &Url) -> Error {
     let error = error.without_url();
-    let (address, cause) = (shown(url), root_cause(&error));
+    let (address, cause) = (shown(url), root_cause(&error).to_string());
     if error.is_connect() {
         Error::Unreachable { address, cause }
     } else if error.is_redirect() || error.is_builder() {
@@ -145,11 +141,4 @@ pub(crate) fn failure(error: reqwest::Error, url: &Url) -> Error {
     } else {
         Error::Interrupted { address, cause }
     }
-}
-
-fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }

@@ -1,7 +1,6 @@
-use std::error::Error;
-use std::io;
 use std::time::Duration;
 
+use kedger_http::root_cause;
 use kube::client::UpgradeConnectionError;
 
 use crate::proxy::Fault;
@@ -104,14 +103,6 @@ impl From<kube::Error> for KubeError {
             }
             _ => Self::Invalid(message),
         }
-    }
-}
-
-fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
-    // `source` of an I/O error skips the error that it wraps.
-    match error.downcast_ref().and_then(io::Error::get_ref) {
-        Some(wrapped) => root_cause(wrapped),
-        None => error.source().map_or(error, root_cause),
     }
 }
 

@@ -3,12 +3,13 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use kedger_http::root_cause;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::path::Path;
 use object_store::{BackoffConfig, ObjectStore, ObjectStoreExt, PutMode, PutPayload, RetryConfig};
 
 use super::Address;
-use super::http::{Http, REQUEST_TIMEOUT, Refusal, causes, root_cause};
+use super::http::{Http, REQUEST_TIMEOUT, Refusal, causes};
 use super::settings::{AWS, Settings};
 use crate::{Error, Listing, Result, Variables};
 

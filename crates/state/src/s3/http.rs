@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use kedger_http::root_cause;
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
@@ -56,16 +57,7 @@ impl Http {
     /// It follows the process's proxy variables, and trusts the system's authorities and those in
     /// `AWS_CA_BUNDLE`.
     pub fn new(variables: &Variables, timeout: Duration) -> Result<Self> {
-        // This fails only if a provider is installed already, which is as good.
-        #[allow(deprecated, reason = "ring is the workspace's one crypto backend")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let builder = || {
-            Client::builder()
-                .user_agent(concat!("kedger/", env!("CARGO_PKG_VERSION")))
-                .connect_timeout(CONNECT_TIMEOUT)
-                .timeout(timeout)
-                .redirect(reqwest::redirect::Policy::none())
-        };
+        let builder = || kedger_http::client(timeout).connect_timeout(CONNECT_TIMEOUT);
         let extra = authorities(variables)?;
         let client = builder().tls_certs_merge(extra.clone()).build();
         // A system without any authorities can still reach a store over plain HTTP.
@@ -164,8 +156,4 @@ pub fn causes<'a>(
     error: &'a (dyn std::error::Error + 'static),
 ) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
     std::iter::successors(Some(error), |error| error.source())
-}
-
-pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    causes(error).last().unwrap_or(error).to_string()
 }
