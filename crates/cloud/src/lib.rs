@@ -3,6 +3,7 @@
 
 mod addon;
 mod blueprint;
+mod check;
 mod deletion;
 mod infrastructure;
 mod listeners;
@@ -24,6 +25,7 @@ use tokio::net::TcpStream;
 
 pub use addon::{Addon, Chart, Example};
 pub use blueprint::{Blueprint, Downloads, MachinePlan, VolumePlan};
+pub use check::check_ssh_access;
 pub use deletion::{Kept, Sweep, blocked};
 pub use infrastructure::{
     Api, Bearings, Infrastructure, Machine, Sighting, TargetHealth, UserData, WayOut,

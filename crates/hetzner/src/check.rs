@@ -1,6 +1,7 @@
 //! What is wrong with a manifest whatever the project holds.
 
-use kedger_spec::{Document, Problem};
+use kedger_cloud::check_ssh_access;
+use kedger_spec::{Document, Problem, inspect};
 use serde_json::Value;
 
 use crate::SSH_KEY_NAME;
@@ -94,18 +95,8 @@ fn subnet_ids(cluster: &Document, spec: &Value) -> Vec<Problem> {
     problems.collect()
 }
 
-fn ssh_access(cluster: &Document, spec: &Value) -> Vec<Problem> {
-    let is_v6 = |item: &Value| item.as_str().is_some_and(|text| text.contains(':'));
-    let nobody = items(&spec["sshAccess"]).all(|(_, item)| is_v6(item));
-    let problem = nobody.then(|| {
-        cluster
-            .problem(
-                "spec.sshAccess",
-                "allows no IPv4 address, but kedger sets machines up over SSH",
-            )
-            .with_help("list the range that kedger runs from, such as 203.0.113.7/32")
-    });
-    problem.into_iter().collect()
+fn ssh_access(cluster: &Document, _: &Value) -> Vec<Problem> {
+    inspect(cluster, |root| check_ssh_access(&root.get("spec"))).errors
 }
 
 fn key_name(cluster: &Document, spec: &Value) -> Vec<Problem> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kedger_cloud::check_ssh_access;
 use kedger_spec::{Field, Inspection, Manifests, Problem, Role, Spec, inspect, quoted};
 
 use crate::settings::{GroupSettings, cluster, group};
@@ -25,7 +26,7 @@ fn review(manifests: &Manifests) -> impl Iterator<Item = Inspection<()>> {
         misplaced(root, "annotations");
         let spec = root.get("spec");
         borrowed_subnets(&spec);
-        ssh_access(&spec);
+        check_ssh_access(&spec);
         autoscaler(&spec);
     });
     let mut policies = Policies::new();
@@ -73,17 +74,6 @@ fn borrowed_subnets(spec: &Field) {
         resolvers.warn(
             "has no effect, since existing subnets are left as they are",
             "set the resolvers on those subnets",
-        );
-    }
-}
-
-fn ssh_access(spec: &Field) {
-    let field = spec.get("sshAccess");
-    let mut ranges = field.value().as_array().into_iter().flatten();
-    if ranges.all(|range| range.as_str().is_some_and(|text| text.contains(':'))) {
-        field.refuse_with(
-            "allows no IPv4 address, but kedger sets machines up over SSH",
-            "list the range that kedger runs from, such as 203.0.113.7/32",
         );
     }
 }

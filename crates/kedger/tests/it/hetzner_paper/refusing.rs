@@ -56,6 +56,17 @@ fn mixed_network_zones_are_refused_even_without_a_token() {
 }
 
 #[test]
+fn a_firewall_that_would_keep_kedger_out_is_refused() {
+    let Some(mut project) = Project::new() else {
+        return;
+    };
+    project
+        .create(NAME, "--ssh-access ::/0")
+        .fails_saying(&["spec.sshAccess", "allows no IPv4 address"]);
+    project.ends_with(&[]);
+}
+
+#[test]
 fn a_token_that_will_not_do_is_named_and_never_shown() {
     let Some(mut project) = Project::new() else {
         return;
