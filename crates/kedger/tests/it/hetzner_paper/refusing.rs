@@ -62,7 +62,7 @@ fn a_firewall_that_would_keep_kedger_out_is_refused() {
     };
     project
         .create(NAME, "--ssh-access ::/0")
-        .fails_saying(&["spec.sshAccess", "allows no IPv4 address"]);
+        .fails_saying(&["--ssh-access", "allows no IPv4 address"]);
     project.ends_with(&[]);
 }
 
