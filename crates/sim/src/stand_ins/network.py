@@ -99,6 +99,10 @@ def mtu(address: str) -> int:
 
 def tunnel(own: Node, peers: list[Node]) -> None:
     pods, address = own
+    # Like flannel, it drops the address of a range that the node had before.
+    known = Path("/sys/class/net", DEVICE, "address")
+    if known.exists() and known.read_text().strip() != mac(pods):
+        run(f"ip link delete {DEVICE}")
     if run(f"ip -o link show {DEVICE}", check=False):
         kind = f"vxlan id 1 local {address} dstport {SETTINGS['port']} nolearning"
         run(f"ip link add {DEVICE} address {mac(pods)} type {kind}")
