@@ -61,7 +61,7 @@ impl Manifests {
         let main = clusters.find(|cluster| cluster["name"] == "main")?;
         main["backups"]["backupStore"]
             .as_str()
-            .filter(|store| !store.is_empty())
+            .filter(|store| is_backup_store(store))
     }
 
     /// Adds a group or a key, unless it is there already.
@@ -79,6 +79,12 @@ impl Manifests {
         list.push(document);
         Ok(())
     }
+}
+
+/// Whether backups can go to an address. With any other, they go beside the state.
+pub(crate) fn is_backup_store(address: &str) -> bool {
+    let mut starts = ["s3://", "hos://", "file:///", "/"].into_iter();
+    starts.any(|start| address.starts_with(start))
 }
 
 /// The clusters that the documents are or belong to. Invalid names are left out, so each one is

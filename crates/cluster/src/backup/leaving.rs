@@ -31,19 +31,21 @@ impl Kedger {
 
     /// Sends the backups after a state that has moved, and says whether there were any.
     async fn move_backups(&self, name: &str, there: &Self) -> Result<bool, Error> {
-        let Ok(found) = there.whereabouts(name).await else {
+        if !there.store.cluster(name)?.exists().await? {
             return Ok(false);
-        };
+        }
+        let found = there.whereabouts(name).await?;
         let id = &found.record.id;
         let (old, new) = (
             self.archive_at(None, name, id)?,
             there.archive_at(None, name, id)?,
         );
-        let is_named = found
-            .named
-            .as_ref()
-            .is_some_and(|named| named.address() == old.address());
-        if is_named || !old.catalogue().await?.has_state() {
+        // Two stores can share a place for backups, as all of Terraform's states do.
+        let is_old = |other: &Archive| other.shelf().place() == old.shelf().place();
+        if is_old(&new)
+            || found.named.as_ref().is_some_and(is_old)
+            || !old.catalogue().await?.has_state()
+        {
             return Ok(false);
         }
         old.copy_to(&new).await?;
@@ -67,7 +69,12 @@ impl Kedger {
         apply: bool,
     ) -> Result<Vec<Kept>, Error> {
         let found = match self.whereabouts(name).await {
-            Err(_) if !delete => return Ok(Vec::new()),
+            Err(error) if !delete => {
+                self.note(format!(
+                    "any backups stay, with the cluster's keys, and could not be listed: {error}"
+                ));
+                return Ok(Vec::new());
+            }
             found => found?,
         };
         let mut kept = Vec::new();

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::field::Field;
+use crate::manifests::is_backup_store;
 use crate::problem::quoted;
 use crate::{Amount, Backups, Oidc, Role, RollingUpdate, UpdatePolicy, parse_duration};
 
@@ -106,8 +107,7 @@ pub(super) fn backups(spec: &Field) -> Backups {
 
 fn store(field: &Field) -> Option<String> {
     let address = field.text()?;
-    let mut starts = ["s3://", "hos://", "file:///", "/"].into_iter();
-    if !starts.any(|start| address.starts_with(start)) {
+    if !is_backup_store(&address) {
         field.warn(
             "is not applied",
             "give an s3:// address or an absolute path; until then, backups go beside the state",

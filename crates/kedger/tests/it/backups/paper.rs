@@ -120,6 +120,17 @@ fn no_plain_keys_stay_beside_the_state_once_it_is_encrypted_or_deleted() {
 }
 
 #[test]
+fn with_a_store_that_is_not_applied_backups_are_beside_the_state_for_delete_too() {
+    let simulation = Simulation::start("hetzner --machines paper");
+    let operator = &simulation.operator;
+    build(operator, &format!("--set '{STORE}=gs://elsewhere'"));
+    let planted = plant_backup(operator, &operator.store().join(NAME).join("backups"));
+    let delete = format!("delete cluster {NAME} --delete-backups --yes");
+    operator.kedger(&delete).succeeds();
+    assert!(!planted.exists());
+}
+
+#[test]
 fn backups_move_with_the_state_outlast_the_cluster_and_leave_its_name_free() {
     let simulation = Simulation::start("hetzner --machines paper");
     let operator = &simulation.operator;
