@@ -66,6 +66,8 @@ impl Kedger {
             max_unready: validate.max_unready,
             tolerated: Vec::new(),
         };
+        // The watch would end the wait for a worker that is excused.
+        let may_give_up = !validate.wait.is_zero() && validate.max_unready == 0;
         let validating = async {
             Ok(tokio::select! {
                 biased;
@@ -73,7 +75,7 @@ impl Kedger {
                     true => Diagnosis::default(),
                     false => watch.conclude().await,
                 },
-                diagnosis = self.until_hopeless(&scene, &watch), if !validate.wait.is_zero() => diagnosis,
+                diagnosis = self.until_hopeless(&scene, &watch), if may_give_up => diagnosis,
             })
         };
         let observing = async {
@@ -208,13 +210,11 @@ impl Vigil<'_> {
             blueprint.machines.retain(|plan| !is_excused(&plan.name));
             let record = self.scene.ledger.read(Record::clone);
             let kube = cluster.kube(record.api.as_ref()?).ok()?;
-            let mut examiner = Examiner::new(&blueprint, &record.releases, kube).ok()?;
+            let examiner = Examiner::new(&blueprint, &record.releases, kube).ok()?;
+            let mut examiner =
+                examiner.excusing(excused.iter().map(|one| one.name.clone()).collect());
             failures = examiner.examine().await.failures;
             examiner.tidy().await;
-            failures.retain(|it| {
-                !it.ailment()
-                    .is_some_and(|pod| pod.node.iter().any(is_excused))
-            });
         }
         self.health.failures = failures;
         Some(excused)

@@ -7,6 +7,7 @@ mod pools;
 mod probe;
 mod workloads;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kedger_cloud::Blueprint;
@@ -121,6 +122,8 @@ pub(crate) struct Examiner<'a> {
     blueprint: &'a Blueprint,
     kube: Kube,
     probe: Probe<'a>,
+    /// The nodes whose pods may fail.
+    excused: BTreeSet<String>,
 }
 
 impl<'a> Examiner<'a> {
@@ -135,7 +138,13 @@ impl<'a> Examiner<'a> {
             blueprint,
             probe: Probe::new(blueprint, &image.reference, kube.clone()),
             kube,
+            excused: BTreeSet::new(),
         })
+    }
+
+    /// Lets the pods on these nodes fail, so that they do not keep the later checks from running.
+    pub fn excusing(self, excused: BTreeSet<String>) -> Self {
+        Self { excused, ..self }
     }
 
     pub async fn examine(&mut self) -> Health {
@@ -206,7 +215,7 @@ impl<'a> Examiner<'a> {
         if !symptoms.is_empty() {
             return Ok(symptoms);
         }
-        symptoms = ailing_addons(kube).await?;
+        symptoms = ailing_addons_but(kube, &self.excused).await?;
         match symptoms.is_empty() {
             true => {
                 self.probe
@@ -220,7 +229,14 @@ impl<'a> Examiner<'a> {
 
 /// The critical pods that are not ready, and then the add-ons that have not rolled out.
 pub(crate) async fn ailing_addons(kube: &Kube) -> Result<Vec<Symptom>, KubeError> {
-    let unsettled = pools::unsettled_nodes(kube).await?;
+    ailing_addons_but(kube, &BTreeSet::new()).await
+}
+
+async fn ailing_addons_but(
+    kube: &Kube,
+    excused: &BTreeSet<String>,
+) -> Result<Vec<Symptom>, KubeError> {
+    let unsettled = &pools::unsettled_nodes(kube).await? | excused;
     let (mut pods, mut rollouts) = tokio::try_join!(
         workloads::every_critical_pod_is_ready(kube, &unsettled),
         addons::every_addon_has_rolled_out(kube, unsettled.len())
