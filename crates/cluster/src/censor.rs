@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kedger_cloud::Cloud;
-use serde_json::Value;
+use kedger_pki::Keys;
+use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 
@@ -33,8 +34,7 @@ impl Censor {
             serde_json::to_value(&cluster.spec),
         ];
         let mut values: Vec<_> = stored.into_iter().flatten().collect();
-        let operators = cluster.keys.stored.values();
-        values.extend(operators.flat_map(|secret| serde_json::from_str(secret.expose())));
+        values.extend(unnamed_secrets(&cluster.keys));
         // The cloud's credentials are in what it gives its controllers.
         let addons = cloud.and_then(|cloud| cloud.addons(&cluster.spec).ok());
         for addon in addons.into_iter().flatten() {
@@ -94,6 +94,25 @@ impl Censor {
             _ => {}
         }
     }
+}
+
+/// What the keys hold under names that do not give it away.
+fn unnamed_secrets(keys: &Keys) -> Vec<Value> {
+    let ciphers = keys.secrets_key.all();
+    let mut values: Vec<_> = ciphers
+        .map(|(_, key)| json!({ "secret": key.expose() }))
+        .collect();
+    for secret in keys.stored.values() {
+        let stored: Value = serde_json::from_str(secret.expose()).unwrap_or_default();
+        // Cilium's IPsec keys are words of one line.
+        let words = stored["keys"]
+            .as_str()
+            .unwrap_or_default()
+            .split_whitespace();
+        values.push(json!({ "secret": Vec::from_iter(words) }));
+        values.push(stored);
+    }
+    values
 }
 
 fn is_telltale(name: &str) -> bool {
@@ -175,7 +194,7 @@ pub(crate) fn without_values(value: Value) -> Value {
         let value = match (name.as_str(), value) {
             (
                 "values" | "inline" | "content" | "environment" | "command" | "configAdditions"
-                | "configOverride",
+                | "configOverride" | "before" | "after",
                 _,
             ) => MASK.into(),
             ("manifest", Value::String(unit))
@@ -198,9 +217,19 @@ pub(crate) fn without_values(value: Value) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use kedger_pki::{Secret, StoredSecret};
 
     use super::*;
+
+    #[test]
+    fn the_keys_for_secrets_and_for_ipsec_are_masked_whatever_their_fields_are_called() {
+        let mut keys = Keys::generate(jiff::Timestamp::now()).unwrap();
+        let ipsec = json!({ "keys": "3 rfc4106(gcm(aes)) 0123456789abcdef 128" });
+        (keys.stored).insert(StoredSecret::CiliumPassword, Secret::new(ipsec.to_string()));
+        let text = format!("{} 0123456789abcdef", keys.secrets_key.expose());
+        let clean = Censor::of_values(&unnamed_secrets(&keys)).clean(&text);
+        assert_eq!(clean, "(secret) (secret)");
+    }
 
     #[test]
     fn known_secrets_are_found_by_their_names_and_masked_in_base64_too() {
@@ -235,7 +264,7 @@ mod tests {
 
     #[test]
     fn a_manifest_loses_its_charts_values_its_inline_objects_and_its_signatures() {
-        let spec = json!({ "charts": [{ "name": "a", "values": { "x": "XX" } }], "addons": [{ "inline": "XX" }, { "manifest": "https://b/c?XX" }] });
+        let spec = json!({ "charts": [{ "name": "a", "values": { "x": "XX" } }], "addons": [{ "inline": "XX" }, { "manifest": "https://b/c?XX" }], "k3s": { "before": ["XX"], "after": ["XX"] } });
         let clean = without_values(spec).to_string();
         assert!(
             !clean.contains("XX") && clean.contains("https://b/c"),

@@ -134,8 +134,25 @@ fn a_stored_cluster_is_handed_over_and_its_drift_is_mended() {
     assert!(desk.apply().contains("2 imported"));
     assert_eq!(desk.server_ids(), before);
     desk.sh("rm import.tf").succeeds();
+    let shelf = ".local/state/kedger-terraform";
+    desk.sh(&format!(
+        "mkdir -p {shelf} && cp -r .local/state/kedger/harbour/backups {shelf}/harbour"
+    ))
+    .succeeds();
     (desk.kedger("delete cluster harbour --unregister --yes")).succeeds();
     desk.has_nothing_to_change();
+
+    // Both states keep their backups in that one folder.
+    let shelved = || desk.sh(&format!("find {shelf} -type f | sort")).succeeds();
+    let backups = shelved();
+    assert!(!backups.is_empty());
+    desk.write(
+        "other.tfstate",
+        r#"{"version": 4, "serial": 1, "lineage": "a", "resources": []}"#,
+    );
+    let swapped = "move cluster harbour --state other.tfstate --to terraform.tfstate --yes";
+    desk.kedger(swapped).fails_saying(&["harbour"]);
+    assert_eq!(shelved(), backups);
 
     let worker = desk.servers("nodes-").remove(0);
     desk.ask(&format!("DELETE servers/{}", worker["id"]));
@@ -154,7 +171,11 @@ fn a_stored_cluster_is_handed_over_and_its_drift_is_mended() {
         .succeeds();
     let backups = "sed -i '/^    name: main/a\\    backups: {backupStore: '$PWD/kept'}' manifests/cluster.yaml";
     desk.sh(backups).succeeds();
-    assert!(desk.run("plan").succeeds().contains("/kept}"));
+    let plan = desk.run("plan").succeeds();
+    assert!(
+        plan.contains("1 to change") && !plan.contains("/kept}"),
+        "{plan}"
+    );
     desk.sh("test ! -e kept").succeeds();
     let plan = desk.run("plan -replace kedger_identity.this").succeeds();
     assert!(
