@@ -91,13 +91,14 @@ impl Search<'_> {
         let note = Note::Balancer(balancer.id());
         let (ours, others): (Vec<_>, Vec<_>) =
             balancer.servers().partition(|&id| stock.has_server(id));
+        let address = balancer.addresses().next().map(str::to_owned);
         if ours.is_empty() && !stock.notes.contains(&note) {
             let networks = self.networks();
             let mut on = balancer.private_net.iter().filter_map(|one| one.network);
             if others.is_empty() && on.any(|id| networks.contains(&id)) {
                 self.doubt(balancer, "it is on the cluster's network, but has no target that shows whose Service it is for");
             }
-        } else if let Some(stranger) = self.first_stranger(&others).await? {
+        } else if let Some(stranger) = self.first_stranger(&others).await?.or(address) {
             let reason = format!("it sends to the cluster's machines, but also to {stranger}");
             self.doubt(balancer, &reason);
         } else if balancer.protection.delete {

@@ -156,6 +156,13 @@ impl Balancer {
         &self.load_balancer_type.name
     }
 
+    /// The bare addresses that it sends to, such as dedicated servers'.
+    pub fn addresses(&self) -> impl Iterator<Item = &str> {
+        self.targets
+            .iter()
+            .filter_map(|target| Some(target.ip.as_ref()?.ip.as_str()))
+    }
+
     /// The servers that it sends to, named or selected.
     pub fn servers(&self) -> impl Iterator<Item = Id> {
         let selected = self.targets.iter().flat_map(|target| &target.targets);
@@ -250,6 +257,7 @@ pub(crate) struct Rule {
 pub(crate) struct Target {
     server: Option<Reference>,
     label_selector: Option<Selector>,
+    ip: Option<TargetAddress>,
     #[serde(default)]
     pub use_private_ip: bool,
     /// The servers that a balancer's selector matches.
@@ -258,6 +266,11 @@ pub(crate) struct Target {
     /// One for each of a balancer's services.
     #[serde(default, deserialize_with = "or_default")]
     pub health_status: Vec<HealthStatus>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct TargetAddress {
+    ip: String,
 }
 
 #[derive(Clone, Debug, Deserialize)]

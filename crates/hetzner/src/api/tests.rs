@@ -161,3 +161,16 @@ async fn an_action_whose_reply_is_lost_counts_if_its_state_is_reached() {
         Nature::Passing
     );
 }
+
+#[test]
+fn a_balancers_targets_may_be_bare_addresses() {
+    let place = json!({ "id": 1, "name": "fsn1", "network_zone": "eu-central" });
+    let balancer: super::model::Balancer = serde_json::from_value(json!({
+        "id": 1, "name": "web", "load_balancer_type": { "id": 1, "name": "lb11" }, "location": place,
+        "public_net": {}, "private_net": [], "services": [],
+        "targets": [{ "type": "server", "server": { "id": 7, "ip": "10.0.0.7" } }, { "type": "ip", "ip": { "ip": "203.0.113.1" } }],
+    }))
+    .unwrap();
+    assert_eq!(Vec::from_iter(balancer.servers()), [7]);
+    assert_eq!(Vec::from_iter(balancer.addresses()), ["203.0.113.1"]);
+}
