@@ -322,6 +322,11 @@ impl Server {
         (self.status == "ERROR" && self.launched_at.is_empty()) || self.is_leaving()
     }
 
+    /// It also runs while it is migrated live, and while a resize awaits confirmation.
+    pub fn is_running(&self) -> bool {
+        ["ACTIVE", "MIGRATING", "VERIFY_RESIZE"].contains(&self.status.as_str())
+    }
+
     pub fn is_leaving(&self) -> bool {
         self.task.ends_with("deleting") || self.status.ends_with("DELETED")
     }

@@ -54,7 +54,7 @@ pub(crate) fn sightings(
             id: server.id.clone(),
             machine_type: None,
             machine,
-            running: ["ACTIVE", "MIGRATING"].contains(&server.status.as_str()),
+            running: server.is_running(),
             fault: server.trouble(),
             pool: None,
         })

@@ -5,7 +5,7 @@ use kedger_spec::{Exposure, Role};
 
 use super::Review;
 use crate::catalogue::unknown;
-use crate::layout::{BalancerLayout, External, ipv4, machines, wanted_balancer};
+use crate::layout::{BalancerLayout, External, machines, wanted_balancer};
 use crate::model::{Provider, Resource};
 use crate::notes::Topic;
 use crate::settings;
@@ -54,7 +54,7 @@ impl Review<'_> {
             floating,
         };
         if chosen.is_ovn() {
-            "SOURCE_IP_PORT".clone_into(&mut chosen.method);
+            settings::cluster::OVN_METHOD.clone_into(&mut chosen.method);
         }
         self.layout.balancer = Some(chosen);
     }
@@ -127,12 +127,6 @@ impl Review<'_> {
             );
         }
         notes.into_iter().for_each(|note| self.offer.note(note));
-        if ipv4(&spec.ssh_access).next().is_none() {
-            let failure = Failure::permanent(
-                "spec.sshAccess allows no IPv4 address, and kedger sets machines up over SSH",
-            );
-            self.object(failure.help("list the range that this computer connects from"));
-        }
     }
 }
 

@@ -12,6 +12,8 @@ use crate::project::Project;
 impl<'a> Removals<'a, '_> {
     pub(super) fn keys(&mut self) {
         let (stock, project) = (self.stock, self.project);
+        // Keys do not bear the cluster's name, so something that does must outlast them.
+        let groups = || stock.security_groups.iter().map(Resource::id);
         // Nova knows a keypair by its name alone.
         for keypair in stock
             .ours(&stock.keypairs)
@@ -22,7 +24,7 @@ impl<'a> Removals<'a, '_> {
                 Name::new(Keypair::KIND, &keypair.name),
                 String::new(),
             );
-            self.declare(line, NOTHING, move || async move {
+            self.declare(line, groups(), move || async move {
                 Ok(project.delete::<Keypair>(&keypair.name).await?)
             });
         }
@@ -32,7 +34,7 @@ impl<'a> Removals<'a, '_> {
             .filter(|_| stock.session.may_make_credentials);
         for credential in self.going(credentials.unwrap_or_default()) {
             let user = &stock.session.user_id;
-            self.declare(about(credential, ""), NOTHING, move || async move {
+            self.declare(about(credential, ""), groups(), move || async move {
                 let path = format!("{}/{}", Credential::path(user), credential.id);
                 project.client.delete(Credential::SERVICE, &path).await?;
                 project

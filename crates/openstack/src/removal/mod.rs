@@ -65,10 +65,10 @@ pub(crate) fn remove<'a>(
         doomed,
         declared: BTreeMap::new(),
     };
-    removals.keys();
     removals.networks();
     removals.routers();
     removals.security_groups();
+    removals.keys();
     removals.ports();
     removals.routes();
     removals.floating_ips();

@@ -11,7 +11,7 @@ use super::Steps;
 use super::ports::{PortMap, Ports};
 use crate::model::{Resource, Route, Router};
 use crate::notes::Topic;
-use crate::project::Project;
+use crate::project::{Project, vanished};
 use crate::stock::Stock;
 
 impl<'a> Steps<'a, '_> {
@@ -129,11 +129,14 @@ pub(crate) async fn change_routes(
         Ok(_) => Ok(()),
         // Before 2019, Neutron could only replace the whole list.
         Err(error) if error.status == Some(404) => {
-            let Some(mut router) = project.get::<Router>(id).await? else {
-                return Ok(());
+            let is_adding = action.starts_with("add");
+            let mut router = match project.get::<Router>(id).await? {
+                Some(router) => router,
+                None if is_adding => return Err(vanished::<Router>(id)),
+                None => return Ok(()),
             };
             router.routes.retain(|route| !routes.contains(route));
-            if action.starts_with("add") {
+            if is_adding {
                 router.routes.extend_from_slice(routes);
             }
             project

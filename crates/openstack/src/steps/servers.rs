@@ -98,7 +98,7 @@ impl<'a> Steps<'a, '_> {
                 Found::Differs(format!("reset it, since it has lost {volume}"))
             }
             (Some((words, _)), _) => Found::Differs(words.to_owned()),
-            (None, "ACTIVE") if plugged => Found::Matches(server.id.clone()),
+            (None, _) if server.is_running() && plugged => Found::Matches(server.id.clone()),
             (None, "ACTIVE") => Found::Differs("attach its port".to_owned()),
             (None, status) => Found::Differs(format!("it is in {status}; wait until it runs")),
         };
