@@ -13,6 +13,8 @@ use crate::Shell;
 /// The set-up program's status when the cause of its failure is in its record.
 const FAILED_ON_RECORD: u32 = 99;
 /// Where it looks for the key that replaces the one from user data.
+const END_OF_SECRETS: &str = "/var/lib/kedger/received.next";
+
 const NEXT_HOST_KEY: &str = "/etc/ssh/ssh_host_ed25519_key.next";
 
 /// Starts the set-up, or restarts one that failed, and follows it until it is complete, or fails, or
@@ -78,7 +80,8 @@ pub async fn stop_downloading(shell: &Shell) -> Result<(), Failure> {
 
 /// Gives a machine the files that its set-up waits for. A machine that has them keeps its own.
 pub async fn deliver(shell: &Shell, files: &[File]) -> Result<(), Failure> {
-    let archive = pack(files).map_err(Failure::permanent)?;
+    let files = [files, &[File::plain(END_OF_SECRETS, "")]].concat();
+    let archive = pack(&files).map_err(Failure::permanent)?;
     shell
         .feed(&[PROGRAM, "receive"], archive.as_slice())
         .await

@@ -10,9 +10,13 @@ LIST=/etc/kedger/fittings UNITS=/etc/systemd/system OWN=$STATE/fitted STARTED=$S
 mkdir -p "$STARTED"
 touch "$OWN"
 : >"$OWN.next"
+: >"$OWN.kept"
 systemctl daemon-reload
 
 own() { printf '%s\n' "$1" >>"$OWN.next"; }
+
+# A file asset may take the place of a file that was ours.
+keep() { printf '%s\n' "$1" >>"$OWN.kept"; }
 
 # decode SOURCE TARGET MODE
 decode() {
@@ -47,7 +51,7 @@ hook() {
 # shellcheck source=/dev/null
 . $LIST
 
-grep -vxFf "$OWN.next" "$OWN" | while read -r file; do
+grep -vxF -f "$OWN.next" -f "$OWN.kept" "$OWN" | while read -r file; do
   if [ "${file%/*}" = $UNITS ]; then
     shun "${file##*/}"
     rm -f "$STARTED/${file##*/}"

@@ -42,6 +42,7 @@ impl Fitted {
                 file = File::private(format!("/etc/kedger/assets/{index}"), &asset.content);
                 fitted.order(&["decode", &file.path, path, &format!("{:04o}", asset.mode)])?;
             }
+            fitted.order(&["keep", path])?;
             let essence = format!("{:o} {}", asset.mode, asset.content);
             fitted.files.push(file.standing_for(essence));
         }

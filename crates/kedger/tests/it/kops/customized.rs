@@ -191,6 +191,7 @@ fn settings_change(operator: &Operator, site: &Site) {
     for line in [
         "edit cluster --set spec.kubelet.maxPods=51 --unset spec.hooks --unset spec.sysctlParameters",
         "edit ig nodes-local --set spec.kubelet.maxPods=61 --set spec.hooks[2].manifest=ExecStart=/bin/false",
+        "edit ig nodes-local --set spec.fileAssets[2].path=/etc/sysctl.d/99-kedger.conf --set spec.fileAssets[2].content='#mine'",
         "delete secret dockerconfig",
     ] {
         operator.kedger(line).succeeds();
@@ -216,8 +217,10 @@ fn settings_change(operator: &Operator, site: &Site) {
     };
     assert_eq!(
         Vec::from_iter(site.machines.iter().map(|it| left(it))),
-        [3, 0]
+        [3, 1]
     );
+    let taken_over = site.run(&site.machines[1], "cat /etc/sysctl.d/99-kedger.conf");
+    assert_eq!(taken_over.succeeds(), "#mine");
     assert_eq!(changes("--ig nodes-local"), json!([]));
     let rest = changes("");
     assert_eq!(rest.as_array().unwrap().len(), 1, "{rest}");

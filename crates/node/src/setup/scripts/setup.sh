@@ -44,7 +44,8 @@ run) run ;;
 receive)
   [ ! -e "$STATE/received" ] || exec cat >/dev/null
   tar -xpf - -C /
-  touch "$STATE/received"
+  # It is the last file, since tar also succeeds if its input ends between two.
+  mv "$STATE/received.next" "$STATE/received"
   ;;
 lacking)
   # shellcheck disable=SC2317,SC2329
