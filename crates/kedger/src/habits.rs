@@ -48,7 +48,9 @@ pub fn normalize(root: &Command, arguments: impl IntoIterator<Item = OsString>) 
             let value = arguments.next_if(|_| takes_next);
             let is_empty = joined == Some("") || value.as_ref().is_some_and(|it| it.is_empty());
             let long = flag.and_then(Arg::get_long).unwrap_or_default();
-            if !(is_empty && MAY_BE_EMPTY.contains(&long)) {
+            // Without its key, `delete sshpublickey` deletes them all.
+            let is_needed = long == "ssh-public-key" && command.get_name() == "sshpublickey";
+            if is_needed || !(is_empty && MAY_BE_EMPTY.contains(&long)) {
                 rest.extend([argument].into_iter().chain(value));
             }
         } else if let Some(inner) = command.find_subcommand(text).filter(|_| !is_named) {

@@ -56,7 +56,7 @@ pub struct ExportKubeconfig {
 #[derive(Clone, Default, clap::Args)]
 pub struct Login {
     /// Give kubectl an administrator's credential, for 18h or this long
-    #[arg(long, value_name = "DURATION", value_optional("18h"), value_parser = arguments::duration)]
+    #[arg(long, value_name = "DURATION", value_optional(ADMIN_LIFETIME), value_parser = arguments::duration)]
     pub admin: Option<Duration>,
     /// Have kubectl use this user of your kubeconfig
     #[arg(long, value_name = "USER")]
@@ -66,7 +66,24 @@ pub struct Login {
     pub internal: bool,
 }
 
+const ADMIN_LIFETIME: &str = "18h";
+
 impl Login {
+    /// The flags that ask for this same login, each after a space.
+    pub fn flags(&self) -> String {
+        let admin =
+            self.admin.map(
+                |lifetime| match arguments::duration(ADMIN_LIFETIME) == Ok(lifetime) {
+                    true => " --admin".to_owned(),
+                    false => format!(" --admin={}s", lifetime.as_secs()),
+                },
+            );
+        let user = self.user.iter().flat_map(|user| shlex::try_quote(user));
+        let user = user.map(|user| format!(" --user {user}"));
+        let internal = self.internal.then(|| " --internal".to_owned());
+        admin.into_iter().chain(user).chain(internal).collect()
+    }
+
     /// As in kOps, a lifetime of zero asks for no credential.
     fn lifetime(&self) -> Option<Duration> {
         self.admin.filter(|lifetime| !lifetime.is_zero())

@@ -120,6 +120,11 @@ pub async fn delete_from_files(
         ))
         .into());
     }
+    for name in documents.iter().filter_map(Document::cluster_name) {
+        kedger_spec::check_cluster_name(name).map_err(|cause| {
+            Failure::permanent(format!("{name:?} cannot be a cluster's name: {cause}"))
+        })?;
+    }
     let mut whole = Vec::new();
     for name in kedger_spec::cluster_names(&documents) {
         let own = documents
@@ -180,7 +185,7 @@ async fn delete(
     }
     if !yes {
         print(&lines)?;
-        context.console.say("\nThis was a preview. With --yes, machines are drained and removed, and a control plane's volumes with it.");
+        context.console.say("\nThis was a preview. With --yes, machines are drained and removed, and a control plane's volumes with it.\nEvery other stored change is carried out too: `kedger update cluster` shows those.");
         return Ok(());
     }
     if edited.is_built {

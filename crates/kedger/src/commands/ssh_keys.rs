@@ -30,8 +30,15 @@ pub struct DeleteSshKey {
     #[arg(value_name = "NAME")]
     cluster: Option<String>,
     /// Only the key in this file [else: all]
-    #[arg(short = 'i', long, value_name = "FILE", value_parser = arguments::path)]
+    #[arg(short = 'i', long, value_name = "FILE", value_parser = key_file)]
     ssh_public_key: Option<PathBuf>,
+}
+
+fn key_file(text: &str) -> Result<PathBuf, String> {
+    match text {
+        "" => Err("the file's name is empty; leave the flag out to delete every key".to_owned()),
+        _ => arguments::path(text),
+    }
 }
 
 impl CreateSshKey {

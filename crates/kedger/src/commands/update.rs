@@ -115,8 +115,20 @@ impl UpdateCluster {
         let groups = groups.map(|group| format!(" --instance-group {group}"));
         let roles = self.instance_group_roles.iter();
         let roles = roles.map(|role| format!(" --instance-group-roles {role}"));
-        let admin = self.login.admin.map(|_| " --admin".to_owned());
-        "--yes".to_owned() + &groups.chain(roles).chain(admin).collect::<String>()
+        let switches = [
+            (
+                self.phase == Phase::Infrastructure,
+                " --phase infrastructure",
+            ),
+            (!self.create_kube_config, " --create-kube-config=false"),
+        ];
+        let switches = switches
+            .into_iter()
+            .filter(|(on, _)| *on)
+            .map(|(_, flag)| flag.to_owned());
+        "--yes".to_owned()
+            + &groups.chain(roles).chain(switches).collect::<String>()
+            + &self.login.flags()
     }
 
     pub async fn run_on(self, context: &Context, name: &str) -> Result<(), Error> {

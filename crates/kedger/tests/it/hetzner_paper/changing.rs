@@ -198,20 +198,37 @@ fn a_retired_type_stops_only_a_group_that_needs_machines() {
 }
 
 #[test]
-fn the_workers_firewall_opens_the_range_of_node_ports_to_those_who_may_use_it() {
+fn the_range_of_node_ports_is_open_where_pods_run_to_those_who_may_use_it() {
+    for (workers, firewall) in [(1, "nodes."), (0, "control-plane.")] {
+        let Some(mut project) = Project::new() else {
+            return;
+        };
+        let range = "--set spec.kubeAPIServer.serviceNodePortRange=20000-20010";
+        project.build(
+            NAME,
+            &format!("--node-count {workers} {range} --set spec.nodePortAccess=192.0.2.0/24"),
+        );
+        let firewall = project.find("firewalls", firewall);
+        let rules = firewall["rules"].as_array().unwrap().iter();
+        let open = rules.filter(|rule| rule["source_ips"] == json!(["192.0.2.0/24"]));
+        assert_eq!(
+            Vec::from_iter(open.map(|rule| &rule["port"])),
+            ["20000-20010"; 2]
+        );
+    }
+}
+
+#[test]
+fn the_command_that_a_preview_suggests_does_no_more_than_the_preview() {
     let Some(mut project) = Project::new() else {
         return;
     };
-    let range = "--set spec.kubeAPIServer.serviceNodePortRange=20000-20010";
-    project.build(
-        NAME,
-        &format!("{range} --set spec.nodePortAccess=192.0.2.0/24"),
+    project.create(NAME, "").succeeds();
+    let flags = "--phase infrastructure --create-kube-config=false --admin=60s";
+    let preview = project.run(&format!("kedger update cluster {NAME} {flags}"));
+    assert!(
+        preview.stderr.contains(&format!("--yes {flags}")),
+        "{preview:?}"
     );
-    let firewall = project.find("firewalls", "nodes.");
-    let rules = firewall["rules"].as_array().unwrap().iter();
-    let open = rules.filter(|rule| rule["source_ips"] == json!(["192.0.2.0/24"]));
-    assert_eq!(
-        Vec::from_iter(open.map(|rule| &rule["port"])),
-        ["20000-20010"; 2]
-    );
+    project.ends_with(&[]);
 }

@@ -80,6 +80,14 @@ fn a_file_deletes_the_groups_or_the_cluster_that_it_describes() {
     save("all-groups.yaml", "ig");
     stored.refuses("delete -f all-groups.yaml --yes", &["last control plane"]);
 
+    stored
+        .0
+        .write("template.yaml", before.replace(NAME, "${NAME}"));
+    stored.refuses(
+        "delete -f template.yaml --yes",
+        &["cannot be a cluster's name"],
+    );
+
     save("nodes.yaml", "ig nodes-local");
     stored.kedger("delete -f nodes.yaml").succeeds();
     stored.kedger("delete -f first.yaml").succeeds();

@@ -110,6 +110,13 @@ fn ssh_keys_are_added_once_and_removed_singly_or_all() {
     stored.kedger("delete sshpublickey -i a.pub").succeeds();
     assert_eq!(listed(), [0, 1]);
     stored.refuses("delete sshpublickey -i a.pub", &["no such SSH key"]);
+    for line in [
+        "delete sshpublickey --ssh-public-key=",
+        "delete sshpublickey -i=",
+    ] {
+        stored.refuses(line, &["file's name is empty"]);
+    }
+    assert_eq!(listed(), [0, 1]);
     stored.kedger("delete sshpublickey").succeeds();
     assert_eq!(listed(), [0, 0]);
 }
