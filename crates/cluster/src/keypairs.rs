@@ -118,7 +118,6 @@ impl Kedger {
     }
 }
 
-/// `in_use` is what a built cluster is known to have. It loses what the step puts in doubt.
 fn refuse_unrotatable(cluster: &Cluster, keysets: &[Purpose]) -> Result<(), Failure> {
     let mut keysets = keysets.iter();
     let Some(fixed) = keysets.find(|purpose| !cluster.distribution.can_rotate(**purpose)) else {
@@ -130,6 +129,7 @@ fn refuse_unrotatable(cluster: &Cluster, keysets: &[Purpose]) -> Result<(), Fail
         .help("`kedger update cluster --yes` renews its certificates, and the keyset ssh can be rotated; for other keys, make a new cluster"))
 }
 
+/// `in_use` is what a built cluster is known to have. It loses what the step puts in doubt.
 fn take_step(
     keys: &mut Keys,
     purpose: Purpose,

@@ -99,11 +99,10 @@ pub(crate) fn foreseen_warnings(manifests: &Manifests, provider: &dyn Provider) 
     found
 }
 
-/// k3s and rke2 are taken much further back than upstream's own builds.
 fn end_of_life(spec: &Spec, today: Date) -> Option<Problem> {
     let (distribution, version) = (spec.distribution, &spec.kubernetes_version);
     let end: Date = kedger_release::end_of_life(version)?.parse().ok()?;
-    (distribution != Distro::Kubernetes && end < today).then(|| {
+    (distribution.warns_of_end_of_life() && end < today).then(|| {
         let message = format!(
             "Kubernetes 1.{} reached its end of life on {end}, so this {distribution} gets no security fixes",
             version.minor

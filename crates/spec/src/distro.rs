@@ -58,6 +58,11 @@ impl Distro {
         self != Self::Kubernetes
     }
 
+    /// k3s and rke2 are taken much further back than upstream's own builds.
+    pub fn warns_of_end_of_life(self) -> bool {
+        self != Self::Kubernetes
+    }
+
     /// The name of the channel that a text stands for, such as `stable` or `v1.34`, if it is one.
     pub fn channel(self, text: &str) -> Option<String> {
         let bare = text.strip_prefix('v').unwrap_or(text);

@@ -13,10 +13,7 @@ pub(super) fn narrow(
     record: &Record,
     selection: &Selection,
 ) -> Result<(), Failure> {
-    let is_chosen = |group: &Group| {
-        (selection.groups.is_empty() || selection.groups.contains(&group.name))
-            && (selection.roles.is_empty() || selection.roles.contains(&group.role))
-    };
+    let is_chosen = |group: &Group| selection.has(group);
     let spec = &mut cluster.spec;
     let is_known = |name: &&String| spec.group(name).is_some() || record.groups.contains_key(*name);
     if let Some(name) = selection.groups.iter().find(|name| !is_known(name)) {

@@ -67,8 +67,9 @@ impl Kedger {
             .map_err(Problems::from)?;
         manifests.succeed(&old);
         let (cluster, _) = check_change(&manifests, Some((&record, &stored.keys)), Parity::Any)?;
-        let cluster =
+        let mut cluster =
             cluster.ok_or_else(|| Failure::permanent(format!("{name} has not been built yet")))?;
+        cluster.api_server.clone_from(&stored.api_server);
         let to = cluster.spec.kubernetes_version.clone();
 
         let update = Update::unhurried(upgrade.apply);

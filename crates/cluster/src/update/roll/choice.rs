@@ -254,7 +254,7 @@ impl Campaign<'_> {
 }
 
 impl Selection {
-    fn has(&self, group: &Group) -> bool {
+    pub(in crate::update) fn has(&self, group: &Group) -> bool {
         (self.groups.is_empty() || self.groups.contains(&group.name))
             && (self.roles.is_empty() || self.roles.contains(&group.role))
     }
