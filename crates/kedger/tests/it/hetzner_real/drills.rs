@@ -249,20 +249,27 @@ fn a_cluster_is_restored_after_losing_every_server_every_volume_and_its_balancer
     let stranger = json!({ "name": "stranger", "load_balancer_type": "lb11", "location": "fsn1" });
     let post =
         r#"curl -fsS -H "Authorization: Bearer $HCLOUD_TOKEN" -H Content-Type:application/json"#;
-    // It takes the address that the balancer had.
-    let stranger = rehearsal
-        .sh(&format!(
-            "{post} -d '{stranger}' $HCLOUD_ENDPOINT/load_balancers"
-        ))
-        .json();
+    // A deleted balancer holds its address a while longer.
+    let stranger = eventually("a stranger at the former address", || {
+        let make = format!("{post} -d '{stranger}' $HCLOUD_ENDPOINT/load_balancers");
+        let made = rehearsal.sh(&make).json();
+        let path = format!("load_balancers/{}", made["load_balancer"]["id"]);
+        let address = eventually("its address", || {
+            let listed = rehearsal.list("load_balancers").remove(0);
+            let address = listed["public_net"]["ipv4"]["ip"].as_str();
+            address.map(|ip| format!("{ip}:443")).ok_or("none yet")
+        });
+        if former == address {
+            return Ok(path);
+        }
+        rehearsal.erase(&path);
+        Err(address)
+    });
     operator
         .kedger(&format!("restore cluster {NAME} --yes --timeout 4m"))
         .succeeds();
     assert_ne!(api(), former);
-    rehearsal.erase(&format!(
-        "load_balancers/{}",
-        stranger["load_balancer"]["id"]
-    ));
+    rehearsal.erase(&stranger);
     rehearsal.is_whole();
     let word = operator.kubectl("get secret before -o jsonpath={.data.word}");
     assert_eq!(word.succeeds(), "aHVzaA==");
