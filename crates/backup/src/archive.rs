@@ -71,6 +71,11 @@ impl Archive {
         &*self.shelf
     }
 
+    /// Whether both are the same files, however their addresses are spelt.
+    pub fn shares_place_with(&self, other: &Self) -> bool {
+        self.shelf.place() == other.shelf.place()
+    }
+
     /// Where its files are.
     pub fn address(&self) -> String {
         self.shelf.address()

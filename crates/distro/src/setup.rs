@@ -12,9 +12,9 @@ use crate::Shell;
 
 /// The set-up program's status when the cause of its failure is in its record.
 const FAILED_ON_RECORD: u32 = 99;
-/// Where it looks for the key that replaces the one from user data.
+/// The last file of a delivery, by which it knows that all have come.
 const END_OF_SECRETS: &str = "/var/lib/kedger/received.next";
-
+/// Where it looks for the key that replaces the one from user data.
 const NEXT_HOST_KEY: &str = "/etc/ssh/ssh_host_ed25519_key.next";
 
 /// Starts the set-up, or restarts one that failed, and follows it until it is complete, or fails, or

@@ -114,7 +114,7 @@ pub(crate) fn rules(spec: &Spec, role: Role, api_port: u16) -> Vec<Rule> {
     if role == door(spec) && !balancer_is_public(spec) {
         rules.extend(allow("tcp", &api_port.to_string(), &spec.api.access));
     }
-    if role == Role::Node || role == Role::ControlPlane && !spec.has_workers() {
+    if spec.serves_node_ports(role) {
         let (first, last) = spec.components.node_ports;
         let ports = format!("{first}-{last}");
         rules.extend(allow("tcp", &ports, &spec.node_port_access));

@@ -47,14 +47,11 @@ impl Inbound {
         inbound.role(ANYTHING, Role::ControlPlane);
         inbound.role(ANYTHING, Role::Node);
         inbound.ranges(ANYTHING, spec.routed_range());
-        match role {
-            Role::ControlPlane => {
-                inbound.api(api, spec, layout);
-                inbound.joining(listeners.join_port, spec, layout);
-            }
-            _ => inbound.node_ports(spec, layout),
+        if role == Role::ControlPlane {
+            inbound.api(api, spec, layout);
+            inbound.joining(listeners.join_port, spec, layout);
         }
-        if role == Role::ControlPlane && !spec.has_workers() {
+        if spec.serves_node_ports(role) {
             inbound.node_ports(spec, layout);
         }
         inbound

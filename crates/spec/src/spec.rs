@@ -86,6 +86,11 @@ impl Spec {
         self.service_address(1)
     }
 
+    /// Whether a role's machines are reached at Services' node ports.
+    pub fn serves_node_ports(&self, role: Role) -> bool {
+        role == Role::Node || role == Role::ControlPlane && !self.has_workers()
+    }
+
     /// Whether any worker exists. If not, pods run on the control planes.
     pub fn has_workers(&self) -> bool {
         self.groups

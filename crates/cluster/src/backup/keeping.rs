@@ -110,7 +110,7 @@ impl Kedger {
         if record.home.is_some() {
             let default = self.archive_at(None, name, &record.id)?;
             let chosen = self.archive_at(address.as_deref(), name, &record.id)?;
-            named = Some(chosen).filter(|chosen| chosen.shelf().place() != default.shelf().place());
+            named = Some(chosen).filter(|chosen| !chosen.shares_place_with(&default));
             // What was kept there before a store was named holds the cluster's keys all the same.
             // Terraform's state may be encrypted, so its keys reach this computer only with a backup.
             let provider = clouds::provider(Some(&record.cloud), None)?;

@@ -41,7 +41,7 @@ impl Kedger {
             there.archive_at(None, name, id)?,
         );
         // Two stores can share a place for backups, as all of Terraform's states do.
-        let is_old = |other: &Archive| other.shelf().place() == old.shelf().place();
+        let is_old = |other: &Archive| other.shares_place_with(&old);
         if is_old(&new)
             || found.named.as_ref().is_some_and(is_old)
             || !old.catalogue().await?.has_state()

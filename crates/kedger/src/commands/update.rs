@@ -115,20 +115,15 @@ impl UpdateCluster {
         let groups = groups.map(|group| format!(" --instance-group {group}"));
         let roles = self.instance_group_roles.iter();
         let roles = roles.map(|role| format!(" --instance-group-roles {role}"));
-        let switches = [
-            (
-                self.phase == Phase::Infrastructure,
-                " --phase infrastructure",
-            ),
-            (!self.create_kube_config, " --create-kube-config=false"),
-        ];
-        let switches = switches
-            .into_iter()
-            .filter(|(on, _)| *on)
-            .map(|(_, flag)| flag.to_owned());
-        "--yes".to_owned()
-            + &groups.chain(roles).chain(switches).collect::<String>()
-            + &self.login.flags()
+        let mut flags = "--yes".to_owned();
+        flags.extend(groups.chain(roles));
+        if self.phase == Phase::Infrastructure {
+            flags += " --phase infrastructure";
+        }
+        if !self.create_kube_config {
+            flags += " --create-kube-config=false";
+        }
+        flags + &self.login.flags()
     }
 
     pub async fn run_on(self, context: &Context, name: &str) -> Result<(), Error> {
