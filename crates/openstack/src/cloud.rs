@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_trait::async_trait;
 use kedger_cloud::{
-    Addon, Blueprint, Cloud, Intent, Inventory, Listeners, Notebook, Offer, Owner, Services,
-    Sighting, TargetHealth,
+    Addon, Blueprint, Cloud, Intent, Inventory, Listeners, MachinePlan, Notebook, Offer, Owner,
+    Services, Sighting, TargetHealth,
 };
-use kedger_engine::Failure;
+use kedger_engine::{Failure, Progress};
 use kedger_spec::Spec;
 use secrecy::ExposeSecret;
 use serde_json::json;
@@ -87,6 +87,11 @@ impl OpenStackCloud {
         Ok(project)
     }
 
+    fn layout(&self) -> Result<Arc<Layout>, Failure> {
+        let layout = self.reviewed().layout.clone();
+        layout.ok_or_else(|| Failure::permanent("the preflight checks have not run yet"))
+    }
+
     fn reviewed(&self) -> MutexGuard<'_, Reviewed> {
         self.reviewed.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -140,10 +145,7 @@ impl Cloud for OpenStackCloud {
     }
 
     fn addons(&self, spec: &Spec) -> Result<Vec<Addon>, Failure> {
-        let project = self.project()?;
-        let layout = self.reviewed().layout.clone();
-        let layout =
-            layout.ok_or_else(|| Failure::permanent("add-ons were asked for before preflight"))?;
+        let (project, layout) = (self.project()?, self.layout()?);
         let floating = layout.service_floating.as_ref();
         let account = Account {
             cluster_id: &project.marks.0.id,
@@ -187,6 +189,16 @@ impl Cloud for OpenStackCloud {
         steps::aim(self.project()?, blueprint)
             .await
             .map_err(Failure::repeatable)
+    }
+
+    async fn reserve_machines(
+        &self,
+        spec: &Spec,
+        machines: &[MachinePlan],
+        progress: &Progress,
+    ) -> Result<(), Failure> {
+        let (project, layout) = (self.project()?, self.layout()?);
+        steps::reserve(project, &layout, spec, machines, progress).await
     }
 
     async fn remove_machine(&self, name: &str) -> Result<(), Failure> {

@@ -21,6 +21,8 @@ pub(crate) const PROTECTED: &str = "kedger-protected";
 
 /// The purpose of the API's balancer, port and floating IP. A machine's name always has a dash.
 pub(crate) const API: &str = "api";
+/// The purpose of a server that holds capacity for a machine's successor.
+pub(crate) const SPARE: &str = "spare";
 /// The purpose of the one network, and of the one router.
 pub(crate) const CLUSTER: &str = "cluster";
 

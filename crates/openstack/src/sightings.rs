@@ -6,7 +6,7 @@ use kedger_cloud::{Machine, Sighting};
 use kedger_engine::Failure;
 
 use crate::api::Session;
-use crate::marks::Marks;
+use crate::marks::{Marks, SPARE};
 use crate::model::{FloatingIp, Port, Server};
 
 const REGION_LABEL: &str = "topology.kubernetes.io/region";
@@ -54,7 +54,7 @@ pub(crate) fn sightings(
             })
         });
         Some(Sighting {
-            name: marks.purpose(server)?.to_owned(),
+            name: (marks.purpose(server).filter(|name| *name != SPARE))?.to_owned(),
             id: server.id.clone(),
             machine_type: None,
             machine,

@@ -41,6 +41,12 @@ impl Default for RollingUpdate {
 }
 
 impl RollingUpdate {
+    /// Whether the operator lets machines go before their successors are certain, where the cloud
+    /// has no room for both.
+    pub fn allows_delete_first(&self, size: u32) -> bool {
+        self.max_unavailable.is_some() && self.limits(size).unavailable > 0
+    }
+
     /// As in kOps, a share to add is rounded up, and one to take down, though not to nothing.
     pub fn limits(&self, size: u32) -> Limits {
         let surge = match self.max_surge {

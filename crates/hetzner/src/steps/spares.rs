@@ -138,11 +138,7 @@ async fn order(
         return Err(failure);
     }
     let group = spec.group(&plan.group);
-    let may_go_first = group.is_some_and(|group| {
-        let roll = &group.rolling_update;
-        roll.max_unavailable.is_some() && roll.limits(group.min_size).unavailable > 0
-    });
-    match may_go_first {
+    match group.is_some_and(|group| group.rolling_update.allows_delete_first(group.min_size)) {
         true => Ok(()),
         false => Err(failure.with_other_help(
             "ask Hetzner to raise this limit; or set spec.rollingUpdate.maxUnavailable, which at a limit lets machines go before their successors are certain",

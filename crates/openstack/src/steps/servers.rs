@@ -6,20 +6,17 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use kedger_cloud::{Bearings, MachinePlan, UserData};
 use kedger_engine::{Done, Failure, Found, Handle, Name, Progress, Work};
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::order::Order;
 use super::placement::Placements;
 use super::ports::{PortMap, Ports};
 use super::settling::{remedy, reset, settle};
-use super::volumes::{self, Volumes, free, remember};
+use super::volumes::{Volumes, free, remember};
 use super::{Running, Steps};
-use crate::layout::{GroupLayout, Layout, Placement, boot_volume};
-use crate::marks::GROUP_KEY;
-use crate::model::{
-    Flavor, FloatingIp, Image, Network, Port, Resource, Server, ServerGroup, Volume,
-};
-use crate::project::{Project, SERVER_TAGS};
-use crate::removal::{remove_server, remove_volume};
+use crate::layout::{Placement, boot_volume};
+use crate::marks::SPARE;
+use crate::model::{FloatingIp, Network, Port, Resource, Server, ServerGroup, Volume};
 use crate::sightings;
 
 /// What servers are built on.
@@ -44,20 +41,6 @@ type Parts = (
     (Option<Volume>, Vec<Volume>),
     Vec<()>,
 );
-
-#[derive(Clone)]
-struct Order<'a> {
-    project: &'a Project,
-    layout: &'a Layout,
-    group: &'a GroupLayout,
-    plan: &'a MachinePlan,
-    /// The purpose of the API's port, and its TCP port.
-    api: (&'a str, u16),
-    keypair: Option<String>,
-    /// The request for its boot volume, if it has one.
-    boot: Option<Value>,
-    user_data: &'a dyn UserData,
-}
 
 impl<'a> Steps<'a, '_> {
     pub(super) fn server(
@@ -143,16 +126,8 @@ impl<'a> Steps<'a, '_> {
         plan: &'a MachinePlan,
     ) -> Result<Handle<String>, Failure> {
         let project = self.project;
-        let order = Order {
-            project,
-            layout: self.layout,
-            group: self.layout.group(&plan.group)?,
-            plan,
-            api: (self.front()?, self.blueprint.api_port),
-            keypair: ground.keypair.0.clone(),
-            boot: self.boot_fields(plan)?,
-            user_data: ground.user_data,
-        };
+        let order = Order::new(project, self.layout, plan, ground.keypair.0.clone(), false)?;
+        let (api, user_data) = ((self.front()?, self.blueprint.api_port), ground.user_data);
         let (placement, group) = ground.placements.get(plan.name.as_str()).cloned().unzip();
         let strict = placement.filter(Placement::is_strict);
         let own = self
@@ -167,6 +142,7 @@ impl<'a> Steps<'a, '_> {
         let mut before = [
             &ground.before[..],
             &self.predecessors(&self.stock.servers, &plan.name),
+            &self.predecessors(&self.stock.servers, SPARE),
         ]
         .concat();
         before.extend(ground.keypair.1);
@@ -192,18 +168,19 @@ impl<'a> Steps<'a, '_> {
         let addresses = (
             ground.network.clone(),
             ground.ports.of(&plan.name),
-            ground.ports.of(order.api.0),
+            ground.ports.of(api.0),
         );
-        let work = Work::new(move |parts, progress| order.clone().place(parts, progress)).or_look(
-            move |_| async move {
-                match project.look::<Server>(&plan.name).await? {
-                    Some(server) => settle(project, &server.id, None)
-                        .await
-                        .map(|()| Some(server.id)),
-                    None => Ok(None),
-                }
-            },
-        );
+        let work = Work::new(move |parts, progress| {
+            create(order.clone(), api, user_data, parts, progress)
+        })
+        .or_look(move |_| async move {
+            match project.look::<Server>(&plan.name).await? {
+                Some(server) => settle(project, &server.id, None)
+                    .await
+                    .map(|()| Some(server.id)),
+                None => Ok(None),
+            }
+        });
         let inputs = (addresses, group, (boot, volumes), before);
         let server = self.graph.ensure(
             Name::new(Server::KIND, &plan.name),
@@ -218,151 +195,34 @@ impl<'a> Steps<'a, '_> {
     }
 }
 
-impl Order<'_> {
-    /// Tries the group's flavors in turn, until a host has room for one.
-    async fn place(self, parts: Parts, progress: Progress) -> Result<String, Failure> {
-        let Self { project, plan, .. } = self;
-        let ((network, own, front), group, (mut boot, volumes), _) = parts;
-        let (mut flavor, image) = self.products()?;
-        for volume in &volumes {
-            if volume.holder().is_some() {
-                free(project, &volume.id, None).await?;
-            }
-            remember(project, volume).await?;
-        }
-        let bearings = Bearings {
-            api: (front.get(self.api.0)?.address()?, self.api.1).into(),
-            downloads: None,
-            way_out: None,
-            mtu: network.mtu.filter(|mtu| *mtu > 0),
-        };
-        let user_data = BASE64_STANDARD.encode(self.user_data.issue(plan, &bearings).await?);
-        let (mut alternatives, mut tried) = (self.group.alternatives.iter(), Vec::new());
-        loop {
-            let mut fields = self.fields((flavor, image), boot.as_ref(), &volumes);
-            fields["networks"] = json!([{ "port": own.get(&plan.name)?.id }]);
-            fields["user_data"] = json!(user_data);
-            let mut body = json!({ "server": fields });
-            if let Some(group) = &group {
-                body["os:scheduler_hints"] = json!({ "group": group.id });
-            }
-            tried.push(flavor.name());
-            let ordered = |failure: Failure| {
-                failure.with(
-                    "ordered",
-                    format!("{} in {}", tried.join(", then "), plan.zone),
-                )
-            };
-            let id = project
-                .create_with::<Server>(body)
-                .await
-                .map_err(ordered)?
-                .id;
-            let Err(failure) = settle(project, &id, Some(&progress)).await else {
-                return Ok(id);
-            };
-            let failed = project.get::<Server>(&id).await.ok().flatten();
-            let has_no_host = failed.is_some_and(|server| server.has_no_host());
-            let Some(next) = alternatives.next().filter(|_| has_no_host) else {
-                return Err(ordered(failure.in_doubt()));
-            };
-            progress.status(format!(
-                "no host has room for {}; trying {}",
-                flavor.name(),
-                next.name()
-            ));
-            boot = self
-                .discard(&id, boot, &volumes)
-                .await
-                .map_err(Failure::in_doubt)?;
-            flavor = next;
-        }
-    }
-
-    /// Removes a server that never ran. Nova deletes its boot volume with it, so this gives a new one.
-    async fn discard(
-        &self,
-        id: &str,
-        boot: Option<Volume>,
-        volumes: &[Volume],
-    ) -> Result<Option<Volume>, Failure> {
-        let project = self.project;
-        remove_server(project, id).await?;
-        for volume in volumes {
+/// `api` is the purpose of the API's port, and its TCP port.
+async fn create(
+    order: Order<'_>,
+    api: (&str, u16),
+    user_data: &dyn UserData,
+    parts: Parts,
+    progress: Progress,
+) -> Result<String, Failure> {
+    let Order { project, plan, .. } = order;
+    let ((network, own, front), group, (boot, volumes), _) = parts;
+    for volume in &volumes {
+        if volume.holder().is_some() {
             free(project, &volume.id, None).await?;
         }
-        let Some((old, fields)) = boot.zip(self.boot.clone()) else {
-            return Ok(None);
-        };
-        remove_volume(project, &old.id).await?;
-        volumes::place(project, fields).await.map(Some)
+        remember(project, volume).await?;
     }
-
-    fn products(&self) -> Result<(&Flavor, &Image), Failure> {
-        let (group, plan) = (self.group, self.plan);
-        group
-            .flavor
-            .as_ref()
-            .zip(group.image.as_ref())
-            .ok_or_else(|| {
-                Failure::permanent(format!(
-                    "the cloud no longer has {} or {}",
-                    plan.machine_type, plan.image
-                ))
-                .help(format!(
-                    "give the group {} another machineType or image",
-                    plan.group
-                ))
-            })
+    let bearings = Bearings {
+        api: (front.get(api.0)?.address()?, api.1).into(),
+        downloads: None,
+        way_out: None,
+        mtu: network.mtu.filter(|mtu| *mtu > 0),
+    };
+    let mut body = json!({ "server": {
+        "networks": [{ "port": own.get(&plan.name)?.id }],
+        "user_data": BASE64_STANDARD.encode(user_data.issue(plan, &bearings).await?),
+    } });
+    if let Some(group) = &group {
+        body["os:scheduler_hints"] = json!({ "group": group.id });
     }
-
-    fn fields(
-        &self,
-        (flavor, image): (&Flavor, &Image),
-        boot: Option<&Volume>,
-        volumes: &[Volume],
-    ) -> Value {
-        let (marks, settings, plan) = (&self.project.marks, &self.layout.settings, self.plan);
-        let labels = settings
-            .cloud_labels
-            .iter()
-            .chain(&self.group.settings.cloud_labels);
-        let mut metadata = marks.metadata(&plan.name, labels);
-        metadata.insert(GROUP_KEY.to_owned(), plan.group.clone());
-        let disk = |source: &str, id: &str, destination: &str, is_root: bool| {
-            json!({
-                "source_type": source,
-                "uuid": id,
-                "destination_type": destination,
-                "boot_index": if is_root { 0 } else { -1 },
-                "delete_on_termination": is_root,
-            })
-        };
-        let root = match boot {
-            Some(volume) => disk("volume", &volume.id, "volume", true),
-            None => disk("image", &image.id, "local", true),
-        };
-        let data = volumes
-            .iter()
-            .map(|volume| disk("volume", &volume.id, "volume", false));
-        let disks: Vec<_> = [root].into_iter().chain(data).collect();
-        let mut fields = json!({
-            "name": plan.name,
-            "flavorRef": flavor.id,
-            "imageRef": if boot.is_some() { "" } else { &image.id },
-            "availability_zone": plan.zone,
-            "metadata": metadata,
-            "block_device_mapping_v2": disks,
-        });
-        if settings.uses_config_drive() {
-            fields["config_drive"] = true.into();
-        }
-        if let Some(keypair) = &self.keypair {
-            fields["key_name"] = json!(keypair);
-        }
-        if self.layout.microversion >= SERVER_TAGS {
-            fields["tags"] = json!([marks.tag()]);
-        }
-        fields
-    }
+    order.place(&body, boot, &volumes, &progress).await
 }

@@ -7,7 +7,7 @@ use kedger_engine::{Done, Failure, Found, Handle, Name, Work};
 use serde_json::{Value, json};
 
 use super::Steps;
-use crate::layout::boot_volume;
+use crate::layout::{Layout, boot_volume};
 use crate::model::{Resource, Server, Volume};
 use crate::notes::Topic;
 use crate::project::{Project, vanished};
@@ -15,12 +15,43 @@ use crate::project::{Project, vanished};
 /// By their names.
 pub(super) type Volumes = BTreeMap<String, Handle<Volume>>;
 
-struct Order<'a> {
+pub(super) struct Order<'a> {
     name: String,
     size_gb: u64,
     volume_type: Option<&'a String>,
     zone: &'a str,
     image: Option<&'a str>,
+}
+
+impl<'a> Order<'a> {
+    /// The boot volume of a server of the machine's group, if the group has such volumes.
+    pub fn to_boot(
+        layout: &'a Layout,
+        plan: &'a MachinePlan,
+        purpose: &str,
+    ) -> Result<Option<Self>, Failure> {
+        let group = layout.group(&plan.group)?;
+        Ok(group.boot_gb().map(|size_gb| Self {
+            name: boot_volume(purpose),
+            size_gb,
+            volume_type: group
+                .boot_volume()
+                .and_then(|boot| boot.volume_type.as_ref()),
+            zone: &plan.zone,
+            image: group.image.as_ref().map(Resource::id),
+        }))
+    }
+
+    pub fn fields(&self, project: &Project, layout: &Layout) -> Value {
+        json!({
+            "name": self.name,
+            "size": self.size_gb,
+            "metadata": project.marks.metadata(&self.name, &layout.settings.cloud_labels),
+            "volume_type": self.volume_type.and_then(|name| layout.volume_types.get(name)),
+            "availability_zone": layout.storage_zones.get(self.zone),
+            "imageRef": self.image,
+        })
+    }
 }
 
 impl<'a> Steps<'a, '_> {
@@ -38,48 +69,14 @@ impl<'a> Steps<'a, '_> {
             volumes.insert(plan.name.clone(), self.volume(order, existing, Vec::new()));
         }
         for plan in &self.blueprint.machines {
-            if let Some(order) = self.boot_order(plan)? {
+            let order = Order::to_boot(self.layout, plan, &plan.name)?;
+            if let Some(order) = order.filter(|_| self.stock.server(&plan.name).is_none()) {
                 // An earlier server's disk holds that server's identity, so it is never used again.
                 let before = self.predecessors(&self.stock.volumes, &order.name);
                 volumes.insert(order.name.clone(), self.volume(order, None, before));
             }
         }
         Ok(volumes)
-    }
-
-    /// The request for a new server's boot volume, if it has one.
-    pub(super) fn boot_fields(&self, plan: &'a MachinePlan) -> Result<Option<Value>, Failure> {
-        Ok(self
-            .boot_order(plan)?
-            .map(|order| self.volume_fields(&order)))
-    }
-
-    fn volume_fields(&self, order: &Order) -> Value {
-        let (marks, layout) = (&self.project.marks, self.layout);
-        json!({
-            "name": order.name,
-            "size": order.size_gb,
-            "metadata": marks.metadata(&order.name, &layout.settings.cloud_labels),
-            "volume_type": order.volume_type.and_then(|name| layout.volume_types.get(name)),
-            "availability_zone": layout.storage_zones.get(order.zone),
-            "imageRef": order.image,
-        })
-    }
-
-    fn boot_order(&self, plan: &'a MachinePlan) -> Result<Option<Order<'a>>, Failure> {
-        let group = self.layout.group(&plan.group)?;
-        let size = group
-            .boot_gb()
-            .filter(|_| self.stock.server(&plan.name).is_none());
-        Ok(size.map(|size_gb| Order {
-            name: boot_volume(&plan.name),
-            size_gb,
-            volume_type: group
-                .boot_volume()
-                .and_then(|boot| boot.volume_type.as_ref()),
-            zone: &plan.zone,
-            image: group.image.as_ref().map(Resource::id),
-        }))
     }
 
     fn volume(
@@ -105,7 +102,7 @@ impl<'a> Steps<'a, '_> {
             zone.map(|zone| format!("in {zone}")),
         ];
         let detail = detail.into_iter().flatten().collect::<Vec<_>>().join(" ");
-        let fields = self.volume_fields(&order);
+        let fields = order.fields(project, layout);
         let work = Work::new(move |_, _| place(project, fields.clone())).or_look(move |_| {
             let purpose = order.name.clone();
             async move {

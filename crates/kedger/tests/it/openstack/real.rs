@@ -254,6 +254,8 @@ pub fn it_grows_rolls_and_shrinks_behind_a_balancer(cloud: &Cloud) {
     cloud.create(NAME, shape).succeeds();
     grows_rolls_and_shrinks(cloud.operator(), NAME, || cloud.list("volumes").len());
 
+    a_roll_removes_nothing_without_room_for_the_successor(cloud);
+
     let old = cloud.list("application_credentials");
     rotates_its_ssh_key(cloud.operator(), NAME);
     let new = cloud.list("application_credentials");
@@ -265,6 +267,28 @@ pub fn it_grows_rolls_and_shrinks_behind_a_balancer(cloud: &Cloud) {
     let config = cloud.operator().kubectl(config).succeeds();
     assert!(config.contains(new[0]["name"].as_str().unwrap()));
     cloud.delete(NAME).succeeds();
+}
+
+fn a_roll_removes_nothing_without_room_for_the_successor(cloud: &Cloud) {
+    // No host has a disk of this size, and no quota counts it.
+    let flavor = json!({ "name": "vast", "vcpus": 2, "ram": 4096, "disk": 100_000_000 });
+    cloud.administer("POST compute/flavors", json!({ "flavor": flavor }));
+    let servers = || Vec::from_iter(cloud.list("servers").iter().map(|one| one["id"].clone()));
+    let set_flavor = |flavor: &str| {
+        cloud.edit(NAME, Some("control-plane-zone-1"), |group| {
+            group["spec"]["machineType"] = json!(flavor);
+        });
+    };
+    let before = servers();
+    set_flavor("vast");
+    (cloud.kedger(&format!("rolling-update cluster {NAME} --yes"))).fails_saying(&[
+        "No valid host",
+        "a spare",
+        "maxUnavailable",
+    ]);
+    assert_eq!(servers(), before);
+    cloud.operator().kubectl("get configmap before").succeeds();
+    set_flavor("m1.medium");
 }
 
 pub fn it_runs(cloud: &Cloud, product: &str) {

@@ -1,0 +1,88 @@
+//! Spare servers. Only a running server proves that Nova has room for a machine's successor, but the
+//! successor may need the machine's port and volumes. So a server without either holds the capacity
+//! while the machine is removed, and is deleted just before the successor is ordered.
+
+use futures::future::{join_all, try_join_all};
+use kedger_cloud::MachinePlan;
+use kedger_engine::{Failure, Nature, Progress};
+use kedger_spec::Spec;
+use serde_json::json;
+
+use super::order::Order;
+use super::volumes;
+use crate::layout::{Layout, boot_volume};
+use crate::marks::SPARE;
+use crate::model::{Server, Volume};
+use crate::project::Project;
+use crate::removal::{remove_server, remove_volume};
+
+/// The microversion from which a server can be made without a network.
+const NO_NETWORK: u16 = 37;
+
+/// Gives each of the machines a spare. If one cannot be had, none is left.
+pub(crate) async fn reserve(
+    project: &Project,
+    layout: &Layout,
+    spec: &Spec,
+    machines: &[MachinePlan],
+    progress: &Progress,
+) -> Result<(), Failure> {
+    if layout.microversion < NO_NETWORK {
+        return Ok(());
+    }
+    // An earlier attempt may have left some.
+    release(project).await.map_err(Failure::repeatable)?;
+    let orders = (machines.iter()).map(|plan| order(project, layout, plan, progress));
+    let outcomes = machines.iter().zip(join_all(orders).await);
+    let failures: Vec<_> = outcomes
+        .filter_map(|(plan, outcome)| Some((plan, outcome.err()?)))
+        .collect();
+    if failures.is_empty() {
+        return Ok(());
+    }
+    let spares = release(project).await.map_err(Failure::repeatable)?;
+    for (plan, failure) in failures {
+        if failure.nature != Nature::Permanent {
+            return Err(failure.repeatable());
+        }
+        let failure = failure.with("as", "a spare, before its predecessor is removed");
+        let lacks_host = spares.iter().any(Server::has_no_host);
+        if !lacks_host && !failure.message.to_lowercase().contains("quota") {
+            return Err(failure
+                .with_other_help("nothing was removed; correct the cause, and run this again"));
+        }
+        let group = spec.group(&plan.group);
+        if !group.is_some_and(|group| group.rolling_update.allows_delete_first(group.min_size)) {
+            return Err(failure.with_other_help(
+                "choose another flavor, or make room for one more server; or set spec.rollingUpdate.maxUnavailable, which without room lets machines go before their successors are certain",
+            ));
+        }
+    }
+    Ok(())
+}
+
+async fn order(
+    project: &Project,
+    layout: &Layout,
+    plan: &MachinePlan,
+    progress: &Progress,
+) -> Result<(), Failure> {
+    let order = Order::new(project, layout, plan, None, true)?;
+    let boot = match order.boot.clone() {
+        Some(fields) => Some(volumes::place(project, fields).await?),
+        None => None,
+    };
+    let base = json!({ "server": { "networks": "none" } });
+    order.place(&base, boot, &[], progress).await.map(drop)
+}
+
+/// Deletes the spares with their boot volumes, and gives them as they were.
+async fn release(project: &Project) -> Result<Vec<Server>, Failure> {
+    let mut spares: Vec<Server> = project.list().await?;
+    spares.retain(|server| project.marks.purpose(server) == Some(SPARE));
+    try_join_all(spares.iter().map(|one| remove_server(project, &one.id))).await?;
+    let mut disks: Vec<Volume> = project.list_if_served().await?;
+    disks.retain(|volume| project.marks.purpose(volume) == Some(&boot_volume(SPARE)));
+    try_join_all(disks.iter().map(|one| remove_volume(project, &one.id))).await?;
+    Ok(spares)
+}
