@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kedger_cloud::{
     Addon, Blueprint, Cloud, Intent, Inventory, Listeners, MachinePlan, Notebook, Offer, Owner,
-    PoolPlan, Sighting, TargetHealth,
+    PoolPlan, Services, Sighting, TargetHealth,
 };
 use kedger_engine::{Failure, Progress};
 use kedger_spec::Spec;
@@ -19,7 +19,7 @@ use crate::credentials::Credentials;
 use crate::labels::given_name;
 use crate::project::Project;
 use crate::stock::Stock;
-use crate::{evidence, offspring, preflight, serving, steps, stock};
+use crate::{adoption, evidence, offspring, preflight, serving, steps, stock};
 
 pub(crate) struct HetznerCloud {
     /// Missing credentials are reported only to those who need them.
@@ -71,6 +71,10 @@ impl Cloud for HetznerCloud {
         };
         stock.project.ids.insert_existing(&stock);
         Ok(Box::new(stock))
+    }
+
+    async fn review_services(&self, services: Services<'_>) -> Result<(), Failure> {
+        adoption::review_services(self.project()?, services).await
     }
 
     async fn remains(&self) -> Result<Box<dyn Inventory>, Failure> {

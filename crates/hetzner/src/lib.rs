@@ -4,6 +4,7 @@
 //! exists to a blueprint. Nothing here knows what runs on a server.
 
 mod addons;
+mod adoption;
 mod api;
 mod autoscaler;
 mod catalogue;

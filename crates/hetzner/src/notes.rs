@@ -24,6 +24,8 @@ pub(crate) enum Note {
     Network(Id),
     /// This balancer of a Service sent to the cluster's servers.
     Balancer(Id),
+    /// This balancer is older than its Service, so the controller did not make it.
+    Adopted(Id),
     /// This volume of a claim was attached to one of the cluster's servers.
     Volume(Id),
     /// Servers of the group may have a label with this key from `cloudLabels`.
@@ -41,6 +43,7 @@ impl Note {
             }
             Self::Network(id) => format!("network {id}"),
             Self::Balancer(id) => format!("balancer {id}"),
+            Self::Adopted(id) => format!("adopted {id}"),
             Self::Volume(id) => format!("volume {id}"),
             Self::Label { group, key } => format!("label {group} {key}"),
         }
@@ -63,6 +66,7 @@ impl Note {
             }
             ["network", id] => Self::Network(id.parse().ok()?),
             ["balancer", id] => Self::Balancer(id.parse().ok()?),
+            ["adopted", id] => Self::Adopted(id.parse().ok()?),
             ["volume", id] => Self::Volume(id.parse().ok()?),
             ["label", group, key] => Self::Label {
                 group: group.to_owned(),

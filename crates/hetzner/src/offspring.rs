@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use kedger_cloud::{Kept, Sweep};
 use kedger_engine::Failure;
 
+use crate::adoption::{SERVICE, has_generated_name};
 use crate::api::{
     Balancer, Certificate, Id, Network, Pricing, PrimaryIp, Resource, Route, Server, Volume,
     address_on,
@@ -18,9 +19,6 @@ use crate::labels::{self, DATA_LABEL, OWNER_LABEL, POOL};
 use crate::notes::Note;
 use crate::project::Project;
 use crate::stock::Stock;
-
-/// The one label that Hetzner's cloud controller gives the balancer of a Service.
-const SERVICE: &str = "hcloud-ccm/service-uid";
 
 /// Routes are not here: once proven they are in the notebook, like those that kedger made. Nor are
 /// autoscaled servers, whose proof is the cluster's ID, in a label or in their pool's name.
@@ -135,10 +133,11 @@ impl Search<'_> {
 
     /// The controller also takes over an existing balancer that a Service names.
     fn sign_of_adoption(&self, balancer: &Balancer) -> Option<String> {
-        // Unless the Service names another, this is the name that the controller gives its own.
-        let generated = format!("a{:.31}", balancer.label(SERVICE)?.replace('-', ""));
-        if balancer.name() == generated {
+        if has_generated_name(balancer) {
             return None;
+        }
+        if self.stock.notes.contains(&Note::Adopted(balancer.id())) {
+            return Some("is older than that Service".to_owned());
         }
         if let Some(key) = balancer.labels().keys().find(|key| *key != SERVICE) {
             return Some(format!(

@@ -88,6 +88,14 @@ impl Rehearsal {
         reply[kind].as_array().unwrap().clone()
     }
 
+    fn send(&self, method: &str, path: &str, body: &Value) -> Value {
+        self.operator.write("body.json", body.to_string());
+        self.sh(&format!(
+            r#"curl -fsS -X {method} --json @body.json -H "Authorization: Bearer $HCLOUD_TOKEN" "$HCLOUD_ENDPOINT/{path}""#
+        ))
+        .json()
+    }
+
     fn server(&self, group: &str) -> Value {
         self.list("servers")
             .into_iter()

@@ -1,5 +1,9 @@
 //! What the real add-ons demand of kedger, as their stand-ins demand it.
 
+use std::time::Duration;
+
+use serde_json::json;
+
 use super::{Rehearsal, public};
 use crate::support::eventually;
 use crate::workload;
@@ -28,22 +32,53 @@ fn serves_under_its_public_address(rehearsal: &Rehearsal) {
     rehearsal.has_nothing_to_change(NAME);
 }
 
-#[test]
-fn cilium_serves_host_ports_and_the_kubelet_has_its_last_certificate() {
-    let Some(rehearsal) = one_machine("1.34.3", "cilium") else {
+/// The controller gives its label to a balancer that a Service names, whoever made that.
+fn a_balancer_that_is_older_than_its_service_is_kept(rehearsal: &Rehearsal) {
+    let (operator, server) = (&rehearsal.operator, rehearsal.server("control-plane"));
+    let order = json!({
+        "name": "shop", "load_balancer_type": "lb11", "location": "fsn1",
+        "targets": [{ "type": "server", "server": { "id": server["id"] } }],
+    });
+    let id = &rehearsal.send("POST", "load_balancers", &order)["load_balancer"]["id"];
+    // Both ages are known only to the second.
+    std::thread::sleep(Duration::from_secs(1));
+    let service = operator
+        .kubectl("create service clusterip shop --tcp 80 -o json")
+        .json();
+    let labels = json!({ "labels": { "hcloud-ccm/service-uid": service["metadata"]["uid"] } });
+    let path = format!("load_balancers/{id}");
+    rehearsal.send("PUT", &path, &labels);
+    let preview = operator
+        .kedger(&format!("delete cluster {NAME} -o json"))
+        .json();
+    let reason = preview["kept"][0]["reason"].as_str().unwrap_or_default();
+    assert!(
+        reason.ends_with("is older than that Service"),
+        "{preview:#}"
+    );
+    rehearsal.interfere("DELETE", &path);
+}
+
+fn works_with(version: &str, networking: &str, also: impl FnOnce(&Rehearsal)) {
+    let Some(rehearsal) = one_machine(version, networking) else {
         return;
     };
     workload::has_host_ports(&rehearsal.operator);
     serves_under_its_public_address(&rehearsal);
+    also(&rehearsal);
     rehearsal.deletes_everything(NAME);
 }
 
 #[test]
+fn cilium_serves_host_ports_and_the_kubelet_has_its_last_certificate() {
+    works_with(
+        "1.34.3",
+        "cilium",
+        a_balancer_that_is_older_than_its_service_is_kept,
+    );
+}
+
+#[test]
 fn flannel_runs_beside_etcd_and_an_old_kubelet_has_its_last_certificate() {
-    let Some(rehearsal) = one_machine("1.29.4", "flannel") else {
-        return;
-    };
-    workload::has_host_ports(&rehearsal.operator);
-    serves_under_its_public_address(&rehearsal);
-    rehearsal.deletes_everything(NAME);
+    works_with("1.29.4", "flannel", |_| {});
 }
