@@ -15,10 +15,14 @@ locals {
   members = { for key, _ in var.masters : key => replace(lower(key), "_", "-") }
 
   registries = {
-    mirrors = { for host, one in var.registries : host => { endpoint = [one.endpoint] } }
+    # An endpoint can hold a login. A conditional would hide every endpoint, since it has both branches' marks.
+    mirrors = merge(
+      { for host, one in var.registries : host => { endpoint = [one.endpoint] } },
+      { for host, one in var.registries : host => { endpoint = [sensitive(one.endpoint)] } if can(regex("@", one.endpoint)) },
+    )
     configs = merge([
       for one in values(var.registries) : {
-        (regex("^(?:https?://)?([^/]*)", one.endpoint)[0]) = {
+        (regex("^(?:https?://)?(?:[^/]*@)?([^/]*)", one.endpoint)[0]) = {
           auth = { username = one.username, password = sensitive(one.password) }
         }
       } if one.username != "" && one.password != ""

@@ -69,6 +69,11 @@ fn every_shape_of_network_and_every_input_can_be_planned() {
             registries,
             "\"cluster\"               = (sensitive value)",
         ),
+        (
+            NETWORK,
+            r#"registries = { "docker.io" = { endpoint = "https://u:not-to-be-shown@example.org" } }"#,
+            "\"cluster\"               = (sensitive value)",
+        ),
         (pool, "", "\"enabled\": false"),
     ] {
         let plan = plan_with(&desk, from, to).succeeds();
