@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use kedger_mirror::{containers_of, pod_of};
 use kedger_node::{HostPort, host_ports};
 use kedger_spec::{Distro, Role, Spec};
 use serde_json::Value;
@@ -24,7 +25,7 @@ pub(crate) fn of_units(spec: &Spec) -> BTreeSet<HostPort> {
 pub(crate) fn find(objects: &[Value], units: &BTreeSet<HostPort>) -> Vec<String> {
     let mut clashes = Vec::new();
     for object in objects {
-        let wanted = of_pod(&object["spec"]["template"]["spec"]);
+        let wanted = of_pod(pod_of(object));
         let is_wanted = |port: &&HostPort| {
             wanted.contains(&(port.number.into(), port.protocol.to_string().as_str()))
         };
@@ -46,8 +47,8 @@ pub(crate) fn find(objects: &[Value], units: &BTreeSet<HostPort>) -> Vec<String>
 fn of_pod(pod: &Value) -> Vec<(u64, &str)> {
     let is_on_host = pod["hostNetwork"] == true;
     let mut ports = Vec::new();
-    for container in items(&pod["initContainers"]).chain(items(&pod["containers"])) {
-        for port in items(&container["ports"]) {
+    for container in containers_of(pod) {
+        for port in container["ports"].as_array().into_iter().flatten() {
             let number = port[if is_on_host {
                 "containerPort"
             } else {
@@ -64,10 +65,6 @@ fn of_pod(pod: &Value) -> Vec<(u64, &str)> {
         }
     }
     ports
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 #[cfg(test)]

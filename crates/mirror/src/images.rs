@@ -20,6 +20,18 @@ pub(crate) struct Wanted<'a> {
     pub(crate) arch: Arch,
 }
 
+impl<'a> Wanted<'a> {
+    /// An image from the registry that its name says.
+    pub fn official(name: &'a ImageName, arch: Arch) -> Self {
+        static SOURCES: std::sync::LazyLock<Sources> = std::sync::LazyLock::new(Sources::default);
+        Self {
+            sources: &SOURCES,
+            name,
+            arch,
+        }
+    }
+}
+
 impl Wanted<'_> {
     /// Its archive in `mirror`. One that is `checked` is not read again.
     pub(crate) async fn find(self, mirror: &Location, checked: &[Download]) -> Result<Download> {

@@ -55,7 +55,7 @@ pub use newest::{has_chart, newest_chart, newest_kubernetes};
 pub use programs::Program;
 use sources::Sources;
 pub use unpack::unpack;
-pub use workloads::images_of;
+pub use workloads::{containers_of, images_of, pod_of};
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -205,14 +205,9 @@ pub async fn store_image(
     upstream: Option<&Location>,
     report: Report,
 ) -> Result<Download> {
-    let sources = &Sources::default();
-    Wanted {
-        sources,
-        name,
-        arch,
-    }
-    .store(folder, upstream, &report)
-    .await
+    Wanted::official(name, arch)
+        .store(folder, upstream, &report)
+        .await
 }
 
 /// Makes `folder` hold the very archive of an image that `mirror` has, and checks it.
@@ -223,14 +218,9 @@ pub async fn copy_image(
     arch: Arch,
     report: Report,
 ) -> Result<Download> {
-    let sources = &Sources::default();
-    Wanted {
-        sources,
-        name,
-        arch,
-    }
-    .copy(mirror, folder, &report)
-    .await
+    Wanted::official(name, arch)
+        .copy(mirror, folder, &report)
+        .await
 }
 
 /// Finds an image's archive in a mirror and, unless it is among those `checked` before, does
@@ -241,14 +231,7 @@ pub async fn find_image(
     arch: Arch,
     checked: &[Download],
 ) -> Result<Download> {
-    let sources = &Sources::default();
-    Wanted {
-        sources,
-        name,
-        arch,
-    }
-    .find(mirror, checked)
-    .await
+    Wanted::official(name, arch).find(mirror, checked).await
 }
 
 /// Reads an archive in a mirror, and fails unless its sum, its image's name, architecture and
@@ -259,29 +242,14 @@ pub async fn check_image(
     arch: Arch,
     archive: &Download,
 ) -> Result<()> {
-    let sources = &Sources::default();
-    Wanted {
-        sources,
-        name,
-        arch,
-    }
-    .check(mirror, archive)
-    .await
+    Wanted::official(name, arch).check(mirror, archive).await
 }
 
 /// Pulls an image from its registry into an archive at `to`.
 pub async fn pull_image(name: &ImageName, arch: Arch, to: &Path) -> Result<()> {
-    let sources = &Sources::default();
-    registry::pull(
-        Wanted {
-            sources,
-            name,
-            arch,
-        },
-        to,
-    )
-    .await
-    .map(drop)
+    registry::pull(Wanted::official(name, arch), to)
+        .await
+        .map(drop)
 }
 
 /// Reads a file of at most `limit` bytes that has no sum, from an absolute path or from an `http`

@@ -10,18 +10,23 @@ use crate::{ImageName, Result};
 /// The images of every container in the objects that a chart of `chart_version` renders, and those
 /// that Calico's operator starts for them.
 pub fn images_of(objects: &[Value], chart_version: &str) -> Result<BTreeSet<ImageName>> {
-    let named = objects.iter().flat_map(containers);
+    let named = objects.iter().map(pod_of).flat_map(containers_of);
     let named = named.filter_map(|container| container["image"].as_str().map(str::to_owned));
     let all = named.chain(calico_images(objects, chart_version));
     all.map(|reference| reference.parse()).collect()
 }
 
-fn containers(object: &Value) -> impl Iterator<Item = &Value> {
-    let pod = match object["kind"].as_str() {
+/// The spec of the pods that an object stands for, or null.
+pub fn pod_of(object: &Value) -> &Value {
+    match object["kind"].as_str() {
         Some("Pod") => &object["spec"],
         Some("CronJob") => &object["spec"]["jobTemplate"]["spec"]["template"]["spec"],
         _ => &object["spec"]["template"]["spec"],
-    };
+    }
+}
+
+/// A pod's containers, init containers included.
+pub fn containers_of(pod: &Value) -> impl Iterator<Item = &Value> {
     let lists = [&pod["initContainers"], &pod["containers"]];
     lists.into_iter().filter_map(Value::as_array).flatten()
 }
