@@ -1,4 +1,4 @@
-//! Whether an autoscaled machine is what its pool would make now. Nothing changes one in place.
+//! Whether an autoscaled machine is what its pool would make now.
 
 use kedger_cloud::Sighting;
 use kedger_pki::{Purpose, StoredSecret};
@@ -15,6 +15,10 @@ use crate::settings::{NEEDS_UPDATE, machine_settings};
 const MADE_FOR: &str = "kedger/made-for";
 /// Stands for the settings, which wait for a roll.
 const MADE_WITH: &str = "kedger/made-with";
+
+/// A label, and the revision of kedger's own settings for nodes. An update gives a machine with
+/// another revision today's files in place, so raise it when running machines need a change of them.
+pub(crate) const NODE_DEFAULTS: (&str, &str) = ("kedger/node-defaults", "1");
 
 /// What is to become of an autoscaled machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,14 +11,14 @@ mod user_data;
 use std::collections::btree_map::Entry;
 
 use ipnet::Ipv4Net;
-use kedger_cloud::{MachinePlan, POOL_LABEL, Sighting};
+use kedger_cloud::{MachinePlan, POOL_LABEL, Pools, Sighting};
 use kedger_engine::Failure;
 use kedger_pki::SshKey;
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::ResourceExt;
 use kedger_spec::{Group, Role};
 
-pub(crate) use self::edition::Standing;
+pub(crate) use self::edition::{NODE_DEFAULTS, Standing};
 use crate::cluster::Cluster;
 use crate::record::{PoolRecord, Record};
 
@@ -46,6 +46,29 @@ impl Cluster {
             })
         });
         pools.collect()
+    }
+
+    /// A group's pool in a zone, even if the spec no longer wants one there.
+    pub fn pool<'a>(
+        &self,
+        cluster_id: &str,
+        group: &'a Group,
+        zone: &'a str,
+    ) -> Result<Pool<'a>, Failure> {
+        let name = self
+            .cloud_pools()?
+            .name(cluster_id, &self.spec, group, zone);
+        Ok(Pool {
+            name,
+            group,
+            zone,
+            size: 0,
+        })
+    }
+
+    fn cloud_pools(&self) -> Result<&'static dyn Pools, Failure> {
+        let unable = || Failure::permanent(format!("the {} cloud has no pools", self.spec.cloud));
+        self.provider.pools().ok_or_else(unable)
     }
 }
 

@@ -4,11 +4,12 @@ use std::net::SocketAddr;
 
 use kedger_cloud::{POOL_LABEL, PoolPlan};
 use kedger_engine::Failure;
-use kedger_node::{File, Node, shared_cloud_config};
+use kedger_node::{File, Node, Surroundings, shared_cloud_config};
 use kedger_pki::Secret;
+use kedger_release::Arch;
 use kedger_spec::is_own_to_set;
 
-use super::Pool;
+use super::{NODE_DEFAULTS, Pool};
 use crate::ledger::Ledger;
 use crate::recipe::Recipe;
 use crate::record::{KeptSecret, PoolRecord};
@@ -46,37 +47,65 @@ impl Recipe {
         pool: Pool<'a>,
         api: SocketAddr,
     ) -> Result<(PoolPlan<'a>, Vec<File>), Failure> {
+        let distribution = self.cluster.distribution;
+        let (labels, arch, files) =
+            self.with_pool_node(cluster_id, &pool, api, None, |node, surroundings| {
+                let labels = node
+                    .pool
+                    .map(|pool| pool.labels.clone())
+                    .unwrap_or_default();
+                Ok((
+                    labels,
+                    node.release.arch,
+                    distribution.user_data_files(node, surroundings)?,
+                ))
+            })?;
+        let plan = PoolPlan {
+            taints: distribution
+                .marks(&self.cluster.spec, pool.group, pool.zone)
+                .taints,
+            name: pool.name,
+            group: pool.group,
+            zone: pool.zone,
+            size: pool.size,
+            arch,
+            labels,
+            user_data: Default::default(),
+        };
+        Ok((plan, files))
+    }
+
+    /// Calls `render` with what the files of a pool's servers are made from.
+    pub fn with_pool_node<T>(
+        &self,
+        cluster_id: &str,
+        pool: &Pool,
+        api: SocketAddr,
+        arch: Option<Arch>,
+        render: impl FnOnce(&Node, &Surroundings) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
         let (cluster, spec) = (&self.cluster, &self.cluster.spec);
-        let unable = || Failure::permanent(format!("the {} cloud has no pools", spec.cloud));
-        let cloud = cluster.provider.pools().ok_or_else(unable)?;
-        let ground = cloud.ground(spec, pool.group, pool.zone, api);
-        let marks = cluster.distribution.marks(spec, pool.group, pool.zone);
-        let mut labels = marks.labels;
+        let ground = cluster
+            .cloud_pools()?
+            .ground(spec, pool.group, pool.zone, api);
+        let mut labels = cluster
+            .distribution
+            .marks(spec, pool.group, pool.zone)
+            .labels;
         labels.retain(|label, _| is_own_to_set(label));
         labels.extend(ground.labels);
-        labels.extend(cluster.edition(cluster_id, &pool));
+        labels.extend(cluster.edition(cluster_id, pool));
         labels.insert(POOL_LABEL.to_owned(), pool.name.clone());
+        labels.insert(NODE_DEFAULTS.0.to_owned(), NODE_DEFAULTS.1.to_owned());
         let node = Node {
             has_controller: ground.has_controller,
             pool: Some(kedger_node::Pool {
                 labels: &labels,
                 provider_prefix: ground.provider_prefix,
             }),
-            ..self.node_of(pool.group, &pool.name, None)?
+            ..self.node_of(pool.group, &pool.name, arch)?
         };
-        let surroundings = self.surroundings(&ground.bearings);
-        let files = (cluster.distribution).user_data_files(&node, &surroundings)?;
-        let plan = PoolPlan {
-            arch: node.release.arch,
-            name: pool.name,
-            group: pool.group,
-            zone: pool.zone,
-            size: pool.size,
-            labels,
-            taints: marks.taints,
-            user_data: Default::default(),
-        };
-        Ok((plan, files))
+        render(&node, &self.surroundings(&ground.bearings))
     }
 }
 

@@ -29,6 +29,8 @@ pub(super) struct Pending {
     pub due: Vec<Due>,
     /// Autoscaled machines to drain and remove, and why.
     pub autoscaled: Vec<(String, &'static str)>,
+    /// Autoscaled machines that get the node defaults in place.
+    pub lacking_defaults: Vec<MachinePlan>,
     /// A pool that is no longer wanted may get a machine until the autoscaler is told.
     pub changes_pools: bool,
 }
@@ -53,6 +55,7 @@ impl Pending {
             && self.due.is_empty()
             && !self.is_upgrade
             && self.autoscaled.is_empty()
+            && self.lacking_defaults.is_empty()
             && !self.changes_pools
     }
 
@@ -87,7 +90,12 @@ impl Pending {
             let detail = format!("autoscaled; it is drained and removed, since {reason}");
             change(Action::Delete, "machine", name, detail)
         });
-        (discarded.chain(backup).chain(due).chain(autoscaled)).collect()
+        let lacking = self.lacking_defaults.iter().map(|plan| {
+            let detail = format!("autoscaled; in place: {}, {}", Aspect::Setup, Aspect::Agent);
+            change(Action::Update, "machine", &plan.name, detail)
+        });
+        let own = discarded.chain(backup).chain(due);
+        own.chain(autoscaled).chain(lacking).collect()
     }
 }
 
@@ -210,6 +218,7 @@ impl Campaign<'_> {
             discarded,
             due,
             autoscaled: self.due_pool_servers(seen),
+            lacking_defaults: self.pool_servers_lacking_defaults(seen),
             changes_pools: record.is_changing_pools(&self.cluster)
                 || self.pool_servers_lack_images(),
         })

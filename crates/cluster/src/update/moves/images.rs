@@ -2,7 +2,7 @@
 
 use kedger_cloud::MachinePlan;
 use kedger_engine::{Action, Failure, Progress};
-use kedger_node::{Aspect, File, Node};
+use kedger_node::Aspect;
 
 use crate::Error;
 use crate::diagnosis::AT_ONCE;
@@ -102,48 +102,8 @@ impl Up<'_> {
         plan: &MachinePlan,
         progress: Progress,
     ) -> Result<(), Failure> {
-        let (machine, files) = (self.machine(&plan.name)?, self.pool_server_files(plan)?);
-        let importing = async {
-            // One that has only just joined is still in its last stages.
-            self.see_through(plan, machine, &progress).await?;
-            self.run_again(plan, machine, &files, &progress).await
-        };
-        let Err(failure) = importing.await else {
-            self.fleet.leave_unless_bastion(plan);
-            return Ok(());
-        };
-        // The autoscaler may have removed it meanwhile.
-        let machines = self.fleet.sightings().await?;
-        match machines.iter().any(|seen| seen.name == plan.name) {
-            true => Err(failure),
-            false => Ok(()),
-        }
-    }
-
-    fn pool_server_files(&self, plan: &MachinePlan) -> Result<Vec<File>, Failure> {
-        let (recipe, cluster) = (self.recipe, &self.recipe.cluster);
-        let (group, api) = (
-            cluster.group(plan)?,
-            self.ledger.read(|it| cluster.api(it))?,
-        );
-        let no_pools = || Failure::permanent(format!("{} is in no pool", plan.name));
-        let pools = cluster.provider.pools().ok_or_else(no_pools)?;
-        let ground = pools.ground(&cluster.spec, group, &plan.zone, api.internal);
-        let node = Node {
-            pool: Some(kedger_node::Pool {
-                labels: &ground.labels,
-                provider_prefix: ground.provider_prefix,
-            }),
-            ..recipe.node_of(
-                group,
-                &plan.name,
-                self.seen
-                    .node(&plan.name)
-                    .and_then(crate::health::architecture),
-            )?
-        };
-        let surroundings = recipe.surroundings(&ground.bearings);
-        let outfit = cluster.distribution.outfit(&node, &surroundings, None)?;
-        outfit.for_importing().map_err(Failure::permanent)
+        let files = self.pool_server_outfit(plan)?.for_importing();
+        let files = files.map_err(Failure::permanent)?;
+        (self.run_on_pool_server(plan, &files, &progress).await).map(drop)
     }
 }

@@ -2,6 +2,7 @@
 
 mod gate;
 mod images;
+mod pool_servers;
 mod pools;
 mod reboot;
 mod refresh;

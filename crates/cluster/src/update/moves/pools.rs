@@ -51,6 +51,7 @@ impl Campaign<'_> {
             self.ledger.store(cede).await?;
         }
         self.complete_pool_images().await?;
+        self.give_pool_servers_defaults().await?;
         let former = self
             .ledger
             .read(|record| record.former_pools(&self.cluster));

@@ -207,6 +207,23 @@ impl<'a> Pools<'a> {
         self.on(machine, &format!("systemctl start {unit}"));
     }
 
+    /// The machine is made to look like one from before there were node defaults.
+    fn gives_node_defaults_in_place(&self, machine: &str) {
+        let file = "/usr/local/lib/kedger/limits";
+        let boot = self.on(
+            machine,
+            &format!("rm {file}; cat /proc/sys/kernel/random/boot_id"),
+        );
+        (self.kubectl(&format!("label node {machine} kedger/node-defaults-"))).succeeds();
+        let plan = self.kedger("update cluster -o json").json();
+        let changes = plan["changes"].as_array().unwrap().iter();
+        let changes = changes.map(|one| json!([one["action"], one["name"]]));
+        assert_eq!(Vec::from_iter(changes), [json!(["update", machine])]);
+        self.update();
+        let after = format!("test -s {file}; cat /proc/sys/kernel/random/boot_id");
+        assert_eq!(self.on(machine, &after), boot);
+    }
+
     /// A change of its group waits for a roll, which spares the machine that has the change.
     fn rolls(&self, machine: &str) -> String {
         self.edit_group("--set spec.nodeLabels=tier=web");
@@ -300,6 +317,7 @@ fn an_upstream_cluster_gains_a_pool_and_looks_after_its_servers() {
     pools.edit_group("--set spec.minSize=2");
     pools.update();
     let machine = pools.grow();
+    pools.gives_node_defaults_in_place(&machine);
     pools.has_as_its_own(&machine);
     pools.confines(&machine);
     pools.diagnoses(&machine, "kubelet");
@@ -327,6 +345,7 @@ fn k3s_has_a_private_pool_that_is_restored_rolled_and_upgraded() {
         rehearsal.server(&machine)["public_net"]["ipv4"],
         Value::Null
     );
+    pools.gives_node_defaults_in_place(&machine);
     pools.has_as_its_own(&machine);
     pools.diagnoses(&machine, "k3s-agent");
     pools
