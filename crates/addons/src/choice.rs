@@ -112,7 +112,7 @@ impl Setting<'_> {
             if let Some(floor) = maker.floor_above(&chart.version) {
                 let (name, version) = (&addon.name, &chart.version);
                 return Err(Failure::permanent(format!(
-                    "{name} {version} is too old for its cloud's API"
+                    "{name} {version} is too old to be safe, or to work with its cloud's API"
                 ))
                 .help(format!(
                     "set spec.addonOverrides.{name}.version to {floor} or later"

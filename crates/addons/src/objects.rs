@@ -70,6 +70,12 @@ impl Reference {
         self.is_namespace() || self.kind == "CustomResourceDefinition"
     }
 
+    /// Whether deleting it would take users' data or objects with it.
+    pub fn holds_data(&self) -> bool {
+        let is_storage = matches!(&*self.kind, "PersistentVolumeClaim" | "PersistentVolume");
+        self.is_foundation() || self.group().is_empty() && is_storage
+    }
+
     /// Whether it keeps pods running.
     pub fn is_workload(&self) -> bool {
         self.group() == "apps" && matches!(&*self.kind, "Deployment" | "DaemonSet" | "StatefulSet")

@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use kedger_engine::Failure;
 use kedger_state::{Protection, Shelf, Store};
+use serde_json::Value;
 
 use crate::state_copy::{CURRENT, READERS, is_state_copy, readers_file};
 use crate::{
@@ -41,6 +42,12 @@ impl Catalogue {
     /// Whether a copy of the state is kept.
     pub fn has_state(&self) -> bool {
         !self.states.is_empty()
+    }
+
+    /// The newest backup, apart from those of data that a restore has given up.
+    pub fn latest(&self) -> Option<Name> {
+        let mut complete = self.complete.iter().copied();
+        complete.rfind(|name| name.reason != Reason::Restore)
     }
 
     fn names(&self) -> BTreeSet<Name> {
@@ -148,17 +155,62 @@ impl Archive {
     /// Brings the copy of the state up to date, and stops control planes that would still encrypt
     /// to another key than its own.
     pub async fn keep_state(&self, state: &StateCopy) -> Result<()> {
-        let (present, wanted) = (
-            self.catalogue().await?.readers,
-            readers_file(state.public_key.as_deref()),
-        );
+        let (catalogue, current) = tokio::join!(self.catalogue(), self.state());
+        // Whatever is wrong with the stored one, writing either repairs it or says why not.
+        let (present, current) = (catalogue?.readers, current.ok().flatten());
+        if current
+            .as_ref()
+            .is_some_and(|kept| kept.serial > state.serial)
+        {
+            let message = format!(
+                "{} holds a later state of {}",
+                self.address(),
+                state.cluster
+            );
+            return Err(Failure::permanent(message).help("`kedger recover state` brings it back"));
+        }
+        let wanted = readers_file(state.public_key.as_deref());
         for stale in present.iter().filter(|file| **file != wanted) {
             self.delete(stale).await?;
         }
-        state.write(&*self.shelf).await?;
         if !present.contains(&wanted) {
             let written = self.shelf.write(&wanted, Vec::new()).await;
             written.map_err(from_state)?;
+        }
+        if state.public_key.is_none() && self.shelf.is_public(&wanted).await {
+            // Without this file, control planes store nothing either.
+            self.delete(&wanted).await?;
+            let message = format!(
+                "anybody can read {} without credentials, and the backups of {} are not encrypted",
+                self.address(),
+                state.cluster
+            );
+            return Err(Failure::permanent(message)
+                .help("make the bucket private, or run `kedger encrypt state`"));
+        }
+        state.write(&*self.shelf, current).await
+    }
+
+    /// The latest copy of the state.
+    pub async fn state(&self) -> Result<Option<StateCopy>> {
+        StateCopy::read(&*self.shelf, CURRENT).await
+    }
+
+    /// Has `change` work on one record in every copy of the state. It says whether it changed anything.
+    pub async fn edit_states(
+        &self,
+        store: &Store,
+        record: &str,
+        change: fn(&mut Value) -> bool,
+    ) -> Result<()> {
+        for file in self.catalogue().await?.states {
+            let Some(copy) = StateCopy::read(&*self.shelf, &file).await? else {
+                continue;
+            };
+            if let Some(edited) = copy.edited(store, record, change).await? {
+                let written = self.shelf.write(&file, to_json(&edited)?).await;
+                written.map_err(from_state)?;
+            }
         }
         Ok(())
     }
@@ -197,8 +249,7 @@ impl Archive {
     /// Lets `readers`, and nobody else, open the earlier copies of the state, and with them the
     /// backups of their time. It gives what stood in the way of any.
     pub async fn reseal(&self, store: &Store, readers: &Protection) -> Vec<Failure> {
-        let (catalogue, current) =
-            tokio::join!(self.catalogue(), StateCopy::read(&*self.shelf, CURRENT));
+        let (catalogue, current) = tokio::join!(self.catalogue(), self.state());
         let (files, current) = match (catalogue, current) {
             (Ok(catalogue), Ok(current)) => (catalogue.states, current.map(|copy| copy.generation)),
             (Err(failure), _) | (_, Err(failure)) => return vec![failure],

@@ -1,11 +1,11 @@
 //! Getting a backup out of its archive, with every check on the way.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::sync::Arc;
 
 use kedger_engine::Failure;
 use kedger_state::{Cipher, ClusterStore, Store};
-use tempfile::TempDir;
 
 use crate::archive::corrupt;
 use crate::snapshot::{Unpacking, unpack};
@@ -24,10 +24,8 @@ pub struct Opened {
     pub backup: Backup,
     /// The state with the keys of the backup's time.
     pub state: ClusterStore,
-    /// As etcd gave them, by etcd cluster.
-    pub snapshots: BTreeMap<String, PathBuf>,
-    /// Holds the snapshots until it is dropped.
-    pub folder: TempDir,
+    /// As etcd gave them, by etcd cluster. The files have no names, so they end with this process.
+    pub snapshots: BTreeMap<String, Arc<File>>,
 }
 
 impl Archive {
@@ -39,10 +37,21 @@ impl Archive {
         present: &StateCopy,
         store: &Store,
     ) -> Result<Opened> {
+        self.fetch_with_keys_in(self, id, present, store).await
+    }
+
+    /// The same, for an archive whose copies of the state are in another.
+    pub async fn fetch_with_keys_in(
+        &self,
+        keys: &Self,
+        id: Option<&str>,
+        present: &StateCopy,
+        store: &Store,
+    ) -> Result<Opened> {
         let backup = self.find(id).await?;
         let state = match backup.generation == present.generation {
             true => present.open(store)?,
-            false => self.state_of(&backup).await?.open(store)?,
+            false => keys.state_of(&backup).await?.open(store)?,
         };
         let cipher = state.cipher().await.map_err(from_state)?;
         // The keys of a plain backup may have been encrypted since.
@@ -51,17 +60,15 @@ impl Archive {
             let reason = "its index says that it is encrypted, and it has no key";
             return Err(corrupt(backup.name(), reason));
         }
-        let (folder, mut snapshots) = (private_folder()?, BTreeMap::new());
+        let mut snapshots = BTreeMap::new();
         for etcd in backup.snapshots.keys() {
-            let path = folder.path().join(format!("{etcd}.db"));
-            self.get(&backup, etcd, cipher.clone(), &path).await?;
-            snapshots.insert(etcd.clone(), path);
+            let file = self.get(&backup, etcd, cipher.clone()).await?;
+            snapshots.insert(etcd.clone(), Arc::new(file));
         }
         Ok(Opened {
             backup,
             state,
             snapshots,
-            folder,
         })
     }
 
@@ -69,7 +76,7 @@ impl Archive {
         let catalogue = self.catalogue().await?;
         let name = match id {
             Some(id) => Name::parse(id),
-            None => catalogue.complete.last().copied(),
+            None => catalogue.latest(),
         };
         if let Some(name) = name {
             if let Some(backup) = self.index(name).await? {
@@ -115,21 +122,16 @@ impl Archive {
             .ok_or_else(|| incomplete(backup.name(), &lacking))
     }
 
-    async fn get(
-        &self,
-        backup: &Backup,
-        etcd: &str,
-        cipher: Option<Cipher>,
-        to: &Path,
-    ) -> Result<()> {
+    async fn get(&self, backup: &Backup, etcd: &str, cipher: Option<Cipher>) -> Result<File> {
         let (name, expected) = (backup.name(), backup.snapshots[etcd].clone());
         let file = name.snapshot_file(etcd, backup.encrypted);
-        let (stored, to) = (to.with_file_name("stored"), to.to_owned());
+        let folder = private_folder()?;
+        let stored = folder.path().join("stored");
         let found = self.shelf.download(&file, &stored).await;
         if !found.map_err(from_state)? {
             return Err(incomplete(name, &format!("{file} is missing")));
         }
-        let unpacked = blocking(move || unpack(&stored, &expected, cipher.as_ref(), &to));
+        let unpacked = blocking(move || unpack(&stored, &expected, cipher.as_ref()));
         unpacked.await?.map_err(|why| match why {
             Unpacking::Damaged(reason) => corrupt(name, &format!("{file} {reason}")),
             Unpacking::Local(cause) => no_room(cause),

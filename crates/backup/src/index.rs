@@ -20,6 +20,12 @@ pub enum Reason {
     Scheduled,
     Asked,
     Upgrade,
+    /// At the end of an update that changed the cluster.
+    Update,
+    /// Of the data that a restore was about to replace.
+    Restore,
+    /// Just before the cluster was deleted.
+    Delete,
 }
 
 impl fmt::Display for Reason {
@@ -28,6 +34,9 @@ impl fmt::Display for Reason {
             Self::Scheduled => "scheduled",
             Self::Asked => "asked",
             Self::Upgrade => "upgrade",
+            Self::Update => "update",
+            Self::Restore => "restore",
+            Self::Delete => "delete",
         })
     }
 }
@@ -47,7 +56,14 @@ impl Name {
         let (time, _) = id.split_once('-')?;
         let time = DateTime::strptime(TIME, time).ok()?;
         let taken = Offset::UTC.to_timestamp(time).ok()?;
-        let reasons = [Reason::Scheduled, Reason::Asked, Reason::Upgrade];
+        let reasons = [
+            Reason::Scheduled,
+            Reason::Asked,
+            Reason::Upgrade,
+            Reason::Update,
+            Reason::Restore,
+            Reason::Delete,
+        ];
         let mut names = reasons.into_iter().map(|reason| Self { taken, reason });
         names.find(|name| name.to_string() == id)
     }
@@ -111,6 +127,20 @@ impl Backup {
             generation: state.generation.clone(),
             snapshots: BTreeMap::new(),
         }
+    }
+
+    /// Reads an index that is not in an archive.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        crate::parse(bytes)
+            .ok()
+            .filter(|backup: &Self| backup.fits(backup.name()))
+    }
+
+    /// The names of its files, the index last.
+    pub fn files(&self) -> Vec<String> {
+        let (name, clusters) = (self.name(), self.snapshots.keys());
+        let snapshots = clusters.map(|etcd| name.snapshot_file(etcd, self.encrypted));
+        snapshots.chain([name.index_file()]).collect()
     }
 
     /// What it takes in the store, in bytes.

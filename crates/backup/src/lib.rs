@@ -26,7 +26,7 @@ use kedger_engine::Failure;
 pub use archive::{Archive, Catalogue};
 pub use fetch::Opened;
 pub use index::{Backup, Name, Reason, Snapshot};
-pub use schedule::{MANAGE_SCRIPT, Report, Schedule, Target};
+pub use schedule::{MANAGE_SCRIPT, OWN_SNAPSHOTS, Report, Schedule, Target};
 pub use search::search;
 pub use snapshot::{Packed, Packer};
 pub use state_copy::{StateCopy, generation};
@@ -74,7 +74,8 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
     (tokio::task::spawn_blocking(work).await).map_err(Failure::permanent)
 }
 
-fn private_folder() -> Result<tempfile::TempDir> {
+/// A temporary folder that only this user can enter.
+pub fn private_folder() -> Result<tempfile::TempDir> {
     use std::os::unix::fs::PermissionsExt;
     let mut builder = tempfile::Builder::new();
     let builder = builder.prefix("kedger-backup-");

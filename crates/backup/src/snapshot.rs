@@ -158,13 +158,12 @@ pub(crate) enum Unpacking {
     Local(io::Error),
 }
 
-/// Checks a stored snapshot against its index, and writes it to `to` as etcd gave it.
+/// Checks a stored snapshot against its index, and gives it as etcd did, in a file without a name.
 pub(crate) fn unpack(
     stored: &Path,
     expected: &Snapshot,
     cipher: Option<&Cipher>,
-    to: &Path,
-) -> Result<(), Unpacking> {
+) -> Result<File, Unpacking> {
     use Unpacking::{Damaged, Local};
     let found = measure(stored).map_err(Local)?;
     if found.size < expected.size {
@@ -179,13 +178,13 @@ pub(crate) fn unpack(
         Some(cipher) => Box::new(cipher.decrypt(file).map_err(unreadable)?),
         None => Box::new(file),
     };
-    let (mut target, mut seal) = (File::create(to).map_err(Local)?, Seal::new());
+    let (mut target, mut seal) = (tempfile::tempfile().map_err(Local)?, Seal::new());
     each_piece(GzDecoder::new(compressed), unreadable, |piece| {
         seal.update(piece);
         target.write_all(piece).map_err(Local)
     })?;
     match seal.holds() {
-        true => Ok(()),
+        true => Ok(target),
         false => Err(Damaged("does not match etcd's own hash".to_owned())),
     }
 }

@@ -5,6 +5,7 @@ use kedger_engine::Failure;
 use kedger_pki::Keys;
 use kedger_state::{Cipher, ClusterStore, Duplicate, Protection, Shelf, Store};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{FORMAT, Result, from_state, parse, sha256, to_json};
 
@@ -21,6 +22,9 @@ pub struct StateCopy {
     pub cluster: String,
     pub cluster_id: String,
     pub saved: Timestamp,
+    /// That of the state. A copy never takes the place of one with a greater serial.
+    #[serde(default)]
+    pub serial: u64,
     /// What the snapshots of its time are encrypted to, if anything.
     pub public_key: Option<String>,
     /// Changes whenever the cluster's keys do, or the key that they are encrypted with.
@@ -38,7 +42,7 @@ impl StateCopy {
     pub async fn of(
         store: &Store,
         name: &str,
-        cluster_id: &str,
+        (cluster_id, serial): (&str, u64),
         keys: &str,
     ) -> Result<(Self, Option<Cipher>)> {
         let reading = async {
@@ -58,6 +62,7 @@ impl StateCopy {
             cluster: name.to_owned(),
             cluster_id: cluster_id.to_owned(),
             saved: Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default(),
+            serial,
             public_key,
             generation,
             sha256: sum(&files)?,
@@ -83,24 +88,56 @@ impl StateCopy {
         })
     }
 
-    pub(crate) async fn read(shelf: &dyn Shelf, file: &str) -> Result<Option<Self>> {
-        let Some(bytes) = shelf.read(file).await.map_err(from_state)? else {
+    /// The copy with a change to one record, unless `change` says that there is none.
+    pub(crate) async fn edited(
+        self,
+        store: &Store,
+        record: &str,
+        change: fn(&mut Value) -> bool,
+    ) -> Result<Option<Self>> {
+        let state = self.open(store)?;
+        let mut value = state
+            .read(record)
+            .await
+            .map_err(from_state)?
+            .unwrap_or_default();
+        if !change(&mut value) {
             return Ok(None);
-        };
-        let address = format!("{}/{file}", shelf.address());
+        }
+        let files = state.duplicate_with(record, &to_json(&value)?).await;
+        let files = files.map_err(from_state)?;
+        Ok(Some(Self {
+            sha256: sum(&files)?,
+            files,
+            ..self
+        }))
+    }
+
+    pub fn to_text(&self) -> Result<String> {
+        serde_json::to_string(self).map_err(Failure::permanent)
+    }
+
+    /// Reads and checks a copy that was found at `address`.
+    pub fn parse(bytes: &[u8], address: String) -> Result<Self> {
         let damaged = |reason: &str| Failure::permanent(format!("{address} {reason}"));
-        let copy: Self = parse(&bytes).map_err(|reason| damaged(&reason))?;
+        let copy: Self = parse(bytes).map_err(|reason| damaged(&reason))?;
         if copy.sha256 != sum(&copy.files)? {
             return Err(damaged("is damaged: it does not match its SHA-256 sum"));
         }
-        Ok(Some(Self { address, ..copy }))
+        Ok(Self { address, ..copy })
     }
 
-    /// Stores it under both of its names, unless it is there.
-    pub(crate) async fn write(&self, shelf: &dyn Shelf) -> Result<()> {
-        for file in [&generation_file(&self.generation), CURRENT] {
-            // Whatever is wrong with the stored one, writing either mends it or says why not.
-            let stored = Self::read(shelf, file).await.ok().flatten();
+    pub(crate) async fn read(shelf: &dyn Shelf, file: &str) -> Result<Option<Self>> {
+        let bytes = shelf.read(file).await.map_err(from_state)?;
+        let address = format!("{}/{file}", shelf.address());
+        bytes.map(|bytes| Self::parse(&bytes, address)).transpose()
+    }
+
+    /// Stores it under both of its names, unless it is there. `current` is the latest stored one.
+    pub(crate) async fn write(&self, shelf: &dyn Shelf, current: Option<Self>) -> Result<()> {
+        let own = generation_file(&self.generation);
+        let of_generation = Self::read(shelf, &own).await.ok().flatten();
+        for (file, stored) in [(&*own, of_generation), (CURRENT, current)] {
             if stored.is_none_or(|stored| stored.sha256 != self.sha256) {
                 let written = shelf.write(file, to_json(self)?).await;
                 written.map_err(from_state)?;

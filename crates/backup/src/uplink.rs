@@ -4,7 +4,6 @@
 use kedger_engine::Failure;
 use kedger_pki::Secret;
 use kedger_state::{Entry, RequestOptions, Store, checked_endpoint};
-use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
 use crate::{Result, from_state};
@@ -28,7 +27,7 @@ pub struct Uplink {
     pub(crate) options: RequestOptions,
     pub(crate) key_id: String,
     pub(crate) secret: Secret,
-    /// Whether the key was given for backups alone. If not, it is an operator's own.
+    /// Whether the key was given for backups. An earlier kedger also stored the operator's own.
     pub is_separate: bool,
 }
 
@@ -40,25 +39,45 @@ impl Uplink {
         address: &str,
         stored: Option<Self>,
     ) -> Result<Result<Self>> {
-        let (separate, endpoint) = (separate_key(store)?, endpoint(store)?);
-        let entry = store.entry(address, ORIGIN).await.map_err(from_state);
-        let is_reachable = matches!(&entry, Ok(Some(entry)) if entry.is_reachable);
-        let offered = entry.and_then(|entry| Self::offered(entry, separate));
-        let machines_endpoint = endpoint.or_else(|| stored.as_ref()?.machines_endpoint.clone());
-        let chosen = match (offered, stored) {
-            (Ok(mut offered), Some(mut stored)) => {
-                if offered.endpoint == stored.endpoint {
-                    stored.share_settings(&mut offered, is_reachable);
-                }
-                Ok(stored.or(offered, store, address).await)
-            }
-            (Err(_), Some(stored)) => Ok(stored),
-            (offered, None) => offered,
+        let stored = stored.filter(|stored| stored.is_separate);
+        let (named, endpoint) = (separate_key(store)?, endpoint(store)?);
+        let kept = stored
+            .as_ref()
+            .map(|it| (it.key_id.clone(), it.secret.clone()));
+        let is_named = named.is_some();
+        let Some((key_id, secret)) = named.or(kept) else {
+            let failure = Failure::permanent(format!("control planes have no key to {address}"));
+            return Ok(Err(failure.help(format!(
+                "set {KEY_ID} and {SECRET}, and update the cluster"
+            ))));
         };
-        Ok(chosen.map(|chosen| Self {
-            machines_endpoint,
-            ..chosen
-        }))
+        let entry = store.entry(address, ORIGIN).await.map_err(from_state);
+        let entry = entry.and_then(|entry| {
+            entry.ok_or_else(|| Failure::permanent("the backup store is no bucket"))
+        });
+        let mut uplink = match (entry, stored) {
+            (Ok(entry), Some(mut stored)) if entry.endpoint == stored.endpoint => {
+                stored.learn(entry);
+                stored
+            }
+            // This operator has another endpoint for it, or no way in.
+            (Ok(_), Some(stored)) if !is_named => stored,
+            (Err(_), Some(stored)) => stored,
+            (Ok(entry), stored) => Self {
+                endpoint: entry.endpoint,
+                machines_endpoint: stored.and_then(|stored| stored.machines_endpoint),
+                region: entry.region,
+                authorities: entry.authorities,
+                options: entry.options,
+                key_id: key_id.clone(),
+                secret: secret.clone(),
+                is_separate: true,
+            },
+            (Err(failure), None) => return Ok(Err(failure)),
+        };
+        (uplink.key_id, uplink.secret) = (key_id, secret);
+        uplink.machines_endpoint = endpoint.or(uplink.machines_endpoint);
+        Ok(Ok(uplink))
     }
 
     pub(crate) fn endpoint_for_machines(&self) -> Option<&str> {
@@ -67,68 +86,15 @@ impl Uplink {
             .or(self.endpoint.as_deref())
     }
 
-    fn offered(entry: Option<Entry>, separate: Option<(String, Secret)>) -> Result<Self> {
-        let entry = entry.ok_or_else(|| Failure::permanent("the backup store is no bucket"))?;
-        let is_separate = separate.is_some();
-        let own = (entry.lasting_key).map(|(id, secret)| (id, Secret::new(secret.expose_secret())));
-        let (key_id, secret) = separate.or(own).ok_or_else(|| {
-            Failure::permanent(format!(
-                "the credentials from {} are temporary, so control planes do not get them",
-                entry.source
-            ))
-            .help(format!("set {KEY_ID} and {SECRET} to a lasting key"))
-        })?;
-        Ok(Self {
-            endpoint: entry.endpoint,
-            machines_endpoint: None,
-            region: entry.region,
-            authorities: entry.authorities,
-            options: entry.options,
-            key_id,
-            secret,
-            is_separate,
-        })
-    }
-
-    /// Whichever key is chosen, it comes with what either side knows of the same service. So a
-    /// store that is away changes nothing, and machines that keep their key still get a CA.
-    fn share_settings(&mut self, offered: &mut Self, is_reachable: bool) {
-        if !is_reachable {
-            offered.region.clone_from(&self.region);
+    /// Takes over what this operator knows of the same service. A store that is away changes nothing.
+    fn learn(&mut self, entry: Entry) {
+        if entry.is_reachable {
+            self.region = entry.region;
         }
-        offered.authorities = offered.authorities.take().or(self.authorities.clone());
-        self.authorities = self.authorities.take().or(offered.authorities.clone());
-        if !offered.options.is_default() {
-            self.options = offered.options.clone();
+        self.authorities = entry.authorities.or(self.authorities.take());
+        if !entry.options.is_default() {
+            self.options = entry.options;
         }
-    }
-
-    /// An operator's own key takes another's place only once the store refuses that, and never a
-    /// separate key's.
-    async fn or(self, offered: Self, store: &Store, address: &str) -> Self {
-        if (&self.key_id, &self.secret) == (&offered.key_id, &offered.secret) {
-            let is_separate = self.is_separate || offered.is_separate;
-            return Self {
-                is_separate,
-                ..offered
-            };
-        }
-        let is_replaced = offered.is_separate
-            || (!self.is_separate
-                && matches!(
-                    self.try_out(store, address).await,
-                    Err(kedger_state::Error::Bucket {
-                        status: Some(401 | 403),
-                        ..
-                    })
-                )
-                && offered.try_out(store, address).await.is_ok());
-        if is_replaced { offered } else { self }
-    }
-
-    async fn try_out(&self, store: &Store, address: &str) -> kedger_state::Result<()> {
-        let store = store.with_access_key(&self.key_id, self.secret.expose());
-        store.shelf(address, ORIGIN)?.list().await.map(drop)
     }
 }
 

@@ -4,6 +4,7 @@
 mod addon;
 mod blueprint;
 mod check;
+mod credential;
 mod deletion;
 mod infrastructure;
 mod listeners;
@@ -26,6 +27,7 @@ use tokio::net::TcpStream;
 pub use addon::{Addon, Chart, Example};
 pub use blueprint::{Blueprint, Downloads, MachinePlan, VolumePlan};
 pub use check::check_ssh_access;
+pub use credential::{AddonCredential, SecretData};
 pub use deletion::{Kept, Services, Sweep, blocked};
 pub use infrastructure::{
     Api, Bearings, Infrastructure, Machine, Sighting, TargetHealth, UserData, WayOut,
@@ -197,6 +199,14 @@ pub trait Cloud: Send + Sync {
     /// Finds everything that the cluster owns, half-made things included.
     async fn inventory(&self) -> Result<Box<dyn Inventory>, Failure>;
 
+    /// The serial of the latest state that has changed the cluster, in as few requests as possible.
+    async fn serial(&self) -> Result<Option<Serial>, Failure> {
+        Ok(self.inventory().await?.serial())
+    }
+
+    /// Records that serial. It does nothing while the cluster has no resource that could carry it.
+    async fn set_serial(&self, serial: u64) -> Result<(), Failure>;
+
     /// Comes before a deletion, on a cloud where a Service can ask for something to outlive it.
     async fn review_services(&self, _services: Services<'_>) -> Result<(), Failure> {
         Ok(())
@@ -211,6 +221,11 @@ pub trait Cloud: Send + Sync {
     /// Its controllers and drivers, for a spec that passed preflight.
     fn addons(&self, _spec: &Spec) -> Result<Vec<Addon>, Failure> {
         Ok(Vec::new())
+    }
+
+    /// How its add-ons log in, if they do.
+    fn addon_credential(&self) -> Option<&dyn AddonCredential> {
+        None
     }
 
     /// The autoscaler, set up for these pools.
@@ -266,9 +281,23 @@ pub trait Cloud: Send + Sync {
     async fn console(&self, machine: &str) -> Result<String, Failure>;
 }
 
+/// The number of the latest state that has changed a cluster, as its cloud has recorded it.
+#[derive(Clone, Debug)]
+pub struct Serial {
+    pub value: u64,
+    /// How to remove it by hand, as a clause such as "run `hcloud volume remove-label`".
+    pub removal: String,
+}
+
 /// What a cluster owned at one moment, and the steps that lead on from there.
 pub trait Inventory: Send + Sync {
     fn machines(&self) -> Vec<Sighting>;
+
+    /// See [`Cloud::serial`].
+    fn serial(&self) -> Option<Serial>;
+
+    /// The names of the cluster's etcd volumes that are not among `known`.
+    fn volumes_besides(&self, known: &[String]) -> Vec<String>;
 
     /// The bill as it is, and as it will be for the blueprint, on a cloud that has prices.
     fn cost(&self, _blueprint: &Blueprint) -> Option<Cost> {
@@ -292,7 +321,6 @@ pub trait Inventory: Send + Sync {
     }
 
     /// If the cloud carries the cluster's mark against deletion, how to take that off by hand.
-    /// It counts only when the state is lost.
     fn protection(&self) -> Option<String> {
         None
     }

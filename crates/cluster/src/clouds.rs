@@ -80,10 +80,22 @@ pub(crate) fn also_check_new<T>(
     manifests: &Manifests,
     checked: Result<T, Problems>,
 ) -> Result<T, Problems> {
-    add(
-        provider.check_new(manifests),
-        also_check(provider, manifests, checked),
+    let (mut problems, cluster) = (provider.check_new(manifests), &manifests.cluster);
+    if !cluster.value()["spec"]["authorization"]["alwaysAllow"].is_null() {
+        problems.push(always_allow(
+            cluster.place("spec.authorization.alwaysAllow"),
+        ));
+    }
+    add(problems, also_check(provider, manifests, checked))
+}
+
+/// A cluster that an earlier kedger stored with it still opens, and is not updated.
+pub(crate) fn always_allow(place: Option<Place>) -> Problem {
+    Problem::new(
+        place,
+        "authorization.alwaysAllow would make every user, node and pod an administrator",
     )
+    .with_help("write `authorization: {rbac: {}}`; bindings of your own can go under spec.addons")
 }
 
 fn add<T>(mut own: Vec<Problem>, checked: Result<T, Problems>) -> Result<T, Problems> {

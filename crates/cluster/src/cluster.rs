@@ -9,9 +9,9 @@ use kedger_cloud::{Api, Cloud, MachinePlan, Owner, Provider};
 use kedger_distro::inspection::Anatomy;
 use kedger_distro::{Distribution, Rancher, Upstream};
 use kedger_engine::Failure;
-use kedger_pki::{Access, Keys};
+use kedger_pki::{Access, Keys, SshKey};
 use kedger_remote::kubernetes::Kube;
-use kedger_spec::{Distro, Document, Group, Role, Spec};
+use kedger_spec::{Distro, Document, Group, Manifests, Role, Spec};
 use kedger_state::ClusterStore;
 use ring::hmac;
 use serde::de::DeserializeOwned;
@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use crate::error::from_kube;
 use crate::ledger::Ledger;
 use crate::record::{KEYS, RECORD, Record};
-use crate::{Error, Kedger, clouds, versions};
+use crate::{Error, Kedger, clouds};
 
 /// kedger's own credential is never written down, and outlasts any run.
 const OWN_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -34,6 +34,8 @@ pub(crate) struct Cluster {
     pub api_server: Option<String>,
     /// The groups whose machines this operation leaves as they are.
     pub held: BTreeSet<String>,
+    /// What the spec was read from, for an update to note as applied.
+    pub manifests: Option<Arc<Manifests>>,
 }
 
 impl Kedger {
@@ -50,9 +52,16 @@ impl Kedger {
     }
 
     pub(crate) async fn open(&self, name: &str) -> Result<(Cluster, Record), Error> {
-        let store = self.store.cluster(name)?;
-        let manifests = store.manifests().await?;
-        let record: Record = required(&store, RECORD).await?;
+        self.open_with(self.store.cluster(name)?.manifests().await?)
+            .await
+    }
+
+    /// A stored cluster, with these in place of its stored manifests.
+    pub(crate) async fn open_with(&self, manifests: Manifests) -> Result<(Cluster, Record), Error> {
+        let store = self.store.cluster(manifests.cluster.name())?;
+        let mut record: Record = required(&store, RECORD).await?;
+        // It has been moved out of Terraform's state, and every change is stored as it is made.
+        record.journal.take_if(|_| !self.store.is_terraforms());
         let provider = clouds::provider(Some(&record.cloud), None)?;
         let mut checked = clouds::also_check(
             provider,
@@ -60,10 +69,11 @@ impl Kedger {
             kedger_spec::check_stored(&manifests, &provider.rules(), &record.defaults),
         )?;
         self.warn(self.judge(checked.warnings)?);
-        versions::recall(&mut checked.spec, &record);
+        record.complete(&mut checked.spec);
         let keys = required(&store, KEYS).await?;
         let mut cluster = Cluster::new(checked.spec, keys, provider);
         cluster.api_server.clone_from(&self.api_server);
+        cluster.manifests = Some(Arc::new(manifests));
         Ok((cluster, record))
     }
 }
@@ -75,7 +85,7 @@ pub(crate) async fn required<T: DeserializeOwned>(
 ) -> Result<T, Error> {
     let missing = || {
         Failure::permanent(format!("{} lacks its {record} record", store.address()))
-            .help("restore it from a copy of the state")
+            .help("`kedger recover state` brings back the copy that is kept with the backups")
     };
     Ok(store.read(record).await?.ok_or_else(missing)?)
 }
@@ -97,7 +107,10 @@ impl Kedger {
             id,
             name: name.to_owned(),
             ssh_key,
-            secret: keys.map(cloud_secret).unwrap_or_default().into(),
+            secret: keys
+                .map(|keys| cloud_secret(&keys.ssh))
+                .unwrap_or_default()
+                .into(),
             credentials: store.map(|store| store.credentials()).unwrap_or_default(),
             // A deletion may have no state that would tell.
             has_pools: keys.is_none() || ledger.read(|record| record.has_had_pools),
@@ -111,8 +124,8 @@ impl Kedger {
 }
 
 /// It follows from the SSH key, which no machine holds, and so is replaced along with that.
-fn cloud_secret(keys: &Keys) -> String {
-    let key = hmac::Key::new(hmac::HMAC_SHA256, keys.ssh.private.expose().as_bytes());
+pub(crate) fn cloud_secret(ssh: &SshKey) -> String {
+    let key = hmac::Key::new(hmac::HMAC_SHA256, ssh.private.expose().as_bytes());
     hex::encode(hmac::sign(&key, b"cloud credential"))
 }
 
@@ -133,6 +146,7 @@ impl Cluster {
             provider,
             api_server: None,
             held: BTreeSet::new(),
+            manifests: None,
         }
     }
 
@@ -160,6 +174,7 @@ impl Cluster {
                 .as_ref()
                 .map(|_| "kubernetes.default".to_owned()),
             authority: self.keys.kubernetes.bundle(),
+            former_authorities: self.keys.kubernetes.retired_bundle(),
             client: client.transpose()?,
             ..Access::default()
         })

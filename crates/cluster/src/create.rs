@@ -48,6 +48,16 @@ impl Kedger {
         Ok(manifests)
     }
 
+    /// Fails if the store has a cluster of that name, or what is left of one.
+    pub async fn require_new(&self, name: &str) -> Result<(), Error> {
+        let store = self.store.cluster(name)?;
+        if !store.exists().await? {
+            return require_no_remains(&store).await;
+        }
+        let failure = Failure::permanent(format!("{name} already exists in {}", self.store));
+        Err(failure.help(format!("`kedger update cluster {name} --yes --admin` builds it, or carries on where an earlier run stopped; for another cluster, choose another name")).into())
+    }
+
     /// Holds a new cluster's manifests against its cloud, so that what cannot be built is not stored.
     pub async fn preflight(&self, manifests: &Manifests, intent: Intent) -> Result<(), Error> {
         let provider = provider_of(manifests)?;
@@ -114,6 +124,12 @@ impl Kedger {
             );
         }
         let (clusters, warnings) = self.gather(documents, mode).await?;
+        // Terraform has caught up with its control planes, and its update asks the cloud.
+        for name in locks.keys().filter(|_| !matches!(mode, Mode::Declare)) {
+            if self.store.cluster(name)?.exists().await? {
+                self.require_current(name).await?;
+            }
+        }
         for manifests in clusters {
             let name = manifests.cluster.name().to_owned();
             let locked = locks
@@ -146,6 +162,8 @@ impl Kedger {
                 let record: Record = required(&store, RECORD).await?;
                 let keys = required(&store, KEYS).await?;
                 stored.insert(name, (store.manifests().await?, record, keys));
+            } else if !self.store.is_terraforms() {
+                require_no_remains(&store).await?;
             }
         }
         let find = |name: &str| Some(stored.get(name)?.0.clone());
@@ -187,7 +205,11 @@ impl Kedger {
         if !problems.is_empty() {
             return Err(Problems(problems).into());
         }
-        Ok((clusters, self.judge(warnings)?))
+        let known = stored
+            .values()
+            .flat_map(|(old, record, _)| warnings_about(old, record, &warnings));
+        let known: Vec<_> = known.collect();
+        Ok((clusters, self.judge_change(warnings, &known)?))
     }
 
     async fn store_manifests(
@@ -222,6 +244,22 @@ impl Kedger {
     }
 }
 
+/// Fails if the store has the records of a cluster that has been built, and lacks only its manifests.
+async fn require_no_remains(store: &ClusterStore) -> Result<(), Error> {
+    if !store.has_files().await? {
+        return Ok(());
+    }
+    // A creation that was cut off leaves keys, and perhaps a record that knows of no cloud.
+    if store
+        .read::<Record>(RECORD)
+        .await?
+        .is_none_or(|record| record.home.is_none())
+    {
+        return Ok(());
+    }
+    Err(store.lacks_manifests().into())
+}
+
 /// Which numbers of control planes will do.
 #[derive(Clone, Copy)]
 pub(crate) enum Parity {
@@ -241,10 +279,19 @@ pub(crate) fn check_change(
     let Some((mut spec, (record, keys))) = spec.zip(stored) else {
         return Ok((None, warnings));
     };
-    versions::recall(&mut spec, record);
+    record.complete(&mut spec);
     let cluster = Cluster::new(spec, keys.clone(), provider_of(manifests)?);
     refuse_impossible(&cluster, record, Some(&manifests.cluster))?;
     Ok((Some(cluster), warnings))
+}
+
+/// The warnings about stored manifests. They are needed only if a change's, `new`, name a misspelling.
+pub(crate) fn warnings_about(stored: &Manifests, record: &Record, new: &[Problem]) -> Vec<Problem> {
+    if !new.iter().any(Problem::is_misspelling) {
+        return Vec::new();
+    }
+    check(stored, Some(record), Parity::Any)
+        .map_or_else(|problems| problems.0, |(_, warnings)| warnings)
 }
 
 fn check(

@@ -58,11 +58,12 @@ impl Kedger {
             let keys = required(&store, KEYS).await?;
             let (cluster, warnings) =
                 check_change(&manifests, Some((&record, &keys)), Parity::Any)?;
+            let known = crate::create::warnings_about(&stored, &record, &warnings);
             let mut edited = Edited {
                 is_changed: true,
                 is_built: record.home.is_some(),
                 has_run: record.founded,
-                warnings: self.judge(warnings)?,
+                warnings: self.judge_change(warnings, &known)?,
                 ..Edited::default()
             };
             for (cluster, entry) in cluster
@@ -78,6 +79,7 @@ impl Kedger {
                 }
             }
             if let Some(locked) = locked {
+                self.require_current(name).await?;
                 locked.write_manifests(&manifests).await?;
             }
             Ok(edited)

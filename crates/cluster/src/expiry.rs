@@ -1,26 +1,27 @@
 //! When machines' certificates and the authorities end, and what follows from that.
 
-use std::time::Duration;
-
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
-use kedger_cloud::{Blueprint, MachinePlan, Sighting};
+use kedger_cloud::Blueprint;
+use kedger_distro::Shell;
 use kedger_distro::inspection::{self, Anatomy};
 use kedger_spec::Role;
 
 use crate::cluster::Cluster;
-use crate::fleet::Fleet;
+use crate::diagnosis::Link;
+use crate::fleet::BRIEF;
 use crate::health::Symptom;
 use crate::ledger::Ledger;
+use crate::maintenance::Concern;
 use crate::record::Record;
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 /// An update renews from this many days ahead, so whoever updates monthly never sees the warning.
 const RENEWAL_DAYS: i32 = 90;
 const WARNING_DAYS: i32 = 60;
+const FAILURE_DAYS: i32 = 30;
 /// Rotating an authority takes three updates and new kubeconfigs for everybody.
 const AUTHORITY_WARNING_DAYS: i32 = 365;
-const LOOK_LIMIT: Duration = Duration::from_secs(3);
 
 /// Whether certificates that end at `has` should give way to ones that end at `would_have`. Near
 /// the end of their authority, new ones would last no longer.
@@ -35,36 +36,33 @@ fn is_within(end: Timestamp, days: i32) -> bool {
 }
 
 /// Stages what the control planes themselves say. For one that does not answer, the record stands.
-pub(crate) async fn observe(
-    cluster: &Cluster,
-    blueprint: &Blueprint,
-    ledger: &Ledger,
-    fleet: &Fleet<'_>,
-    sightings: &[Sighting],
-) {
-    fleet.find_bastion(blueprint, sightings);
+pub(crate) async fn observe(cluster: &Cluster, ledger: &Ledger, control_planes: &[Shell]) {
     let anatomy = Anatomy {
         certificates: cluster.anatomy(Role::ControlPlane, None).certificates,
         ..Anatomy::default()
     };
-    let look = async |plan: &MachinePlan| {
-        let seen = sightings
-            .iter()
-            .find(|seen| seen.name == plan.name && seen.running)?;
-        let shell = fleet.knock(&plan.name, seen.machine.as_ref()?, LOOK_LIMIT);
-        let inspection = inspection::inspect(&shell.await.ok()?, &anatomy, &[], &[]).await;
+    let look = async |shell: &Shell| {
+        let inspection = inspection::inspect(shell, &anatomy, &[], &[]).await;
         let end = inspection.ok()?.certificates.into_values().min()?;
         ledger.stage(|record| {
-            record.machine(&plan.name, |entry| entry.certificates_expire = Some(end))
+            record.machine(shell.machine(), |entry| {
+                entry.certificates_expire = Some(end)
+            })
         });
         Some(())
     };
-    let set_up = blueprint.control_planes().filter(|plan| plan.is_set_up);
-    join_all(set_up.map(|plan| tokio::time::timeout(LOOK_LIMIT * 2, look(plan)))).await;
+    let looks = control_planes
+        .iter()
+        .map(|shell| tokio::time::timeout(BRIEF, look(shell)));
+    join_all(looks).await;
 }
 
 /// What has ended, or soon will.
-pub(crate) fn warnings(cluster: &Cluster, blueprint: &Blueprint, record: &Record) -> Vec<Symptom> {
+pub(crate) fn concerns(cluster: &Cluster, blueprint: &Blueprint, record: &Record) -> Vec<Concern> {
+    let concern = |symptom, end| {
+        Concern::new(Link::Certificates, "certificate-expiring", symptom)
+            .failing_if(is_within(end, FAILURE_DAYS))
+    };
     let when = |end: Timestamp| match end < Timestamp::now() {
         true => format!("expired on {}", end.strftime("%F")),
         false => format!("will expire on {}", end.strftime("%F")),
@@ -76,7 +74,8 @@ pub(crate) fn warnings(cluster: &Cluster, blueprint: &Blueprint, record: &Record
             "{name} {}; `kedger create keypair {name}` begins its rotation",
             when(end)
         );
-        is_within(end, AUTHORITY_WARNING_DAYS).then(|| Symptom::new("Keypair", name, message))
+        is_within(end, AUTHORITY_WARNING_DAYS)
+            .then(|| concern(Symptom::new("Keypair", name, message), end))
     });
     let machines = blueprint.nodes().filter_map(|plan| {
         let end = record.machines.get(&plan.name)?.certificates_expire?;
@@ -84,7 +83,8 @@ pub(crate) fn warnings(cluster: &Cluster, blueprint: &Blueprint, record: &Record
             "has certificates that {}; `kedger update cluster --yes` renews them",
             when(end)
         );
-        is_within(end, WARNING_DAYS).then(|| Symptom::about("Certificate", plan, &predicate))
+        is_within(end, WARNING_DAYS)
+            .then(|| concern(Symptom::about("Certificate", plan, &predicate), end))
     });
     authorities.chain(machines).collect()
 }

@@ -102,6 +102,17 @@ impl Kedger {
         if is_built {
             refuse_unrotatable(&self.quiet().open(name).await?.0, keysets)?;
         }
+        self.require_current(name).await?;
+        let is_of_ssh = is_built && keysets.contains(&Purpose::Ssh);
+        if is_of_ssh && matches!(step, Rotation::Distrust(_)) && record.has_former_cloud_credential
+        {
+            let failure =
+                Failure::permanent("the cloud credential of the former SSH key may still log in");
+            return Err(failure
+                .help("run `kedger update cluster --yes` first")
+                .into());
+        }
+        let ssh_before = keys.ssh.public.clone();
         let mut in_use = record.keys_in_use.take().unwrap_or_else(|| keys.in_use());
         let mut changed = Vec::new();
         for &purpose in keysets {
@@ -110,6 +121,7 @@ impl Kedger {
             changed.extend(ids.into_iter().map(|id| (purpose, id)));
         }
         record.keys_in_use = is_built.then_some(in_use);
+        record.has_former_cloud_credential |= is_built && keys.ssh.public != ssh_before;
         // The record only ever claims less than before, so it is safe on its own.
         locked.write(RECORD, &record).await?;
         locked.write(KEYS, &keys).await?;
@@ -126,7 +138,7 @@ fn refuse_unrotatable(cluster: &Cluster, keysets: &[Purpose]) -> Result<(), Fail
     let distribution = cluster.spec.distribution;
     let message = format!("kedger cannot rotate {fixed} in a cluster that runs {distribution}");
     Err(Failure::permanent(message)
-        .help("`kedger update cluster --yes` renews its certificates, and the keyset ssh can be rotated; for other keys, make a new cluster"))
+        .help("`kedger update cluster --yes` renews its certificates, and the keyset ssh and the agents' token can be rotated; for other keys, make a new cluster"))
 }
 
 /// `in_use` is what a built cluster is known to have. It loses what the step puts in doubt.

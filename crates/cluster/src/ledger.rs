@@ -12,7 +12,7 @@ use kedger_state::Locked;
 
 use crate::error::from_state;
 use crate::journal::{Journal, Keepers};
-use crate::record::{RECORD, Record};
+use crate::record::{APPLIED, RECORD, Record};
 
 /// Lets many steps store their progress. Changes made during one write share the next.
 pub(crate) struct Ledger {
@@ -77,9 +77,21 @@ impl Ledger {
     pub async fn entrust(&self, shell: &Shell) -> Result<(), Failure> {
         let stored = self.stored.lock().await;
         match stored.journal.as_ref().zip(self.locked.as_ref()) {
-            Some((own, locked)) => journal::write(shell, &own.seal(locked.cluster()).await?).await,
+            Some((own, locked)) => {
+                journal::write(shell, stored.serial, &own.seal(locked.cluster()).await?).await
+            }
             None => Ok(()),
         }
+    }
+
+    /// Stores the manifests that are being applied. The next [`Ledger::store`] makes them count.
+    pub async fn store_applied(&self, text: &str, digest: String) -> Result<(), Failure> {
+        if let Some(locked) = &self.locked {
+            let written = locked.write(APPLIED, text).await;
+            written.map_err(|error| from_state(&error))?;
+        }
+        self.stage(|record| record.applied = Some(digest));
+        Ok(())
     }
 
     pub async fn store_manifests(&self, manifests: &Manifests) -> Result<(), kedger_state::Error> {

@@ -3,6 +3,7 @@
 //! Each operation is a method of [`Kedger`], in a module of its name. None of them knows which
 //! cloud it is on.
 
+mod applied;
 mod assets;
 mod backup;
 mod blueprint;
@@ -10,6 +11,7 @@ mod censor;
 mod chart_images;
 mod charts;
 mod check_addons;
+mod cloud_credential;
 mod clouds;
 mod cluster;
 mod create;
@@ -34,6 +36,7 @@ mod keypairs;
 mod ledger;
 mod load;
 mod locking;
+mod maintenance;
 mod pools;
 mod port_clashes;
 mod recipe;
@@ -41,6 +44,7 @@ mod record;
 mod render;
 mod scene;
 mod secrets;
+mod serial;
 mod settings;
 mod token;
 mod update;
@@ -56,8 +60,9 @@ use kedger_spec::{Problem, Problems};
 use kedger_state::Store;
 use tokio::time::Instant;
 
+pub use applied::Removal;
 pub use assets::{Asset, Assets};
-pub use backup::{Backup, Recovery};
+pub use backup::{Backup, ListedBackup, Recovery};
 pub use censor::Censor;
 pub use charts::Charts;
 pub use check_addons::ChartCheck;
@@ -127,6 +132,23 @@ impl Kedger {
     pub fn judge(&self, mut warnings: Vec<Problem>) -> Result<Vec<Problem>, Problems> {
         if self.strict && warnings.iter().any(Problem::is_unknown_field) {
             warnings.retain(Problem::is_unknown_field);
+            return Err(Problems(warnings));
+        }
+        Ok(warnings)
+    }
+
+    /// The same for manifests that are to be stored, where a misspelt field is an error too: it may
+    /// be the one that protects the cluster. `known` are the warnings about the stored ones.
+    fn judge_change(
+        &self,
+        warnings: Vec<Problem>,
+        known: &[Problem],
+    ) -> Result<Vec<Problem>, Problems> {
+        let mut warnings = self.judge(warnings)?;
+        let is_new =
+            |it: &Problem| it.is_misspelling() && known.iter().all(|old| old.message != it.message);
+        if warnings.iter().any(is_new) {
+            warnings.retain(is_new);
             return Err(Problems(warnings));
         }
         Ok(warnings)

@@ -101,6 +101,17 @@ impl Recipe {
         }
     }
 
+    /// The files that a worker gets over SSH.
+    pub fn worker_secret_files(
+        &self,
+        machine: &MachinePlan,
+        bearings: &Bearings,
+    ) -> Result<Vec<File>, Failure> {
+        let mut node = self.node(machine)?;
+        node.mtu = bearings.mtu.unwrap_or(node.mtu);
+        (self.cluster.distribution).worker_secret_files(&node, &self.surroundings(bearings))
+    }
+
     /// What a machine that has been made should have. A control plane's own part needs `api`.
     pub fn outfit(
         &self,
@@ -197,7 +208,7 @@ impl Recipe {
             "the user data of {group} would be {size} bytes, and the cloud takes {} KiB",
             limit / 1024
         ));
-        Err(failure.help("it holds the group's file assets, hooks, additionalUserData, labels and SSH keys; `kedger toolbox render` shows it"))
+        Err(failure.help("it holds the group's additionalUserData, labels and SSH keys, and for an autoscaled pool its file assets and hooks; `kedger toolbox render` shows it"))
     }
 
     pub fn login<'a>(&'a self, host_key: &'a SshKey) -> Login<'a> {

@@ -118,6 +118,10 @@ fn files(recipe: &Recipe, record: &Record, machine: &MachinePlan) -> Result<Vec<
     let own = kedger_node::cloud_config(&machine.name, &recipe.login(&host_key), &files);
     let user_data = kedger_node::user_data(own, &node.group.fittings.user_data);
     files.push(File::plain(USER_DATA, user_data));
+    if machine.role == Role::Node {
+        let secret = recipe.worker_secret_files(machine, &bearings)?;
+        files.extend(secret.into_iter().map(File::masked));
+    }
     if machine.role == Role::ControlPlane {
         let peers = recipe.blueprint.control_planes().zip(10..=u8::MAX);
         let addresses = peers.map(|(peer, host)| {

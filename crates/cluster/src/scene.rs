@@ -10,6 +10,7 @@ use crate::cluster::Cluster;
 use crate::diagnosis::Investigator;
 use crate::fleet::Fleet;
 use crate::ledger::Ledger;
+use crate::record::Record;
 use crate::{Error, Kedger, blueprint};
 
 pub(crate) struct Scene {
@@ -18,11 +19,19 @@ pub(crate) struct Scene {
     pub ledger: Arc<Ledger>,
     /// Missing credentials are reported only to those who need them.
     cloud: Result<Box<dyn Cloud>, Failure>,
+    connections: tokio::sync::Mutex<Vec<Shell>>,
 }
 
 impl Kedger {
     pub(crate) async fn scene(&self, name: &str) -> Result<Scene, Error> {
-        let (cluster, mut record) = self.open(name).await?;
+        self.scene_of(self.open(name).await?)
+    }
+
+    pub(crate) fn scene_of(
+        &self,
+        (cluster, mut record): (Cluster, Record),
+    ) -> Result<Scene, Error> {
+        let name = &cluster.spec.name.clone();
         let blueprint =
             blueprint::draw(&cluster.spec, &mut record, cluster.distribution.listeners())?;
         let ledger = Ledger::new(record, None);
@@ -31,6 +40,7 @@ impl Kedger {
             cluster,
             blueprint,
             ledger,
+            connections: Default::default(),
         })
     }
 }
@@ -39,6 +49,21 @@ impl Scene {
     pub fn fleet(&self) -> Result<Fleet<'_>, Failure> {
         let cloud = self.cloud.as_deref().map_err(Failure::clone)?;
         Ok(Fleet::new(cloud, &self.cluster.keys.ssh, &self.ledger))
+    }
+
+    /// Connections to those control planes that answer at once.
+    pub async fn control_planes(&self) -> Vec<Shell> {
+        let Ok(fleet) = self.fleet() else {
+            return Vec::new();
+        };
+        let sightings = fleet.sightings().await.unwrap_or_default();
+        let shells = fleet.control_planes(&self.blueprint, &sightings).await;
+        // One that goes through a bastion lasts only as long as the bastion's.
+        self.connections
+            .lock()
+            .await
+            .extend(fleet.into_connections());
+        shells
     }
 
     /// The machines that the autoscaler has made, as far as the cloud can be asked.

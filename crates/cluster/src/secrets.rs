@@ -10,6 +10,9 @@ use crate::cluster::{Cluster, required};
 use crate::record::KEYS;
 use crate::{Error, Kedger};
 
+/// Enough characters for 256 bits.
+const TOKEN_LENGTH: usize = 50;
+
 impl Kedger {
     pub async fn secrets(&self, name: &str) -> Result<Vec<StoredSecret>, Error> {
         let store = self.store.cluster(name)?;
@@ -64,6 +67,22 @@ impl Kedger {
         .await
     }
 
+    /// Stores a new token for k3s' or rke2's agents. An update gives it to every machine.
+    pub async fn rotate_agent_token(&self, name: &str) -> Result<(), Error> {
+        if self.quiet().open(name).await?.0.spec.distribution == kedger_spec::Distro::Kubernetes {
+            let failure = Failure::permanent(format!("the workers of {name} join without a token"));
+            return Err(failure
+                .help("only k3s and rke2 have one; `kedger create keypair` rotates keys")
+                .into());
+        }
+        let token = Secret::new(kedger_pki::random_id(TOKEN_LENGTH)?);
+        self.change_keys(name, |keys| {
+            keys.agent_token = Some(token);
+            Ok(())
+        })
+        .await
+    }
+
     async fn change_keys(
         &self,
         name: &str,
@@ -74,6 +93,7 @@ impl Kedger {
         let work = async |locked: kedger_state::Locked| {
             let mut keys = required(&store, KEYS).await?;
             change(&mut keys)?;
+            self.require_current(name).await?;
             Ok(locked.write(KEYS, &keys).await?)
         };
         self.holding(&store, "changing secrets", work).await

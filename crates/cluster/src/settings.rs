@@ -51,6 +51,7 @@ pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
         backups: _,
         oidc: _,
         egress_proxy: _,
+        schedule_on_control_planes: _,
         // The cloud decides.
         settings: _,
     } = &cluster.spec;

@@ -13,7 +13,7 @@ use crate::fleet::Fleet;
 use crate::health::{Examiner, Health, Sign, Symptom};
 use crate::record::{RECORD, Record};
 use crate::scene::Scene;
-use crate::{Error, Kedger, expiry};
+use crate::{Error, Kedger};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Validate {
@@ -78,34 +78,22 @@ impl Kedger {
                 diagnosis = self.until_hopeless(&scene, &watch), if may_give_up => diagnosis,
             })
         };
-        let observing = async {
-            let mut reach = None;
-            if let Ok(fleet) = &fleet
-                && let Ok(sightings) = fleet.sightings().await
-            {
-                expiry::observe(
-                    &scene.cluster,
-                    &scene.blueprint,
-                    &scene.ledger,
-                    fleet,
-                    &sightings,
-                )
-                .await;
-                reach = Some((fleet, sightings));
-            }
-            let mut warnings = (scene.ledger)
-                .read(|record| expiry::warnings(&scene.cluster, &scene.blueprint, record));
-            warnings.extend(self.backup_warnings(&scene, reach).await);
-            warnings
-        };
         let both = async {
-            let (diagnosis, warnings): (Result<_, Error>, _) = tokio::join!(validating, observing);
-            Ok((diagnosis?, warnings))
+            let concerns = self.concerns(&scene, fleet.as_ref().ok());
+            let (diagnosis, mut concerns): (Result<_, Error>, _) =
+                tokio::join!(validating, concerns);
+            // They may have been put right during the wait.
+            if !validate.wait.is_zero() && concerns.iter().any(|concern| concern.fails) {
+                concerns = self.concerns(&scene, scene.fleet().ok().as_ref()).await;
+            }
+            Ok((diagnosis?, concerns))
         };
         let outcome = self.unless_interrupted(both).await;
         vigil.examiner.tidy().await;
-        let (mut health, (diagnosis, mut warnings)) = (vigil.health, outcome?);
-        warnings.extend(vigil.tolerated);
+        let (mut health, (diagnosis, concerns)) = (vigil.health, outcome?);
+        let (failing, warnings): (Vec<_>, Vec<_>) = concerns.into_iter().partition(|it| it.fails);
+        let warnings = warnings.into_iter().map(|concern| concern.symptom);
+        let warnings = warnings.chain(vigil.tolerated).collect();
         if health.failures.is_empty() {
             // The fault was proven while an examination was still waiting.
             let findings = diagnosis.findings.iter();
@@ -113,6 +101,12 @@ impl Kedger {
                 .map(|finding| Symptom::new("Cluster", name, finding.message.clone()))
                 .collect();
         }
+        // etcd's trouble explains the rest, and the rest matters more than what is only due.
+        let (causes, due): (Vec<_>, Vec<_>) = failing
+            .into_iter()
+            .map(|it| it.symptom)
+            .partition(|it| it.kind == "Etcd");
+        health.failures = [causes, health.failures, due].concat();
         Ok(Validation {
             groups: scene.cluster.spec.groups.clone(),
             health,

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::fs::File;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -36,6 +37,17 @@ pub trait Etcd: Send + Sync {
     /// Changes the members of one etcd cluster, through a control plane that has its quorum.
     async fn amend(&self, via: &Shell, cluster: &str, change: Amendment) -> Result<(), Failure>;
 
+    /// The databases of this machine's members, as far as those answer.
+    async fn databases(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Database>, Failure>;
+
+    /// Does one kind of maintenance through this machine's member.
+    async fn maintain(
+        &self,
+        shell: &Shell,
+        cluster: &str,
+        task: Maintenance,
+    ) -> Result<(), Failure>;
+
     /// What this machine's volumes hold, by etcd cluster.
     async fn stores(&self, shell: &Shell, spec: &Spec) -> Result<BTreeMap<String, Store>, Failure>;
 
@@ -48,6 +60,9 @@ pub trait Etcd: Send + Sync {
     /// Starts a blank member that is on the roll, or is embedded. It becomes [`Store::Held`], or
     /// [`Store::Joining`].
     async fn join(&self, plane: &Plane<'_>, roll: &Roll) -> Result<(), Failure>;
+
+    /// Starts a blank member as the only one of a new, empty cluster. It becomes [`Store::Held`].
+    async fn found(&self, plane: &Plane<'_>, cluster: &str) -> Result<(), Failure>;
 
     /// Lets a held member run, and the machine's API server use it.
     async fn release(&self, shell: &Shell, cluster: &str) -> Result<(), Failure>;
@@ -89,6 +104,30 @@ pub enum Amendment {
     Move { from: Ipv4Addr, to: Ipv4Addr },
 }
 
+/// One member's database.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Database {
+    /// As in the spec, such as `main`.
+    pub cluster: String,
+    /// Of its file, in bytes. That shrinks only by defragmentation.
+    pub size: u64,
+    pub size_in_use: u64,
+    /// Whether its cluster has reached the quota, and refuses writes.
+    pub is_full: bool,
+    /// Whether its cluster has found that the members' data differ.
+    pub is_corrupt: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Maintenance {
+    /// Drops the history of the whole cluster.
+    Compact,
+    /// Shrinks this member's file. The member answers nobody meanwhile.
+    Defragment,
+    /// Clears the alarms of the whole cluster.
+    Disarm,
+}
+
 /// What a member's volume holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Store {
@@ -112,7 +151,7 @@ pub struct Origin {
     /// Where their revisions go on. All before it count as compacted, so that watchers list anew.
     pub revision: u64,
     /// A file on this computer for each etcd cluster.
-    pub snapshots: BTreeMap<String, PathBuf>,
+    pub snapshots: BTreeMap<String, Arc<File>>,
     /// Of each control plane, by its group.
     pub addresses: BTreeMap<String, Ipv4Addr>,
 }

@@ -1,6 +1,7 @@
 #!/bin/sh
-# write LENGTH   stores standard input, unless it is cut short
-# read           prints what is stored
+# write LENGTH SERIAL   stores standard input, unless it is cut short
+# read                  prints what is stored
+# serial                prints its serial
 set -eu
 FILE=/var/lib/kedger/journal
 
@@ -13,8 +14,10 @@ write)
   [ "$(wc -c <"$new")" -eq "$2" ]
   sync "$new"
   mv "$new" "$FILE"
+  echo "$3" >"$FILE.serial"
   sync "${FILE%/*}"
   ;;
 read) [ ! -e "$FILE" ] || cat "$FILE" ;;
+serial) [ ! -e "$FILE.serial" ] || cat "$FILE.serial" ;;
 *) exit 2 ;;
 esac

@@ -53,6 +53,13 @@ pub trait Distribution: Send + Sync {
     /// The files that a control plane gets over SSH.
     fn secret_files(&self, node: &Node, placement: &Placement) -> Result<Vec<File>, Failure>;
 
+    /// The files that a worker gets over SSH, unless an autoscaler makes it.
+    fn worker_secret_files(
+        &self,
+        node: &Node,
+        surroundings: &Surroundings,
+    ) -> Result<Vec<File>, Failure>;
+
     /// What a node should have while it runs. A control plane's own part needs its address, and
     /// those at which clients reach the API.
     fn outfit(

@@ -102,7 +102,7 @@ pub async fn install(shell: &Shell, files: &[File]) -> Result<(), Failure> {
 }
 
 /// Writes files, and starts nothing.
-pub(crate) async fn put(shell: &Shell, files: &[File]) -> Result<(), Failure> {
+pub async fn put(shell: &Shell, files: &[File]) -> Result<(), Failure> {
     let archive = pack(files).map_err(Failure::permanent)?;
     let unpack = ["tar", "-xpf", "-", "-C", "/"];
     shell.feed(&unpack, archive.as_slice()).await.map(drop)
@@ -124,16 +124,7 @@ pub fn pack(files: &[File]) -> io::Result<Vec<u8>> {
     archive.into_inner()
 }
 
-/// Has the machine make a host key that was never anywhere else, and gives its public half.
-pub async fn make_host_key(shell: &Shell) -> Result<String, Failure> {
-    Ok(shell
-        .run(&[PROGRAM, "new-host-key"])
-        .await?
-        .trim()
-        .to_owned())
-}
-
-/// Gives the machine such a key instead.
+/// Gives the machine the host key that is to replace the one from its user data.
 pub async fn give_host_key(shell: &Shell, key: &SshKey) -> Result<(), Failure> {
     let files = [
         File::secret(NEXT_HOST_KEY, key.private.clone()),

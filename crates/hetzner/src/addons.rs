@@ -6,11 +6,12 @@ use kedger_cloud::{Addon, Chart, Example};
 use kedger_release::MakersChart;
 use kedger_spec::{Role, Spec};
 use ring::digest::{SHA256, digest};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
 use crate::DATA_LABEL;
 use crate::api::{Firewall, Network, SshKey};
+use crate::cluster_token::{KEY, SECRET};
 use crate::credentials::DEFAULT_ENDPOINT;
 use crate::project::Project;
 
@@ -21,7 +22,7 @@ const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 pub(crate) struct Account<'a> {
     pub cluster_id: &'a str,
     pub cluster_name: &'a str,
-    pub token: &'a str,
+    pub token: SecretString,
     pub endpoint: &'a str,
     /// This and the next two are IDs, once the resources exist.
     pub network: String,
@@ -36,7 +37,7 @@ impl<'a> Account<'a> {
         Self {
             cluster_id: &naming.0.id,
             cluster_name: &naming.0.name,
-            token: project.credentials.token.expose_secret(),
+            token: project.token_for_addons(),
             endpoint: &project.credentials.endpoint,
             network: ids.id_or_name::<Network>(&network),
             ssh_key: ids.id_or_name::<SshKey>(&naming.ssh_key()),
@@ -48,7 +49,7 @@ impl<'a> Account<'a> {
         Self {
             cluster_id: "example-id",
             cluster_name: "example",
-            token: "example",
+            token: "example".into(),
             endpoint: "https://hetzner.example/v1",
             network: "11".to_owned(),
             ssh_key: "12".to_owned(),
@@ -92,8 +93,8 @@ impl<'a> Account<'a> {
         json!({
             "apiVersion": "v1",
             "kind": "Secret",
-            "metadata": { "name": "hcloud", "namespace": NAMESPACE },
-            "stringData": { "token": self.token, "network": self.network },
+            "metadata": { "name": SECRET, "namespace": NAMESPACE },
+            "stringData": { KEY: self.token.expose_secret(), "network": self.network },
         })
     }
 
@@ -162,7 +163,7 @@ impl<'a> Account<'a> {
     fn restart_with_token(&self) -> Value {
         let hash = digest(
             &SHA256,
-            format!("{} {}", self.cluster_id, self.token).as_bytes(),
+            format!("{} {}", self.cluster_id, self.token.expose_secret()).as_bytes(),
         );
         json!({ "kedger/token-digest": format!("{:.16}", hex::encode(hash)) })
     }

@@ -31,7 +31,7 @@ impl Autoscaler<'_> {
             "apiVersion": "v1",
             "kind": "Secret",
             "metadata": { "name": AUTOSCALER, "namespace": NAMESPACE },
-            "stringData": { "token": self.account.token, CONFIG: config },
+            "stringData": { "token": self.account.token.expose_secret(), CONFIG: config },
         });
         let sizes = (self.pools.iter())
             .map(|pool| format!("{} to {} in {}", pool.size, pool.group.name, pool.zone));
@@ -103,7 +103,7 @@ impl Autoscaler<'_> {
         // It reads the Secret only as it starts.
         let hash = digest(
             &SHA256,
-            format!("{} {config}", self.account.token).as_bytes(),
+            format!("{} {config}", self.account.token.expose_secret()).as_bytes(),
         );
         let hash = format!("{:.16}", hex::encode(hash));
         annotations.insert("kedger/secret-digest".to_owned(), hash);

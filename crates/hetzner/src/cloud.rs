@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kedger_cloud::{
-    Addon, Blueprint, Cloud, Intent, Inventory, Listeners, MachinePlan, Notebook, Offer, Owner,
-    PoolPlan, Services, Sighting, TargetHealth,
+    Addon, AddonCredential, Blueprint, Cloud, Intent, Inventory, Listeners, MachinePlan, Notebook,
+    Offer, Owner, PoolPlan, Serial, Services, Sighting, TargetHealth,
 };
 use kedger_engine::{Failure, Progress};
 use kedger_spec::Spec;
@@ -19,7 +19,7 @@ use crate::credentials::Credentials;
 use crate::labels::given_name;
 use crate::project::Project;
 use crate::stock::Stock;
-use crate::{adoption, evidence, offspring, preflight, serving, steps, stock};
+use crate::{adoption, evidence, offspring, preflight, serial, serving, steps, stock};
 
 pub(crate) struct HetznerCloud {
     /// Missing credentials are reported only to those who need them.
@@ -53,6 +53,10 @@ impl Cloud for HetznerCloud {
         intent: Intent,
     ) -> Result<Offer, Vec<Failure>> {
         let (offer, stock) = preflight::run(self.project(), spec, intent).await?;
+        if let Ok(project) = self.project() {
+            let named = project.check_named_token(!stock.volumes.is_empty()).await;
+            named.map_err(|failure| vec![failure])?;
+        }
         *self.seen.lock().await = Some(stock);
         Ok(offer)
     }
@@ -71,6 +75,18 @@ impl Cloud for HetznerCloud {
         };
         stock.project.ids.insert_existing(&stock);
         Ok(Box::new(stock))
+    }
+
+    async fn serial(&self) -> Result<Option<Serial>, Failure> {
+        Ok(serial::of(&self.project()?.owned().await?))
+    }
+
+    async fn set_serial(&self, serial: u64) -> Result<(), Failure> {
+        serial::set(self.project()?, serial).await
+    }
+
+    fn addon_credential(&self) -> Option<&dyn AddonCredential> {
+        Some(&**self.project().ok()?)
     }
 
     async fn review_services(&self, services: Services<'_>) -> Result<(), Failure> {

@@ -73,7 +73,7 @@ impl Credentials {
         Self::new(&context.token, source, endpoint)
     }
 
-    fn new(token: &str, source: String, endpoint: Option<String>) -> Result<Self, Failure> {
+    pub fn new(token: &str, source: String, endpoint: Option<String>) -> Result<Self, Failure> {
         let token = token.trim();
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(Failure::permanent(format!(

@@ -12,13 +12,15 @@ use tokio::time::Instant;
 
 use crate::api::{Client, Error, Id, Network, Resource, Server};
 use crate::catalogue::Catalogue;
+use crate::cluster_token::ClusterToken;
 use crate::credentials::Credentials;
 use crate::ids::Ids;
-use crate::labels::{Naming, OWNER_LABEL, POOL};
+use crate::labels::{CLUSTER, Naming, OWNER_LABEL, POOL};
 use crate::notes::{Note, Notes};
 
 pub(crate) struct Project {
     pub credentials: Credentials,
+    pub cluster_token: ClusterToken,
     pub client: Client,
     pub naming: Naming,
     pub notes: Notes,
@@ -48,6 +50,7 @@ impl Project {
                 .any(|note| matches!(note, Note::Token(_))),
             client: Client::new(credentials.clone())?,
             credentials,
+            cluster_token: ClusterToken::find(owner)?,
             naming: Naming(owner.clone()),
             notes,
             ids: Ids::default(),
@@ -143,8 +146,13 @@ impl Project {
 
 pub(crate) fn name_taken<T: Resource>(thing: &T) -> Failure {
     let (kind, name, id) = (T::KIND, thing.name(), thing.id());
-    Failure::permanent(format!(
+    let failure = Failure::permanent(format!(
         "the project has a {kind} named {name} (ID {id}) that is not this cluster's"
-    ))
-    .help("rename or delete it, or give the cluster another name")
+    ));
+    failure.help(match thing.label(CLUSTER).zip(thing.label(OWNER_LABEL)) {
+        Some((cluster, id)) => format!(
+            "kedger made it for a cluster {cluster} with the ID {id}. If that is yours, name its store with --state, or run `kedger recover state`; otherwise give this cluster another name"
+        ),
+        None => format!("give the cluster another name, or rename that {kind}"),
+    })
 }

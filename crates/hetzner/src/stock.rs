@@ -5,8 +5,8 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use kedger_cloud::{
-    Blueprint, Cost, Infrastructure, Inventory, Kept, Machine, MachinePlan, Sighting, Sweep,
-    UserData,
+    Blueprint, Cost, Infrastructure, Inventory, Kept, Machine, MachinePlan, Serial, Sighting,
+    Sweep, UserData,
 };
 use kedger_engine::{Failure, Graph};
 use kedger_spec::Spec;
@@ -21,7 +21,7 @@ use crate::notes::Note;
 use crate::offspring::Offspring;
 use crate::project::Project;
 use crate::steps::Part;
-use crate::{cost, evidence, steps};
+use crate::{cost, evidence, serial, steps};
 
 pub(crate) const PROVIDER: &str = "hcloud://";
 
@@ -248,6 +248,16 @@ impl Inventory for Stock {
             .chain(&self.autoscaled)
             .filter_map(sighting)
             .collect()
+    }
+
+    fn serial(&self) -> Option<Serial> {
+        serial::of(&self.volumes)
+    }
+
+    fn volumes_besides(&self, known: &[String]) -> Vec<String> {
+        let names = self.volumes.iter().map(given_name);
+        let others = names.filter(|name| known.iter().all(|known| shorten(known) != *name));
+        others.map(str::to_owned).collect()
     }
 
     fn cost(&self, blueprint: &Blueprint) -> Option<Cost> {

@@ -46,6 +46,13 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     kedger_spec::parse_duration(text)
 }
 
+/// An empty selector would select everything, and is most often a variable that is not set.
+pub fn selector(text: &str) -> Result<String, &'static str> {
+    (!text.trim().is_empty())
+        .then(|| text.to_owned())
+        .ok_or("it is empty; is a variable unset?")
+}
+
 pub fn role(text: &str) -> Result<Role, &'static str> {
     Role::named(text).ok_or("the roles are control-plane, node and bastion")
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use kedger_cluster::{Error, Kedger};
 use kedger_engine::{CancellationToken, Failure};
 use kedger_pki::kubeconfig;
+use kedger_spec::Document;
 use kedger_state::{Notice, Store};
 
 use crate::arguments::{self, Flag};
@@ -141,7 +142,12 @@ impl Context {
 
     /// The cluster that the command line or the environment names, if any.
     pub fn named(&self, positional: Option<&str>) -> Result<Option<String>, Failure> {
-        let flag = self.globals.name.clone().filter(|name| !name.is_empty());
+        let flag = self.globals.name.clone();
+        if [flag.as_deref(), positional].contains(&Some("")) {
+            return Err(
+                Failure::permanent("the cluster's name is empty").help("is a variable unset?")
+            );
+        }
         match (flag.or_else(|| variable("KOPS_CLUSTER_NAME")), positional) {
             (Some(named), Some(positional)) if named != positional => {
                 let failure =
@@ -153,7 +159,23 @@ impl Context {
         }
     }
 
-    /// For commands that make or destroy a cluster, which never guess.
+    /// Fails if manifests are of another cluster than `--name` says. Commands that `destroy` also
+    /// heed the environment's name.
+    pub fn agrees_with(&self, documents: &[Document], destroys: bool) -> Result<(), Failure> {
+        let named = self
+            .named(None)?
+            .filter(|_| destroys || self.globals.name.is_some());
+        let mut others = documents.iter().filter_map(Document::cluster_name);
+        match named.and_then(|named| Some((others.find(|other| *other != named)?, named))) {
+            Some((other, named)) => Err(Failure::permanent(format!(
+                "the cluster {named} is named, and the manifests are of {other}"
+            ))
+            .help("leave out --name and KOPS_CLUSTER_NAME, or give other manifests")),
+            None => Ok(()),
+        }
+    }
+
+    /// For commands that make a cluster or lose data, which never guess.
     pub fn explicit(&self, positional: Option<&str>) -> Result<String, Failure> {
         self.named(positional)?.ok_or_else(unnamed)
     }
@@ -164,6 +186,15 @@ impl Context {
             Some(name) => name,
             None => self.current_cluster()?,
         };
+        self.reaching(name)
+    }
+
+    /// The cluster that is named, for a command that loses data and may need its API.
+    pub fn named_cluster(&self, positional: Option<&str>) -> Result<String, Error> {
+        self.reaching(self.explicit(positional)?)
+    }
+
+    fn reaching(&self, name: String) -> Result<String, Error> {
         if self.globals.use_kubeconfig {
             self.use_kubeconfig(&kubeconfig::paths()?, &name)?;
         }

@@ -5,13 +5,12 @@ use std::ffi::OsString;
 use clap::{Arg, Command};
 
 /// kOps' flags for which an empty value means none, though it would be a wrong one to clap.
-const MAY_BE_EMPTY: [&str; 17] = [
+const MAY_BE_EMPTY: [&str; 16] = [
     "cert",
     "cloud",
     "config",
     "dir",
     "filename",
-    "instance-group-roles",
     "key",
     "kubeconfig",
     "out",

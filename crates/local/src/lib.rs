@@ -17,7 +17,7 @@ use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kedger_cloud::{
     Blueprint, Cloud, Infrastructure, Intent, Inventory, Listeners, Notebook, Offer, Owner,
-    Provider, Sighting, Sweep, TargetHealth, UserData,
+    Provider, Serial, Sighting, Sweep, TargetHealth, UserData,
 };
 use kedger_engine::{Failure, Graph};
 use kedger_machines::{Host, Labels, MachineState, Site};
@@ -186,6 +186,15 @@ impl Cloud for LocalCloud {
         }))
     }
 
+    async fn set_serial(&self, serial: u64) -> Result<(), Failure> {
+        let mut marks = self.site.labels().map_err(failure)?;
+        if marks.is_empty() {
+            return Ok(());
+        }
+        marks.insert(marks::SERIAL.to_owned(), serial.to_string());
+        self.site.set_labels(&marks).await.map_err(failure)
+    }
+
     async fn dial(&self, address: SocketAddr) -> Option<io::Result<TcpStream>> {
         let connecting = async {
             let stream = self.site.connect(address).await?;
@@ -249,6 +258,19 @@ impl Inventory for Stock {
             pool: None,
         });
         sightings.collect()
+    }
+
+    fn serial(&self) -> Option<Serial> {
+        let file = self.cloud.site.labels_file().ok()?;
+        Some(Serial {
+            value: self.marks.get(marks::SERIAL)?.parse().ok()?,
+            removal: format!("remove \"serial\" from {}", file.display()),
+        })
+    }
+
+    fn volumes_besides(&self, known: &[String]) -> Vec<String> {
+        let names = self.found.volumes.iter().map(|state| state.name.clone());
+        names.filter(|name| !known.contains(name)).collect()
     }
 
     fn converge<'a>(

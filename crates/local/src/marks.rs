@@ -8,9 +8,16 @@ use crate::failure;
 
 const CLUSTER: &str = "cluster";
 const PROTECTED: &str = "protected";
+pub(crate) const SERIAL: &str = "serial";
 
-pub(crate) fn of(spec: &Spec) -> Labels {
+/// The labels that a site should have, which keep the serial of those that it has.
+pub(crate) fn of(spec: &Spec, present: &Labels) -> Labels {
     let mut marks = Labels::from([(CLUSTER.to_owned(), spec.name.clone())]);
+    marks.extend(
+        present
+            .get(SERIAL)
+            .map(|serial| (SERIAL.to_owned(), serial.clone())),
+    );
     if spec.deletion_protection {
         marks.insert(PROTECTED.to_owned(), "true".to_owned());
     }

@@ -5,16 +5,15 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_trait::async_trait;
 use kedger_cloud::{
-    Addon, Blueprint, Cloud, Intent, Inventory, Listeners, MachinePlan, Notebook, Offer, Owner,
-    Services, Sighting, TargetHealth,
+    Addon, AddonCredential, Blueprint, Cloud, Intent, Inventory, Listeners, MachinePlan, Notebook,
+    Offer, Owner, Serial, Services, Sighting, TargetHealth,
 };
 use kedger_engine::{Failure, Progress};
 use kedger_spec::Spec;
-use secrecy::ExposeSecret;
 use serde_json::json;
 
-use crate::addons::{Account, Login};
-use crate::credentials::Credentials;
+use crate::addon_login::Held;
+use crate::credentials::{ClientCertificate, Credentials};
 use crate::layout::Layout;
 use crate::listing::{list_if_allowed, list_path};
 use crate::marks::API;
@@ -24,7 +23,7 @@ use crate::project::Project;
 use crate::settings::Settings;
 use crate::sightings::sightings;
 use crate::stock::{Front, Stock};
-use crate::{preflight, removal, steps};
+use crate::{preflight, removal, serial, steps};
 
 const CONSOLE_LINES: u32 = 200;
 const UNCHECKED: &str = "unchecked";
@@ -39,10 +38,13 @@ pub(crate) struct OpenStackCloud {
 
 /// What the last preflight left.
 #[derive(Default)]
-struct Reviewed {
+pub(crate) struct Reviewed {
     layout: Option<Arc<Layout>>,
     /// It serves as the next inventory.
     stock: Option<Stock>,
+    /// The login that the cluster's add-ons have, once that has been read.
+    pub held: Option<Held>,
+    pub held_certificate: Option<ClientCertificate>,
 }
 
 impl OpenStackCloud {
@@ -56,7 +58,7 @@ impl OpenStackCloud {
     }
 
     /// For those who have no spec: the last update has noted what its spec said of certificates.
-    fn project(&self) -> Result<&Arc<Project>, Failure> {
+    pub fn project(&self) -> Result<&Arc<Project>, Failure> {
         self.connect(
             Notes(Arc::clone(&self.notebook))
                 .get(Topic::Certificates)
@@ -87,12 +89,12 @@ impl OpenStackCloud {
         Ok(project)
     }
 
-    fn layout(&self) -> Result<Arc<Layout>, Failure> {
+    pub fn layout(&self) -> Result<Arc<Layout>, Failure> {
         let layout = self.reviewed().layout.clone();
         layout.ok_or_else(|| Failure::permanent("the preflight checks have not run yet"))
     }
 
-    fn reviewed(&self) -> MutexGuard<'_, Reviewed> {
+    pub fn reviewed(&self) -> MutexGuard<'_, Reviewed> {
         self.reviewed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -110,10 +112,8 @@ impl Cloud for OpenStackCloud {
             .await
             .map_err(|failure| vec![failure])?;
         let (offer, layout, stock) = preflight::run(project, spec, listeners).await?;
-        *self.reviewed() = Reviewed {
-            layout: Some(Arc::new(layout)),
-            stock: Some(stock),
-        };
+        let mut reviewed = self.reviewed();
+        (reviewed.layout, reviewed.stock) = (Some(Arc::new(layout)), Some(stock));
         Ok(offer)
     }
 
@@ -140,35 +140,25 @@ impl Cloud for OpenStackCloud {
         Ok(Box::new(stock))
     }
 
+    async fn serial(&self) -> Result<Option<Serial>, Failure> {
+        let project = self.project()?;
+        Ok(serial::of(&project.marks, &project.list_if_served().await?))
+    }
+
+    async fn set_serial(&self, serial: u64) -> Result<(), Failure> {
+        serial::set(self.project()?, serial).await
+    }
+
     async fn review_services(&self, services: Services<'_>) -> Result<(), Failure> {
         removal::review_services(self.project()?, services).await
     }
 
     fn addons(&self, spec: &Spec) -> Result<Vec<Addon>, Failure> {
-        let (project, layout) = (self.project()?, self.layout()?);
-        let floating = layout.service_floating.as_ref();
-        let account = Account {
-            cluster_id: &project.marks.0.id,
-            credentials: project.client.credentials(),
-            private_roots: layout.private_roots.as_deref(),
-            region: layout.region.as_deref(),
-            login: layout
-                .credential
-                .as_ref()
-                .map_or(Login::Operators, |own| Login::Own {
-                    user_id: &own.user,
-                    name: &own.name,
-                    secret: project.marks.0.secret.expose_secret(),
-                }),
-            settings: &layout.settings,
-            has_balancers: layout.service_provider.is_some(),
-            balancer_provider: layout.service_provider.as_deref(),
-            shares_network: layout.borrowed_network.is_some(),
-            floating_network_id: floating.map(|floating| floating.network.as_str()),
-            floating_subnet_id: floating.and_then(|floating| floating.subnet.as_deref()),
-            zones_differ: layout.zones_differ,
-        };
-        account.addons(spec)
+        self.with_account(|account| account.addons(spec))
+    }
+
+    fn addon_credential(&self) -> Option<&dyn AddonCredential> {
+        Some(self)
     }
 
     async fn sightings(&self) -> Result<Vec<Sighting>, Failure> {

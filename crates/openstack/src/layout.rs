@@ -8,6 +8,7 @@ use kedger_cloud::MachinePlan;
 use kedger_engine::Failure;
 use kedger_spec::{Exposure, Group, Role, Spec, Subnet, SubnetKind};
 
+use crate::credentials::{ClientCertificate, Method};
 use crate::marks::fingerprint;
 use crate::model::{Flavor, Image, Network};
 use crate::settings::{BootVolume, GroupSettings, Settings};
@@ -52,6 +53,10 @@ pub(crate) struct Layout {
     /// The most servers that a server group may have.
     pub group_limit: Option<usize>,
     pub credential: Option<OwnCredential>,
+    /// The one that the operator has named for the add-ons.
+    pub named_login: Option<Method>,
+    /// The same for a cloud that asks for a client certificate.
+    pub named_certificate: Option<ClientCertificate>,
 }
 
 #[derive(Default)]

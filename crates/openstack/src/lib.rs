@@ -5,6 +5,7 @@
 //! what runs on a server.
 
 mod access;
+mod addon_login;
 mod addons;
 pub mod api;
 mod catalogue;
@@ -24,6 +25,7 @@ mod preflight;
 mod project;
 mod removal;
 mod rules;
+mod serial;
 pub mod settings;
 mod sightings;
 mod steps;

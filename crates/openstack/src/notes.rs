@@ -8,6 +8,8 @@ use kedger_engine::Failure;
 /// The values of [`Topic::Zones`].
 pub(crate) const ZONES_DIFFER: &str = "differ";
 pub(crate) const ZONES_MATCH: &str = "match";
+/// The value of [`Topic::Login`].
+pub(crate) const NAMED: &str = "named";
 /// The value of [`Topic::Balancer`].
 pub(crate) const NEW: &str = "new";
 
@@ -36,6 +38,8 @@ pub(crate) enum Topic<'a> {
     Volume(&'a str),
     /// The routes added to someone else's router, by its ID.
     Routes(&'a str),
+    /// That the operator has named a credential for the add-ons.
+    Login,
     /// The user who owns an application credential, by its name.
     Credential(&'a str),
 }
@@ -54,6 +58,7 @@ impl Topic<'_> {
             Self::Address(purpose) => format!("address {purpose} "),
             Self::Volume(purpose) => format!("volume {purpose} "),
             Self::Routes(router) => format!("route {router} "),
+            Self::Login => "login ".to_owned(),
             Self::Credential(name) => format!("credential {name} "),
         }
     }

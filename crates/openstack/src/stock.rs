@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use kedger_cloud::{Blueprint, Infrastructure, Inventory, Kept, Sighting, Sweep, UserData};
+use kedger_cloud::{Blueprint, Infrastructure, Inventory, Kept, Serial, Sighting, Sweep, UserData};
 use kedger_engine::{Failure, Graph};
 
 use crate::layout::Layout;
@@ -17,7 +17,7 @@ use crate::model::{
 use crate::notes::Topic;
 use crate::project::Project;
 use crate::sightings::sightings;
-use crate::{api, removal, steps};
+use crate::{api, removal, serial, steps};
 
 pub(crate) struct Stock {
     pub project: Arc<Project>,
@@ -223,6 +223,16 @@ impl Inventory for Stock {
             &self.ports,
             &self.floating_ips,
         )
+    }
+
+    fn serial(&self) -> Option<Serial> {
+        serial::of(&self.project.marks, &self.volumes)
+    }
+
+    fn volumes_besides(&self, known: &[String]) -> Vec<String> {
+        let own = serial::etcd_volumes(&self.project.marks, &self.volumes);
+        let names = own.map(|(purpose, _)| purpose.to_owned());
+        names.filter(|name| !known.contains(name)).collect()
     }
 
     fn converge<'a>(

@@ -191,6 +191,14 @@ impl Authority {
             .collect()
     }
 
+    /// The certificates that have been rotated out, as PEM.
+    pub fn retired_bundle(&self) -> String {
+        self.0
+            .retired()
+            .map(|pair| pair.certificate.as_str())
+            .collect()
+    }
+
     /// The keypair that signs.
     pub fn primary(&self) -> &Keypair {
         &self.0.primary

@@ -7,6 +7,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What can go wrong. No variant holds a key or any of a file's content.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error(
+        "the kubeconfig's {entry} {name} is another cluster's, and is not overwritten; name another file in KUBECONFIG, or remove it with `kubectl config delete-{entry} {name}`"
+    )]
+    ForeignEntry { entry: &'static str, name: String },
     #[error("the operating system gave no random numbers")]
     Random,
     #[error("cannot make a key or certificate: {0}")]

@@ -28,6 +28,9 @@ pub struct Keys {
     pub ssh: SshKeys,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub stored: BTreeMap<StoredSecret, Secret>,
+    /// What k3s' and rke2's agents join with, once that has been rotated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_token: Option<Secret>,
 }
 
 /// One of a cluster's keysets.
@@ -103,6 +106,7 @@ impl Keys {
             secrets_key: SecretsKey::new()?,
             ssh: SshKeys::new()?,
             stored: BTreeMap::new(),
+            agent_token: None,
         })
     }
 

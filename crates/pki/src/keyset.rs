@@ -69,6 +69,11 @@ impl<T> Keyset<T> {
         }
     }
 
+    /// Every key that has been the primary and no longer is, trusted or not.
+    pub fn retired(&self) -> impl Iterator<Item = &T> {
+        self.former.iter().chain(&self.distrusted)
+    }
+
     /// Every trusted key, the primary first.
     pub fn trusted(&self) -> impl Iterator<Item = &T> {
         std::iter::once(&self.primary)

@@ -19,6 +19,13 @@ impl Seed {
         Ok(Self(Secret::new(random::random_id(LENGTH)?)))
     }
 
+    /// The seed that follows from another secret, and tells nothing of it.
+    pub fn from_secret(secret: &Secret) -> Self {
+        Self(Secret::new(hex::encode(
+            Self(secret.clone()).derive("seed"),
+        )))
+    }
+
     /// The same key for the same `purpose`, and an unrelated one for any other.
     pub fn ssh_key(&self, purpose: &str) -> Result<SshKey> {
         SshKey::from_seed(&self.derive(&format!("ssh {purpose}")))

@@ -46,6 +46,11 @@ impl SshKeys {
         Ok(Self(Keyset::new(SshKey::generate()?)))
     }
 
+    /// Those that have been rotated out.
+    pub fn retired(&self) -> impl Iterator<Item = &SshKey> {
+        self.0.retired()
+    }
+
     /// Those that machines admit, in an order that a promotion does not change.
     pub fn public_keys(&self) -> impl Iterator<Item = &str> {
         let keys = self.0.trusted().map(|key| key.public.as_str());

@@ -11,7 +11,7 @@ pub struct MakersChart {
     oldest: &'static str,
     /// Each later version, with the first Kubernetes minor that gets it, in order.
     later: &'static [(u64, &'static str)],
-    /// Whether versions before the oldest rely on something that their cloud's API has dropped.
+    /// Whether versions before the oldest are unsafe, or rely on something that their cloud's API has dropped.
     oldest_is_floor: bool,
 }
 
@@ -92,25 +92,18 @@ impl MakersChart {
         ],
         oldest_is_floor: false,
     };
+    /// Before 2.32, the driver needs the cloud's login on every node.
     pub const CINDER_CSI: Self = Self {
         name: "openstack-cinder-csi",
         repository: Self::OPENSTACK_CONTROLLER.repository,
-        oldest: "2.24.0",
+        oldest: "2.32.2",
         later: &[
-            (25, "2.25.1"),
-            (26, "2.26.0"),
-            (27, "2.27.3"),
-            (28, "2.28.3"),
-            (29, "2.29.2"),
-            (30, "2.30.3"),
-            (31, "2.31.7"),
-            (32, "2.32.2"),
             (33, "2.33.1"),
             (34, "2.34.3"),
             (35, "2.35.0"),
             (36, "2.36.0"),
         ],
-        oldest_is_floor: false,
+        oldest_is_floor: true,
     };
 
     /// One chart serves every version of its program, which [`autoscaler_version`] chooses.

@@ -223,6 +223,7 @@ fn about(document: &Document, message: &str) -> Problem {
 fn exists(document: &Document) -> Problem {
     about(document, "already exists").with_help(match document.kind() {
         Kind::SshCredential => "the cluster has this key; leave the document out",
+        Kind::Cluster => "`kedger update cluster --yes` builds it or carries on, and `kedger replace -f` changes it; for another cluster, choose another name",
         _ => "choose another name, or leave this document out",
     })
 }

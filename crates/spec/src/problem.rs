@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+pub(crate) const DID_YOU_MEAN: &str = "did you mean";
 pub(crate) const UNKNOWN_FIELD: &str = "is not a known field";
 
 /// Where a value came from.
@@ -52,6 +53,12 @@ impl Problem {
     /// Whether it is about a field that neither kOps nor kedger has.
     pub fn is_unknown_field(&self) -> bool {
         self.message.ends_with(UNKNOWN_FIELD)
+    }
+
+    /// Whether it is about such a field whose name is nearly that of a known one.
+    pub fn is_misspelling(&self) -> bool {
+        self.is_unknown_field()
+            && (self.help.as_ref()).is_some_and(|help| help.starts_with(DID_YOU_MEAN))
     }
 
     /// Adds advice.

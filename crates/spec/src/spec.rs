@@ -67,6 +67,9 @@ pub struct Spec {
     pub file_repository: Option<String>,
     /// How long a new machine's first certificate is valid.
     pub join_window: Duration,
+    /// See [`Spec::runs_pods_on_control_planes`].
+    #[serde(skip)]
+    pub schedule_on_control_planes: Option<bool>,
     /// Whether `delete cluster` refuses it.
     pub deletion_protection: bool,
     pub backups: Backups,
@@ -98,10 +101,16 @@ impl Spec {
 
     /// Whether a role's machines are reached at Services' node ports.
     pub fn serves_node_ports(&self, role: Role) -> bool {
-        role == Role::Node || role == Role::ControlPlane && !self.has_workers()
+        role == Role::Node || role == Role::ControlPlane && self.runs_pods_on_control_planes()
     }
 
-    /// Whether any worker exists. If not, pods run on the control planes.
+    /// Whether control planes take every pod. Unless that is settled, they do while there is no worker.
+    pub fn runs_pods_on_control_planes(&self) -> bool {
+        self.schedule_on_control_planes
+            .unwrap_or(!self.has_workers())
+    }
+
+    /// Whether any worker exists.
     pub fn has_workers(&self) -> bool {
         self.groups
             .iter()

@@ -31,6 +31,11 @@ pub trait Backend: Send + Sync {
     /// Takes a cluster's lock away from whoever has it.
     async fn break_lock(&self, cluster: &str) -> Result<()>;
 
+    /// Whether somebody without credentials can read that file.
+    async fn is_public(&self, _cluster: &str, _file: &str) -> bool {
+        false
+    }
+
     /// Whether it is Terraform's state. Only that has a use for the methods below.
     fn is_terraforms(&self) -> bool {
         false

@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use kedger_spec::{Manifests, Source};
 use serde::de::DeserializeOwned;
 
-use crate::layout::{self, BACKUPS, FORMAT, KOPS_CONFIG, MANIFESTS, VERSION};
+use crate::layout::{self, BACKUPS, FORMAT, KOPS_CONFIG, MANIFESTS, MARKS, VERSION};
 use crate::{Error, Holder, Lease, Locked, Notice, Result, Store};
 
 /// How often a lock that is waited for is tried.
@@ -37,12 +37,42 @@ impl ClusterStore {
         Ok(self.files().await?.iter().any(|file| file == MANIFESTS))
     }
 
+    /// Whether anything of a cluster is here, even if its manifests are missing or a file is damaged.
+    /// What a removal that was cut off has left does not count.
+    pub async fn has_files(&self) -> Result<bool> {
+        let files = self.files().await?;
+        let has = |is: &dyn Fn(&str) -> bool| files.iter().any(|file| is(file));
+        Ok(has(&|file| file == MANIFESTS)
+            || has(&layout::is_record) && !has(&|file| MARKS.contains(&file)))
+    }
+
+    /// Fails if the cluster's keys are in plain text, and anybody can read them.
+    pub async fn require_private(&self) -> Result<()> {
+        if !self.store.backend.is_public(&self.name, FORMAT).await
+            || self.keyring().await?.is_some()
+        {
+            return Ok(());
+        }
+        Err(Error::refused(
+            format!(
+                "anybody can read {} without credentials, and the cluster's private keys would be there in plain text",
+                self.address()
+            ),
+            "make the bucket private, or encrypt the state (KEDGER_STATE_PASSPHRASE); rotate any keys that have been there",
+        ))
+    }
+
     /// Fails with [`Error::NotFound`] unless the cluster exists. It needs no key.
     pub async fn require(&self) -> Result<()> {
         match self.exists().await? {
             true => Ok(()),
             false => Err(self.not_found().await),
         }
+    }
+
+    /// The error for a cluster that has its records and no manifests.
+    pub fn lacks_manifests(&self) -> Error {
+        self.damaged(MANIFESTS, "it is missing".to_owned())
     }
 
     async fn not_found(&self) -> Error {
@@ -133,11 +163,12 @@ impl ClusterStore {
         if has(KOPS_CONFIG) {
             return Err(Error::Kops { address });
         }
+        // Nobody else names files as records are named.
+        let has_records = files.iter().any(|file| layout::is_record(file));
         if !has(FORMAT) {
-            return if files.is_empty() {
-                Ok(files)
-            } else {
-                Err(Error::Foreign { address })
+            return match files.is_empty() || has_records {
+                true => Ok(files),
+                false => Err(Error::Foreign { address }),
             };
         }
         // It is gone if the cluster has been removed since the listing.
@@ -147,7 +178,8 @@ impl ClusterStore {
         match String::from_utf8_lossy(&format).trim().parse() {
             Ok(VERSION) => Ok(files),
             Ok(found) if found > VERSION => Err(Error::NewerFormat { address, found }),
-            _ if has(MANIFESTS) => Err(self.damaged(FORMAT, "it holds no version".to_owned())),
+            // Only the mark is damaged. A later format would have left its number there.
+            _ if has_records => Ok(files),
             _ => Err(Error::Foreign { address }),
         }
     }
@@ -170,7 +202,8 @@ impl ClusterStore {
         self.store.backend.get(&self.name, file).await
     }
 
-    pub(crate) fn parse_manifests(&self, bytes: Vec<u8>) -> Result<Manifests, String> {
+    /// Manifests of this cluster, from their YAML.
+    pub fn parse_manifests(&self, bytes: Vec<u8>) -> Result<Manifests, String> {
         let source = Source {
             name: self.address_of(MANIFESTS),
             bytes,

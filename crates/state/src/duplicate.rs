@@ -51,6 +51,16 @@ impl ClusterStore {
         }
         Ok(duplicate)
     }
+
+    /// The same, with one record replaced.
+    pub async fn duplicate_with(&self, record: &str, json: &[u8]) -> Result<Duplicate> {
+        let (mut duplicate, file) = (self.duplicate().await?, layout::record_file(record)?);
+        match self.keyring().await? {
+            Some(keyring) => duplicate.insert(&file, &keyring.encrypt(json)?),
+            None => duplicate.insert(&file, json),
+        }
+        Ok(duplicate)
+    }
 }
 
 impl Store {

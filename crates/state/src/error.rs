@@ -114,7 +114,9 @@ impl Error {
             Self::NoKey { help, .. } | Self::Bucket { help, .. } | Self::Refused { help, .. } => {
                 help
             }
-            Self::Damaged { .. } => "repair the file, or restore it from a copy",
+            Self::Damaged { .. } => {
+                "`kedger recover state` brings back the copy that is kept with the backups; or repair the file"
+            }
             Self::Io { cause, .. } => io_help(cause.kind())?,
             Self::BadName { .. } | Self::Unstorable { .. } => return None,
         };

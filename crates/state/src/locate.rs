@@ -33,14 +33,20 @@ pub struct Environment<'a> {
 }
 
 impl Environment<'_> {
-    /// The store's location. An empty value counts as none.
+    /// The store's location. An empty variable counts as none.
     pub fn locate(&self, flag: Option<&str>) -> Result<Location> {
         self.locate_by(flag, None)
     }
 
     /// The same, with that file of settings in place of kOps' usual ones.
     pub fn locate_by(&self, flag: Option<&str>, settings: Option<&Path>) -> Result<Location> {
-        if let Some(address) = flag.filter(|address| !address.is_empty()) {
+        if let Some(address) = flag {
+            if address.trim().is_empty() {
+                return Err(Error::refused(
+                    "--state is empty",
+                    "name a store, or leave the flag out",
+                ));
+            }
             return self.parse(address.into(), "--state");
         }
         for name in VARIABLES {
@@ -204,14 +210,15 @@ mod tests {
     }
 
     #[test]
-    fn empty_values_and_a_relative_xdg_path_are_passed_over() {
+    fn empty_variables_and_a_relative_xdg_path_are_passed_over() {
         let world = [
             ("KOPS_STATE_STORE", ""),
             ("/h/.kops.yaml", ""),
             ("XDG_STATE_HOME", "x"),
             ("HOME", "/h"),
         ];
-        assert_eq!(locate(Some(""), &world).unwrap(), "/h/.local/state/kedger");
+        assert_eq!(locate(None, &world).unwrap(), "/h/.local/state/kedger");
+        assert!(locate(Some(""), &world).is_err());
     }
 
     #[test]

@@ -15,7 +15,10 @@ pub struct Locked {
     lease: Box<dyn Lease>,
     /// Whether the folder was empty when the lock was taken.
     is_new: bool,
+    lacks_format: bool,
+    lacks_manifests: bool,
     format_written: OnceCell<()>,
+    is_private: OnceCell<()>,
     /// What writes are encrypted with, if anything. It is found out at the first.
     pub(crate) keyring: OnceCell<Option<Arc<Keyring>>>,
 }
@@ -27,7 +30,10 @@ impl Locked {
             cluster,
             lease,
             is_new: false,
+            lacks_format: false,
+            lacks_manifests: false,
             format_written: OnceCell::new(),
+            is_private: OnceCell::new(),
             keyring: OnceCell::new(),
         };
         if let Some(mark) = files.iter().find(|file| MARKS.contains(&file.as_str())) {
@@ -35,6 +41,8 @@ impl Locked {
             files = locked.cluster.files().await?;
         }
         locked.is_new = files.is_empty();
+        locked.lacks_format = !files.iter().any(|file| file == FORMAT);
+        locked.lacks_manifests = !files.iter().any(|file| file == MANIFESTS);
         Ok(locked)
     }
 
@@ -124,9 +132,15 @@ impl Locked {
         if self.lease.is_cleartext() && layout::is_content(file) && !is_encrypted(&bytes) {
             self.object_to_cleartext().await?;
         }
-        if self.is_new {
+        if self.lacks_format {
             let write_format = || self.lease.put(FORMAT, format!("{VERSION}\n").into_bytes());
             self.format_written.get_or_try_init(write_format).await?;
+        }
+        // A cluster that is there already must still be able to store what its deletion needs.
+        if self.lacks_manifests && layout::is_content(file) && !is_encrypted(&bytes) {
+            self.is_private
+                .get_or_try_init(|| self.cluster.require_private())
+                .await?;
         }
         self.lease.put(file, bytes).await
     }

@@ -6,7 +6,7 @@ use kedger_spec::Manifests;
 use tokio::sync::OnceCell;
 
 use crate::layout::{self, ARRIVING, FORMAT, KEYRING};
-use crate::{ClusterStore, Error, Locked, Result, Store};
+use crate::{ClusterStore, Error, Locked, Place, Result, Store};
 
 const PURPOSE: &str = "move cluster";
 
@@ -55,6 +55,28 @@ impl ClusterStore {
         copy.release().await
     }
 
+    /// Puts the cluster in place of what `target` has, which is an older or a damaged copy. The record
+    /// `last` goes last, so until the end it tells that the copy is still the old one.
+    pub async fn overwrite(&self, target: &mut Locked, last: &str) -> Result<()> {
+        let (here, last) = (target.cluster().clone(), layout::record_file(last)?);
+        let mut contents = self.contents_for(&here).await?;
+        target.keyring = OnceCell::from(self.keyring().await?);
+        let last_bytes = contents.files.remove(&last);
+        for (file, bytes) in &contents.files {
+            target.store(file, bytes.clone()).await?;
+        }
+        target.write_manifests(&contents.manifests).await?;
+        for file in here.copied_files().await?.into_keys() {
+            if file != last && !contents.files.contains_key(&file) {
+                target.delete(&file).await?;
+            }
+        }
+        match last_bytes {
+            Some(bytes) => target.store(&last, bytes).await,
+            None => Ok(()),
+        }
+    }
+
     /// Taking the lock finishes a removal that was cut off, unless only its last file was left.
     async fn finish_leaving(&self) -> Result<()> {
         let locked = self.lock(PURPOSE).await?;
@@ -66,13 +88,25 @@ impl ClusterStore {
 
     fn target_in(&self, to: &Store) -> Result<Self> {
         let target = to.cluster(&self.name)?;
-        if target.address() == self.address() {
+        if target.address() == self.address() || self.shares_folder_with(&target) {
             return Err(Error::refused(
                 format!("{to} is the store that {} is to be moved from", self.name),
                 "name the old store with --state and the new one with --to",
             ));
         }
         Ok(target)
+    }
+
+    /// Whether both are the same files, however their addresses are spelt.
+    fn shares_folder_with(&self, other: &Self) -> bool {
+        let place = |cluster: &Self| {
+            let shelf = cluster.store.shelf(&cluster.address(), "--state").ok()?;
+            Some(match shelf.place() {
+                Place::Folder(path) => Place::Folder(path.canonicalize().ok()?),
+                bucket => bucket,
+            })
+        };
+        place(self).is_some_and(|own| Some(own) == place(other))
     }
 
     /// The cluster as it would be at `target`.
@@ -116,8 +150,8 @@ impl ClusterStore {
                 "{} holds a cluster that differs from this one",
                 self.address()
             ),
-            "choose another store; if it is a stale copy of this cluster, remove its files by \
-             hand, since `kedger delete cluster` would delete the cluster itself",
+            "choose another store; if it is an old copy of this cluster, `kedger recover state` \
+             brings it up to date",
         ))
     }
 }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use secrecy::SecretString;
 
 use crate::folder::FolderShelf;
 use crate::layout::BACKUPS;
@@ -44,6 +43,11 @@ pub trait Shelf: Debug + Send + Sync {
     /// Deletes a file, if it exists.
     async fn delete(&self, file: &str) -> Result<()>;
 
+    /// Whether somebody without credentials can read that file, which should be small.
+    async fn is_public(&self, _file: &str) -> bool {
+        false
+    }
+
     /// Removes what writes that were cut off have left, and the folder itself if it is then empty.
     async fn tidy(&self) {}
 
@@ -78,10 +82,6 @@ pub struct Entry {
     pub options: RequestOptions,
     /// The CAs to trust beside the public ones, as PEM.
     pub authorities: Option<String>,
-    /// An access key's ID and secret, unless the credentials are of a kind that expires.
-    pub lasting_key: Option<(String, SecretString)>,
-    /// Where the credentials come from, in words.
-    pub source: String,
 }
 
 impl Store {
@@ -103,19 +103,6 @@ impl Store {
             }
             Location::Folder(_) | Location::Default(_) => Ok(None),
         }
-    }
-
-    /// The same store, whose shelves are opened with another access key.
-    pub fn with_access_key(&self, id: &str, secret: &str) -> Self {
-        let mut store = self.clone();
-        store.variables = self.variables.with([
-            ("S3_ACCESS_KEY_ID", id),
-            ("S3_SECRET_ACCESS_KEY", secret),
-            ("AWS_ACCESS_KEY_ID", id),
-            ("AWS_SECRET_ACCESS_KEY", secret),
-            ("AWS_SESSION_TOKEN", ""),
-        ]);
-        store
     }
 }
 

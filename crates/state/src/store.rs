@@ -135,9 +135,7 @@ impl Store {
                 continue;
             };
             match cluster.exists().await {
-                Ok(true) | Err(Error::NewerFormat { .. } | Error::Damaged { .. }) => {
-                    clusters.push(name)
-                }
+                Ok(true) | Err(Error::NewerFormat { .. }) => clusters.push(name),
                 Ok(false) | Err(Error::Kops { .. } | Error::Foreign { .. }) => {}
                 Err(other) => return Err(other),
             }

@@ -14,16 +14,6 @@ impl Variables {
         std::env::vars_os().chain(home).collect()
     }
 
-    pub(crate) fn with<'a>(&self, changes: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let changes = changes
-            .into_iter()
-            .map(|(name, value)| (name.into(), value.into()));
-        BTreeMap::clone(&self.0)
-            .into_iter()
-            .chain(changes)
-            .collect()
-    }
-
     pub(crate) fn raw(&self, name: &str) -> Option<OsString> {
         let value = self.0.get(OsStr::new(name));
         value.filter(|value| !value.is_empty()).cloned()

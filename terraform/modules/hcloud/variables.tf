@@ -10,7 +10,7 @@ variable "name" {
 }
 
 variable "hcloud_token" {
-  description = "An API token of the project, for kedger and for the cluster's controllers"
+  description = "An API token of the project, for kedger and, without cluster_hcloud_token, for the cluster's controllers"
   type        = string
   sensitive   = true
   nullable    = false
@@ -19,6 +19,13 @@ variable "hcloud_token" {
     condition     = trimspace(var.hcloud_token) != ""
     error_message = "There is no token: set hcloud_token to an API token of the project, with read and write access."
   }
+}
+
+variable "cluster_hcloud_token" {
+  description = "Another token of the project, for the cluster's controllers alone"
+  type        = string
+  sensitive   = true
+  default     = null
 }
 
 variable "type" {

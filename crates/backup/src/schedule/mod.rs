@@ -13,9 +13,12 @@ use serde_json::json;
 use crate::state_copy::{generation_file, readers_file};
 use crate::{FORMAT, Reason, Result, Uplink, sha256};
 
-/// A script for a control plane, whose argument is `install`, `remove` or `report`. The first takes
-/// [`Schedule::files`] as an archive, and the last prints a [`Report`].
+/// A script for a control plane. `install` takes [`Schedule::files`] as an archive, `report` prints a
+/// [`Report`], and `list` the indexes in [`OWN_SNAPSHOTS`].
 pub const MANAGE_SCRIPT: &str = include_str!("manage.sh");
+
+/// Where a control plane keeps its own backups.
+pub const OWN_SNAPSHOTS: &str = "/var/lib/kedger-backup/snapshots";
 
 const PROGRAMS: &str = "/usr/local/lib/kedger-backup";
 const SETTINGS: &str = "/etc/kedger-backup";
@@ -38,7 +41,8 @@ pub struct Schedule {
     pub public_key: Option<String>,
     /// The archive, as the operator knows it.
     pub address: String,
-    pub target: Target,
+    /// Without one, backups stay on the control planes.
+    pub target: Option<Target>,
     /// `https_proxy` and `no_proxy`, if machines reach the world through a proxy.
     pub proxy_variables: BTreeMap<String, String>,
     /// The distribution's way to a snapshot.
@@ -78,12 +82,13 @@ impl Schedule {
             File::plain(format!("{UNITS}/kedger-backup.timer"), timer),
         ];
         match &self.target {
-            Target::Folder(_) => files.push(program("folder", include_str!("folder.sh"))),
-            Target::Bucket {
+            None => {}
+            Some(Target::Folder(_)) => files.push(program("folder", include_str!("folder.sh"))),
+            Some(Target::Bucket {
                 bucket,
                 prefix,
                 uplink,
-            } => {
+            }) => {
                 let options = &uplink.options;
                 let settings = json!({
                     "bucket": bucket,
@@ -129,9 +134,10 @@ impl Schedule {
             "encrypted": self.public_key.is_some(),
             "generation": self.generation,
         });
-        let folder = match &self.target {
-            Target::Folder(path) => path.clone(),
-            Target::Bucket { .. } => String::new(),
+        let (address, folder) = match &self.target {
+            None => ("", ""),
+            Some(Target::Folder(path)) => (&*self.address, &**path),
+            Some(Target::Bucket { .. }) => (&*self.address, ""),
         };
         // Without the first a snapshot would be of no use, and without the second it would be open
         // to somebody who has lost the right to it.
@@ -140,8 +146,8 @@ impl Schedule {
             readers_file(self.public_key.as_deref()),
         ];
         let variables = shell_variables(&[
-            ("ADDRESS", self.address.clone()),
-            ("FOLDER", folder),
+            ("ADDRESS", address.to_owned()),
+            ("FOLDER", folder.to_owned()),
             ("ETCD", self.etcd.join(" ")),
             ("INTERVAL", self.interval.as_secs().to_string()),
             ("RETENTION_DAYS", self.retention_days.to_string()),

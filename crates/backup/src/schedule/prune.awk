@@ -2,7 +2,7 @@
 #
 # Before "expired" every backup goes. Of the scheduled ones, the first of each day stays before
 # "daily", and the first of each hour before "hourly". So long, too, may an unfinished one stay.
-!/^[0-9]+T[0-9]+Z-(scheduled|asked|upgrade)\./ || index($0, "-") != 17 { next }
+!/^[0-9]+T[0-9]+Z-(scheduled|asked|upgrade|update|restore|delete)\./ || index($0, "-") != 17 { next }
 {
   id = substr($0, 1, index($0, ".") - 1)
   taken = substr($0, 1, 16)

@@ -12,7 +12,8 @@ mod schedule;
 mod uplink;
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::File;
+use std::io::{Read, Seek};
 use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
@@ -29,6 +30,11 @@ use crate::minio::Minio;
 const NAME: &str = "demo.k8s.local";
 const ID: &str = "7k2m9x0c4b1q";
 const PASSPHRASE: (&str, &str) = ("KEDGER_STATE_PASSPHRASE", "correct horse battery");
+
+const MACHINES_KEY: [(&str, &str); 2] = [
+    ("KEDGER_BACKUP_ACCESS_KEY_ID", minio::KEY),
+    ("KEDGER_BACKUP_SECRET_ACCESS_KEY", minio::SECRET),
+];
 
 /// A stored cluster, and a place for its backups.
 struct World {
@@ -48,6 +54,7 @@ impl World {
         let minio = Minio::shared()?;
         let own = minio.variables();
         let all = own.iter().map(|(name, value)| (*name, value.as_str()));
+        let all = all.chain(MACHINES_KEY);
         let all: Vec<_> = all.chain(variables.iter().copied()).collect();
         // Such a name must be encoded in paths and queries, and signed as it is encoded.
         Some(Self::new(Some(minio.store("state") + "/a b+c"), &all).await)
@@ -105,7 +112,9 @@ impl World {
     }
 
     async fn keep_state(&self) -> (StateCopy, Option<Cipher>) {
-        let (state, cipher) = StateCopy::of(&self.store, NAME, ID, "keys").await.unwrap();
+        let (state, cipher) = StateCopy::of(&self.store, NAME, (ID, 1), "keys")
+            .await
+            .unwrap();
         self.archive.keep_state(&state).await.unwrap();
         (state, cipher)
     }
@@ -125,13 +134,13 @@ impl World {
     }
 
     async fn fetch(&self, id: Option<&str>) -> Result<Opened, Failure> {
-        let (present, _) = StateCopy::of(&self.store, NAME, ID, "keys").await?;
+        let (present, _) = StateCopy::of(&self.store, NAME, (ID, 1), "keys").await?;
         self.archive.fetch(id, &present, &self.store).await
     }
 
     async fn database(&self, id: Option<&str>) -> Vec<u8> {
         let opened = self.fetch(id).await.unwrap();
-        fs::read(&opened.snapshots["main"]).unwrap()
+        content(&opened.snapshots["main"])
     }
 
     async fn refusal(&self, id: &str) -> String {
@@ -154,6 +163,13 @@ impl World {
 
 fn store(address: &str, variables: &[(&str, &str)]) -> Store {
     Store::locate_with(Some(address), variables.iter().copied().collect()).unwrap()
+}
+
+fn content(mut file: &File) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    file.rewind().unwrap();
+    file.read_to_end(&mut bytes).unwrap();
+    bytes
 }
 
 fn ago(hours: i64) -> Timestamp {

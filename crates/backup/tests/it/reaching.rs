@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::process::Command;
 use std::sync::Arc;
 
-use kedger_backup::Uplink;
+use kedger_backup::{StateCopy, Uplink};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
@@ -16,13 +16,16 @@ use tokio_rustls::rustls::ServerConfig;
 use crate::minio::Minio;
 use crate::proxy::{Request, answer, demanding_headers, in_another_region, proxy};
 use crate::schedule::Plane;
-use crate::{World, says};
+use crate::{ID, MACHINES_KEY, NAME, PASSPHRASE, World, says};
 
-/// A store in MinIO's open bucket, with these variables in addition to MinIO's.
+/// A store in MinIO's open bucket, behind a front that makes it private, with these variables too.
 async fn open_world(minio: &Minio, more: &[(&str, &str)]) -> World {
-    let own = minio.variables();
+    let own = proxy(minio, Request::forward);
     let all = own.iter().map(|(name, value)| (*name, value.as_str()));
-    let all: Vec<_> = all.chain(more.iter().copied()).collect();
+    let all: Vec<_> = all
+        .chain(MACHINES_KEY)
+        .chain(more.iter().copied())
+        .collect();
     World::new(Some(minio.store("open")), &all).await
 }
 
@@ -38,6 +41,20 @@ fn closed_port() -> u16 {
 async fn stores_a_backup(world: &World) {
     assert_eq!(Plane::new(world, "cp").await.tick(), None);
     world.fetch(None).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_bucket_that_anybody_can_read_takes_only_encrypted_backups() {
+    let Some(minio) = Minio::shared() else { return };
+    let direct = ("S3_ENDPOINT", &*minio.variables().remove(0).1);
+    let world = open_world(minio, &[direct]).await;
+    let (state, _) = StateCopy::of(&world.store, NAME, (ID, 1), "keys")
+        .await
+        .unwrap();
+    let refusal = world.archive.keep_state(&state).await.unwrap_err();
+    says(&refusal.message, "anybody can read");
+    assert_eq!(minio.names(&world.address), [""; 0]);
+    stores_a_backup(&open_world(minio, &[direct, PASSPHRASE]).await).await;
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! What control planes run, on this computer, with a script in place of etcd.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use jiff::SignedDuration;
 use kedger_backup::{Name, Reason, Schedule, Target, Uplink};
 use kedger_state::{Change, Place};
 
-use crate::{ID, NAME, PASSPHRASE, World, ago, minio, says, snapshot};
+use crate::{ID, NAME, PASSPHRASE, World, ago, content, minio, says, snapshot};
 
 const ETCD: &str = r#"#!/bin/sh
 case $1 in
@@ -46,7 +46,7 @@ impl Plane {
             generation: state.generation,
             public_key: state.public_key,
             address: world.archive.address(),
-            target,
+            target: Some(target),
             proxy_variables: ["https_proxy", "no_proxy"]
                 .into_iter()
                 .filter_map(|name| Some((name.to_owned(), world.store.variable(name)?)))
@@ -122,7 +122,8 @@ async fn kedger_opens_what_a_machine_has_encrypted_and_uploaded_once_for_all() {
         (backup.reason, backup.encrypted, backup.machine.as_str()),
         (Reason::Scheduled, true, "second")
     );
-    assert!(fs::read(&opened.snapshots["events"]).unwrap() == snapshot(200_000));
+    assert_eq!(opened.snapshots["events"].metadata().unwrap().nlink(), 0);
+    assert!(content(&opened.snapshots["events"]) == snapshot(200_000));
 
     fs::remove_file(first.0.join("follower")).unwrap();
     assert_eq!(
@@ -198,6 +199,49 @@ async fn a_machine_thins_and_prunes_only_after_a_backup_that_worked() {
         stay.sort();
         assert_eq!(left, stay);
     }
+}
+
+#[tokio::test]
+async fn a_follower_keeps_its_own_newest_backups_and_the_first_of_each_recent_day() {
+    let world = World::in_folder(&[]).await;
+    let plane = Plane::new(&world, "cp").await;
+    plane.write("follower", "");
+    let midnight = ago(0).as_second() / 86_400 * 86_400;
+    let id = |(days, minutes): (i64, i64)| {
+        let taken = jiff::Timestamp::from_second(midnight - days * 86_400 + minutes * 60).unwrap();
+        Name {
+            taken,
+            reason: Reason::Scheduled,
+        }
+        .to_string()
+    };
+    let stay = [(2, 0), (1, 0), (1, 30), (1, 45), (1, 60)].map(id);
+    let go = [(9, 0), (2, 15), (1, 15)].map(id);
+    fs::create_dir(plane.0.join("snapshots")).unwrap();
+    for id in stay.iter().chain(&go) {
+        plane.write(&format!("snapshots/{id}.json"), "");
+        plane.write(&format!("snapshots/{id}.main.db.gz"), "");
+    }
+
+    assert_eq!((plane.tick(), world.files().await.len()), (None, 0));
+    let files = fs::read_dir(plane.0.join("snapshots")).unwrap();
+    let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
+    let mut left: Vec<_> = names
+        .filter_map(|name| Some(name.strip_suffix(".main.db.gz")?.to_owned()))
+        .collect();
+    left.sort();
+    let newest = fs::read(
+        plane
+            .0
+            .join(format!("snapshots/{}.json", left.pop().unwrap())),
+    );
+    assert_eq!(
+        kedger_backup::Backup::parse(&newest.unwrap())
+            .unwrap()
+            .machine,
+        "cp"
+    );
+    assert_eq!(left, stay);
 }
 
 #[tokio::test]

@@ -22,49 +22,33 @@ fn with(mut variables: Variables, prefix: [&'static str; 2], key: &str) -> Varia
     variables
 }
 
-const OWN: [&str; 2] = ["S3_ACCESS_KEY_ID", "S3_SECRET_ACCESS_KEY"];
 const SEPARATE: [&str; 2] = [
     "KEDGER_BACKUP_ACCESS_KEY_ID",
     "KEDGER_BACKUP_SECRET_ACCESS_KEY",
 ];
 
 #[tokio::test]
-async fn an_operators_key_is_replaced_only_once_the_store_refuses_it() {
+async fn an_operators_key_is_never_handed_out_and_one_that_was_is_dropped() {
     let Some(minio) = Minio::shared() else { return };
-    let (first, second) = (minio.variables(), with(minio.variables(), OWN, "unknown"));
-    let working = choose(&first, None).await.unwrap();
-    for colleague in [&second, &minio.read_only(), &Vec::new()] {
-        assert_eq!(choose(colleague, Some(&working)).await.unwrap(), working);
-    }
-    let revoked = choose(&second, None).await.unwrap();
-    assert_eq!(choose(&first, Some(&revoked)).await.unwrap(), working);
-}
-
-#[tokio::test]
-async fn a_separate_key_is_replaced_only_by_another() {
-    let Some(minio) = Minio::shared() else { return };
-    let own = choose(&minio.variables(), None).await.unwrap();
-    let separate = choose(&with(minio.variables(), SEPARATE, "one"), Some(&own))
+    let mut copied = choose(&with(minio.variables(), SEPARATE, "one"), None)
         .await
         .unwrap();
-    assert!(separate.is_separate && !own.is_separate);
-    assert_eq!(
-        choose(&minio.variables(), Some(&separate)).await.unwrap(),
-        separate
-    );
-    let next = choose(&with(minio.variables(), SEPARATE, "two"), Some(&separate)).await;
-    assert_ne!(next.unwrap(), separate);
+    copied.is_separate = false;
+    for stored in [None, Some(&copied)] {
+        let refusal = choose(&minio.variables(), stored).await.unwrap_err();
+        says(&refusal.to_string(), SEPARATE[0]);
+    }
 }
 
 #[tokio::test]
-async fn temporary_credentials_are_not_handed_out() {
+async fn a_named_key_is_replaced_only_by_another() {
     let Some(minio) = Minio::shared() else { return };
-    let refusal = choose(&minio.read_only(), None)
+    let named = choose(&with(minio.read_only(), SEPARATE, "one"), None)
         .await
-        .unwrap_err()
-        .to_string();
-    says(&refusal, "temporary");
-    says(&refusal, SEPARATE[0]);
-    let lasting = choose(&with(minio.read_only(), SEPARATE, "one"), None).await;
-    assert!(lasting.unwrap().is_separate);
+        .unwrap();
+    for colleague in [minio.variables(), minio.read_only(), Vec::new()] {
+        assert_eq!(choose(&colleague, Some(&named)).await.unwrap(), named);
+    }
+    let next = choose(&with(minio.variables(), SEPARATE, "two"), Some(&named)).await;
+    assert_ne!(next.unwrap(), named);
 }

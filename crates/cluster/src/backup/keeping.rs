@@ -14,7 +14,7 @@ use crate::{Error, Kedger, clouds};
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Where a stored cluster's backups are.
-pub(super) struct Whereabouts {
+pub(crate) struct Whereabouts {
     pub record: Record,
     /// In the store that its manifests name, if any.
     pub named: Option<Archive>,
@@ -31,8 +31,9 @@ impl Whereabouts {
 impl Kedger {
     /// Brings the copy of the state among the backups up to date. A failure is only reported.
     pub(crate) async fn keep_state_copy(&self, name: &str) {
-        // A cluster that is gone has nothing to keep.
-        let Ok(found) = self.whereabouts(name).await else {
+        // A cluster that is gone has nothing to keep, and a damaged state must not replace a good copy.
+        let is_whole = async { self.store.cluster(name)?.manifests().await };
+        let (Ok(found), Ok(_)) = tokio::join!(self.whereabouts(name), is_whole) else {
             return;
         };
         for archive in found.archives() {
@@ -42,7 +43,7 @@ impl Kedger {
             });
             if let Some(Err(failure)) = self.interrupt.run_until_cancelled(keeping).await {
                 self.note(format!(
-                    "the copy of the state among the backups is out of date: {}",
+                    "the copy of the state among the backups was not renewed: {}",
                     failure.message
                 ));
             }
@@ -67,9 +68,7 @@ impl Kedger {
                 self.reseal(archive, readers).await?;
             }
         }
-        if !matches!(change, Change::Add(_)) {
-            self.note_pause(&found.record);
-        }
+        self.renew_schedules(name).await?;
         Ok(protection)
     }
 
@@ -84,25 +83,14 @@ impl Kedger {
         Ok(())
     }
 
-    /// Says that control planes, if they have a schedule, no longer find what it needs.
-    pub(super) fn note_pause(&self, record: &Record) {
-        if record
-            .machines
-            .values()
-            .any(|entry| entry.schedule.is_some())
-        {
-            self.note("scheduled backups pause until `kedger update cluster --yes` has told the control planes");
-        }
-    }
-
     /// It needs no manifests that still check, since a deletion does not. A cluster of which nothing
     /// has been made has no archives.
-    pub(super) async fn whereabouts(&self, name: &str) -> Result<Whereabouts, Error> {
+    pub(crate) async fn whereabouts(&self, name: &str) -> Result<Whereabouts, Error> {
         let store = self.store.cluster(name)?;
         let (manifests, record) =
             tokio::join!(store.manifests(), required::<Record>(&store, RECORD));
         let address = match manifests {
-            Err(kedger_state::Error::Damaged { .. }) => None,
+            Err(kedger_state::Error::Damaged { .. } | kedger_state::Error::NotFound { .. }) => None,
             manifests => manifests?.backup_store().map(str::to_owned),
         };
         let record = record?;

@@ -1,11 +1,19 @@
 //! What becomes of backups when the state moves or goes.
 
+use std::time::Duration;
+
 use kedger_backup::Archive;
 use kedger_cloud::Kept;
+use kedger_engine::Failure;
 use kedger_state::Store;
 
+use super::Reason;
 use super::keeping::briefly;
+use crate::record::Record;
 use crate::{Error, Kedger};
+
+/// A deletion must finish, whatever has become of etcd or the backup store.
+const LAST_BACKUP_LIMIT: Duration = Duration::from_secs(120);
 
 impl Kedger {
     /// Moves a cluster's state to another store, and the backups that are beside it. Run again
@@ -18,22 +26,49 @@ impl Kedger {
         let moving = async {
             let source = self.store.cluster(name)?;
             let moved = source.move_to(to).await;
-            // The state is not found if an earlier run has moved it, and left the backups.
-            let has_gone = matches!(moved, Ok(()) | Err(kedger_state::Error::NotFound { .. }));
-            if !(has_gone && self.move_backups(name, &there).await?) {
-                moved?;
+            match moved {
+                // An earlier run has moved the state, and may have left the backups.
+                Err(kedger_state::Error::NotFound { .. }) if to.cluster(name)?.exists().await? => {}
+                moved => moved?,
             }
+            self.move_backups(name, &there).await?;
             there.keep_state_copy(name).await;
             Ok(())
         };
-        self.unless_interrupted(Box::pin(moving)).await
+        self.unless_interrupted(Box::pin(moving)).await?;
+        there.renew_schedules(name).await
     }
 
-    /// Sends the backups after a state that has moved, and says whether there were any.
-    async fn move_backups(&self, name: &str, there: &Self) -> Result<bool, Error> {
-        if !there.store.cluster(name)?.exists().await? {
-            return Ok(false);
+    /// Takes a last backup of a cluster that is about to be deleted, if a control plane gives one at once.
+    pub(crate) async fn back_up_before_deletion(&self, name: &str) {
+        let Ok(scene) = self.quiet().scene(name).await else {
+            return;
+        };
+        let (cluster, record) = (&scene.cluster, scene.ledger.read(Record::clone));
+        if !record.founded || !self.keeps_backups_unasked(cluster) {
+            return;
         }
+        let taking = async {
+            let shells = scene.control_planes().await;
+            let shell = shells
+                .first()
+                .ok_or_else(|| Failure::permanent("no control plane answers over SSH"))?;
+            self.back_up(cluster, &record, shell, Reason::Delete).await
+        };
+        let slow = |_| Err(Failure::permanent("it took too long"));
+        self.note(
+            match tokio::time::timeout(LAST_BACKUP_LIMIT, taking)
+                .await
+                .unwrap_or_else(slow)
+            {
+                Ok(backup) => format!("took a last backup, {}", backup.id),
+                Err(failure) => format!("no last backup was taken: {}", failure.message),
+            },
+        );
+    }
+
+    /// Sends the backups after a state that has moved.
+    async fn move_backups(&self, name: &str, there: &Self) -> Result<(), Error> {
         let found = there.whereabouts(name).await?;
         let id = &found.record.id;
         let (old, new) = (
@@ -46,7 +81,7 @@ impl Kedger {
             || found.named.as_ref().is_some_and(is_old)
             || !old.catalogue().await?.has_state()
         {
-            return Ok(false);
+            return Ok(());
         }
         old.copy_to(&new).await?;
         old.clear().await?;
@@ -54,10 +89,7 @@ impl Kedger {
         source.shelf()?.tidy().await;
         // The lock removes the cluster's folder as it goes, now that nothing is in it.
         source.lock("move cluster").await?.release().await?;
-        if found.named.is_none() {
-            self.note_pause(&found.record);
-        }
-        Ok(true)
+        Ok(())
     }
 
     /// Sees to the backups of a cluster whose state is about to go, and gives those that stay.

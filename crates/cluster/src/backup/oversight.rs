@@ -1,150 +1,144 @@
-//! Whether scheduled backups happen. The control planes say so, and the store is not asked.
+//! Whether scheduled backups happen. The control planes say so, or else the backup store does.
 
 use std::time::Duration;
 
 use futures::future::join_all;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use kedger_backup::{MANAGE_SCRIPT, Report};
-use kedger_cloud::{MachinePlan, Sighting};
-use kedger_engine::Failure;
+use kedger_distro::Shell;
 use kedger_state::Place;
 
-use super::SETTING;
+use super::keeping::briefly;
 use crate::Kedger;
-use crate::fleet::Fleet;
+use crate::diagnosis::Link;
+use crate::fleet::BRIEF;
 use crate::health::Symptom;
+use crate::maintenance::Concern;
 use crate::record::Record;
 use crate::scene::Scene;
 
 const KIND: &str = "Backup";
-const LOOK_LIMIT: Duration = Duration::from_secs(3);
 /// On top of one missed interval, for a large upload or a change of etcd's leader.
 const GRACE: Duration = Duration::from_secs(300);
 
-pub(crate) fn folder_is_out_of_reach() -> Failure {
-    Failure::permanent("machines cannot write to a folder on this computer").help(format!(
-        "set {SETTING} to a bucket, or move the state to one"
-    ))
-}
-
 impl Kedger {
-    /// What is wrong with a cluster's scheduled backups, as far as its control planes can be asked.
-    pub(crate) async fn backup_warnings(
+    pub(crate) async fn backup_concerns(
         &self,
         scene: &Scene,
-        reach: Option<(&Fleet<'_>, Vec<Sighting>)>,
-    ) -> Vec<Symptom> {
+        control_planes: &[Shell],
+    ) -> Vec<Concern> {
         let (spec, record) = (&scene.cluster.spec, scene.ledger.read(Record::clone));
-        let has_schedule = |plan: &&MachinePlan| {
+        let has_schedule = |name: &str| {
             record
                 .machines
-                .get(&plan.name)
+                .get(name)
                 .is_some_and(|entry| entry.schedule.is_some())
         };
-        let scheduled: Vec<_> = scene
+        if !scene
             .blueprint
             .control_planes()
-            .filter(has_schedule)
-            .collect();
-        if scheduled.is_empty() {
-            let cause = self.why_unscheduled(scene, &record);
-            return vec![Symptom::new(
-                KIND,
-                &spec.name,
-                format!("there are no scheduled backups: {cause}"),
-            )];
+            .any(|plan| has_schedule(&plan.name))
+        {
+            let message =
+                "there are no scheduled backups; `kedger update cluster --yes` begins them";
+            return vec![warning(&spec.name, message.to_owned())];
         }
-        let Some((fleet, sightings)) = &reach else {
-            return Vec::new();
-        };
-        let asking = scheduled.into_iter().map(|plan| async move {
-            let report = tokio::time::timeout(LOOK_LIMIT * 2, ask(fleet, sightings, plan));
-            Some((plan.name.as_str(), report.await.ok()??))
+        let scheduled = control_planes
+            .iter()
+            .filter(|shell| has_schedule(shell.machine()));
+        let asking = scheduled.map(|shell| async move {
+            let words = ["report".to_owned()];
+            let text = tokio::time::timeout(BRIEF, shell.script(MANAGE_SCRIPT, &words)).await;
+            Some((shell.machine(), Report::parse(&text.ok()?.ok()?)))
         });
         let reports: Vec<_> = join_all(asking).await.into_iter().flatten().collect();
-        judge(&spec.name, spec.backups.interval, &reports)
-    }
-
-    fn why_unscheduled(&self, scene: &Scene, record: &Record) -> String {
-        let place = self
-            .archive(&scene.cluster.spec, record)
-            .map(|archive| archive.shelf().place());
-        match (place, scene.cluster.provider.shared_folder()) {
-            (Ok(Place::Folder(_)), None) => {
-                format!("they need a bucket, as {SETTING} or as the state store")
-            }
-            _ => "`kedger update cluster --yes` begins them, or says why it cannot".to_owned(),
+        let mut concerns = troubles(&reports);
+        // Only etcd's leader knows of the newest, so the others' word is not enough.
+        let mut idle = reports.iter().filter_map(|(_, report)| report.idle).min();
+        if idle.is_none_or(|idle| is_overdue(idle, spec.backups.interval)) {
+            idle = idle
+                .into_iter()
+                .chain(self.idle_in_store(scene, &record).await)
+                .min();
         }
+        concerns.extend(judge(&spec.name, spec.backups.interval, idle));
+        concerns
+    }
+
+    /// The age of the newest backup in the store, if control planes send theirs there.
+    async fn idle_in_store(&self, scene: &Scene, record: &Record) -> Option<Duration> {
+        let archive = self.archive(&scene.cluster.spec, record).ok()?;
+        match archive.shelf().place() {
+            Place::Folder(_) => scene.cluster.provider.shared_folder().map(drop)?,
+            Place::Bucket { .. } => record.uplink.as_ref().map(drop)?,
+        }
+        let newest = briefly(&archive, archive.catalogue())
+            .await
+            .ok()?
+            .complete
+            .pop_last()?;
+        Some(Timestamp::now().duration_since(newest.taken).unsigned_abs())
     }
 }
 
-async fn ask(fleet: &Fleet<'_>, sightings: &[Sighting], plan: &MachinePlan) -> Option<Report> {
-    let seen = sightings
-        .iter()
-        .find(|seen| seen.name == plan.name && seen.running)?;
-    let shell = fleet
-        .knock(&plan.name, seen.machine.as_ref()?, LOOK_LIMIT)
-        .await
-        .ok()?;
-    let text = shell.script(MANAGE_SCRIPT, &["report".to_owned()]).await;
-    Some(Report::parse(&text.ok()?))
+fn warning(name: &str, message: String) -> Concern {
+    Concern::new(
+        Link::Backups,
+        "backup-overdue",
+        Symptom::new(KIND, name, message),
+    )
 }
 
-fn judge(cluster: &str, interval: Duration, reports: &[(&str, Report)]) -> Vec<Symptom> {
-    let own = reports.iter().filter_map(|(machine, report)| {
-        let stopped =
-            "its backup timer is stopped; `systemctl start kedger-backup.timer` starts it";
-        let message = if report.is_running {
-            report.failure.clone()?
-        } else {
-            stopped.to_owned()
-        };
-        Some(Symptom::new(KIND, machine, message))
-    });
-    let idle = reports.iter().filter_map(|(_, report)| report.idle).min();
-    let late = idle.filter(|idle| *idle > interval.saturating_mul(2).saturating_add(GRACE));
-    let overdue = late.map(|idle| {
-        let idle = SignedDuration::try_from(idle).unwrap_or_default();
-        let message = format!("a backup is overdue: none has been stored for {idle:#}");
-        Symptom::new(KIND, cluster, message)
-    });
-    own.chain(overdue).collect()
+fn is_overdue(idle: Duration, interval: Duration) -> bool {
+    idle > interval.saturating_mul(2).saturating_add(GRACE)
+}
+
+fn troubles(reports: &[(&str, Report)]) -> Vec<Concern> {
+    let stopped =
+        "its backup timer is stopped; `systemctl enable --now kedger-backup.timer` starts it";
+    let trouble = |(machine, report): &(&str, Report)| match report.is_running {
+        true => Some(warning(machine, report.failure.clone()?)),
+        false => Some(warning(machine, stopped.to_owned())),
+    };
+    reports.iter().filter_map(trouble).collect()
+}
+
+/// `idle` is the age of the newest backup, if anybody could tell it.
+fn judge(cluster: &str, interval: Duration, idle: Option<Duration>) -> Option<Concern> {
+    let Some(idle) = idle else {
+        let message = "backups were not checked, since no control plane answers over SSH";
+        return Some(warning(cluster, message.to_owned()));
+    };
+    let age = SignedDuration::from_secs(idle.as_secs().try_into().unwrap_or(i64::MAX));
+    let message = format!("a backup is overdue: none has been stored for {age:#}");
+    is_overdue(idle, interval).then(|| warning(cluster, message).failing_if(true))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn said(reports: &[&str]) -> Vec<String> {
-        let reports: Vec<_> = reports
-            .iter()
-            .map(|text| ("cp", Report::parse(text)))
-            .collect();
-        let symptoms = judge("demo", Duration::from_secs(900), &reports);
-        symptoms
-            .into_iter()
-            .map(|symptom| symptom.message)
-            .collect()
+    #[test]
+    fn a_failed_attempt_and_a_stopped_timer_are_warnings() {
+        let reports = ["active\n5\n", "active\n5\nrefused\n", "inactive\n5\n"];
+        let concerns = troubles(&reports.map(|text| ("cp", Report::parse(text))));
+        let [refused, stopped] = &concerns[..] else {
+            panic!("{concerns:?}");
+        };
+        assert_eq!(refused.symptom.message, "refused");
+        assert!(stopped.symptom.message.contains("timer is stopped"));
+        assert!(!refused.fails && !stopped.fails);
     }
 
     #[test]
-    fn one_recent_backup_serves_the_whole_cluster() {
+    fn a_long_silence_is_a_failure_and_an_unknown_one_a_warning() {
+        let fails = |seconds: Option<u64>| {
+            let idle = seconds.map(Duration::from_secs);
+            judge("demo", Duration::from_secs(900), idle).map(|concern| concern.fails)
+        };
         assert_eq!(
-            said(&["active\n99999\n", "active\n1000\n", "active\n\n"]),
-            [""; 0]
+            [Some(2100), Some(2101), None].map(fails),
+            [None, Some(true), Some(false)]
         );
-    }
-
-    #[test]
-    fn a_failure_shows_at_once_and_a_long_silence_beside_it() {
-        assert_eq!(said(&["active\n5\nrefused\n"]), ["refused"]);
-        assert_eq!(
-            said(&["active\n7200\nrefused\n"]),
-            [
-                "refused",
-                "a backup is overdue: none has been stored for 2h"
-            ]
-        );
-        assert!(said(&["inactive\n5\n"])[0].contains("timer is stopped"));
     }
 }

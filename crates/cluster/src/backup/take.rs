@@ -39,6 +39,7 @@ impl Kedger {
         // The lock keeps the keys from changing between their copy and the snapshot.
         let work = |locked| async move {
             let _locked = locked;
+            self.require_current(name).await?;
             let scene = self.scene(name).await?;
             self.unless_interrupted(self.back_up_any(&scene)).await
         };
@@ -56,6 +57,13 @@ impl Kedger {
     ) -> Result<Backup, Failure> {
         let order = self.order(cluster, record).await?;
         order.shelve(order.take(shell).await?, reason).await
+    }
+
+    /// Terraform's state may be encrypted, so its keys reach this computer only if a store is named.
+    pub(crate) fn keeps_backups_unasked(&self, cluster: &Cluster) -> bool {
+        !self.store.is_terraforms()
+            || cluster.spec.backups.store.is_some()
+            || cluster.provider.is_on_this_computer()
     }
 
     async fn back_up_any(&self, scene: &Scene) -> Result<(Backup, String), Error> {

@@ -5,7 +5,7 @@ use kedger_cloud::Provider;
 use kedger_engine::Failure;
 use kedger_state::ClusterStore;
 
-use super::{Delete, Deletion, Guard};
+use super::{Delete, Deletion};
 use crate::ledger::Ledger;
 use crate::record::{RECORD, Record};
 use crate::{Error, Kedger, clouds};
@@ -49,7 +49,7 @@ impl Kedger {
         ));
         let ledger = Ledger::new(Record::new(id, rules.name, rules.defaults), None);
         let cloud = self.cloud_of(name, None, &ledger)?;
-        self.clear(name, &*cloud, Guard::Mark, delete).await
+        self.clear(name, &*cloud, delete).await
     }
 
     async fn find(

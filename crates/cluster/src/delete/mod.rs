@@ -16,7 +16,7 @@ use serde_json::Value;
 pub use self::external::External;
 use crate::cluster::required;
 use crate::ledger::Ledger;
-use crate::record::{KEYS, RECORD};
+use crate::record::{KEYS, RECORD, Record};
 use crate::{Error, Kedger};
 
 /// How to delete.
@@ -37,15 +37,6 @@ pub struct Deletion {
     pub kept: Vec<Kept>,
 }
 
-/// Who says whether a cluster is protected.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Guard {
-    /// Its manifests, which have said that it is not.
-    Manifests,
-    /// Its mark in the cloud, since there are no manifests to read.
-    Mark,
-}
-
 impl Kedger {
     /// Removes all that the cluster owns, then its entries in `kubeconfigs`, and last its state, so
     /// that whatever stops this leaves what is needed to carry on.
@@ -57,7 +48,7 @@ impl Kedger {
     ) -> Result<Deletion, Error> {
         let store = self.existing(name).await?;
         if !delete.apply {
-            let ledger = Ledger::new(required(&store, RECORD).await?, None);
+            let ledger = Ledger::new(record_to_delete(&store).await?, None);
             return self.clear_stored(&store, &ledger, delete).await;
         }
         let delete = |locked| self.delete_locked(locked, kubeconfigs, delete);
@@ -72,7 +63,7 @@ impl Kedger {
         }
         let ledger = Ledger::new(required(&store, RECORD).await?, None);
         let cloud = self.cloud_of(name, None, &ledger)?;
-        self.clear(name, &*cloud, Guard::Mark, delete).await
+        self.clear(name, &*cloud, delete).await
     }
 
     /// Removes a cluster's state and nothing else, or with `apply` off only sees that it could. It
@@ -85,7 +76,8 @@ impl Kedger {
         }
         let remove = |locked: Locked| async move {
             unprotected(locked.cluster()).await?;
-            let kept = self.leave_backups(name, false, true).await?;
+            // The cluster lives on, so the copy of its state stays even without a backup.
+            let kept = self.leave_backups(name, false, false).await?;
             locked.remove().await?;
             Ok(kept)
         };
@@ -99,7 +91,7 @@ impl Kedger {
         delete: Delete,
     ) -> Result<Deletion, Error> {
         let store = locked.cluster().clone();
-        let ledger = Ledger::new(required(&store, RECORD).await?, Some(locked));
+        let ledger = Ledger::new(record_to_delete(&store).await?, Some(locked));
         let deletion = self.clear_stored(&store, &ledger, delete).await?;
         if let Err(error) = forget(&store, kubeconfigs).await {
             self.note(format!("the kubeconfig was left as it is: {error}"));
@@ -117,15 +109,25 @@ impl Kedger {
         ledger: &Arc<Ledger>,
         delete: Delete,
     ) -> Result<Deletion, Error> {
-        let (name, guard) = (store.name(), unprotected(store).await?);
-        if ledger.read(|record| record.home.is_none()) {
-            return Ok(Deletion::default());
-        }
+        let name = store.name();
+        unprotected(store).await?;
+        // Even a state that knows of no cloud may be only an old copy.
         let cloud = self.cloud_of(name, None, ledger)?;
-        let reviewing = cloud.review_services(Box::pin(self.services(name)));
-        self.unless_interrupted(async { Ok(reviewing.await?) })
-            .await?;
-        let outcome = self.clear(name, &*cloud, guard, delete).await;
+        let reviewing = async {
+            let reviewed = cloud.review_services(Box::pin(self.services(name))).await;
+            Ok(reviewed.map_err(|failure| match ledger.read(|record| record.home.is_none()) {
+                true => failure.with("note", format!("only the cloud can tell that {name} was never built; `kedger delete cluster --unregister` removes just its state")),
+                false => failure,
+            })?)
+        };
+        self.unless_interrupted(reviewing).await?;
+        if delete.apply && !delete.backups {
+            let taking = self
+                .interrupt
+                .run_until_cancelled(self.back_up_before_deletion(name));
+            Box::pin(taking).await.ok_or(Error::Interrupted)?;
+        }
+        let outcome = self.clear(name, &*cloud, delete).await;
         if delete.apply && matches!(outcome, Err(Error::Failed(_))) {
             self.note(format!(
                 "{name} is not wholly deleted, so its state is kept"
@@ -148,21 +150,33 @@ impl Kedger {
 
     async fn existing(&self, name: &str) -> Result<ClusterStore, Error> {
         let store = self.store.cluster(name)?;
-        store.require().await?;
+        if !store.has_files().await? {
+            store.require().await?;
+        }
         Ok(store)
     }
 }
 
+/// Only the record tells which resources are the cluster's.
+async fn record_to_delete(store: &ClusterStore) -> Result<Record, Error> {
+    required(store, RECORD).await.map_err(|error| match error {
+        Error::Failed(failures) => Error::Failed(Vec::from_iter(failures.into_iter().map(|failure| {
+            failure.with("or", "`kedger delete cluster --external` deletes it by its marks in the cloud, and --unregister then removes its state")
+        }))),
+        error => error,
+    })
+}
+
 /// Fails if the stored manifests protect the cluster.
-async fn unprotected(store: &ClusterStore) -> Result<Guard, Error> {
+async fn unprotected(store: &ClusterStore) -> Result<(), Error> {
     match store.manifests().await {
         Ok(manifests) if manifests.is_protected() => {
-            let help =
-                "set spec.deletionProtection to false with `kedger replace`, and run this again";
+            let help = "set spec.deletionProtection to false, run `kedger update cluster --phase infrastructure --yes`, and then this again";
             Err(protected(store.name()).help(help).into())
         }
-        Ok(_) => Ok(Guard::Manifests),
-        Err(kedger_state::Error::Damaged { .. }) => Ok(Guard::Mark),
+        Ok(_) | Err(kedger_state::Error::Damaged { .. } | kedger_state::Error::NotFound { .. }) => {
+            Ok(())
+        }
         Err(error) => Err(error.into()),
     }
 }

@@ -4,7 +4,7 @@ use kedger_cloud::{Cloud, Inventory, Kept};
 use kedger_engine::{AfterFailure, Change, Failure, Graph};
 use tokio::time::Instant;
 
-use super::{Delete, Deletion, Guard, protected};
+use super::{Delete, Deletion, protected};
 use crate::{Error, Kedger};
 
 /// How often something new may turn up in the inventory after all before it was deleted.
@@ -15,11 +15,10 @@ impl Kedger {
         &self,
         name: &str,
         cloud: &dyn Cloud,
-        guard: Guard,
         delete: Delete,
     ) -> Result<Deletion, Error> {
         let mut deletion = Deletion::default();
-        let outcome = self.rounds(name, cloud, guard, delete, &mut deletion).await;
+        let outcome = self.rounds(name, cloud, delete, &mut deletion).await;
         // The next run may not find the clues that led to these.
         for kept in deletion.kept.iter().filter(|_| outcome.is_err()) {
             self.note(describe(kept));
@@ -31,14 +30,13 @@ impl Kedger {
         &self,
         name: &str,
         cloud: &dyn Cloud,
-        guard: Guard,
         delete: Delete,
         deletion: &mut Deletion,
     ) -> Result<(), Error> {
         let deadline = crate::deadline(delete.timeout);
         let mut inventory = self.remains(cloud).await?;
-        if let Some(how) = inventory.protection().filter(|_| guard == Guard::Mark) {
-            return Err(protected(name).help(format!("to lift that, {how}")).into());
+        if let Some(how) = inventory.protection() {
+            return Err(protected(name).help(format!("the cloud has that mark; an update with spec.deletionProtection set to false lifts it, or {how}")).into());
         }
         let mut failed = None;
         for round in 0.. {

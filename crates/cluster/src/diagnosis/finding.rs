@@ -26,6 +26,7 @@ pub enum Link {
     PodNetwork,
     Dns,
     Addons,
+    Backups,
 }
 
 /// What waiting can be expected to do about a finding. The gravest comes first.

@@ -19,7 +19,8 @@ pub(crate) use self::gather::{AT_ONCE, Investigator, console};
 use self::inside::{briefly, within};
 pub(crate) use self::suspicion::Waiter;
 pub(crate) use self::watch::Watch;
-use crate::health::Examiner;
+use crate::health::{Examiner, Symptom};
+use crate::maintenance::Concern;
 use crate::{Error, Kedger};
 
 /// For the test pods to start and do their work.
@@ -34,8 +35,24 @@ impl Kedger {
         let scene = self.scene(name).await?;
         let fleet = scene.fleet();
         let investigator = scene.investigator(&fleet);
-        self.unless_interrupted(async { Ok(investigator.diagnose().await) })
-            .await
+        let diagnosing = async {
+            let concerns = self.concerns(&scene, fleet.as_ref().ok());
+            let (diagnosis, concerns) = tokio::join!(investigator.diagnose(), concerns);
+            let failing = concerns.iter().filter(|concern| concern.fails);
+            let (causes, due): (Vec<_>, Vec<_>) = failing
+                .map(Concern::to_finding)
+                .partition(|it| it.link == Link::Etcd);
+            // What is only due would be noise beside a cluster that is broken.
+            let is_broken = diagnosis.findings.iter().any(|finding| !finding.is_aside());
+            let due = due.into_iter().filter(|_| !is_broken);
+            let findings = causes
+                .into_iter()
+                .chain(due)
+                .chain(diagnosis.findings)
+                .collect();
+            Ok(Diagnosis { findings })
+        };
+        self.unless_interrupted(Box::pin(diagnosing)).await
     }
 }
 
@@ -49,15 +66,26 @@ impl Investigator<'_> {
         let mut examiner =
             kube.and_then(|kube| Examiner::new(self.blueprint, &releases, kube).ok());
         // The pods start while the rest is gathered.
-        let starting = async { briefly(examiner.as_mut()?.start_probe()).await.ok() };
+        let starting = async { Some(briefly(examiner.as_mut()?.start_probe()).await) };
         let (mut evidence, started) = tokio::join!(self.gather_all(), starting);
-        if let (Some(examiner), Some(())) = (&examiner, started) {
+        if let Some((examiner, started)) = examiner.as_ref().zip(started) {
             if rules::judge(&evidence)
                 .iter()
                 .all(rules::leaves_pods_in_doubt)
             {
-                let probed = within(PROBE_LIMIT, examiner.probe_briskly()).await;
-                evidence.symptoms.extend(probed.unwrap_or_default());
+                let probing = async {
+                    started?;
+                    let (others, probed) =
+                        tokio::join!(examiner.look_over(), examiner.probe_briskly());
+                    let others = others
+                        .into_iter()
+                        .filter(|it| it.kind == "API" || it.instance_group.is_some());
+                    Ok([probed?, others.map(Symptom::unexplained).collect()].concat())
+                };
+                let probed = within(PROBE_LIMIT, probing).await;
+                evidence
+                    .symptoms
+                    .extend(probed.unwrap_or_else(|error| examiner.failed_check(&error)));
             }
             examiner.tidy().await;
         }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use futures::future::join_all;
 use kedger_cloud::{Blueprint, Cloud, Machine, MachinePlan, Sighting};
 use kedger_distro::Shell;
 use kedger_engine::{Failure, Progress};
@@ -22,6 +23,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 /// OpenSSH holds each rejected login against the client for five seconds, and bans one whose
 /// debt adds up.
 const REJECTION_PAUSE: Duration = Duration::from_secs(6);
+/// For a machine that is only asked, and that nothing waits for.
+pub(crate) const BRIEF: Duration = Duration::from_secs(3);
 /// Longer than dialling and logging in take to give up by themselves.
 const PATIENT: Duration = Duration::from_secs(40);
 /// How long a machine may take to open its SSH port.
@@ -184,6 +187,24 @@ impl<'a> Fleet<'a> {
         let direct = door.is_some() || matches!(proxy, Ok(None));
         self.connect(name, machine, door, if direct { limit } else { PATIENT })
             .await
+    }
+
+    /// Connections to those control planes that are set up and answer at once.
+    pub async fn control_planes(
+        &self,
+        blueprint: &Blueprint,
+        sightings: &[Sighting],
+    ) -> Vec<Shell> {
+        self.find_bastion(blueprint, sightings);
+        let set_up = blueprint.control_planes().filter(|plan| plan.is_set_up);
+        let knocks = set_up.map(|plan| async move {
+            let seen = sightings
+                .iter()
+                .find(|seen| seen.name == plan.name && seen.running)?;
+            let knocking = self.knock(&plan.name, seen.machine.as_ref()?, BRIEF);
+            tokio::time::timeout(BRIEF * 2, knocking).await.ok()?.ok()
+        });
+        join_all(knocks).await.into_iter().flatten().collect()
     }
 
     /// Closes the connection to a machine that needs nothing more.

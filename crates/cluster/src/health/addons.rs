@@ -8,6 +8,7 @@ use kedger_remote::k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 use kedger_remote::kube::api::{Api, ListParams, ObjectMeta};
 use kedger_remote::kubernetes::{Kube, KubeError};
 
+use super::events::{self, FAILED_CREATE};
 use super::workloads::{is_critical, trouble};
 use super::{Ailment, Sign, Symptom};
 
@@ -53,6 +54,12 @@ pub(super) async fn every_addon_has_rolled_out(
         if let Some((ailment, words)) = rollout.cause(kube).await? {
             symptom.message += &format!("; {}: {words}", ailment.pod);
             symptom.sign = Sign::Pod(ailment);
+        } else if let Some(own) = &rollout.metadata.name
+            && let Some(said) =
+                events::latest(kube, FAILED_CREATE, rollout.namespace(), own).await?
+        {
+            symptom.message += &format!("; {said}");
+            symptom.sign = Sign::Refused;
         }
         symptoms.push(symptom);
     }

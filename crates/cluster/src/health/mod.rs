@@ -2,6 +2,7 @@
 
 mod addons;
 mod ailment;
+mod events;
 mod nodes;
 mod pools;
 mod probe;
@@ -71,6 +72,10 @@ pub(crate) enum Sign {
     NoPackets,
     NoLargePackets,
     NoDns,
+    /// The API refuses to create a pod, or the Job that would make one.
+    Refused,
+    /// A check that could not be made, or that failed for a reason that no rule knows.
+    Unexplained,
     Other,
 }
 
@@ -88,6 +93,13 @@ impl Symptom {
 
     pub(crate) fn with(self, sign: Sign) -> Self {
         Self { sign, ..self }
+    }
+
+    pub(crate) fn unexplained(self) -> Self {
+        Self {
+            by_probe: true,
+            ..self.with(Sign::Unexplained)
+        }
     }
 
     pub(crate) fn ailment(&self) -> Option<&Ailment> {
@@ -154,7 +166,7 @@ impl<'a> Examiner<'a> {
         let failures = self
             .first_failures(&mut nodes)
             .await
-            .unwrap_or_else(|error| self.no_answer(&error));
+            .unwrap_or_else(|error| self.failed_check(&error));
         Health { failures, nodes }
     }
 
@@ -168,6 +180,22 @@ impl<'a> Examiner<'a> {
             Ok([unready, silent, addons].concat())
         };
         looking.await.unwrap_or_else(|error| self.no_answer(&error))
+    }
+
+    /// An API that refuses a check says why, as for a webhook that is down or an etcd that is full.
+    pub fn failed_check(&self, error: &KubeError) -> Vec<Symptom> {
+        let name = &self.blueprint.spec.name;
+        let symptom = match error.status() {
+            Some(400 | 403 | 422 | 500) => {
+                let message = format!("the API refuses the check: {error}");
+                Symptom::new("API", name, message).with(Sign::Refused)
+            }
+            _ => self.no_answer(error).remove(0).with(Sign::Unexplained),
+        };
+        vec![Symptom {
+            by_probe: true,
+            ..symptom
+        }]
     }
 
     fn no_answer(&self, error: &KubeError) -> Vec<Symptom> {
@@ -194,6 +222,16 @@ impl<'a> Examiner<'a> {
         self.probe
             .pods_resolve_names_and_reach_each_other(Pace::BRISK)
             .await
+    }
+
+    /// Why no test pod runs yet, or `None` once one does.
+    pub async fn why_no_pod_runs(&mut self) -> Option<Symptom> {
+        let trying = async {
+            self.probe.start().await?;
+            self.probe.why_none_runs().await
+        };
+        let outcome = trying.await;
+        outcome.unwrap_or_else(|error| self.failed_check(&error).pop())
     }
 
     /// Removes what examining put into the cluster. Left behind, it removes itself in minutes.

@@ -14,6 +14,7 @@ use kedger_remote::kubernetes::{Kube, KubeError};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
+use super::events::{self, FAILED_CREATE, FAILED_SANDBOX};
 use super::workloads::trouble;
 use super::{Ailment, PodState, SYSTEM, Sign, Symptom};
 
@@ -104,18 +105,19 @@ impl<'a> Probe<'a> {
         let Some((job, since)) = &self.job else {
             return Ok(Vec::new());
         };
-        let lacks_image = |symptom: &Symptom| {
-            symptom
-                .ailment()
-                .is_some_and(|pod| matches!(pod.state, PodState::NoImage { .. }))
+        let is_hopeless = |symptom: &Symptom| {
+            symptom.sign == Sign::Refused
+                || symptom
+                    .ailment()
+                    .is_some_and(|pod| matches!(pod.state, PodState::NoImage { .. }))
         };
         let mut symptoms = loop {
             match self.posts(job).await? {
                 Ok(posts) => break self.try_ring(&posts, pace).await,
                 Err(symptoms)
-                    if since.elapsed() > pace.start || symptoms.iter().any(lacks_image) =>
+                    if since.elapsed() > pace.start || symptoms.iter().any(is_hopeless) =>
                 {
-                    break symptoms;
+                    break self.with_events(symptoms).await?;
                 }
                 Err(_) => sleep(Duration::from_millis(200)).await,
             }
@@ -146,6 +148,40 @@ impl<'a> Probe<'a> {
         Ok(symptoms)
     }
 
+    pub async fn why_none_runs(&self) -> Result<Option<Symptom>, KubeError> {
+        let Some((job, _)) = &self.job else {
+            return Ok(None);
+        };
+        let symptoms = self.posts(job).await?.err().unwrap_or_default();
+        let of_nodes = symptoms
+            .iter()
+            .filter(|it| it.instance_group.is_some())
+            .count();
+        if (1..self.blueprint.nodes().count()).contains(&of_nodes) {
+            return Ok(None);
+        }
+        Ok(self.with_events(symptoms).await?.into_iter().next())
+    }
+
+    /// Adds what the kubelet says of the first pod that has no sandbox.
+    async fn with_events(&self, mut symptoms: Vec<Symptom>) -> Result<Vec<Symptom>, KubeError> {
+        let pending = |symptom: &Symptom| {
+            Some(
+                symptom
+                    .ailment()
+                    .filter(|pod| pod.state == PodState::Pending)?
+                    .pod
+                    .clone(),
+            )
+        };
+        if let Some((pod, symptom)) = symptoms.iter_mut().find_map(|it| Some((pending(it)?, it)))
+            && let Some(said) = events::latest(&self.kube, FAILED_SANDBOX, SYSTEM, &pod).await?
+        {
+            symptom.message += &format!(": {said}");
+        }
+        Ok(symptoms)
+    }
+
     async fn try_ring(&self, posts: &[Post<'_>], pace: Pace) -> Vec<Symptom> {
         let pairs = posts.iter().zip(posts.iter().cycle().skip(1));
         let ring: Vec<_> = pairs
@@ -161,6 +197,14 @@ impl<'a> Probe<'a> {
         let pods = Api::<Pod>::namespaced(self.kube.client(), SYSTEM)
             .list(&own)
             .await?;
+        if pods.items.len() < self.blueprint.nodes().count()
+            && let Some(said) = events::latest(&self.kube, FAILED_CREATE, SYSTEM, job).await?
+        {
+            let message = format!("no pod can be created in {SYSTEM}: {said}");
+            return Ok(Err(vec![
+                Symptom::new("Job", job, message).with(Sign::Refused),
+            ]));
+        }
         if pods.items.is_empty() {
             return Ok(Err(vec![Symptom::new(
                 "ControlPlane",

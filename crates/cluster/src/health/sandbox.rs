@@ -5,9 +5,8 @@ use kedger_remote::k8s_openapi::api::core::v1::Event;
 use kedger_remote::kube::api::{Api, ListParams};
 use kedger_remote::kubernetes::{Kube, KubeError};
 
+use super::events::FAILED_SANDBOX;
 use super::{PodState, Sign, Symptom};
-
-const REASON: &str = "FailedCreatePodSandBox";
 
 /// Gives each pending pod whose latest event is such a failure that image, and the event's message.
 pub(crate) async fn explain_pending(
@@ -19,7 +18,7 @@ pub(crate) async fn explain_pending(
     }
     let api = Api::<Event>::all(kube.client());
     let of_reason = |reason| ListParams::default().fields(&format!("reason={reason}"));
-    let mut events = api.list(&of_reason(REASON)).await?.items;
+    let mut events = api.list(&of_reason(FAILED_SANDBOX)).await?.items;
     if events.iter().any(|event| sandbox_image(event).is_some()) {
         // A kubelet reports one of these as soon as the pod has its sandbox.
         for reason in ["Pulling", "Pulled"] {

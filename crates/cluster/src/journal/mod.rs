@@ -1,9 +1,12 @@
-//! Progress that outlives a run whose state is never saved.
+//! The sealed copy of a cluster's state that its control planes keep.
 //!
-//! Terraform saves a resource only when its operation has ended. So each change of such a cluster's
-//! record also goes, sealed, to its control planes, where the next run finds it. The host keys that
-//! this takes follow from a seed that Terraform has saved before anything was made. No machine is
-//! given a secret until a control plane has the journal, so one that no journal knows of holds nothing.
+//! They get it at the end of each operation that changes the cluster, and `recover state` reads it.
+//! Their host keys follow from the seed that seals it, so an old state can still log in to ask.
+//!
+//! Terraform saves a resource only when its operation has ended. So there each change of the record
+//! goes to the control planes at once, and the next run finds it. Terraform has saved the seed before
+//! anything was made. No machine is given a secret until a control plane has the journal, so one that
+//! no journal knows of holds nothing.
 
 mod recall;
 mod strangers;
@@ -17,11 +20,13 @@ use jiff::Timestamp;
 use kedger_cloud::Machine;
 use kedger_distro::{Shell, journal};
 use kedger_engine::Failure;
-use kedger_pki::{Seed, SshKey};
+use kedger_pki::{Keys, Seed, SshKey};
 use kedger_spec::Role;
 use kedger_state::ClusterStore;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::recall::kept_by_control_planes;
+pub(crate) use self::strangers::is_stranger;
 use crate::error::from_state;
 use crate::record::Record;
 
@@ -68,18 +73,42 @@ impl Journal {
         key.map_err(Failure::permanent)
     }
 
-    /// The one that replaces it. A successor of the same name gets another.
-    pub fn lasting_host_key(&self, name: &str, machine: &Machine) -> Result<SshKey, Failure> {
-        let id = machine.provider_id.as_deref().unwrap_or_default();
-        let key = self.seed.ssh_key(&format!("lasting {name} {id}"));
-        key.map_err(Failure::permanent)
-    }
-
     /// All of a cluster's files, as its control planes keep them.
     pub async fn seal(&self, store: &ClusterStore) -> Result<String, Failure> {
         let parcel = store.parcel().await.map_err(|error| from_state(&error))?;
         self.seed.seal(&parcel.pack()).map_err(Failure::permanent)
     }
+}
+
+/// Terraform's identity has its own. Any other follows from the SSH key, which no machine holds.
+pub(crate) fn seed(record: &Record, keys: &Keys) -> Seed {
+    match &record.journal {
+        Some(journal) => journal.seed.clone(),
+        None => Seed::from_secret(&keys.ssh.private),
+    }
+}
+
+/// The host key that replaces the one in a machine's user data. A successor of the same name gets another.
+pub(crate) fn lasting_host_key(
+    seed: &Seed,
+    name: &str,
+    machine: &Machine,
+) -> Result<SshKey, Failure> {
+    let id = machine.provider_id.as_deref().unwrap_or_default();
+    let key = seed.ssh_key(&format!("lasting {name} {id}"));
+    key.map_err(Failure::permanent)
+}
+
+/// Gives control planes a copy, and says which took it. A cluster must be repairable while none does.
+pub(crate) async fn hand_to(shells: &[Shell], serial: u64, sealed: &str) -> Vec<bool> {
+    let writes = shells.iter().map(|shell| async move {
+        let written = tokio::time::timeout(PATIENCE, journal::write(shell, serial, sealed)).await;
+        if let Ok(Err(failure)) = &written {
+            tracing::debug!("the journal was not written: {failure}");
+        }
+        matches!(written, Ok(Ok(())))
+    });
+    join_all(writes).await
 }
 
 /// The control planes that a run has logged in to. With each goes the connection to the bastion
@@ -96,7 +125,7 @@ impl Keepers {
         }
     }
 
-    /// Gives the journal to all that take it. A cluster must be mendable while none does.
+    /// Gives the journal to all that take it.
     pub async fn hand_out(&self, record: &Record, store: &ClusterStore) -> Result<(), Failure> {
         let shells: Vec<_> = {
             let mut all = self.all();
@@ -106,15 +135,10 @@ impl Keepers {
         let Some(journal) = record.journal.as_ref().filter(|_| !shells.is_empty()) else {
             return Ok(());
         };
-        let sealed = &journal.seal(store).await?;
-        let writes = shells.iter().map(|shell| async move {
-            match tokio::time::timeout(PATIENCE, journal::write(shell, sealed)).await {
-                Ok(Ok(())) => {}
-                Ok(Err(failure)) => tracing::debug!("the journal was not written: {failure}"),
-                Err(_) => _ = self.all().remove(shell.machine()),
-            }
-        });
-        join_all(writes).await;
+        let taken = hand_to(&shells, record.serial, &journal.seal(store).await?).await;
+        for (shell, _) in shells.iter().zip(taken).filter(|(_, is_taken)| !is_taken) {
+            self.all().remove(shell.machine());
+        }
         Ok(())
     }
 

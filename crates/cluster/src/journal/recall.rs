@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
+use kedger_backup::StateCopy;
 use kedger_cloud::{Cloud, Sighting};
 use kedger_distro::{Shell, journal};
 use kedger_engine::Failure;
-use kedger_pki::Keys;
+use kedger_pki::{Keys, Seed};
 use kedger_spec::Role;
 use kedger_state::Store;
 use kedger_state::terraform::{Credentials, Parcel};
 
-use super::Journal;
+use super::{Journal, lasting_host_key, seed};
 use crate::cluster::required;
 use crate::diagnosis::AT_ONCE;
 use crate::fleet::Fleet;
@@ -32,7 +33,9 @@ pub(super) struct Answer {
 pub(super) struct Reply {
     pub shell: Shell,
     pub door: Option<Shell>,
-    /// Its copy and that copy's revision, if that is later than the record.
+    /// What it keeps, unsealed.
+    pub copy: Option<String>,
+    /// In Terraform's state: its copy and that copy's revision, if that is later than the record.
     pub later: Option<(i64, Parcel)>,
 }
 
@@ -61,7 +64,9 @@ impl Kedger {
         let locked = self.lock(&store, "apply").await?;
         locked.write(RECORD, &record).await?;
         let sealed = own.seal(&store).await?;
-        let writes = keepers.iter().map(|it| journal::write(&it.shell, &sealed));
+        let writes = keepers
+            .iter()
+            .map(|it| journal::write(&it.shell, record.serial, &sealed));
         self.unless_interrupted(async { Ok(try_join_all(writes).await?) })
             .await?;
         Ok(())
@@ -82,7 +87,8 @@ impl Kedger {
     /// Gives the replies of the control planes that had a later copy.
     async fn recall_from_replies(&self, name: &str) -> Result<Vec<Reply>, Error> {
         let store = self.store.cluster(name)?;
-        let Some(record) = store.read::<Record>(RECORD).await? else {
+        let record = store.read::<Record>(RECORD).await?;
+        let Some(record) = record.filter(|record| record.journal.is_some()) else {
             return Ok(Vec::new());
         };
         let keys: Keys = required(&store, KEYS).await?;
@@ -116,10 +122,8 @@ pub(super) async fn ask(
     record: &Record,
     sightings: &[Sighting],
 ) -> Result<Vec<Answer>, Failure> {
-    let Some(journal) = &record.journal else {
-        return Ok(Vec::new());
-    };
-    let ledger = Ledger::new(with_all_host_keys(journal, record, sightings)?, None);
+    let seed = &seed(record, keys);
+    let ledger = Ledger::new(with_all_host_keys(seed, record, sightings)?, None);
     let fleet = &Fleet::new(cloud, &keys.ssh, &ledger);
     // Without the journal there may be no telling which is the bastion, and any public machine will do.
     let doors = sightings.iter().filter(|seen| seen.running);
@@ -141,8 +145,14 @@ pub(super) async fn ask(
             }
             let shell = fleet.knock(&seen.name, machine, LOOK_LIMIT).await;
             let shell = shell.map_err(|obstacle| obstacle.words)?;
+            let copy = read(seed, &shell).await?;
+            let later = match record.journal.as_ref().zip(copy.as_ref()) {
+                Some((journal, copy)) => later_copy(journal, copy).await?,
+                None => None,
+            };
             Ok(Reply {
-                later: later_copy(journal, &shell).await?,
+                copy,
+                later,
                 door: door.and_then(|(name, _)| fleet.open_shell(name)),
                 shell,
             })
@@ -160,7 +170,7 @@ pub(super) async fn ask(
 
 /// The record, in which each machine that exists may also show the keys that the seed gives it.
 fn with_all_host_keys(
-    journal: &Journal,
+    seed: &Seed,
     record: &Record,
     sightings: &[Sighting],
 ) -> Result<Record, Failure> {
@@ -172,11 +182,15 @@ fn with_all_host_keys(
         let is_stranger = super::strangers::is_stranger(&record, seen);
         let entry = record.machines.entry(seen.name.clone()).or_default();
         // The key in user data stays as worthless as it is once it has been replaced.
-        if is_stranger || !entry.host_key_replaced {
+        if let Some(journal) = record
+            .journal
+            .as_ref()
+            .filter(|_| is_stranger || !entry.host_key_replaced)
+        {
             let first = journal.first_host_key(&seen.name)?;
             entry.host_keys.push(first.public);
         }
-        let lasting = journal.lasting_host_key(&seen.name, machine)?;
+        let lasting = lasting_host_key(seed, &seen.name, machine)?;
         entry.host_keys.push(lasting.public);
     }
     Ok(record)
@@ -193,15 +207,20 @@ fn role(record: &Record, machine: &str) -> Option<Role> {
     }
 }
 
-async fn later_copy(journal: &Journal, shell: &Shell) -> Result<Option<(i64, Parcel)>, String> {
+const UNREADABLE: &str = "its journal cannot be read";
+
+async fn read(seed: &Seed, shell: &Shell) -> Result<Option<String>, String> {
     let sealed = tokio::time::timeout(LOOK_LIMIT, journal::read(shell)).await;
     let sealed = sealed.map_err(|_| "it runs no command".to_owned())?;
-    let sealed = sealed.map_err(|failure| failure.message)?;
-    if sealed.is_empty() {
-        return Ok(None);
+    match sealed.map_err(|failure| failure.message)?.as_str() {
+        "" => Ok(None),
+        sealed => Ok(Some(seed.open(sealed).ok_or(UNREADABLE)?)),
     }
+}
+
+async fn later_copy(journal: &Journal, copy: &str) -> Result<Option<(i64, Parcel)>, String> {
     let opening = async {
-        let parcel = Parcel::unpack(&journal.seed.open(&sealed)?)?;
+        let parcel = Parcel::unpack(copy)?;
         let store = Store::in_terraform(parcel.clone(), Credentials::new());
         let record: Record = store
             .cluster(&parcel.name)
@@ -211,6 +230,24 @@ async fn later_copy(journal: &Journal, shell: &Shell) -> Result<Option<(i64, Par
             .ok()??;
         Some((record.journal?.revision, parcel))
     };
-    let copy = opening.await.ok_or("its journal cannot be read")?;
+    let copy = opening.await.ok_or(UNREADABLE)?;
     Ok(Some(copy).filter(|(revision, _)| *revision > journal.revision))
+}
+
+/// The copies of the state that control planes keep, and why any could not be asked.
+pub(crate) async fn kept_by_control_planes(
+    cloud: &dyn Cloud,
+    keys: &Keys,
+    record: &Record,
+) -> Result<Vec<Result<StateCopy, Failure>>, Failure> {
+    let answers = ask(cloud, keys, record, &own_machines(cloud).await?).await?;
+    let copies = answers
+        .into_iter()
+        .filter_map(|Answer { machine, outcome }| match outcome {
+            Ok(reply) => Some(StateCopy::parse(reply.copy?.as_bytes(), machine)),
+            Err(cause) => Some(Err(Failure::permanent(format!(
+                "{machine} could not be asked: {cause}"
+            )))),
+        });
+    Ok(copies.collect())
 }

@@ -101,7 +101,7 @@ async fn hear_out(
 }
 
 /// Whether the record has no word of its order, or only of a predecessor's.
-pub(super) fn is_stranger(record: &Record, seen: &Sighting) -> bool {
+pub(crate) fn is_stranger(record: &Record, seen: &Sighting) -> bool {
     let id = seen
         .machine
         .as_ref()

@@ -42,7 +42,9 @@ impl Cluster {
         keys.entry(Purpose::Ssh).or_default().primary = None;
         let signers = keys.entry(Purpose::ServiceAccount).or_default();
         signers.trusted.clear();
-        let made_for = json!([spec.kubernetes_version, keys]);
+        let mut made_for = vec![json!(spec.kubernetes_version), json!(keys)];
+        made_for.extend(self.keys.agent_token.as_ref().map(|token| json!(token)));
+        let made_for = Value::from(made_for);
         let made_with = json!([
             machine_settings(self, group, pool.zone),
             [json!(group.labels), json!(group.taints)],

@@ -49,6 +49,9 @@ pub(crate) struct MachineRecord {
     /// The fingerprint of a control plane's backup schedule.
     #[serde(default)]
     pub schedule: Option<String>,
+    /// The fingerprint of the files with which a control plane's add-ons log in to the cloud.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cloud_files: Option<String>,
     /// Whether it is to be replaced, though its settings are current.
     #[serde(default)]
     pub condemned: bool,

@@ -28,6 +28,8 @@ use crate::versions::Channel;
 
 pub(crate) const RECORD: &str = "cluster";
 pub(crate) const KEYS: &str = "keys";
+/// The manifests that an update last began to apply, as YAML.
+pub(crate) const APPLIED: &str = "applied";
 
 /// Settings by their path in a manifest.
 pub(crate) type Settings = kedger_cloud::Settings;
@@ -40,6 +42,18 @@ pub(crate) struct Record {
     pub id: String,
     pub cloud: String,
     pub defaults: Defaults,
+    /// Rises whenever the cluster is changed. See [`crate::serial`].
+    #[serde(default)]
+    pub serial: u64,
+    /// The digest of the manifests in the record [`APPLIED`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<String>,
+    /// Whether it had workers at its first update.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_with_workers: Option<bool>,
+    /// Whether the cloud credential that follows from a former SSH key may still log in.
+    #[serde(default)]
+    pub has_former_cloud_credential: bool,
     /// Where in its cloud the cluster lives. While there is none, nothing has been made.
     pub home: Option<Value>,
     /// The settings that the cluster was built with and cannot change.
@@ -139,6 +153,10 @@ impl Record {
             id,
             cloud: cloud.to_owned(),
             defaults,
+            serial: 0,
+            applied: None,
+            made_with_workers: None,
+            has_former_cloud_credential: false,
             home: None,
             built_with: Settings::new(),
             releases: Releases::new(),
@@ -197,8 +215,25 @@ impl Record {
         Some(self.groups.get(&entry.group)?.group.role)
     }
 
+    /// Fills in what the manifests leave to earlier decisions.
+    pub fn complete(&self, spec: &mut Spec) {
+        crate::versions::recall(spec, self);
+        // Losing its workers must not move a cluster's pods to the machines that hold its keys.
+        if self.was_made_with_workers() == Some(true) {
+            spec.schedule_on_control_planes.get_or_insert(false);
+        }
+    }
+
+    /// A record from before this was stored tells by the groups of the last update.
+    pub fn was_made_with_workers(&self) -> Option<bool> {
+        let mut groups = self.groups.values().map(|known| &known.group);
+        let has_workers = groups.any(|group| group.role == Role::Node && group.min_size > 0);
+        (self.made_with_workers).or((!self.groups.is_empty()).then_some(has_workers))
+    }
+
     /// Notes the spec's groups, and fills in what older records do not say of their machines.
     pub fn remember(&mut self, spec: &Spec, keys: &kedger_pki::Keys) {
+        self.made_with_workers = self.was_made_with_workers().or(Some(spec.has_workers()));
         self.keys_in_use.get_or_insert_with(|| keys.in_use());
         let machines = &self.machines;
         self.groups

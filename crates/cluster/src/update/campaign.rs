@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kedger_addons::Frozen;
 use kedger_cloud::{Cloud, Intent, Inventory, Offer};
-use kedger_spec::Role;
+use kedger_distro::etcd::Database;
+use kedger_engine::Failure;
+use kedger_spec::{Problems, Role, Spec};
 use kedger_state::Locked;
 use tokio::time::Instant;
 
@@ -19,7 +21,7 @@ use crate::impossible::refuse_impossible;
 use crate::ledger::Ledger;
 use crate::record::{Record, Releases};
 use crate::settings::cluster_settings;
-use crate::{Error, Kedger, blueprint, expiry};
+use crate::{Error, Kedger, blueprint, cloud_credential, clouds, expiry, maintenance, serial};
 
 pub(super) struct Campaign<'k> {
     pub kedger: &'k Kedger,
@@ -51,6 +53,16 @@ pub(super) struct Notes {
     pub api_stays: bool,
     /// Whether programs or charts are to change their versions, even if Kubernetes keeps its own.
     pub awaits_patches: bool,
+    /// Of each etcd cluster that needs it, the database of one member.
+    pub to_defragment: Vec<Database>,
+    /// Whether the cloud has something that can carry the state's serial.
+    pub has_resources: bool,
+    /// Whether it lacks that serial.
+    pub is_unstamped: bool,
+    /// Whether the operation has begun to change the cluster.
+    pub has_begun: bool,
+    /// Whether a new pod has been seen to start.
+    pub has_seen_pod_start: bool,
 }
 
 /// What exists at one moment.
@@ -73,6 +85,10 @@ impl<'k> Campaign<'k> {
             .settle_version(&mut cluster.spec, &mut record)
             .await?;
         refuse_impossible(&cluster, &record, None)?;
+        if cluster.spec.components.always_allow {
+            return Err(Problems::from(clouds::always_allow(None)).into());
+        }
+        let stored = record.clone();
         kedger.warn(crate::versions::warnings(&cluster.spec, cluster.provider));
         kedger.let_restore_lapse(&mut record);
         record.enrol_pools(&cluster)?;
@@ -105,17 +121,63 @@ impl<'k> Campaign<'k> {
             let inventory = cloud.inventory().await?;
             let machines = inventory.machines();
             let fleet = Fleet::new(&*cloud, &cluster.keys.ssh, &ledger);
+            let name = &cluster.spec.name;
+            let known = etcd_volumes(&widest);
+            let mut verdict = serial::check_inventory(name, &stored, &*inventory, &known);
             let observing = async {
-                if update.phase == Phase::Cluster {
-                    expiry::observe(&cluster, &blueprint, &ledger, &fleet, &machines).await;
+                if update.phase == Phase::Infrastructure || verdict.is_err() {
+                    return Vec::new();
                 }
+                let shells = fleet.control_planes(&blueprint, &machines).await;
+                let (kept, databases, ()) = tokio::join!(
+                    serial::check_machines(name, stored.serial, &shells),
+                    maintenance::databases(&cluster, &shells),
+                    expiry::observe(&cluster, &ledger, &shells),
+                );
+                verdict = kept;
+                databases
             };
-            let seeing = Seen::look(&cluster, &record, machines.clone(), update.phase);
-            let (seen, ()) = tokio::join!(seeing, observing);
-            let seen = seen?;
-            Ok((offer, Sight { inventory, seen }))
+            let seeing = async {
+                let seen = Seen::look(&cluster, &record, machines.clone(), update.phase).await?;
+                if seen.api_answers() {
+                    // Installing asks again, and fails for what fails here.
+                    _ = cloud_credential::keep(&*cloud, &cluster.kube(&cluster.api(&record)?)?)
+                        .await;
+                }
+                Ok::<_, Failure>(seen)
+            };
+            let (seen, mut databases) = tokio::join!(seeing, observing);
+            if verdict.is_err()
+                && (update.apply || !kedger.has_moved_on(name, stored.serial).await?)
+            {
+                verdict?;
+            }
+            databases
+                .retain(|it| maintenance::needs_defragmenting(it) && record.restoration.is_none());
+            let has_resources = !inventory.volumes_besides(&[]).is_empty();
+            let notes = Notes {
+                to_defragment: databases,
+                has_resources,
+                is_unstamped: (stored.journal.is_none() || stored.founded)
+                    && inventory
+                        .serial()
+                        .is_none_or(|it| it.value != stored.serial),
+                ..Notes::default()
+            };
+            Ok((
+                offer,
+                Sight {
+                    inventory,
+                    seen: seen?,
+                },
+                notes,
+            ))
         };
-        let (offer, sight) = kedger.unless_interrupted(looking).await?;
+        let (offer, sight, notes) = kedger.unless_interrupted(Box::pin(looking)).await?;
+        if update.phase == Phase::Cluster {
+            Box::pin(kedger.forget_operators_key(&cluster.spec.name, &ledger, update.apply))
+                .await?;
+        }
         offer.notes.iter().for_each(|note| kedger.note(note));
         let home = record.home.map_or_else(|| cluster.provider.home(), Ok)?;
         ledger.stage(|record| {
@@ -128,7 +190,7 @@ impl<'k> Campaign<'k> {
             courier: Courier::new(kedger, supply.source()),
             releases: Releases::new(),
             chart_pins: None,
-            notes: Mutex::default(),
+            notes: Mutex::new(notes),
             kedger,
             cluster,
             ledger,
@@ -182,4 +244,14 @@ impl<'k> Campaign<'k> {
         };
         self.kedger.unless_interrupted(looking).await
     }
+}
+
+fn etcd_volumes(spec: &Spec) -> Vec<String> {
+    let members = spec
+        .etcd
+        .iter()
+        .flat_map(|etcd| etcd.members.iter().map(move |member| (etcd, member)));
+    members
+        .map(|(etcd, member)| spec.volume_name(etcd, member))
+        .collect()
 }

@@ -75,7 +75,7 @@ pub(super) fn with_former_groups(
             continue;
         }
         let mut group = former.group.clone();
-        // Control planes take pods as soon as the last workers are leaving.
+        // Its workers no longer count as workers that the cluster has.
         if group.role != Role::ControlPlane {
             (group.min_size, group.max_size) = (0, 0);
         }

@@ -8,6 +8,7 @@ use kedger_pki::SshKey;
 use kedger_spec::Role;
 
 use super::Up;
+use crate::journal;
 use crate::record::MachineRecord;
 use crate::settings::machine_settings;
 
@@ -104,8 +105,10 @@ impl<'a> Up<'a> {
         }
         let machine = self.await_ssh(graph, plan, machine);
         let machine = self.replace_host_key(graph, plan, machine);
-        if plan.role == Role::ControlPlane {
-            self.deliver_secrets(graph, plan, &machine, infrastructure)?;
+        match plan.role {
+            Role::ControlPlane => self.deliver_secrets(graph, plan, &machine, infrastructure)?,
+            Role::Node => self.deliver_workers_secrets(graph, plan, &machine),
+            Role::Bastion => {}
         }
         Ok(self.follow_set_up(graph, plan, machine))
     }
@@ -168,14 +171,32 @@ impl<'a> Up<'a> {
         )
     }
 
-    /// A run that has lost the record must know the key, since it reads the journal over SSH.
+    /// A state that has never heard of the machine must know the key, since it reads the journal over SSH.
     async fn next_host_key(&self, shell: &Shell, machine: &Machine) -> Result<String, Failure> {
-        let Some(journal) = self.ledger.read(|record| record.journal.clone()) else {
-            return setup::make_host_key(shell).await;
-        };
-        let key = journal.lasting_host_key(shell.machine(), machine)?;
+        let seed = (self.ledger).read(|record| journal::seed(record, &self.recipe.cluster.keys));
+        let key = journal::lasting_host_key(&seed, shell.machine(), machine)?;
         setup::give_host_key(shell, &key).await?;
         Ok(key.public)
+    }
+
+    /// It delivers even nothing, since the machine may have been made when there was something.
+    fn deliver_workers_secrets(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        machine: &Handle<Machine>,
+    ) {
+        let work = Work::new(move |machine: Machine, progress| async move {
+            let unmade = || Failure::permanent(format!("{} has not been made", plan.name));
+            let bearings = self.entry(plan).bearings.ok_or_else(unmade)?;
+            let files = self.recipe.worker_secret_files(plan, &bearings)?;
+            setup::deliver(
+                &self.fleet.reach(&plan.name, &machine, &progress).await?,
+                &files,
+            )
+            .await
+        });
+        graph.wait(Name::new("secrets", &plan.name), machine.clone(), work);
     }
 
     fn deliver_secrets(

@@ -8,6 +8,7 @@ mod backups;
 mod campaign;
 mod chart_versions;
 mod courier;
+mod credential;
 mod departure;
 mod images;
 mod keys;
@@ -25,6 +26,7 @@ mod releases;
 mod restore;
 mod roll;
 mod scope;
+mod stamp;
 mod succession;
 mod upgrade;
 mod view;
@@ -38,7 +40,7 @@ use kedger_state::Locked;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use self::campaign::Campaign;
+use self::campaign::{Campaign, Sight};
 use self::pass::{Depth, Up};
 use self::pending::Pending;
 pub use self::restore::Restore;
@@ -46,7 +48,7 @@ pub use self::roll::{Consent, GroupStatus, Means, Roll, Rolled, Selection};
 pub use self::upgrade::{Upgrade, Upgraded};
 use crate::cluster::Cluster;
 use crate::record::Record;
-use crate::{Error, Kedger};
+use crate::{Error, Kedger, Removal};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -149,9 +151,28 @@ impl Kedger {
         let work = async |locked| {
             let (mut cluster, record) = self.open(name).await?;
             scope::narrow(&mut cluster, &record, selection)?;
+            if !selection.groups.is_empty() || !selection.roles.is_empty() {
+                cluster.manifests = self.applied_but_held(&cluster).await?.map(Into::into);
+            }
             (self.update_opened((cluster, record), update, deadline, locked)).await
         };
         self.holding_if(update.apply, name, "update cluster", work)
+            .await
+    }
+
+    /// Carries out a removal from the manifests, and no other edit that is waiting.
+    pub async fn remove(
+        &self,
+        name: &str,
+        removal: Removal<'_>,
+        update: Update,
+    ) -> Result<Outcome, Error> {
+        let deadline = crate::deadline(update.timeout);
+        let work = async |locked| {
+            let opened = self.open_applied(name, Some(removal)).await?;
+            self.update_opened(opened, update, deadline, locked).await
+        };
+        self.holding_if(update.apply, name, "delete instancegroup", work)
             .await
     }
 
@@ -175,33 +196,41 @@ impl Kedger {
     ) -> Result<Outcome, Error> {
         let begun = Campaign::begin(self, opened, locked, update, Care::default(), deadline);
         let (campaign, sight) = begun.await?;
-        let pending = campaign.pending(&sight.seen)?;
-        if pending.is_empty() {
-            return campaign.only_pass(sight).await;
-        }
-        let mut outcome = campaign.foresee(sight, &pending).await?;
-        if update.apply {
-            campaign.prepare(&pending).await?;
-            if update.phase == Phase::Cluster {
-                campaign.refresh_all().await?;
-                campaign.renew_pools().await?;
-                outcome.works = campaign.pass(Depth::Verified).await?;
-            }
-        }
-        Ok(outcome)
+        campaign.conclude(campaign.update(sight)).await
     }
 }
 
 impl Campaign<'_> {
+    async fn update(&self, sight: Sight) -> Result<Outcome, Error> {
+        let pending = self.pending(&sight.seen)?;
+        if pending.is_empty() {
+            return self.only_pass(sight).await;
+        }
+        let mut outcome = self.foresee(sight, &pending).await?;
+        if self.update.apply {
+            self.prepare(&pending).await?;
+            if self.update.phase == Phase::Cluster {
+                self.refresh_all().await?;
+                self.renew_pools().await?;
+                outcome.works = self.pass(Depth::Verified).await?;
+            }
+        }
+        Ok(outcome)
+    }
+
     /// What comes before any machine is changed or replaced: the cluster is mended and grows, it is
     /// backed up if an upgrade is due, and it loses the machines that it no longer needs.
     async fn prepare(&self, pending: &Pending) -> Result<(), Error> {
+        if !pending.is_empty() {
+            self.begin_changes().await?;
+        }
         if self.update.phase == Phase::Infrastructure {
             return self.pass(Depth::Infrastructure).await.map(drop);
         }
         if pending.needs_power {
             self.pass(Depth::Infrastructure).await?;
         }
+        self.defragment().await?;
         self.discard(&pending.discarded).await?;
         self.import_images().await?;
         let depth = match self.is_amid_upgrade() {

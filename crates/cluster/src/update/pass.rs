@@ -12,13 +12,13 @@ use kedger_spec::Role;
 use tokio::sync::{Mutex, SetOnce};
 
 use super::addons::Addons;
-use super::backups::Arrangement;
 use super::campaign::{Campaign, Sight};
 use super::courier::Courier;
 use super::nodes::Roster;
 use super::observe::Seen;
 use super::view::View;
 use super::{Care, Outcome, POLL, Pending, Phase, Update};
+use crate::backup::Arrangement;
 use crate::diagnosis::Watch;
 use crate::fleet::Fleet;
 use crate::health::{Examiner, Sign, Symptom};
@@ -133,8 +133,13 @@ impl Campaign<'_> {
         }
         let mut up = view.up();
         if depth == Depth::Verified {
-            let arranging = Box::pin(async { Ok(up.arrange_backups().await?) });
-            self.kedger.unless_interrupted(arranging).await?;
+            let arranging = async {
+                Ok(self
+                    .kedger
+                    .arrange_backups(&up.recipe.cluster, up.ledger)
+                    .await?)
+            };
+            up.backups = Some(self.kedger.unless_interrupted(Box::pin(arranging)).await?);
         }
         let machines = up.recipe.blueprint.machines.iter();
         (up.recipe).measure_user_data(machines.filter(|plan| !up.seen.exists(&plan.name)))?;
@@ -145,9 +150,13 @@ impl Campaign<'_> {
         let infrastructure = inventory.converge(&mut graph, &up.recipe.blueprint, &up)?;
         let now = infrastructure.api.known().map(|api| api.external);
         self.notes().api_stays = now.is_some() && now == before;
-        let (graph, works) = up.declare(graph, infrastructure, depth)?;
+        let has_begun = self.notes().has_begun;
+        let (graph, works) = up.declare(graph, infrastructure, depth, has_begun)?;
         let plan = graph.plan();
         if update.apply {
+            if !plan.changes.is_empty() || self.has_news() {
+                self.begin_changes().await?;
+            }
             // The store learns where the cluster lives before anything is there.
             self.ledger.store(|_| {}).await?;
             let (kedger, deadline) = (self.kedger, self.next_deadline());
@@ -205,6 +214,7 @@ impl<'a> Up<'a> {
         mut graph: Graph<'a>,
         infrastructure: Infrastructure,
         depth: Depth,
+        has_changed: bool,
     ) -> Result<(Graph<'a>, Option<Handle<bool>>), Failure> {
         let api = self.remember_api(&mut graph, &infrastructure);
         if depth == Depth::Infrastructure {
@@ -223,10 +233,19 @@ impl<'a> Up<'a> {
             let earlier = replaced.filter(|_| plan.role == Role::ControlPlane);
             graph.after(earlier, &machine)
         });
-        let set_up = set_up.collect();
+        let set_up: Vec<_> = set_up.collect();
         let mut rest = Vec::new();
         if depth >= Depth::Installed {
-            rest = self.install_addons(&mut graph, &kube, &api, &infrastructure.paths);
+            let planes = self
+                .tended
+                .nodes()
+                .zip(&set_up)
+                .filter(|(plan, _)| plan.role == Role::ControlPlane);
+            let planes = Vec::from_iter(planes.map(|(_, machine)| machine.done()));
+            let credential =
+                self.deliver_credential(&mut graph, &infrastructure, &kube, &planes)?;
+            rest = self.install_addons(&mut graph, &kube, &api, &infrastructure.paths, &credential);
+            rest.extend(credential);
         }
         rest.extend(self.tidy_autoscaled_nodes(&mut graph, &kube));
         rest.extend(self.admit_nodes(&mut graph, &kube, set_up)?);
@@ -238,7 +257,11 @@ impl<'a> Up<'a> {
         }
         let rest = self.schedule_backups(&mut graph, &infrastructure, rest)?;
         let rest = self.settle_keys(&mut graph, &kube, rest);
-        let works = self.verify(&mut graph, kube, rest);
+        if has_changed || !graph.plan().changes.is_empty() {
+            self.back_up_changes(&mut graph, &infrastructure, rest.clone())?;
+        }
+        let works = self.verify(&mut graph, kube.clone(), rest);
+        self.settle_credential(&mut graph, &kube, &works);
         self.end_restore(&mut graph, &works);
         Ok((graph, Some(works)))
     }

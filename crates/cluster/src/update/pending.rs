@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use kedger_cloud::MachinePlan;
+use kedger_distro::etcd::Database;
 use kedger_engine::{Action, Change, Failure, Name};
 use kedger_node::Aspect;
 use kedger_spec::Role;
@@ -11,11 +12,11 @@ use semver::Version;
 use super::campaign::Campaign;
 use super::observe::Seen;
 use super::{Outdated, departure};
-use crate::expiry;
 use crate::pools::Standing;
 use crate::recipe::Recipe;
 use crate::record::{MachineRecord, Record};
 use crate::settings::{outdated, staleness};
+use crate::{expiry, maintenance};
 
 #[derive(Default)]
 pub(super) struct Pending {
@@ -27,6 +28,7 @@ pub(super) struct Pending {
     pub leavers: Vec<String>,
     pub is_upgrade: bool,
     pub due: Vec<Due>,
+    pub to_defragment: Vec<Database>,
     /// Autoscaled machines to drain and remove, and why.
     pub autoscaled: Vec<(String, &'static str)>,
     /// Autoscaled machines that get the node defaults in place.
@@ -53,6 +55,7 @@ impl Pending {
         self.discarded.is_empty()
             && self.leavers.is_empty()
             && self.due.is_empty()
+            && self.to_defragment.is_empty()
             && !self.is_upgrade
             && self.autoscaled.is_empty()
             && self.lacking_defaults.is_empty()
@@ -94,7 +97,19 @@ impl Pending {
             let detail = format!("autoscaled; in place: {}, {}", Aspect::Setup, Aspect::Agent);
             change(Action::Update, "machine", &plan.name, detail)
         });
-        let own = discarded.chain(backup).chain(due);
+        let etcd = self.to_defragment.iter().map(|database| {
+            let alarm = if database.is_full {
+                ", and its alarm is cleared"
+            } else {
+                ""
+            };
+            let detail = format!(
+                "its members are defragmented in turn{alarm}: {}",
+                maintenance::describe(database)
+            );
+            change(Action::Update, "etcd", &database.cluster, detail)
+        });
+        let own = etcd.chain(discarded).chain(backup).chain(due);
         own.chain(autoscaled).chain(lacking).collect()
     }
 }
@@ -211,10 +226,12 @@ impl Campaign<'_> {
         let leavers = lingering
             .into_iter()
             .filter(|name| !discarded.contains(name));
+        let to_defragment = self.notes().to_defragment.clone();
         Ok(Pending {
             leavers: leavers.collect(),
             is_upgrade: self.awaits_upgrade(),
             needs_power,
+            to_defragment,
             discarded,
             due,
             autoscaled: self.due_pool_servers(seen),

@@ -3,14 +3,18 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use kedger_distro::Shell;
+use kedger_distro::etcd::Roll;
 use kedger_engine::Failure;
 use kedger_pki::{Keys, Purpose};
 use kedger_spec::{Role, Spec};
 use kedger_state::Locked;
 use semver::Version;
 
+use super::members::MAIN;
 use super::{Outcome, Phase, Update};
-use crate::backup::Fetched;
+use crate::backup::{Fetched, Reason};
+use crate::cluster::Cluster;
 use crate::record::{KEYS, RECORD, Record, Restoration, RestoreStage};
 use crate::{Error, Kedger};
 
@@ -23,7 +27,7 @@ const LAPSE: SignedDuration = SignedDuration::from_hours(1);
 pub struct Restore {
     /// Whether to do it. If not, nothing is locked, stored or made.
     pub apply: bool,
-    /// Without one: that of a restore that was cut off, or else the latest.
+    /// Without one: that of a restore that was cut off, or else the latest, unless etcd has a quorum.
     pub backup: Option<String>,
     pub timeout: Duration,
 }
@@ -82,7 +86,7 @@ impl Kedger {
             phase: Phase::Cluster,
             timeout: restore.timeout,
         };
-        let (mut cluster, mut record) = self.open(name).await?;
+        let (mut cluster, mut record) = self.open_to_restore(name).await?;
         cluster.api(&record)?;
         self.let_restore_lapse(&mut record);
         let begun = record.restoration.as_ref();
@@ -98,12 +102,34 @@ impl Kedger {
                 .update_opened((cluster, record), update(restore.apply), deadline, locked)
                 .await;
         }
-        let fetching = self.fetch_backup(&cluster, &record, id.map(String::as_str));
+        let scene = self.scene_of((cluster.clone(), record.clone()))?;
+        let surveying = async {
+            let shells = scene.control_planes().await;
+            let live = with_quorum(&cluster, &shells).await;
+            Ok((shells, live.filter(|_| begun.is_none())))
+        };
+        let (shells, live) = self.unless_interrupted(surveying).await?;
+        if live.is_some() && id.is_none() && restore.apply {
+            let failure = Failure::permanent(format!(
+                "{name} has a quorum, so a restore would give up data that is in use"
+            ));
+            return Err(failure
+                .help("name the backup with --backup; `kedger get backups` lists them")
+                .into());
+        }
+        if restore.apply {
+            self.require_current(name).await?;
+        }
+        let fetching = self.fetch_backup(
+            (&cluster, &record),
+            id.map(String::as_str),
+            &shells,
+            restore.apply,
+        );
         let Fetched {
             backup,
             keys,
             snapshots,
-            ..
         } = self.unless_interrupted(fetching).await?;
         let mut clusters = cluster.spec.etcd.iter();
         if let Some(etcd) = clusters.find(|etcd| !snapshots.contains_key(&etcd.name)) {
@@ -122,6 +148,7 @@ impl Kedger {
             backup.id, backup.taken
         ));
 
+        let before = (cluster.clone(), record.clone());
         admit_keys(&mut cluster.keys, &keys, &mut record);
         record.begin_restore(
             &cluster.spec,
@@ -138,12 +165,42 @@ impl Kedger {
             self.quiet()
                 .update_opened(opened, update(false), deadline, None)
                 .await?;
+            if let Some((_, false)) = live {
+                self.note("no backup of the present data is taken, since one of its etcd clusters has no quorum");
+            } else if let Some((shell, _)) = &live {
+                let taking = async {
+                    Ok(self
+                        .back_up(&before.0, &before.1, shell, Reason::Restore)
+                        .await?)
+                };
+                let taken = self.unless_interrupted(taking).await?;
+                self.note(format!("the present data is kept as backup {}", taken.id));
+            }
             locked.write(KEYS, &cluster.keys).await?;
             locked.write(RECORD, &record).await?;
         }
         self.update_opened((cluster, record), update(restore.apply), deadline, locked)
             .await
     }
+}
+
+/// A control plane through which `main` has a quorum, and whether every other etcd cluster has one too.
+async fn with_quorum(cluster: &Cluster, control_planes: &[Shell]) -> Option<(Shell, bool)> {
+    for shell in control_planes {
+        let rolls = cluster
+            .distribution
+            .etcd()
+            .rolls(shell, &cluster.spec)
+            .await;
+        let rolls = rolls.unwrap_or_default();
+        if rolls
+            .iter()
+            .any(|roll| roll.name == MAIN && roll.has_quorum())
+        {
+            return Some((shell.clone(), rolls.iter().all(Roll::has_quorum)));
+        }
+    }
+    None
 }
 
 impl Restoration {

@@ -82,6 +82,7 @@ impl Kedger {
         let mut cluster =
             cluster.ok_or_else(|| Failure::permanent(format!("{name} has not been built yet")))?;
         cluster.api_server.clone_from(&stored.api_server);
+        cluster.manifests = Some(manifests.clone().into());
         let to = cluster.spec.kubernetes_version.clone();
 
         let update = Update::unhurried(upgrade.apply);
@@ -134,8 +135,11 @@ impl Kedger {
                 )?;
             }
             campaign.ledger.store_manifests(&manifests).await?;
-            campaign.prepare(&pending).await?;
-            outcome.works = campaign.carry_upgrade_out(upgrade, &pending).await?;
+            let upgrading = async {
+                campaign.prepare(&pending).await?;
+                campaign.carry_upgrade_out(upgrade, &pending).await
+            };
+            outcome.works = campaign.conclude(upgrading).await?;
         }
         Ok(Upgraded {
             from,

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::unit;
-use crate::etcd::{Member, Roll, Store};
+use crate::etcd::{Database, Member, Roll, Store};
 
 /// Lines of a topic, a member's unit and a value.
 pub(crate) struct Answer(pub String);
@@ -74,6 +74,23 @@ impl Answer {
             Some(Entry { id, member })
         };
         listed.into_iter().map(entry).collect()
+    }
+
+    pub fn database(&self, cluster: &str) -> Option<Database> {
+        let reply = self.documents("database", cluster).pop()?;
+        let status = &reply[0]["Status"];
+        let has_alarm = |kind| {
+            status["errors"]
+                .to_string()
+                .contains(&format!("alarm:{kind}"))
+        };
+        Some(Database {
+            cluster: cluster.to_owned(),
+            size: status["dbSize"].as_u64()?,
+            size_in_use: status["dbSizeInUse"].as_u64()?,
+            is_full: has_alarm("NOSPACE"),
+            is_corrupt: has_alarm("CORRUPT"),
+        })
     }
 
     pub fn store(&self, cluster: &str) -> Option<Store> {

@@ -3,6 +3,9 @@
 #
 #   list NAME...            each cluster's members, as this machine's member knows them
 #   call NAME...            the same, and how each of them is
+#   database NAME...        the size and the alarms of this machine's members
+#   compact NAME            drops the cluster's history
+#   defragment NAME         shrinks the file of this machine's member
 #   tell NAME WORD...       runs etcdctl against this machine's member
 #
 # NAME is a member's unit. An answer's lines are a topic, NAME and a value, with tabs between them.
@@ -43,6 +46,13 @@ call() {
   if [ "$(say members "$1" members "$1")" = "$known" ]; then printf '%s\n' "$known"; else call "$1"; fi
 }
 
+compact() {
+  own=$(client_url "$1")
+  revision=$(ctl "$own" 10 -w fields endpoint status | sed -n 's/^"Revision" : //p')
+  said=$(ctl "$own" 600 compact --physical "$revision" 2>&1) && return
+  case $said in *"has been compacted"*) ;; *) echo "$said" >&2 && return 1 ;; esac
+}
+
 main() {
   command=$1
   shift
@@ -50,6 +60,9 @@ main() {
   list) for name; do say members "$name" members "$name"; done ;;
   # The pipe stays open until the last job has ended.
   call) for name; do call "$name" & done | cat ;;
+  database) for name; do say database "$name" ctl "$(client_url "$name")" 2 -w json endpoint status & done | cat ;;
+  compact) compact "$1" ;;
+  defragment) ctl "$(client_url "$1")" 600 defrag ;;
   tell)
     own=$(client_url "$1")
     shift

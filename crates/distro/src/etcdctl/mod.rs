@@ -3,15 +3,20 @@
 mod answer;
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
 use std::net::Ipv4Addr;
-use std::path::Path;
+use std::os::unix::fs::FileExt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use kedger_engine::Failure;
 use kedger_spec::Spec;
+use tokio::io::{AsyncRead, ReadBuf};
 
 use self::answer::{Answer, Entry};
 use crate::Shell;
-use crate::etcd::{Amendment, Roll, Store};
+use crate::etcd::{Amendment, Database, Maintenance, Roll, Store};
 
 /// One distribution's way to etcdctl.
 pub(crate) struct Etcdctl {
@@ -99,6 +104,28 @@ impl Etcdctl {
         }
     }
 
+    pub async fn databases(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Database>, Failure> {
+        let answer = for_all(shell, self.script, "database", spec).await?;
+        Ok(clusters(spec)
+            .filter_map(|name| answer.database(name))
+            .collect())
+    }
+
+    pub async fn maintain(
+        &self,
+        shell: &Shell,
+        cluster: &str,
+        task: Maintenance,
+    ) -> Result<(), Failure> {
+        let command = match task {
+            Maintenance::Compact => "compact",
+            Maintenance::Defragment => "defragment",
+            Maintenance::Disarm => return self.tell(shell, cluster, &["alarm", "disarm"]).await,
+        };
+        let words = [command.to_owned(), unit(cluster)];
+        shell.script(self.script, &words).await.map(drop)
+    }
+
     /// etcd refuses a change while it is unsafe, and for five seconds after a member has connected.
     /// Each caller looks at the members first, so any refusal is worth another try.
     async fn tell(&self, via: &Shell, cluster: &str, words: &[&str]) -> Result<(), Failure> {
@@ -130,11 +157,34 @@ pub(crate) async fn stores(
 }
 
 /// Copies a snapshot from this computer to `target` on a machine.
-pub(crate) async fn send_snapshot(shell: &Shell, path: &Path, target: &str) -> Result<(), Failure> {
-    let unreadable = |error| Failure::permanent(format!("cannot read {}: {error}", path.display()));
-    let snapshot = tokio::fs::File::open(path).await.map_err(unreadable)?;
+pub(crate) async fn send_snapshot(shell: &Shell, file: &File, target: &str) -> Result<(), Failure> {
     let receive = ["sh", "-c", r#"umask 077 && cat >"$0""#, target];
-    shell.feed(&receive, snapshot).await.map(drop)
+    shell
+        .feed(&receive, Reader { file, offset: 0 })
+        .await
+        .map(drop)
+}
+
+/// Several read a snapshot at once, and it has no name by which each could open it. Each read is of
+/// one small piece of a local file, which is too brief to hand to another thread.
+struct Reader<'a> {
+    file: &'a File,
+    offset: u64,
+}
+
+impl AsyncRead for Reader<'_> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let length = self
+            .file
+            .read_at(buffer.initialize_unfilled(), self.offset)?;
+        buffer.advance(length);
+        self.offset += length as u64;
+        Poll::Ready(Ok(()))
+    }
 }
 
 fn clusters(spec: &Spec) -> impl Iterator<Item = &str> {

@@ -11,7 +11,7 @@ use kedger_spec::{Distro, Spec};
 
 use super::Rancher;
 use crate::Shell;
-use crate::etcd::{Amendment, Etcd, Manner, Origin, Plane, Roll, Store};
+use crate::etcd::{Amendment, Database, Etcd, Maintenance, Manner, Origin, Plane, Roll, Store};
 use crate::etcdctl::{self, Etcdctl, send_snapshot};
 
 pub(super) const PEER_PORT: u16 = 2380;
@@ -68,6 +68,19 @@ impl Etcd for Rancher {
         MEMBERS.amend(via, cluster, change).await
     }
 
+    async fn databases(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Database>, Failure> {
+        MEMBERS.databases(shell, spec).await
+    }
+
+    async fn maintain(
+        &self,
+        shell: &Shell,
+        cluster: &str,
+        task: Maintenance,
+    ) -> Result<(), Failure> {
+        MEMBERS.maintain(shell, cluster, task).await
+    }
+
     async fn stores(&self, shell: &Shell, spec: &Spec) -> Result<BTreeMap<String, Store>, Failure> {
         etcdctl::stores(shell, DATA, spec).await
     }
@@ -86,6 +99,13 @@ impl Etcd for Rancher {
         let host = host.ok_or_else(|| Failure::passing("no server can take a new one"))?;
         let url = format!("https://{}:{}", host.address, self.0.supervisor_port());
         run(&plane.shell, &["join", &url]).await
+    }
+
+    async fn found(&self, _: &Plane<'_>, cluster: &str) -> Result<(), Failure> {
+        Err(Failure::permanent(format!(
+            "{} has no etcd {cluster}",
+            self.0.0
+        )))
     }
 
     async fn release(&self, shell: &Shell, _: &str) -> Result<(), Failure> {

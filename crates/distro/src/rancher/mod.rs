@@ -54,6 +54,14 @@ impl Distribution for Rancher {
         rancher::secret_files(node, placement).map_err(Failure::permanent)
     }
 
+    fn worker_secret_files(
+        &self,
+        node: &Node,
+        surroundings: &Surroundings,
+    ) -> Result<Vec<File>, Failure> {
+        rancher::worker_secret_files(node, surroundings).map_err(Failure::permanent)
+    }
+
     fn outfit(
         &self,
         node: &Node,

@@ -49,6 +49,10 @@ impl Distribution for Upstream {
         upstream::secret_files(node, placement).map_err(Failure::permanent)
     }
 
+    fn worker_secret_files(&self, node: &Node, _: &Surroundings) -> Result<Vec<File>, Failure> {
+        upstream::worker_secret_files(node).map_err(Failure::permanent)
+    }
+
     fn outfit(
         &self,
         node: &Node,
@@ -172,14 +176,7 @@ impl Distribution for Upstream {
 
 /// Those that every distribution gets from kedger.
 pub(crate) fn common_addons(spec: &Spec, release: &Release) -> Result<Vec<Addon>, Failure> {
-    let mut addons = vec![coredns(spec, release)?];
-    addons.extend(spec.components.always_allow.then(|| Addon {
-        chart: None,
-        name: "always-allow".to_owned(),
-        summary: "every right for whoever is authenticated".to_owned(),
-        objects: vec![upstream::always_allow()],
-    }));
-    Ok(addons)
+    Ok(vec![coredns(spec, release)?])
 }
 
 fn coredns(spec: &Spec, release: &Release) -> Result<Addon, Failure> {

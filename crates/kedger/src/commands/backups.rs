@@ -1,7 +1,7 @@
 //! `kedger create backup` and `kedger get backups`
 
 use indicatif::HumanBytes;
-use kedger_cluster::{Backup, Error};
+use kedger_cluster::{Error, ListedBackup};
 
 use crate::context::Context;
 use crate::output::{Format, table};
@@ -34,18 +34,22 @@ pub async fn get(context: &Context, cluster: Option<&str>, format: Format) -> Re
     Ok(format.print(&backups, || backup_table(&backups))?)
 }
 
-fn backup_table(backups: &[Backup]) -> String {
+fn backup_table(backups: &[ListedBackup]) -> String {
     if backups.is_empty() {
         return String::new();
     }
-    let rows = backups.iter().map(|backup| {
+    let rows = backups.iter().map(|ListedBackup { backup, only_on }| {
         [
             backup.id.clone(),
             backup.taken.to_string(),
             backup.kubernetes_version.to_string(),
             HumanBytes(backup.size()).to_string(),
             if backup.encrypted { "yes" } else { "no" }.to_owned(),
+            only_on.clone().unwrap_or_default(),
         ]
     });
-    table(["ID", "TAKEN", "KUBERNETES", "SIZE", "ENCRYPTED"], rows)
+    table(
+        ["ID", "TAKEN", "KUBERNETES", "SIZE", "ENCRYPTED", "ONLY-ON"],
+        rows,
+    )
 }

@@ -61,6 +61,7 @@ impl Create {
 
 async fn from_files(context: &Context, paths: &[PathBuf]) -> Result<(), Error> {
     let documents = files::read(paths)?;
+    context.agrees_with(&documents, false)?;
     let warnings = context.kedger()?.create(documents.clone()).await?;
     files::report(context, "Created", &documents, warnings)?;
     for name in kedger_spec::cluster_names(&documents) {

@@ -91,7 +91,7 @@ pub struct DeleteCluster {
     #[arg(long)]
     cloud: Option<String>,
     /// With --external, which of several clusters of that name
-    #[arg(long)]
+    #[arg(long, value_parser = arguments::selector)]
     id: Option<String>,
     /// Remove only the state, and leave the cluster in its cloud
     #[arg(long, switch(false))]

@@ -29,6 +29,12 @@ pub async fn edit(
     document: &Document,
     store: impl AsyncFn(Document) -> Result<Edited, Error>,
 ) -> Result<Edited, Error> {
+    if !is_at_hand() {
+        let failure = Failure::permanent("there is no terminal for an editor");
+        return Err(failure
+            .help("use --set, or `kedger replace -f`; or name a program in EDITOR")
+            .into());
+    }
     let unwritable = |error| Failure::permanent(format!("cannot write a file to edit: {error}"));
     let file = tempfile::Builder::new()
         .prefix("kedger-edit-")

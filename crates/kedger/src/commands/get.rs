@@ -149,8 +149,10 @@ async fn clusters(
     let mut documents = Vec::new();
     for name in names {
         match kedger.store.cluster(&name)?.manifests().await {
-            // Somebody else's encrypted cluster does not hide the others.
-            Err(error @ kedger_state::Error::NoKey { .. }) if all => {
+            // A damaged cluster, or somebody else's encrypted one, does not hide the others.
+            Err(
+                error @ (kedger_state::Error::NoKey { .. } | kedger_state::Error::Damaged { .. }),
+            ) if all => {
                 (kedger.report)(kedger_cluster::Event::Note(format!("not shown: {error}")));
             }
             Ok(_) if full => documents.push(kedger.completed(&name).await?),

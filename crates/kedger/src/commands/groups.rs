@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kedger_cluster::{Error, Event, Phase, Update};
+use kedger_cluster::{Error, Event, Phase, Removal, Update};
 use kedger_engine::Failure;
 use kedger_spec::{Document, Kind, Manifests, NewGroup, Role};
 
@@ -93,7 +93,7 @@ impl DeleteGroup {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         delete(
             context,
-            &context.cluster(None)?,
+            &context.named_cluster(None)?,
             &[&self.group],
             &[],
             self.yes,
@@ -109,6 +109,7 @@ pub async fn delete_from_files(
     yes: bool,
 ) -> Result<Vec<String>, Error> {
     let documents = files::read(paths)?;
+    context.agrees_with(&documents, true)?;
     if let Some(orphan) = documents
         .iter()
         .find(|document| document.cluster_name().is_none())
@@ -167,6 +168,13 @@ async fn delete(
             false => Err(super::ssh_keys::unknown(name).into()),
         }
     };
+    let removal = Removal {
+        groups,
+        ssh_keys: keys,
+    };
+    if kedger.edit(name, false, remove).await?.is_built {
+        kedger.check_removal(name, removal).await?;
+    }
     let edited = kedger.edit(name, yes, remove).await?;
     let subjects = groups.iter().map(|group| format!("instancegroup/{group}"));
     let subjects = subjects.chain(
@@ -185,7 +193,7 @@ async fn delete(
     }
     if !yes {
         print(&lines)?;
-        context.console.say("\nThis was a preview. With --yes, machines are drained and removed, and a control plane's volumes with it.\nEvery other stored change is carried out too: `kedger update cluster` shows those.");
+        context.console.say("\nThis was a preview. With --yes, machines are drained and removed, and a control plane's volumes with it.");
         return Ok(());
     }
     if edited.is_built {
@@ -201,7 +209,7 @@ async fn delete(
             phase,
             timeout: Duration::MAX,
         };
-        let outcome = context.resumable(kedger.update(name, update).await, &again);
+        let outcome = context.resumable(kedger.remove(name, removal, update).await, &again);
         if matches!(outcome, Err(Error::Failed(_))) {
             context
                 .console

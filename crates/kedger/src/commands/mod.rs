@@ -31,6 +31,7 @@ mod recover;
 mod replace;
 mod restore;
 mod roll;
+mod rotate;
 mod secrets;
 mod ssh;
 mod ssh_keys;
@@ -80,6 +81,9 @@ pub enum Command {
     /// Trust old keys again
     #[command(subcommand)]
     Trust(keypairs::Trust),
+    /// Replace the token with which workers join
+    #[command(subcommand)]
+    Rotate(rotate::Rotate),
     /// Take a cluster back to a backup
     #[command(subcommand)]
     Restore(restore::Restore),
@@ -98,7 +102,7 @@ pub enum Command {
     Export(export::Export),
     /// Remove a cluster and all that it owns, or a part of it
     Delete(delete::Delete),
-    /// Rebuild a lost state from backups
+    /// Bring back a state that is lost, damaged or old
     #[command(subcommand)]
     Recover(recover::Recover),
     /// Move a cluster's state to another store
@@ -140,6 +144,7 @@ impl Command {
             Self::Import(command) => command.run(context).await,
             Self::Get(command) => command.run(context).await,
             Self::Update(update::Update::Cluster(command)) => command.run(context).await,
+            Self::Rotate(command) => command.run(context).await,
             Self::Restore(restore::Restore::Cluster(command)) => command.run(context).await,
             Self::Validate(validate::Validate::Cluster(command)) => command.run(context).await,
             Self::Diagnose(diagnose::Diagnose::Cluster(command)) => command.run(context).await,

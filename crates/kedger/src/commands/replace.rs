@@ -21,6 +21,7 @@ pub struct Replace {
 impl Replace {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         let documents = files::read(&self.filename)?;
+        context.agrees_with(&documents, false)?;
         let warnings = context
             .kedger()?
             .replace(documents.clone(), self.force)

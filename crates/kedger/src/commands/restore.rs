@@ -24,8 +24,8 @@ pub struct RestoreCluster {
     /// Carry it out, giving up all that was written since the backup
     #[arg(short, long, switch(false))]
     yes: bool,
-    /// The backup, as `get backups` names it [else: the latest]
-    #[arg(long, value_name = "ID")]
+    /// The backup, as `get backups` names it [else: the latest, unless etcd has a quorum]
+    #[arg(long, value_name = "ID", value_parser = arguments::selector)]
     backup: Option<String>,
     /// Call off a restore that was cut off before it stopped anything
     #[arg(long, switch(false), conflicts_with = "backup")]
@@ -40,7 +40,10 @@ pub struct RestoreCluster {
 
 impl RestoreCluster {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
-        let (name, kedger) = (context.cluster(self.cluster.as_deref())?, context.kedger()?);
+        let (name, kedger) = (
+            context.named_cluster(self.cluster.as_deref())?,
+            context.kedger()?,
+        );
         if self.abandon {
             return Ok(print(&match kedger.abandon_restore(&name).await? {
                 Some(backup) => format!("The restore of backup {backup} is called off\n"),
@@ -57,7 +60,7 @@ impl RestoreCluster {
             print(&describe_plan(&name, &outcome?.plan))?;
             context
                 .console
-                .say("\nThis was a preview. To carry it out, add --yes.");
+                .say("\nThis was a preview. To carry it out, add --yes, and --backup if etcd has a quorum.");
             return Ok(());
         }
         let outcome = context.resumable(outcome, "the same command again")?;

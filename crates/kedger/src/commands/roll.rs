@@ -47,7 +47,7 @@ pub struct RollCluster {
     #[arg(short, long, switch(false))]
     interactive: bool,
     /// Only these instance groups
-    #[arg(long, aliases = ["ig", "instance-groups"], value_name = "GROUP", value_delimiter = ',')]
+    #[arg(long, aliases = ["ig", "instance-groups"], value_name = "GROUP", value_delimiter = ',', value_parser = arguments::selector)]
     instance_group: Vec<String>,
     /// Only groups of these roles: control-plane, node, bastion
     #[arg(long, aliases = ["role", "roles", "instance-group-role"], value_name = "ROLE", value_delimiter = ',', value_parser = arguments::role_among)]
@@ -110,11 +110,7 @@ impl RollCluster {
                 Means::Replace
             },
             selection: Selection {
-                groups: self
-                    .instance_group
-                    .into_iter()
-                    .filter(|name| !name.is_empty())
-                    .collect(),
+                groups: self.instance_group,
                 roles: self.instance_group_roles,
                 machines: Vec::new(),
                 force: self.force,
@@ -159,7 +155,7 @@ impl DeleteInstance {
             care: self.care.care(self.cloudonly),
             ..Roll::of_stale(self.yes)
         };
-        carry_out(context, &context.cluster(None)?, roll).await
+        carry_out(context, &context.named_cluster(None)?, roll).await
     }
 }
 

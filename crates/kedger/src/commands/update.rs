@@ -35,7 +35,7 @@ pub struct UpdateCluster {
     #[command(flatten)]
     pub login: Login,
     /// Change only these instance groups, and what belongs to none
-    #[arg(long, aliases = ["ig", "instance-groups"], value_name = "GROUP", value_delimiter = ',')]
+    #[arg(long, aliases = ["ig", "instance-groups"], value_name = "GROUP", value_delimiter = ',', value_parser = arguments::selector)]
     pub instance_group: Vec<String>,
     /// Change only groups of these roles: control-plane, node, bastion
     #[arg(long, aliases = ["role", "roles", "instance-group-role"], value_name = "ROLE", value_delimiter = ',', value_parser = arguments::role_among)]
@@ -133,9 +133,8 @@ impl UpdateCluster {
             return super::terraform::write(context, &kedger, name, &out).await;
         }
         let again = context.suggest("update cluster", name, &self.flags());
-        let groups = self.instance_group.iter().filter(|name| !name.is_empty());
         let selection = Selection {
-            groups: groups.cloned().collect(),
+            groups: self.instance_group.clone(),
             roles: self.instance_group_roles.clone(),
             ..Selection::default()
         };

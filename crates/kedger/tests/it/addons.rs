@@ -356,11 +356,10 @@ impl Demo {
             "-n shop deployment web",
             "-n kube-system deployment metrics-server",
             "secret word",
-            "crd flock.farm.test",
         ] {
             assert!(!self.has(gone), "{gone}");
         }
-        assert!(self.has("configmap theirs"));
+        assert!(self.has("configmap theirs") && self.has("crd flock.farm.test"));
     }
 }
 

@@ -21,6 +21,7 @@ mod openstack_flags;
 mod operator;
 mod real_programs;
 mod replace;
+mod safeguards;
 mod simulation;
 mod state;
 mod support;

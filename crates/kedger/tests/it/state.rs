@@ -286,3 +286,21 @@ fn only_a_real_cloud_in_the_default_store_gets_a_warning() {
         created.succeeds();
     }
 }
+
+#[test]
+fn a_bucket_that_anybody_can_read_takes_only_an_encrypted_state() {
+    let Some(minio) = Minio::shared() else { return };
+    let (mut shell, store) = (Shell::new(minio.variables()), minio.store("open"));
+    shell.set("KOPS_STATE_STORE", &store);
+    shell
+        .kedger("create -f cluster.yaml")
+        .fails_saying(&["anybody can read"]);
+    assert!(
+        minio
+            .names(&store)
+            .iter()
+            .all(|name| !name.contains("keys"))
+    );
+    shell.set("KEDGER_STATE_PASSPHRASE", PASSPHRASE);
+    shell.kedger("create -f cluster.yaml").succeeds();
+}

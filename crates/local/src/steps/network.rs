@@ -17,7 +17,7 @@ impl Steps<'_, '_> {
             has_way_out(&self.blueprint.spec),
         );
         let what = format!("{cidr}, with {} way out", if way_out { "a" } else { "no" });
-        let marks = marks::of(&self.blueprint.spec);
+        let marks = marks::of(&self.blueprint.spec, &self.stock.marks);
         let found = match &self.stock.found.network {
             None => Found::Missing(what),
             Some(state) if state.spec != (NetworkSpec { cidr, way_out }) => Found::Differs(what),
@@ -25,13 +25,13 @@ impl Steps<'_, '_> {
             Some(_) if self.stock.marks != marks => Found::Differs(marks::describe(&marks)),
             Some(_) => Found::Matches(()),
         };
-        let work = Work::new(move |(), _| {
-            let marks = marks.clone();
-            async move {
-                let network = NetworkSpec { cidr, way_out };
-                site.ensure_network(&network).await.map_err(failure)?;
-                site.set_labels(&marks).await.map_err(failure)
-            }
+        let spec = &self.blueprint.spec;
+        let work = Work::new(move |(), _| async move {
+            let network = NetworkSpec { cidr, way_out };
+            site.ensure_network(&network).await.map_err(failure)?;
+            // The serial has changed since the inventory.
+            let marks = marks::of(spec, &site.labels().map_err(failure)?);
+            site.set_labels(&marks).await.map_err(failure)
         });
         self.graph
             .ensure(

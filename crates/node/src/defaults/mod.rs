@@ -13,6 +13,9 @@ use serde_json::Value;
 
 use crate::Node;
 
+/// How long the certificates last that Kubernetes, k3s and rke2 issue: as long as a new CA does.
+pub(crate) const CERTIFICATE_DAYS: i64 = 3653;
+
 /// The operator's entries for a k3s or rke2 node's `config.yaml`: the cluster's, then the group's.
 pub(crate) fn own_configs<'a>(node: &Node<'a>) -> [&'a Config; 2] {
     let tuning = &node.spec.tuning;

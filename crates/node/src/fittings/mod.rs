@@ -1,7 +1,6 @@
 //! What the operator puts on a node: files, hooks, sysctls and registries' credentials.
 //!
-//! A worker gets them in its user data. A control plane gets them over SSH, since the API server's
-//! files often hold credentials.
+//! They come over SSH, since they often hold credentials. Only a pool's servers get them in user data.
 
 mod hooks;
 

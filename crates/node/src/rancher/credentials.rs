@@ -13,7 +13,7 @@ pub(super) const AGENT_TOKEN: &str = "agent-token";
 /// What a node joins with. A server's token opens the authorities' keys; an agent's does not.
 pub(super) fn files(node: &Node) -> Vec<File> {
     let (layout, keys) = (Layout::of(node), node.keys);
-    let agents = keys.password("agent");
+    let agents = (keys.agent_token.clone()).unwrap_or_else(|| keys.password("agent"));
     // The secure form has a node check the server that it joins.
     let hash = digest(&SHA256, keys.kubernetes.primary().certificate.as_bytes());
     let token = |user: &str, password: &Secret| {

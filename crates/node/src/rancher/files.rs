@@ -55,6 +55,9 @@ fn common(node: &Node) -> Vec<File> {
     }
     let registries = write_yaml(&registries);
     let mut environment = node.spec.proxy_variables();
+    // Both programs issue certificates for a year otherwise, and renew them only as they start.
+    let days = defaults::CERTIFICATE_DAYS.to_string();
+    environment.insert("CATTLE_NEW_SIGNED_CERT_EXPIRATION_DAYS".to_owned(), days);
     environment.extend(node.group.tuning.environment.clone());
     let environment = environment_file(&environment);
     let mut files = vec![

@@ -1,7 +1,7 @@
 //! k3s and rke2, which are one program that is set up in one way.
 //!
-//! A worker gets everything in its user data. A control plane gets only the set-up there, and its
-//! configuration over SSH. It starts once it has etcd's data, is the founder, or has been let in.
+//! A machine gets the set-up in its user data, and its configuration over SSH. Only a pool's servers
+//! get both in user data. A server starts once it has etcd's data, is the founder, or has been let in.
 
 mod canal;
 mod config;
@@ -80,15 +80,22 @@ pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<F
     let mut files = setup_files(node, surroundings)?;
     files.extend(hooks(node));
     let fittings = files::fitted(node)?.into_first_files();
-    if node.group.role != Role::ControlPlane {
-        files.extend(files::of_agent(node, surroundings.api.ip()));
-        return without_clashes([files, fittings].concat());
-    }
+    let configuration = match node.group.role {
+        Role::ControlPlane => {
+            crate::ports::check_etcd_metrics(node.spec)?;
+            files::of_server(node, std::net::Ipv4Addr::LOCALHOST, &[])
+        }
+        _ => files::of_agent(node, surroundings.api.ip()),
+    };
     // What will come over SSH must be sound before the machine is made.
-    crate::ports::check_etcd_metrics(node.spec)?;
-    let secret = files::of_server(node, std::net::Ipv4Addr::LOCALHOST, &[]);
-    without_clashes([files.clone(), secret, fittings].concat())?;
-    Ok(files)
+    let all = without_clashes([files.clone(), configuration, fittings].concat())?;
+    Ok(if node.pool.is_some() { all } else { files })
+}
+
+/// The files that a worker gets over SSH, unless an autoscaler makes it. The token is among them.
+pub fn worker_secret_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<File>, Error> {
+    let fittings = files::fitted(node)?.into_first_files();
+    Ok([files::of_agent(node, surroundings.api.ip()), fittings].concat())
 }
 
 /// The files that a control plane gets over SSH. The first of the peers is the only founder.
@@ -129,7 +136,7 @@ fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup
     stages.extend((!tuning.before.is_empty()).then_some(BEFORE));
     stages.extend([DOWNLOAD_STAGE, RUNTIME]);
     let is_server = node.group.role == Role::ControlPlane;
-    stages.extend(is_server.then_some(SECRETS_STAGE));
+    stages.extend(node.pool.is_none().then_some(SECRETS_STAGE));
     stages.extend((!files::fitted(node)?.is_empty()).then_some(FITTINGS));
     stages.extend(is_server.then_some(SERVER));
     let supervisor = match is_server {

@@ -9,14 +9,13 @@ use kedger_release::{Component, ImageRole};
 use kedger_spec::Role;
 
 use super::{JOIN, SERVER, files, programs, setup_files};
+use crate::defaults::CERTIFICATE_DAYS;
 use crate::fittings::{FITTINGS, HOOKS};
 use crate::setup::Stage;
 use crate::upstream::image;
 use crate::{Aspect, Error, Node, Outfit, Surroundings};
 
 const STOP: Stage = Stage("stop", include_str!("scripts/stop.sh"));
-/// Of the certificates that the programs issue.
-const LIFETIME: SignedDuration = SignedDuration::from_hours(365 * 24);
 
 /// What a node should have while it runs. A control plane's own part needs its address, and those
 /// at which clients reach the API.
@@ -35,6 +34,8 @@ pub fn outfit(
         (Role::ControlPlane, Some((address, api))) => {
             outfit.restart = vec![STOP.0, FITTINGS.0, SERVER.0, JOIN.0, HOOKS.0];
             outfit.add(Aspect::Api, files::of_server(node, address, api));
+            // This aspect has the server issue its certificates anew.
+            outfit.note(Aspect::Etcd, format!("for {CERTIFICATE_DAYS} days"));
             Some(Aspect::Api)
         }
         _ => {
@@ -58,7 +59,10 @@ pub fn outfit(
         outfit.note(Aspect::Programs, image(node.release, role)?);
     }
     let authority = node.keys.kubernetes.primary().expires()?;
-    let end = node.now.checked_add(LIFETIME)?.min(authority);
+    let end = node
+        .now
+        .checked_add(SignedDuration::from_hours(CERTIFICATE_DAYS * 24))?
+        .min(authority);
     // An agent asks for new ones at every start. A server keeps its own until they are rotated.
     outfit.self_issued = match running {
         Some(Aspect::Api) => Some((Aspect::Etcd, end)),

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::credentials::{AUTHORITY, certificate, kubeconfig, path};
 use super::encryption::{ENCRYPTION, encryption};
 use super::{API_PORT, Node, authentication, etcd, own_api};
-use crate::defaults::audit;
+use crate::defaults::{CERTIFICATE_DAYS, audit};
 use crate::fittings::put;
 use crate::quote::{fill, unit_arguments};
 use crate::setup::unit;
@@ -234,6 +234,8 @@ fn controller_manager_arguments(node: &Node) -> Vec<String> {
         format!("--root-ca-file={AUTHORITY}"),
         format!("--cluster-signing-cert-file={}", path("ca.pem")),
         format!("--cluster-signing-key-file={}", path("ca.pem")),
+        // Nobody is there to approve a kubelet's next serving certificate. None outlasts the CA.
+        format!("--cluster-signing-duration={}h", CERTIFICATE_DAYS * 24),
         format!(
             "--service-account-private-key-file={}",
             path("service-account.key")

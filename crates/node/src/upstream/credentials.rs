@@ -16,7 +16,6 @@ pub(super) const AUTHORITY: &str = "/etc/kubernetes/pki/ca.crt";
 
 /// How far a machine's clock may lag behind the operator's.
 const SKEW: SignedDuration = SignedDuration::from_hours(1);
-const YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);
 
 pub(super) fn path(name: &str) -> String {
     format!("/etc/kubernetes/pki/{name}")
@@ -55,7 +54,8 @@ pub fn join_credential(node: &Node) -> Result<File, Error> {
     Ok(file.standing_for(&node.keys.kubernetes.primary().certificate))
 }
 
-/// A year's certificate and its key, as the file `name` in the PKI folder.
+/// A certificate and its key, as the file `name` in the PKI folder. It lasts as long as its CA: a
+/// shorter life would protect little on a machine that holds a CA's key and etcd's data.
 pub(super) fn certificate(
     node: &Node,
     name: &str,
@@ -70,10 +70,10 @@ pub(super) fn certificate(
         usage,
         names: names.to_vec(),
         not_before: node.now.checked_sub(SKEW)?,
-        not_after: node.now.checked_add(YEAR)?,
+        not_after: authority.primary().expires()?,
     })?;
     let issuer = &authority.primary().certificate;
-    let essence = format!("{issuer} {common_name} {}", names.join(" "));
+    let essence = format!("until {issuer} {common_name} {}", names.join(" "));
     Ok(File::keypair(path(name), &pair).standing_for(essence))
 }
 

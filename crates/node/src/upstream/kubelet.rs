@@ -23,7 +23,7 @@ pub fn node_labels(spec: &Spec, group: &Group, zone: &str) -> BTreeMap<String, S
     let mut labels = vec![("kops.k8s.io/instancegroup", group.name.as_str())];
     if group.role == Role::ControlPlane {
         labels.push((CONTROL_PLANE_ROLE, ""));
-        labels.extend(spec.has_workers().then_some((
+        labels.extend((!spec.runs_pods_on_control_planes()).then_some((
             "node.kubernetes.io/exclude-from-external-load-balancers",
             "",
         )));
@@ -46,13 +46,13 @@ pub fn node_labels(spec: &Spec, group: &Group, zone: &str) -> BTreeMap<String, S
     owned.chain(group.labels.clone()).collect()
 }
 
-/// The taints of a group's nodes. Without workers, control planes take every pod.
+/// The taints of a group's nodes.
 pub fn node_taints(spec: &Spec, group: &Group) -> Vec<Taint> {
     let mut taints = group.taints.clone();
     let has_own = taints
         .iter()
         .any(|taint| taint.key == CONTROL_PLANE_ROLE && taint.effect == Effect::NoSchedule);
-    if group.role == Role::ControlPlane && spec.has_workers() && !has_own {
+    if group.role == Role::ControlPlane && !spec.runs_pods_on_control_planes() && !has_own {
         taints.push(Taint {
             key: CONTROL_PLANE_ROLE.to_owned(),
             value: None,

@@ -1,7 +1,7 @@
 //! Upstream Kubernetes, as systemd units from the official binaries.
 //!
 //! A machine's files come in two parts. Those in user data depend on no machine's address and hold
-//! no lasting secret, but for a pool's. A control plane gets the rest over SSH.
+//! no lasting secret, but for a pool's. The rest comes over SSH.
 
 mod authentication;
 mod control_plane;
@@ -30,7 +30,7 @@ pub use etcd::{
 pub use kubelet::{CONTROL_PLANE_ROLE, node_labels, node_taints};
 pub use outfit::outfit;
 pub use pool::pool_rights;
-pub use rbac::{always_allow, rbac};
+pub use rbac::rbac;
 pub use runtime::IMPORT_PROGRAM;
 pub(crate) use runtime::kubenet;
 
@@ -64,14 +64,22 @@ pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<F
         files.push(join_credential(node)?);
     }
     let fittings = fitted(node)?.into_first_files();
-    if node.group.role != Role::ControlPlane {
+    if node.pool.is_some() {
         return without_clashes([files, fittings].concat());
     }
     // What will come over SSH must be sound before the machine is made.
-    crate::ports::check_etcd_metrics(node.spec)?;
-    let secret = control_plane::files(node, Ipv4Addr::LOCALHOST, &[])?;
-    without_clashes([files.clone(), secret, fittings].concat())?;
+    let mut all = [files.clone(), fittings].concat();
+    if node.group.role == Role::ControlPlane {
+        crate::ports::check_etcd_metrics(node.spec)?;
+        all.extend(control_plane::files(node, Ipv4Addr::LOCALHOST, &[])?);
+    }
+    without_clashes(all)?;
     Ok(files)
+}
+
+/// The files that a worker gets over SSH, unless an autoscaler makes it.
+pub fn worker_secret_files(node: &Node) -> Result<Vec<File>, Error> {
+    Ok(fitted(node)?.into_first_files())
 }
 
 fn fitted(node: &Node) -> Result<Fitted, Error> {
@@ -88,8 +96,10 @@ fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup
         IMAGES_STAGE,
     ];
     let is_control_plane = node.group.role == Role::ControlPlane;
-    stages.extend(is_control_plane.then_some(SECRETS_STAGE));
-    stages.extend((!fitted(node)?.is_empty()).then_some(FITTINGS));
+    let has_fittings = !fitted(node)?.is_empty();
+    let has_secrets = is_control_plane || has_fittings && node.pool.is_none();
+    stages.extend(has_secrets.then_some(SECRETS_STAGE));
+    stages.extend(has_fittings.then_some(FITTINGS));
     if is_control_plane {
         stages.extend([ETCD, CONTROL_PLANE]);
     }

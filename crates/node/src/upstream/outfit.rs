@@ -9,6 +9,7 @@ use super::{
     CONTROL_PLANE, ETCD, JOIN, RUNTIME, api_url, components, control_plane, etcd, fitted, image,
     join_credential, kubelet, runtime, setup,
 };
+use crate::defaults::CERTIFICATE_DAYS;
 use crate::fittings::{FITTINGS, HOOKS};
 use crate::setup::Stage;
 use crate::{Aspect, Error, Node, Outfit, Surroundings};
@@ -43,6 +44,7 @@ pub fn outfit(
     let signer = node.keys.service_account.private_pem();
     outfit.note(Aspect::Agent, signer.expose());
     outfit.add(Aspect::Credential, [join_credential(node)?]);
+    outfit.note(Aspect::Credential, format!("for {CERTIFICATE_DAYS} days"));
     if let Some((address, api)) = addresses {
         outfit.add(Aspect::Etcd, etcd::lasting_files(node, address)?);
         outfit.add(Aspect::Api, control_plane::files(node, address, api)?);

@@ -65,9 +65,3 @@ pub(super) fn binding(name: &str, role: &str, subject: &Value) -> Value {
         "subjects": [subject],
     })
 }
-
-/// What kOps' `alwaysAllow` comes to. The authorizer of that name would shut out health checks.
-pub fn always_allow() -> Value {
-    let everyone = json!({ "apiGroup": "rbac.authorization.k8s.io", "kind": "Group", "name": "system:authenticated" });
-    binding("kedger:always-allow", "cluster-admin", &everyone)
-}

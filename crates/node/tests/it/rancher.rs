@@ -42,6 +42,12 @@ fn user_data(cluster: &Cluster, role: Role) -> Vec<File> {
     rancher::user_data_files(&cluster.node(role), &surroundings()).unwrap()
 }
 
+/// Those in its user data, and those that come over SSH.
+fn agents_files(cluster: &Cluster) -> Vec<File> {
+    let secret = rancher::worker_secret_files(&cluster.node(Role::Node), &surroundings());
+    [user_data(cluster, Role::Node), secret.unwrap()].concat()
+}
+
 /// What each server gets over SSH.
 fn secrets(cluster: &Cluster, founding: bool) -> Vec<Vec<File>> {
     let placement = Placement {
@@ -83,7 +89,7 @@ fn a_second_rke2_servers_files() {
 
 #[test]
 fn an_rke2_agents_files() {
-    insta::assert_snapshot!(transcript(user_data(&cluster(VERSIONS[1]), Role::Node)));
+    insta::assert_snapshot!(transcript(agents_files(&cluster(VERSIONS[1]))));
 }
 
 #[test]
@@ -102,7 +108,7 @@ fn one_server_founds_once_and_all_others_join_at_the_supervisors_port() {
             config(&later[0], "/config.yaml")
         );
 
-        let agent = user_data(&cluster, Role::Node);
+        let agent = agents_files(&cluster);
         for files in first[1..].iter().chain(&later).chain([&agent]) {
             let config = config(files, "/config.yaml");
             assert_eq!(
@@ -138,7 +144,7 @@ fn every_key_is_one_that_the_program_takes_and_that_a_manifest_cannot_break() {
             cluster.spec.kube_proxy = networking != Networking::Cilium;
             let roles = [
                 (secrets(&cluster, true).remove(0), true),
-                (user_data(&cluster, Role::Node), false),
+                (agents_files(&cluster), false),
             ];
             for (files, is_server) in roles {
                 let known: BTreeSet<_> =
@@ -154,7 +160,7 @@ fn every_key_is_one_that_the_program_takes_and_that_a_manifest_cannot_break() {
 }
 
 #[test]
-fn user_data_opens_no_server_and_leaves_the_operator_room() {
+fn user_data_holds_no_token_and_leaves_the_operator_room() {
     for version in VERSIONS {
         let cluster = cluster(version);
         let login = Login {
@@ -166,7 +172,7 @@ fn user_data_opens_no_server_and_leaves_the_operator_room() {
             let holds = |text: &str| files.iter().any(|file| file.expose().contains(text));
             let password = |of| cluster.keys.password(of).expose().to_owned();
             assert!(!holds("PRIVATE KEY") && !holds(&password("server")));
-            assert_eq!(holds(&password("agent")), role == Role::Node);
+            assert!(!holds(&password("agent")));
             crate::leaves_the_operator_room(cloud_config("machine", &login, &files));
         }
     }
@@ -182,7 +188,7 @@ fn a_token_pins_the_very_bytes_of_the_authority_that_the_founder_gets() {
         authority.as_bytes(),
     ));
     assert_eq!(
-        by_path(user_data(&cluster, Role::Node))["/etc/rancher/k3s/token"],
+        by_path(agents_files(&cluster))["/etc/rancher/k3s/token"],
         format!(
             "K10{hash}::node:{}",
             founder["/etc/rancher/k3s/agent-token"]
@@ -251,7 +257,7 @@ fn the_operators_lists_add_to_kedgers_and_credentials_go_where_only_root_reads()
     assert!(!transcript(files.clone()).contains("0123"));
     assert_eq!(
         by_path(files)["/etc/kedger/environment"],
-        "A=\"\\\"\\$b\\\" \\\\ %c\nd\"\n"
+        "A=\"\\\"\\$b\\\" \\\\ %c\nd\"\nCATTLE_NEW_SIGNED_CERT_EXPIRATION_DAYS=\"3653\"\n"
     );
 }
 
@@ -271,7 +277,7 @@ fn whatever_restarts_a_server_counts_as_its_api_and_agents_certificates_are_rene
         changed.retain(|aspect, print| before[aspect] != *print);
         assert_eq!(Vec::from_iter(changed.into_keys()), [aspect]);
         let left = outfit.expires().unwrap().duration_since(Timestamp::now());
-        assert_eq!(left.as_hours() / 24, 364);
+        assert_eq!(left.as_hours() / 24, 3652);
         assert_eq!(outfit.renewal().is_secret(), role == Role::ControlPlane);
     }
 }
@@ -292,10 +298,7 @@ fn kops_settings_become_arguments_registries_and_variables() {
         ..Options::default()
     };
     let cluster = Cluster::of(options, Arch::Amd64);
-    let (agent, server) = (
-        user_data(&cluster, Role::Node),
-        &secrets(&cluster, false)[0],
-    );
+    let (agent, server) = (agents_files(&cluster), &secrets(&cluster, false)[0]);
     for files in [&agent, server] {
         assert_eq!(
             config(files, "config.yaml")["kubelet-arg"],

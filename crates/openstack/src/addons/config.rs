@@ -13,8 +13,8 @@ use crate::settings::Balancer;
 use crate::settings::cluster::OVN_METHOD;
 
 /// The keys for an ID, a name, and the ID and the name of that name's domain.
-const USER: [&str; 4] = ["user-id", "username", "user-domain-id", "user-domain-name"];
-const PROJECT: [&str; 4] = [
+pub(super) const USER: [&str; 4] = ["user-id", "username", "user-domain-id", "user-domain-name"];
+pub(super) const PROJECT: [&str; 4] = [
     "tenant-id",
     "tenant-name",
     "tenant-domain-id",
@@ -23,7 +23,7 @@ const PROJECT: [&str; 4] = [
 
 /// By their names in the Secret.
 pub(super) fn files(account: &Account<'_>) -> Result<BTreeMap<&'static str, String>, Failure> {
-    let own = account.credentials.client_certificate.as_ref();
+    let own = account.client_certificate;
     let roots = account.credentials.ca_pem.as_deref();
     let named = [
         ("ca-file", "ca.crt", roots.or(account.private_roots)),
@@ -70,13 +70,20 @@ fn global(account: &Account<'_>) -> Result<Section, Failure> {
             section.set("application-credential-name", name);
             section.set("application-credential-secret", secret);
         }
-        Login::Operators => operators_login(account, &mut section)?,
+        Login::Operators => {
+            let (method, scope) = (&credentials.method, credentials.scope.as_ref());
+            set_login(&mut section, method, scope).map_err(|failure| {
+                (failure.with("source", &credentials.source))
+                    .help("log in with a password or an application credential")
+            })?;
+        }
+        Login::Given(method, scope) => set_login(&mut section, method, scope)?,
     }
     Ok(section)
 }
 
-fn operators_login(account: &Account<'_>, section: &mut Section) -> Result<(), Failure> {
-    match &account.credentials.method {
+fn set_login(section: &mut Section, method: &Method, scope: Option<&Scope>) -> Result<(), Failure> {
+    match method {
         Method::Password { user, password } => {
             section.set_named(USER, user);
             section.set("password", password.expose_secret());
@@ -93,12 +100,10 @@ fn operators_login(account: &Account<'_>, section: &mut Section) -> Result<(), F
         Method::Token(_) => {
             return Err(Failure::permanent(
                 "the cloud controller and the volume driver need a lasting login, and a token expires",
-            )
-            .with("source", &account.credentials.source)
-            .help("log in with a password or an application credential"));
+            ));
         }
     }
-    match &account.credentials.scope {
+    match scope {
         Some(Scope::Project(project)) => section.set_named(PROJECT, project),
         Some(Scope::Trust(id)) => section.set("trust-id", id),
         None => {}

@@ -40,6 +40,7 @@ pub fn examples(spec: &Spec) -> Vec<Example> {
         cluster_id: CLUSTER_ID,
         credentials: &credentials,
         private_roots: None,
+        client_certificate: None,
         region: None,
         login: Login::Own {
             user_id: "example",
@@ -96,7 +97,7 @@ fn driver() -> Vec<(&'static str, Value)> {
     ];
     for kind in ["Deployment", "DaemonSet"] {
         let parts = [
-            json!({ "name": "cloud-config", "secret": { "secretName": SECRET } }),
+            json!({ "name": "cloud-config", "hostPath": { "path": super::HOST_FOLDER } }),
             json!({ "mountPath": FOLDER }),
             json!({ "image": IMAGE }),
         ];

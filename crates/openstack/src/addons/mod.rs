@@ -2,6 +2,7 @@
 
 mod config;
 mod examples;
+mod held;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -10,7 +11,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kedger_cloud::{Addon, Chart};
+use kedger_cloud::{Addon, Chart, SecretData};
 use kedger_engine::Failure;
 use kedger_release::MakersChart;
 use kedger_spec::Spec;
@@ -18,15 +19,18 @@ use ring::pbkdf2;
 use serde_json::{Value, json};
 
 pub use self::examples::examples;
+pub(crate) use self::held::{held_certificate, held_login};
 use self::values::Values;
-use crate::credentials::Credentials;
+use crate::credentials::{ClientCertificate, Credentials, Method, Scope};
 use crate::settings::Settings;
 
 const NAMESPACE: &str = "kube-system";
 /// The name that the makers' manuals use.
-const SECRET: &str = "cloud-config";
+pub(crate) const SECRET: &str = "cloud-config";
 /// Where the pods of both have the Secret's files.
 const FOLDER: &str = "/etc/config";
+/// Where control planes have them, for the Cinder driver. On workers this folder is empty.
+const HOST_FOLDER: &str = "/etc/kedger/cloud-config";
 const DIGEST_ROUNDS: NonZeroU32 = NonZeroU32::MIN.saturating_add(50_000);
 
 /// Who the add-ons log in as.
@@ -40,6 +44,8 @@ pub enum Login<'a> {
     },
     /// Whoever runs kedger.
     Operators,
+    /// One that the operator has named for the cluster, or that the cluster holds already.
+    Given(&'a Method, Option<&'a Scope>),
 }
 
 /// What the two must know of a cluster's project.
@@ -52,6 +58,7 @@ pub struct Account<'a> {
     pub private_roots: Option<&'a str>,
     pub region: Option<&'a str>,
     pub login: Login<'a>,
+    pub client_certificate: Option<&'a ClientCertificate>,
     pub settings: &'a Settings,
     /// Whether the cloud has Octavia.
     pub has_balancers: bool,
@@ -100,9 +107,18 @@ impl Account<'_> {
         Ok(vec![controller, driver])
     }
 
+    /// The driver's chart mounts the same volumes in its controller and on every node. So they get
+    /// a folder of the host, which only control planes fill.
+    pub fn control_plane_files(&self) -> Result<SecretData, Failure> {
+        let files = config::files(self)?.into_iter();
+        Ok(files
+            .map(|(name, text)| (format!("{HOST_FOLDER}/{name}"), text.into()))
+            .collect())
+    }
+
     fn held(&self) -> &'static str {
         match self.login {
-            Login::Own { .. } => "the cluster's own credential",
+            Login::Own { .. } | Login::Given(..) => "the cluster's own credential",
             Login::Operators => "your credentials",
         }
     }

@@ -4,7 +4,7 @@ use kedger_release::{MakersChart, is_at_least};
 use kedger_spec::Spec;
 use serde_json::{Value, json};
 
-use super::{Account, FOLDER, SECRET};
+use super::{Account, FOLDER, HOST_FOLDER, SECRET};
 
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const DIGEST_LABEL: &str = "kedger/config-digest";
@@ -57,11 +57,13 @@ impl Values<'_> {
 
     /// Only the nodes' plug-in asks the metadata service, and the chart gives it the host's network.
     pub fn driver(&self) -> Value {
-        let has = |version| reaches(self.spec, MakersChart::CINDER_CSI, version);
         let storage = &self.account.settings.block_storage;
+        let folder = json!({ "path": HOST_FOLDER, "type": "DirectoryOrCreate" });
+        let volumes =
+            ["cloud-config", "cloud-files"].map(|name| json!({ "name": name, "hostPath": folder }));
         let mut values = json!({
             "clusterID": self.account.cluster_id,
-            "secret": { "enabled": true, "name": SECRET },
+            "secret": { "enabled": false, "hostMount": false },
             // The older charts give pods no annotations.
             "extraLabels": { DIGEST_LABEL: self.digest },
             "storageClass": { "enabled": false },
@@ -69,7 +71,7 @@ impl Values<'_> {
             "csi": { "plugin": {
                 // The chart looks for cloud.conf in the first of these before 2.33, then in the second.
                 "volumeMounts": [mount("cloud-config", "/etc/kubernetes"), mount("cloud-files", FOLDER)],
-                "volumes": [{ "name": "cloud-files", "secret": { "secretName": SECRET } }],
+                "volumes": volumes,
                 "controllerPlugin": {
                     "nodeSelector": { CONTROL_PLANE: self.spec.distribution.control_plane_label() },
                     "tolerations": self.spec.control_plane_tolerations(),
@@ -82,11 +84,7 @@ impl Values<'_> {
             .csi_topology_support
             .unwrap_or(!self.account.zones_differ)
         {
-            if has("2.32.0") {
-                csi["plugin"]["extraArgs"] = "- --with-topology=false".into();
-            } else {
-                csi["provisioner"]["topology"] = "false".into();
-            }
+            csi["plugin"]["extraArgs"] = "- --with-topology=false".into();
         }
         if let Some(env) = self.spec.proxy_env() {
             csi["plugin"]["extraEnv"] = env;
@@ -94,7 +92,7 @@ impl Values<'_> {
         if let Some(reference) = &storage.csi_plugin_image {
             csi["plugin"]["image"] = image(reference);
         }
-        if storage.metrics_enabled == Some(true) && has("2.29.0") {
+        if storage.metrics_enabled == Some(true) {
             csi["plugin"]["httpEndpoint"]["enabled"] = true.into();
         }
         values

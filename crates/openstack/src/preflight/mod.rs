@@ -11,16 +11,15 @@ mod resolvers;
 use std::sync::Arc;
 
 use kedger_cloud::{Listeners, Objections, Offer, Provider};
-use kedger_engine::{Failure, Nature};
+use kedger_engine::Failure;
 use kedger_spec::{Group, Spec};
-use secrecy::ExposeSecret;
 
 use crate::OpenStack;
-use crate::api::{Client, Service};
+use crate::addon_login;
+use crate::api::Service;
 use crate::catalogue::{Catalogue, exactly};
-use crate::credentials::{Method, Named};
 use crate::layout::{GroupLayout, Layout, OwnCredential};
-use crate::marks::{GROUP_KEY, fingerprint};
+use crate::marks::GROUP_KEY;
 use crate::model::{Keypair, Resource, SecurityGroup};
 use crate::notes::Topic;
 use crate::project::Project;
@@ -186,50 +185,48 @@ impl Review<'_> {
         }
     }
 
-    /// Whether a colleague's application credential still logs in. It ends when they leave.
-    async fn still_works(&self, name: &str, user: &str) -> Result<bool, Failure> {
-        let project = &self.stock.project;
-        let mut credentials = project.client.credentials().clone();
-        credentials.scope = None;
-        credentials.method = Method::ApplicationName {
-            name: name.to_owned(),
-            user: Named::Id(user.to_owned()),
-            secret: project.marks.0.secret.clone(),
-        };
-        match Client::new(credentials)?.session().await {
-            Err(failure) if failure.nature != Nature::Permanent => Err(failure),
-            outcome => Ok(outcome.is_ok()),
-        }
-    }
-
-    /// Chooses whose login the add-ons get.
+    /// Chooses whether kedger makes the add-ons' credential, and as which user.
     async fn credential(&mut self) -> Result<(), Failure> {
         let (stock, project) = (self.stock, &self.stock.project);
-        let name = project
-            .marks
-            .name(&fingerprint(project.marks.0.secret.expose_secret()));
-        let me = &stock.session.user_id;
+        self.layout.named_certificate = addon_login::named_certificate(&project.marks.0)?;
+        if self.noted(Topic::Api).is_none() {
+            addon_login::choose_certificate(project, &self.layout, None)?;
+        }
+        if let Some(method) = addon_login::named(&project.marks.0)? {
+            self.layout.named_login = Some(method.clone());
+            let refusal = project.refusal_of((method, None)).await?;
+            return refusal.map_or(Ok(()), |failure| {
+                Err(Failure::permanent(
+                    "Keystone refuses the credential in KEDGER_CLUSTER_OS_APPLICATION_CREDENTIAL_*",
+                )
+                .with("evidence", failure.message))
+            });
+        }
+        if !self.layout.settings.own_credential || self.noted(Topic::Login).is_some() {
+            return Ok(());
+        }
+        let (secret, me) = (&project.marks.0.secret, &stock.session.user_id);
+        let name = project.credential_name(secret);
         let may_make = stock.session.may_make_credentials && stock.credentials.is_some();
         let is_mine = stock
             .credentials
             .iter()
             .flatten()
             .any(|one| one.name == name);
-        let colleague = project
+        // A colleague's ends when they leave. This user's own is not listed to every login.
+        let noted = match project
             .notes
             .get(Topic::Credential(&name))
-            .filter(|user| user != me);
-        let colleague = match colleague {
-            Some(user) if self.still_works(&name, &user).await? => Some(user),
+            .filter(|_| !is_mine)
+        {
+            Some(user) if project.still_works(&user, secret).await? => Some(user),
             _ => None,
         };
-        let user = colleague.or((is_mine || may_make).then(|| me.clone()));
-        match user.filter(|_| self.layout.settings.own_credential) {
+        match noted.or((is_mine || may_make).then(|| me.clone())) {
             Some(user) => self.layout.credential = Some(OwnCredential { name, user }),
-            None => self.offer.note(format!(
-                "the cluster gets no application credential of its own; its add-ons get your login, from {}",
-                project.client.credentials().source
-            )),
+            // A cluster that has been built may hold one.
+            None if self.noted(Topic::Api).is_none() => return Err(addon_login::none_to_give()),
+            None => {}
         }
         Ok(())
     }

@@ -39,6 +39,7 @@ impl<'a> Steps<'a, '_> {
         };
         // Keystone shows a colleague's to nobody else, so the note has to be believed.
         let exists = own.user != stock.session.user_id
+            || stock.credentials.is_none()
             || stock
                 .credentials
                 .iter()

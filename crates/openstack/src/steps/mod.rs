@@ -35,7 +35,7 @@ pub(crate) use self::spares::reserve;
 use crate::layout::Layout;
 use crate::marks::API;
 use crate::model::{FloatingIp, Resource};
-use crate::notes::{Topic, ZONES_DIFFER, ZONES_MATCH};
+use crate::notes::{NAMED, Topic, ZONES_DIFFER, ZONES_MATCH};
 use crate::project::Project;
 use crate::stock::Stock;
 
@@ -127,6 +127,11 @@ impl<'a> Steps<'a, '_> {
             ZONES_MATCH
         };
         let choices = [
+            (
+                "the add-ons' login",
+                Topic::Login,
+                layout.named_login.as_ref().map(|_| NAMED),
+            ),
             ("the storage zones", Topic::Zones, Some(zones)),
             (
                 "the balancer provider",

@@ -40,14 +40,15 @@ pub(crate) async fn reserve(
     if failures.is_empty() {
         return Ok(());
     }
-    let spares = release(project).await.map_err(Failure::repeatable)?;
+    release(project).await.map_err(Failure::repeatable)?;
     for (plan, failure) in failures {
         if failure.nature != Nature::Permanent {
             return Err(failure.repeatable());
         }
         let failure = failure.with("as", "a spare, before its predecessor is removed");
-        let lacks_host = spares.iter().any(Server::has_no_host);
-        if !lacks_host && !failure.message.to_lowercase().contains("quota") {
+        // Nova and Cinder have no codes for these, only words.
+        let said = failure.message.to_lowercase();
+        if !said.contains("no valid host") && !said.contains("quota") {
             return Err(failure
                 .with_other_help("nothing was removed; correct the cause, and run this again"));
         }
@@ -76,13 +77,13 @@ async fn order(
     order.place(&base, boot, &[], progress).await.map(drop)
 }
 
-/// Deletes the spares with their boot volumes, and gives them as they were.
-async fn release(project: &Project) -> Result<Vec<Server>, Failure> {
+/// Deletes the spares with their boot volumes.
+async fn release(project: &Project) -> Result<(), Failure> {
     let mut spares: Vec<Server> = project.list().await?;
     spares.retain(|server| project.marks.purpose(server) == Some(SPARE));
     try_join_all(spares.iter().map(|one| remove_server(project, &one.id))).await?;
     let mut disks: Vec<Volume> = project.list_if_served().await?;
     disks.retain(|volume| project.marks.purpose(volume) == Some(&boot_volume(SPARE)));
     try_join_all(disks.iter().map(|one| remove_volume(project, &one.id))).await?;
-    Ok(spares)
+    Ok(())
 }

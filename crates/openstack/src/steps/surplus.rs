@@ -67,13 +67,8 @@ impl<'a> Steps<'a, '_> {
                 .and_then(|(purpose, _)| stock.find(&stock.keypairs, &purpose))
                 .map(Resource::name),
         );
-        let credentials = stock.credentials.iter().flatten();
-        // Add-ons hold the old one until an update has gone all the way, so it stays for one more.
-        let own = layout.credential.as_ref();
-        let is_settled = own.is_some_and(|own| credentials.clone().any(|one| one.name == own.name));
-        let staying =
-            credentials.filter(|one| !is_settled || own.is_some_and(|own| own.name == one.name));
-        needed.extend(staying.map(Resource::id));
+        // A former one is revoked only once the add-ons have been seen to run without it.
+        needed.extend(stock.credentials.iter().flatten().map(Resource::id));
 
         for plan in &self.blueprint.machines {
             needed.extend(self.id(&stock.ports, &plan.name));

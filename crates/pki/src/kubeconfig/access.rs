@@ -27,6 +27,8 @@ pub struct Access {
     pub server: String,
     /// The certificates to trust, as PEM.
     pub authority: String,
+    /// Those that the cluster had before, by which an old entry is known to be its own.
+    pub former_authorities: String,
     /// Who to log in as.
     pub client: Option<Keypair>,
     /// In its place, the command that kubectl runs to get a credential.

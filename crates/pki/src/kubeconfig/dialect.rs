@@ -1,4 +1,4 @@
-//! Where our YAML parser and kubectl's disagree on what is a string.
+//! Where our YAML parser and kubectl's disagree on what a bare word means.
 
 use std::num::IntErrorKind::PosOverflow;
 
@@ -6,9 +6,9 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
 const BOOLEANS: [&str; 8] = ["true", "false", "yes", "no", "y", "n", "on", "off"];
 
-/// Quotes the bare words that are strings to kubectl alone. No line moves.
-pub(super) fn quote_strings(yaml: &str) -> String {
-    let mut quoted = yaml.to_owned();
+/// Rewrites such words so that both read them as kubectl does. No line moves.
+pub(super) fn disambiguate(yaml: &str) -> String {
+    let mut rewritten = yaml.to_owned();
     let words: Vec<_> = Parser::new_from_str(yaml)
         .map_while(Result::ok)
         .filter_map(|(event, span)| match event {
@@ -20,12 +20,22 @@ pub(super) fn quote_strings(yaml: &str) -> String {
             } => Some((span.byte_range()?, value)),
             _ => None,
         })
-        .filter(|(range, word)| is_mistaken(word) && yaml.get(range.clone()) == Some(word))
+        .filter(|(range, word)| yaml.get(range.clone()) == Some(word))
+        .filter_map(|(range, word)| match is_mistaken(&word) {
+            true => Some((range, format!("'{word}'"))),
+            false => Some((range, octal(&word)?.to_string())),
+        })
         .collect();
     for (range, word) in words.into_iter().rev() {
-        quoted.replace_range(range, &format!("'{word}'"));
+        rewritten.replace_range(range, &word);
     }
-    quoted
+    rewritten
+}
+
+/// To Go, `0644` is 420.
+fn octal(word: &str) -> Option<u64> {
+    let digits = word.strip_prefix('0').filter(|it| !it.starts_with('+'))?;
+    u64::from_str_radix(digits, 8).ok()
 }
 
 /// Go knows a keyword in three spellings only, and a number only if it fits. So kubectl writes an

@@ -108,7 +108,7 @@ impl Document {
             reason,
         };
         let text = decode(bytes).ok_or_else(|| bad(None, "it is not UTF-8 or UTF-16 text"))?;
-        let text = dialect::quote_strings(text.trim_start_matches('\u{feff}'));
+        let text = dialect::disambiguate(text.trim_start_matches('\u{feff}'));
         // Only the line is taken from the parser's error, whose text quotes the file.
         let mut documents: Vec<Node> = serde_saphyr::from_str_multiple(&text).map_err(|error| {
             bad(

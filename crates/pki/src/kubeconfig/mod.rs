@@ -50,10 +50,14 @@ fn paths_from(variable: Option<&OsStr>, home: Option<PathBuf>) -> Result<Vec<Pat
 /// current. Returns the file that holds the context.
 ///
 /// Without `access.client`, a user of that name stays as it is, and a context keeps the user
-/// that it has.
+/// that it has. Entries of that name that are another cluster's are an error, and stay.
 pub fn merge(paths: &[PathBuf], access: &Access) -> Result<PathBuf> {
     let name = &access.name;
     Files::edit(paths, |files| {
+        if let Some(entry) = foreign_entry(files, access) {
+            let name = name.clone();
+            return Err(Error::ForeignEntry { entry, name });
+        }
         files
             .home_of(Section::Clusters, name)
             .edit(|document| access.put_cluster(document));
@@ -68,8 +72,41 @@ pub fn merge(paths: &[PathBuf], access: &Access) -> Result<PathBuf> {
             .edit(|document| document.set_current_context(name));
         let file = files.home_of(Section::Contexts, name);
         file.edit(|document| access.put_context(document, has_user));
-        file.path().to_owned()
-    })
+        Ok(file.path().to_owned())
+    })?
+}
+
+/// The kind of an entry that [`merge`] would overwrite, though it is another cluster's.
+fn foreign_entry(files: &Files, access: &Access) -> Option<&'static str> {
+    let name = access.name.as_str();
+    let own = certificates(
+        [&*access.authority, &access.former_authorities]
+            .concat()
+            .as_bytes(),
+    );
+    let is_ours = |cluster: &Node| match trusted_by(cluster) {
+        trusted if trusted.is_empty() => cluster
+            .text("server")
+            .is_none_or(|server| server == access.server),
+        trusted => !trusted.is_disjoint(&own),
+    };
+    let cluster = files.find(Section::Clusters, name);
+    let leads_elsewhere =
+        |context: &Node| context.text("cluster").is_some_and(|other| other != name);
+    let mut contexts = files
+        .documents()
+        .flat_map(|it| it.bodies(Section::Contexts));
+    if cluster.is_some_and(|cluster| !is_ours(cluster)) {
+        Some("cluster")
+    } else if files
+        .find(Section::Contexts, name)
+        .is_some_and(leads_elsewhere)
+    {
+        Some("context")
+    } else {
+        let is_others = contexts.any(|it| it.text("user") == Some(name) && leads_elsewhere(it));
+        (cluster.is_none() && access.has_login() && is_others).then_some("user")
+    }
 }
 
 /// Removes what [`merge`] added, and says whether there was anything.

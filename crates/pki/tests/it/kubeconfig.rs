@@ -58,7 +58,8 @@ fn the_rest_keeps_its_meaning_and_order_through_merge_and_remove() {
 
 #[test]
 fn kubectl_reads_the_same_strings_afterwards() {
-    let bare = "inf, nan, tRue, yEs, nULL, 12e45678, 0x, 0xfffffffffffffffff, 1e";
+    let bare =
+        "inf, nan, tRue, yEs, nULL, 12e45678, 0x, 0xfffffffffffffffff, 1e, 0644, 00, 08, 0+1";
     let (_folder, paths) = files([&THEIRS.replace("BARE", bare)]);
     let view = || {
         let arguments = ["config", "view", "--raw", "-o", "json", "--kubeconfig"];
@@ -125,16 +126,17 @@ fn a_broken_file_is_named_but_neither_quoted_nor_changed() {
 fn renewal_keeps_the_namespace_and_without_a_client_the_user() {
     let old = "contexts: [{name: demo, context: {namespace: shop}}]\nusers: [{name: demo, user: {token: t}}]";
     let (_folder, paths) = files([old]);
+    let ours = access("demo");
     merge(
         &paths,
         &Access {
             client: None,
-            ..access("demo")
+            ..ours.clone()
         },
     )
     .unwrap();
     assert_eq!(tree(&paths[0])["users"][0]["user"], json!({"token": "t"}));
-    merge(&paths, &access("demo")).unwrap();
+    merge(&paths, &ours).unwrap();
     let new = tree(&paths[0]);
     assert_eq!(
         new["contexts"][0]["context"],
@@ -172,6 +174,10 @@ fn entries_change_where_they_are_and_new_ones_go_to_the_first_file_that_exists()
 fn another_cluster_of_the_same_name_stays() {
     let (ours, theirs) = (access("demo"), access("demo").to_yaml());
     let (_folder, paths) = files([theirs.expose(), ours.to_yaml().expose()]);
+    assert!(matches!(
+        merge(&paths[..1], &ours),
+        Err(Error::ForeignEntry { .. })
+    ));
     assert!(!remove(&paths[..1], "demo", &ours.authority).unwrap());
     assert!(remove(&paths, "demo", &ours.authority).unwrap());
     assert_eq!(text(&paths[0]), theirs.expose());
@@ -184,6 +190,15 @@ fn a_user_that_serves_another_cluster_stays() {
         let context = json!({"contexts": [{"name": "mine", "context": {"cluster": cluster, "user": "demo"}}]});
         let (_folder, paths) = files([&context.to_string()]);
         let ours = access("demo");
+        assert_eq!(merge(&paths, &ours).is_ok(), cluster == "demo");
+        merge(
+            &paths,
+            &Access {
+                client: None,
+                ..ours.clone()
+            },
+        )
+        .unwrap();
         merge(&paths, &ours).unwrap();
         remove(&paths, "demo", &ours.authority).unwrap();
         let left = tree(&paths[0]);
@@ -196,16 +211,17 @@ fn a_user_that_serves_another_cluster_stays() {
 fn a_file_becomes_private_when_it_gets_a_key() {
     let (_folder, paths) = files([THEIRS]);
     fs::set_permissions(&paths[0], Permissions::from_mode(0o644)).unwrap();
+    let ours = access("demo");
     merge(
         &paths,
         &Access {
             client: None,
-            ..access("demo")
+            ..ours.clone()
         },
     )
     .unwrap();
     assert_eq!(mode(&paths[0]), 0o644);
-    merge(&paths, &access("demo")).unwrap();
+    merge(&paths, &ours).unwrap();
     assert_eq!(mode(&paths[0]), 0o600);
 }
 

@@ -1,4 +1,4 @@
-# A stand-in for Cinder CSI that is placed as the values say, needs the Secret that the real one needs, and idles.
+# A stand-in for Cinder CSI that is placed as the values say, needs the login that the real one needs, and idles.
 {{- $placing := .Values.csi.plugin.controllerPlugin }}
 apiVersion: apps/v1
 kind: Deployment
@@ -18,10 +18,15 @@ spec:
       containers:
       - name: idle
         image: {{ include "image" . }}
-        command: [sleep, "2147483647"]
+        command: [sh, -c, "grep -q auth-url /etc/config/cloud.conf && exec sleep 2147483647"]
         volumeMounts:
         - {name: cloud-config, mountPath: /etc/config, readOnly: true}
       volumes:
+      {{- if .Values.secret.enabled }}
       - name: cloud-config
         secret:
           secretName: {{ .Values.secret.name }}
+      {{- end }}
+      {{- range .Values.csi.plugin.volumes }}
+      - {{ toJson . }}
+      {{- end }}

@@ -38,6 +38,7 @@ pub(super) fn read(spec: &Field, distro: Distro, dns_domain: Option<&str>) -> Co
     let modes = ["iptables", "ipvs", "nftables"].map(|mode| (mode, ()));
     spec.at("kubeProxy.proxyMode").choice(&modes);
     let resolvers = spec.at("kubeDNS.upstreamNameservers").items().into_iter();
+    let always_allow = spec.at("authorization.alwaysAllow");
     Components {
         api_server,
         controller_manager: flags::read(spec, "kubeControllerManager"),
@@ -45,7 +46,7 @@ pub(super) fn read(spec: &Field, distro: Distro, dns_domain: Option<&str>) -> Co
         scheduler_config: scheduler_config(&spec.at("kubeScheduler.config"), distro),
         proxy: flags::read(spec, "kubeProxy"),
         node_ports: (server.get("serviceNodePortRange").parse(ports)).unwrap_or(NODE_PORTS),
-        always_allow: always_allow(&spec.at("authorization.alwaysAllow")),
+        always_allow: always_allow.open() && !always_allow.is_absent(),
         own_encryption: own_encryption(&spec.get("encryptionConfig"), distro),
         corefile: spec.at("kubeDNS.externalCoreFile").plain(),
         upstream_resolvers: resolvers
@@ -106,7 +107,7 @@ fn keep_nodes_confined(server: &Field, api_server: &mut Flags) {
     {
         server.get("authorizationMode").refuse_with(
             "must hold Node and RBAC, and not AlwaysAllow",
-            "write Node,RBAC,Webhook, or set spec.authorization.alwaysAllow",
+            "write Node,RBAC,Webhook",
         );
     }
     let mut plugins = Vec::from_iter(api_server.get(ENABLE).map(str::to_owned));
@@ -149,17 +150,6 @@ fn resolver(text: &str) -> Result<(), String> {
         true => Ok(()),
         false => Err(format!("{} is not an address", quoted(text))),
     }
-}
-
-fn always_allow(field: &Field) -> bool {
-    let is_wanted = field.open() && !field.is_absent();
-    if is_wanted {
-        field.warn(
-            "makes every user, node and pod an administrator",
-            "use `rbac: {}` instead",
-        );
-    }
-    is_wanted
 }
 
 fn own_encryption(field: &Field, distro: Distro) -> bool {

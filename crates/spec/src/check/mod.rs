@@ -184,6 +184,7 @@ fn read_spec<'r, 'a>(
     let tuning = tuning::cluster(&spec, distribution, networking, has_metrics, cx);
     let ssh_public_keys = cluster::ssh_public_keys(keys);
     let settings = cluster::settings(&spec, &cx.rules.settings);
+    let schedule_on_control_planes = spec.get("scheduleOnControlPlanes").boolean();
     let deletion_protection = spec.get("deletionProtection").boolean();
     let network_id = spec.get("networkID").text_that(names::cloud_name);
     let upkeep = upkeep::Upkeep::default().overridden(&spec, None);
@@ -250,6 +251,7 @@ fn read_spec<'r, 'a>(
         addon_overrides,
         file_repository,
         join_window: join_window?,
+        schedule_on_control_planes,
         deletion_protection: deletion_protection.unwrap_or(false),
         backups,
         oidc,

@@ -6,7 +6,7 @@ use super::Context;
 use super::field::Field;
 use crate::Kind;
 use crate::fields::{self, Entry, Fate, Shape};
-use crate::problem::{UNKNOWN_FIELD, nearest};
+use crate::problem::{DID_YOU_MEAN, UNKNOWN_FIELD, nearest};
 
 /// What an API server adds to an object is harmless too.
 const METADATA: [&str; 11] = [
@@ -48,7 +48,7 @@ fn only(mapping: &Field, known: &[&str]) {
             continue;
         }
         match nearest(key, known.iter().copied()) {
-            Some(near) => field.slip(UNKNOWN_FIELD, format!("did you mean {near}?")),
+            Some(near) => field.slip(UNKNOWN_FIELD, format!("{DID_YOU_MEAN} {near}?")),
             None => field.warn(UNKNOWN_FIELD, "`kedger toolbox schema` has them all"),
         }
     }

@@ -107,6 +107,14 @@ pub(super) fn backups(spec: &Field) -> Backups {
 
 fn store(field: &Field) -> Option<String> {
     let address = field.text()?;
+    let host = address
+        .split_once("://")
+        .and_then(|(_, rest)| rest.split('/').next());
+    if host.is_some_and(|host| host.contains(['@', ':'])) {
+        let help = "write only the bucket and its folder; the key goes in KEDGER_BACKUP_ACCESS_KEY_ID and KEDGER_BACKUP_SECRET_ACCESS_KEY";
+        field.refuse_with("must hold no login and no port", help);
+        return None;
+    }
     if !is_backup_store(&address) {
         field.warn(
             "is not applied",

@@ -168,6 +168,19 @@ impl Bucket {
         }
     }
 
+    pub async fn is_public(&self, cluster: &str, file: &str) -> bool {
+        self.is_public_at(&self.path([cluster, file])).await
+    }
+
+    /// Whether a request without a signature gets the object.
+    pub async fn is_public_at(&self, path: &Path) -> bool {
+        let builder = lock(&self.client).builder.clone();
+        match builder.with_skip_signature(true).build() {
+            Ok(anonymous) => anonymous.get(path).await.is_ok(),
+            Err(_) => false,
+        }
+    }
+
     /// Writes an object, and gives false if the store refuses because of `mode`'s condition.
     pub async fn put(
         &self,

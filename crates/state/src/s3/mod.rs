@@ -120,6 +120,13 @@ impl Backend for S3 {
         Ok(object.map(|object| object.bytes))
     }
 
+    async fn is_public(&self, cluster: &str, file: &str) -> bool {
+        match self.bucket().await {
+            Ok(bucket) => bucket.is_public(cluster, file).await,
+            Err(_) => false,
+        }
+    }
+
     async fn lock(&self, cluster: &str, holder: Holder) -> Result<Box<dyn Lease>> {
         let bucket = self.bucket().await?;
         let length = lease::length(&self.variables)?;

@@ -1,6 +1,6 @@
 //! The settings of a bucket's client, from kOps' variables or from AWS' sources.
 
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::aws::AmazonS3Builder;
 use url::{Host, Url};
 
 use super::Address;
@@ -58,8 +58,6 @@ impl Settings {
     }
 
     pub fn entry(self, variables: &Variables) -> Result<Entry> {
-        let get = |key| self.builder.get_config_value(&key);
-        let key = get(Key::AccessKeyId).zip(get(Key::SecretAccessKey).map(Into::into));
         let authorities = variables.path("AWS_CA_BUNDLE").map(|path| {
             std::fs::read_to_string(&path)
                 .map_err(|cause| Error::io("read AWS_CA_BUNDLE,", &path, cause))
@@ -70,8 +68,6 @@ impl Settings {
             is_reachable: false,
             options: self.options,
             authorities: authorities.transpose()?,
-            lasting_key: key.filter(|_| get(Key::Token).is_none()),
-            source: self.credentials,
         })
     }
 
@@ -152,6 +148,8 @@ pub fn checked_endpoint(text: &str) -> Result<String> {
 /// These make no client, so none of them can send anything.
 #[cfg(test)]
 mod tests {
+    use object_store::aws::AmazonS3ConfigKey as Key;
+
     use super::*;
 
     fn read(scheme: &str, variables: &[(&str, &str)]) -> Result<Settings> {

@@ -147,6 +147,13 @@ impl Shelf for BucketShelf {
         self.brisk().await?.delete_at(self.key(file)).await
     }
 
+    async fn is_public(&self, file: &str) -> bool {
+        match self.brisk().await {
+            Ok(bucket) => bucket.is_public_at(&self.key(file)).await,
+            Err(_) => false,
+        }
+    }
+
     fn is_versioned(&self) -> bool {
         self.brisk.get().is_some_and(Bucket::is_versioned)
     }

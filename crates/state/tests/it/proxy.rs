@@ -89,7 +89,11 @@ pub fn proxy(
             let handle = Arc::clone(&handle);
             std::thread::spawn(move || {
                 let request = read(&stream, minio)?;
-                stream.write_all(&handle(request))
+                // The store that it plays is private.
+                match request.headers.contains_key("authorization") {
+                    true => stream.write_all(&handle(request)),
+                    false => stream.write_all(&answer(403, "")),
+                }
             });
         }
     });

@@ -88,7 +88,10 @@ impl Voice {
 
     fn words(&self, text: &str) -> (String, String) {
         let mut text = self.censor.clean(text);
-        for (word, alias) in &self.aliases {
+        // One word can be a part of another.
+        let mut aliases = Vec::from_iter(&self.aliases);
+        aliases.sort_by_key(|(word, _)| std::cmp::Reverse(word.len()));
+        for (word, alias) in aliases {
             text = text.replace(word, alias);
         }
         let (summary, detail) = text.split_once('\n').unwrap_or((&text, ""));

@@ -70,6 +70,7 @@ const RULES: &[Rule] = &[
     Shared(nodes::it_is_initialized),
     Shared(nodes::it_is_ready),
     Whole(pods::pods_reach_each_other),
+    Whole(pods::pods_can_be_created),
     Whole(pods::addons_are_ready),
     Whole(pods::test_pods_run_and_resolve_names),
     Own(units::no_unit_was_killed_for_memory),

@@ -132,6 +132,24 @@ pub(super) fn pods_reach_each_other(evidence: &Evidence) -> Vec<Finding> {
     findings.collect()
 }
 
+/// It ends no wait, since a webhook's own pods may be starting.
+pub(super) fn pods_can_be_created(evidence: &Evidence) -> Vec<Finding> {
+    let refused = evidence
+        .symptoms
+        .iter()
+        .filter(|symptom| symptom.sign == Sign::Refused);
+    let finding = |symptom: &Symptom| {
+        Finding::new(
+            Link::Api,
+            "pod-creation-refused",
+            "the API refuses to create pods",
+        )
+        .showing([&symptom.message])
+        .help("repair or remove the webhook, the PodSecurity label or the quota that it names")
+    };
+    refused.map(finding).collect()
+}
+
 pub(super) fn addons_are_ready(evidence: &Evidence) -> Vec<Finding> {
     let findings = evidence
         .symptoms
@@ -163,6 +181,8 @@ pub(super) fn test_pods_run_and_resolve_names(evidence: &Evidence) -> Vec<Findin
             Sign::NoDns => Finding::new(Link::Dns, "dns-no-answer", "pods get no answer from the cluster's DNS")
                 .help("CoreDNS must have pods, and kube-proxy or the network must lead its Service's address to them")
                 .lasting(15).occurring(evidence.examination),
+            Sign::Unexplained => Finding::new(Link::Api, "check-failed", "a check failed, or could not be made")
+                .help("`kedger validate cluster` runs the checks with more patience"),
             _ => Finding::new(Link::PodNetwork, "test-pod-failed", "a test pod does not run")
                 .help("`kubectl -n kube-system get events` tells more"),
         };

@@ -27,6 +27,9 @@ impl Up<'_> {
         api: &Api,
         progress: &Progress,
     ) -> Result<(), Failure> {
+        if wanted.origin == Origin::Chosen {
+            crate::cloud_credential::keep(self.fleet.cloud, kube).await?;
+        }
         let (addon, kinds) = (&self.addon_at(wanted, api)?, AnyKind::new(kube.clone()));
         if let Some(namespace) = left_namespace(addon, self.release_in(addon).as_deref()) {
             self.uninstall(&addon.name, namespace, api).await?;

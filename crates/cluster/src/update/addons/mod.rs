@@ -103,6 +103,7 @@ impl<'a> Up<'a> {
         kube: &Handle<Kube>,
         api: &Handle<Api>,
         resources: &[Done],
+        credential: &[Done],
     ) -> Vec<Done> {
         let removed = self.remove_addons(graph, kube, api);
         let mut steps: Vec<(Origin, Done)> = Vec::new();
@@ -114,6 +115,13 @@ impl<'a> Up<'a> {
             // As it starts it looks up what its machines will need, and does without what is missing.
             if wanted.addon.name == AUTOSCALER {
                 after.extend(resources);
+            }
+            // The cloud may be making or delivering the credential that these hold.
+            if wanted.origin == Origin::Chosen
+                && !credential.is_empty()
+                && !wanted.addon.objects.is_empty()
+            {
+                after.extend(credential.iter().chain(resources));
             }
             if matches!(wanted.origin, Origin::UsersChart | Origin::UsersManifest) {
                 let previous = steps.iter().rfind(|(origin, _)| *origin == wanted.origin);

@@ -27,7 +27,16 @@ impl<'a> Up<'a> {
                 .release_in
                 .iter()
                 .map(|namespace| format!("its release in {namespace}"));
-            let detail = few(release.chain(holding.objects.iter().map(Reference::to_string)));
+            let (staying, going): (Vec<_>, Vec<_>) =
+                holding.objects.iter().partition(|it| it.holds_data());
+            let mut detail = few(release.chain(going.iter().map(ToString::to_string)));
+            if !staying.is_empty() {
+                detail += &format!(
+                    "{}kept: {}",
+                    if detail.is_empty() { "" } else { "; " },
+                    few(staying)
+                );
+            }
             let (step, kube, api) = (Name::new("add-on", &name), kube.clone(), api.clone());
             let work = Work::new(move |(), progress: Progress| {
                 let (name, kube, api) = (name.clone(), kube.clone(), api.clone());
@@ -78,7 +87,11 @@ impl<'a> Up<'a> {
             .ledger
             .stage(|record| record.addons.of(name).dropped(addon));
         for object in &dropped {
-            if !self.is_needed(object, kinds).await? {
+            if object.holds_data() {
+                self.kedger.note(format!(
+                    "{object} is kept, since deleting it would delete what it holds"
+                ));
+            } else if !self.is_needed(object, kinds).await? {
                 kinds.delete(address(object)).await.map_err(from_kube)?;
             }
         }
@@ -93,20 +106,10 @@ impl<'a> Up<'a> {
             .await
     }
 
-    /// Whether deleting it would take something that is wanted with it.
+    /// Whether it is a wanted object under another namespace, of a kind that has none.
     async fn is_needed(&self, object: &Reference, kinds: &AnyKind) -> Result<bool, Failure> {
         let objects = self.wanted_addons().flat_map(|addon| &addon.objects);
         let wanted: Vec<_> = objects.flat_map(Reference::to).collect();
-        if object.is_namespace() {
-            let mut charts = self
-                .wanted_addons()
-                .filter_map(|addon| addon.chart.as_ref());
-            if charts.any(|chart| chart.namespace == object.name)
-                || wanted.iter().any(|wanted| wanted.namespace == object.name)
-            {
-                return Ok(true);
-            }
-        }
         Ok(wanted.iter().any(|wanted| wanted.is_namesake(object))
             && kinds
                 .is_cluster_wide(address(object))

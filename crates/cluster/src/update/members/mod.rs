@@ -16,6 +16,10 @@ use kedger_spec::Role;
 use self::planes::Post;
 use super::Up;
 use super::machines::powered;
+use crate::record::RestoreStage;
+
+/// The others hold only what expires, and are founded anew if they are lost.
+pub(super) const MAIN: &str = "main";
 
 impl<'a> Up<'a> {
     /// One step sees to all members, each as soon as its machine is there, since one may need
@@ -108,7 +112,12 @@ impl<'a> Up<'a> {
                 self.enter_by(door);
                 let outcome = self.tend(&posts, &progress).await;
                 self.watch.allow_for_repair(false);
-                outcome
+                match outcome {
+                    Ok(()) if self.is_restore_before(RestoreStage::Serving) => {
+                        self.disarm_restored(&posts).await
+                    }
+                    outcome => outcome,
+                }
             }
         })
     }
@@ -129,7 +138,7 @@ impl<'a> Up<'a> {
         }
     }
 
-    /// What the cloud's plan means for etcd. It fails if no volume of an etcd cluster is left.
+    /// What the cloud's plan means for etcd. It fails if no volume of `main` is left.
     fn foreseen(&self, posts: &[Post], graph: &Graph) -> Result<Vec<String>, Failure> {
         let changes = graph.plan().changes.into_iter();
         let new: BTreeSet<_> = changes
@@ -139,7 +148,11 @@ impl<'a> Up<'a> {
         let spec = &self.recipe.cluster.spec;
         // A restore that has lost its data in turn must get as far as storing that.
         let is_restoring = self.ledger.read(|record| record.restoration.is_some());
-        for etcd in spec.etcd.iter().filter(|_| !is_restoring) {
+        for etcd in spec
+            .etcd
+            .iter()
+            .filter(|etcd| etcd.name == MAIN && !is_restoring)
+        {
             if (etcd.members.iter()).all(|member| new.contains(&spec.volume_name(etcd, member))) {
                 return Err(self
                     .lost(&etcd.name)

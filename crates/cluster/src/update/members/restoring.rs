@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use kedger_cloud::Infrastructure;
-use kedger_distro::etcd::{Origin, Plane, Store};
+use kedger_distro::etcd::{Maintenance, Origin, Plane, Store};
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
 use kedger_remote::k8s_openapi::api::coordination::v1::Lease;
 use kedger_remote::k8s_openapi::api::core::v1::{Node, Pod};
@@ -88,9 +88,9 @@ impl<'a> Up<'a> {
         let (cluster, record) = (&self.recipe.cluster, self.ledger.read(Record::clone));
         let etcd = cluster.distribution.etcd();
         let fetching = async {
-            let fetched = self
-                .kedger
-                .fetch_backup(cluster, &record, Some(&restoration.backup));
+            let fetched =
+                self.kedger
+                    .fetch_backup((cluster, &record), Some(&restoration.backup), &[], false);
             fetched.await.map_err(unfetched)
         };
         let planes = try_join_all(posts.iter().map(|post| self.await_volumes(post, progress)));
@@ -157,6 +157,27 @@ impl<'a> Up<'a> {
             progress.status("waiting for every control plane to mount its volumes");
             progress.pause(POLL * 2).await?;
         }
+    }
+
+    /// A backup that was taken while etcd was out of space has the alarm in it.
+    pub(super) async fn disarm_restored(&self, posts: &[Post<'a>]) -> Result<(), Failure> {
+        let (cluster, Some(post)) = (&self.recipe.cluster, posts.first()) else {
+            return Ok(());
+        };
+        let away = || Failure::passing(format!("{} does not answer", post.plan.name));
+        let (etcd, shell) = (
+            cluster.distribution.etcd(),
+            self.call_on(post).await.ok_or_else(away)?,
+        );
+        for database in etcd.databases(&shell, &cluster.spec).await? {
+            if database.is_full {
+                etcd.maintain(&shell, &database.cluster, Maintenance::Defragment)
+                    .await?;
+                etcd.maintain(&shell, &database.cluster, Maintenance::Disarm)
+                    .await?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn forget_restore(&self) -> Result<(), Failure> {

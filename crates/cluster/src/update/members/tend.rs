@@ -12,6 +12,7 @@ use kedger_spec::EtcdCluster;
 use tokio::time::Instant;
 
 use super::super::{POLL, Up};
+use super::MAIN;
 use super::decide::{Move, Seat, Situation, is_hearsay};
 use super::planes::Post;
 
@@ -145,6 +146,16 @@ impl<'a> Up<'a> {
         let words = format!("{name}: {}", describe(step, situation.seats, has_quorum));
         let why = match step {
             Move::Rest => return Ok(Turn::Rested),
+            Move::GiveUp if name != MAIN => {
+                progress.status(format!("{name}: it is lost, and is founded anew"));
+                match self.found_anew(name, posts, survey).await {
+                    Ok(()) => return Ok(Turn::Moved),
+                    Err(failure) if failure.nature == Nature::Passing => {
+                        Failure::permanent(failure.message)
+                    }
+                    Err(failure) => return Err(failure),
+                }
+            }
             Move::GiveUp => {
                 // With its data lost, a restore cannot carry on, and the next must begin anew.
                 self.forget_restore().await?;
@@ -210,6 +221,32 @@ impl<'a> Up<'a> {
             }
             Move::WaitFor(_) | Move::GiveUp | Move::Rest => Ok(()),
         }
+    }
+
+    /// Starts an empty cluster on one control plane, which the others then join as blank members.
+    async fn found_anew(
+        &self,
+        name: &str,
+        posts: &[Post<'a>],
+        survey: &Survey,
+    ) -> Result<(), Failure> {
+        // Without `main` there is no cluster to repair, and a member out of reach might hold a quorum's data.
+        let shells: Option<Vec<_>> = survey.shells.iter().cloned().collect();
+        let shells = shells
+            .filter(|_| survey.quorum(MAIN).is_some())
+            .unwrap_or_default();
+        let Some((post, founder)) = posts.first().zip(shells.first()) else {
+            return Err(Failure::passing(format!(
+                "etcd {name} is lost, and is founded anew once every control plane answers and etcd {MAIN} has a quorum"
+            )));
+        };
+        let etcd = self.recipe.cluster.distribution.etcd();
+        for shell in &shells {
+            etcd.clear(shell, name).await?;
+        }
+        etcd.found(&self.plane(post, founder.clone())?, name)
+            .await?;
+        etcd.release(founder, name).await
     }
 
     pub(super) fn manner(&self) -> Manner {

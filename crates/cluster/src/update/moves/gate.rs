@@ -1,15 +1,24 @@
 //! Seeing that a cluster is well before the next machine is disturbed.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use kedger_engine::{AfterFailure, Failure, Graph, Name, Progress, Work};
+use kedger_engine::{Action, AfterFailure, Failure, Graph, Name, Progress, Work};
 use kedger_spec::Role;
+use tokio::time::Instant;
 
 use crate::Error;
-use crate::health::{Examiner, Symptom};
+use crate::health::{Examiner, Sign, Symptom, unreadiness};
 use crate::update::campaign::Campaign;
 use crate::update::pass::awaits_own_network;
 use crate::update::{POLL, Up};
+
+/// On how many nodes a new pod is tried. One that starts is enough.
+const TRIED_NODES: usize = 5;
+/// How long it may take, with a controller manager that has yet to be elected.
+const POD_PATIENCE: Duration = Duration::from_secs(120);
+/// How long the API may refuse it, with a webhook that is only restarting.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(15);
 
 /// What was wrong before the first move, and so cannot be held against it. Changing machines may be
 /// the cure.
@@ -99,7 +108,73 @@ impl Up<'_> {
     }
 }
 
+impl Up<'_> {
+    /// Nodes that are not Ready take no part. If there are only such, there is nothing to lose.
+    async fn await_new_pod(&self, progress: Progress) -> Result<(), Failure> {
+        let mut ready = self.tended.clone();
+        let is_ready = |name: &str| {
+            self.seen.is_running(name)
+                && self
+                    .seen
+                    .node(name)
+                    .is_some_and(|node| unreadiness(node).is_none())
+        };
+        ready.machines.retain(|plan| is_ready(&plan.name));
+        ready.machines.truncate(TRIED_NODES);
+        if ready.machines.is_empty() {
+            return Ok(());
+        }
+        let (mut examiner, start) = (
+            Examiner::new(&ready, &self.recipe.releases, self.kube()?)?,
+            Instant::now(),
+        );
+        let outcome = loop {
+            let Some(symptom) = examiner.why_no_pod_runs().await else {
+                break Ok(());
+            };
+            let patience = if symptom.sign == Sign::Refused {
+                REFUSAL_PATIENCE
+            } else {
+                POD_PATIENCE
+            };
+            if start.elapsed() > patience {
+                break Err(Failure::permanent("no new pod starts, so evicted pods would not come back")
+                    .with("evidence", symptom.message)
+                    .help("correct that, and run this again; a roll with --fail-on-validate-error=false goes on regardless"));
+            }
+            progress.status(&symptom.message);
+            if let Err(halted) = progress.pause(POLL).await {
+                break Err(halted);
+            }
+        };
+        examiner.tidy().await;
+        outcome
+    }
+}
+
 impl Campaign<'_> {
+    /// Comes before an operation's first drain.
+    pub(in crate::update) async fn require_new_pod(&self, up: &Up<'_>) -> Result<(), Error> {
+        if self.care.cloud_only || std::mem::replace(&mut self.notes().has_seen_pod_start, true) {
+            return Ok(());
+        }
+        let work = |_, progress| up.await_new_pod(progress);
+        match self
+            .each(
+                (Action::Wait, "a new pod in"),
+                [&self.cluster.spec.name],
+                work,
+            )
+            .await
+        {
+            Err(error @ Error::Failed(_)) if !self.care.fail_on_validate_error => {
+                self.kedger.note(format!("going on, though {error}"));
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
     /// Waits until nothing is wrong but what is tolerated, and test pods work on `canaries`.
     pub(in crate::update) async fn gate(
         &self,

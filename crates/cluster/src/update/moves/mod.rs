@@ -1,5 +1,6 @@
 //! Careful changes to machines that are in use. Each is safe to cut off and to repeat.
 
+mod defragment;
 mod gate;
 mod images;
 mod pool_servers;

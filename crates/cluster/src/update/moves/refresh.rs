@@ -30,6 +30,7 @@ impl Campaign<'_> {
         }
         let tolerance = up.tolerance(&[]).await?;
         self.refresh_control_planes(&up, rest, &tolerance).await?;
+        self.disarm().await?;
 
         let due = up.all_due()?;
         for group in &self.cluster.spec.groups {

@@ -36,6 +36,9 @@ impl Campaign<'_> {
         let machines: Vec<_> = machines
             .filter(|plan| up.is_worth_draining(plan, purpose))
             .collect();
+        if !machines.is_empty() {
+            self.require_new_pod(up).await?;
+        }
         let work = |plan, progress| up.drain(plan, purpose, progress);
         let step = (Action::Wait, "drain of");
         let outcome = self

@@ -120,7 +120,11 @@ impl Kedger {
         roll: &Roll,
         locked: Option<Locked>,
     ) -> Result<Rolled, Error> {
-        let (cluster, record) = self.open(name).await?;
+        // Replacing one machine is a job of its own.
+        let (cluster, record) = match roll.selection.machines.is_empty() {
+            true => self.open(name).await?,
+            false => self.open_applied(name, None).await?,
+        };
         let api = cluster.api(&record)?;
         let update = Update::unhurried(roll.apply);
         let deadline = crate::deadline(update.timeout);
@@ -162,17 +166,24 @@ impl Kedger {
             campaign.secure_downloads().await?;
         }
         campaign.notes().scheduled = scheduled;
-        rolled.declined = !match is_blind && roll.care.cloud_only && roll.means == Means::Replace {
-            true => {
-                campaign.remove_pool_servers(&autoscaled, roll).await?
-                    && campaign.replace_blindly(roll, &pending).await?
+        let rolling = async {
+            if !rolled.machines.is_empty() {
+                campaign.begin_changes().await?;
             }
-            false => {
-                campaign.update_and_roll(roll, &pending).await?
-                    && campaign.remove_pool_servers(&autoscaled, roll).await?
-            }
+            rolled.declined =
+                !match is_blind && roll.care.cloud_only && roll.means == Means::Replace {
+                    true => {
+                        campaign.remove_pool_servers(&autoscaled, roll).await?
+                            && campaign.replace_blindly(roll, &pending).await?
+                    }
+                    false => {
+                        campaign.update_and_roll(roll, &pending).await?
+                            && campaign.remove_pool_servers(&autoscaled, roll).await?
+                    }
+                };
+            campaign.finish_roll(&mut rolled).await
         };
-        campaign.finish_roll(&mut rolled).await?;
+        campaign.conclude(rolling).await?;
         rolled.has_moved = campaign.ledger.read(|record| {
             record
                 .api

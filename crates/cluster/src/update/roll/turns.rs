@@ -76,9 +76,11 @@ impl Campaign<'_> {
         if self.notes().scheduled.is_empty() {
             return Ok(true);
         }
-        let tolerance = self.tolerance_for_roll().await?;
-        self.gate(&self.glance().await?.up(), &tolerance, &self.forerunners())
+        let (tolerance, view) = (self.tolerance_for_roll().await?, self.glance().await?);
+        self.require_new_pod(&view.up()).await?;
+        self.gate(&view.up(), &tolerance, &self.forerunners())
             .await?;
+        drop(view);
         let mut groups: Vec<_> = self.cluster.spec.groups.iter().collect();
         groups.sort_by_key(|group| {
             (

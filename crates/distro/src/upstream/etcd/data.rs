@@ -8,7 +8,7 @@ use kedger_node::upstream::{encryption, initial_cluster, member_units, peer_url}
 use kedger_spec::EtcdCluster;
 
 use super::DATA;
-use crate::etcd::{Origin, Plane, Roll};
+use crate::etcd::{Member, Origin, Plane};
 use crate::etcdctl::{for_all, send_snapshot, unit};
 use crate::{Shell, setup};
 
@@ -23,22 +23,27 @@ pub(super) async fn run(
     shell.script(DATA, &words).await.map(drop)
 }
 
-pub(super) async fn join(plane: &Plane<'_>, roll: &Roll) -> Result<(), Failure> {
+/// Starts a blank member beside those of `listed`, in a cluster that is `new` or `existing`.
+pub(super) async fn start(
+    plane: &Plane<'_>,
+    name: &str,
+    listed: &[Member],
+    state: &str,
+) -> Result<(), Failure> {
     let mut clusters = plane.node.spec.etcd.iter();
-    let cluster = clusters.find(|cluster| cluster.name == roll.name);
-    let cluster = cluster.ok_or_else(|| stranger(plane, &roll.name))?;
-    let own = own_name(plane, cluster)?;
-    let members = roll
-        .members
+    let cluster = clusters.find(|cluster| cluster.name == name);
+    let cluster = cluster.ok_or_else(|| stranger(plane, name))?;
+    let others = listed
         .iter()
-        .map(|member| match member.address == plane.address {
-            true => (own, member.address),
-            false => (member.name.as_str(), member.address),
-        });
-    let members = initial_cluster(&roll.name, members);
+        .filter(|member| member.address != plane.address);
+    let others = others.map(|member| (member.name.as_str(), member.address));
+    let members = initial_cluster(
+        name,
+        others.chain([(own_name(plane, cluster)?, plane.address)]),
+    );
     let units = current_units(plane, slice::from_ref(cluster))?;
     setup::put(&plane.shell, &units).await?;
-    run(&plane.shell, "join", &roll.name, &[&members]).await
+    run(&plane.shell, "join", name, &[&members, state]).await
 }
 
 pub(super) async fn hold(plane: &Plane<'_>) -> Result<(), Failure> {

@@ -4,7 +4,7 @@
 #   stores NAME...                            says what each volume holds
 #   mount NAME UNIT_TEXT                      lets go of a volume that is gone, and takes the new one
 #   clear NAME                                stops the member, and moves its data aside
-#   join NAME MEMBERS                         starts it, blank, as one of those members
+#   join NAME MEMBERS STATE                   starts it, blank, in a new or existing cluster of those
 #   release NAME                              lets it run, and the API server use it
 #   hold NAME...                              stops the API and the members until their release
 #   stop NAME...                              stops the members, and flushes their volumes
@@ -89,7 +89,7 @@ set_aside() {
 }
 
 join() {
-  wanted="ETCD_INITIAL_CLUSTER_STATE=existing
+  wanted="ETCD_INITIAL_CLUSTER_STATE=$3
 ETCD_INITIAL_CLUSTER=$2"
   case $(systemctl show -P ActiveState "$1") in
   inactive | failed) ;;

@@ -12,7 +12,7 @@ use kedger_spec::Spec;
 
 use super::Upstream;
 use crate::Shell;
-use crate::etcd::{Amendment, Etcd, Manner, Origin, Plane, Roll, Store};
+use crate::etcd::{Amendment, Database, Etcd, Maintenance, Manner, Origin, Plane, Roll, Store};
 use crate::etcdctl::{self, Etcdctl, for_all};
 
 pub(super) const SNAPSHOT: &str = concat!(
@@ -54,6 +54,19 @@ impl Etcd for Upstream {
         MEMBERS.amend(via, cluster, change).await
     }
 
+    async fn databases(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Database>, Failure> {
+        MEMBERS.databases(shell, spec).await
+    }
+
+    async fn maintain(
+        &self,
+        shell: &Shell,
+        cluster: &str,
+        task: Maintenance,
+    ) -> Result<(), Failure> {
+        MEMBERS.maintain(shell, cluster, task).await
+    }
+
     async fn stores(&self, shell: &Shell, spec: &Spec) -> Result<BTreeMap<String, Store>, Failure> {
         etcdctl::stores(shell, DATA, spec).await
     }
@@ -73,7 +86,11 @@ impl Etcd for Upstream {
     }
 
     async fn join(&self, plane: &Plane<'_>, roll: &Roll) -> Result<(), Failure> {
-        data::join(plane, roll).await
+        data::start(plane, &roll.name, &roll.members, "existing").await
+    }
+
+    async fn found(&self, plane: &Plane<'_>, cluster: &str) -> Result<(), Failure> {
+        data::start(plane, cluster, &[], "new").await
     }
 
     async fn release(&self, shell: &Shell, cluster: &str) -> Result<(), Failure> {

@@ -57,6 +57,10 @@ impl CreateCluster {
         let cloud = self.shape.cloud.clone();
         let options = self.shape.options(name.clone(), self.openstack)?;
         let kedger = context.kedger()?;
+        // A bad name is reported below, with all else that is wrong.
+        if !self.dry_run && kedger_spec::check_cluster_name(&name).is_ok() {
+            kedger.require_new(&name).await?;
+        }
         let cloud = cloud.or_else(|| kedger.implied_cloud().map(str::to_owned));
         let mut manifests = kedger.draft(cloud.as_deref(), options).await?;
         if self.dry_run {

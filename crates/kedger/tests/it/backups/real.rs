@@ -88,8 +88,6 @@ fn a_local_schedule_outlasts_a_reboot_a_new_key_and_the_loss_of_the_state() {
         "correct horse battery".into(),
     ));
     operator.kedger(&format!("encrypt state {NAME}")).succeeds();
-    await_warning(&operator, "out of date");
-    update(&operator);
     assert_eq!(next_scheduled(&operator)["encrypted"], true);
 
     fs::remove_dir_all(operator.store()).unwrap();
@@ -109,7 +107,7 @@ fn a_local_schedule_outlasts_a_reboot_a_new_key_and_the_loss_of_the_state() {
 
 #[test]
 #[ignore = "slow: scripts/drills runs it"]
-fn a_bucket_that_refuses_machines_shows_in_validate_until_an_update_brings_a_key() {
+fn only_a_key_that_is_named_reaches_control_planes_and_one_that_is_refused_fails_the_update() {
     let Some(_turn) = machines() else { return };
     let mut simulation = Simulation::start("hetzner --s3 --public-s3 --kubernetes-version=1.34.3");
     let [key, secret] = ["S3_ACCESS_KEY_ID", "S3_SECRET_ACCESS_KEY"]
@@ -127,20 +125,32 @@ fn a_bucket_that_refuses_machines_shows_in_validate_until_an_update_brings_a_key
         ]
         .concat()
     };
-    operator.variables = with_secret("not the secret");
     let flags = format!(
         "--cloud hetzner --zones fsn1 --networking kubenet --kubernetes-version 1.34.3 {OFTEN}"
     );
     operator
         .kedger(&format!("create cluster {NAME} {flags} --yes --timeout 4m"))
         .succeeds();
+    let search = format!(
+        "ssh --name {NAME} control-plane -- sudo grep -rlF {secret} /etc /var/lib/kedger* /var/lib/cloud"
+    );
+    assert_eq!(operator.kedger(&search).stdout, "");
+    a_backup_that_only_the_control_plane_has_restores(operator);
+
+    operator.variables = with_secret("not the secret");
+    (operator.kedger(&format!("update cluster {NAME} --yes")))
+        .fails_saying(&["backup schedule", "SignatureDoesNotMatch"]);
     await_warning(operator, "SignatureDoesNotMatch");
 
     operator.variables = with_secret(&secret);
     update(operator);
     operator.variables = plain;
     plans_nothing(operator, "");
-    next_scheduled(operator);
+    assert_ne!(operator.kedger(&search).stdout, "");
+    eventually("the timer send a backup", || {
+        let backup = next_scheduled(operator);
+        backup["onlyOn"].is_null().then_some(()).ok_or(backup)
+    });
     assert_eq!(warnings(operator), "null");
     let journal = format!("logs control-plane --name {NAME} --lines 100000");
     let journal = operator.kedger(&journal).succeeds();
@@ -149,4 +159,15 @@ fn a_bucket_that_refuses_machines_shows_in_validate_until_an_update_brings_a_key
         .kedger(&format!("delete cluster {NAME} --yes --delete-backups"))
         .succeeds();
     assert_eq!(simulation.end(), [""; 0]);
+}
+
+fn a_backup_that_only_the_control_plane_has_restores(operator: &Operator) {
+    operator.kubectl("create configmap before").succeeds();
+    // The first may have been under way already.
+    let [_, backup] = [(); 2].map(|()| next_scheduled(operator));
+    assert!(backup["onlyOn"].is_string(), "{backup}");
+    operator.kubectl("delete configmap before").succeeds();
+    let restore = format!("restore cluster {NAME} --yes --backup {}", backup["id"]);
+    operator.kedger(&restore).succeeds();
+    operator.kubectl("get configmap before").succeeds();
 }

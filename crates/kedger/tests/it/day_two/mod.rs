@@ -1,7 +1,7 @@
 //! Clusters that are changed while they are in use.
 
 pub mod anywhere;
-mod cluster;
+pub mod cluster;
 mod growing;
 pub mod load;
 pub mod narration;

@@ -19,7 +19,7 @@ fn certificates_are_renewed_even_when_expired_and_settings_reach_machines_in_pla
     cluster.runs(VERSION);
     let boots = cluster.boots();
     cluster.kubectl("create configmap before").succeeds();
-    certificates_near_their_end_are_warned_of_and_renewed(&cluster);
+    certificates_near_their_end_fail_validation_and_are_renewed(&cluster);
     expired_certificates_are_renewed_with_the_api_down(&cluster);
     settings_reach_the_machines(&cluster);
     cluster.kubectl("get configmap before").succeeds();
@@ -47,24 +47,28 @@ fn reissue(cluster: &Cluster, end: &str) -> Vec<String> {
 }
 
 #[track_caller]
-fn last_300_days(cluster: &Cluster, files: &[String]) {
+fn last_five_years(cluster: &Cluster, files: &[String]) {
     for file in files {
-        let check = format!("openssl x509 -noout -checkend {} -in {file}", 300 * 86400);
+        let check = format!(
+            "openssl x509 -noout -checkend {} -in {file}",
+            5 * 366 * 86400
+        );
         assert_eq!(on_control_plane(cluster, &check).status, Some(0), "{file}");
     }
 }
 
-fn certificates_near_their_end_are_warned_of_and_renewed(cluster: &Cluster) {
-    let warns = || {
+fn certificates_near_their_end_fail_validation_and_are_renewed(cluster: &Cluster) {
+    let fails = || {
         let ran = cluster.kedger("validate cluster --wait 1m");
-        let on_stderr = ran.stderr.contains("will expire");
-        ran.succeeds().contains("will expire") || on_stderr
+        let is_said = ran.stdout.contains("will expire");
+        assert_eq!(ran.status != Some(0), is_said, "{ran:?}");
+        is_said
     };
     let files = reissue(cluster, "1 week");
-    assert!(warns());
+    assert!(fails());
     cluster.update();
-    last_300_days(cluster, &files);
-    assert!(!warns());
+    last_five_years(cluster, &files);
+    assert!(!fails());
 }
 
 fn expired_certificates_are_renewed_with_the_api_down(cluster: &Cluster) {
@@ -76,7 +80,7 @@ fn expired_certificates_are_renewed_with_the_api_down(cluster: &Cluster) {
         ran.result().err().ok_or("it is ready")
     });
     cluster.update();
-    last_300_days(cluster, &files);
+    last_five_years(cluster, &files);
 }
 
 fn settings_reach_the_machines(cluster: &Cluster) {

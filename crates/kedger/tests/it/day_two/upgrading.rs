@@ -48,8 +48,10 @@ fn a_small_cluster_is_upgraded_grown_rolled_and_shrunk_without_losing_a_write() 
     cluster.is_at_rest(1, 1);
 
     // A restore that keeps the machines must start their backup schedule again.
-    cluster.kedger("create backup").succeeds();
-    cluster.kedger("restore cluster --yes").succeeds();
+    let backup = cluster.kedger("create backup -o json").json();
+    cluster
+        .kedger(&format!("restore cluster --yes --backup {}", backup["id"]))
+        .succeeds();
     let timer = "systemctl is-active kedger-backup.timer";
     (cluster.site.run(&cluster.control_planes()[0], timer)).succeeds();
     cluster.is_at_rest(1, 1);

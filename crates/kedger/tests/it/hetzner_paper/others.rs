@@ -141,7 +141,15 @@ pub trait Other {
 
     /// All that is in the project, in full.
     fn snapshot(&mut self) -> Vec<Value> {
-        KINDS.iter().flat_map(|kind| self.all(kind)).collect()
+        let mut all: Vec<_> = KINDS.iter().flat_map(|kind| self.all(kind)).collect();
+        // It rises even in a run that fails.
+        for labels in all
+            .iter_mut()
+            .filter_map(|one| one["labels"].as_object_mut())
+        {
+            labels.remove("kedger/state-serial");
+        }
+        all
     }
 }
 

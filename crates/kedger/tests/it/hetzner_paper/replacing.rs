@@ -110,6 +110,10 @@ fn a_bastion_stays_while_the_one_that_takes_over_is_refused() {
     project.run(&create).succeeds();
     set_type(&mut project, "gate", "cx53");
     let delete = format!("kedger delete ig bastions --name {NAME} --yes");
+    project
+        .run(&delete)
+        .fails_saying(&["still waiting", "without a bastion"]);
+    project.apply(NAME).fails_saying(&["resource_unavailable"]);
     project.run(&delete).fails_saying(&["resource_unavailable"]);
     assert_eq!(project.find("servers", "bastions")["id"], old["id"]);
     project.report();

@@ -59,6 +59,37 @@ fn a_balancer_that_is_older_than_its_service_is_kept(rehearsal: &Rehearsal) {
     rehearsal.interfere("DELETE", &path);
 }
 
+fn the_cluster_keeps_its_token_until_another_is_named(rehearsal: &Rehearsal) {
+    let plan = format!(
+        "HCLOUD_TOKEN=$KEDGER_SIM_SECOND_TOKEN kedger update cluster {NAME} --detailed-exitcode"
+    );
+    rehearsal.sh(&plan).succeeds();
+    let update = |token: &str| {
+        rehearsal.sh(&format!(
+            "KEDGER_CLUSTER_HCLOUD_TOKEN={token} kedger update cluster {NAME} --yes"
+        ))
+    };
+    let revoked = "r".repeat(64);
+    update(&revoked).fails_saying(&["KEDGER_CLUSTER_HCLOUD_TOKEN"]);
+    rehearsal.has_nothing_to_change(NAME);
+
+    let patch = json!({ "stringData": { "token": revoked } });
+    rehearsal
+        .operator
+        .kubectl(&format!("-n kube-system patch secret hcloud -p '{patch}'"))
+        .succeeds();
+    let invalid = rehearsal
+        .operator
+        .kedger(&format!("validate cluster {NAME}"));
+    assert!(
+        invalid.status != Some(0) && invalid.stdout.contains("cannot log in"),
+        "{invalid:?}"
+    );
+    assert!(!format!("{invalid:?}").contains(&revoked));
+    update("$KEDGER_SIM_SECOND_TOKEN").succeeds();
+    rehearsal.has_nothing_to_change(NAME);
+}
+
 fn works_with(version: &str, networking: &str, also: impl FnOnce(&Rehearsal)) {
     let Some(rehearsal) = one_machine(version, networking) else {
         return;
@@ -80,5 +111,9 @@ fn cilium_serves_host_ports_and_the_kubelet_has_its_last_certificate() {
 
 #[test]
 fn flannel_runs_beside_etcd_and_an_old_kubelet_has_its_last_certificate() {
-    works_with("1.29.4", "flannel", |_| {});
+    works_with(
+        "1.29.4",
+        "flannel",
+        the_cluster_keeps_its_token_until_another_is_named,
+    );
 }

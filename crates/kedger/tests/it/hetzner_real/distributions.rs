@@ -178,6 +178,8 @@ fn nodes_are_fit_for_production(product: &'static str) {
     let version = format!("v1.34.3+{}{release}", cluster.product);
     for (server, role) in servers.iter().zip([Role::ControlPlane, Role::Node]) {
         production::kubelet_has_limits(&cluster.rehearsal.operator, name(server));
+        let certificates = cluster.on(server, production::KUBERNETES_CERTIFICATES);
+        assert!(production::lasting_certificates(&certificates) >= 4);
         let listed = production::listed(&version, role);
         let mut unlisted = production::listening(&cluster.on(server, production::SOCKETS));
         // rke2's control plane is pods, and so is its pod network.
@@ -194,7 +196,37 @@ fn nodes_are_fit_for_production(product: &'static str) {
             .on(&servers[0], script)
             .ends_with(" 2.68435456e+09\n")
     );
+    the_token_is_not_in_user_data_and_is_rotated(&cluster, &servers);
     cluster.end();
+}
+
+fn the_token_is_not_in_user_data_and_is_rotated(cluster: &Cluster, servers: &[Value]) {
+    let token = || {
+        let token = cluster.on(&servers[1], "cat /etc/rancher/$PRODUCT/*token");
+        token.trim().rsplit(':').next().unwrap().to_owned()
+    };
+    let joins_with = |token: &str| {
+        let port = if cluster.product == "k3s" { 6443 } else { 9345 };
+        let ask = format!(
+            "curl -sk -o /dev/null -w %{{http_code}} -u node:{token} https://127.0.0.1:{port}/v1-$PRODUCT/config"
+        );
+        cluster.on(&servers[0], &ask) == "200"
+    };
+    let old = token();
+    let search = format!("grep -rlF {old} /var/lib/cloud /etc/rancher");
+    let holders = cluster.on(&servers[1], &search);
+    assert!(
+        holders.lines().all(|file| file.starts_with("/etc/rancher")),
+        "{holders}"
+    );
+    assert!(joins_with(&old));
+    cluster.kedger("rotate token").succeeds();
+    cluster.update();
+    assert_eq!(
+        [&old, &token()].map(|token| joins_with(token)),
+        [false, true]
+    );
+    cluster.is_whole();
 }
 
 /// rke2's old API must serve until the new version has pulled its programs, and linked to them.
@@ -265,9 +297,9 @@ fn certificates_are_renewed(cluster: &Cluster, servers: &[Value]) {
     };
     let warnings = || {
         let ran = cluster.kedger("validate cluster --wait 1m");
-        (ran.stderr.clone() + &ran.succeeds())
-            .matches("will expire")
-            .count()
+        let count = ran.stdout.matches("will expire").count();
+        assert_eq!(ran.status == Some(0), count == 0, "{ran:?}");
+        count
     };
     let before = agents();
     assert_eq!(warnings(), 2);

@@ -194,7 +194,7 @@ fn control_planes_come_and_go_and_machines_are_rolled() {
     rehearsal.is_whole();
 
     let token = rehearsal.variable("KEDGER_SIM_SECOND_TOKEN").to_owned();
-    (rehearsal.operator.variables).push(("HCLOUD_TOKEN".to_owned(), token.clone()));
+    (rehearsal.operator.variables).push(("KEDGER_CLUSTER_HCLOUD_TOKEN".to_owned(), token.clone()));
     rotates_its_ssh_key(&rehearsal.operator, NAME);
     for addon in ["hcloud-cloud-controller-manager", "hcloud-csi"] {
         let asking = format!(

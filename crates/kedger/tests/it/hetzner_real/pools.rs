@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Rehearsal;
 use crate::day_two::narration::{Running, say};
+use crate::local::production;
 use crate::operator::Ran;
 use crate::support::eventually;
 use crate::{diagnosis, workload};
@@ -106,6 +107,9 @@ impl<'a> Pools<'a> {
         let ranges = self.kubectl("get nodes -o jsonpath={.items[*].spec.podCIDR}");
         let (ranges, own) = (ranges.succeeds(), node["spec"]["podCIDR"].as_str().unwrap());
         assert_eq!(ranges.matches(own).count(), 1, "{ranges}");
+
+        let certificates = self.on(machine, production::KUBERNETES_CERTIFICATES);
+        assert!(production::lasting_certificates(&certificates) >= 2);
 
         let image = workload::busybox(&self.rehearsal.operator);
         let place = json!({ "spec": { "nodeName": machine, "terminationGracePeriodSeconds": 0 } });
@@ -339,7 +343,7 @@ fn k3s_has_a_private_pool_that_is_restored_rolled_and_upgraded() {
     let pools = stored(&rehearsal, flags);
     pools.enable();
     pools.update();
-    pools.kedger("create backup").succeeds();
+    let backup = pools.kedger("create backup -o json").json();
     let machine = pools.grow();
     assert_eq!(
         rehearsal.server(&machine)["public_net"]["ipv4"],
@@ -349,7 +353,10 @@ fn k3s_has_a_private_pool_that_is_restored_rolled_and_upgraded() {
     pools.has_as_its_own(&machine);
     pools.diagnoses(&machine, "k3s-agent");
     pools
-        .kedger("restore cluster --yes --timeout 6m")
+        .kedger(&format!(
+            "restore cluster --yes --timeout 6m --backup {}",
+            backup["id"]
+        ))
         .succeeds();
     let table = pools.kedger("validate cluster --wait 3m").succeeds();
     assert!(table.contains(&machine), "{table}");

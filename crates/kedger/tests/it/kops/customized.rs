@@ -29,7 +29,6 @@ fn customize(operator: &Operator) {
     let cluster = json!({
         "additionalSans": ["more.example.test"],
         "masterPublicName": "api.example.test",
-        "authorization": { "alwaysAllow": {} },
         "encryptionConfig": true,
         "kubelet": { "maxPods": 50, "nodeLeaseDurationSeconds": 44 },
         "kubeAPIServer": { "auditLogPath": AUDIT_LOG, "auditPolicyFile": "/etc/audit.json", "serviceNodePortRange": "20000-20010" },
@@ -131,7 +130,6 @@ fn settings_reach_kubernetes(operator: &Operator, site: &Site) {
         "create service nodeport web --tcp 80 --node-port 20005",
         "create configmap audited",
         "create secret generic mine",
-        "auth can-i delete nodes --as anybody",
         "get --raw /readyz --tls-server-name more.example.test",
         "get --raw /readyz --tls-server-name api.example.test",
         // Its image comes only through the proxy, from the mirror, with the password.
@@ -149,6 +147,10 @@ fn settings_reach_kubernetes(operator: &Operator, site: &Site) {
     ))
     .succeeds();
     assert!(!site.user_data(plane).contains("audit.k8s.io"));
+    let login = BASE64_STANDARD.encode("me:hunter22");
+    for secret in [&login, "registry.py", "ExecStart=/usr/bin/python3"] {
+        assert!(!site.user_data(worker).contains(secret), "{secret}");
+    }
 }
 
 fn settings_reach_the_machines(site: &Site) {

@@ -507,7 +507,8 @@ impl Demo {
                 .all(|machine| preview.contains(machine)),
             "{preview}"
         );
-        self.kedger("delete cluster --yes").succeeds();
+        self.kedger("delete cluster --yes --delete-backups")
+            .succeeds();
         assert_eq!(self.site.traces(), [""; 0]);
         assert!(!self.operator.store().join(NAME).exists());
         let kubeconfig = fs::read_to_string(self.operator.path(".kube/config")).unwrap();

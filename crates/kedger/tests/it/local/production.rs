@@ -15,6 +15,23 @@ pub const SOCKETS: &str = r#"ss -Hlntup | while read -r protocol _ _ _ address _
     echo "$(echo "$protocol" | tr a-z A-Z) ${address##*:} ${unit%.service}"
 done"#;
 
+/// Prints whether each certificate in use on a node lasts five more years, and its file. The one
+/// with which a kubelet first joins is short-lived by design.
+pub const KUBERNETES_CERTIFICATES: &str = r#"find /etc/kubernetes/pki /var/lib/kubelet/pki /var/lib/rancher/*/server/tls /var/lib/rancher/*/agent \
+    -maxdepth 2 -name '*.crt' -o -name '*.pem' ! -name 'kubelet-*-2*' ! -name '*-join.pem' 2>/dev/null | while read -r file; do
+    ! grep -q 'BEGIN CERTIFICATE' "$file" || echo "$(openssl x509 -noout -checkend 157800000 -in "$file") $file"
+done"#;
+
+/// How many [`KUBERNETES_CERTIFICATES`] has found. All must last.
+#[track_caller]
+pub fn lasting_certificates(listed: &str) -> usize {
+    assert!(
+        listed.lines().all(|line| line.contains("will not expire")),
+        "{listed}"
+    );
+    listed.lines().count()
+}
+
 /// The output of [`SOCKETS`], without the image's own and without ports that the kernel picked.
 pub fn listening(sockets: &str) -> BTreeSet<(String, u16, String)> {
     let socket = |line: &str| {

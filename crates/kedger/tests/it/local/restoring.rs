@@ -4,11 +4,13 @@ use super::members::{NAME, build, is_whole, update};
 use crate::operator::Operator;
 use crate::support::{eventually, machines};
 
-fn back_up(operator: &Operator) {
-    operator
-        .kedger(&format!("create backup --name {NAME}"))
-        .succeeds();
+/// Gives the command that restores this very backup.
+fn back_up(operator: &Operator) -> String {
+    let backup = operator
+        .kedger(&format!("create backup --name {NAME} -o json"))
+        .json();
     operator.kubectl("create configmap later").succeeds();
+    format!("{} --backup {}", restore(), backup["id"])
 }
 
 fn restore() -> String {
@@ -78,7 +80,7 @@ fn a_killed_restore_carries_on_and_keeps_what_was_written_since_its_data_was_in_
     let ghost = r#"{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "ghost"}}"#;
     operator.write("ghost.json", ghost);
     operator.kubectl("create -f ghost.json").succeeds();
-    back_up(&operator);
+    let restore = back_up(&operator);
     operator.kubectl("delete node ghost").succeeds();
     // The backup knows neither this worker, nor the key that Secrets have from now on.
     for command in [
@@ -104,12 +106,12 @@ fn a_killed_restore_carries_on_and_keeps_what_was_written_since_its_data_was_in_
         "main: starting",
         "in the backup",
     ] {
-        operator.kill_at(&restore(), moment);
+        operator.kill_at(&restore, moment);
     }
     eventually("a write", || {
         operator.kubectl("create configmap since").result()
     });
-    operator.kedger(&restore()).succeeds();
+    operator.kedger(&restore).succeeds();
     is_restored(&operator, 1);
     operator.kubectl("get configmap since").succeeds();
     assert_eq!(operator.kubectl("get nodes -o name").succeeds(), nodes);
@@ -124,9 +126,9 @@ fn a_killed_restore_carries_on_and_keeps_what_was_written_since_its_data_was_in_
 fn a_restore_can_be_called_off_until_it_stops_something_and_does_without_dropped_control_planes() {
     let Some(_turn) = machines() else { return };
     let (operator, site) = build(3, 0);
-    back_up(&operator);
+    let restore = back_up(&operator);
     let abandon = format!("restore cluster {NAME} --abandon");
-    operator.kill_at(&restore(), "data of etcd");
+    operator.kill_at(&restore, "data of etcd");
     assert!(operator.kedger(&abandon).succeeds().contains("called off"));
     operator.kedger(&update()).succeeds();
     operator.kubectl("get configmap later").succeeds();
@@ -140,7 +142,7 @@ fn a_restore_can_be_called_off_until_it_stops_something_and_does_without_dropped
             .kedger(&delete)
             .fails_saying(&["kedger restore cluster"]);
     }
-    operator.kill_at(&restore(), "stopping the API");
+    operator.kill_at(&restore, "stopping the API");
     operator.kedger(&abandon).fails_saying(&["too far"]);
     operator.kedger(&update()).succeeds();
     is_restored(&operator, 1);

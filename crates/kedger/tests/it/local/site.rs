@@ -97,6 +97,20 @@ impl Site {
         }
     }
 
+    /// Removes each volume whose name holds that.
+    pub fn remove_volume(&self, part: &str) {
+        for volume in self
+            .inventory()
+            .volumes
+            .iter()
+            .filter(|it| it.name.contains(part))
+        {
+            self.runtime
+                .block_on(self.inner().remove_volume(&volume.name))
+                .unwrap();
+        }
+    }
+
     pub fn detach_a_volume(&self) {
         let site = self.host.site(&self.id);
         let volumes = self.inventory().volumes;

@@ -86,7 +86,8 @@ pub fn each_kill_is_followed_by_a_run_that_carries_on(cloud: &Cloud) {
     drill.store();
     drill.creates_despite(&[
         Point::new(After, "POST /network/v2.0/networks", 1),
-        Point::new(After, "POST /network/v2.0/subnets", 1),
+        // Ports wait for their subnets, but not for the answer to the other's order.
+        Point::new(Before, "POST /network/v2.0/subnets", 1),
         Point::new(After, "POST /network/v2.0/ports", 1),
         Point::new(Before, "POST /compute/v2.1/servers", 1),
         Point::new(After, "POST /compute/v2.1/servers", 1),

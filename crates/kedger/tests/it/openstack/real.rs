@@ -82,6 +82,7 @@ pub fn it_gives_five_ready_nodes_and_is_deleted_whole(cloud: &Cloud, arguments: 
         .collect();
     assert_eq!(kinds, [["solidfire", "zone-1", "in-use"]; 6]);
     the_addons_log_in_as_the_cluster(cloud);
+    only_control_planes_hold_the_login(cloud);
     a_ca_in_the_systems_store_is_passed_on_too(cloud);
     a_service_decides_whether_its_address_outlives_the_cluster(cloud);
 
@@ -115,6 +116,17 @@ pub fn it_gives_five_ready_nodes_and_is_deleted_whole(cloud: &Cloud, arguments: 
         (Vec::from_iter(names), listed.stderr.trim()),
         (vec!["default", "int-net", "int-subnet"], "")
     );
+}
+
+fn only_control_planes_hold_the_login(cloud: &Cloud) {
+    let search =
+        "sudo grep -rls application-credential-secret /etc /var/lib/kubelet /var/lib/cloud";
+    let holds = |group| {
+        let machine = cloud.find("servers", group)["name"].clone();
+        let found = cloud.kedger(&format!("ssh --name {NAME} {machine} -- {search}"));
+        found.stdout.contains("cloud.conf")
+    };
+    assert_eq!(["control-plane", "nodes"].map(holds), [true, false]);
 }
 
 fn a_ca_in_the_systems_store_is_passed_on_too(cloud: &Cloud) {
@@ -266,7 +278,46 @@ pub fn it_grows_rolls_and_shrinks_behind_a_balancer(cloud: &Cloud) {
     let config = "-n kube-system get secret cloud-config -o 'go-template={{range .data}}{{base64decode .}}{{end}}'";
     let config = cloud.operator().kubectl(config).succeeds();
     assert!(config.contains(new[0]["name"].as_str().unwrap()));
+    a_named_credential_stays_until_it_is_revoked_and_another_is_named(cloud);
     cloud.delete(NAME).succeeds();
+}
+
+fn a_named_credential_stays_until_it_is_revoked_and_another_is_named(cloud: &Cloud) {
+    let path = format!("identity/users/{}/application_credentials", cloud.user_id());
+    let name_one = |name: &str| {
+        let body = json!({ "application_credential": { "name": name } });
+        let made = cloud.ask(&format!("POST {path}"), body)["application_credential"].take();
+        let mut command = cloud
+            .operator()
+            .kedger_command(&format!("update cluster {NAME} --yes"));
+        command.env(
+            "KEDGER_CLUSTER_OS_APPLICATION_CREDENTIAL_ID",
+            text(&made["id"]),
+        );
+        command.env(
+            "KEDGER_CLUSTER_OS_APPLICATION_CREDENTIAL_SECRET",
+            text(&made["secret"]),
+        );
+        Ran::of(&mut command).succeeds();
+        format!("DELETE {path}/{}", text(&made["id"]))
+    };
+    let revocation = name_one("first");
+    assert_eq!(cloud.list("application_credentials").len(), 1);
+    let plan = cloud
+        .kedger(&format!("update cluster {NAME} -o json"))
+        .json();
+    assert_eq!(plan["changes"], json!([]));
+    cloud.ask(&revocation, Value::Null);
+    let invalid = cloud.kedger(&format!("validate cluster {NAME}"));
+    assert!(
+        invalid.status != Some(0) && invalid.stdout.contains("cannot log in"),
+        "{invalid:?}"
+    );
+    let revocation = name_one("second");
+    cloud
+        .kedger(&format!("validate cluster {NAME} --wait 2m"))
+        .succeeds();
+    cloud.ask(&revocation, Value::Null);
 }
 
 fn a_roll_removes_nothing_without_room_for_the_successor(cloud: &Cloud) {

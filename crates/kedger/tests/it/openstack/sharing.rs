@@ -110,18 +110,16 @@ pub fn an_application_credential_builds_on_a_borrowed_subnet_and_leaves_it_as_it
         Ran::of(command.env("OS_CLOUD", "dept"))
     };
 
-    let created = kedger(&Cloud::creation(
+    // That credential is restricted, so it can make none for the cluster, and is not handed on unasked.
+    let creation = Cloud::creation(
         NAME,
         &format!("--subnets {} --os-ext-net int-net", borrowed.subnet),
-    ));
-    assert!(
-        created
-            .stderr
-            .contains("no application credential of its own"),
-        "{}",
-        created.stderr
     );
-    created.succeeds();
+    kedger(&creation).fails_saying(&["KEDGER_CLUSTER_OS_APPLICATION_CREDENTIAL_ID"]);
+    kedger(&format!(
+        "{creation} --set spec.cloudConfig.openstack.applicationCredential=false"
+    ))
+    .succeeds();
     kedger(&format!(
         "update cluster {NAME} --yes --phase infrastructure"
     ))

@@ -1,7 +1,7 @@
 //! The provider and the modules, under the real OpenTofu and Terraform, in a simulated Hetzner.
 
 mod clouds;
-mod desk;
+pub mod desk;
 mod drills;
 mod hetzners_clients;
 mod paper;

@@ -5,8 +5,7 @@
 # setup lacking        prints the sum of each download that is not in place
 # setup take SUM       takes that download from standard input
 # setup stop STAGE     stops the set-up if it is still in that stage
-# setup new-host-key   makes the SSH host key that will replace the one from user data, and prints it
-# setup use-host-key   puts that key to use
+# setup use-host-key   puts to use the SSH host key that replaces the one from user data
 # shellcheck source-path=SCRIPTDIR source=common.sh
 . /usr/local/lib/kedger/common
 mkdir -p "$STATE"
@@ -59,11 +58,6 @@ take)
   mv "$BROUGHT/part" "$BROUGHT/$2" || [ -e "$PLACED/$2" ]
   ;;
 stop) [ "$(tail -n 1 "$STATE/stages" | cut -f 2)" != "$2" ] || systemctl stop kedger-setup ;;
-new-host-key)
-  rm -f "$KEY.next" "$KEY.next.pub"
-  ssh-keygen -q -t ed25519 -N '' -C '' -f "$KEY.next"
-  cat "$KEY.next.pub"
-  ;;
 use-host-key)
   # A key that is lost in a power cut would lock kedger out.
   sync "$KEY.next"

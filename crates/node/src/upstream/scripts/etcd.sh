@@ -18,7 +18,8 @@ for member in $MEMBERS; do
   name=${member%:*}
   await "$name-volume" "the volume of $name" mountpoint "/mnt/$name"
   [ -e "$STATE/founding" ] || await "$name" "its admission to $name" is_admitted "$name"
-  await "$name" "a quorum in $name" get "http://127.0.0.1:${member#*:}/health"
+  # A member that is out of space still serves reads, and a larger quota is the cure.
+  await "$name" "a quorum in $name" get "http://127.0.0.1:${member#*:}/health?exclude=NOSPACE"
 done
 # From now on, a member that has lost its data must not found a second cluster.
 rm -f "$STATE/founding" "$STATE"/*.founders

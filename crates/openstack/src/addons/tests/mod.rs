@@ -50,13 +50,14 @@ impl Fixture {
         Self::new(("OS_PASSWORD", PASSWORD))
     }
 
-    fn addons(&self, change: impl FnOnce(&mut Account<'_>)) -> Result<Vec<Addon>, Failure> {
+    fn addons<'a>(&'a self, change: impl FnOnce(&mut Account<'a>)) -> Result<Vec<Addon>, Failure> {
         let mut account = Account {
             cluster_id: "c1",
             credentials: &self.credentials,
             private_roots: None,
             region: Some("north"),
             login: Login::Operators,
+            client_certificate: self.credentials.client_certificate.as_ref(),
             settings: &self.settings,
             has_balancers: true,
             balancer_provider: Some("amphora"),
@@ -260,4 +261,31 @@ fn both_have_an_example() {
             .pointer("/csi/plugin/image")
             .is_none()
     );
+}
+
+#[test]
+fn a_login_that_is_read_back_is_written_again_as_it_was() {
+    let (fixture, colleague) = (Fixture::usual(), Fixture::new(("OS_PASSWORD", "another")));
+    for login in [Login::Operators, OWN] {
+        let before = fixture.addons(|account| account.login = login).unwrap();
+        let secret = [(
+            "cloud.conf".to_owned(),
+            file(&before[0], "cloud.conf").into(),
+        )];
+        let (method, scope) = held_login(&secret.into()).unwrap();
+        let given = Login::Given(&method, scope.as_ref());
+        let after = colleague.addons(|account| account.login = given).unwrap();
+        assert_eq!(before[0].objects, after[0].objects);
+    }
+}
+
+#[test]
+fn the_driver_mounts_no_secret_with_any_kubernetes() {
+    let mut fixture = Fixture::usual();
+    for minor in [26, 34] {
+        fixture.spec.kubernetes_version.minor = minor;
+        let addons = fixture.addons(|_| {}).unwrap();
+        let driver = values(&addons[1]);
+        assert!(driver["secret"]["enabled"] == false && !driver.to_string().contains("secretName"));
+    }
 }

@@ -1,6 +1,7 @@
 """Making keys and certificates."""
 
 import ipaddress
+import os
 import time
 import warnings
 from collections.abc import Sequence
@@ -108,8 +109,14 @@ class Leaf:
         subject = x509.Name(
             [x509.NameAttribute(*part, _validate=False) for part in parts if part[1]]
         )
-        builder = draft(subject, key, 365)
+        days = int(os.environ.get("CATTLE_NEW_SIGNED_CERT_EXPIRATION_DAYS", "365"))
+        builder = draft(subject, key, days)
         builder = builder.add_extension(x509.ExtendedKeyUsage(self.usages), False)
+        # Go names the issuer's key, and Python's clients insist on it.
+        issuer_key = x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(
+            issuer.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value
+        )
+        builder = builder.add_extension(issuer_key, False)
         if self.hosts:
             names = [alternative(host) for host in dict.fromkeys(self.hosts)]
             builder = builder.add_extension(x509.SubjectAlternativeName(names), False)

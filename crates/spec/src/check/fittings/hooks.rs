@@ -25,9 +25,35 @@ pub(super) fn read(list: &Field, distro: Distro, suffix: &str) -> Vec<Meant<Hook
         let name = item.get("name").parse(unit);
         let name = name.unwrap_or_else(|| format!("kops-hook-{index}{suffix}.service"));
         let hook = hook(item, &name, distro).unwrap_or(Hook::Disabled);
+        if !matches!(hook, Hook::Disabled)
+            && own_services(distro)
+                .iter()
+                .any(|own| name.strip_suffix(".service") == Some(own))
+        {
+            let help = "give the hook another name; `before` and `requires` can name that unit";
+            (item.get("name")).refuse_with("is the name of one of kedger's own units", help);
+        }
         push(&mut all, item, name, hook);
     }
     all
+}
+
+fn own_services(distro: Distro) -> &'static [&'static str] {
+    match distro {
+        Distro::Kubernetes => &[
+            "containerd",
+            "etcd-events",
+            "etcd-leases",
+            "etcd-main",
+            "kube-apiserver",
+            "kube-controller-manager",
+            "kube-proxy",
+            "kube-scheduler",
+            "kubelet",
+        ],
+        Distro::K3s => &["k3s", "k3s-agent"],
+        Distro::Rke2 => &["rke2-agent", "rke2-server"],
+    }
 }
 
 fn hook(item: &Field, name: &str, distro: Distro) -> Option<Hook> {

@@ -85,7 +85,7 @@ fn a_file_deletes_the_groups_or_the_cluster_that_it_describes() {
         .write("template.yaml", before.replace(NAME, "${NAME}"));
     stored.refuses(
         "delete -f template.yaml --yes",
-        &["cannot be a cluster's name"],
+        &["the manifests are of ${NAME}"],
     );
 
     save("nodes.yaml", "ig nodes-local");

@@ -1,0 +1,256 @@
+//! Giving control planes their backup schedule, over SSH. Each runs it once, which proves it.
+
+use std::path::PathBuf;
+
+use kedger_backup::{MANAGE_SCRIPT, Schedule, Target, Uplink, generation};
+use kedger_cloud::Cloud;
+use kedger_distro::{Shell, setup};
+use kedger_engine::Failure;
+use kedger_state::{Cipher, Place};
+use serde_json::Value;
+
+use super::SETTING;
+use crate::cluster::Cluster;
+use crate::error::from_state;
+use crate::fleet::Fleet;
+use crate::ledger::Ledger;
+use crate::maintenance::in_one_line;
+use crate::record::{RECORD, Record};
+use crate::{Error, Kedger, blueprint};
+
+/// A schedule, and the folder on this computer that it needs, if any.
+pub(crate) struct Arrangement {
+    pub schedule: Schedule,
+    pub folder: Option<PathBuf>,
+    /// Why backups stay on the control planes, if they do.
+    why_local: Option<Failure>,
+}
+
+impl Kedger {
+    /// Finds out what schedule the control planes should have, and stages their way into the bucket.
+    pub(crate) async fn arrange_backups(
+        &self,
+        cluster: &Cluster,
+        ledger: &Ledger,
+    ) -> Result<Arrangement, Failure> {
+        let (spec, record) = (&cluster.spec, ledger.read(Record::clone));
+        let archive = self.archive(spec, &record)?;
+        let (place, address) = (archive.shelf().place(), archive.address());
+        let (mut folder, mut uplink) = (None, None);
+        let target = match place {
+            Place::Folder(path) => {
+                let shared = cluster.provider.shared_folder();
+                folder = shared.map(|_| path);
+                shared
+                    .map(|path| Target::Folder(path.to_owned()))
+                    .ok_or_else(|| {
+                        Failure::permanent("machines cannot write to a folder on this computer")
+                            .help(format!(
+                                "set {SETTING} to a bucket, or move the state to one"
+                            ))
+                    })
+            }
+            Place::Bucket { bucket, prefix } => {
+                let chosen = Uplink::choose(&self.store, &address, record.uplink).await?;
+                uplink = chosen.clone().ok();
+                chosen.map(|uplink| Target::Bucket {
+                    bucket,
+                    prefix,
+                    uplink: Box::new(uplink),
+                })
+            }
+        };
+        ledger.stage(|record| record.uplink = uplink);
+        let cipher = async { self.store.cluster(&spec.name)?.cipher().await };
+        let cipher = cipher.await.map_err(|error| from_state(&error))?;
+        let public_key = cipher.as_ref().map(Cipher::public_key);
+        let schedule = Schedule {
+            cluster: spec.name.clone(),
+            cluster_id: record.id,
+            kubernetes_version: spec.kubernetes_version.clone(),
+            etcd: spec.etcd.iter().map(|etcd| etcd.name.clone()).collect(),
+            interval: spec.backups.interval,
+            retention_days: spec.backups.retention_days,
+            generation: generation(&cluster.keys, public_key.as_deref())?,
+            public_key,
+            address,
+            target: target.clone().ok(),
+            proxy_variables: spec.proxy_variables(),
+            snapshot_script: cluster.distribution.snapshot_script(),
+        };
+        Ok(Arrangement {
+            schedule,
+            folder,
+            why_local: target.err(),
+        })
+    }
+
+    /// An earlier kedger gave control planes the operator's own S3 key, and so put it in the state
+    /// and in its copies. This takes it out of the copies, and then stages its removal.
+    pub(crate) async fn forget_operators_key(
+        &self,
+        name: &str,
+        ledger: &Ledger,
+        apply: bool,
+    ) -> Result<(), Error> {
+        if ledger.read(|record| {
+            record
+                .uplink
+                .as_ref()
+                .is_none_or(|uplink| uplink.is_separate)
+        }) {
+            return Ok(());
+        }
+        self.note("control planes hold an operator's own S3 key, which an update takes from them and from the state; replace that key, and give them their own in KEDGER_BACKUP_ACCESS_KEY_ID and KEDGER_BACKUP_SECRET_ACCESS_KEY");
+        let remove = |record: &mut Value| {
+            let is_operators = record["uplink"]["isSeparate"] == false;
+            if is_operators {
+                record["uplink"] = Value::Null;
+            }
+            is_operators
+        };
+        for archive in self.whereabouts(name).await?.archives().filter(|_| apply) {
+            if let Err(failure) = archive.edit_states(&self.store, RECORD, remove).await {
+                self.note(format!(
+                    "the copies of the state in {} may still hold that key: {}",
+                    archive.address(),
+                    failure.message
+                ));
+            }
+        }
+        ledger.stage(|record| record.uplink = None);
+        Ok(())
+    }
+
+    /// Readies the backup store for a control plane's schedule.
+    pub(crate) async fn prepare_archive(
+        &self,
+        arrangement: &Arrangement,
+        cloud: &dyn Cloud,
+        machine: &str,
+    ) -> Result<(), Failure> {
+        // If this fails, so does the schedule's first run, and the operation's end tells why.
+        self.quiet()
+            .keep_state_copy(&arrangement.schedule.cluster)
+            .await;
+        match &arrangement.folder {
+            Some(folder) => cloud.share_folder(machine, folder).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) async fn install_schedule(
+        &self,
+        arrangement: &Arrangement,
+        (cloud, ledger): (&dyn Cloud, &Ledger),
+        shell: &Shell,
+    ) -> Result<(), Failure> {
+        let (schedule, name) = (&arrangement.schedule, shell.machine());
+        let note = |print: String| {
+            ledger.store(|record| record.machine(name, |entry| entry.schedule = Some(print)))
+        };
+        // Were this cut off, and the spec put back, the machine would be taken to have its old one.
+        note(String::new()).await?;
+        self.prepare_archive(arrangement, cloud, name).await?;
+        let archive = setup::pack(&schedule.files(name)?).map_err(Failure::permanent)?;
+        let words = ["sh", "-c", MANAGE_SCRIPT, "manage", "install"];
+        let output = shell.attempt(&words, archive.as_slice()).await?;
+        if !output.success() {
+            return Err(Failure::permanent(format!("the backup schedule of {name} does not work"))
+                .with("evidence", output.stderr)
+                .help("the cluster itself is not affected; correct the backup store or KEDGER_BACKUP_*, and run `kedger update cluster --yes`"));
+        }
+        if let Some(cause) = &arrangement.why_local {
+            self.note(format!(
+                "scheduled backups stay on the control planes: {}",
+                in_one_line(cause)
+            ));
+        }
+        note(schedule.fingerprint(name)?).await
+    }
+
+    /// Tells control planes that their backups have another place or another key. It changes nothing else.
+    pub(super) async fn renew_schedules(&self, name: &str) -> Result<(), Error> {
+        let work = async |locked| {
+            let (cluster, record) = match self.open_applied(name, None).await {
+                Ok(opened) => opened,
+                Err(_) => self.quiet().open(name).await?,
+            };
+            let blueprint = blueprint::draw(
+                &cluster.spec,
+                &mut record.clone(),
+                cluster.distribution.listeners(),
+            )?;
+            let had = record.machines.clone();
+            let ledger = Ledger::new(record, Some(locked));
+            let arrangement = self.arrange_backups(&cluster, &ledger).await?;
+            let mut due = Vec::new();
+            for (machine, has) in had
+                .iter()
+                .filter_map(|(name, entry)| Some((name, entry.schedule.as_ref()?)))
+            {
+                due.extend((*has != arrangement.schedule.fingerprint(machine)?).then_some(machine));
+            }
+            if due.is_empty() {
+                return Ok(());
+            }
+            self.require_current(name).await?;
+            let cloud = self.cloud_of(name, Some(&cluster.keys), &ledger)?;
+            let fleet = Fleet::new(&*cloud, &cluster.keys.ssh, &ledger);
+            let shells = fleet
+                .control_planes(&blueprint, &fleet.sightings().await?)
+                .await;
+            for machine in due {
+                let shell = shells.iter().find(|shell| shell.machine() == machine);
+                let shell = shell.ok_or_else(|| {
+                    Failure::permanent(format!("{machine} does not answer over SSH"))
+                })?;
+                self.install_schedule(&arrangement, (&*cloud, &ledger), shell)
+                    .await?;
+            }
+            Ok(())
+        };
+        let store = self.store.cluster(name)?;
+        let record = store.read::<Record>(RECORD).await.ok().flatten();
+        if record.is_none_or(|record| {
+            record
+                .machines
+                .values()
+                .all(|entry| entry.schedule.is_none())
+        }) {
+            return Ok(());
+        }
+        match self
+            .holding(&store, "renewing the backup schedule", work)
+            .await
+        {
+            Err(Error::Failed(failures)) => {
+                let failure = Failure::permanent(
+                    "the state is changed, but scheduled backups no longer reach the backup store",
+                )
+                .help(format!(
+                    "run `kedger update cluster --name {name} --state {} --yes`",
+                    self.store
+                ));
+                Err(Error::Failed([failures, vec![failure]].concat()))
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+impl Arrangement {
+    pub fn describe(&self) -> String {
+        let Schedule {
+            interval,
+            address,
+            target,
+            ..
+        } = &self.schedule;
+        let interval = jiff::SignedDuration::try_from(*interval).unwrap_or_default();
+        match target {
+            Some(_) => format!("every {interval:#}, on its own disk and to {address}"),
+            None => format!("every {interval:#}, on its own disk only"),
+        }
+    }
+}
