@@ -90,7 +90,13 @@ impl Kedger {
         };
         let outcome = self.unless_interrupted(both).await;
         vigil.examiner.tidy().await;
-        let (mut health, (diagnosis, concerns)) = (vigil.health, outcome?);
+        let (mut health, (mut diagnosis, concerns)) = (vigil.health, outcome?);
+        if concerns
+            .iter()
+            .any(|it| it.fails && it.symptom.kind == "Etcd")
+        {
+            diagnosis = diagnosis.with_concerns(&concerns);
+        }
         let (failing, warnings): (Vec<_>, Vec<_>) = concerns.into_iter().partition(|it| it.fails);
         let warnings = warnings.into_iter().map(|concern| concern.symptom);
         let warnings = warnings.chain(vigil.tolerated).collect();

@@ -38,21 +38,27 @@ impl Kedger {
         let diagnosing = async {
             let concerns = self.concerns(&scene, fleet.as_ref().ok());
             let (diagnosis, concerns) = tokio::join!(investigator.diagnose(), concerns);
-            let failing = concerns.iter().filter(|concern| concern.fails);
-            let (causes, due): (Vec<_>, Vec<_>) = failing
-                .map(Concern::to_finding)
-                .partition(|it| it.link == Link::Etcd);
-            // What is only due would be noise beside a cluster that is broken.
-            let is_broken = diagnosis.findings.iter().any(|finding| !finding.is_aside());
-            let due = due.into_iter().filter(|_| !is_broken);
-            let findings = causes
-                .into_iter()
-                .chain(due)
-                .chain(diagnosis.findings)
-                .collect();
-            Ok(Diagnosis { findings })
+            Ok(diagnosis.with_concerns(&concerns))
         };
         self.unless_interrupted(Box::pin(diagnosing)).await
+    }
+}
+
+impl Diagnosis {
+    /// Adds those that fail a validation. An etcd that refuses writes explains all else, and what is
+    /// only due would be noise beside a cluster that is broken.
+    pub(crate) fn with_concerns(self, concerns: &[Concern]) -> Self {
+        let failing = concerns.iter().filter(|concern| concern.fails);
+        let (of_etcd, due): (Vec<_>, Vec<_>) = failing
+            .map(Concern::to_finding)
+            .partition(|it| it.link == Link::Etcd);
+        let mut earlier = self.findings;
+        earlier.retain(|finding| of_etcd.is_empty() || finding.link <= Link::Etcd);
+        let is_broken = !of_etcd.is_empty() || earlier.iter().any(|finding| !finding.is_aside());
+        let due = due.into_iter().filter(|_| !is_broken);
+        Self {
+            findings: of_etcd.into_iter().chain(due).chain(earlier).collect(),
+        }
     }
 }
 

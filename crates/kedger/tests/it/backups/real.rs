@@ -131,8 +131,10 @@ fn only_a_key_that_is_named_reaches_control_planes_and_one_that_is_refused_fails
     operator
         .kedger(&format!("create cluster {NAME} {flags} --yes --timeout 4m"))
         .succeeds();
+    // sudo logs its arguments.
+    let pattern = format!("[{}]{}", &secret[..1], &secret[1..]);
     let search = format!(
-        "ssh --name {NAME} control-plane -- sudo grep -rlF {secret} /etc /var/lib/kedger* /var/lib/cloud"
+        "ssh --name {NAME} control-plane -- sudo grep -rl {pattern} /etc /var/lib/kedger* /var/lib/cloud"
     );
     assert_eq!(operator.kedger(&search).stdout, "");
     a_backup_that_only_the_control_plane_has_restores(operator);

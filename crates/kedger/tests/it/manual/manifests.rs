@@ -48,6 +48,11 @@ fn complete(project: &mut Project, page: &Page, example: &str) -> String {
     let flags = base(page, example);
     let drafting = format!("kedger create cluster demo.k8s.local {flags} --dry-run -o json");
     let mut documents = project.run(&drafting).json();
+    lay_example(&mut documents, example);
+    documents.to_string()
+}
+
+pub(super) fn lay_example(documents: &mut Value, example: &str) {
     for part in example.split("\n---\n") {
         let is_group = part.starts_with("# An InstanceGroup");
         let mut all = documents.as_array_mut().unwrap().iter_mut();
@@ -58,7 +63,6 @@ fn complete(project: &mut Project, page: &Page, example: &str) -> String {
         let document = found.unwrap();
         *document = lay(&serde_saphyr::from_str::<Value>(part).unwrap(), document);
     }
-    documents.to_string()
 }
 
 #[test]

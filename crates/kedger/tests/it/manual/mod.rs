@@ -3,5 +3,6 @@
 mod command_lines;
 mod links;
 mod manifests;
+mod on_machines;
 mod page;
 mod quick_start;

@@ -143,7 +143,7 @@ fn a_service_decides_whether_its_address_outlives_the_cluster(cloud: &Cloud) {
     let (operator, address) = (cloud.operator(), act_as_cloud_controller(cloud, NAME));
     let kept = || {
         cloud
-            .kedger(&format!("delete cluster {NAME} -o json"))
+            .kedger(&format!("delete cluster {NAME} --delete-backups -o json"))
             .json()["kept"]
             .take()
     };

@@ -115,9 +115,7 @@ fn a_full_etcd_is_named_repaired_and_restored_from() {
         .kubectl("create configmap refused")
         .fails_saying(&["space exceeded"]);
 
-    let found: Value =
-        serde_json::from_str(&cluster.kedger("diagnose cluster -o json").stdout).unwrap();
-    assert_eq!(found["findings"][0]["cause"], "etcd-full", "{found:#}");
+    diagnosis::finds(&cluster.operator, NAME, &["etcd-full"]);
     let invalid = cluster.kedger("validate cluster");
     assert!(
         invalid.status != Some(0) && invalid.stdout.contains("out of space"),
@@ -148,6 +146,32 @@ fn a_full_etcd_is_named_repaired_and_restored_from() {
     assert_eq!(cluster.workers().len(), 1);
     let timer = "systemctl is-enabled kedger-backup.timer; systemctl is-active kedger-backup.timer";
     assert_eq!(on_control_plane(&cluster, timer), "enabled\nactive\n");
+    the_schedule_follows_a_move_and_is_missed_when_it_stops(&cluster);
+}
+
+fn the_schedule_follows_a_move_and_is_missed_when_it_stops(cluster: &Cluster) {
+    let before = latest(cluster, "scheduled");
+    cluster.kedger("move cluster --to moved --yes").succeeds();
+    let listed = cluster.kedger("get backups --state moved -o json").json();
+    let back = format!(
+        "move cluster --state moved --to {} --yes",
+        cluster.operator.store().display()
+    );
+    cluster.kedger(&back).succeeds();
+    let newest = listed.as_array().unwrap().last().unwrap();
+    assert!(
+        newest["reason"] == "scheduled" && newest["id"] != before && newest["onlyOn"].is_null(),
+        "{newest}"
+    );
+
+    let stop = "systemctl stop kedger-backup.timer; rm /mnt/lent/2*; echo 0 >/var/lib/kedger-backup/newest";
+    on_control_plane(cluster, stop);
+    let invalid = cluster.kedger("validate cluster");
+    assert!(
+        invalid.status != Some(0) && invalid.stdout.contains("a backup is overdue"),
+        "{invalid:?}"
+    );
+    diagnosis::finds(&cluster.operator, NAME, &["backup-overdue"]);
 }
 
 #[test]

@@ -188,7 +188,7 @@ fn a_running_cluster_of_the_first_release_is_updated_rolled_restored_and_deleted
     let secret = simulation.variable("S3_SECRET_ACCESS_KEY");
     let holders = || {
         let recover =
-            "rm -rf copy; kedger recover state --from $KEDGER_STATE_STORE --state copy --yes >&2";
+            "rm -rf copy; kedger recover state --from $KOPS_STATE_STORE --state copy --yes >&2";
         let decode = "import base64, json, sys; [print(base64.b64decode(text)) for path in sys.argv[1:] for text in json.load(open(path))['files'].values()]";
         let stored = simulation.sh(&format!(
             "{recover}; python3 -c \"{decode}\" copy/*/backups/*/state*.json"
