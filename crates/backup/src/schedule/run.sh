@@ -2,7 +2,7 @@
 # Takes a backup if one is due, and keeps it on this machine. If this control plane leads etcd, and
 # has a way to the backup store, it also sends it there. A timer runs this often.
 #
-# With the argument "now" it does so at once, and a follower at least looks into the store.
+# With the argument "now" the leader does so at once, and a follower only looks into the store.
 #
 # Its state folder holds:
 #   snapshots   this machine's own backups
@@ -104,6 +104,11 @@ attempt() {
   local own stored
   echo "no backup is taken" >work/stage
   own=$(own_indexes | newest_listed)
+  if [[ -n $AT_ONCE ]] && ! "$PROGRAMS/snapshot" leads main; then
+    echo "no backup reaches $ADDRESS" >work/stage
+    [[ -z $ADDRESS ]] || look_into_store
+    return
+  fi
   if [[ -n $AT_ONCE ]] || ((now >= own + INTERVAL)); then
     take
     thin
@@ -116,10 +121,7 @@ attempt() {
   # A time that is too far ahead was noted while the clock was wrong.
   if [[ -z $AT_ONCE && -s due && $(<due) -gt $now && $(<due) -le $((now + INTERVAL)) ]]; then return; fi
   echo "no backup reaches $ADDRESS" >work/stage
-  if ! "$PROGRAMS/snapshot" leads main; then
-    [[ -z $AT_ONCE ]] || look_into_store
-    return
-  fi
+  [[ -n $AT_ONCE ]] || "$PROGRAMS/snapshot" leads main || return 0
   look_into_store
   stored=$(newest_listed <work/listing)
   ((stored == 0)) || echo "$stored" >newest

@@ -1,6 +1,7 @@
-//! Giving control planes their backup schedule, over SSH. Each runs it once, which proves it.
+//! Giving control planes their backup schedule, over SSH. It is run once, which proves it.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use kedger_backup::{MANAGE_SCRIPT, Schedule, Target, Uplink, generation};
 use kedger_cloud::Cloud;
@@ -24,6 +25,8 @@ pub(crate) struct Arrangement {
     pub folder: Option<PathBuf>,
     /// Why backups stay on the control planes, if they do.
     why_local: Option<Failure>,
+    /// Whether a first run has put a backup in the store.
+    pub has_stored: AtomicBool,
 }
 
 impl Kedger {
@@ -82,6 +85,7 @@ impl Kedger {
             schedule,
             folder,
             why_local: target.err(),
+            has_stored: AtomicBool::new(false),
         })
     }
 
@@ -160,6 +164,7 @@ impl Kedger {
                 .with("evidence", output.stderr)
                 .help("the cluster itself is not affected; correct the backup store or KEDGER_BACKUP_*, and run `kedger update cluster --yes`"));
         }
+        (arrangement.has_stored).fetch_or(output.stdout.starts_with("stored "), Ordering::Relaxed);
         if let Some(cause) = &arrangement.why_local {
             self.note(format!(
                 "scheduled backups stay on the control planes: {}",

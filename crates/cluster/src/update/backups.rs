@@ -1,5 +1,7 @@
 //! The steps for backups: each control plane's schedule, and a backup of what an update has changed.
 
+use std::sync::atomic::Ordering;
+
 use kedger_cloud::{Infrastructure, Machine};
 use kedger_engine::{Done, Failure, Found, Graph, Name, Progress, Work};
 
@@ -9,16 +11,15 @@ use crate::backup::Reason;
 use crate::record::Record;
 
 impl<'a> Up<'a> {
-    /// Declares, after `rest`, what each control plane's schedule lacks, and gives what the next steps
-    /// must wait for.
+    /// Declares, after `rest`, what each control plane's schedule lacks, and gives those steps.
     pub(super) fn schedule_backups(
         &'a self,
         graph: &mut Graph<'a>,
         infrastructure: &Infrastructure,
-        mut rest: Vec<Done>,
+        rest: &[Done],
     ) -> Result<Vec<Done>, Failure> {
         let Some(arrangement) = &self.backups else {
-            return Ok(rest);
+            return Ok(Vec::new());
         };
         let (cloud, mut steps) = (self.fleet.cloud, Vec::new());
         for plan in self.tended.control_planes() {
@@ -39,7 +40,7 @@ impl<'a> Up<'a> {
                         let work = Work::new(move |_, _| {
                             self.kedger.prepare_archive(arrangement, cloud, &plan.name)
                         });
-                        steps.push(graph.wait(name, rest.clone(), work).done());
+                        steps.push(graph.wait(name, rest.to_vec(), work).done());
                     }
                     continue;
                 }
@@ -53,25 +54,26 @@ impl<'a> Up<'a> {
                     .install_schedule(arrangement, (cloud, self.ledger), &shell))
                 .await
             });
-            let inputs = (powered(infrastructure, plan)?, rest.clone());
+            let inputs = (powered(infrastructure, plan)?, rest.to_vec());
             steps.push(graph.ensure(name, inputs, found, work).done());
         }
-        // A rotation may take its next step only once backups name the present keys. Nothing else
-        // waits for the schedule.
-        let in_use = Some(self.recipe.cluster.keys.in_use());
-        if self.ledger.read(|record| record.keys_in_use != in_use) {
-            rest.extend(steps);
-        }
-        Ok(rest)
+        Ok(steps)
     }
 
-    /// Declares a backup after `rest`, beside the check of the cluster's health.
+    /// Declares a backup after `rest`, beside the check of the cluster's health. None is needed if one
+    /// of `schedules`, which come after all changes, stores one.
     pub(super) fn back_up_changes(
         &'a self,
         graph: &mut Graph<'a>,
         infrastructure: &Infrastructure,
-        rest: Vec<Done>,
+        mut rest: Vec<Done>,
+        schedules: Vec<Done>,
     ) -> Result<(), Failure> {
+        let storing = self
+            .backups
+            .as_ref()
+            .filter(|it| it.schedule.target.is_some() && !schedules.is_empty());
+        rest.extend(schedules.into_iter().filter(|_| storing.is_some()));
         let (cluster, kedger) = (&self.recipe.cluster, self.kedger);
         let has_store = kedger.keeps_backups_unasked(cluster);
         let Some(plan) = self.tended.control_planes().last().filter(|_| has_store) else {
@@ -79,6 +81,9 @@ impl<'a> Up<'a> {
         };
         let work = Work::new(
             move |(machine, _): (Machine, _), progress: Progress| async move {
+                if storing.is_some_and(|it| it.has_stored.load(Ordering::Relaxed)) {
+                    return Ok(());
+                }
                 let shell = self.fleet.reach(&plan.name, &machine, &progress).await?;
                 let record = self.ledger.read(Record::clone);
                 progress.status(

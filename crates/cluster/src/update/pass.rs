@@ -255,10 +255,16 @@ impl<'a> Up<'a> {
         if depth < Depth::Verified {
             return Ok((graph, None));
         }
-        let rest = self.schedule_backups(&mut graph, &infrastructure, rest)?;
+        let mut schedules = self.schedule_backups(&mut graph, &infrastructure, &rest)?;
+        // A rotation may take its next step only once backups name the present keys. Nothing else
+        // waits for the schedule.
+        let in_use = Some(self.recipe.cluster.keys.in_use());
+        if self.ledger.read(|record| record.keys_in_use != in_use) {
+            rest.append(&mut schedules);
+        }
         let rest = self.settle_keys(&mut graph, &kube, rest);
         if has_changed || !graph.plan().changes.is_empty() {
-            self.back_up_changes(&mut graph, &infrastructure, rest.clone())?;
+            self.back_up_changes(&mut graph, &infrastructure, rest.clone(), schedules)?;
         }
         let works = self.verify(&mut graph, kube.clone(), rest);
         self.settle_credential(&mut graph, &kube, &works);

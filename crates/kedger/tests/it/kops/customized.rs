@@ -244,7 +244,7 @@ fn other_ways_lead_to_the_api(operator: &Operator, site: &Site) {
         operator
             .kedger("toolbox addons list")
             .succeeds()
-            .contains("always-allow")
+            .contains("coredns")
     );
     let astray = "export kubeconfig --kubeconfig astray --api-server 127.0.0.1:1 --user other";
     operator.kedger(astray).succeeds();

@@ -77,20 +77,20 @@ fn kops_manifests_fit_the_schema_and_are_stored_whole_or_refused_by_their_cloud(
 #[test]
 fn an_unknown_field_is_kept_with_a_warning_and_is_an_error_when_strict() {
     let operator = with_cluster("");
-    let line = "edit cluster --set spec.kubelet.maxPod=9";
-    let words = ["spec.kubelet.maxPod", "did you mean maxPods?"];
+    let line = "edit cluster --set spec.kubelet.unheard=9";
+    let words = ["spec.kubelet.unheard", "is not a known field"];
     operator
         .kedger(&format!("{line} --strict"))
         .fails_saying(&words);
     let edited = operator.kedger(line);
     assert!(edited.stderr.contains(words[1]), "{edited:?}");
     let cluster = operator.kedger("get cluster -o json").json();
-    assert_eq!(cluster["spec"]["kubelet"]["maxPod"], 9);
+    assert_eq!(cluster["spec"]["kubelet"]["unheard"], 9);
     operator.write("again.json", cluster.to_string());
     for line in [
         "replace -f again.json",
         "update cluster",
-        "create cluster --cloud local --dry-run -o yaml --set spec.kubelet.maxPod=9",
+        "create cluster --cloud local --dry-run -o yaml --set spec.kubelet.unheard=9",
     ] {
         operator
             .kedger(&format!("{line} --strict"))

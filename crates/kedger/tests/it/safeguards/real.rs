@@ -54,11 +54,17 @@ fn an_untouched_cluster_lasts_and_neither_an_old_state_nor_a_lost_events_volume_
             .succeeds();
         assert!(lasting_certificates(&listed) >= at_least, "{listed}");
     }
-    for reason in ["scheduled", "update"] {
-        latest(&cluster, reason);
-    }
+    let reasons = || {
+        Vec::from_iter(
+            backups(&cluster)
+                .into_iter()
+                .map(|mut it| it["reason"].take()),
+        )
+    };
+    assert_eq!(reasons(), ["scheduled"]);
     an_old_state_is_recovered_from_the_control_plane(&cluster);
     lost_events_are_founded_anew(&cluster);
+    assert_eq!(reasons().pop().unwrap(), "update");
     cluster.kubectl("get secret before").succeeds();
     cluster.is_at_rest(1, 1);
 }
