@@ -2,6 +2,7 @@
 //! that it carries out no edit that is waiting for an update.
 
 use kedger_engine::Failure;
+use kedger_pki::Keys;
 use kedger_spec::{Document, Manifests, Role};
 use ring::digest::{SHA256, digest};
 
@@ -19,7 +20,7 @@ pub struct Removal<'a> {
 
 impl Kedger {
     /// `None` if an earlier kedger made the last update.
-    async fn applied(&self, name: &str) -> Result<Option<Manifests>, Error> {
+    pub(crate) async fn applied(&self, name: &str) -> Result<Option<Manifests>, Error> {
         let store = self.store.cluster(name)?;
         // Terraform stores manifests only as it applies them.
         if self.store.is_terraforms() {
@@ -57,7 +58,27 @@ impl Kedger {
                 .iter()
                 .for_each(|key| _ = manifests.remove_ssh_keys(key));
         }
-        self.quiet().open_with(manifests).await
+        let (cluster, record) = self.quiet().open_with(manifests).await?;
+        if self.has_waiting_keys(&cluster, &record).await? {
+            let failure = Failure::permanent(format!(
+                "a change of the keys or secrets of {name} is waiting, and this would carry it out"
+            ));
+            return Err(failure
+                .help("run `kedger update cluster --yes` first")
+                .into());
+        }
+        Ok((cluster, record))
+    }
+
+    /// Only the present keys are stored, so a command cannot start from the earlier ones.
+    async fn has_waiting_keys(&self, cluster: &Cluster, record: &Record) -> Result<bool, Error> {
+        let text = self
+            .store
+            .cluster(&cluster.spec.name)?
+            .read::<String>(APPLIED)
+            .await?;
+        let both = text.zip(record.applied.as_ref());
+        Ok(both.is_some_and(|(text, applied)| digest_of(&text, &cluster.keys) != *applied))
     }
 
     /// Fails if that removal cannot be made alone.
@@ -85,6 +106,9 @@ impl Kedger {
             self.note("no update has recorded what it applied, so any edit that is waiting is carried out too");
             return Ok((stored, record));
         };
+        if self.has_waiting_keys(&stored, &record).await? {
+            self.note("a change of the keys or secrets is waiting, and is carried out too");
+        }
         let known = record.groups.values().map(|known| &known.group);
         for group in known
             .filter(|it| it.role == Role::ControlPlane && stored.spec.group(&it.name).is_none())
@@ -121,10 +145,15 @@ impl Kedger {
     }
 }
 
-/// A cluster's manifests as YAML, and their digest, unless the record has just those as applied.
+fn digest_of(manifests: &str, keys: &Keys) -> String {
+    let both = serde_json::json!([manifests, keys]).to_string();
+    hex::encode(digest(&SHA256, both.as_bytes()))
+}
+
+/// A cluster's manifests as YAML, and the digest of them and its keys, unless the record has just those as applied.
 pub(crate) fn news(cluster: &Cluster, ledger: &Ledger) -> Option<(String, String)> {
     let text = kedger_spec::to_yaml(&cluster.manifests.as_ref()?.documents());
-    let digest = hex::encode(digest(&SHA256, text.as_bytes()));
+    let digest = digest_of(&text, &cluster.keys);
     let is_known =
         |record: &Record| record.journal.is_some() || record.applied.as_ref() == Some(&digest);
     (!ledger.read(is_known)).then_some((text, digest))

@@ -177,9 +177,9 @@ impl Kedger {
     /// Tells control planes that their backups have another place or another key. It changes nothing else.
     pub(super) async fn renew_schedules(&self, name: &str) -> Result<(), Error> {
         let work = async |locked| {
-            let (cluster, record) = match self.open_applied(name, None).await {
-                Ok(opened) => opened,
-                Err(_) => self.quiet().open(name).await?,
+            let (cluster, record) = match self.applied(name).await? {
+                Some(manifests) => self.quiet().open_with(manifests).await?,
+                None => self.quiet().open(name).await?,
             };
             let blueprint = blueprint::draw(
                 &cluster.spec,

@@ -45,7 +45,7 @@ pub(crate) struct Record {
     /// Rises whenever the cluster is changed. See [`crate::serial`].
     #[serde(default)]
     pub serial: u64,
-    /// The digest of the manifests in the record [`APPLIED`].
+    /// The digest of the manifests in the record [`APPLIED`], and of the keys of that time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied: Option<String>,
     /// Whether it had workers at its first update.

@@ -201,6 +201,22 @@ fn creating_a_cluster_again_names_the_command_that_carries_on() {
     project.ends_with(&[]);
 }
 
+#[test]
+fn a_removal_is_refused_while_a_new_key_is_waiting() {
+    let Some(mut project) = Project::new() else {
+        return;
+    };
+    project.build(NAME, "");
+    kedger(&mut project, "delete ig nodes-fsn1").succeeds();
+    kedger(&mut project, "create keypair etcd-ca").succeeds();
+    let worker = project.find("servers", "nodes")["name"].clone();
+    for removal in ["ig nodes-fsn1", &format!("instance {worker} --cloudonly")] {
+        kedger(&mut project, &format!("delete {removal} --yes")).fails_saying(&["keys or secrets"]);
+    }
+    project.apply(NAME).succeeds();
+    kedger(&mut project, "delete ig nodes-fsn1").succeeds();
+}
+
 /// The keys in the copy of the state that is among the backups.
 fn recoverable_keys(project: &mut Project) -> Value {
     let recover = "rm -rf spare; kedger recover state --from kept --state spare --yes >&2";
