@@ -25,18 +25,29 @@ impl Kedger {
         };
         let moving = async {
             let source = self.store.cluster(name)?;
-            let moved = source.move_to(to).await;
-            match moved {
-                // An earlier run has moved the state, and may have left the backups.
-                Err(kedger_state::Error::NotFound { .. }) if to.cluster(name)?.exists().await? => {}
-                moved => moved?,
-            }
-            self.move_backups(name, &there).await?;
+            let has_moved = match source.move_to(to).await {
+                // An earlier run has moved the state, and may have left the rest.
+                Err(kedger_state::Error::NotFound { .. }) if to.cluster(name)?.exists().await? => {
+                    false
+                }
+                moved => moved.map(|()| true)?,
+            };
+            let has_moved_backups = self.move_backups(name, &there).await?;
             there.keep_state_copy(name).await;
-            Ok(())
+            Ok(has_moved || has_moved_backups)
         };
-        self.unless_interrupted(Box::pin(moving)).await?;
-        there.renew_schedules(name).await
+        let has_moved = self.unless_interrupted(Box::pin(moving)).await?;
+        there.renew_schedules(name).await?;
+        if has_moved {
+            return Ok(());
+        }
+        let failure = Failure::permanent(format!(
+            "{name} is in {to} already, and not in {}",
+            self.store
+        ));
+        Err(failure
+            .help("if a move was cut off at its very end, it is complete")
+            .into())
     }
 
     /// Takes a last backup of a cluster that is about to be deleted, if a control plane gives one at once.
@@ -67,8 +78,8 @@ impl Kedger {
         );
     }
 
-    /// Sends the backups after a state that has moved.
-    async fn move_backups(&self, name: &str, there: &Self) -> Result<(), Error> {
+    /// Sends the backups after a state that has moved, and says whether there were any.
+    async fn move_backups(&self, name: &str, there: &Self) -> Result<bool, Error> {
         let found = there.whereabouts(name).await?;
         let id = &found.record.id;
         let (old, new) = (
@@ -81,7 +92,7 @@ impl Kedger {
             || found.named.as_ref().is_some_and(is_old)
             || !old.catalogue().await?.has_state()
         {
-            return Ok(());
+            return Ok(false);
         }
         old.copy_to(&new).await?;
         old.clear().await?;
@@ -89,7 +100,7 @@ impl Kedger {
         source.shelf()?.tidy().await;
         // The lock removes the cluster's folder as it goes, now that nothing is in it.
         source.lock("move cluster").await?.release().await?;
-        Ok(())
+        Ok(true)
     }
 
     /// Sees to the backups of a cluster whose state is about to go, and gives those that stay.

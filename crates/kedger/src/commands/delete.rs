@@ -140,7 +140,7 @@ impl DeleteCluster {
         if !self.yes {
             let what = match (self.external, self.unregister) {
                 (true, _) => "delete the cluster",
-                (_, true) => "remove its state, with the only copy of its keys",
+                (_, true) => "remove its state, and leave the cluster running",
                 _ => "delete the cluster and its state",
             };
             context

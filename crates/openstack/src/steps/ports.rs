@@ -321,7 +321,7 @@ async fn place(
             Some(403) => {
                 "only the network's own project may choose addresses on it: run this as an administrator, or with the role manager"
             }
-            _ => "delete the port that has it, and run this again",
+            _ => "another port has it: give that port another address, and run this again",
         };
         let cause = format!(
             "the port of {} cannot get its address {address} back, which other machines rely on",

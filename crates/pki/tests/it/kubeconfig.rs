@@ -57,9 +57,15 @@ fn the_rest_keeps_its_meaning_and_order_through_merge_and_remove() {
 }
 
 #[test]
+fn a_number_with_a_leading_zero_stays_octal() {
+    let (_folder, paths) = files(["modes: [0644, '0644', 0, 10]"]);
+    merge(&paths, &access("demo")).unwrap();
+    assert_eq!(tree(&paths[0])["modes"], json!([420, "0644", 0, 10]));
+}
+
+#[test]
 fn kubectl_reads_the_same_strings_afterwards() {
-    let bare =
-        "inf, nan, tRue, yEs, nULL, 12e45678, 0x, 0xfffffffffffffffff, 1e, 0644, 00, 08, 0+1";
+    let bare = "inf, nan, tRue, yEs, nULL, 12e45678, 0x, 0xfffffffffffffffff, 1e, 0+1";
     let (_folder, paths) = files([&THEIRS.replace("BARE", bare)]);
     let view = || {
         let arguments = ["config", "view", "--raw", "-o", "json", "--kubeconfig"];

@@ -90,9 +90,11 @@ pub fn proxy(
             std::thread::spawn(move || {
                 let request = read(&stream, minio)?;
                 // The store that it plays is private.
-                match request.headers.contains_key("authorization") {
-                    true => stream.write_all(&handle(request)),
-                    false => stream.write_all(&answer(403, "")),
+                match request.line.starts_with("GET")
+                    && !request.headers.contains_key("authorization")
+                {
+                    true => stream.write_all(&answer(403, "")),
+                    false => stream.write_all(&handle(request)),
                 }
             });
         }

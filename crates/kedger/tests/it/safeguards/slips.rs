@@ -131,7 +131,7 @@ fn a_misspelling_that_is_stored_already_stops_no_other_edit() {
 }
 
 #[test]
-fn a_move_to_the_same_store_is_refused_and_one_that_has_ended_can_be_repeated() {
+fn a_move_to_the_same_store_is_refused_and_one_that_has_ended_says_so() {
     let operator = with_cluster();
     symlink(operator.store(), operator.path("link")).unwrap();
     for to in ["link", ".local/state/../state/kedger"] {
@@ -141,9 +141,7 @@ fn a_move_to_the_same_store_is_refused_and_one_that_has_ended_can_be_repeated() 
             "is to be moved from",
         );
     }
-    for _ in 0..2 {
-        operator
-            .kedger(&format!("move cluster {NAME} --to moved --yes"))
-            .succeeds();
-    }
+    let move_away = format!("move cluster {NAME} --to moved --yes");
+    operator.kedger(&move_away).succeeds();
+    operator.kedger(&move_away).fails_saying(&["moved already"]);
 }

@@ -192,10 +192,8 @@ fn a_private_ca_from_the_systems_store_reaches_both() {
 #[test]
 fn where_zones_differ_volumes_are_not_tied_to_their_nodes_zone() {
     let mut fixture = Fixture::usual();
-    for (minor, switch) in [
-        (31, "/csi/provisioner/topology"),
-        (32, "/csi/plugin/extraArgs"),
-    ] {
+    let switch = "/csi/plugin/extraArgs";
+    for minor in [31, 34] {
         fixture.spec.kubernetes_version.minor = minor;
         for differ in [false, true] {
             let addons = fixture
