@@ -150,6 +150,7 @@ fn a_full_etcd_is_named_repaired_and_restored_from() {
     };
     assert_eq!([restore("asked"), restore("restore")], [false, true]);
     assert_eq!(cluster.workers().len(), 1);
+    cluster.edit_workers("--set spec.minSize=1 --set spec.maxSize=1");
     let timer = "systemctl is-enabled kedger-backup.timer; systemctl is-active kedger-backup.timer";
     assert_eq!(on_control_plane(&cluster, timer), "enabled\nactive\n");
     the_schedule_follows_a_move_and_is_missed_when_it_stops(&cluster);
