@@ -97,7 +97,7 @@ fn driver() -> Vec<(&'static str, Value)> {
     ];
     for kind in ["Deployment", "DaemonSet"] {
         let parts = [
-            json!({ "name": "cloud-config", "hostPath": { "path": super::HOST_FOLDER } }),
+            json!({ "name": "cloud-config", "hostPath": { "path": super::HOST_FOLDER, "type": "DirectoryOrCreate" } }),
             json!({ "mountPath": FOLDER }),
             json!({ "image": IMAGE }),
         ];
