@@ -5,7 +5,7 @@ use secrecy::ExposeSecret;
 use tempfile::NamedTempFile;
 
 use crate::minio::Minio;
-use crate::proxy::{failing_after, proxy};
+use crate::proxy::{Request, failing_after, proxy};
 use crate::{World, check, create, fails_saying, names, open};
 
 const PASSPHRASE: &str = "KEDGER_STATE_PASSPHRASE";
@@ -193,10 +193,11 @@ async fn post_quantum_keys_work_but_do_not_mix_with_others() {
 async fn a_change_cut_off_at_any_write_loses_nothing_and_can_be_finished() {
     let Some(minio) = Minio::shared() else { return };
     let (ann, bob) = (Person::new(), Person::new());
+    let private = proxy(minio, Request::forward);
     for writes in 0..4 {
         let address = minio.store("open");
         let by_ann = |variables| open(&address, &[variables, ann.key()].concat());
-        create(&open(&address, &minio.variables())).await;
+        create(&open(&address, &private)).await;
         for (change, readers) in [
             (
                 Change::UseRecipients(bob.alone()),
@@ -209,11 +210,11 @@ async fn a_change_cut_off_at_any_write_loses_nothing_and_can_be_finished() {
                 .change_encryption(&change)
                 .await;
             assert!(outcome.is_err() || writes == 3);
-            check(&by_ann(minio.variables())).await.unwrap();
+            check(&by_ann(private.clone())).await.unwrap();
             if outcome.is_err() {
-                outcome = by_ann(minio.variables()).change_encryption(&change).await;
+                outcome = by_ann(private.clone()).change_encryption(&change).await;
             }
-            let cluster = by_ann(minio.variables());
+            let cluster = by_ann(private.clone());
             let keys = minio.get(&format!("{}/keys.record.json", cluster.address()));
             assert_eq!(keys.unwrap().contains("hunter2"), readers.is_none());
             let expected = readers.map(|all| Protection::Recipients(all.into_iter().collect()));
