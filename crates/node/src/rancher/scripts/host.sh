@@ -19,9 +19,15 @@ mkdir -p "/etc/rancher/$PRODUCT/config.yaml.d"
 {
   echo "node-ip: $address"
   ! $FLANNEL || ip -4 -o address show to "$address" | awk '{ print "flannel-iface: " $2; exit }'
-  # A container shares its host's disk, which is not its own to tidy.
-  ! systemd-detect-virt -qc ||
-    echo 'kubelet-arg+: ["image-gc-high-threshold=100", "eviction-hard=memory.available<100Mi"]'
+  # A container shares its host's disk, so it cannot free space. This file is read after
+  # config.yaml and would win, so it leaves out the flags that the manifest sets.
+  if systemd-detect-virt -qc; then
+    flags=
+    for flag in image-gc-high-threshold=100 'eviction-hard=memory.available<100Mi'; do
+      grep -q "${flag%%=*}=" "/etc/rancher/$PRODUCT/config.yaml" || flags="${flags:+$flags, }\"$flag\""
+    done
+    echo "kubelet-arg+: [$flags]"
+  fi
 } >"/etc/rancher/$PRODUCT/config.yaml.d/20-kedger-machine.yaml"
 
 # Nobody is there to give a pool's server its provider ID.
