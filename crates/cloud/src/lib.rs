@@ -39,6 +39,9 @@ pub use pool::{POOL_LABEL, PoolGround, PoolPlan, Pools};
 /// Settings, by the names that the operator knows them by.
 pub type Settings = BTreeMap<String, serde_json::Value>;
 
+/// The name, among [`Provider::machine_settings`], of the subnet that a machine is in.
+pub const SUBNET_SETTING: &str = "subnet";
+
 /// A kind of cloud, before any credentials are needed.
 #[async_trait]
 pub trait Provider: Send + Sync {

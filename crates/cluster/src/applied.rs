@@ -8,8 +8,8 @@ use ring::digest::{SHA256, digest};
 
 use crate::cluster::{Cluster, required};
 use crate::ledger::Ledger;
-use crate::record::{APPLIED, RECORD, Record};
 use crate::{Error, Kedger};
+use kedger_plan::state::{APPLIED, RECORD, Record};
 
 /// What `delete instancegroup` and `delete -f` take out of a cluster's manifests.
 #[derive(Clone, Copy, Debug)]

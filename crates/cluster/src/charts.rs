@@ -21,6 +21,17 @@ pub struct Charts {
     helm: OnceCell<Helm>,
 }
 
+impl crate::Kedger {
+    pub(crate) fn charts(&self, spec: &kedger_spec::Spec) -> Result<Charts, crate::Error> {
+        let kedger = self.clone();
+        let report = std::sync::Arc::new(move |event| match event {
+            kedger_mirror::Event::Fetching(what) => kedger.note(format!("fetching {what}")),
+            kedger_mirror::Event::Warning(text) => kedger.note(text),
+        });
+        Ok(Charts::new(self.mirror_of(spec)?, report))
+    }
+}
+
 impl Charts {
     /// With a mirror, Helm and the makers' charts come from there alone.
     pub fn new(mirror: Option<Location>, report: Report) -> Self {

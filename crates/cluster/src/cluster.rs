@@ -18,8 +18,8 @@ use serde::de::DeserializeOwned;
 
 use crate::error::from_kube;
 use crate::ledger::Ledger;
-use crate::record::{KEYS, RECORD, Record};
 use crate::{Error, Kedger, clouds};
+use kedger_plan::state::{KEYS, RECORD, Record};
 
 /// kedger's own credential is never written down, and outlasts any run.
 const OWN_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -69,7 +69,7 @@ impl Kedger {
             kedger_spec::check_stored(&manifests, &provider.rules(), &record.defaults),
         )?;
         self.warn(self.judge(checked.warnings)?);
-        record.complete(&mut checked.spec);
+        crate::versions::complete(&mut checked.spec, &record);
         let keys = required(&store, KEYS).await?;
         let mut cluster = Cluster::new(checked.spec, keys, provider);
         cluster.api_server.clone_from(&self.api_server);

@@ -12,8 +12,8 @@ use kedger_state::{ClusterStore, Locked};
 use crate::cluster::{Cluster, distribution_of, required};
 use crate::impossible::refuse_impossible;
 use crate::ledger::Ledger;
-use crate::record::{KEYS, RECORD, Record};
 use crate::{Error, Kedger, clouds, versions};
+use kedger_plan::state::{KEYS, RECORD, Record};
 
 pub(crate) const ID_LENGTH: usize = 12;
 
@@ -279,7 +279,7 @@ pub(crate) fn check_change(
     let Some((mut spec, (record, keys))) = spec.zip(stored) else {
         return Ok((None, warnings));
     };
-    record.complete(&mut spec);
+    crate::versions::complete(&mut spec, record);
     let cluster = Cluster::new(spec, keys.clone(), provider_of(manifests)?);
     refuse_impossible(&cluster, record, Some(&manifests.cluster))?;
     Ok((Some(cluster), warnings))

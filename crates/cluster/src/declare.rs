@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::cluster::required;
 use crate::create::Mode;
 use crate::ledger::Ledger;
-use crate::record::{RECORD, Record};
 use crate::{Error, Kedger};
+use kedger_plan::state::{RECORD, Record};
 
 const NETWORK: &str = "spec.networkID";
 const RANGE: &str = "spec.networkCIDR";

@@ -15,8 +15,8 @@ use tokio::time::Instant;
 
 use crate::cluster::Cluster;
 use crate::error::from_mirror;
-use crate::record::Releases;
 use crate::{Error, Kedger};
+use kedger_plan::state::Releases;
 
 /// The way by which downloads reach machines.
 pub(crate) enum Supply {

@@ -8,9 +8,9 @@ use kedger_spec::{Document, Manifests, NewGroup, Problem};
 
 use crate::cluster::required;
 use crate::create::{Parity, check_change};
-use crate::record::{KEYS, RECORD, Record};
 use crate::settings::outdated;
 use crate::{Error, Kedger};
+use kedger_plan::state::{KEYS, RECORD, Record};
 
 /// What an edit came to.
 #[derive(Clone, Debug, Default)]

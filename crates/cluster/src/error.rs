@@ -71,10 +71,11 @@ impl From<Stopped> for Error {
             .failures
             .into_iter()
             .map(|(name, mut failure)| {
+                // A message that names its subject needs no prefix.
                 if !failure.message.contains(&name.name) {
                     failure.message = format!("{name}: {}", failure.message);
                 }
-                failure
+                failure.about(name.name)
             })
             .collect();
         match stopped.halt {
@@ -89,9 +90,12 @@ impl From<Stopped> for Error {
                             .to_owned()
                     })
                     .collect();
-                let failure =
-                    Failure::permanent("the time ran out").with("waiting", lines.join("\n"));
-                failures.push(failure.help("the same command carries on from here"));
+                let failure = Failure::permanent("the time ran out")
+                    .with_code("timeout")
+                    .with("waiting", lines.join("\n"))
+                    .help("the same command carries on from here");
+                let steps = stopped.unfinished.into_iter().take(NAMED_STEPS);
+                failures.push(steps.map(|it| it.name.name).fold(failure, Failure::about));
             }
         }
         Self::Failed(failures)
@@ -99,12 +103,17 @@ impl From<Stopped> for Error {
 }
 
 pub(crate) fn from_state(error: &kedger_state::Error) -> Failure {
-    Failure::advised(error, error.help())
+    let code = match error {
+        kedger_state::Error::Locked { .. } => "locked",
+        kedger_state::Error::NotFound { .. } => "not-found",
+        _ => "state-store",
+    };
+    Failure::advised(error, error.help()).with_code(code)
 }
 
 /// The mirror has done its own retrying, so all that it reports is final.
 pub(crate) fn from_mirror(error: &kedger_mirror::Error) -> Failure {
-    Failure::advised(error, error.help())
+    Failure::advised(error, error.help()).with_code("download")
 }
 
 pub(crate) fn from_kube(error: KubeError) -> Failure {
@@ -118,4 +127,5 @@ pub(crate) fn from_kube(error: KubeError) -> Failure {
         },
         error,
     )
+    .with_code("kubernetes-api")
 }

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use kedger_cloud::Blueprint;
 use kedger_distro::Shell;
-use kedger_distro::inspection::{self, Anatomy};
+use kedger_distro::inspection::{self, Anatomy, Inspection};
 use kedger_spec::Role;
 
 use crate::cluster::Cluster;
@@ -13,23 +13,14 @@ use crate::fleet::BRIEF;
 use crate::health::Symptom;
 use crate::ledger::Ledger;
 use crate::maintenance::Concern;
-use crate::record::Record;
+use kedger_plan::state::Record;
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
-/// An update renews from this many days ahead, so whoever updates monthly never sees the warning.
-const RENEWAL_DAYS: i32 = 90;
+/// An update renews them a month earlier.
 const WARNING_DAYS: i32 = 60;
 const FAILURE_DAYS: i32 = 30;
 /// Rotating an authority takes three updates and new kubeconfigs for everybody.
 const AUTHORITY_WARNING_DAYS: i32 = 365;
-
-/// Whether certificates that end at `has` should give way to ones that end at `would_have`. Near
-/// the end of their authority, new ones would last no longer.
-pub(crate) fn needs_renewal(has: Option<Timestamp>, would_have: Option<Timestamp>) -> bool {
-    has.zip(would_have).is_some_and(|(has, would_have)| {
-        is_within(has, RENEWAL_DAYS) && would_have.duration_since(has) > DAY
-    })
-}
 
 fn is_within(end: Timestamp, days: i32) -> bool {
     end.duration_since(Timestamp::now()) < DAY * days
@@ -43,18 +34,20 @@ pub(crate) async fn observe(cluster: &Cluster, ledger: &Ledger, control_planes: 
     };
     let look = async |shell: &Shell| {
         let inspection = inspection::inspect(shell, &anatomy, &[], &[]).await;
-        let end = inspection.ok()?.certificates.into_values().min()?;
-        ledger.stage(|record| {
-            record.machine(shell.machine(), |entry| {
-                entry.certificates_expire = Some(end)
-            })
-        });
+        note(ledger, shell.machine(), &inspection.ok()?);
         Some(())
     };
     let looks = control_planes
         .iter()
         .map(|shell| tokio::time::timeout(BRIEF, look(shell)));
     join_all(looks).await;
+}
+
+/// Stages when the first of the certificates expires that an inspection has read.
+pub(crate) fn note(ledger: &Ledger, machine: &str, inspection: &Inspection) {
+    if let Some(end) = inspection.certificates.values().min() {
+        ledger.stage(|record| record.machine(machine, |it| it.certificates_expire = Some(*end)));
+    }
 }
 
 /// What has ended, or soon will.
@@ -87,19 +80,4 @@ pub(crate) fn concerns(cluster: &Cluster, blueprint: &Blueprint, record: &Record
             .then(|| concern(Symptom::about("Certificate", plan, &predicate), end))
     });
     authorities.chain(machines).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn certificates_are_renewed_near_their_end_and_only_if_new_ones_would_last_longer() {
-        let in_days = |days| Some(Timestamp::now() + DAY * days);
-        assert!(needs_renewal(in_days(-3), in_days(365)));
-        assert!(needs_renewal(in_days(89), in_days(365)));
-        assert!(!needs_renewal(in_days(91), in_days(365)));
-        assert!(!needs_renewal(in_days(30), in_days(30)));
-        assert!(!needs_renewal(None, in_days(365)));
-    }
 }

@@ -9,9 +9,9 @@ use semver::Version;
 
 use crate::cluster::required;
 use crate::create::ID_LENGTH;
-use crate::journal::Journal;
-use crate::record::{KEYS, RECORD, Record};
 use crate::{Error, Kedger, clouds};
+use kedger_plan::state::Journal;
+use kedger_plan::state::{KEYS, RECORD, Record};
 
 /// What is known of a cluster without asking anybody.
 #[derive(Clone, Debug)]
@@ -45,7 +45,7 @@ impl Kedger {
         let whole: Record = required(source, RECORD).await?;
         let record = Record {
             home: whole.home,
-            journal: whole.journal.map(Journal::unwritten),
+            journal: whole.journal.map(|it| Journal::new(it.seed)),
             ..Record::new(whole.id, &whole.cloud, whole.defaults)
         };
         self.store_identity(source.name(), record, &required(source, KEYS).await?)
@@ -61,7 +61,11 @@ impl Kedger {
         // A sweep must know where to look, though nothing else was ever saved.
         let provider = clouds::provider(Some(&record.cloud), None)?;
         record.home = Some(record.home.map_or_else(|| provider.home(), Ok)?);
-        record.journal = Some(record.journal.map_or_else(Journal::new, Ok)?);
+        record.journal = Some(
+            record
+                .journal
+                .map_or_else(|| kedger_pki::Seed::generate().map(Journal::new), Ok)?,
+        );
         let locked = self.lock(&self.store.cluster(name)?, "create").await?;
         locked.write(KEYS, keys).await?;
         Ok(locked.write(RECORD, &record).await?)

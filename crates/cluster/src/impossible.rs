@@ -2,14 +2,14 @@
 
 use kedger_engine::Failure;
 use kedger_release::{ETCD_BEFORE_3_6, intermediate_release};
-use kedger_spec::{Distro, Document, EtcdCluster, Role, Spec};
+use kedger_spec::{Distro, Document, Role, Spec};
 use semver::Version;
 use serde_json::json;
 
 use crate::Error;
 use crate::cluster::Cluster;
-use crate::record::{MachineRecord, Record, Settings};
 use crate::settings::{changed, cluster_settings};
+use kedger_plan::state::{Lifecycle, MachineRecord, Record};
 
 const PUT_BACK: &str = "put it back, or make a new cluster";
 const IN_STEPS: &str = "add another control plane, update the cluster, and then delete this one";
@@ -30,15 +30,11 @@ pub(crate) fn refuse_impossible(
         .chain(gone)
         .map(|path| fixed(path, record))
         .collect();
-    refusals.extend(
-        unrecorded(spec, record)
-            .or_else(|| groups(spec, record))
-            .map(|failure| ("spec.etcdClusters", failure)),
-    );
-    // An older record does not name its distribution, so the version has to tell.
-    if !refusals
+    refusals.extend(groups(spec, record).map(|failure| ("spec.etcdClusters", failure)));
+    // The version of another distribution would only repeat that refusal.
+    if refusals
         .iter()
-        .any(|(path, _)| *path == "spec.distribution")
+        .all(|(path, _)| *path != "spec.distribution")
     {
         let refusal = version(&spec.kubernetes_version, record);
         refusals.extend(refusal.map(|failure| ("spec.kubernetesVersion", failure)));
@@ -50,7 +46,7 @@ pub(crate) fn refuse_impossible(
         {
             failure.message = format!("{place}: {}", failure.message);
         }
-        failure
+        failure.with_code("immutable").about(path)
     });
     match placed.collect::<Vec<_>>() {
         none if none.is_empty() => Ok(()),
@@ -72,35 +68,6 @@ fn fixed<'a>(path: &'a str, record: &Record) -> Refusal<'a> {
         path,
         failure.with("it was", &record.built_with[path]).help(help),
     )
-}
-
-/// A record from before groups were noted cannot tell what a change of them would destroy.
-fn unrecorded(spec: &Spec, record: &Record) -> Option<Failure> {
-    let had = record
-        .built_with
-        .get("spec.etcdClusters")
-        .filter(|_| record.groups.is_empty())?;
-    let members = |etcd: &EtcdCluster| -> Settings {
-        let members = etcd.members.iter();
-        members
-            .map(|one| (one.name.clone(), json!([one.group, one.volume_size_gb])))
-            .collect()
-    };
-    let wanted: Settings = spec
-        .etcd
-        .iter()
-        .map(|etcd| (etcd.name.clone(), json!(members(etcd))))
-        .collect();
-    let keeps_groups = record
-        .machines
-        .values()
-        .all(|entry| spec.group(&entry.group).is_some());
-    (*had != json!(wanted) || !keeps_groups).then(|| {
-        Failure::permanent(
-            "groups and etcd members cannot change until this kedger has updated the cluster once",
-        )
-        .help("put it back, run `kedger update cluster --yes`, and make the change again")
-    })
 }
 
 /// What is wrong with the change of the groups that have machines, and of their etcd members.
@@ -206,9 +173,9 @@ fn version(wanted: &Version, record: &Record) -> Option<Failure> {
     let planes = record
         .machines
         .values()
-        .filter(|entry| entry.set_up && record.role(entry) == Some(Role::ControlPlane));
+        .filter(|entry| entry.is_set_up() && record.role(entry) == Some(Role::ControlPlane));
     let planes = planes
-        .filter(|entry| !entry.restarting)
+        .filter(|entry| entry.lifecycle != Lifecycle::Restarting)
         .filter_map(|entry| entry.kubernetes.as_ref());
     let planes = planes.chain(record.version()).min()?;
     let oldest = record.oldest_version()?;
@@ -287,11 +254,11 @@ spec: {role: Master, subnets: [b], image: any, machineType: any}
         let cluster = spec("{name: b, type: Public}");
         let verdict = |planes: &[&str], wanted: &str| {
             let mut record = Record::new("id".to_owned(), "any", rules().defaults);
-            record.remember(&cluster.spec, &cluster.keys);
+            record.remember(&cluster.spec, cluster.keys.in_use());
             for (index, has) in planes.iter().enumerate() {
-                let entry = crate::record::MachineRecord {
+                let entry = kedger_plan::state::MachineRecord {
                     group: "cp".to_owned(),
-                    set_up: true,
+                    lifecycle: Lifecycle::Running,
                     kubernetes: has.parse().ok(),
                     ..Default::default()
                 };

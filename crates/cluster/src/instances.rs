@@ -7,10 +7,10 @@ use kedger_spec::Role;
 use serde::Serialize;
 
 use crate::health::{list_nodes, unreadiness};
-use crate::pools::Standing;
-use crate::record::Record;
-use crate::settings::staleness;
+use crate::observe::{Inside, Seen};
 use crate::{Error, Kedger};
+use kedger_plan::PoolStatus;
+use kedger_plan::state::Record;
 
 /// The list is most wanted when the API is down.
 const API_LIMIT: Duration = Duration::from_secs(4);
@@ -56,18 +56,22 @@ impl Kedger {
         if nodes.is_none() {
             self.note("the API does not answer, so nothing is known of the nodes");
         }
-        let rows = sightings?.into_iter().map(|seen| {
+        let inside = nodes.map(|nodes| Inside {
+            nodes,
+            ..Inside::default()
+        });
+        let sightings = sightings?;
+        let observed = Seen::of(cluster, &record, sightings.clone(), inside);
+        let rows = sightings.into_iter().map(|seen| {
             let mut entry = record.machines.get(&seen.name).cloned().unwrap_or_default();
             if let Some(plan) = record.pool_server(&seen) {
                 entry.group = plan.group;
             }
-            let node = nodes.as_ref().and_then(|nodes| nodes.get(&seen.name));
+            let node = observed.node(&seen.name);
             let group = cluster.spec.group(&entry.group);
-            let is_current = match cluster.standing(&record.id, &seen, node) {
-                Some(standing) => standing == Standing::Current,
-                None => {
-                    group.is_some_and(|group| staleness(cluster, group, &entry, node).is_empty())
-                }
+            let is_current = match cluster.pool_member(&record, &seen, node) {
+                Some(member) => member.status == PoolStatus::Current,
+                None => group.is_some() && !observed.is_outdated(&seen.name, &entry),
             };
             let role = group.map(|group| group.role).or(record.role(&entry));
             let built_as = entry

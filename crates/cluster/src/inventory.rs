@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::cluster::required;
-use crate::record::{RECORD, Record};
 use crate::{Error, Kedger};
+use kedger_plan::state::{RECORD, Record};
 
 /// An add-on that kedger has installed.
 #[derive(Clone, Debug, Serialize)]

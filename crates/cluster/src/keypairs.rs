@@ -7,8 +7,8 @@ use kedger_spec::Role;
 use serde::Serialize;
 
 use crate::cluster::{Cluster, required};
-use crate::record::{KEYS, RECORD, Record};
 use crate::{Error, Kedger};
+use kedger_plan::state::{KEYS, RECORD, Record};
 
 /// A row of `get keypairs`.
 #[derive(Clone, Debug, Serialize)]

@@ -11,8 +11,8 @@ use kedger_spec::Manifests;
 use kedger_state::Locked;
 
 use crate::error::from_state;
-use crate::journal::{Journal, Keepers};
-use crate::record::{APPLIED, RECORD, Record};
+use crate::journal::{Keepers, seal};
+use kedger_plan::state::{APPLIED, MachineRecord, RECORD, Record};
 
 /// Lets many steps store their progress. Changes made during one write share the next.
 pub(crate) struct Ledger {
@@ -37,6 +37,25 @@ impl Ledger {
         read(&self.current())
     }
 
+    /// One with the same record, whose changes are never stored.
+    pub fn copy(&self) -> Arc<Self> {
+        Self::new(self.read(Record::clone), None)
+    }
+
+    /// A machine's entry. An autoscaled machine has an empty one.
+    pub fn machine(&self, name: &str) -> MachineRecord {
+        (self.read(|record| record.machines.get(name).cloned())).unwrap_or_default()
+    }
+
+    /// Changes a machine's entry, if it has one, and stores that.
+    pub async fn store_machine(
+        &self,
+        name: &str,
+        change: impl FnOnce(&mut MachineRecord),
+    ) -> Result<(), Failure> {
+        self.store(|record| record.machine(name, change)).await
+    }
+
     /// Changes the record for this run. The next [`Ledger::store`] stores that too.
     pub fn stage<T>(&self, change: impl FnOnce(&mut Record) -> T) -> T {
         change(&mut self.current())
@@ -51,7 +70,10 @@ impl Ledger {
         };
         let changed = self.stage(|current| {
             (*current != *stored).then(|| {
-                current.journal.iter_mut().for_each(Journal::advance);
+                current
+                    .journal
+                    .iter_mut()
+                    .for_each(|it| it.advance(jiff::Timestamp::now()));
                 current.clone()
             })
         });
@@ -78,7 +100,7 @@ impl Ledger {
         let stored = self.stored.lock().await;
         match stored.journal.as_ref().zip(self.locked.as_ref()) {
             Some((own, locked)) => {
-                journal::write(shell, stored.serial, &own.seal(locked.cluster()).await?).await
+                journal::write(shell, stored.serial, &seal(own, locked.cluster()).await?).await
             }
             None => Ok(()),
         }

@@ -4,17 +4,14 @@
 use kedger_distro::Shell;
 use kedger_distro::etcd::Database;
 use kedger_engine::Failure;
+use kedger_plan::etcd::{describe, needs_defragmenting};
 
 use crate::diagnosis::{Finding, Link};
 use crate::fleet::{BRIEF, Fleet};
 use crate::health::Symptom;
-use crate::record::Record;
 use crate::scene::Scene;
 use crate::{Kedger, cloud_credential, expiry};
-
-const MIB: u64 = 1 << 20;
-/// Below this, free pages are not worth pausing a member for.
-const WORTH_DEFRAGMENTING: u64 = 256 * MIB;
+use kedger_plan::state::Record;
 
 /// Something that needs the operator.
 #[derive(Clone, Debug)]
@@ -40,21 +37,13 @@ impl Concern {
         Self { fails, ..self }
     }
 
+    pub fn is_of_etcd(&self) -> bool {
+        self.link == Link::Etcd
+    }
+
     pub fn to_finding(&self) -> Finding {
         Finding::new(self.link, self.cause, &self.symptom.message).about(&self.symptom.name)
     }
-}
-
-/// Whether an update compacts and defragments its cluster.
-pub(crate) fn needs_defragmenting(database: &Database) -> bool {
-    let is_sparse = database.size > WORTH_DEFRAGMENTING && database.size_in_use < database.size / 2;
-    // Clearing the alarm for space would clear that for corruption too.
-    !database.is_corrupt && (database.is_full || is_sparse)
-}
-
-pub(crate) fn describe(database: &Database) -> String {
-    let [size, in_use] = [database.size, database.size_in_use].map(|bytes| bytes.div_ceil(MIB));
-    format!("its database has {size} MiB, of which {in_use} MiB are in use")
 }
 
 /// What the first control plane that answers says of etcd's databases. Alarms are a whole cluster's.
@@ -108,11 +97,10 @@ fn of_etcd(database: &Database) -> Option<Concern> {
 
 /// One line for a failure and its advice.
 pub(crate) fn in_one_line(failure: &Failure) -> String {
-    let advice = failure.details.iter().filter(|(label, _)| *label == "help");
-    let parts = [&failure.message]
+    let parts = [failure.message.as_str()]
         .into_iter()
-        .chain(advice.map(|(_, text)| text));
-    Vec::from_iter(parts.map(String::as_str)).join("; ")
+        .chain(failure.advice());
+    Vec::from_iter(parts).join("; ")
 }
 
 impl Kedger {

@@ -12,7 +12,7 @@ use kedger_release::{Arch, Download, Image, Release};
 use kedger_spec::{Group, Role};
 
 use crate::cluster::Cluster;
-use crate::record::{MachineRecord, Releases};
+use kedger_plan::state::{MachineRecord, Record, Releases};
 
 /// Stands in where no network exists yet to tell its own.
 const ETHERNET_MTU: u16 = 1500;
@@ -265,4 +265,24 @@ pub(crate) fn any_release(releases: &Releases) -> Result<&Release, Failure> {
         .values()
         .next()
         .ok_or_else(|| Failure::permanent("the cluster has no machines"))
+}
+
+/// What the nodes of each architecture import, under the names that containerd looks for.
+pub(crate) fn addon_images(
+    record: &Record,
+    kubernetes: &semver::Version,
+) -> BTreeMap<Arch, Vec<Image>> {
+    let mut images = BTreeMap::<_, Vec<_>>::new();
+    for archive in record.images.archives(kubernetes) {
+        let name = archive.reference.parse::<kedger_mirror::ImageName>();
+        let image = Image {
+            reference: name.map_or(archive.reference.clone(), |name| name.in_containerd()),
+            archive: Some(archive.file.clone()),
+        };
+        let own = images.entry(archive.arch).or_default();
+        if !own.contains(&image) {
+            own.push(image);
+        }
+    }
+    images
 }

@@ -10,8 +10,9 @@ use kedger_spec::Role;
 
 use crate::downloads::{Effort, Order};
 use crate::recipe::Recipe;
-use crate::record::Record;
-use crate::{Error, Kedger, blueprint, versions};
+use crate::{Error, Kedger, versions};
+use kedger_plan::blueprint;
+use kedger_plan::state::Record;
 
 /// Where cloud-init keeps a machine's user data.
 const USER_DATA: &str = "/var/lib/cloud/instance/user-data.txt";
@@ -34,7 +35,7 @@ impl Kedger {
         }
         let blueprint =
             blueprint::draw(&cluster.spec, &mut record, cluster.distribution.listeners())?;
-        record.enrol_pools(&cluster)?;
+        cluster.enrol_pools(&mut record)?;
         let offer = cluster.provider.estimate(&cluster.spec);
         let supply = self.supply(&cluster)?;
         let releases = supply
@@ -46,7 +47,7 @@ impl Kedger {
             )
             .await?;
         let recipe = Recipe {
-            addon_images: record.images.for_nodes(&cluster.spec.kubernetes_version),
+            addon_images: crate::recipe::addon_images(&record, &cluster.spec.kubernetes_version),
             cluster,
             blueprint,
             offer,

@@ -10,8 +10,9 @@ use crate::cluster::Cluster;
 use crate::diagnosis::Investigator;
 use crate::fleet::Fleet;
 use crate::ledger::Ledger;
-use crate::record::Record;
-use crate::{Error, Kedger, blueprint};
+use crate::{Error, Kedger};
+use kedger_plan::blueprint;
+use kedger_plan::state::Record;
 
 pub(crate) struct Scene {
     pub cluster: Cluster,

@@ -7,8 +7,8 @@ use kedger_spec::{Networking, Problems, Source, parse_yaml};
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, required};
-use crate::record::KEYS;
 use crate::{Error, Kedger};
+use kedger_plan::state::KEYS;
 
 /// Enough characters for 256 bits.
 const TOKEN_LENGTH: usize = 50;

@@ -15,8 +15,8 @@ use kedger_engine::Failure;
 use crate::cluster::required;
 use crate::journal::is_stranger;
 use crate::ledger::Ledger;
-use crate::record::{RECORD, Record};
 use crate::{Error, Kedger};
+use kedger_plan::state::{RECORD, Record};
 
 /// How long a command that changes only the state waits for the cloud and for the backup store.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -31,6 +31,8 @@ fn behind(name: &str, evidence: String) -> Failure {
     Failure::permanent(format!(
         "the state of {name} is behind its cluster, so nothing was changed"
     ))
+    .with_code("state-behind")
+    .about(name)
     .with("evidence", evidence)
 }
 

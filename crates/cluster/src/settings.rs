@@ -1,16 +1,13 @@
 //! What a change of each setting takes: nothing but an update, new machines, or a new cluster.
 
-use kedger_remote::k8s_openapi::api::core::v1::Node;
-use kedger_remote::kube::ResourceExt;
 use kedger_spec::{Group, Role, Spec};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
-use crate::record::{MachineRecord, Settings};
+use kedger_plan::state::{MachineRecord, Settings};
 
-/// By which anybody can ask for a node to be replaced.
-pub(crate) const NEEDS_UPDATE: &str = "kops.k8s.io/needs-update";
+const ZONE: &str = "zone";
 
 /// The settings that machines must agree on, so that a built cluster cannot take new values.
 pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
@@ -164,23 +161,14 @@ pub(crate) fn outdated(cluster: &Cluster, group: &Group, entry: &MachineRecord) 
         .map(str::to_owned)
         .collect();
     if !entry.built_with.is_empty() && !group.zones.contains(&entry.zone) {
-        reasons.push("zone".to_owned());
+        reasons.push(ZONE.to_owned());
     }
     reasons
 }
 
-/// Why a roll would replace a machine.
-pub(crate) fn staleness(
-    cluster: &Cluster,
-    group: &Group,
-    entry: &MachineRecord,
-    node: Option<&Node>,
-) -> Vec<String> {
-    let mut reasons = outdated(cluster, group, entry);
-    let is_annotated = node.is_some_and(|node| node.annotations().contains_key(NEEDS_UPDATE));
-    reasons.extend(is_annotated.then(|| format!("the annotation {NEEDS_UPDATE}")));
-    reasons.extend(entry.condemned.then(|| "an unfinished roll".to_owned()));
-    reasons
+/// Whether a machine's setting of that name decides which addresses it can have.
+pub(crate) fn is_placement(setting: &str) -> bool {
+    [ZONE, kedger_cloud::SUBNET_SETTING].contains(&setting)
 }
 
 /// The settings that have another value now. What only one side knows has not changed, since the

@@ -11,9 +11,9 @@ use tokio::time::{Instant, sleep_until};
 use crate::diagnosis::{Diagnosis, Waiter, Watch};
 use crate::fleet::Fleet;
 use crate::health::{Examiner, Health, Sign, Symptom};
-use crate::record::{RECORD, Record};
 use crate::scene::Scene;
 use crate::{Error, Kedger};
+use kedger_plan::state::{RECORD, Record};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Validate {
@@ -91,10 +91,7 @@ impl Kedger {
         let outcome = self.unless_interrupted(both).await;
         vigil.examiner.tidy().await;
         let (mut health, (mut diagnosis, concerns)) = (vigil.health, outcome?);
-        if concerns
-            .iter()
-            .any(|it| it.fails && it.symptom.kind == "Etcd")
-        {
+        if concerns.iter().any(|it| it.fails && it.is_of_etcd()) {
             diagnosis = diagnosis.with_concerns(&concerns);
         }
         let (failing, warnings): (Vec<_>, Vec<_>) = concerns.into_iter().partition(|it| it.fails);
@@ -108,11 +105,9 @@ impl Kedger {
                 .collect();
         }
         // etcd's trouble explains the rest, and the rest matters more than what is only due.
-        let (causes, due): (Vec<_>, Vec<_>) = failing
-            .into_iter()
-            .map(|it| it.symptom)
-            .partition(|it| it.kind == "Etcd");
-        health.failures = [causes, health.failures, due].concat();
+        let (causes, due): (Vec<_>, Vec<_>) = failing.into_iter().partition(|it| it.is_of_etcd());
+        let [causes, due] = [causes, due].map(|all| all.into_iter().map(|it| it.symptom));
+        health.failures = causes.chain(health.failures).chain(due).collect();
         Ok(Validation {
             groups: scene.cluster.spec.groups.clone(),
             health,

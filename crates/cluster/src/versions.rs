@@ -6,18 +6,19 @@ use kedger_cloud::Provider;
 use kedger_release::{Component, Pins};
 use kedger_spec::{Distro, Manifests, Problem, Spec};
 use semver::Version;
-use serde::{Deserialize, Serialize};
 
 use crate::downloads::Order;
 use crate::error::from_mirror;
-use crate::record::Record;
 use crate::{Error, Kedger};
+use kedger_plan::state::{Channel, Record};
 
-/// What a channel said when it was first asked.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Channel {
-    pub name: String,
-    pub version: Version,
+/// Fills in what the manifests leave to earlier decisions.
+pub(crate) fn complete(spec: &mut Spec, record: &Record) {
+    recall(spec, record);
+    // Losing its workers must not move a cluster's pods to the machines that hold its keys.
+    if record.made_with_workers == Some(true) {
+        spec.schedule_on_control_planes.get_or_insert(false);
+    }
 }
 
 /// Gives a spec that names a channel the version which is frozen for it. Until there is one, the

@@ -1,10 +1,11 @@
 //! Driving a machine's set-up program, which is the same for every distribution.
 
+use std::collections::BTreeSet;
 use std::io;
 
 use kedger_engine::Failure;
-use kedger_node::File;
 use kedger_node::setup::{INSTALL_SCRIPT, PROGRAM, REPORTS, Report, State, stage};
+use kedger_node::{Aspect, File, Outfit};
 use kedger_pki::SshKey;
 use tokio::io::AsyncRead;
 
@@ -99,6 +100,26 @@ pub async fn install(shell: &Shell, files: &[File]) -> Result<(), Failure> {
     }
     let message = format!("{} cannot store its new files", shell.machine());
     Err(Failure::permanent(message).with("evidence", output.stderr))
+}
+
+/// The parts of `outfit` that have a file which the machine lacks, or has with another content.
+pub async fn drifted(shell: &Shell, outfit: &Outfit) -> Result<BTreeSet<Aspect>, Failure> {
+    let files = outfit.checksums();
+    let mut command = vec!["sha256sum", "--zero", "--"];
+    command.extend(files.iter().map(|(_, path, _)| *path));
+    let output = shell.attempt(&command, tokio::io::empty()).await?;
+    let lines = BTreeSet::from_iter(output.stdout.split('\0'));
+    let differing =
+        (files.iter()).filter(|(_, path, sum)| !lines.contains(&*format!("{sum}  {path}")));
+    Ok(differing.map(|(aspect, ..)| *aspect).collect())
+}
+
+/// Starts those of the units that do not run, and waits for none.
+pub async fn start_units(shell: &Shell, units: impl Iterator<Item = &str>) -> Result<(), Failure> {
+    let script =
+        r#"systemctl reset-failed -- "$@" 2>/dev/null; systemctl start --no-block -- "$@""#;
+    let command = Vec::from_iter(["sh", "-c", script, "start"].into_iter().chain(units));
+    shell.run(&command).await.map(drop)
 }
 
 /// Writes files, and starts nothing.

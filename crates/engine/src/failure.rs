@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+const HELP: &str = "help";
+
 /// What another attempt would achieve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Nature {
@@ -17,15 +19,24 @@ pub enum Nature {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     pub nature: Nature,
+    /// Names its kind for programs, and stays the same from release to release.
+    pub code: &'static str,
+    /// The names of what it is about, such as machines.
+    pub subjects: Vec<String>,
     pub message: String,
     /// Labelled lines below the message, such as `stage`, `evidence` and `help`.
     pub details: Vec<(&'static str, String)>,
 }
 
 impl Failure {
+    /// The code of a failure that has been given none.
+    pub const UNCLASSIFIED: &str = "failed";
+
     pub fn new(nature: Nature, message: impl fmt::Display) -> Self {
         Self {
             nature,
+            code: Self::UNCLASSIFIED,
+            subjects: Vec::new(),
             message: message.to_string(),
             details: Vec::new(),
         }
@@ -48,6 +59,27 @@ impl Failure {
         Self::new(Nature::Ambiguous, message)
     }
 
+    #[must_use]
+    pub fn with_code(self, code: &'static str) -> Self {
+        Self { code, ..self }
+    }
+
+    /// Adds a subject.
+    #[must_use]
+    pub fn about(mut self, subject: impl Into<String>) -> Self {
+        let subject = subject.into();
+        if !self.subjects.contains(&subject) {
+            self.subjects.push(subject);
+        }
+        self
+    }
+
+    /// What to do about it.
+    pub fn advice(&self) -> impl Iterator<Item = &str> {
+        let lines = self.details.iter().filter(|(label, _)| *label == HELP);
+        lines.map(|(_, text)| text.as_str())
+    }
+
     /// Adds a labelled line, unless the text is empty.
     #[must_use]
     pub fn with(mut self, label: &'static str, text: impl fmt::Display) -> Self {
@@ -61,13 +93,13 @@ impl Failure {
     /// Adds what to do about it.
     #[must_use]
     pub fn help(self, text: impl fmt::Display) -> Self {
-        self.with("help", text)
+        self.with(HELP, text)
     }
 
     /// Replaces what to do about it, for a caller that knows better.
     #[must_use]
     pub fn with_other_help(mut self, text: impl fmt::Display) -> Self {
-        self.details.retain(|(label, _)| *label != "help");
+        self.details.retain(|(label, _)| *label != HELP);
         self.help(text)
     }
 

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+const MACHINE: &str = "machine";
+
 /// What a step is about, in the operator's words.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Name {
@@ -17,6 +19,15 @@ impl Name {
             kind,
             name: name.to_string(),
         }
+    }
+
+    /// For a machine that is changed in place, or deleted so that it can be replaced.
+    pub fn machine(name: &str) -> Self {
+        Self::new(MACHINE, name)
+    }
+
+    pub fn is_machine(&self) -> bool {
+        self.kind == MACHINE
     }
 }
 

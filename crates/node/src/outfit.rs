@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use jiff::Timestamp;
-use ring::digest::{Context, SHA256};
+use ring::digest::{Context, SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 use crate::File;
@@ -122,6 +122,19 @@ impl Outfit {
         let shares = self.shares.iter();
         shares
             .map(|(aspect, share)| (*aspect, share.print()))
+            .collect()
+    }
+
+    /// The path and the SHA-256 of each file that a unit reads, and that is the same every time it is
+    /// made.
+    pub fn checksums(&self) -> Vec<(Aspect, &str, String)> {
+        let shares = self.shares.iter().filter(|(aspect, _)| !aspect.is_quiet());
+        let files =
+            shares.flat_map(|(aspect, it)| it.files.iter().map(move |file| (*aspect, file)));
+        let lasting = files.filter(|(_, file)| file.essence() == file.expose());
+        let sum = |file: &File| hex::encode(digest(&SHA256, file.expose().as_bytes()));
+        lasting
+            .map(|(aspect, file)| (aspect, &*file.path, sum(file)))
             .collect()
     }
 

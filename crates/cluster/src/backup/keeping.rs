@@ -7,8 +7,8 @@ use kedger_engine::Failure;
 use kedger_state::{Change, Protection};
 
 use crate::cluster::required;
-use crate::record::{RECORD, Record};
 use crate::{Error, Kedger, clouds};
+use kedger_plan::state::{RECORD, Record};
 
 /// How long a backup store may hold up an operation that can do without it.
 const PATIENCE: Duration = Duration::from_secs(20);

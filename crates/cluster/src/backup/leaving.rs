@@ -9,8 +9,8 @@ use kedger_state::Store;
 
 use super::Reason;
 use super::keeping::briefly;
-use crate::record::Record;
 use crate::{Error, Kedger};
+use kedger_plan::state::Record;
 
 /// A deletion must finish, whatever has become of etcd or the backup store.
 const LAST_BACKUP_LIMIT: Duration = Duration::from_secs(120);

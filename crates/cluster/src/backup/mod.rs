@@ -26,8 +26,8 @@ pub use self::recover::Recovery;
 pub(crate) use self::schedule::Arrangement;
 use crate::cluster::{Cluster, required};
 use crate::error::from_state;
-use crate::record::{KEYS, Record};
 use crate::{Error, Kedger};
+use kedger_plan::state::{KEYS, Record};
 
 pub(crate) const SETTING: &str = "spec.etcdClusters[main].backups.backupStore";
 

@@ -14,8 +14,8 @@ use crate::diagnosis::Link;
 use crate::fleet::BRIEF;
 use crate::health::Symptom;
 use crate::maintenance::Concern;
-use crate::record::Record;
 use crate::scene::Scene;
+use kedger_plan::state::Record;
 
 const KIND: &str = "Backup";
 /// On top of one missed interval, for a large upload or a change of etcd's leader.

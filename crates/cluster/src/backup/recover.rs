@@ -11,8 +11,8 @@ use kedger_state::ClusterStore;
 use crate::cluster::required;
 use crate::journal::kept_by_control_planes;
 use crate::ledger::Ledger;
-use crate::record::{KEYS, RECORD, Record, RestoreStage};
 use crate::{Error, Kedger};
+use kedger_plan::state::{KEYS, RECORD, Record, RestoreStage};
 
 const PURPOSE: &str = "recover state";
 

@@ -16,8 +16,9 @@ use crate::error::from_state;
 use crate::fleet::Fleet;
 use crate::ledger::Ledger;
 use crate::maintenance::in_one_line;
-use crate::record::{RECORD, Record};
-use crate::{Error, Kedger, blueprint};
+use crate::{Error, Kedger};
+use kedger_plan::blueprint;
+use kedger_plan::state::{RECORD, Record};
 
 /// A schedule, and the folder on this computer that it needs, if any.
 pub(crate) struct Arrangement {

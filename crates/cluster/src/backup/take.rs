@@ -12,9 +12,9 @@ use kedger_state::Cipher;
 
 use super::{Backup, Reason};
 use crate::cluster::Cluster;
-use crate::record::Record;
 use crate::scene::Scene;
 use crate::{Error, Kedger};
+use kedger_plan::state::Record;
 
 /// A backup that has its place and its keys, and no snapshots yet.
 struct Order<'a> {

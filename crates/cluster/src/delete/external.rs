@@ -7,8 +7,8 @@ use kedger_state::ClusterStore;
 
 use super::{Delete, Deletion};
 use crate::ledger::Ledger;
-use crate::record::{RECORD, Record};
 use crate::{Error, Kedger, clouds};
+use kedger_plan::state::{RECORD, Record};
 
 /// What narrows the search for a cluster that has no state.
 #[derive(Clone, Debug, Default)]

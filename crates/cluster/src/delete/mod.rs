@@ -16,8 +16,8 @@ use serde_json::Value;
 pub use self::external::External;
 use crate::cluster::required;
 use crate::ledger::Ledger;
-use crate::record::{KEYS, RECORD, Record};
 use crate::{Error, Kedger};
+use kedger_plan::state::{KEYS, RECORD, Record};
 
 /// How to delete.
 #[derive(Clone, Copy, Debug)]

@@ -165,7 +165,8 @@ impl Finding {
         } else {
             &[]
         };
-        Failure::permanent(&self.message)
+        let failure = Failure::permanent(&self.message).with_code(self.cause);
+        (self.machines.iter().fold(failure, Failure::about))
             .with("machines", several.join(", "))
             .with("cause", self.cause)
             .with("stage", self.stage.as_deref().unwrap_or_default())

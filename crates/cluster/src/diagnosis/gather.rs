@@ -178,7 +178,7 @@ impl<'a> Investigator<'a> {
             name: plan.name.clone(),
             role: plan.role,
             met: entry.host_key_replaced,
-            set_up: entry.set_up,
+            set_up: entry.is_set_up(),
             anatomy: self.cluster.anatomy(plan.role, api),
             sighting: sightings
                 .iter()

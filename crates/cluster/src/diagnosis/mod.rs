@@ -85,7 +85,7 @@ impl Investigator<'_> {
                         tokio::join!(examiner.look_over(), examiner.probe_briskly());
                     let others = others
                         .into_iter()
-                        .filter(|it| it.kind == "API" || it.instance_group.is_some());
+                        .filter(|it| it.is_of_api() || it.instance_group.is_some());
                     Ok([probed?, others.map(Symptom::unexplained).collect()].concat())
                 };
                 let probed = within(PROBE_LIMIT, probing).await;

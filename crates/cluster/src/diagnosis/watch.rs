@@ -1,7 +1,7 @@
 //! Diagnosis beside a wait: it ends one that cannot succeed, and explains one that has failed.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use kedger_cloud::TargetHealth;
@@ -26,6 +26,8 @@ pub(crate) struct Watch<'a> {
     probed: Mutex<(u64, Vec<Symptom>)>,
     balancer: tokio::sync::Mutex<Option<(Instant, Vec<TargetHealth>)>>,
     is_amid_repair: AtomicBool,
+    /// Each restart that is under way holds a clone.
+    restarts: Arc<()>,
 }
 
 impl<'a> Watch<'a> {
@@ -36,12 +38,18 @@ impl<'a> Watch<'a> {
             probed: Mutex::default(),
             balancer: tokio::sync::Mutex::default(),
             is_amid_repair: AtomicBool::new(false),
+            restarts: Arc::default(),
         }
     }
 
     /// While etcd's members are repaired, what follows from their absence ends no wait.
     pub fn allow_for_repair(&self, is_under_way: bool) {
         self.is_amid_repair.store(is_under_way, Ordering::Relaxed);
+    }
+
+    /// The same for a control plane's restart, for as long as the result is kept.
+    pub fn expect_restart(&self) -> Arc<()> {
+        Arc::clone(&self.restarts)
     }
 
     /// Takes the outcome of the wait's latest examination, which saves making more test pods.
@@ -74,7 +82,8 @@ impl<'a> Watch<'a> {
                     .collect(),
             );
             let mut findings = self.investigator.judge(&evidence);
-            if self.is_amid_repair.load(Ordering::Relaxed) {
+            if self.is_amid_repair.load(Ordering::Relaxed) || Arc::strong_count(&self.restarts) > 1
+            {
                 findings.retain(outlasts_repair);
             }
             findings.iter().for_each(|finding| {
@@ -150,19 +159,10 @@ fn outlasts_repair(finding: &Finding) -> bool {
     finding.link == Link::Etcd || (finding.link < Link::Units && finding.link != Link::Certificates)
 }
 
-/// Whether a failure that is not yet a diagnosis names the machine.
+/// Whether one of the failures is about the machine.
 fn names(failures: &[Failure], machine: &str) -> bool {
-    let mut plain = failures
-        .iter()
-        .filter(|failure| failure.details.iter().all(|(label, _)| *label != "cause"));
-    plain.any(|failure| {
-        // When the time runs out, only what was being waited for names it.
-        let mut waits = failure
-            .details
-            .iter()
-            .filter(|(label, _)| *label == "waiting");
-        failure.message.contains(machine) || waits.any(|(_, step)| step.contains(machine))
-    })
+    let mut subjects = failures.iter().flat_map(|failure| &failure.subjects);
+    subjects.any(|subject| subject == machine)
 }
 
 /// What lasts comes before the failures, and what may only be slow after them. A failure that says
@@ -232,7 +232,11 @@ mod tests {
                 finding("fault", "m2").lasting(5),
                 finding("slow", "m3"),
             ];
-            let failures = vec![Failure::permanent(message).with("here", "too")];
+            let failures = vec![
+                Failure::permanent(message)
+                    .about(&message[..2])
+                    .with("here", "too"),
+            ];
             let errors = combine(findings, failures, resources_exist);
             errors.iter().map(Failure::to_string).collect::<Vec<_>>()
         };

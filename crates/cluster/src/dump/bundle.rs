@@ -22,9 +22,9 @@ use crate::censor::{Censor, without_values};
 use crate::diagnosis::{AT_ONCE, console};
 use crate::fleet::Fleet;
 use crate::health::list_nodes;
-use crate::record::Record;
 use crate::scene::Scene;
 use crate::visit::{Logs, journalctl};
+use kedger_plan::state::Record;
 
 const JOURNAL_LINES: u32 = 5000;
 const COMMAND_LIMIT: Duration = Duration::from_secs(30);

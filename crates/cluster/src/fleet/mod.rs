@@ -108,8 +108,11 @@ impl<'a> Fleet<'a> {
         }
         let start = Instant::now();
         let mut wrong_since = None;
-        let give_up =
-            |cause: &str| Failure::permanent(format!("{name} cannot be reached over SSH: {cause}"));
+        let give_up = |cause: &str| {
+            Failure::permanent(format!("{name} cannot be reached over SSH: {cause}"))
+                .with_code("ssh")
+                .about(name)
+        };
         loop {
             let Obstacle { kind, words } = match self.connect(name, machine, door, PATIENT).await {
                 Ok(shell) => return Ok(shell),

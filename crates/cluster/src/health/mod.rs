@@ -29,9 +29,10 @@ pub(crate) use workloads::trouble;
 
 use self::probe::{Pace, Probe};
 use crate::recipe::any_release;
-use crate::record::Releases;
+use kedger_plan::state::Releases;
 
 pub(crate) const SYSTEM: &str = "kube-system";
+const API: &str = "API";
 /// For removing the test pods, which must not hold up a verdict.
 const TIDY_LIMIT: Duration = Duration::from_secs(3);
 
@@ -89,6 +90,11 @@ impl Symptom {
             sign: Sign::Other,
             by_probe: false,
         }
+    }
+
+    /// Whether the API itself does not answer, or refuses the check.
+    pub(crate) fn is_of_api(&self) -> bool {
+        self.kind == API
     }
 
     pub(crate) fn with(self, sign: Sign) -> Self {
@@ -188,7 +194,7 @@ impl<'a> Examiner<'a> {
         let symptom = match error.status() {
             Some(400 | 403 | 422 | 500) => {
                 let message = format!("the API refuses the check: {error}");
-                Symptom::new("API", name, message).with(Sign::Refused)
+                Symptom::new(API, name, message).with(Sign::Refused)
             }
             _ => self.no_answer(error).remove(0).with(Sign::Unexplained),
         };
@@ -200,7 +206,7 @@ impl<'a> Examiner<'a> {
 
     fn no_answer(&self, error: &KubeError) -> Vec<Symptom> {
         let message = format!("the API does not answer: {error}");
-        vec![Symptom::new("API", &self.blueprint.spec.name, message)]
+        vec![Symptom::new(API, &self.blueprint.spec.name, message)]
     }
 
     /// The nodes as the API sees them, if it answers, beside failures that are known already.

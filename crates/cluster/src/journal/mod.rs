@@ -16,68 +16,30 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::future::join_all;
-use jiff::Timestamp;
 use kedger_cloud::Machine;
 use kedger_distro::{Shell, journal};
 use kedger_engine::Failure;
 use kedger_pki::{Keys, Seed, SshKey};
 use kedger_spec::Role;
 use kedger_state::ClusterStore;
-use serde::{Deserialize, Serialize};
 
 pub(crate) use self::recall::kept_by_control_planes;
 pub(crate) use self::strangers::is_stranger;
 use crate::error::from_state;
-use crate::record::Record;
+use kedger_plan::state::{Journal, Record};
 
 /// How long a control plane that has gone silent holds up a run, once.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// What the record of a cluster with a journal says about it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Journal {
-    seed: Seed,
-    /// Of two copies of the record, the later has the greater.
-    revision: i64,
-    /// How often the creation of a resource has found the cluster running, and taken it over.
-    #[serde(default)]
-    takeovers: u32,
+/// The host key in a machine's user data.
+pub(crate) fn first_host_key(seed: &Seed, name: &str) -> Result<SshKey, Failure> {
+    (seed.ssh_key(&format!("first {name}"))).map_err(Failure::permanent)
 }
 
-impl Journal {
-    pub fn new() -> Result<Self, kedger_pki::Error> {
-        Ok(Self {
-            seed: Seed::generate()?,
-            revision: 0,
-            takeovers: 0,
-        })
-    }
-
-    /// The same seed, for a record that knows nothing yet.
-    pub fn unwritten(self) -> Self {
-        Self {
-            revision: 0,
-            takeovers: 0,
-            ..self
-        }
-    }
-
-    /// The clock has a say, so that a run which could not read a copy still overtakes it.
-    pub fn advance(&mut self) {
-        self.revision = (self.revision + 1).max(Timestamp::now().as_millisecond());
-    }
-
-    /// The host key in a machine's user data.
-    pub fn first_host_key(&self, name: &str) -> Result<SshKey, Failure> {
-        let key = self.seed.ssh_key(&format!("first {name}"));
-        key.map_err(Failure::permanent)
-    }
-
-    /// All of a cluster's files, as its control planes keep them.
-    pub async fn seal(&self, store: &ClusterStore) -> Result<String, Failure> {
-        let parcel = store.parcel().await.map_err(|error| from_state(&error))?;
-        self.seed.seal(&parcel.pack()).map_err(Failure::permanent)
-    }
+/// All of a cluster's files, as its control planes keep them.
+pub(crate) async fn seal(journal: &Journal, store: &ClusterStore) -> Result<String, Failure> {
+    let parcel = store.parcel().await.map_err(|error| from_state(&error))?;
+    (journal.seed.seal(&parcel.pack())).map_err(Failure::permanent)
 }
 
 /// Terraform's identity has its own. Any other follows from the SSH key, which no machine holds.
@@ -135,7 +97,7 @@ impl Keepers {
         let Some(journal) = record.journal.as_ref().filter(|_| !shells.is_empty()) else {
             return Ok(());
         };
-        let taken = hand_to(&shells, record.serial, &journal.seal(store).await?).await;
+        let taken = hand_to(&shells, record.serial, &seal(journal, store).await?).await;
         for (shell, _) in shells.iter().zip(taken).filter(|(_, is_taken)| !is_taken) {
             self.all().remove(shell.machine());
         }
@@ -153,6 +115,6 @@ fn keeps_journal(record: &Record, machine: &str) -> bool {
         && entry.is_some_and(|entry| {
             record.role(entry) == Some(Role::ControlPlane)
                 && entry.bearings.is_some()
-                && !entry.removing
+                && !entry.lifecycle.is_deleting()
         })
 }

@@ -13,13 +13,13 @@ use kedger_spec::Role;
 use kedger_state::Store;
 use kedger_state::terraform::{Credentials, Parcel};
 
-use super::{Journal, lasting_host_key, seed};
+use super::{first_host_key, lasting_host_key, seal, seed};
 use crate::cluster::required;
 use crate::diagnosis::AT_ONCE;
 use crate::fleet::Fleet;
 use crate::ledger::Ledger;
-use crate::record::{KEYS, RECORD, Record};
 use crate::{Error, Kedger};
+use kedger_plan::state::{Journal, KEYS, RECORD, Record};
 
 const LOOK_LIMIT: Duration = Duration::from_secs(8);
 
@@ -59,11 +59,11 @@ impl Kedger {
             return Ok(());
         };
         own.takeovers += 1;
-        own.advance();
+        own.advance(jiff::Timestamp::now());
         let own = own.clone();
         let locked = self.lock(&store, "apply").await?;
         locked.write(RECORD, &record).await?;
-        let sealed = own.seal(&store).await?;
+        let sealed = seal(&own, &store).await?;
         let writes = keepers
             .iter()
             .map(|it| journal::write(&it.shell, record.serial, &sealed));
@@ -187,7 +187,7 @@ fn with_all_host_keys(
             .as_ref()
             .filter(|_| is_stranger || !entry.host_key_replaced)
         {
-            let first = journal.first_host_key(&seen.name)?;
+            let first = first_host_key(&journal.seed, &seen.name)?;
             entry.host_keys.push(first.public);
         }
         let lasting = lasting_host_key(seed, &seen.name, machine)?;

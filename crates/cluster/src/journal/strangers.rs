@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use super::recall::{Answer, ask, own_machines};
 use crate::cluster::Cluster;
 use crate::ledger::Ledger;
-use crate::record::{MachineRecord, Record};
 use crate::{Error, Kedger};
+use kedger_plan::state::{MachineRecord, Record};
 
 /// How long a machine that was ordered a moment ago may take to let kedger in.
 const BOOT_PATIENCE: Duration = Duration::from_secs(240);

@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 
 use super::Pool;
 use crate::cluster::Cluster;
-use crate::settings::{NEEDS_UPDATE, machine_settings};
+use crate::settings::machine_settings;
+use kedger_plan::state::Record;
+use kedger_plan::{NEEDS_UPDATE, PoolMember, PoolStatus};
 
 /// Stands for the version and the keys, which an update brings to every machine.
 const MADE_FOR: &str = "kedger/made-for";
@@ -19,17 +21,6 @@ const MADE_WITH: &str = "kedger/made-with";
 /// A label, and the revision of kedger's own settings for nodes. An update gives a machine with
 /// another revision today's files in place, so raise it when running machines need a change of them.
 pub(crate) const NODE_DEFAULTS: (&str, &str) = ("kedger/node-defaults", "1");
-
-/// What is to become of an autoscaled machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Standing {
-    /// As far as can be told: a machine without a Node has not said what it was made from.
-    Current,
-    /// A roll removes it, for this reason.
-    Stale(&'static str),
-    /// An update removes it, for this reason.
-    Due(&'static str),
-}
 
 impl Cluster {
     /// The labels by which a pool's nodes say what they were made from.
@@ -67,27 +58,37 @@ impl Cluster {
     }
 
     /// `None` for a machine that the autoscaler did not make.
-    pub fn standing(
+    pub fn pool_member(
         &self,
-        cluster_id: &str,
+        record: &Record,
         seen: &Sighting,
         node: Option<&Node>,
-    ) -> Option<Standing> {
-        let (name, pools) = (seen.pool.as_ref()?, self.pools(cluster_id));
-        let Some(pool) = pools.iter().find(|pool| pool.name == *name) else {
-            return Some(Standing::Due("its pool is no longer wanted"));
+    ) -> Option<PoolMember> {
+        let (name, (label, revision)) = (seen.pool.as_ref()?, NODE_DEFAULTS);
+        let is_current = |node: &Node| node.labels().get(label).is_some_and(|has| has == revision);
+        Some(PoolMember {
+            group: (record.pools.get(name).map(|it| it.group.clone())).unwrap_or_default(),
+            status: self.pool_status(&record.id, name, node),
+            has_defaults: node.is_none_or(is_current),
+        })
+    }
+
+    fn pool_status(&self, cluster_id: &str, name: &str, node: Option<&Node>) -> PoolStatus {
+        let pools = self.pools(cluster_id);
+        let Some(pool) = pools.iter().find(|pool| pool.name == name) else {
+            return PoolStatus::Obsolete("its pool is no longer wanted");
         };
         let Some(node) = node else {
-            return Some(Standing::Current);
+            return PoolStatus::Current;
         };
         let differs = |(label, print): (String, String)| node.labels().get(&label) != Some(&print);
-        Some(match self.edition(cluster_id, pool).map(differs) {
-            [true, _] => Standing::Due("it was made for another version or other keys"),
-            [_, true] => Standing::Stale("its group's settings"),
+        match self.edition(cluster_id, pool).map(differs) {
+            [true, _] => PoolStatus::Obsolete("it was made for another version or other keys"),
+            [_, true] => PoolStatus::Outdated("its group's settings"),
             _ if node.annotations().contains_key(NEEDS_UPDATE) => {
-                Standing::Stale("the annotation kops.k8s.io/needs-update")
+                PoolStatus::Outdated("the annotation kops.k8s.io/needs-update")
             }
-            _ => Standing::Current,
-        })
+            _ => PoolStatus::Current,
+        }
     }
 }

@@ -10,17 +10,16 @@ mod user_data;
 
 use std::collections::btree_map::Entry;
 
-use ipnet::Ipv4Net;
-use kedger_cloud::{MachinePlan, POOL_LABEL, Pools, Sighting};
+use kedger_cloud::{POOL_LABEL, Pools};
 use kedger_engine::Failure;
 use kedger_pki::SshKey;
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::ResourceExt;
-use kedger_spec::{Group, Role};
+use kedger_spec::Group;
 
-pub(crate) use self::edition::{NODE_DEFAULTS, Standing};
+pub(crate) use self::edition::NODE_DEFAULTS;
 use crate::cluster::Cluster;
-use crate::record::{PoolRecord, Record};
+use kedger_plan::state::{PoolRecord, Record};
 
 /// A pool that the spec wants.
 pub(crate) struct Pool<'a> {
@@ -70,15 +69,13 @@ impl Cluster {
         let unable = || Failure::permanent(format!("the {} cloud has no pools", self.spec.cloud));
         self.provider.pools().ok_or_else(unable)
     }
-}
 
-impl Record {
     /// Enters the spec's pools. One that it no longer has stays until its servers are gone.
-    pub fn enrol_pools(&mut self, cluster: &Cluster) -> Result<(), Failure> {
-        for pool in cluster.pools(&self.id) {
-            self.has_had_pools = true;
-            self.has_ceded_ranges |= self.machines.values().all(|entry| !entry.set_up);
-            if let Entry::Vacant(place) = self.pools.entry(pool.name) {
+    pub fn enrol_pools(&self, record: &mut Record) -> Result<(), Failure> {
+        for pool in self.pools(&record.id) {
+            record.has_had_pools = true;
+            record.has_ceded_ranges |= record.machines.values().all(|entry| !entry.is_set_up());
+            if let Entry::Vacant(place) = record.pools.entry(pool.name) {
                 place.insert(PoolRecord {
                     group: pool.group.name.clone(),
                     zone: pool.zone.to_owned(),
@@ -91,52 +88,11 @@ impl Record {
     }
 
     /// The pools on record that the spec no longer has.
-    pub fn former_pools(&self, cluster: &Cluster) -> Vec<String> {
-        let wanted = cluster.pools(&self.id);
-        let mut names: Vec<_> = self.pools.keys().cloned().collect();
+    pub fn former_pools(&self, record: &Record) -> Vec<String> {
+        let wanted = self.pools(&record.id);
+        let mut names: Vec<_> = record.pools.keys().cloned().collect();
         names.retain(|name| wanted.iter().all(|pool| pool.name != *name));
         names
-    }
-
-    /// Whether a pool is yet to be forgotten, or Kubernetes yet to take the pod ranges over.
-    pub fn is_changing_pools(&self, cluster: &Cluster) -> bool {
-        self.has_had_pools && !(self.has_ceded_ranges && self.former_pools(cluster).is_empty())
-    }
-
-    /// The SSH host keys that a machine may show.
-    pub fn host_keys(&self, machine: &str) -> Vec<String> {
-        if let Some(entry) = self.machines.get(machine) {
-            return entry.host_keys.clone();
-        }
-        let pool = machine.rsplit_once('-').map(|(pool, _)| pool);
-        let entry = pool.and_then(|pool| self.pools.get(pool));
-        Vec::from_iter(entry.map(|entry| entry.host_key.public.clone()))
-    }
-
-    /// An autoscaled machine in the terms of the others, for what treats all alike. Nothing is ever
-    /// made from such a plan.
-    pub fn pool_server(&self, seen: &Sighting) -> Option<MachinePlan> {
-        let entry = self.pools.get(seen.pool.as_ref()?);
-        Some(MachinePlan {
-            name: seen.name.clone(),
-            slot: 0,
-            group: entry.map(|entry| entry.group.clone()).unwrap_or_default(),
-            role: Role::Node,
-            zone: entry.map(|entry| entry.zone.clone()).unwrap_or_default(),
-            machine_type: seen.machine_type.clone().unwrap_or_default(),
-            alternative_types: Vec::new(),
-            image: String::new(),
-            pod_range: Ipv4Net::default(),
-            address: None,
-            is_set_up: true,
-            leaving: false,
-        })
-    }
-
-    /// The same for each autoscaled machine among these.
-    pub fn pool_servers(&self, sightings: &[Sighting]) -> Vec<MachinePlan> {
-        let plans = sightings.iter().filter_map(|seen| self.pool_server(seen));
-        plans.collect()
     }
 }
 

@@ -5,14 +5,12 @@ use std::net::SocketAddr;
 use kedger_cloud::{POOL_LABEL, PoolPlan};
 use kedger_engine::Failure;
 use kedger_node::{File, Node, Surroundings, shared_cloud_config};
-use kedger_pki::Secret;
 use kedger_release::Arch;
 use kedger_spec::is_own_to_set;
 
 use super::{NODE_DEFAULTS, Pool};
 use crate::ledger::Ledger;
 use crate::recipe::Recipe;
-use crate::record::{KeptSecret, PoolRecord};
 
 impl Recipe {
     /// The cluster's pools, if its machines reach the API at `api`. New secrets are staged, and must
@@ -106,24 +104,5 @@ impl Recipe {
             ..self.node_of(pool.group, &pool.name, arch)?
         };
         render(&node, &self.surroundings(&ground.bearings))
-    }
-}
-
-impl PoolRecord {
-    /// The file as it was first made, unless it is now made from something else.
-    fn keep(&mut self, file: File) -> File {
-        let Some(origin) = file.origin() else {
-            return file;
-        };
-        let fresh = KeptSecret {
-            origin: Secret::new(origin),
-            content: Secret::new(file.expose()),
-        };
-        let kept = self.secrets.entry(file.path.clone());
-        let kept = kept.or_insert_with(|| fresh.clone());
-        if kept.origin != fresh.origin {
-            *kept = fresh;
-        }
-        File::secret(file.path, kept.content.clone())
     }
 }

@@ -167,6 +167,19 @@ fn cloud_init_errors(result: &str) -> Vec<String> {
 }
 
 impl UnitState {
+    pub fn is_crashing(&self) -> bool {
+        /// A unit that has often restarted counts as crashing until it has run this long.
+        const SETTLING: Duration = Duration::from_secs(8);
+        self.state == "failed"
+            || self.detail.contains("auto-restart")
+            || (self.restarts >= 3 && self.age < SETTLING)
+    }
+
+    /// Whether it does not run, and systemd is not about to start it.
+    pub fn is_stopped(&self) -> bool {
+        self.state == "inactive" && !self.has_job
+    }
+
     fn read(&mut self, properties: &[&str], uptime: Duration) {
         for (key, value) in properties.iter().filter_map(|word| word.split_once('=')) {
             match key {

@@ -116,11 +116,11 @@ impl RollCluster {
                 force: self.force,
             },
             care: self.care.care(self.cloudonly),
-            intervals: [
-                self.bastion_interval,
-                self.control_plane_interval,
-                self.node_interval,
-            ],
+            intervals: kedger_cluster::Intervals {
+                bastion: self.bastion_interval,
+                control_plane: self.control_plane_interval,
+                node: self.node_interval,
+            },
             consent: self.interactive.then_some(ask as _),
             ..Roll::of_stale(self.yes)
         };

@@ -2,10 +2,12 @@
 
 mod console;
 mod deletion;
+mod errors;
 mod plan;
 mod timings;
 
 use std::io::{ErrorKind, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use kedger_engine::Failure;
 use serde::Serialize;
@@ -37,8 +39,19 @@ impl Format {
     }
 }
 
+static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
+
+/// Prints the errors as the command's JSON document, unless it has printed one of its own.
+pub fn print_errors(error: &kedger_cluster::Error) {
+    if !HAS_PRINTED.load(Ordering::Relaxed) {
+        // Standard error has them too.
+        _ = Format::Json.print(&errors::errors_document(error), String::new);
+    }
+}
+
 /// Writes a result. A reader that has seen enough, such as `head`, is no error.
 pub fn print(text: &str) -> Result<(), Failure> {
+    HAS_PRINTED.fetch_or(!text.is_empty(), Ordering::Relaxed);
     let mut stdout = std::io::stdout();
     match stdout
         .write_all(text.as_bytes())

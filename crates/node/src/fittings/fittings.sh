@@ -18,6 +18,21 @@ own() { printf '%s\n' "$1" >>"$OWN.next"; }
 # A file asset may take the place of a file that was ours.
 keep() { printf '%s\n' "$1" >>"$OWN.kept"; }
 
+# A service reads its drop-ins as it starts. Those of Kubernetes are stopped by now, and kedger's own
+# would end this set-up.
+restart() {
+  case $1 in kedger-* | *@.service) ;; *) systemctl try-restart --no-block "$1" 2>/dev/null || true ;; esac
+}
+
+# drop_in FILE UNIT
+drop_in() {
+  own "$1"
+  copy=$STARTED/$2.${1##*/}
+  ! cmp -s "$1" "$copy" || return 0
+  restart "$2"
+  cp -p "$1" "$copy"
+}
+
 # decode SOURCE TARGET MODE
 decode() {
   mkdir -p "${2%/*}"
@@ -57,5 +72,12 @@ grep -vxF -f "$OWN.next" -f "$OWN.kept" "$OWN" | while read -r file; do
     rm -f "$STARTED/${file##*/}"
   fi
   rm -f "$file"
+  case $file in "$UNITS"/*.service.d/*)
+    unit=${file#"$UNITS"/} && unit=${unit%%.d/*}
+    rm -f "$STARTED/$unit.${file##*/}"
+    systemctl daemon-reload
+    restart "$unit"
+    ;;
+  esac
 done
 mv "$OWN.next" "$OWN"

@@ -41,7 +41,10 @@ impl Fitted {
                 file = File::private(format!("/etc/kedger/assets/{index}"), &asset.content);
                 fitted.order(&["decode", &file.path, path, &format!("{:04o}", asset.mode)])?;
             }
-            fitted.order(&["keep", path])?;
+            match unit_changed_by(path) {
+                Some(unit) => fitted.order(&["drop_in", path, unit])?,
+                None => fitted.order(&["keep", path])?,
+            }
             let essence = format!("{:o} {}", asset.mode, asset.content);
             fitted.files.push(file.standing_for(essence));
         }
@@ -64,7 +67,7 @@ impl Fitted {
             };
             fitted.order(&[verb, name])?;
         }
-        // A dropped file asset stays, since it may have replaced one that the machine needs.
+        // A dropped file asset stays unless it is a drop-in, since it may have replaced one that the machine needs.
         for file in made {
             fitted.order(&["own", &file.path])?;
             fitted.files.push(file);
@@ -95,6 +98,13 @@ impl Fitted {
         self.orders += &shell_line(words.iter().copied())?;
         Ok(())
     }
+}
+
+/// The systemd service that a file at this path is a drop-in for.
+pub(crate) fn unit_changed_by(path: &str) -> Option<&str> {
+    let (folder, file) = path.strip_prefix("/etc/systemd/system/")?.split_once('/')?;
+    let is_read = file.ends_with(".conf") && !file.contains('/');
+    (folder.strip_suffix(".d")).filter(|unit| is_read && unit.ends_with(".service"))
 }
 
 /// Whether there is anything for the stage [`HOOKS`] to look at.

@@ -15,7 +15,7 @@ use crate::setup::Stage;
 use crate::upstream::image;
 use crate::{Aspect, Error, Node, Outfit, Surroundings};
 
-const STOP: Stage = Stage("stop", include_str!("scripts/stop.sh"));
+const STOP: Stage = Stage(crate::setup::STOP, include_str!("scripts/stop.sh"));
 
 /// What a node should have while it runs. A control plane's own part needs its address, and those
 /// at which clients reach the API.

@@ -3,10 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::stage;
+use crate::fittings::FITTINGS;
 use crate::{Aspect, Error, File, Outfit, quote};
 
 /// Puts the files of the archive on its standard input in place, so that the set-up can start again.
 pub const INSTALL_SCRIPT: &str = include_str!("scripts/install.sh");
+
+/// The stage with which each distribution stops what has new files.
+pub(crate) const STOP: &str = "stop";
 
 impl Outfit {
     /// The files that have a machine get its programs, and restart nothing.
@@ -38,15 +42,39 @@ impl Outfit {
         self.rerun(&Aspect::with_dependants(aspects), &stages, false)
     }
 
+    /// The files that have a broken machine stop those aspects and take their new files, without
+    /// waiting for anything to run. One that has never finished its set-up then does all of that.
+    pub fn for_repair(
+        &self,
+        aspects: &BTreeSet<Aspect>,
+        is_set_up: bool,
+    ) -> Result<Vec<File>, Error> {
+        let aspects = Aspect::with_dependants(aspects);
+        match is_set_up {
+            true => self.rerun(&aspects, &[STOP, FITTINGS.0], false),
+            false => self.order(&aspects, vec![("FIRST", STOP.to_owned())]),
+        }
+    }
+
     fn rerun(
         &self,
         aspects: &BTreeSet<Aspect>,
         stages: &[&str],
         downloads_programs: bool,
     ) -> Result<Vec<File>, Error> {
-        let words: Vec<_> = aspects.iter().map(|one| format!("{one:?}")).collect();
-        let mut orders = vec![("STAGES", stages.join(" ")), ("ASPECTS", words.join(" "))];
+        let mut orders = vec![("STAGES", stages.join(" "))];
         orders.extend((!downloads_programs).then(|| ("ONLY_IMAGES", "yes".to_owned())));
+        self.order(aspects, orders)
+    }
+
+    /// The aspects' files, and the variables that tell the set-up what to do with them.
+    fn order(
+        &self,
+        aspects: &BTreeSet<Aspect>,
+        mut orders: Vec<(&str, String)>,
+    ) -> Result<Vec<File>, Error> {
+        let words: Vec<_> = aspects.iter().map(|one| format!("{one:?}")).collect();
+        orders.push(("ASPECTS", words.join(" ")));
         let mut aspects = aspects.clone();
         aspects.insert(Aspect::Setup);
         let mut files: Vec<_> = self.files(&aspects).cloned().collect();

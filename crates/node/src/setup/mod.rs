@@ -9,6 +9,7 @@ use kedger_release::{Arch, Download};
 use kedger_spec::{Distro, Role, UpdatePolicy};
 
 pub use again::INSTALL_SCRIPT;
+pub(crate) use again::STOP;
 pub(crate) use images::{IMAGES_STAGE, containerd_settings};
 pub use report::{Report, State};
 pub use trouble::Trouble;

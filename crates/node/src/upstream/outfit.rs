@@ -10,11 +10,11 @@ use super::{
     join_credential, kubelet, runtime, setup,
 };
 use crate::defaults::CERTIFICATE_DAYS;
-use crate::fittings::{FITTINGS, HOOKS};
+use crate::fittings::{FITTINGS, HOOKS, unit_changed_by};
 use crate::setup::Stage;
 use crate::{Aspect, Error, Node, Outfit, Surroundings};
 
-const STOP: Stage = Stage("stop", include_str!("scripts/stop.sh"));
+const STOP: Stage = Stage(crate::setup::STOP, include_str!("scripts/stop.sh"));
 
 /// What a node should have while it runs. A control plane's own part needs its address, and those
 /// at which clients reach the API.
@@ -53,7 +53,10 @@ pub fn outfit(
         // It reads its policies and its webhooks' settings only as it starts.
         let assets = &node.group.fittings.files;
         let assets = fittings.iter().filter(|it| assets.contains_key(&it.path));
-        outfit.watch(Aspect::Api, &assets.cloned().collect::<Vec<_>>());
+        let mut assets: Vec<_> = assets.cloned().collect();
+        outfit.watch(Aspect::Api, &assets);
+        assets.retain(|it| unit_changed_by(&it.path).is_some_and(|unit| unit.starts_with("etcd-")));
+        outfit.watch(Aspect::Etcd, &assets);
     }
     outfit.add(Aspect::Runtime, fittings);
     for component in components(node) {

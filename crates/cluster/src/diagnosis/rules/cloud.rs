@@ -19,18 +19,14 @@ pub(super) fn the_cluster_was_built(evidence: &Evidence) -> Vec<Finding> {
 
 pub(super) fn the_cloud_answers(evidence: &Evidence) -> Vec<Finding> {
     let findings = evidence.cloud_error.iter().map(|failure| {
-        let help = failure.details.iter().find(|(label, _)| *label == "help");
+        let help = failure.advice().next();
         Finding::new(
             Link::Cloud,
             "cloud-unreachable",
             "the cloud cannot be asked, so no machine was looked at",
         )
         .showing([&failure.message])
-        .help(
-            help.map_or("check the cloud's credentials and endpoint", |(_, help)| {
-                help
-            }),
-        )
+        .help(help.unwrap_or("check the cloud's credentials and endpoint"))
         .aside()
     });
     findings.collect()

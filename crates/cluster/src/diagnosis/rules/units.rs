@@ -6,9 +6,7 @@ use kedger_distro::inspection::{Part, UnitState};
 
 use super::{Evidence, Finding, Link, Witness, last_words};
 
-/// A unit that has often restarted counts as crashing until it has run this long. It must be less
-/// than the patience with one, so that a unit that has recovered ends no wait.
-const SETTLING: Duration = Duration::from_secs(8);
+/// It must be more than a unit takes to settle, so that one which has recovered ends no wait.
 const PATIENCE: u64 = 15;
 const RECENT: Duration = Duration::from_secs(3600);
 const MORE_MEMORY: &str =
@@ -21,25 +19,22 @@ pub(super) fn its_units_stay_up(evidence: &Evidence, machine: &Witness) -> Optio
     units.find_map(|(name, part, unit)| {
         let logs = format!("`kedger logs {} {name}` tells more", machine.name);
         let mut finding =
-            if is_crashing(unit) && (was_killed_for_memory(unit) || keeps_being_killed(unit)) {
+            if unit.is_crashing() && (was_killed_for_memory(unit) || keeps_being_killed(unit)) {
                 Finding::new(
                     Link::Machine,
                     "out-of-memory",
                     format!("has too little memory for {name}"),
                 )
                 .help(MORE_MEMORY)
-            } else if is_crashing(unit) {
+            } else if unit.is_crashing() {
                 Finding::new(
                     Link::Units,
                     "unit-crashing",
                     format!("cannot keep {name} running"),
                 )
                 .help(logs)
-            } else if unit.state == "inactive" && !unit.has_job && machine.is_complete() {
-                let help = format!(
-                    "`kedger ssh {} -- sudo systemctl start {name}` starts it",
-                    machine.name
-                );
+            } else if unit.is_stopped() && machine.is_complete() {
+                let help = "`kedger update cluster --yes` starts it";
                 Finding::new(Link::Units, "unit-stopped", format!("does not run {name}")).help(help)
             } else {
                 return None;
@@ -136,12 +131,6 @@ fn last_run(journal: &[String]) -> &[String] {
         .rposition(|line| line.contains("Failed with result"));
     let end = end.map_or(journal.len(), |end| end + 1);
     &journal[end.saturating_sub(LINES)..end]
-}
-
-fn is_crashing(unit: &UnitState) -> bool {
-    unit.state == "failed"
-        || unit.detail.contains("auto-restart")
-        || (unit.restarts >= 3 && unit.age < SETTLING)
 }
 
 /// Under cgroup v1, systemd does not learn who sent SIGKILL. Time after time, and not for a timeout

@@ -22,7 +22,7 @@ start() {
 
 run() {
   # shellcheck disable=SC2086,SC2153
-  set -- $STAGES
+  set -- ${FIRST:-} $STAGES
   count=0
   for STAGE; do
     count=$((count + 1))

@@ -121,7 +121,7 @@ fn warn_of_disturbance(bench: &Workbench, outcome: &Outcome, settings: &Settings
     let changes = outcome.plan.changes.iter();
     let grave = changes.filter(|change| {
         change.action == Action::Delete
-            || change.action == Action::Update && change.name.kind == "machine"
+            || change.action == Action::Update && change.name.is_machine()
     });
     let lines = Vec::from_iter(grave.map(line).chain(replacements(outcome, settings)));
     if !lines.is_empty() {

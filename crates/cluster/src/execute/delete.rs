@@ -1,0 +1,138 @@
+//! Deleting a machine: for good, or so that a reconciliation replaces it.
+
+use kedger_distro::Shell;
+use kedger_engine::{Action, Failure, Progress};
+use kedger_plan::state::{Record, Transition};
+use kedger_plan::{Afterwards, Deletion, NEEDS_UPDATE, blueprint};
+use kedger_remote::k8s_openapi::api::core::v1::Node;
+use kedger_remote::kube::api::{Api, Patch, PatchParams};
+use kedger_spec::Role;
+use serde_json::json;
+
+use super::leases::Held;
+use super::{Steps, etcd};
+use crate::Error;
+use crate::cluster::Cluster;
+use crate::error::from_kube;
+use crate::ledger::Ledger;
+use crate::observe::{Connector, Hosts, Snapshot};
+use crate::reconcile::{delete_node, delete_outgoing_node};
+
+/// Has the cloud reserve the replacements of those of `machines` that run. If it refuses, none of
+/// them has been touched.
+pub(super) async fn reserve(
+    steps: Steps<'_>,
+    cluster: &Cluster,
+    hosts: Hosts<'_>,
+    ledger: &Ledger,
+    machines: &[String],
+) -> Result<(), Error> {
+    let mut machines = machines.to_vec();
+    machines.retain(|name| hosts.seen.is_running(name));
+    let subject = match &machines[..] {
+        [] => return Ok(()),
+        [one] => one.clone(),
+        [first, rest @ ..] => format!("{first} and {} more", rest.len()),
+    };
+    let (spec, record) = (&cluster.spec, ledger.read(Record::clone));
+    let plans = &blueprint::replacements(&machines, spec, &record, hosts.blueprint.listeners())?;
+    let cloud = hosts.fleet.cloud;
+    let work = |_, progress| async move { cloud.reserve_machines(spec, plans, &progress).await };
+    (steps.each((Action::Wait, "capacity to replace"), [&subject], work)).await
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Deleter<'a> {
+    cluster: &'a Cluster,
+    hosts: Hosts<'a>,
+    api: Connector<'a>,
+    ledger: &'a Ledger,
+    cloud_only: bool,
+}
+
+impl<'a> Deleter<'a> {
+    pub fn new(snapshot: &'a Snapshot<'a>, cloud_only: bool) -> Self {
+        Self {
+            cluster: &snapshot.recipe.cluster,
+            hosts: snapshot.hosts(),
+            api: snapshot.api(),
+            ledger: snapshot.ledger,
+            cloud_only,
+        }
+    }
+
+    pub async fn delete(self, deletion: &Deletion, progress: Progress) -> Result<(), Failure> {
+        let (name, ledger) = (&deletion.machine, self.ledger);
+        let role = ledger.read(|record| record.role(record.machines.get(name)?));
+        (ledger.store_machine(name, |entry| entry.advance(Transition::BeginDeletion))).await?;
+        if role == Some(Role::ControlPlane) {
+            self.remove_annotation(name).await?;
+            self.shut_down(deletion, &progress).await?;
+        }
+        progress.status("removing it from the cloud");
+        self.hosts.fleet.cloud.remove_machine(name).await?;
+        if deletion.afterwards == Afterwards::DeleteNode {
+            delete_node(&self.api.kube()?, name).await?;
+        }
+        (ledger.store(|record| record.finish_deletion(deletion))).await
+    }
+
+    /// Stops a control plane cleanly, if it answers, and removes its etcd members if they are to go.
+    async fn shut_down(self, deletion: &Deletion, progress: &Progress) -> Result<(), Failure> {
+        let (name, cluster) = (&deletion.machine, self.cluster);
+        let (members, spec) = (cluster.distribution.etcd(), &cluster.spec);
+        let mut control_planes = self.hosts.blueprint.control_planes();
+        let is_set_up = control_planes.any(|plan| plan.name == *name && plan.is_set_up);
+        let shell = self.hosts.knock(name).await.filter(|_| is_set_up);
+        let mut held = None;
+        if let Some(shell) = &shell {
+            if deletion.leaves_etcd.is_none() {
+                self.delete_own_node(shell).await?;
+            }
+            progress.status("stopping its API server");
+            if self.hosts.blueprint.control_planes().count() > 1 {
+                held = Some(Held::by(name, self.api).await);
+            }
+            // A machine is often deleted because it is broken.
+            let stopped = cluster.distribution.stop_serving(shell).await;
+            if let Some(held) = held.take_if(|_| matches!(stopped, Ok(true))) {
+                held.release(self.api).await;
+            }
+        }
+        if let Some(address) = deletion.leaves_etcd {
+            progress.status("taking it out of etcd");
+            let peer = etcd::healthy_peer(cluster, self.hosts, Some(name)).await?;
+            members.dismiss(&peer, spec, address).await?;
+        }
+        let Some(shell) = &shell else { return Ok(()) };
+        match (members.stop(shell, spec).await, held) {
+            (Err(failure), _) => tracing::debug!("{name} goes with its etcd running: {failure}"),
+            (Ok(()), Some(held)) if members.manner().is_embedded => held.release(self.api).await,
+            (Ok(()), _) => {}
+        }
+        Ok(())
+    }
+
+    async fn delete_own_node(self, shell: &Shell) -> Result<(), Failure> {
+        let distribution = self.cluster.distribution;
+        if !distribution.etcd().manner().is_embedded || !self.hosts.seen.api_answers {
+            return Ok(());
+        }
+        match delete_outgoing_node(distribution, &self.api.kube()?, shell).await {
+            Err(failure) if self.cloud_only => tracing::debug!("{failure}"),
+            outcome => outcome?,
+        }
+        Ok(())
+    }
+
+    /// A control plane's replacement may inherit its Node, and must not be asked to go too.
+    async fn remove_annotation(self, name: &str) -> Result<(), Failure> {
+        if (self.hosts.seen.machines.get(name)).is_some_and(|machine| machine.is_annotated) {
+            let patch = json!({ "metadata": { "annotations": { NEEDS_UPDATE: null } } });
+            let nodes = Api::<Node>::all(self.api.kube()?.client());
+            let patched = (nodes.patch(name, &PatchParams::default(), &Patch::Merge(patch))).await;
+            patched.map_err(|error| from_kube(error.into()))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! Bringing a node over SSH an image that it cannot pull.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use kedger_cloud::MachinePlan;
+use kedger_distro::Shell;
+use kedger_engine::Failure;
+use kedger_mirror::ImageName;
+use kedger_node::setup::Report;
+use kedger_release::Arch;
+use kedger_remote::k8s_openapi::api::core::v1::Pod;
+use kedger_remote::kube::Api;
+use kedger_remote::kubernetes::Kube;
+
+use super::Installer;
+use crate::error::{from_kube, from_mirror};
+use crate::health::{self, Ailment, PodState, SYSTEM, Symptom};
+
+const SSH_LIMIT: Duration = Duration::from_secs(20);
+/// Where Calico's operator starts its pods, which no release of Helm shows.
+const CALICO: &str = "calico-system";
+
+/// The images that each node has been brought.
+pub(crate) type Brought = BTreeMap<String, BTreeSet<ImageName>>;
+
+impl Installer<'_> {
+    /// For a set-up that has failed with a report that names the release's images which it lacks.
+    pub(super) async fn bring_release_images(
+        &self,
+        plan: &MachinePlan,
+        shell: &Shell,
+        report: &Report,
+    ) -> Result<(), Failure> {
+        let arch = self.ledger.machine(&plan.name).arch;
+        let release = (self
+            .recipe
+            .node_of(self.recipe.cluster.group(plan)?, &plan.name, arch)?)
+        .release;
+        let references = release.images.values().map(|image| &image.reference);
+        let lacking = references.filter(|it| report.message.split(' ').any(|word| word == *it));
+        let names: Result<BTreeSet<_>, _> = lacking.map(|reference| reference.parse()).collect();
+        let names = names.map_err(|error| from_mirror(&error))?;
+        self.bring(shell, &names, release.arch).await
+    }
+
+    /// Brings the images that add-ons' pods cannot pull, each to a node once. It says whether there
+    /// were any.
+    pub async fn bring_addon_images(&self, brought: &mut Brought) -> Result<bool, Failure> {
+        let cluster = &self.recipe.cluster;
+        let kube = cluster.kube(&self.ledger.read(|record| cluster.api(record))?)?;
+        let mut symptoms = health::ailing_addons(&kube).await.map_err(from_kube)?;
+        (health::explain_pending(&kube, &mut symptoms).await).map_err(from_kube)?;
+        let mut lacking = Brought::new();
+        let pods: Vec<_> = symptoms.iter().filter_map(Symptom::ailment).collect();
+        for pod in pods {
+            let Some(node) = pod.node.as_ref().filter(|_| self.is_addons(&pod.namespace)) else {
+                continue;
+            };
+            for name in refused_images(&kube, pod).await? {
+                if brought
+                    .entry(node.clone())
+                    .or_default()
+                    .insert(name.clone())
+                {
+                    lacking.entry(node.clone()).or_default().insert(name);
+                }
+            }
+        }
+        if lacking.is_empty() {
+            return Ok(false);
+        }
+        let nodes = &health::list_nodes(&kube).await.map_err(from_kube)?;
+        let sightings = &self.fleet.sightings().await?;
+        let deliveries = lacking.iter().map(|(node, names)| async move {
+            let seen = sightings.iter().find(|seen| seen.name == *node);
+            let machine = seen.and_then(|seen| seen.machine.as_ref());
+            let unknown =
+                || Failure::permanent(format!("{node} is none of the cluster's machines"));
+            let (machine, arch) = machine
+                .zip(nodes.get(node).and_then(health::architecture))
+                .ok_or_else(unknown)?;
+            let shell = self.fleet.knock(node, machine, SSH_LIMIT).await;
+            let shut = |_| Failure::permanent(format!("{node} cannot be reached over SSH"));
+            self.bring(&shell.map_err(shut)?, names, arch).await
+        });
+        try_join_all(deliveries).await?;
+        Ok(true)
+    }
+
+    /// Any pod can call itself critical, and must not have this computer fetch what it names.
+    fn is_addons(&self, namespace: &str) -> bool {
+        [SYSTEM, CALICO].contains(&namespace)
+            || self.ledger.read(|record| {
+                let mut addons = record.addons.0.values();
+                addons.any(|addon| addon.release_in.as_deref() == Some(namespace))
+            })
+    }
+
+    async fn bring(
+        &self,
+        shell: &Shell,
+        names: &BTreeSet<ImageName>,
+        arch: Arch,
+    ) -> Result<(), Failure> {
+        for name in names {
+            let path = (self.courier.fetch_image(name, arch).await).map_err(Failure::permanent)?;
+            let _turn = self.courier.turn().await;
+            let node = shell.machine();
+            self.courier.kedger.note(format!(
+                "{node} gets {name} over SSH, since it cannot pull it"
+            ));
+            let mut archive = crate::load::open(&path).await?;
+            (self.recipe.cluster.distribution)
+                .import_images(shell, &mut archive)
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+/// The image that a pod cannot pull, and its others from that registry, which would fail next. An
+/// imported image is of no use to a container that always pulls, or is meant never to.
+async fn refused_images(kube: &Kube, pod: &Ailment) -> Result<BTreeSet<ImageName>, Failure> {
+    let PodState::NoImage { image } = &pod.state else {
+        return Ok(BTreeSet::new());
+    };
+    let Ok(refused) = image.parse::<ImageName>() else {
+        return Ok(BTreeSet::new());
+    };
+    let pods = Api::<Pod>::namespaced(kube.client(), &pod.namespace);
+    let live = pods
+        .get_opt(&pod.pod)
+        .await
+        .map_err(|error| from_kube(error.into()))?;
+    let spec = live.and_then(|live| live.spec).unwrap_or_default();
+    let containers = spec
+        .init_containers
+        .iter()
+        .flatten()
+        .chain(&spec.containers);
+    let mut policies: BTreeMap<ImageName, _> = containers
+        .filter_map(|it| {
+            Some((
+                it.image.as_ref()?.parse().ok()?,
+                it.image_pull_policy.as_deref(),
+            ))
+        })
+        .collect();
+    // The sandbox's is no container's.
+    policies
+        .entry(refused.clone())
+        .or_insert(Some("IfNotPresent"));
+    policies
+        .retain(|name, policy| name.host() == refused.host() && *policy == Some("IfNotPresent"));
+    Ok(policies.into_keys().collect())
+}

@@ -1,0 +1,53 @@
+//! Rebooting a machine that is in use.
+
+use kedger_cloud::MachinePlan;
+use kedger_distro::power;
+use kedger_engine::{Failure, Progress};
+use kedger_spec::Role;
+
+use super::POLL;
+use super::leases::Held;
+use super::restart::await_report;
+use crate::drain;
+use crate::ledger::Ledger;
+use crate::observe::{Connector, Hosts};
+
+/// Without `api`, it waits only until the machine has booted.
+pub(super) async fn reboot(
+    hosts: Hosts<'_>,
+    ledger: &Ledger,
+    api: Option<Connector<'_>>,
+    plan: &MachinePlan,
+    progress: Progress,
+) -> Result<(), Failure> {
+    let (name, before) = (&plan.name, ledger.machine(&plan.name).reboot_from);
+    let held = match api.filter(|_| plan.role == Role::ControlPlane) {
+        Some(api) => Some(Held::by(name, api).await),
+        None => None,
+    };
+    let shell = hosts.shell(name, &progress).await?;
+    if Some(power::boot_id(&shell).await?) == before {
+        power::reboot(&shell).await?;
+    }
+    let boot = loop {
+        progress.status("waiting for it to boot");
+        // A connection from before the reboot may hang rather than break.
+        hosts.fleet.leave(name);
+        if let Some(shell) = hosts.knock(name).await
+            && let Ok(Ok(boot)) = tokio::time::timeout(POLL * 25, power::boot_id(&shell)).await
+            && Some(&boot) != before.as_ref()
+        {
+            break boot;
+        }
+        progress.pause(POLL).await?;
+    };
+    if let Some(api) = api.filter(|_| plan.role != Role::Bastion) {
+        if let Some(held) = held {
+            held.release(api).await;
+            hosts.sync_targets(None).await?;
+        }
+        await_report(api, name, |info| info.boot_id == boot, &progress).await?;
+        drain::uncordon(&api.kube()?, name).await?;
+    }
+    (ledger.store_machine(name, |entry| entry.reboot_from = None)).await
+}

@@ -1,0 +1,165 @@
+//! Giving one running machine new files and programs, and seeing it come back.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::future::join_all;
+use kedger_distro::setup;
+use kedger_engine::{Failure, Progress};
+use kedger_node::Aspect;
+use kedger_plan::Due;
+use kedger_remote::k8s_openapi::api::core::v1::{Node, NodeSystemInfo};
+use kedger_remote::kube::Api;
+use semver::Version;
+use tokio::time::Instant;
+
+use super::leases::Held;
+use super::{Installer, POLL};
+use crate::drain;
+use crate::error::from_kube;
+use crate::health::silence;
+use crate::observe::{Connector, Hosts};
+use crate::recipe::Recipe;
+use crate::reconcile::certify;
+
+/// How long a kubelet that runs may take to report.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// The state goes on saying that the machine lacks `aspects`, so that an orderly restart follows once
+/// the cluster works again.
+pub(super) async fn repair(
+    hosts: Hosts<'_>,
+    installer: Installer<'_>,
+    (name, aspects): &(String, BTreeSet<Aspect>),
+    progress: Progress,
+) -> Result<(), Failure> {
+    let mut plans = hosts.blueprint.machines.iter();
+    let Some(plan) = plans.find(|plan| plan.name == *name) else {
+        return Ok(());
+    };
+    let shell = hosts.shell(name, &progress).await?;
+    if !aspects.is_empty() {
+        let files = installer.outfit(plan)?.for_repair(aspects, plan.is_set_up);
+        let files = files.map_err(Failure::permanent)?;
+        (installer.ledger.store_machine(name, |it| it.doubt(aspects))).await?;
+        setup::install(&shell, &files).await?;
+    }
+    // The reconciliation follows a set-up that has never ended, and that starts the units itself.
+    if !plan.is_set_up {
+        return Ok(());
+    }
+    if !aspects.is_empty() {
+        (installer.see_through(plan, hosts.machine(name)?, &progress)).await?;
+    }
+    let anatomy = installer.recipe.cluster.anatomy(plan.role, None);
+    setup::start_units(&shell, anatomy.units.iter().map(|(unit, _)| unit.as_str())).await
+}
+
+/// Those whose machines answer at once.
+pub(super) async fn reachable<'a>(hosts: Hosts<'_>, all: &'a [Due]) -> Vec<&'a Due> {
+    let shells = join_all(all.iter().map(|due| hosts.knock(&due.plan.name))).await;
+    let both = all.iter().zip(shells);
+    both.filter_map(|(due, shell)| shell.and(Some(due)))
+        .collect()
+}
+
+pub(super) async fn update_files(
+    hosts: Hosts<'_>,
+    installer: Installer<'_>,
+    due: &Due,
+    progress: Progress,
+) -> Result<(), Failure> {
+    let name = &due.plan.name;
+    hosts.shell(name, &progress).await?;
+    (installer.update(due, hosts.machine(name)?, &progress)).await?;
+    hosts.fleet.leave_unless_bastion(&due.plan);
+    Ok(())
+}
+
+pub(super) async fn download(
+    hosts: Hosts<'_>,
+    installer: Installer<'_>,
+    due: &Due,
+    progress: Progress,
+) -> Result<(), Failure> {
+    let name = &due.plan.name;
+    hosts.shell(name, &progress).await?;
+    (installer.download(due, hosts.machine(name)?, &progress)).await
+}
+
+pub(super) async fn restart(
+    hosts: Hosts<'_>,
+    installer: Installer<'_>,
+    api: Connector<'_>,
+    due: &Due,
+    progress: Progress,
+) -> Result<(), Failure> {
+    let name = &due.plan.name;
+    hosts.shell(name, &progress).await?;
+    let ready = drain::ready_pods(&api.kube()?, name).await?;
+    let held = match due.restarts_api() {
+        true => Some(Held::by(name, api).await),
+        false => None,
+    };
+    (installer.update(due, hosts.machine(name)?, &progress)).await?;
+    if let Some(held) = held {
+        held.release(api).await;
+    }
+    // A kubelet that starts takes its pods for unready until it has probed them.
+    drain::await_ready(&api.kube()?, name, &ready, &progress).await
+}
+
+pub(super) async fn rejoin(
+    hosts: Hosts<'_>,
+    recipe: &Recipe,
+    api: Connector<'_>,
+    due: &Due,
+    progress: Progress,
+) -> Result<(), Failure> {
+    let (plan, kube) = (&due.plan, api.kube()?);
+    if due.restarts_api() {
+        hosts.sync_targets(None).await?;
+    }
+    let is_new = |info: &NodeSystemInfo| {
+        let mut versions = due.versions.iter();
+        versions.all(|(_, wanted)| is_release_of(&info.kubelet_version, wanted))
+    };
+    await_report(api, &plan.name, is_new, &progress).await?;
+    if due.aspects.contains(&Aspect::Credential) {
+        let machine = hosts.machine(&plan.name)?.clone();
+        certify(recipe, plan, kube.clone(), machine, progress).await?;
+    }
+    hosts.fleet.leave_unless_bastion(plan);
+    drain::uncordon(&kube, &plan.name).await
+}
+
+/// Waits until a machine's kubelet reports what `is_new` wants.
+pub(super) async fn await_report(
+    api: Connector<'_>,
+    name: &str,
+    is_new: impl Fn(&NodeSystemInfo) -> bool,
+    progress: &Progress,
+) -> Result<(), Failure> {
+    let (nodes, start) = (Api::<Node>::all(api.kube()?.client()), Instant::now());
+    loop {
+        let node = nodes.get(name).await;
+        let node = node.map_err(|error| from_kube(error.into()))?;
+        let info = node.status.as_ref().and_then(|it| it.node_info.as_ref());
+        if silence(&node).is_none() && info.is_some_and(&is_new) {
+            return Ok(());
+        }
+        if start.elapsed() > PATIENCE {
+            let message = format!("the kubelet of {name} has not reported since it started");
+            return Err(Failure::permanent(message));
+        }
+        progress.status("waiting for its kubelet to report");
+        progress.pause(POLL).await?;
+    }
+}
+
+/// Builders add their own suffixes to what a kubelet reports.
+fn is_release_of(reported: &str, wanted: &Version) -> bool {
+    let (major, minor, patch) = (wanted.major, wanted.minor, wanted.patch);
+    let rest = reported.strip_prefix(&format!("v{major}.{minor}.{patch}"));
+    rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
+}

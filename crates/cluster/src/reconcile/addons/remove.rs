@@ -1,0 +1,134 @@
+//! Removing what kedger installed and the spec no longer has.
+
+use kedger_addons::Reference;
+use kedger_cloud::{Addon, Api};
+use kedger_engine::{Done, Failure, Graph, Handle, Name, Progress, Removal, Work};
+use kedger_remote::kubernetes::{AnyKind, Kube};
+
+use super::AddonSteps;
+use super::few;
+use crate::charts::{address, from_helm};
+use crate::error::from_kube;
+use crate::execute::POLL;
+
+impl<'a> AddonSteps<'a> {
+    /// Manifests go before charts, whose controllers may have to let their objects go.
+    pub(super) fn remove_addons(
+        &'a self,
+        graph: &mut Graph<'a>,
+        kube: &Handle<Kube>,
+        api: &Handle<Api>,
+    ) -> Vec<Done> {
+        let mut leaving = Vec::from_iter(self.ledger.read(|record| record.addons.0.clone()));
+        leaving.retain(|(name, _)| self.wanted_addons().all(|addon| addon.name != *name));
+        leaving.sort_by_key(|(_, holding)| holding.release_in.is_none());
+        let mut removals: Vec<Removal> = Vec::new();
+        for (name, holding) in leaving {
+            let release = holding
+                .release_in
+                .iter()
+                .map(|namespace| format!("its release in {namespace}"));
+            let (staying, going): (Vec<_>, Vec<_>) =
+                holding.objects.iter().partition(|it| it.holds_data());
+            let mut detail = few(release.chain(going.iter().map(ToString::to_string)));
+            if !staying.is_empty() {
+                detail += &format!(
+                    "{}kept: {}",
+                    if detail.is_empty() { "" } else { "; " },
+                    few(staying)
+                );
+            }
+            let (step, kube, api) = (Name::new("add-on", &name), kube.clone(), api.clone());
+            let work = Work::new(move |(), progress: Progress| {
+                let (name, kube, api) = (name.clone(), kube.clone(), api.clone());
+                let release_in = holding.release_in.clone();
+                async move {
+                    let (kube, api) = (
+                        once_known(&kube, &progress).await?,
+                        once_known(&api, &progress).await?,
+                    );
+                    if let Some(namespace) = release_in {
+                        self.uninstall(&name, &namespace, api).await?;
+                    }
+                    self.prune(&name, None, &AnyKind::new(kube.clone())).await?;
+                    self.ledger
+                        .store(|record| drop(record.addons.0.remove(&name)))
+                        .await
+                }
+            });
+            removals.push(graph.remove(step, detail, removals.last().copied(), work));
+        }
+        removals.into_iter().map(Removal::done).collect()
+    }
+
+    pub(super) async fn uninstall(
+        &self,
+        name: &str,
+        namespace: &str,
+        api: &Api,
+    ) -> Result<(), Failure> {
+        let helm = self.charts.helm().await?;
+        let removed = helm
+            .uninstall(&self.helms_access(api)?, name, namespace)
+            .await;
+        removed.map_err(|error| from_helm(&format!("remove {name}"), error))?;
+        self.ledger
+            .store(|record| record.addons.of(name).release_in = None)
+            .await
+    }
+
+    /// Deletes the objects that kedger created for an add-on which no longer has them.
+    pub(super) async fn prune(
+        &self,
+        name: &str,
+        addon: Option<&Addon>,
+        kinds: &AnyKind,
+    ) -> Result<(), Failure> {
+        let dropped = self
+            .ledger
+            .stage(|record| record.addons.of(name).dropped(addon));
+        for object in &dropped {
+            if object.holds_data() {
+                self.kedger.note(format!(
+                    "{object} is kept, since deleting it would delete what it holds"
+                ));
+            } else if !self.is_needed(object, kinds).await? {
+                kinds.delete(address(object)).await.map_err(from_kube)?;
+            }
+        }
+        self.ledger
+            .store(|record| {
+                record
+                    .addons
+                    .of(name)
+                    .objects
+                    .retain(|held| !dropped.contains(held))
+            })
+            .await
+    }
+
+    /// Whether it is a wanted object under another namespace, of a kind that has none.
+    async fn is_needed(&self, object: &Reference, kinds: &AnyKind) -> Result<bool, Failure> {
+        let objects = self.wanted_addons().flat_map(|addon| &addon.objects);
+        let wanted: Vec<_> = objects.flat_map(Reference::to).collect();
+        Ok(wanted.iter().any(|wanted| wanted.is_namesake(object))
+            && kinds
+                .is_cluster_wide(address(object))
+                .await
+                .map_err(from_kube)?)
+    }
+
+    fn wanted_addons(&self) -> impl Iterator<Item = &Addon> {
+        self.wanted.iter().map(|wanted| &wanted.addon)
+    }
+}
+
+/// A removal takes no inputs, which is what keeps the graph free of cycles.
+async fn once_known<'h, T>(handle: &'h Handle<T>, progress: &Progress) -> Result<&'h T, Failure> {
+    loop {
+        match handle.known() {
+            Some(value) => return Ok(value),
+            None => progress.pause(POLL).await?,
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! The steps for the add-ons' cloud credential: its files on control planes, and the end of former ones.
+
+use kedger_cloud::{Infrastructure, Machine, MachinePlan};
+use kedger_distro::setup;
+use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
+use kedger_node::File;
+use kedger_pki::Secret;
+use kedger_remote::kubernetes::Kube;
+use ring::digest::{Context, SHA256};
+use secrecy::ExposeSecret;
+
+use super::machines::powered;
+use crate::cloud_credential;
+use crate::cluster::cloud_secret;
+use crate::fleet::Fleet;
+use crate::ledger::Ledger;
+use crate::observe::{Seen, Snapshot};
+use crate::recipe::Recipe;
+use kedger_cloud::Blueprint;
+
+pub(super) struct CredentialSteps<'a> {
+    recipe: &'a Recipe,
+    awaited: &'a Blueprint,
+    ledger: &'a Ledger,
+    fleet: &'a Fleet<'a>,
+    seen: &'a Seen,
+}
+
+impl<'a> CredentialSteps<'a> {
+    pub fn new(snapshot: &'a Snapshot<'a>) -> Self {
+        Self {
+            recipe: &snapshot.recipe,
+            awaited: &snapshot.awaited,
+            ledger: snapshot.ledger,
+            fleet: &snapshot.fleet,
+            seen: &snapshot.seen,
+        }
+    }
+
+    /// The files that control planes should have, and their fingerprint. The state holds that, so
+    /// the SSH key is mixed in against guessing at a password.
+    fn credential_files(&self) -> Result<Option<(Vec<File>, String)>, Failure> {
+        let cluster = &self.recipe.cluster;
+        let Some(credential) = self.fleet.cloud.addon_credential() else {
+            return Ok(None);
+        };
+        let mut hash = Context::new(&SHA256);
+        hash.update(cloud_secret(&cluster.keys.ssh).as_bytes());
+        let mut files = Vec::new();
+        for (path, text) in credential.control_plane_files()? {
+            hash.update(format!("{path}\0{}\0", text.expose_secret()).as_bytes());
+            files.push(File::secret(path, Secret::new(text.expose_secret())));
+        }
+        Ok((!files.is_empty()).then(|| (files, format!("{:.16}", hex::encode(hash.finish())))))
+    }
+
+    /// Gives the steps that the cloud's add-ons must wait for, since they read the files as they start.
+    pub(super) fn deliver(
+        &'a self,
+        graph: &mut Graph<'a>,
+        infrastructure: &Infrastructure,
+        kube: &Handle<Kube>,
+        set_up: &[Done],
+    ) -> Result<Vec<Done>, Failure> {
+        let Some((_, print)) = self.credential_files()? else {
+            return Ok(Vec::new());
+        };
+        let mut steps = Vec::new();
+        for (plan, set_up) in self.awaited.control_planes().zip(set_up) {
+            let has = self
+                .ledger
+                .machine(&plan.name)
+                .cloud_files
+                .filter(|_| self.seen.exists(&plan.name));
+            let detail = "for the volume driver, over SSH".to_owned();
+            let found = match has {
+                Some(has) if has == print => continue,
+                Some(_) => Found::Differs(detail),
+                None => Found::Missing(detail),
+            };
+            let work = Work::new(move |(kube, machine, _), progress| {
+                self.give_credential(plan, kube, machine, progress)
+            });
+            let inputs = (kube.clone(), powered(infrastructure, plan)?, *set_up);
+            steps.push(
+                graph
+                    .ensure(
+                        Name::new("cloud credential", &plan.name),
+                        inputs,
+                        found,
+                        work,
+                    )
+                    .done(),
+            );
+        }
+        Ok(steps)
+    }
+
+    async fn give_credential(
+        &self,
+        plan: &MachinePlan,
+        kube: Kube,
+        machine: Machine,
+        progress: Progress,
+    ) -> Result<(), Failure> {
+        cloud_credential::keep(self.fleet.cloud, &kube).await?;
+        let Some((files, print)) = self.credential_files()? else {
+            return Ok(());
+        };
+        let shell = self.fleet.reach(&plan.name, &machine, &progress).await?;
+        self.ledger
+            .store_machine(&plan.name, |entry| entry.cloud_files = Some(String::new()))
+            .await?;
+        setup::put(&shell, &files).await?;
+        self.ledger
+            .store_machine(&plan.name, |entry| entry.cloud_files = Some(print))
+            .await
+    }
+
+    /// Once the add-ons have been seen to run: the cloud must take their credential, and no former one.
+    pub(super) fn settle(
+        &'a self,
+        graph: &mut Graph<'a>,
+        kube: &Handle<Kube>,
+        works: &Handle<bool>,
+    ) {
+        let (cloud, cluster) = (self.fleet.cloud, &self.recipe.cluster);
+        let work = Work::new(move |(kube, works): (Kube, bool), _| async move {
+            if let Some(refusal) = cloud_credential::refusal(cloud, &kube).await? {
+                return Err(refusal.with(
+                    "effect",
+                    "the cloud controller and the volume driver cannot work",
+                ));
+            }
+            if let Some(credential) = cloud.addon_credential().filter(|_| works) {
+                let former = cluster
+                    .keys
+                    .ssh
+                    .retired()
+                    .map(|key| cloud_secret(key).into());
+                credential.revoke_former(&Vec::from_iter(former)).await?;
+            }
+            self.ledger
+                .store(|record| record.has_former_cloud_credential &= !works)
+                .await
+        });
+        if cloud.addon_credential().is_some()
+            || self.ledger.read(|it| it.has_former_cloud_credential)
+        {
+            graph.wait(
+                Name::new("cloud credential of", &cluster.spec.name),
+                (kube.clone(), works.clone()),
+                work,
+            );
+        }
+    }
+}

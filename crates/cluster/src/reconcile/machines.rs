@@ -1,0 +1,405 @@
+//! From user data to a machine that is set up.
+
+use async_trait::async_trait;
+use kedger_cloud::{Api, Bearings, Infrastructure, Machine, MachinePlan, UserData};
+use kedger_distro::{Shell, setup};
+use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
+use kedger_pki::SshKey;
+use kedger_spec::Role;
+
+use crate::diagnosis::Watch;
+use crate::execute::{Courier, Installer};
+use crate::fleet::Fleet;
+use crate::journal;
+use crate::ledger::Ledger;
+use crate::observe::{Seen, Snapshot};
+use crate::recipe::Recipe;
+use crate::settings::machine_settings;
+use jiff::Timestamp;
+use kedger_cloud::Blueprint;
+use kedger_node::Aspect;
+use kedger_plan::state::MachineRecord;
+use kedger_plan::state::{Lifecycle, Transition};
+use tokio::sync::Mutex;
+
+pub(super) struct MachineSteps<'a> {
+    recipe: &'a Recipe,
+    awaited: &'a Blueprint,
+    ledger: &'a Ledger,
+    fleet: &'a Fleet<'a>,
+    seen: &'a Seen,
+    watch: &'a Watch<'a>,
+    installer: Installer<'a>,
+    /// Held by the control plane whose turn it is to restart.
+    turn: Mutex<()>,
+}
+
+/// The ends of the machines' steps.
+pub(super) struct Declared {
+    /// Each of the awaited nodes, in their order, once it is set up.
+    pub nodes: Vec<Handle<Machine>>,
+    pub bastions: Vec<Done>,
+    /// The control planes that may need a certificate for a new address of the API. Until all have
+    /// it, a request to that address fails whenever it reaches one of the others.
+    pub recertified: Vec<Done>,
+}
+
+#[async_trait]
+impl UserData for MachineSteps<'_> {
+    async fn issue(&self, machine: &MachinePlan, bearings: &Bearings) -> Result<String, Failure> {
+        let recipe = self.recipe;
+        let host_key = match self.ledger.read(|record| record.journal.clone()) {
+            Some(own) => journal::first_host_key(&own.seed, &machine.name)?,
+            None => SshKey::generate().map_err(Failure::permanent)?,
+        };
+        let cluster = &recipe.cluster;
+        let mut made = MachineRecord {
+            bearings: Some(bearings.clone()),
+            built_with: machine_settings(cluster, cluster.group(machine)?, &machine.zone),
+            arch: Some(recipe.node(machine)?.release.arch),
+            kubernetes: Some(cluster.spec.kubernetes_version.clone()),
+            trusts: cluster.keys.kubernetes.trusted_ids(),
+            ..self.ledger.machine(&machine.name).vacated()
+        };
+        let outfit = recipe.outfit(machine, &made, None)?;
+        (made.prints, made.certificates_expire) = (outfit.prints(), outfit.expires());
+        let storing = self.ledger.store_machine(&machine.name, |entry| {
+            // An earlier request for this machine may yet succeed, so its key stays good.
+            made.host_keys = std::mem::take(&mut entry.host_keys);
+            made.host_keys.push(host_key.public.clone());
+            *entry = made;
+        });
+        storing.await?;
+        recipe.user_data(machine, bearings, &host_key)
+    }
+}
+
+impl<'a> MachineSteps<'a> {
+    pub fn new(snapshot: &'a Snapshot<'a>, courier: &'a Courier, watch: &'a Watch<'a>) -> Self {
+        Self {
+            recipe: &snapshot.recipe,
+            awaited: &snapshot.awaited,
+            ledger: snapshot.ledger,
+            fleet: &snapshot.fleet,
+            seen: &snapshot.seen,
+            watch,
+            installer: Installer::new(snapshot, courier),
+            turn: Mutex::default(),
+        }
+    }
+
+    pub fn declare(
+        &'a self,
+        graph: &mut Graph<'a>,
+        infrastructure: &Infrastructure,
+        api: &Handle<Api>,
+    ) -> Result<Declared, Failure> {
+        let blueprint = self.awaited;
+        let (mut bastions, mut door) = (Vec::new(), None);
+        for plan in blueprint
+            .machines
+            .iter()
+            .filter(|plan| plan.role == Role::Bastion)
+        {
+            let machine = powered(infrastructure, plan)?;
+            door = door.or_else(|| Some(self.open_door(graph, plan, machine.clone())));
+            bastions.push(self.set_up(graph, plan, machine, infrastructure)?.done());
+        }
+        let (mut nodes, mut recertified) = (Vec::new(), Vec::new());
+        for plan in blueprint.nodes() {
+            let machine = graph.after(door, &powered(infrastructure, plan)?);
+            let may_lack_address = plan.role == Role::ControlPlane
+                && self.ledger.read(|record| {
+                    let entry = record.machines.get(&plan.name);
+                    let lacks = |api| entry.is_some_and(|entry| entry.lacks_address(api));
+                    self.seen.is_set_up(&plan.name, record)
+                        && (api.known() != record.api.as_ref() || api.known().is_some_and(lacks))
+                });
+            let machine = self.finish_restart(graph, plan, machine, api, may_lack_address);
+            recertified.extend(may_lack_address.then(|| machine.done()));
+            nodes.push(self.set_up(graph, plan, machine, infrastructure)?);
+        }
+        Ok(Declared {
+            nodes,
+            bastions,
+            recertified,
+        })
+    }
+
+    /// Restarts a machine that the other steps could wait for in vain: one whose last restart did not
+    /// end, or a control plane whose certificates are of no use.
+    fn finish_restart(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        machine: Handle<Machine>,
+        api: &Handle<Api>,
+        may_lack_address: bool,
+    ) -> Handle<Machine> {
+        let (name, entry) = (&plan.name, self.ledger.machine(&plan.name));
+        // A CA is made primary before machines trust it only when the one before has expired.
+        let primary = self.recipe.cluster.keys.kubernetes.primary_id();
+        let has_expired = !entry.trusts.contains(&primary)
+            || (entry.certificates_expire).is_some_and(|end| end < Timestamp::now());
+        let is_restarting = move || self.ledger.machine(name).lifecycle == Lifecycle::Restarting;
+        let is_in_use = entry.is_set_up() && self.seen.exists(name);
+        if !is_in_use || !(is_restarting() || has_expired || may_lack_address) {
+            return machine;
+        }
+        let work = Work::new(move |(machine, _): (Machine, Api), progress| async move {
+            let due = self.ledger.read(|record| self.recipe.due(plan, record))?;
+            if let Some(mut due) = due.filter(|_| has_expired || is_restarting()) {
+                // Meanwhile the API is not to be trusted, and that is no reason to give up.
+                let _repair = may_lack_address.then(|| self.watch.expect_restart());
+                // Control planes that still have a quorum take turns.
+                let _turn = match has_expired {
+                    true => None,
+                    false => Some(self.turn.lock().await),
+                };
+                due.aspects.remove(&Aspect::Credential);
+                if due.aspects.contains(&Aspect::Programs) {
+                    self.installer.download(&due, &machine, &progress).await?;
+                }
+                self.installer.update(&due, &machine, &progress).await?;
+            }
+            (self
+                .ledger
+                .store_machine(name, |it| it.advance(Transition::FinishRestart)))
+            .await?;
+            Ok(machine)
+        });
+        graph.wait(Name::new("restart of", name), (machine, api.clone()), work)
+    }
+
+    /// Makes a bastion the way to machines that have no public address.
+    fn open_door(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        bastion: Handle<Machine>,
+    ) -> Done {
+        let work = Work::new(move |machine, _| async move {
+            self.fleet.go_through(&plan.name, machine);
+            Ok(())
+        });
+        graph
+            .wait(
+                Name::new("address", format!("of {}", plan.name)),
+                bastion,
+                work,
+            )
+            .done()
+    }
+
+    fn set_up(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        machine: Handle<Machine>,
+        infrastructure: &Infrastructure,
+    ) -> Result<Handle<Machine>, Failure> {
+        if self
+            .ledger
+            .read(|record| self.seen.is_set_up(&plan.name, record))
+        {
+            return Ok(machine);
+        }
+        let machine = self.await_ssh(graph, plan, machine);
+        let machine = self.replace_host_key(graph, plan, machine);
+        match plan.role {
+            Role::ControlPlane => self.deliver_secrets(graph, plan, &machine, infrastructure)?,
+            Role::Node => self.deliver_workers_secrets(graph, plan, &machine),
+            Role::Bastion => {}
+        }
+        Ok(self.follow_set_up(graph, plan, machine))
+    }
+
+    fn await_ssh(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        machine: Handle<Machine>,
+    ) -> Handle<Machine> {
+        let work = Work::new(move |machine: Machine, progress| async move {
+            self.fleet.reach(&plan.name, &machine, &progress).await?;
+            Ok(machine)
+        });
+        graph.wait(Name::new("boot of", &plan.name), machine, work)
+    }
+
+    fn replace_host_key(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        machine: Handle<Machine>,
+    ) -> Handle<Machine> {
+        let name = &plan.name;
+        if self.seen.exists(name)
+            && self.ledger.read(|record| {
+                record
+                    .machines
+                    .get(name)
+                    .is_some_and(|entry| entry.host_key_replaced)
+            })
+        {
+            return machine;
+        }
+        let work = Work::new(move |machine: Machine, progress| async move {
+            let shell = self.fleet.reach(name, &machine, &progress).await?;
+            let key = self.next_host_key(&shell, &machine).await?;
+            self.ledger
+                .store(|record| record.machine(name, |entry| entry.host_keys.push(key.clone())))
+                .await?;
+            setup::use_host_key(&shell).await?;
+            let settling = self.ledger.store(|record| {
+                record.machine(name, |entry| {
+                    (entry.host_keys, entry.host_key_replaced, entry.address) =
+                        (vec![key], true, Some(machine.address));
+                    entry.provider_id.clone_from(&machine.provider_id);
+                });
+            });
+            settling.await?;
+            if plan.role == Role::ControlPlane {
+                self.ledger.entrust(&shell).await?;
+            }
+            Ok(machine)
+        });
+        graph.ensure(
+            Name::new("host key", name),
+            machine,
+            Found::Missing("replaces the one in its user data".to_owned()),
+            work,
+        )
+    }
+
+    /// A state that has never heard of the machine must know the key, since it reads the journal over SSH.
+    async fn next_host_key(&self, shell: &Shell, machine: &Machine) -> Result<String, Failure> {
+        let seed = (self.ledger).read(|record| journal::seed(record, &self.recipe.cluster.keys));
+        let key = journal::lasting_host_key(&seed, shell.machine(), machine)?;
+        setup::give_host_key(shell, &key).await?;
+        Ok(key.public)
+    }
+
+    /// It delivers even nothing, since the machine may have been made when there was something.
+    fn deliver_workers_secrets(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        machine: &Handle<Machine>,
+    ) {
+        let work = Work::new(move |machine: Machine, progress| async move {
+            let unmade = || Failure::permanent(format!("{} has not been made", plan.name));
+            let bearings = self
+                .ledger
+                .machine(&plan.name)
+                .bearings
+                .ok_or_else(unmade)?;
+            let files = self.recipe.worker_secret_files(plan, &bearings)?;
+            setup::deliver(
+                &self.fleet.reach(&plan.name, &machine, &progress).await?,
+                &files,
+            )
+            .await
+        });
+        graph.wait(Name::new("secrets", &plan.name), machine.clone(), work);
+    }
+
+    fn deliver_secrets(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        machine: &Handle<Machine>,
+        infrastructure: &Infrastructure,
+    ) -> Result<(), Failure> {
+        let recipe = self.recipe;
+        let peers: Result<Vec<_>, _> = recipe
+            .blueprint
+            .control_planes()
+            .map(|peer| powered(infrastructure, peer))
+            .collect();
+        let devices: Option<Vec<_>> = recipe
+            .volumes(plan)
+            .values()
+            .map(|volume| infrastructure.volumes.get(volume).cloned())
+            .collect();
+        let devices = devices.ok_or_else(|| {
+            Failure::permanent(format!("the cloud left out a volume of {}", plan.name))
+        })?;
+        // The others may have founded etcd by the time a slow founder can be reached.
+        let founding = self.ledger.read(|record| !record.founded);
+        let work = Work::new(
+            move |(machine, peers, devices, api): (_, Vec<Machine>, _, _), progress| async move {
+                let addresses = peers.iter().map(|peer| peer.address).collect();
+                let placement = recipe.placement(plan, addresses, devices, &api, founding)?;
+                let files = recipe
+                    .cluster
+                    .distribution
+                    .secret_files(&recipe.node(plan)?, &placement)?;
+                self.note_secrets(plan, &machine, &api).await?;
+                setup::deliver(
+                    &self.fleet.reach(&plan.name, &machine, &progress).await?,
+                    &files,
+                )
+                .await
+            },
+        );
+        let inputs = (machine.clone(), peers?, devices, infrastructure.api.clone());
+        graph.ensure(
+            Name::new("secrets", &plan.name),
+            inputs,
+            Found::Missing("certificates and keys, over SSH".to_owned()),
+            work,
+        );
+        Ok(())
+    }
+
+    /// A machine keeps the first secrets that it gets, and so does the record.
+    async fn note_secrets(
+        &self,
+        plan: &MachinePlan,
+        machine: &Machine,
+        api: &Api,
+    ) -> Result<(), Failure> {
+        let entry = MachineRecord {
+            address: Some(machine.address),
+            ..self.ledger.machine(&plan.name)
+        };
+        let outfit = self.recipe.outfit(plan, &entry, Some(api))?;
+        let noting = self.ledger.store_machine(&plan.name, |entry| {
+            if entry.certificates_expire.is_none() {
+                (entry.certificates_expire, entry.api_addresses) =
+                    (outfit.expires(), api.addresses());
+            }
+            for (aspect, print) in outfit.prints() {
+                entry.prints.entry(aspect).or_insert(print);
+            }
+        });
+        noting.await
+    }
+
+    fn follow_set_up(
+        &'a self,
+        graph: &mut Graph<'a>,
+        plan: &'a MachinePlan,
+        machine: Handle<Machine>,
+    ) -> Handle<Machine> {
+        let work = Work::new(move |machine, progress: Progress| async move {
+            self.installer
+                .see_through(plan, &machine, &progress)
+                .await?;
+            self.ledger
+                .store_machine(&plan.name, |entry| entry.advance(Transition::FinishSetUp))
+                .await?;
+            Ok(machine)
+        });
+        graph.wait(Name::new("set-up of", &plan.name), machine, work)
+    }
+}
+
+pub(super) fn powered(
+    infrastructure: &Infrastructure,
+    plan: &MachinePlan,
+) -> Result<Handle<Machine>, Failure> {
+    let handle = infrastructure.machines.get(&plan.name).cloned();
+    handle.ok_or_else(|| Failure::permanent(format!("the cloud left out {}", plan.name)))
+}

@@ -1,0 +1,84 @@
+//! How far a restore has got.
+
+use jiff::{SignedDuration, Timestamp};
+use kedger_spec::{Role, Spec};
+use serde::{Deserialize, Serialize};
+
+use super::{Record, Transition};
+
+/// The cluster goes on taking writes while a restore is only due, so a later update must not be
+/// surprised by one.
+const LAPSE: SignedDuration = SignedDuration::from_hours(1);
+
+/// A restore that has begun.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Restoration {
+    pub backup: String,
+    /// Keeps the restored members from talking to any from before.
+    pub token: String,
+    pub began: Timestamp,
+    pub stage: RestoreStage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RestoreStage {
+    /// Nothing that serves has been touched, so it can still be called off.
+    Due,
+    /// Members may have been stopped. None has run on the backup's data.
+    Holding,
+    /// Every control plane has the data, and the cluster may take writes again.
+    InPlace,
+    /// The API no longer believes in machines that are gone.
+    Serving,
+}
+
+impl Restoration {
+    pub fn has_lapsed(&self, now: Timestamp) -> bool {
+        self.stage == RestoreStage::Due && now.duration_since(self.began) > LAPSE
+    }
+}
+
+impl Record {
+    /// Control planes that are to leave go at once, as they may be beyond reach and no quorum need
+    /// dismiss them. After that, or amid another restore, there is no way back.
+    pub fn begin_restore(&mut self, spec: &Spec, mut restoration: Restoration) {
+        let mut is_bound = self
+            .restoration
+            .as_ref()
+            .is_some_and(|one| one.stage > RestoreStage::Due);
+        for entry in self.machines.values_mut() {
+            let role = self.groups.get(&entry.group).map(|one| one.group.role);
+            if role == Some(Role::ControlPlane) && spec.group(&entry.group).is_none() {
+                (entry.address, is_bound) = (None, true);
+                entry.advance(Transition::CancelDeletion);
+            }
+        }
+        if is_bound {
+            restoration.stage = RestoreStage::Holding;
+        }
+        self.restoration = Some(restoration);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_restore_that_has_stopped_nothing_lapses() {
+        let has_lapsed = |stage, minutes| {
+            let (backup, token, began) = (String::new(), String::new(), Timestamp::UNIX_EPOCH);
+            let restoration = Restoration {
+                backup,
+                token,
+                began,
+                stage,
+            };
+            restoration.has_lapsed(began + SignedDuration::from_mins(minutes))
+        };
+        assert!(has_lapsed(RestoreStage::Due, 61) && !has_lapsed(RestoreStage::Due, 59));
+        assert!(!has_lapsed(RestoreStage::Holding, 9999));
+    }
+}
