@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
+use pem::{EncodeConfig, LineEnding, Pem};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     Issuer, KeyUsagePurpose, SerialNumber,
@@ -15,6 +16,7 @@ use crate::{Error, Result, Secret, groups, random};
 const LIFETIME: SignedDuration = SignedDuration::from_hours(24 * 3653);
 /// A machine whose clock is behind must still accept a new authority.
 const BACKDATING: SignedDuration = SignedDuration::from_hours(48);
+const MOST_GROUPS: usize = 21;
 
 /// A certificate and its private key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,18 +40,23 @@ impl Key for Keypair {
     }
 
     fn validity(&self) -> Option<(Timestamp, Timestamp)> {
-        validity(&self.certificate)
+        validity(&parse_x509_pem(self.certificate.as_bytes()).ok()?.1.contents)
     }
 }
 
 /// The last moment at which the first certificate in a PEM text is valid.
 pub fn expiry(certificate: &str) -> Option<Timestamp> {
+    expiry_of_der(&parse_x509_pem(certificate.as_bytes()).ok()?.1.contents)
+}
+
+/// The last moment at which a certificate in DER is valid.
+pub fn expiry_of_der(certificate: &[u8]) -> Option<Timestamp> {
     Some(validity(certificate)?.1)
 }
 
-fn validity(certificate: &str) -> Option<(Timestamp, Timestamp)> {
-    let (_, pem) = parse_x509_pem(certificate.as_bytes()).ok()?;
-    let validity = pem.parse_x509().ok()?.validity().clone();
+fn validity(der: &[u8]) -> Option<(Timestamp, Timestamp)> {
+    let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
+    let validity = certificate.validity();
     let moment = |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).ok();
     moment(validity.not_before).zip(moment(validity.not_after))
 }
@@ -104,12 +111,12 @@ impl Request {
         if self.not_after <= self.not_before {
             return Err(self.refuse("it would end before it begins"));
         }
-        if self.organizations.len() > groups::MOST {
-            return Err(self.refuse(format!("it can name {} groups at most", groups::MOST)));
+        if self.organizations.len() > MOST_GROUPS {
+            return Err(self.refuse(format!("it can name {} groups at most", MOST_GROUPS)));
         }
         let mut params = CertificateParams::new(self.names.clone())
             .map_err(|cause| self.refuse(format!("a name is not ASCII ({cause})")))?;
-        params.distinguished_name = subject(&self.common_name, &self.organizations);
+        params.distinguished_name = subject(&self.common_name);
         params.serial_number = Some(serial()?);
         params.not_before = x509_time(self.not_before)?;
         params.not_after = x509_time(self.not_after.min(authority_expires))?;
@@ -131,7 +138,7 @@ impl Authority {
     pub fn new(common_name: &str, now: Timestamp) -> Result<Self> {
         let from_now = |offset| x509_time(now.checked_add(offset).map_err(Error::generate)?);
         let mut params = CertificateParams::default();
-        params.distinguished_name = subject(common_name, &[]);
+        params.distinguished_name = subject(common_name);
         params.serial_number = Some(serial()?);
         params.not_before = from_now(-BACKDATING)?;
         params.not_after = from_now(LIFETIME)?;
@@ -143,7 +150,7 @@ impl Authority {
         ];
         let key = new_key()?;
         let certificate = params.self_signed(&key).map_err(Error::generate)?;
-        Ok(Self(Keyset::new(keypair(&certificate, &key))))
+        Ok(Self(Keyset::new(keypair(certificate.der(), &key))))
     }
 
     /// An authority that was made elsewhere.
@@ -206,22 +213,28 @@ impl Authority {
 
     /// Makes a new key and a certificate for it.
     pub fn issue(&self, request: &Request) -> Result<Keypair> {
-        self.sign(&request.params(self.primary().expires()?)?)
+        self.sign(
+            &request.params(self.primary().expires()?)?,
+            &request.organizations,
+        )
     }
 
-    pub(crate) fn sign(&self, params: &CertificateParams) -> Result<Keypair> {
-        let key = new_key()?;
-        let certificate = params
-            .signed_by(&key, &self.issuer()?)
-            .map_err(Error::generate)?;
-        Ok(keypair(&certificate, &key))
+    pub(crate) fn sign(
+        &self,
+        params: &CertificateParams,
+        organizations: &[String],
+    ) -> Result<Keypair> {
+        let (key, issuer) = (new_key()?, self.issuer()?);
+        let template = params.signed_by(&key, &issuer).map_err(Error::generate)?;
+        let certificate = groups::reissue(template.der(), organizations, issuer.key());
+        Ok(keypair(&certificate.map_err(Error::generate)?, &key))
     }
 
-    fn issuer(&self) -> Result<Issuer<'static, groups::Signer>> {
+    fn issuer(&self) -> Result<Issuer<'static, rcgen::KeyPair>> {
         // The parser's own errors can quote the key.
         let key = rcgen::KeyPair::from_pem(self.primary().key.expose())
             .map_err(|_| Error::Damaged("an authority's key"))?;
-        Issuer::from_ca_cert_pem(&self.primary().certificate, groups::Signer(key))
+        Issuer::from_ca_cert_pem(&self.primary().certificate, key)
             .map_err(|_| Error::Damaged("an authority's certificate"))
     }
 }
@@ -230,18 +243,16 @@ pub(crate) fn new_key() -> Result<rcgen::KeyPair> {
     rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(Error::generate)
 }
 
-fn keypair(certificate: &rcgen::Certificate, key: &rcgen::KeyPair) -> Keypair {
+fn keypair(der: &[u8], key: &rcgen::KeyPair) -> Keypair {
+    let style = EncodeConfig::new().set_line_ending(LineEnding::LF);
     Keypair {
-        certificate: groups::pem(certificate),
+        certificate: pem::encode_config(&Pem::new("CERTIFICATE", der), style),
         key: Secret::new(key.serialize_pem()),
     }
 }
 
-fn subject(common_name: &str, organizations: &[String]) -> DistinguishedName {
+fn subject(common_name: &str) -> DistinguishedName {
     let mut name = DistinguishedName::new();
-    for (index, organization) in organizations.iter().enumerate() {
-        name.push(groups::kind(index), organization.as_str());
-    }
     name.push(DnType::CommonName, common_name);
     name
 }

@@ -46,6 +46,6 @@ impl Authority {
             ],
             excluded_subtrees: vec![subnet((delegation.except, 32))],
         });
-        self.sign(&params)
+        self.sign(&params, &[])
     }
 }

@@ -1,58 +1,89 @@
 //! Certificates that name several organizations, which Kubernetes takes for a user's groups.
 //!
-//! rcgen keeps one value of each type in a name. So each further organization is given a type of
-//! its own that is just as long, and that is overwritten before and after signing.
+//! rcgen keeps one value of each type in a name, so x509-cert builds these from rcgen's template.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use rcgen::{DnType, KeyPair, PublicKeyData, SignatureAlgorithm, SigningKey};
+use rcgen::{KeyPair, PublicKeyData, SigningKey};
+use x509_cert::attr::AttributeTypeAndValue;
+use x509_cert::builder::profile::BuilderProfile;
+use x509_cert::builder::{self, Builder, CertificateBuilder};
+use x509_cert::der::asn1::{Any, BitString};
+use x509_cert::der::oid::db::rfc4519::ORGANIZATION_NAME;
+use x509_cert::der::{Decode, Document, Encode, Tag};
+use x509_cert::ext::Extension;
+use x509_cert::name::{Name, RdnSequence};
+use x509_cert::spki::{self, AlgorithmIdentifierOwned, SubjectPublicKeyInfoRef};
+use x509_cert::{Certificate, TbsCertificate};
 
-/// The last arc of the first stand-in, after 2.5.4. Arcs up to 127 take one byte.
-const FIRST_STAND_IN: u8 = 108;
-pub(crate) const MOST: usize = 1 + (128 - FIRST_STAND_IN) as usize;
-/// An object identifier of three bytes that begins 2.5.4, in DER.
-const ATTRIBUTE: [u8; 4] = [0x06, 0x03, 0x55, 0x04];
-const ORGANIZATION: u8 = 10;
+/// Issues `template` again with the organizations at the start of its subject. Both are DER.
+pub(crate) fn reissue(
+    template: &[u8],
+    organizations: &[String],
+    key: &KeyPair,
+) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+    let template = Certificate::from_der(template)?;
+    let fields = template.tbs_certificate();
+    let mut subject = RdnSequence::default();
+    for organization in organizations {
+        let (oid, value) = (
+            ORGANIZATION_NAME,
+            Any::new(Tag::Utf8String, organization.as_bytes())?,
+        );
+        subject.push(vec![AttributeTypeAndValue { oid, value }].try_into()?);
+    }
+    (fields.subject().iter_rdn()).for_each(|part| subject.push(part.clone()));
+    let mut builder = CertificateBuilder::new(
+        Profile(Name::hazmat_from_rdn_sequence(subject), fields),
+        fields.serial_number().clone(),
+        *fields.validity(),
+        fields.subject_public_key_info().clone(),
+    )?;
+    let signer = Signer(key, fields.signature());
+    let signature = BitString::from_bytes(&key.sign(&builder.finalize(&signer)?)?)?;
+    Ok(builder.assemble(signature, &signer)?.to_der()?)
+}
 
-/// The type under which to give rcgen the organization at `index`.
-pub(crate) fn kind(index: usize) -> DnType {
-    match index {
-        0 => DnType::OrganizationName,
-        _ => DnType::CustomDnType(vec![2, 5, 4, u64::from(FIRST_STAND_IN) + index as u64 - 1]),
+/// A subject, and the template that gives the issuer and the extensions.
+struct Profile<'a>(Name, &'a TbsCertificate);
+
+impl BuilderProfile for Profile<'_> {
+    fn get_issuer(&self, _subject: &Name) -> Name {
+        self.1.issuer().clone()
+    }
+
+    fn get_subject(&self) -> Name {
+        self.0.clone()
+    }
+
+    fn build_extensions(
+        &self,
+        _key: SubjectPublicKeyInfoRef<'_>,
+        _issuer_key: SubjectPublicKeyInfoRef<'_>,
+        _fields: &TbsCertificate,
+    ) -> builder::Result<Vec<Extension>> {
+        Ok(self.1.extensions().cloned().unwrap_or_default())
     }
 }
 
-/// Signs a certificate as [`pem`] will give it.
-pub(crate) struct Signer(pub KeyPair);
+/// Describes the CA's key to the builder. The signing itself is left to ring.
+#[derive(Clone)]
+struct Signer<'a>(&'a KeyPair, &'a AlgorithmIdentifierOwned);
 
-impl PublicKeyData for Signer {
-    fn der_bytes(&self) -> &[u8] {
-        self.0.der_bytes()
-    }
+impl signature::Keypair for Signer<'_> {
+    type VerifyingKey = Self;
 
-    fn algorithm(&self) -> &'static SignatureAlgorithm {
-        self.0.algorithm()
-    }
-}
-
-impl SigningKey for Signer {
-    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rcgen::Error> {
-        self.0.sign(&overwritten(message))
+    fn verifying_key(&self) -> Self {
+        self.clone()
     }
 }
 
-pub(crate) fn pem(certificate: &rcgen::Certificate) -> String {
-    let text = BASE64_STANDARD.encode(overwritten(certificate.der()));
-    let lines = text.as_bytes().chunks(64).map(String::from_utf8_lossy);
-    let body = lines.collect::<Vec<_>>().join("\n");
-    format!("-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n")
+impl spki::EncodePublicKey for Signer<'_> {
+    fn to_public_key_der(&self) -> spki::Result<Document> {
+        Ok(self.0.subject_public_key_info().try_into()?)
+    }
 }
 
-fn overwritten(der: &[u8]) -> Vec<u8> {
-    let mut bytes = der.to_vec();
-    for (start, window) in der.windows(ATTRIBUTE.len() + 1).enumerate() {
-        if window.starts_with(&ATTRIBUTE) && (FIRST_STAND_IN..128).contains(&window[4]) {
-            bytes[start + ATTRIBUTE.len()] = ORGANIZATION;
-        }
+impl spki::DynSignatureAlgorithmIdentifier for Signer<'_> {
+    fn signature_algorithm_identifier(&self) -> spki::Result<AlgorithmIdentifierOwned> {
+        Ok(self.1.clone())
     }
-    bytes
 }

@@ -20,7 +20,7 @@ mod signing;
 mod ssh;
 mod stored;
 
-pub use authority::{Authority, Keypair, Request, Usage, expiry};
+pub use authority::{Authority, Keypair, Request, Usage, expiry, expiry_of_der};
 pub use cipher::SecretsKey;
 pub use csr::CertificateRequest;
 pub use delegate::Delegation;

@@ -1,17 +1,16 @@
 //! OpenSSH public keys. No message repeats the input, which may be a private key.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use ssh_key::PublicKey;
 
-/// The types that sshd accepts by default, and how many fields follow the type in each.
-const TYPES: [(&str, usize); 7] = [
-    ("ssh-ed25519", 1),
-    ("ssh-rsa", 2),
-    ("ecdsa-sha2-nistp256", 2),
-    ("ecdsa-sha2-nistp384", 2),
-    ("ecdsa-sha2-nistp521", 2),
-    ("sk-ssh-ed25519@openssh.com", 2),
-    ("sk-ecdsa-sha2-nistp256@openssh.com", 3),
+/// The types that sshd accepts by default.
+const TYPES: [&str; 7] = [
+    "ssh-ed25519",
+    "ssh-rsa",
+    "ecdsa-sha2-nistp256",
+    "ecdsa-sha2-nistp384",
+    "ecdsa-sha2-nistp521",
+    "sk-ssh-ed25519@openssh.com",
+    "sk-ecdsa-sha2-nistp256@openssh.com",
 ];
 
 /// The keys in `text`, one on each line, with their white space tidied.
@@ -33,13 +32,12 @@ pub(crate) fn parse(text: &str) -> Result<Vec<String>, String> {
 
 fn key(line: &str) -> Result<String, &'static str> {
     let words: Vec<&str> = line.split_whitespace().collect();
-    let known = TYPES.iter().find(|(name, _)| words.first() == Some(name));
-    let (Some((name, count)), Some(encoded)) = (known, words.get(1)) else {
+    let known = TYPES.iter().find(|name| words.first() == Some(name));
+    let (Some(name), Some(encoded)) = (known, words.get(1)) else {
         return Err("this is not an OpenSSH public key, which begins with \
                     ssh-ed25519, ssh-rsa or ecdsa-sha2-");
     };
-    let blob = STANDARD.decode(encoded).unwrap_or_default();
-    let whole = fields(&blob).is_some_and(|f| f.len() == count + 1 && f[0] == name.as_bytes());
+    let whole = PublicKey::from_openssh(&format!("{name} {encoded}")).is_ok();
     let tidy = words.join(" ");
     if !whole || tidy.contains(char::is_control) {
         return Err("this SSH public key is cut short or damaged; copy it again, as one line");
@@ -47,17 +45,18 @@ fn key(line: &str) -> Result<String, &'static str> {
     Ok(tidy)
 }
 
-/// Splits SSH's wire format, in which each field follows its length.
-fn fields(mut blob: &[u8]) -> Option<Vec<&[u8]>> {
-    let mut fields = Vec::new();
-    while !blob.is_empty() {
-        let (length, rest) = blob.split_first_chunk()?;
-        let length = usize::try_from(u32::from_be_bytes(*length))
-            .ok()
-            .filter(|n| *n > 0)?;
-        let (field, rest) = rest.split_at_checked(length)?;
-        fields.push(field);
-        blob = rest;
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_type_is_accepted_whole_and_refused_when_cut_short() {
+        let keys = parse(include_str!("../tests/it/public_keys.txt")).unwrap();
+        assert_eq!(keys.len(), TYPES.len());
+        for (key, name) in keys.iter().zip(TYPES) {
+            assert!(key.starts_with(name), "{key}");
+            let refusal = parse(&key[..key.len() - " me".len() - 4]).unwrap_err();
+            assert!(refusal.contains("cut short"), "{refusal}");
+        }
     }
-    Some(fields)
 }

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use kedger_node::setup::Report;
 
@@ -132,9 +133,9 @@ impl Inspection {
             "log" => (self.programs.entry(subject).or_default().log).push(value.to_owned()),
             "folder" => self.folders.extend([(subject, Room::parse(&words)?)]),
             "certificate" => {
-                let pem =
-                    format!("-----BEGIN CERTIFICATE-----\n{value}\n-----END CERTIFICATE-----\n");
-                self.certificates.insert(subject, kedger_pki::expiry(&pem)?);
+                let der = BASE64_STANDARD.decode(value.trim()).ok()?;
+                self.certificates
+                    .insert(subject, kedger_pki::expiry_of_der(&der)?);
             }
             "etcd" => {
                 let (metric, number) = (words.first()?, words.get(1)?.parse().ok()?);

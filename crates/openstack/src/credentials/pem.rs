@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use kedger_engine::Failure;
+use pem::{EncodeConfig, LineEnding};
+use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::options::Options;
@@ -70,16 +71,19 @@ fn read<'a>(
 impl PemFile<'_> {
     /// Nothing else of the file, which may hold a key too, is passed on.
     fn certificates(&self) -> Result<String, Failure> {
-        const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
-        const END: &str = "-----END CERTIFICATE-----";
-        let sections = self.text.expose_secret().split(BEGIN).skip(1);
-        let bodies = sections.filter_map(|section| Some(section.split_once(END)?.0));
-        let pem: String = bodies.flat_map(|body| [BEGIN, body, END, "\n"]).collect();
-        let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
-        if parsed.is_ok_and(|certificates| !certificates.is_empty()) {
-            return Ok(pem);
+        // Lines are joined without headers, since the parser takes all before a blank line for those.
+        let lines = self.text.expose_secret().lines();
+        let lines = lines.filter(|line| !line.contains(':'));
+        let mut blocks = pem::parse_many(lines.collect::<String>()).unwrap_or_default();
+        blocks.retain(|block| block.tag() == "CERTIFICATE");
+        if blocks.is_empty() {
+            return Err(self.lacks("certificate"));
         }
-        Err(self.lacks("certificate"))
+        let style = EncodeConfig::new().set_line_ending(LineEnding::LF);
+        Ok(blocks
+            .iter()
+            .map(|block| pem::encode_config(block, style))
+            .collect())
     }
 
     fn key(&self) -> Result<SecretString, Failure> {

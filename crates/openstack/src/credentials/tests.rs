@@ -248,6 +248,17 @@ fn only_certificates_are_taken_from_the_file_of_authorities() {
 }
 
 #[test]
+fn a_bundle_may_have_blank_lines_missing_line_ends_and_an_encrypted_key() {
+    let one = rcgen::generate_simple_self_signed([]).unwrap().cert.pem();
+    let key = "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\nAAAA\n-----END RSA PRIVATE KEY-----\n";
+    let spaced = one.replace('\n', "\n\n");
+    let bundle = format!("subject: a\n{}{spaced}{key}", one.trim_end());
+    let variables = [&OPENRC[..], &[("OS_CACERT", "~/ca.pem")]].concat();
+    let found = find(&[("home/ca.pem", &bundle)], &variables).unwrap();
+    assert_eq!(found.ca_pem, Some(one.repeat(2)));
+}
+
+#[test]
 fn certificates_are_checked_unless_a_switch_says_otherwise() {
     assert!(!with_openrc(&[("OS_INSECURE", "false")]).unwrap().insecure);
     for switch in [

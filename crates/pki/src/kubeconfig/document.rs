@@ -223,15 +223,6 @@ fn is_kubeconfig(map: &Map) -> bool {
 
 /// PowerShell's `>` writes UTF-16, which kubectl reads by its byte-order mark.
 fn decode(bytes: &[u8]) -> Option<String> {
-    let unit = match bytes {
-        [0xFF, 0xFE, ..] => u16::from_le_bytes,
-        [0xFE, 0xFF, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes.to_vec()).ok(),
-    };
-    let (pairs, []) = bytes.as_chunks() else {
-        return None;
-    };
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .collect::<Result<_, _>>()
-        .ok()
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then(|| text.into_owned())
 }

@@ -156,3 +156,24 @@ fn anything_but_one_request_is_refused() {
         assert!(CertificateRequest::parse(text.as_bytes()).is_err());
     }
 }
+
+#[test]
+fn a_ca_with_another_type_of_key_signs_groups_as_they_are_written() {
+    for algorithm in [&rcgen::PKCS_ECDSA_P384_SHA384, &rcgen::PKCS_ED25519] {
+        let key = KeyPair::generate_for(algorithm).unwrap();
+        let root = CertificateParams::default().self_signed(&key).unwrap();
+        let stored = json!({"primary": {"certificate": root.pem(), "key": key.serialize_pem()}});
+        let authority: Authority = serde_json::from_value(stored).unwrap();
+        let request = Request {
+            organizations: ["z,CN=b", "Büro+1", "a"].map(String::from).into(),
+            ..request("a")
+        };
+        let leaf = pem(&authority.issue(&request).unwrap().certificate);
+        let (leaf, root) = (leaf.parse_x509().unwrap(), pem(&root.pem()));
+        let root = root.parse_x509().unwrap();
+        leaf.verify_signature(Some(root.public_key())).unwrap();
+        let groups = leaf.subject().iter_organization();
+        let groups: Vec<_> = groups.map(|one| one.as_str().unwrap()).collect();
+        assert_eq!(groups, request.organizations);
+    }
+}

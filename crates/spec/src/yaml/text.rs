@@ -1,16 +1,25 @@
 //! The encodings in which editors and shells save text.
 
+use encoding_rs::{DecoderResult, UTF_8, UTF_16BE, UTF_16LE};
+
 use super::Fault;
 
 /// Decodes UTF-8 or UTF-16, drops byte-order marks and turns CRLF into LF.
 pub(crate) fn decode(bytes: &[u8]) -> Result<String, Fault> {
-    let text = match bytes {
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => utf8(bytes)?,
+    // YAML tells UTF-16 that has no mark by its first character. A mark overrides this choice.
+    let mut decoder = match bytes {
+        [1..=0x7F, 0, ..] => UTF_16LE.new_decoder(),
+        [0, 1..=0x7F, ..] => UTF_16BE.new_decoder(),
+        _ => UTF_8.new_decoder(),
     };
+    let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+    let mut text = String::with_capacity(room.unwrap_or_default());
+    let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
+    if result != DecoderResult::InputEmpty {
+        return Err(not_text(&text));
+    }
     if let Some((before, _)) = text.split_once('\0') {
-        return Err(not_text(before.as_bytes()));
+        return Err(not_text(before));
     }
     // Files joined with `cat` have a mark at the start of each part.
     Ok(text
@@ -19,26 +28,8 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String, Fault> {
         .replace("\n\u{feff}", "\n"))
 }
 
-fn utf8(bytes: &[u8]) -> Result<String, Fault> {
-    let text = str::from_utf8(bytes).map_err(|error| not_text(&bytes[..error.valid_up_to()]))?;
-    Ok(text.to_owned())
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Fault> {
-    let (pairs, odd) = bytes.as_chunks();
-    let mut text = String::new();
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(decoded.map_err(|_| not_text(text.as_bytes()))?);
-    }
-    if odd.is_empty() {
-        Ok(text)
-    } else {
-        Err(not_text(text.as_bytes()))
-    }
-}
-
-fn not_text(before: &[u8]) -> Fault {
-    let line = before.split(|byte| *byte == b'\n').count();
+fn not_text(before: &str) -> Fault {
+    let line = before.split('\n').count();
     Fault::new(
         line,
         "this is not UTF-8 or UTF-16 text",
