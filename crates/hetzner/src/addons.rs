@@ -9,11 +9,11 @@ use ring::digest::{SHA256, digest};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
-use crate::DATA_LABEL;
 use crate::api::{Firewall, Network, SshKey};
-use crate::cluster_token::{KEY, SECRET};
 use crate::credentials::DEFAULT_ENDPOINT;
+use crate::labels::DATA_LABEL;
 use crate::project::Project;
+use crate::project::cluster_token::{KEY, SECRET};
 
 const NAMESPACE: &str = "kube-system";
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
@@ -98,7 +98,7 @@ impl<'a> Account<'a> {
         })
     }
 
-    fn controller(&self, spec: &Spec) -> Value {
+    pub fn controller(&self, spec: &Spec) -> Value {
         let mut tolerations = spec.control_plane_tolerations();
         // It must not wait for a pod network, which may be waiting for its addresses.
         tolerations.push(json!({ "key": "node.kubernetes.io/not-ready", "effect": "NoSchedule" }));
@@ -135,7 +135,7 @@ impl<'a> Account<'a> {
         values
     }
 
-    fn driver(&self, spec: &Spec) -> Value {
+    pub fn driver(&self, spec: &Spec) -> Value {
         let mut values = json!({
             "controller": {
                 "volumeExtraLabels": { DATA_LABEL: self.cluster_id },
@@ -233,6 +233,3 @@ pub(crate) fn examples(spec: &Spec) -> Vec<Example> {
         .map(|(addon, expected)| Example { addon, expected })
         .collect()
 }
-
-#[cfg(test)]
-mod tests;

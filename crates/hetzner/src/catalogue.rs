@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use kedger_engine::Failure;
 use kedger_release::Arch;
 
-use crate::DEFAULT_IMAGE;
 use crate::api::{Client, Deprecation, Id, Image, Location, Pricing, Resource, ServerType};
 
+pub(crate) const DEFAULT_IMAGE: &str = "ubuntu-24.04";
 /// How many other server types a message suggests.
 const SUGGESTIONS: usize = 3;
 

@@ -4,8 +4,10 @@ use kedger_cloud::check_ssh_access;
 use kedger_spec::{Document, Problem, inspect};
 use serde_json::Value;
 
-use crate::SSH_KEY_NAME;
 use crate::layout::is_private;
+
+/// Names a key of the project that servers get beside the cluster's own.
+pub(crate) const SSH_KEY_NAME: &str = "sshKeyName";
 
 pub(crate) fn problems(cluster: &Document) -> Vec<Problem> {
     let checks = [

@@ -73,7 +73,7 @@ impl Cloud for HetznerCloud {
             Some(stock) => stock,
             None => Stock::take(self.project()?).await?,
         };
-        stock.project.ids.insert_existing(&stock);
+        stock.record_ids();
         Ok(Box::new(stock))
     }
 

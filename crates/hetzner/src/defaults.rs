@@ -7,9 +7,8 @@ use kedger_engine::Failure;
 use kedger_release::Arch;
 use kedger_spec::{Options, Role};
 
-use crate::DEFAULT_IMAGE;
 use crate::api::{Client, Resource, ServerType};
-use crate::catalogue::{Catalogue, Standing, architecture};
+use crate::catalogue::{Catalogue, DEFAULT_IMAGE, Standing, architecture};
 use crate::cost::server_type_price;
 use crate::credentials::Credentials;
 

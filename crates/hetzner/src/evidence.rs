@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use kedger_cloud::{Inventory, Listeners, Sighting, TargetHealth};
+use kedger_cloud::{Listeners, Sighting, TargetHealth};
 use kedger_engine::Failure;
 
 use crate::api::{Balancer, Resource, Server, Target, address_on};
@@ -13,11 +13,7 @@ use crate::stock::{Stock, machine};
 
 /// A server whose address on the cluster's network is `address`. There is none of a server that
 /// the operator's own autoscaler made, nor of one that an autoscaler is deleting, nor of a spare.
-pub(crate) fn sighting(
-    naming: &Naming,
-    server: &Server,
-    address: Option<Ipv4Addr>,
-) -> Option<Sighting> {
+fn sighting(naming: &Naming, server: &Server, address: Option<Ipv4Addr>) -> Option<Sighting> {
     let pool = naming.pool_of(server).map(str::to_owned);
     if is_spare(server) || is_autoscaled(server) && (pool.is_none() || server.status == "deleting")
     {
@@ -35,12 +31,22 @@ pub(crate) fn sighting(
     })
 }
 
+/// The machines and autoscaled servers of a stock.
+pub(crate) fn sightings_in(stock: &Stock) -> Vec<Sighting> {
+    let (servers, naming) = (stock.servers.iter(), &stock.project.naming);
+    let of_server = |server| sighting(naming, server, stock.likely_address(server));
+    servers
+        .chain(&stock.autoscaled)
+        .filter_map(of_server)
+        .collect()
+}
+
 /// The servers alone tell it, unless there are none, as under another project's token, or one of
 /// them is on several networks.
 pub(crate) async fn sightings(project: &Arc<Project>) -> Result<Vec<Sighting>, Failure> {
     let servers = project.all_servers().await?;
     if servers.is_empty() || servers.iter().any(|server| server.private_net.len() > 1) {
-        return Ok(Stock::take(project).await?.machines());
+        return Ok(sightings_in(&Stock::take(project).await?));
     }
     let address = |server: &Server| server.private_net.first()?.ip;
     Ok(servers

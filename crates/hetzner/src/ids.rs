@@ -4,10 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use kedger_spec::Role;
-
 use crate::api::{Id, Resource};
-use crate::stock::Stock;
 
 /// By the resource's kind, and the name that kedger or the spec knows it by.
 #[derive(Default)]
@@ -23,28 +20,6 @@ impl Ids {
     pub fn id_or_name<T: Resource>(&self, name: &str) -> String {
         let id = self.lock().get(&(T::KIND, name.to_owned())).copied();
         id.map_or_else(|| name.to_owned(), |id| id.to_string())
-    }
-
-    pub fn insert_existing(&self, stock: &Stock) {
-        let naming = &stock.project.naming;
-        // The spec may borrow any of them. As there, an ID comes before a name.
-        for network in &stock.networks {
-            self.insert(network.name(), network);
-        }
-        for network in &stock.networks {
-            self.insert(&network.id().to_string(), network);
-        }
-        if let Some(network) = stock.ours(&stock.networks).next() {
-            self.insert(&naming.network(), network);
-        }
-        let name = naming.firewall(Role::Node);
-        if let Some(firewall) = stock.named(&stock.firewalls, &name) {
-            self.insert(&name, firewall);
-        }
-        // The key from before a rotation is about to be deleted.
-        if let Some(key) = stock.ssh_keys.iter().find(|key| key.is(&naming.0.ssh_key)) {
-            self.insert(&naming.ssh_key(), key);
-        }
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<(&'static str, String), Id>> {

@@ -11,13 +11,13 @@ mod catalogue;
 mod check;
 mod cloud;
 mod cloud_labels;
-mod cluster_token;
 mod cost;
 mod credentials;
 mod defaults;
 mod discovery;
 mod evidence;
 mod ids;
+mod inventory;
 mod key_notes;
 mod labels;
 mod layout;
@@ -30,25 +30,29 @@ mod serial;
 mod serving;
 mod steps;
 mod stock;
+#[cfg(test)]
+mod tests;
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
-use kedger_cloud::{Cloud, Example, Notebook, Offer, Owner, Pools, Provider, Settings};
+use kedger_cloud::{
+    Bearings, Cloud, Example, Notebook, Offer, Owner, PoolGround, Pools, Provider, Settings,
+};
 use kedger_engine::Failure;
+use kedger_release::MakersChart;
 use kedger_spec::{
     CloudRules, Defaults, Group, Manifests, Networking, Options, Problem, Role, Spec,
 };
 
 pub use labels::{DATA_LABEL, OWNER_LABEL};
 
-const DEFAULT_IMAGE: &str = "ubuntu-24.04";
-const DEFAULT_TYPE: &str = "cx23";
+use self::catalogue::DEFAULT_IMAGE;
+use self::check::SSH_KEY_NAME;
 
-/// Names a key of the project that servers get beside the cluster's own.
-const SSH_KEY_NAME: &str = "sshKeyName";
+const DEFAULT_TYPE: &str = "cx23";
 
 /// The `hetzner` cloud.
 #[derive(Clone, Copy, Debug)]
@@ -114,20 +118,7 @@ impl Provider for Hetzner {
     }
 
     fn estimate(&self, spec: &Spec) -> Offer {
-        let architectures = spec.groups.iter().map(|group| {
-            let arch = catalogue::likely_architecture(&group.machine_type);
-            (group.name.clone(), arch)
-        });
-        Offer {
-            architectures: architectures.collect(),
-            mtu: Some(1450),
-            mac_prefix: Some("86:"),
-            has_controller: true,
-            user_data_limit: Some(32 << 10),
-            notes: layout::notes(spec),
-            obstacles: Vec::new(),
-            quotas: Vec::new(),
-        }
+        preflight::estimate(spec)
     }
 
     fn left_out(&self, spec: &Spec) -> Vec<String> {
@@ -164,5 +155,26 @@ impl Provider for Hetzner {
         notebook: Arc<dyn Notebook>,
     ) -> Result<Box<dyn Cloud>, Failure> {
         Ok(Box::new(cloud::HetznerCloud::new(owner, notebook)))
+    }
+}
+
+impl Pools for Hetzner {
+    fn name(&self, cluster_id: &str, spec: &Spec, group: &Group, zone: &str) -> String {
+        pools::name(cluster_id, &spec.name, &group.name, zone)
+    }
+
+    fn ground(&self, spec: &Spec, group: &Group, zone: &str, api: SocketAddr) -> PoolGround {
+        let is_public = layout::is_public_in(spec, group, zone);
+        PoolGround {
+            bearings: Bearings {
+                api,
+                downloads: None,
+                way_out: (!is_public).then(|| layout::way_out(spec)),
+                mtu: None,
+            },
+            provider_prefix: stock::PROVIDER,
+            has_controller: addons::is_enabled(spec, MakersChart::HCLOUD_CONTROLLER),
+            labels: stock::topology(&group.machine_type, zone),
+        }
     }
 }

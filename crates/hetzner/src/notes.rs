@@ -7,7 +7,7 @@ use ipnet::Ipv4Net;
 use kedger_cloud::Notebook;
 use kedger_engine::Failure;
 
-use crate::api::{Id, Route};
+use crate::api::{Id, Network, Route};
 
 /// One fact. Its text is stored, so it must never change.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,5 +98,37 @@ impl Notes {
 
     pub async fn strike(&self, note: &Note) -> Result<(), Failure> {
         self.0.strike(&note.text()).await
+    }
+}
+
+/// A part of a network. It can carry no label.
+#[derive(Clone, Copy)]
+pub(crate) enum Part {
+    Subnet(Ipv4Net),
+    Route(Route),
+}
+
+impl Part {
+    pub fn note(self, network: Id) -> Note {
+        match self {
+            Self::Subnet(range) => Note::Subnet(network, range),
+            Self::Route(route) => Note::Route(network, route),
+        }
+    }
+
+    /// The part that a note is about, and its network.
+    pub fn noted(note: &Note) -> Option<(Self, Id)> {
+        match *note {
+            Note::Subnet(network, range) => Some((Self::Subnet(range), network)),
+            Note::Route(network, route) => Some((Self::Route(route), network)),
+            _ => None,
+        }
+    }
+
+    pub fn is_in(self, network: &Network) -> bool {
+        match self {
+            Self::Subnet(range) => network.subnets.iter().any(|one| one.ip_range == range),
+            Self::Route(route) => network.routes.contains(&route),
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use kedger_cloud::{Kept, Sweep};
+use kedger_cloud::Kept;
 use kedger_engine::Failure;
 
 use crate::adoption::{SERVICE, has_generated_name};
@@ -18,30 +18,7 @@ use crate::cost::Monthly;
 use crate::labels::{self, DATA_LABEL, OWNER_LABEL, POOL};
 use crate::notes::Note;
 use crate::project::Project;
-use crate::stock::Stock;
-
-/// Routes are not here: once proven they are in the notebook, like those that kedger made. Nor are
-/// autoscaled servers, whose proof is the cluster's ID, in a label or in their pool's name.
-#[derive(Default)]
-pub(crate) struct Offspring {
-    pub balancers: Vec<Balancer>,
-    /// They hold users' data.
-    pub volumes: Vec<Volume>,
-    /// The same volumes, as they are listed while they are kept.
-    data: Vec<Kept>,
-    doubtful: Vec<Kept>,
-}
-
-impl Offspring {
-    pub fn has_balancer(&self, id: Id) -> bool {
-        self.balancers.iter().any(|one| one.id() == id)
-    }
-
-    pub fn kept(&self, sweep: Sweep) -> Vec<Kept> {
-        let data = self.data.iter().filter(|_| !sweep.volumes);
-        data.chain(&self.doubtful).cloned().collect()
-    }
-}
+use crate::stock::{Offspring, Stock};
 
 /// The cluster's stock with its offspring. When this returns, all proof is in the notebook.
 pub(crate) async fn remains(project: &Arc<Project>) -> Result<Stock, Failure> {

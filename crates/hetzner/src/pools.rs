@@ -3,15 +3,10 @@
 //! Only recent autoscalers can label their servers with the cluster's ID, but all label them with
 //! their pool's name. So that name ends with most of the ID, and proves as much.
 
-use std::net::SocketAddr;
-
-use kedger_cloud::{Bearings, PoolGround, Pools};
-use kedger_release::MakersChart;
-use kedger_spec::{Group, Spec};
+use kedger_spec::Spec;
 use ring::digest::{SHA256, digest};
 
-use crate::stock::{PROVIDER, topology};
-use crate::{Hetzner, addons, layout};
+use crate::layout;
 
 /// A server's name is its host name, which has 63 bytes. The autoscaler adds 17 to the pool's.
 const LONGEST: usize = 46;
@@ -19,29 +14,8 @@ const OF_ID: usize = 8;
 /// Keeps apart the pools whose names begin alike.
 const OF_HASH: usize = 4;
 
-impl Pools for Hetzner {
-    fn name(&self, cluster_id: &str, spec: &Spec, group: &Group, zone: &str) -> String {
-        name(cluster_id, &spec.name, &group.name, zone)
-    }
-
-    fn ground(&self, spec: &Spec, group: &Group, zone: &str, api: SocketAddr) -> PoolGround {
-        let is_public = layout::is_public_in(spec, group, zone);
-        PoolGround {
-            bearings: Bearings {
-                api,
-                downloads: None,
-                way_out: (!is_public).then(|| layout::way_out(spec)),
-                mtu: None,
-            },
-            provider_prefix: PROVIDER,
-            has_controller: addons::is_enabled(spec, MakersChart::HCLOUD_CONTROLLER),
-            labels: topology(&group.machine_type, zone),
-        }
-    }
-}
-
 /// It has no dot, since a host name would end there.
-fn name(cluster_id: &str, cluster: &str, group: &str, zone: &str) -> String {
+pub(crate) fn name(cluster_id: &str, cluster: &str, group: &str, zone: &str) -> String {
     let words = match group.ends_with(zone) {
         true => format!("{group}-{cluster}"),
         false => format!("{group}-{zone}-{cluster}"),

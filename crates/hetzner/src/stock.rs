@@ -4,24 +4,18 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use kedger_cloud::{
-    Blueprint, Cost, Infrastructure, Inventory, Kept, Machine, MachinePlan, Serial, Sighting,
-    Sweep, UserData,
-};
-use kedger_engine::{Failure, Graph};
-use kedger_spec::Spec;
+use kedger_cloud::{Kept, Machine, MachinePlan, Sweep};
+use kedger_engine::Failure;
+use kedger_spec::{Role, Spec};
 
 use crate::api::{
     Balancer, Firewall, Id, Membership, Network, PlacementGroup, Resource, Route, Server, SshKey,
     Volume, address_on,
 };
 use crate::catalogue::Standing;
-use crate::labels::{PROTECTED, given_name, is_autoscaled, is_spare, shorten};
-use crate::notes::Note;
-use crate::offspring::Offspring;
+use crate::labels::{given_name, is_autoscaled, is_spare, shorten};
+use crate::notes::{Note, Part};
 use crate::project::Project;
-use crate::steps::Part;
-use crate::{cost, evidence, serial, steps};
 
 pub(crate) const PROVIDER: &str = "hcloud://";
 
@@ -43,6 +37,31 @@ pub(crate) struct Stock {
     pub notes: Vec<Note>,
     /// Looked for only when the cluster is to be deleted.
     pub offspring: Offspring,
+}
+
+/// What the cluster's controllers made.
+///
+/// Routes are not here: once proven they are in the notebook, like those that kedger made. Nor are
+/// autoscaled servers, whose proof is the cluster's ID, in a label or in their pool's name.
+#[derive(Default)]
+pub(crate) struct Offspring {
+    pub balancers: Vec<Balancer>,
+    /// They hold users' data.
+    pub volumes: Vec<Volume>,
+    /// The same volumes, as they are listed while they are kept.
+    pub data: Vec<Kept>,
+    pub doubtful: Vec<Kept>,
+}
+
+impl Offspring {
+    pub fn has_balancer(&self, id: Id) -> bool {
+        self.balancers.iter().any(|one| one.id() == id)
+    }
+
+    pub fn kept(&self, sweep: Sweep) -> Vec<Kept> {
+        let data = self.data.iter().filter(|_| !sweep.volumes);
+        data.chain(&self.doubtful).cloned().collect()
+    }
 }
 
 impl Stock {
@@ -188,7 +207,7 @@ impl Stock {
     }
 
     /// A server's address on the cluster's network, as far as that can be told without the spec.
-    fn likely_address(&self, server: &Server) -> Option<Ipv4Addr> {
+    pub fn likely_address(&self, server: &Server) -> Option<Ipv4Addr> {
         let own = self.ours(&self.networks).next().map(Resource::id);
         let network = own.or_else(|| self.balancer()?.private_net.first()?.network);
         let network = network.or_else(|| server.private_net.first()?.network);
@@ -199,6 +218,29 @@ impl Stock {
     pub fn memberships(&self) -> impl Iterator<Item = &[Membership]> {
         let servers = self.servers.iter().map(|one| &one.private_net[..]);
         servers.chain(self.ours(&self.balancers).map(|one| &one.private_net[..]))
+    }
+
+    /// Tells the project the IDs of what exists already.
+    pub fn record_ids(&self) {
+        let (naming, ids) = (&self.project.naming, &self.project.ids);
+        // The spec may borrow any of them. As there, an ID comes before a name.
+        for network in &self.networks {
+            ids.insert(network.name(), network);
+        }
+        for network in &self.networks {
+            ids.insert(&network.id().to_string(), network);
+        }
+        if let Some(network) = self.ours(&self.networks).next() {
+            ids.insert(&naming.network(), network);
+        }
+        let name = naming.firewall(Role::Node);
+        if let Some(firewall) = self.named(&self.firewalls, &name) {
+            ids.insert(&name, firewall);
+        }
+        // The key from before a rotation is about to be deleted.
+        if let Some(key) = self.ssh_keys.iter().find(|key| key.is(&naming.0.ssh_key)) {
+            ids.insert(&naming.ssh_key(), key);
+        }
     }
 
     pub fn has_server(&self, id: Id) -> bool {
@@ -238,56 +280,4 @@ pub(crate) fn server_id(machine: &Machine) -> Result<Id, Failure> {
     let provider_id = machine.provider_id.as_deref();
     let id = provider_id.and_then(|id| id.strip_prefix(PROVIDER)?.parse().ok());
     id.ok_or_else(|| Failure::permanent(format!("{} is no server of Hetzner's", machine.address)))
-}
-
-impl Inventory for Stock {
-    fn machines(&self) -> Vec<Sighting> {
-        let (servers, naming) = (self.servers.iter(), &self.project.naming);
-        let sighting = |server| evidence::sighting(naming, server, self.likely_address(server));
-        servers
-            .chain(&self.autoscaled)
-            .filter_map(sighting)
-            .collect()
-    }
-
-    fn serial(&self) -> Option<Serial> {
-        serial::of(&self.volumes)
-    }
-
-    fn volumes_besides(&self, known: &[String]) -> Vec<String> {
-        let names = self.volumes.iter().map(given_name);
-        let others = names.filter(|name| known.iter().all(|known| shorten(known) != *name));
-        others.map(str::to_owned).collect()
-    }
-
-    fn cost(&self, blueprint: &Blueprint) -> Option<Cost> {
-        let pricing = self.project.catalogue.get()?.pricing.as_ref()?;
-        Some(cost::monthly(self, pricing, blueprint))
-    }
-
-    fn converge<'a>(
-        &'a self,
-        graph: &mut Graph<'a>,
-        blueprint: &'a Blueprint,
-        user_data: &'a dyn UserData,
-    ) -> Result<Infrastructure, Failure> {
-        steps::converge(self, graph, blueprint, user_data)
-    }
-
-    fn clear<'a>(&'a self, graph: &mut Graph<'a>, sweep: Sweep) {
-        steps::clear(self, graph, sweep);
-    }
-
-    fn kept(&self, sweep: Sweep) -> Vec<Kept> {
-        self.offspring.kept(sweep)
-    }
-
-    fn protection(&self) -> Option<String> {
-        let mut keys = self.ours(&self.ssh_keys);
-        let key = keys.find(|key| key.label(PROTECTED).is_some())?;
-        Some(format!(
-            "run `hcloud ssh-key remove-label {} {PROTECTED}`",
-            key.id()
-        ))
-    }
 }

@@ -4,7 +4,7 @@ use kedger_cloud::TargetHealth;
 use kedger_engine::Failure;
 use kedger_machines::{Site, Verdict};
 
-use crate::failure;
+use crate::error::failure;
 
 pub(crate) async fn balancer_health(site: &Site) -> Result<Vec<TargetHealth>, Failure> {
     let verdicts = site.balancer_verdicts().await.map_err(failure)?;

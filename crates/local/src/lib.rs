@@ -3,10 +3,13 @@
 //! It turns blueprints into calls of `kedger-machines`, which does the work on the host.
 
 mod addresses;
+mod error;
 mod evidence;
 mod marks;
 mod preflight;
+mod settings;
 mod steps;
+mod stock;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -20,17 +23,16 @@ use kedger_cloud::{
     Provider, Serial, Sighting, Sweep, TargetHealth, UserData,
 };
 use kedger_engine::{Failure, Graph};
-use kedger_machines::{Host, Labels, MachineState, Site};
+use kedger_machines::Host;
 use kedger_release::Arch;
 use kedger_spec::{CloudRules, Defaults, Manifests, Networking, Problem, Role, Spec};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 
-/// The one image and the one machine type that this cloud has.
-const IMAGE: &str = "debian-13";
-const MACHINE_TYPE: &str = "container";
-/// The setting that gives machines a way out.
-const EGRESS: &str = "cloudConfig.local.egress";
+use self::error::failure;
+use self::settings::{EGRESS, IMAGE, MACHINE_TYPE};
+use self::stock::{LocalCloud, Stock};
+
 const DEFAULT_FOLDER: &str = "/var/lib/kedger";
 
 #[derive(Clone, Copy, Debug)]
@@ -151,21 +153,6 @@ impl Provider for Local {
     }
 }
 
-/// One cluster's site on this host.
-#[derive(Clone)]
-struct LocalCloud {
-    host: Host,
-    site: Site,
-    name: String,
-}
-
-impl LocalCloud {
-    /// Where unpacked downloads are, for the machines of all clusters.
-    fn programs(&self) -> PathBuf {
-        self.host.data_dir().join("programs")
-    }
-}
-
 #[async_trait]
 impl Cloud for LocalCloud {
     async fn preflight(&self, spec: &Spec, _: Listeners, _: Intent) -> Result<Offer, Vec<Failure>> {
@@ -230,22 +217,6 @@ impl Cloud for LocalCloud {
     }
 }
 
-/// What a site held at one moment.
-struct Stock {
-    cloud: LocalCloud,
-    found: kedger_machines::Inventory,
-    marks: Labels,
-}
-
-impl Stock {
-    fn machine(&self, name: &str) -> Option<&MachineState> {
-        self.found
-            .machines
-            .iter()
-            .find(|state| state.spec.name == name)
-    }
-}
-
 impl Inventory for Stock {
     fn machines(&self) -> Vec<Sighting> {
         let sightings = self.found.machines.iter().map(|state| Sighting {
@@ -290,21 +261,4 @@ impl Inventory for Stock {
         let file = self.cloud.site.labels_file().ok()?;
         marks::protect(&self.marks).then(|| format!("remove \"protected\" from {}", file.display()))
     }
-}
-
-/// Nothing lies between kedger and the host that could make a second try go better.
-fn failure(error: kedger_machines::Error) -> Failure {
-    Failure::advised(&error, error.help())
-}
-
-fn has_way_out(spec: &Spec) -> bool {
-    spec.settings
-        .get(EGRESS)
-        .and_then(serde_json::Value::as_bool)
-        .unwrap_or(false)
-}
-
-/// An image that is a path is the operator's own root file system.
-fn own_image(image: &str) -> Option<&std::path::Path> {
-    image.starts_with('/').then(|| image.as_ref())
 }

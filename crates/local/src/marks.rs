@@ -4,7 +4,7 @@ use kedger_engine::Failure;
 use kedger_machines::{Host, Labels};
 use kedger_spec::Spec;
 
-use crate::failure;
+use crate::error::failure;
 
 const CLUSTER: &str = "cluster";
 const PROTECTED: &str = "protected";

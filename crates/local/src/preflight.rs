@@ -7,7 +7,8 @@ use kedger_machines::{Host, Needs};
 use kedger_release::Arch;
 use kedger_spec::Spec;
 
-use crate::{IMAGE, MACHINE_TYPE, failure, has_way_out, own_image};
+use crate::error::failure;
+use crate::settings::{IMAGE, MACHINE_TYPE, has_way_out, own_image};
 
 pub(crate) fn objections(host: &Host, spec: &Spec) -> Vec<Failure> {
     let lacks = host.check(Needs {

@@ -16,6 +16,7 @@ mod completion;
 pub mod credentials;
 mod discovery;
 mod flags;
+mod inventory;
 mod layout;
 mod listing;
 mod marks;
@@ -26,6 +27,7 @@ mod project;
 mod removal;
 mod rules;
 mod serial;
+mod service;
 pub mod settings;
 mod sightings;
 mod steps;
@@ -39,15 +41,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use kedger_cloud::{Cloud, Example, Notebook, Offer, Owner, Provider};
 use kedger_engine::Failure;
-use kedger_release::Arch;
 use kedger_spec::{CloudRules, Group, Manifests, Options, Problem, Spec};
 
 pub use rules::rules;
 
 use self::credentials::Credentials;
-
-/// Nova takes 65,535 characters of base64.
-const USER_DATA_LIMIT: usize = 65_535 / 4 * 3;
 
 /// The `openstack` cloud.
 #[derive(Clone, Copy, Debug)]
@@ -84,16 +82,7 @@ impl Provider for OpenStack {
     }
 
     fn estimate(&self, spec: &Spec) -> Offer {
-        let architectures = spec
-            .groups
-            .iter()
-            .map(|group| (group.name.clone(), Arch::Amd64));
-        Offer {
-            architectures: architectures.collect(),
-            has_controller: true,
-            user_data_limit: Some(USER_DATA_LIMIT),
-            ..Offer::default()
-        }
+        preflight::estimate(spec)
     }
 
     fn addon_examples(&self, spec: &Spec) -> Vec<Example> {

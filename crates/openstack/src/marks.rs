@@ -8,11 +8,9 @@ use std::collections::BTreeMap;
 use kedger_cloud::Owner;
 use ring::digest::{SHA256, digest};
 
-use crate::model::Resource;
+use crate::model::mark::{ID_KEY, NAME_KEY, PURPOSE_KEY};
+use crate::model::{Resource, SecurityGroup};
 
-const ID_KEY: &str = "kedger-cluster-id";
-const NAME_KEY: &str = "kedger-cluster";
-const PURPOSE_KEY: &str = "kedger-purpose";
 /// A server's instance group, in its metadata.
 pub(crate) const GROUP_KEY: &str = "kedger-group";
 
@@ -25,45 +23,6 @@ pub(crate) const API: &str = "api";
 pub(crate) const SPARE: &str = "spare";
 /// The purpose of the one network, and of the one router.
 pub(crate) const CLUSTER: &str = "cluster";
-
-/// Whose a resource is, and what it is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Mark<'a> {
-    pub id: &'a str,
-    /// The cluster's name; empty in a mark that is a name.
-    pub cluster: &'a str,
-    pub purpose: &'a str,
-}
-
-impl<'a> Mark<'a> {
-    pub fn in_description(text: &'a str) -> Option<Self> {
-        let (owner, purpose) = text.strip_prefix("kedger cluster ")?.split_once(": ")?;
-        let (cluster, id) = owner.split_once(' ')?;
-        Some(Self {
-            id,
-            cluster,
-            purpose,
-        })
-    }
-
-    pub fn in_metadata(metadata: &'a BTreeMap<String, String>) -> Option<Self> {
-        let value = |key| metadata.get(key).map_or("", String::as_str);
-        Some(Self {
-            id: metadata.get(ID_KEY)?,
-            cluster: value(NAME_KEY),
-            purpose: value(PURPOSE_KEY),
-        })
-    }
-
-    pub fn in_name(name: &'a str) -> Option<Self> {
-        let (id, purpose) = name.strip_prefix("kedger-")?.split_once('-')?;
-        Some(Self {
-            id,
-            cluster: "",
-            purpose,
-        })
-    }
-}
 
 /// Stands for a key or a secret in a name.
 pub(crate) fn fingerprint(text: &str) -> String {
@@ -117,6 +76,12 @@ impl Marks {
 
     pub fn owns(&self, thing: &impl Resource) -> bool {
         self.purpose(thing).is_some()
+    }
+}
+
+impl SecurityGroup {
+    pub fn is_protected(&self) -> bool {
+        self.tags.iter().any(|tag| tag == PROTECTED)
     }
 }
 

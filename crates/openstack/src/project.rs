@@ -7,14 +7,15 @@ use kedger_cloud::{Notebook, Owner};
 use kedger_engine::{Failure, Nature};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
 
 use crate::api::{Client, Error, Service};
 use crate::credentials::Credentials;
 use crate::listing::{list, list_if_allowed, list_own};
 use crate::marks::{API, Marks};
-use crate::model::{Balancer, Resource, Server, Volume, read};
+use crate::model::{Balancer, Resource, Route, Router, Server, Volume, read};
 use crate::notes::{Notes, Topic};
-use crate::watch::Watch;
+use crate::watch::{LONGEST_PAUSE, PAUSE, Watch};
 
 /// The microversion from which Nova tags a server as it makes it.
 pub(crate) const SERVER_TAGS: u16 = 52;
@@ -276,4 +277,57 @@ fn path<T: Resource>(id: &str) -> String {
 pub(crate) fn vanished<T: Resource>(name: &str) -> Failure {
     Failure::permanent(format!("{} {name} has been deleted meanwhile", T::KIND))
         .help("run this again")
+}
+
+/// Does `add_extraroutes` or `remove_extraroutes`, which leave others' changes intact.
+pub(crate) async fn change_routes(
+    project: &Project,
+    id: &str,
+    action: &str,
+    routes: &[Route],
+) -> Result<(), Failure> {
+    let path = format!("{}/{id}/{action}", Router::PATH);
+    let body = json!({ "router": { "routes": routes } });
+    match project
+        .client
+        .put::<Value>(Router::SERVICE, &path, "", &body)
+        .await
+    {
+        Ok(_) => Ok(()),
+        // Before 2019, Neutron could only replace the whole list.
+        Err(error) if error.status == Some(404) => {
+            let is_adding = action.starts_with("add");
+            let mut router = match project.get::<Router>(id).await? {
+                Some(router) => router,
+                None if is_adding => return Err(vanished::<Router>(id)),
+                None => return Ok(()),
+            };
+            router.routes.retain(|route| !routes.contains(route));
+            if is_adding {
+                router.routes.extend_from_slice(routes);
+            }
+            project
+                .update::<Router>(id, json!({ "routes": router.routes }))
+                .await
+                .map(drop)
+        }
+        Err(error) if error.kind == "RoutesExhausted" => Err(Failure::from(error)
+            .help("ask the cloud's operators to raise max_routes, or make a cluster with cilium, calico or flannel")),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The balancer once Octavia has ended its work on it, or `None` if it is gone.
+pub(crate) async fn idle(project: &Project, id: &str) -> Result<Option<Balancer>, Failure> {
+    let start = Instant::now();
+    loop {
+        // OVN is done in a moment, and an amphora can take minutes to boot.
+        let pause = (PAUSE + start.elapsed() / 8).min(LONGEST_PAUSE);
+        match project.get::<Balancer>(id).await? {
+            Some(balancer) if balancer.is_busy() => sleep(pause).await,
+            balancer => {
+                return Ok(balancer.filter(|balancer| balancer.provisioning_status != "DELETED"));
+            }
+        }
+    }
 }

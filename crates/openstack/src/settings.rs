@@ -5,8 +5,6 @@
 
 pub(crate) mod cluster;
 pub(crate) mod group;
-#[cfg(test)]
-mod tests;
 mod values;
 
 use std::collections::BTreeMap;

@@ -4,20 +4,18 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use kedger_cloud::{Blueprint, Infrastructure, Inventory, Kept, Serial, Sighting, Sweep, UserData};
-use kedger_engine::{Failure, Graph};
+use kedger_engine::Failure;
 
+use crate::api;
 use crate::layout::Layout;
 use crate::listing::{list, list_at, list_if_allowed};
-use crate::marks::{API, PROTECTED};
+use crate::marks::API;
 use crate::model::{
     Backup, Balancer, Credential, FloatingIp, Keypair, Listener, Member, Network, Pool, Port,
-    Resource, Router, SecurityGroup, Server, ServerGroup, Snapshot, Subnet, Volume,
+    Resource, Route, Router, SecurityGroup, Server, ServerGroup, Snapshot, Subnet, Volume,
 };
 use crate::notes::Topic;
 use crate::project::Project;
-use crate::sightings::sightings;
-use crate::{api, removal, serial, steps};
 
 pub(crate) struct Stock {
     pub project: Arc<Project>,
@@ -214,58 +212,6 @@ impl Stock {
     }
 }
 
-impl Inventory for Stock {
-    fn machines(&self) -> Vec<Sighting> {
-        sightings(
-            &self.project.marks,
-            &self.session,
-            &self.servers,
-            &self.ports,
-            &self.floating_ips,
-        )
-    }
-
-    fn serial(&self) -> Option<Serial> {
-        serial::of(&self.project.marks, &self.volumes)
-    }
-
-    fn volumes_besides(&self, known: &[String]) -> Vec<String> {
-        let own = serial::etcd_volumes(&self.project.marks, &self.volumes);
-        let names = own.map(|(purpose, _)| purpose.to_owned());
-        names.filter(|name| !known.contains(name)).collect()
-    }
-
-    fn converge<'a>(
-        &'a self,
-        graph: &mut Graph<'a>,
-        blueprint: &'a Blueprint,
-        user_data: &'a dyn UserData,
-    ) -> Result<Infrastructure, Failure> {
-        let layout = self.layout.as_ref();
-        let layout =
-            layout.ok_or_else(|| Failure::permanent("a plan was asked for before preflight"))?;
-        steps::converge(self, layout, graph, blueprint, user_data)
-    }
-
-    fn clear<'a>(&'a self, graph: &mut Graph<'a>, sweep: Sweep) {
-        removal::clear(self, graph, sweep);
-    }
-
-    fn kept(&self, sweep: Sweep) -> Vec<Kept> {
-        removal::kept(self, sweep)
-    }
-
-    fn protection(&self) -> Option<String> {
-        let group = self
-            .ours(&self.security_groups)
-            .find(|group| group.is_protected())?;
-        Some(format!(
-            "run `openstack security group unset --tag {PROTECTED} {}`",
-            group.id
-        ))
-    }
-}
-
 impl Front {
     /// Those of a balancer's listeners that have a pool.
     pub async fn read(project: &Project, balancer: &str) -> Result<Vec<Self>, Failure> {
@@ -312,4 +258,26 @@ pub(crate) async fn credentials(
     user: &str,
 ) -> Result<Option<Vec<Credential>>, Failure> {
     list_if_allowed(&project.client, &Credential::path(user), &[]).await
+}
+
+/// Whether kedger added a route: it is noted, or it leads to a port of the cluster's that has
+/// just that range as its own.
+pub(crate) fn owns_route(stock: &Stock, router: &Router, route: &Route) -> bool {
+    let leads_to_us = stock.ours(&stock.ports).any(|port| {
+        port.allowed_address_pairs
+            .iter()
+            .any(|pair| pair.ip_address == route.destination)
+            && port.fixed_ips.iter().any(|fixed| {
+                fixed.ip_address == route.nexthop
+                    && stock
+                        .interface(&fixed.subnet_id)
+                        .is_some_and(|link| link.device_id == router.id)
+            })
+    });
+    leads_to_us
+        || stock
+            .project
+            .notes
+            .all(Topic::Routes(&router.id))
+            .contains(&route.note())
 }

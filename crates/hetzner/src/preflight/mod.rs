@@ -6,17 +6,18 @@ mod products;
 
 use std::sync::Arc;
 
-use kedger_cloud::{Intent, Objections, Offer, Provider};
+use kedger_cloud::{Intent, Objections, Offer};
 use kedger_engine::Failure;
 use kedger_spec::Spec;
 
 pub(crate) use self::network::no_network;
 use crate::api::{Resource, Volume};
-use crate::catalogue::Catalogue;
+use crate::catalogue::{Catalogue, likely_architecture};
+use crate::check::SSH_KEY_NAME;
 use crate::labels::shorten;
+use crate::layout;
 use crate::project::{Project, name_taken};
 use crate::stock::Stock;
-use crate::{Hetzner, SSH_KEY_NAME, layout};
 
 const LARGEST_VOLUME_GB: u32 = 10_240;
 /// About what the largest cluster takes to build.
@@ -55,7 +56,7 @@ pub(crate) async fn run(
         spec,
         stock: &stock,
         catalogue,
-        offer: Hetzner.estimate(spec),
+        offer: estimate(spec),
         objections: Objections::default(),
     };
     if let Err(failure) = writable {
@@ -162,5 +163,23 @@ impl Review<'_> {
                 "the project's rate limit has {left} requests left; after those, kedger makes one a second"
             ));
         }
+    }
+}
+
+/// What can be told of a cluster without asking Hetzner.
+pub(crate) fn estimate(spec: &Spec) -> Offer {
+    let architectures = spec.groups.iter().map(|group| {
+        let arch = likely_architecture(&group.machine_type);
+        (group.name.clone(), arch)
+    });
+    Offer {
+        architectures: architectures.collect(),
+        mtu: Some(1450),
+        mac_prefix: Some("86:"),
+        has_controller: true,
+        user_data_limit: Some(32 << 10),
+        notes: layout::notes(spec),
+        obstacles: Vec::new(),
+        quotas: Vec::new(),
     }
 }

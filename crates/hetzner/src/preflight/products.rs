@@ -5,9 +5,8 @@ use kedger_release::Arch;
 use kedger_spec::{Group, Role};
 
 use super::Review;
-use crate::DEFAULT_IMAGE;
 use crate::api::{Image, Resource};
-use crate::catalogue::{Standing, architecture, likely_architecture, successor};
+use crate::catalogue::{DEFAULT_IMAGE, Standing, architecture, likely_architecture, successor};
 use crate::check::{ONE_ZONE, mixed_zones};
 use crate::defaults;
 use crate::labels::GROUP;

@@ -8,10 +8,11 @@ use serde_json::json;
 
 use super::Steps;
 use crate::api::{Firewall, Id, Resource, Rule, SshKey};
+use crate::check::SSH_KEY_NAME;
 use crate::labels::PROTECTED;
 use crate::project::Project;
 use crate::stock::Stock;
-use crate::{SSH_KEY_NAME, layout, pools};
+use crate::{layout, pools};
 
 /// The keys that new servers get, by name.
 pub(super) struct Keys {

@@ -4,10 +4,10 @@ use kedger_cloud::Sweep;
 use kedger_engine::{Failure, Graph, Name, Removal, Work};
 
 use super::blockers;
-use super::network::Part;
 use super::removal::{describe, name, plain, route};
 use super::volumes::release;
 use crate::api::{Firewall, Id, Network, PlacementGroup, Resource, Volume};
+use crate::notes::Part;
 use crate::project::Project;
 use crate::stock::Stock;
 

@@ -23,7 +23,6 @@ use kedger_engine::{Failure, Found, Graph, Handle, Name, Work};
 use serde_json::Value;
 
 pub(crate) use self::clearing::clear;
-pub(crate) use self::network::Part;
 pub(crate) use self::placement::SPREAD;
 use self::servers::Ground;
 pub(crate) use self::spares::reserve;

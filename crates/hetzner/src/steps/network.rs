@@ -11,40 +11,10 @@ use serde_json::{Value, json};
 use super::Steps;
 use crate::api::{Error, Id, Network, Resource, Route, address_on};
 use crate::layout::{self, EVERYWHERE};
-use crate::notes::Note;
+use crate::notes::Part;
 use crate::project::Project;
 
-/// A part of a network. It can carry no label.
-#[derive(Clone, Copy)]
-pub(crate) enum Part {
-    Subnet(Ipv4Net),
-    Route(Route),
-}
-
 impl Part {
-    pub fn note(self, network: Id) -> Note {
-        match self {
-            Self::Subnet(range) => Note::Subnet(network, range),
-            Self::Route(route) => Note::Route(network, route),
-        }
-    }
-
-    /// The part that a note is about, and its network.
-    pub fn noted(note: &Note) -> Option<(Self, Id)> {
-        match *note {
-            Note::Subnet(network, range) => Some((Self::Subnet(range), network)),
-            Note::Route(network, route) => Some((Self::Route(route), network)),
-            _ => None,
-        }
-    }
-
-    pub fn is_in(self, network: &Network) -> bool {
-        match self {
-            Self::Subnet(range) => network.subnets.iter().any(|one| one.ip_range == range),
-            Self::Route(route) => network.routes.contains(&route),
-        }
-    }
-
     /// On a borrowed network it is noted first, so that delete finds it whatever happens next.
     async fn add(
         self,

@@ -6,10 +6,11 @@ use kedger_cloud::Blueprint;
 use kedger_engine::{Done, Graph, Name, Removal, Work};
 
 use super::clearing::remove_volume;
-use super::network::{Part, wanted_routes};
+use super::network::wanted_routes;
 use crate::api::{Id, Network, Resource, Route, Server, Volume, address_on};
 use crate::labels::{given_name, shorten};
 use crate::layout::EVERYWHERE;
+use crate::notes::Part;
 use crate::project::Project;
 use crate::stock::Stock;
 

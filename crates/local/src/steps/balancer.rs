@@ -7,7 +7,8 @@ use kedger_engine::{Done, Failure, Found, Handle, Name, Work};
 use kedger_machines::{BalancerSpec, Target};
 
 use super::{START, Steps};
-use crate::{addresses, failure};
+use crate::addresses;
+use crate::error::failure;
 
 pub(crate) const BALANCER: &str = "api";
 

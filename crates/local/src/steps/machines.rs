@@ -7,7 +7,9 @@ use kedger_engine::{Done, Found, Handle, Name, Work};
 use kedger_machines::{MachineSpec, MachineState, Stop, file_server_address};
 
 use super::{START, Steps};
-use crate::{addresses, failure, own_image};
+use crate::addresses;
+use crate::error::failure;
+use crate::settings::own_image;
 
 impl<'a> Steps<'a, '_> {
     pub(super) fn machine(

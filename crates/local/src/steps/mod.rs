@@ -15,7 +15,8 @@ use kedger_machines::Site;
 
 pub(crate) use self::balancer::{BALANCER, targets};
 pub(crate) use self::removal::clear;
-use crate::{Stock, addresses};
+use crate::addresses;
+use crate::stock::Stock;
 
 const START: &str = "start it";
 

@@ -7,7 +7,9 @@ use kedger_engine::{Done, Found, Name, Work};
 use kedger_machines::{NetworkSpec, Route};
 
 use super::{START, Steps};
-use crate::{failure, has_way_out, marks};
+use crate::error::failure;
+use crate::marks;
+use crate::settings::has_way_out;
 
 impl Steps<'_, '_> {
     pub(super) fn network(&mut self) -> Done {

@@ -4,7 +4,8 @@ use kedger_cloud::Blueprint;
 use kedger_engine::{Done, Graph, Name, Removal, Work};
 use kedger_machines::{MachineState, Route, VolumeState};
 
-use crate::{Stock, failure};
+use crate::error::failure;
+use crate::stock::Stock;
 
 /// The machines, volumes and routes that the blueprint does not have.
 pub(super) fn surplus<'a>(

@@ -8,7 +8,8 @@ use kedger_engine::{Done, Failure, Found, Name, Work};
 use kedger_release::Download;
 
 use super::{START, Steps};
-use crate::{IMAGE, failure};
+use crate::error::failure;
+use crate::settings::IMAGE;
 
 impl<'a> Steps<'a, '_> {
     /// All clusters share the image, so no deletion removes it. The balancer and the mirror run from it too.

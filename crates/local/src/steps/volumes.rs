@@ -5,7 +5,7 @@ use kedger_engine::{Done, Found, Handle, Name, Work};
 use kedger_machines::device_path;
 
 use super::Steps;
-use crate::failure;
+use crate::error::failure;
 
 impl<'a> Steps<'a, '_> {
     /// It follows the network only so that whatever exists of a site always includes its network.

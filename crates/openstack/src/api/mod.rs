@@ -8,7 +8,6 @@ mod http;
 mod keystone;
 mod pages;
 mod refusal;
-mod service;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tls;
@@ -25,8 +24,8 @@ use tokio::sync::{OnceCell, Semaphore};
 pub use self::error::Error;
 use self::http::{Attempts, Http, Request};
 use self::keystone::Keystone;
-pub use self::service::Service;
 use crate::credentials::Credentials;
+pub use crate::service::Service;
 
 const MOST_AT_ONCE: usize = 8;
 /// The microversion from which Cinder shows backups' metadata.

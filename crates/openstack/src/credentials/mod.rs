@@ -15,7 +15,7 @@ use secrecy::SecretString;
 
 pub use self::login::{Domain, Method, Named, Scope};
 use self::options::Options;
-use crate::api::Service;
+use crate::service::Service;
 
 /// kOps' switch for a cloud whose certificates cannot be checked.
 const KOPS_INSECURE: &str = "KOPS_OS_TLS_INSECURE_SKIP_VERIFY";

@@ -10,11 +10,11 @@ mod resolvers;
 
 use std::sync::Arc;
 
-use kedger_cloud::{Listeners, Objections, Offer, Provider};
+use kedger_cloud::{Listeners, Objections, Offer};
 use kedger_engine::Failure;
+use kedger_release::Arch;
 use kedger_spec::{Group, Spec};
 
-use crate::OpenStack;
 use crate::addon_login;
 use crate::api::Service;
 use crate::catalogue::{Catalogue, exactly};
@@ -25,6 +25,9 @@ use crate::notes::Topic;
 use crate::project::Project;
 use crate::settings::{GroupSettings, Settings};
 use crate::stock::Stock;
+
+/// Nova takes 65,535 characters of base64.
+const USER_DATA_LIMIT: usize = 65_535 / 4 * 3;
 
 /// What the checks share, what they have chosen, and what they have found.
 struct Review<'a> {
@@ -76,7 +79,7 @@ pub(crate) async fn run(
         stock: &stock,
         catalogue: &catalogue,
         layout,
-        offer: OpenStack.estimate(spec),
+        offer: estimate(spec),
         objections: Objections::default(),
     };
     review.zones();
@@ -229,5 +232,19 @@ impl Review<'_> {
             None => {}
         }
         Ok(())
+    }
+}
+
+/// What can be told of a cluster without asking OpenStack.
+pub(crate) fn estimate(spec: &Spec) -> Offer {
+    let architectures = spec
+        .groups
+        .iter()
+        .map(|group| (group.name.clone(), Arch::Amd64));
+    Offer {
+        architectures: architectures.collect(),
+        has_controller: true,
+        user_data_limit: Some(USER_DATA_LIMIT),
+        ..Offer::default()
     }
 }

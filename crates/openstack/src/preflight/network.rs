@@ -11,7 +11,7 @@ use crate::catalogue::{exactly, offer};
 use crate::layout::{External, SubnetLayout, machines, subnet_of};
 use crate::marks::CLUSTER;
 use crate::model::{Network, Resource, Router, Subnet};
-use crate::steps::owns_route;
+use crate::stock::owns_route;
 
 /// The default of Neutron's `max_routes`.
 const USUAL_ROUTES: usize = 30;

@@ -18,8 +18,7 @@ pub(crate) use self::compute::{remove_server, remove_volume};
 pub(crate) use self::controllers::is_controllers_group;
 use crate::model::{Credential, Resource, Route, Router};
 use crate::project::Project;
-use crate::steps::owns_route;
-use crate::stock::Stock;
+use crate::stock::{Stock, owns_route};
 
 /// Which of the cluster's things go.
 pub(crate) struct Doomed<'d> {

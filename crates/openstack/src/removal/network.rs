@@ -12,8 +12,7 @@ use crate::model::{
     Balancer, FloatingIp, Network, Port, Resource, Route, Router, SecurityGroup, Subnet,
 };
 use crate::notes::Topic;
-use crate::project::Project;
-use crate::steps::{change_routes, idle};
+use crate::project::{Project, change_routes, idle};
 use crate::stock::Stock;
 
 impl<'a> Removals<'a, '_> {

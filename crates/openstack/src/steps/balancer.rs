@@ -6,7 +6,6 @@ use std::net::IpAddr;
 use kedger_cloud::Blueprint;
 use kedger_engine::{Done, Failure, Found, Name, Work};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
 
 use super::Steps;
 use super::listener::Service;
@@ -16,9 +15,8 @@ use crate::layout::{BalancerLayout, Layout};
 use crate::marks::API;
 use crate::model::{Balancer, Listener, Pool, Resource, Subnet};
 use crate::notes::{NEW, Topic};
-use crate::project::{Project, vanished};
+use crate::project::{Project, idle, vanished};
 use crate::stock::Front;
-use crate::watch::{LONGEST_PAUSE, PAUSE};
 
 #[derive(Clone, Copy)]
 pub(super) struct Order<'a> {
@@ -256,21 +254,6 @@ pub(crate) async fn aim(project: &Project, blueprint: &Blueprint) -> Result<(), 
         active(project, &balancer.id).await?;
     }
     Ok(())
-}
-
-/// The balancer once Octavia has ended its work on it, or `None` if it is gone.
-pub(crate) async fn idle(project: &Project, id: &str) -> Result<Option<Balancer>, Failure> {
-    let start = Instant::now();
-    loop {
-        // OVN is done in a moment, and an amphora can take minutes to boot.
-        let pause = (PAUSE + start.elapsed() / 8).min(LONGEST_PAUSE);
-        match project.get::<Balancer>(id).await? {
-            Some(balancer) if balancer.is_busy() => sleep(pause).await,
-            balancer => {
-                return Ok(balancer.filter(|balancer| balancer.provisioning_status != "DELETED"));
-            }
-        }
-    }
 }
 
 /// The balancer's port, once it is active.

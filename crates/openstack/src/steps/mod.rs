@@ -27,9 +27,8 @@ use kedger_engine::{Done, Failure, Found, Graph, Handle, Inputs, Name, Work};
 use kedger_spec::{Role, Spec};
 use serde_json::Value;
 
-pub(crate) use self::balancer::{aim, idle};
+pub(crate) use self::balancer::aim;
 use self::ports::{PortMap, Ports};
-pub(crate) use self::routes::{change_routes, owns_route};
 use self::servers::Ground;
 pub(crate) use self::spares::reserve;
 use crate::layout::Layout;

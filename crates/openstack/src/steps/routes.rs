@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use ipnet::Ipv4Net;
 use kedger_cloud::MachinePlan;
-use kedger_engine::{Done, Failure, Found, Handle, Name, Work};
-use serde_json::{Value, json};
+use kedger_engine::{Done, Found, Handle, Name, Work};
 
 use super::Steps;
 use super::ports::{PortMap, Ports};
-use crate::model::{Resource, Route, Router};
+use crate::model::{Route, Router};
 use crate::notes::Topic;
-use crate::project::{Project, vanished};
+use crate::project::change_routes;
 use crate::stock::Stock;
 
 impl<'a> Steps<'a, '_> {
@@ -88,64 +87,4 @@ impl Route {
 pub(super) fn route_to(stock: &Stock, plan: &MachinePlan) -> Option<Route> {
     let address = stock.find(&stock.ports, &plan.name)?.address().ok()?;
     Some(Route::new(plan.pod_range, address))
-}
-
-/// Whether kedger added a route: it is noted, or it leads to a port of the cluster's that has
-/// just that range as its own.
-pub(crate) fn owns_route(stock: &Stock, router: &Router, route: &Route) -> bool {
-    let leads_to_us = stock.ours(&stock.ports).any(|port| {
-        port.allowed_address_pairs
-            .iter()
-            .any(|pair| pair.ip_address == route.destination)
-            && port.fixed_ips.iter().any(|fixed| {
-                fixed.ip_address == route.nexthop
-                    && stock
-                        .interface(&fixed.subnet_id)
-                        .is_some_and(|link| link.device_id == router.id)
-            })
-    });
-    leads_to_us
-        || stock
-            .project
-            .notes
-            .all(Topic::Routes(&router.id))
-            .contains(&route.note())
-}
-
-/// Does `add_extraroutes` or `remove_extraroutes`, which leave others' changes intact.
-pub(crate) async fn change_routes(
-    project: &Project,
-    id: &str,
-    action: &str,
-    routes: &[Route],
-) -> Result<(), Failure> {
-    let path = format!("{}/{id}/{action}", Router::PATH);
-    let body = json!({ "router": { "routes": routes } });
-    match project
-        .client
-        .put::<Value>(Router::SERVICE, &path, "", &body)
-        .await
-    {
-        Ok(_) => Ok(()),
-        // Before 2019, Neutron could only replace the whole list.
-        Err(error) if error.status == Some(404) => {
-            let is_adding = action.starts_with("add");
-            let mut router = match project.get::<Router>(id).await? {
-                Some(router) => router,
-                None if is_adding => return Err(vanished::<Router>(id)),
-                None => return Ok(()),
-            };
-            router.routes.retain(|route| !routes.contains(route));
-            if is_adding {
-                router.routes.extend_from_slice(routes);
-            }
-            project
-                .update::<Router>(id, json!({ "routes": router.routes }))
-                .await
-                .map(drop)
-        }
-        Err(error) if error.kind == "RoutesExhausted" => Err(Failure::from(error)
-            .help("ask the cloud's operators to raise max_routes, or make a cluster with cilium, calico or flannel")),
-        Err(error) => Err(error.into()),
-    }
 }

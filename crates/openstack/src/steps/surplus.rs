@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use ipnet::Ipv4Net;
 
 use super::Steps;
-use super::routes::{owns_route, route_to};
+use super::routes::route_to;
 use crate::layout::{boot_volume, role_purpose, roles};
 use crate::marks::{API, CLUSTER};
 use crate::model::{Resource, Route, Router};
 use crate::removal::{self, Doomed};
+use crate::stock::owns_route;
 
 impl<'a> Steps<'a, '_> {
     pub(super) fn remove_surplus(&mut self) {

@@ -5,6 +5,7 @@ mod balancers;
 mod machines;
 mod networks;
 mod removal;
+mod settings;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};

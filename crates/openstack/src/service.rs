@@ -42,7 +42,7 @@ impl Service {
     }
 
     /// How paths name the version that kedger speaks, with the usual name first.
-    pub(super) fn versions(self) -> &'static [&'static str] {
+    pub(crate) fn versions(self) -> &'static [&'static str] {
         match self {
             Self::Identity | Self::Volume => &["v3"],
             Self::Compute => &["v2.1"],

@@ -1,5 +1,7 @@
 //! One cluster's view of a project.
 
+mod addon_credential;
+
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 

@@ -1,7 +1,11 @@
-use kedger_cloud::Provider;
-use kedger_spec::{Effect, Options, Taint};
+//! The add-ons of clusters that are made by the provider's own rules.
 
-use super::*;
+use kedger_cloud::{Addon, Provider};
+use kedger_spec::{Effect, Options, Spec, Taint};
+use serde_json::{Value, json};
+
+use crate::addons::Account;
+use crate::credentials::DEFAULT_ENDPOINT;
 use crate::{Hetzner, autoscaler};
 
 fn spec(distribution: &str, set: &[&str]) -> Spec {

@@ -1,5 +1,7 @@
 //! The services' resources, as far as kedger reads them. What a cloud leaves out is empty.
 
+pub(crate) mod mark;
+
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -9,8 +11,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::mark::Mark;
 use crate::api::Service;
-use crate::marks::{Mark, PROTECTED};
 
 /// Something that a service lists, makes and deletes.
 pub(crate) trait Resource: DeserializeOwned + Clone + Send + Sync + 'static {
@@ -334,12 +336,6 @@ impl Port {
         let owner = self.device_owner.as_str();
         owner.starts_with("network:router_interface")
             || owner == "network:ha_router_replicated_interface"
-    }
-}
-
-impl SecurityGroup {
-    pub fn is_protected(&self) -> bool {
-        self.tags.iter().any(|tag| tag == PROTECTED)
     }
 }
 

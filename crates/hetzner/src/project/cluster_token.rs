@@ -7,9 +7,9 @@ use kedger_cloud::{AddonCredential, Owner, SecretData};
 use kedger_engine::{Failure, Nature};
 use secrecy::{ExposeSecret, SecretString};
 
+use super::Project;
 use crate::api::{Client, Volume};
 use crate::credentials::Credentials;
-use crate::project::Project;
 
 pub(crate) const SECRET: &str = "hcloud";
 pub(crate) const KEY: &str = "token";

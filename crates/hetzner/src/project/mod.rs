@@ -1,5 +1,7 @@
 //! What every step needs: the API, and the means to tell what is the cluster's.
 
+pub(crate) mod cluster_token;
+
 use std::sync::Arc;
 
 use kedger_cloud::{Notebook, Owner};
@@ -10,9 +12,9 @@ use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
+use self::cluster_token::ClusterToken;
 use crate::api::{Client, Error, Id, Network, Resource, Server};
 use crate::catalogue::Catalogue;
-use crate::cluster_token::ClusterToken;
 use crate::credentials::Credentials;
 use crate::ids::Ids;
 use crate::labels::{CLUSTER, Naming, OWNER_LABEL, POOL};

@@ -1,0 +1,61 @@
+//! What the rest of kedger can ask of a stock, and plan from it.
+
+use kedger_cloud::{Blueprint, Infrastructure, Inventory, Kept, Serial, Sighting, Sweep, UserData};
+use kedger_engine::{Failure, Graph};
+
+use crate::marks::PROTECTED;
+use crate::sightings::sightings;
+use crate::stock::Stock;
+use crate::{removal, serial, steps};
+
+impl Inventory for Stock {
+    fn machines(&self) -> Vec<Sighting> {
+        sightings(
+            &self.project.marks,
+            &self.session,
+            &self.servers,
+            &self.ports,
+            &self.floating_ips,
+        )
+    }
+
+    fn serial(&self) -> Option<Serial> {
+        serial::of(&self.project.marks, &self.volumes)
+    }
+
+    fn volumes_besides(&self, known: &[String]) -> Vec<String> {
+        let own = serial::etcd_volumes(&self.project.marks, &self.volumes);
+        let names = own.map(|(purpose, _)| purpose.to_owned());
+        names.filter(|name| !known.contains(name)).collect()
+    }
+
+    fn converge<'a>(
+        &'a self,
+        graph: &mut Graph<'a>,
+        blueprint: &'a Blueprint,
+        user_data: &'a dyn UserData,
+    ) -> Result<Infrastructure, Failure> {
+        let layout = self.layout.as_ref();
+        let layout =
+            layout.ok_or_else(|| Failure::permanent("a plan was asked for before preflight"))?;
+        steps::converge(self, layout, graph, blueprint, user_data)
+    }
+
+    fn clear<'a>(&'a self, graph: &mut Graph<'a>, sweep: Sweep) {
+        removal::clear(self, graph, sweep);
+    }
+
+    fn kept(&self, sweep: Sweep) -> Vec<Kept> {
+        removal::kept(self, sweep)
+    }
+
+    fn protection(&self) -> Option<String> {
+        let group = self
+            .ours(&self.security_groups)
+            .find(|group| group.is_protected())?;
+        Some(format!(
+            "run `openstack security group unset --tag {PROTECTED} {}`",
+            group.id
+        ))
+    }
+}
