@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use self::pools::Pools;
 use crate::operator::Ran;
 use crate::simulation::Simulation;
-use crate::support::{eventually, machines, shared};
+use crate::support::{eventually, machines, openapi_flag, shared};
 use crate::{diagnosis, workload};
 
 /// The address that the operator's own connections come from, and another of the same computer.
@@ -64,11 +64,9 @@ impl Rehearsal {
     }
 
     fn with_options(options: &str) -> Option<Self> {
-        let specification = shared("data/hetzner/openapi.json")?;
-        let specification = shlex::try_quote(specification.to_str().unwrap()).unwrap();
+        let openapi = openapi_flag();
         let turn = machines()?;
-        let simulation =
-            Simulation::start(&format!("hetzner --s3 {options} --openapi {specification}"));
+        let simulation = Simulation::start(&format!("hetzner --s3 {options} {openapi}"));
         simulation
             .sh("mkdir .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/hetzner")
             .succeeds();

@@ -14,6 +14,11 @@ pub fn workspace() -> &'static Path {
 
 /// Whether a test can run. If not, it says so where the test runner cannot hide it; CI never skips.
 pub fn has(present: bool, what: &str) -> bool {
+    can_run("", present, what)
+}
+
+/// The same for a `part` of a test.
+fn can_run(part: &str, present: bool, what: &str) -> bool {
     assert!(
         present || std::env::var_os("CI").is_none(),
         "CI lacks {what}"
@@ -23,7 +28,7 @@ pub fn has(present: bool, what: &str) -> bool {
         #[expect(clippy::explicit_write, reason = "the test runner captures eprintln")]
         writeln!(
             std::io::stderr(),
-            "SKIPPED {}: it needs {what}",
+            "SKIPPED {part}{}: it needs {what}",
             test.name().unwrap_or("a test")
         )
         .unwrap();
@@ -35,6 +40,19 @@ pub fn has(present: bool, what: &str) -> bool {
 pub fn shared(path: &str) -> Option<PathBuf> {
     let file = workspace().join("../shared").join(path);
     has(file.exists(), &format!("../shared/{path}")).then_some(file)
+}
+
+/// Hetzner's OpenAPI specification. Without it a test still runs, and only this check is skipped.
+pub fn openapi() -> Option<PathBuf> {
+    let path = "../shared/data/hetzner/openapi.json";
+    let file = workspace().join(path);
+    can_run("the OpenAPI check of ", file.exists(), path).then_some(file)
+}
+
+/// The simulator's flag for [`openapi`], quoted for a shell, or nothing.
+pub fn openapi_flag() -> String {
+    let flag = openapi().map(|file| format!("--openapi={}", file.display()));
+    shlex::try_join(flag.as_deref()).unwrap()
 }
 
 /// The version of Kubernetes that `scripts/drills real` asks for. In any other run add-ons are

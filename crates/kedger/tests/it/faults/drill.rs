@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::operator::{Operator, Ran};
 use crate::simulation::Simulation;
-use crate::support::{has, machines, shared};
+use crate::support::{has, machines, openapi_flag};
 
 const NAME: &str = "drill.k8s.local";
 const TIMED_OUT: &str = "the time ran out";
@@ -56,12 +56,9 @@ impl Setting {
         if let Self::OpenStack = self {
             return Some(format!("openstack {machines}"));
         }
-        let specification = shared("data/hetzner/openapi.json")?;
-        let specification = shlex::try_quote(specification.to_str()?).ok()?;
+        let openapi = openapi_flag();
         let bucket = if let Self::Bucket = self { "--s3" } else { "" };
-        Some(format!(
-            "hetzner {machines} {bucket} --openapi {specification}"
-        ))
+        Some(format!("hetzner {machines} {bucket} {openapi}"))
     }
 
     fn cluster(self) -> String {

@@ -13,7 +13,10 @@ fn a_cluster_is_priced_built_and_deleted_without_showing_the_token() {
         return;
     };
     project.operator.write(".ssh/trial_cloud.pub", PUBLIC_KEY);
-    let arguments = fs::read_to_string(shared("cases/operators/hetzner-minimal.args").unwrap());
+    let Some(file) = shared("cases/operators/hetzner-minimal.args") else {
+        return;
+    };
+    let arguments = fs::read_to_string(file);
     project
         .run(&format!("kedger {}", arguments.unwrap().trim()))
         .succeeds();
@@ -66,7 +69,9 @@ fn a_big_pool_is_spread_in_tens_beside_arm_machines_in_other_locations() {
     let Some(mut project) = Project::new() else {
         return;
     };
-    let manifest = shared("cases/operators/hetzner-big-pool-labels.yaml").unwrap();
+    let Some(manifest) = shared("cases/operators/hetzner-big-pool-labels.yaml") else {
+        return;
+    };
     project
         .run(&format!("kedger create -f '{}'", manifest.display()))
         .succeeds();

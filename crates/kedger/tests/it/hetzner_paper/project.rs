@@ -8,7 +8,7 @@ use std::process::{Child, ChildStdout, Stdio};
 use serde_json::{Value, json};
 
 use crate::operator::{KEDGER, Operator, Ran};
-use crate::support::{has, shared};
+use crate::support::{has, openapi};
 
 pub const NAME: &str = "a.k8s.local";
 /// The operator's folder whose files the simulator's mirror serves ahead of its own.
@@ -26,7 +26,6 @@ impl Project {
     pub fn new() -> Option<Self> {
         let program = Path::new(KEDGER).with_file_name("kedger-sim");
         has(program.exists(), "kedger-sim, built beside kedger").then_some(())?;
-        let specification = shared("data/hetzner/openapi.json")?;
         let operator = Operator::new();
         let curl = operator.command("curl").arg("--version").output();
         has(curl.is_ok(), "curl").then_some(())?;
@@ -34,8 +33,8 @@ impl Project {
         let mut simulator = operator
             .command(program)
             .args(["hetzner", "--machines=paper", "--kubernetes-version=none"])
-            .args(["--overlay", MIRROR, "--report=report.json", "--openapi"])
-            .arg(specification)
+            .args(["--overlay", MIRROR, "--report=report.json"])
+            .args(openapi().map(|file| format!("--openapi={}", file.display())))
             .args(["--", "sh", "-s"])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -12,15 +12,17 @@ fn retired_images_and_types_are_refused_at_once_with_their_successors() {
     let Some(mut project) = Project::new() else {
         return;
     };
-    let case = shared("cases/1-hetzner").unwrap();
+    let Some(folder) = shared("cases/1-hetzner") else {
+        return;
+    };
     project.operator.write(".ssh/hetzner.pub", PUBLIC_KEY);
-    let arguments = fs::read_to_string(case.join("create.args")).unwrap();
+    let arguments = fs::read_to_string(folder.join("create.args")).unwrap();
     project
         .run(&format!("kedger {}", arguments.trim()))
         .fails_saying(&["ubuntu-20.04", "ubuntu-24.04"]);
 
-    let retired = shared("cases/operators/hetzner-retired-type.yaml").unwrap();
-    for manifest in [case.join("cluster.yaml"), retired] {
+    let retired = folder.join("../operators/hetzner-retired-type.yaml");
+    for manifest in [folder.join("cluster.yaml"), retired] {
         project
             .run(&format!("kedger create -f '{}'", manifest.display()))
             .succeeds();
@@ -41,7 +43,9 @@ fn mixed_network_zones_are_refused_even_without_a_token() {
     let Some(mut project) = Project::new() else {
         return;
     };
-    let file = shared("cases/operators/hetzner-mixed-network-zones.args").unwrap();
+    let Some(file) = shared("cases/operators/hetzner-mixed-network-zones.args") else {
+        return;
+    };
     let arguments = fs::read_to_string(file).unwrap();
     let ran = project.run(&format!("HCLOUD_TOKEN= kedger {}", arguments.trim()));
     ran.fails_saying(&["nbg1 (eu-central)", "ash (us-east)", "network zones"]);

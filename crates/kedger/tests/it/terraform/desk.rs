@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::day_two::narration::say;
 use crate::operator::{KEDGER, Ran};
 use crate::simulation::Simulation;
-use crate::support::{has, machines, shared, workspace};
+use crate::support::{has, machines, openapi_flag, shared, workspace};
 
 pub const TOFU: &str = "tofu";
 pub const TERRAFORM: &str = "terraform";
@@ -40,9 +40,8 @@ impl Desk {
 
     fn on_hetzner(program: &'static str, flags: &str, turn: Option<File>) -> Option<Self> {
         shared(REPORTED)?;
-        let specification = shared("data/hetzner/openapi.json")?;
-        let specification = shlex::try_quote(specification.to_str().unwrap()).unwrap();
-        let arguments = format!("hetzner {flags} --openapi {specification}");
+        let openapi = openapi_flag();
+        let arguments = format!("hetzner {flags} {openapi}");
         Self::start(program, &arguments, turn)
     }
 
