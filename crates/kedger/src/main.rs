@@ -18,7 +18,7 @@ use kedger_engine::{CancellationToken, Failure};
 
 use crate::commands::Command;
 use crate::context::{Context, Globals};
-use crate::output::Console;
+use crate::output::{Console, Format};
 
 /// What a shell reports of a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
@@ -31,6 +31,9 @@ struct Cli {
     globals: Globals,
     #[command(subcommand)]
     command: Command,
+    /// Whether the command was given `-o json`.
+    #[arg(skip)]
+    wants_json: bool,
 }
 
 /// Why a command line is not run.
@@ -52,7 +55,9 @@ fn parse() -> Result<(Cli, Vec<String>), Objection> {
     let matches = command.try_get_matches_from(words);
     let matches = matches.map_err(Objection::Usage)?;
     let notes = foreign::review(&matches).map_err(Objection::Refusal)?;
-    let cli = Cli::from_arg_matches(&matches).map_err(Objection::Usage)?;
+    let mut cli = Cli::from_arg_matches(&matches).map_err(Objection::Usage)?;
+    let mut levels = std::iter::successors(Some(&matches), |it| Some(it.subcommand()?.1));
+    cli.wants_json = levels.any(|it| matches!(it.try_get_one("output"), Ok(Some(Format::Json))));
     Ok((cli, notes))
 }
 
@@ -70,6 +75,7 @@ fn main() -> ExitCode {
         }
     };
     let console = Console::new(cli.globals.verbose > 0);
+    let wants_json = cli.wants_json;
     (notes.into_iter()).for_each(|note| console.event(Event::Note(note)));
     let outcome = match tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -87,6 +93,9 @@ fn main() -> ExitCode {
         Err(Error::Interrupted) => ExitCode::from(INTERRUPTED),
         Err(error) => {
             console.error(&error);
+            if wants_json {
+                output::print_errors(&error);
+            }
             ExitCode::FAILURE
         }
     }

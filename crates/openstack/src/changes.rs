@@ -1,6 +1,6 @@
 //! The settings that an update does not bring into effect on what exists.
 
-use kedger_cloud::Settings as Values;
+use kedger_cloud::{SUBNET_SETTING, Settings as Values};
 use kedger_spec::{Group, Spec};
 use serde_json::json;
 
@@ -30,7 +30,7 @@ pub(crate) fn of_machine(spec: &Spec, group: &Group, zone: &str) -> Values {
     let implied = volume_boot.is_none().then_some(&boot_volume);
     let values = [
         (
-            "subnet",
+            SUBNET_SETTING,
             json!(subnet_of(spec, group, zone).map(|one| &one.name)),
         ),
         ("root volume", json!(volume)),
