@@ -4,7 +4,7 @@
 //! routed rather than switched, and their firewalls know no IPIP.
 
 use kedger_cloud::{Addon, Chart};
-use kedger_release::{MakersChart, is_at_least};
+use kedger_release::{UpstreamChart, is_at_least};
 use kedger_spec::{Networking, Role};
 use serde_json::{Value, json};
 
@@ -18,10 +18,10 @@ const FLANNEL_HEALTH_PORT: u16 = 8471;
 /// The add-on that gives pods their network, unless nodes or the operator do.
 pub(crate) fn network(setting: &Setting) -> Option<Addon> {
     let (maker, namespace, values) = match setting.spec.networking {
-        Networking::Calico => (MakersChart::CALICO, "tigera-operator", calico(setting)),
-        Networking::Cilium => (MakersChart::CILIUM, "kube-system", cilium(setting)),
+        Networking::Calico => (UpstreamChart::CALICO, "tigera-operator", calico(setting)),
+        Networking::Cilium => (UpstreamChart::CILIUM, "kube-system", cilium(setting)),
         Networking::Flannel if !setting.spec.has_built_in_network() => {
-            (MakersChart::FLANNEL, "kube-flannel", flannel(setting))
+            (UpstreamChart::FLANNEL, "kube-flannel", flannel(setting))
         }
         Networking::Kubenet | Networking::Cni | Networking::Flannel | Networking::Canal => {
             return None;
@@ -61,7 +61,7 @@ fn calico(setting: &Setting) -> Value {
     if let Some(mtu) = pod_mtu(setting) {
         values["installation"]["calicoNetwork"]["mtu"] = mtu.into();
     }
-    let version = setting.version("calico", MakersChart::CALICO);
+    let version = setting.version("calico", UpstreamChart::CALICO);
     if is_at_least(&version, "3.28.0") {
         values["priorityClassName"] = "system-cluster-critical".into();
     }
@@ -111,7 +111,10 @@ fn flannel(setting: &Setting) -> Value {
             "args": ["--ip-masq", "--kube-subnet-mgr", format!("--iface-can-reach={gateway}")],
         },
     });
-    if is_at_least(&setting.version("flannel", MakersChart::FLANNEL), "0.28.9") {
+    if is_at_least(
+        &setting.version("flannel", UpstreamChart::FLANNEL),
+        "0.28.9",
+    ) {
         values["flannel"]["healthz"] = json!({ "port": FLANNEL_HEALTH_PORT });
     }
     if let Some(mtu) = setting.mtu {
@@ -125,7 +128,7 @@ fn flannel(setting: &Setting) -> Value {
 pub(crate) fn metrics_server(setting: &Setting) -> Addon {
     let values = json!({ "tolerations": setting.spec.control_plane_tolerations() });
     let chart = Chart::pinned(
-        MakersChart::METRICS_SERVER,
+        UpstreamChart::METRICS_SERVER,
         setting.spec,
         "kube-system",
         values,

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 
 use kedger_cloud::Addon;
 use kedger_engine::Failure;
-use kedger_release::MakersChart;
+use kedger_release::UpstreamChart;
 use kedger_spec::{AUTOSCALER, Spec};
 use serde::{Deserialize, Serialize};
 
@@ -14,25 +14,25 @@ use crate::{built_in, values};
 
 /// The pins that a cluster got, which a newer kedger keeps until the cluster is upgraded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Frozen {
+pub struct PinnedVersions {
     minor: u64,
     /// By the chart's name.
     versions: BTreeMap<String, String>,
 }
 
-impl Frozen {
+impl PinnedVersions {
     /// Whether they were chosen for the spec's minor of Kubernetes.
     pub fn is_for(&self, spec: &Spec) -> bool {
         self.minor == spec.kubernetes_version.minor
     }
 
     /// Each chart with its version.
-    pub fn charts(&self) -> impl Iterator<Item = (MakersChart, &str)> {
+    pub fn charts(&self) -> impl Iterator<Item = (UpstreamChart, &str)> {
         let versions = self.versions.iter();
-        versions.filter_map(|(name, version)| Some((MakersChart::named(name)?, version.as_str())))
+        versions.filter_map(|(name, version)| Some((UpstreamChart::named(name)?, version.as_str())))
     }
 
-    pub fn set(&mut self, chart: MakersChart, version: &str) {
+    pub fn set(&mut self, chart: UpstreamChart, version: &str) {
         self.versions
             .insert(chart.name.to_owned(), version.to_owned());
     }
@@ -46,7 +46,7 @@ pub struct Setting<'a> {
     pub mtu: Option<u16>,
     /// Where machines reach the API.
     pub api: SocketAddr,
-    pub frozen: &'a Frozen,
+    pub pinned: &'a PinnedVersions,
 }
 
 impl Setting<'_> {
@@ -55,36 +55,36 @@ impl Setting<'_> {
         let mut addons = Vec::from_iter(built_in::network(self));
         addons.extend_from_slice(of_cloud);
         addons.push(built_in::metrics_server(self));
-        self.refuse_strange_overrides(&addons)?;
+        self.refuse_unknown_overrides(&addons)?;
         addons.retain(|addon| self.is_enabled(&addon.name) && self.can_have(addon));
         addons.into_iter().map(|addon| self.adjust(addon)).collect()
     }
 
     /// What to keep for the next time, given what was chosen.
-    pub fn freeze(&self, chosen: &[Addon]) -> Frozen {
+    pub fn freeze(&self, chosen: &[Addon]) -> PinnedVersions {
         let charts = chosen.iter().filter_map(|addon| addon.chart.as_ref());
-        let makers = charts.filter_map(|chart| MakersChart::named(&chart.name));
-        Frozen {
+        let upstream = charts.filter_map(|chart| UpstreamChart::named(&chart.name));
+        PinnedVersions {
             minor: self.spec.kubernetes_version.minor,
-            versions: makers
+            versions: upstream
                 .map(|maker| (maker.name.to_owned(), self.pin(maker)))
                 .collect(),
         }
     }
 
-    pub(crate) fn version(&self, addon: &str, maker: MakersChart) -> String {
+    pub(crate) fn version(&self, addon: &str, maker: UpstreamChart) -> String {
         let changes = self.spec.addon_overrides.get(addon);
         let chosen = changes.and_then(|changes| changes.version.clone());
         chosen.unwrap_or_else(|| self.pin(maker))
     }
 
-    fn pin(&self, maker: MakersChart) -> String {
+    fn pin(&self, maker: UpstreamChart) -> String {
         let kubernetes = &self.spec.kubernetes_version;
-        let frozen = self.frozen.versions.get(maker.name);
-        let frozen = frozen.filter(|version| maker.floor_above(version).is_none());
-        let version = match (frozen, self.frozen.minor.cmp(&kubernetes.minor)) {
-            (Some(frozen), Ordering::Equal) => frozen,
-            (Some(frozen), Ordering::Less) => maker.pin_after(frozen, kubernetes),
+        let pinned = self.pinned.versions.get(maker.name);
+        let pinned = pinned.filter(|version| maker.floor_above(version).is_none());
+        let version = match (pinned, self.pinned.minor.cmp(&kubernetes.minor)) {
+            (Some(pinned), Ordering::Equal) => pinned,
+            (Some(pinned), Ordering::Less) => maker.pin_after(pinned, kubernetes),
             _ => maker.pin(kubernetes),
         };
         version.to_owned()
@@ -99,7 +99,7 @@ impl Setting<'_> {
     /// Whoever defines an add-on tells the operator what is lost without it.
     fn can_have(&self, addon: &Addon) -> bool {
         let chart = addon.chart.as_ref();
-        let maker = chart.and_then(|chart| MakersChart::named(&chart.name));
+        let maker = chart.and_then(|chart| UpstreamChart::named(&chart.name));
         maker.is_none_or(|maker| maker.serves(&self.spec.kubernetes_version))
     }
 
@@ -107,7 +107,7 @@ impl Setting<'_> {
         let Some(chart) = &mut addon.chart else {
             return Ok(addon);
         };
-        if let Some(maker) = MakersChart::named(&chart.name) {
+        if let Some(maker) = UpstreamChart::named(&chart.name) {
             chart.version = self.version(&addon.name, maker);
             if let Some(floor) = maker.floor_above(&chart.version) {
                 let (name, version) = (&addon.name, &chart.version);
@@ -125,7 +125,7 @@ impl Setting<'_> {
         Ok(addon)
     }
 
-    fn refuse_strange_overrides(&self, addons: &[Addon]) -> Result<(), Failure> {
+    fn refuse_unknown_overrides(&self, addons: &[Addon]) -> Result<(), Failure> {
         let mut known: Vec<_> = addons.iter().map(|addon| addon.name.as_str()).collect();
         // It is not among them while no group can grow.
         if self.spec.autoscaler.is_some() && !known.contains(&AUTOSCALER) {

@@ -6,7 +6,7 @@ use kedger_cloud::Example;
 use kedger_spec::{Distro, Networking, Spec};
 use serde_json::{Value, json};
 
-use crate::{Frozen, Setting, built_in};
+use crate::{PinnedVersions, Setting, built_in};
 
 /// Each add-on for the spec's Kubernetes version and ranges, on a network whose MTU is 1450.
 pub fn examples(spec: &Spec) -> Vec<Example> {
@@ -76,7 +76,7 @@ pub fn examples(spec: &Spec) -> Vec<Example> {
             spec: &spec,
             mtu: Some(1450),
             api: SocketAddr::from(([192, 0, 2, 1], 443)),
-            frozen: &Frozen::default(),
+            pinned: &PinnedVersions::default(),
         };
         let addon =
             built_in::network(&setting).unwrap_or_else(|| built_in::metrics_server(&setting));

@@ -7,13 +7,13 @@
 mod built_in;
 mod choice;
 mod examples;
-mod holdings;
+mod installed;
 mod objects;
 mod users;
 pub mod values;
 
-pub use choice::{Frozen, Setting};
+pub use choice::{PinnedVersions, Setting};
 pub use examples::{examples, unmet};
-pub use holdings::{Holding, Holdings};
+pub use installed::{AddonResources, InstalledAddons};
 pub use objects::{Reference, read_objects};
 pub use users::{refuse_clashes, users_chart, users_manifest};

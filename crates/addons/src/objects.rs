@@ -53,11 +53,11 @@ impl Reference {
 
     /// Whether both are one object, in whichever version of its API.
     pub fn is(&self, other: &Self) -> bool {
-        self.is_namesake(other) && self.namespace == other.namespace
+        self.has_same_name(other) && self.namespace == other.namespace
     }
 
     /// Whether both are one object, should its kind have no namespaces.
-    pub fn is_namesake(&self, other: &Self) -> bool {
+    pub fn has_same_name(&self, other: &Self) -> bool {
         (self.group(), &self.kind, &self.name) == (other.group(), &other.kind, &other.name)
     }
 

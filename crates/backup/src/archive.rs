@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use kedger_engine::Failure;
-use kedger_state::{Protection, Shelf, Store};
+use kedger_state::{BlobStore, Protection, Store};
 use serde_json::Value;
 
 use crate::state_copy::{CURRENT, READERS, is_state_copy, readers_file};
@@ -22,8 +22,8 @@ const DAY: SignedDuration = SignedDuration::from_hours(24);
 #[derive(Clone, Debug)]
 pub struct Archive {
     /// What holds it and other clusters' archives, if that is known.
-    pub(crate) store: Option<Arc<dyn Shelf>>,
-    pub(crate) shelf: Arc<dyn Shelf>,
+    pub(crate) store: Option<Arc<dyn BlobStore>>,
+    pub(crate) blob_store: Arc<dyn BlobStore>,
     pub(crate) cluster_id: String,
 }
 
@@ -57,41 +57,41 @@ impl Catalogue {
 
 impl Archive {
     /// The part of `store` for the cluster with that ID. It need not exist.
-    pub fn new(store: Arc<dyn Shelf>, cluster_id: &str) -> Self {
+    pub fn new(store: Arc<dyn BlobStore>, cluster_id: &str) -> Self {
         Self {
-            shelf: store.below(cluster_id),
+            blob_store: store.below(cluster_id),
             store: Some(store),
             cluster_id: cluster_id.to_owned(),
         }
     }
 
-    pub(crate) fn at(shelf: Arc<dyn Shelf>, cluster_id: &str) -> Self {
+    pub(crate) fn at(blob_store: Arc<dyn BlobStore>, cluster_id: &str) -> Self {
         Self {
-            shelf,
+            blob_store,
             store: None,
             cluster_id: cluster_id.to_owned(),
         }
     }
 
     /// Its folder.
-    pub fn shelf(&self) -> &dyn Shelf {
-        &*self.shelf
+    pub fn blob_store(&self) -> &dyn BlobStore {
+        &*self.blob_store
     }
 
     /// Whether both are the same files, however their addresses are spelt.
     pub fn shares_place_with(&self, other: &Self) -> bool {
-        self.shelf.place() == other.shelf.place()
+        self.blob_store.place() == other.blob_store.place()
     }
 
     /// Where its files are.
     pub fn address(&self) -> String {
-        self.shelf.address()
+        self.blob_store.address()
     }
 
     /// It takes one listing, and reads no file.
     pub async fn catalogue(&self) -> Result<Catalogue> {
         let mut catalogue = Catalogue::default();
-        for file in self.shelf.list().await.map_err(from_state)?.files {
+        for file in self.blob_store.list().await.map_err(from_state)?.files {
             let (id, rest) = file.split_once('.').unwrap_or_default();
             match Name::parse(id) {
                 Some(name) if rest == "json" => drop(catalogue.complete.insert(name)),
@@ -114,7 +114,7 @@ impl Archive {
 
     /// A backup's index, unless it has just been pruned.
     pub(crate) async fn index(&self, name: Name) -> Result<Option<Backup>> {
-        let read = self.shelf.read(&name.index_file()).await;
+        let read = self.blob_store.read(&name.index_file()).await;
         let Some(bytes) = read.map_err(from_state)? else {
             return Ok(None);
         };
@@ -174,10 +174,10 @@ impl Archive {
             self.delete(stale).await?;
         }
         if !present.contains(&wanted) {
-            let written = self.shelf.write(&wanted, Vec::new()).await;
+            let written = self.blob_store.write(&wanted, Vec::new()).await;
             written.map_err(from_state)?;
         }
-        if state.public_key.is_none() && self.shelf.is_public(&wanted).await {
+        if state.public_key.is_none() && self.blob_store.is_public(&wanted).await {
             // Without this file, control planes store nothing either.
             self.delete(&wanted).await?;
             let message = format!(
@@ -188,12 +188,12 @@ impl Archive {
             return Err(Failure::permanent(message)
                 .help("make the bucket private, or run `kedger encrypt state`"));
         }
-        state.write(&*self.shelf, current).await
+        state.write(&*self.blob_store, current).await
     }
 
     /// The latest copy of the state.
     pub async fn state(&self) -> Result<Option<StateCopy>> {
-        StateCopy::read(&*self.shelf, CURRENT).await
+        StateCopy::read(&*self.blob_store, CURRENT).await
     }
 
     /// Has `change` work on one record in every copy of the state. It says whether it changed anything.
@@ -204,11 +204,11 @@ impl Archive {
         change: fn(&mut Value) -> bool,
     ) -> Result<()> {
         for file in self.catalogue().await?.states {
-            let Some(copy) = StateCopy::read(&*self.shelf, &file).await? else {
+            let Some(copy) = StateCopy::read(&*self.blob_store, &file).await? else {
                 continue;
             };
             if let Some(edited) = copy.edited(store, record, change).await? {
-                let written = self.shelf.write(&file, to_json(&edited)?).await;
+                let written = self.blob_store.write(&file, to_json(&edited)?).await;
                 written.map_err(from_state)?;
             }
         }
@@ -224,12 +224,15 @@ impl Archive {
         let name = backup.name();
         for (etcd, packed) in snapshots {
             let file = name.snapshot_file(&etcd, backup.encrypted);
-            let uploaded = self.shelf.upload(&file, &packed.path()).await;
+            let uploaded = self.blob_store.upload(&file, &packed.path()).await;
             uploaded.map_err(from_state)?;
             backup.snapshots.insert(etcd, packed.snapshot);
         }
         let (file, index) = (name.index_file(), to_json(&backup)?);
-        self.shelf.write(&file, index).await.map_err(from_state)?;
+        self.blob_store
+            .write(&file, index)
+            .await
+            .map_err(from_state)?;
         Ok(backup)
     }
 
@@ -257,13 +260,16 @@ impl Archive {
         let mut failures = Vec::new();
         for file in files {
             let resealing = async {
-                let copy = StateCopy::read(&*self.shelf, &file).await?;
+                let copy = StateCopy::read(&*self.blob_store, &file).await?;
                 let Some(copy) = copy.filter(|copy| Some(&copy.generation) != current.as_ref())
                 else {
                     return Ok(());
                 };
                 let bytes = to_json(&copy.for_readers(store, readers).await?)?;
-                self.shelf.write(&file, bytes).await.map_err(from_state)
+                self.blob_store
+                    .write(&file, bytes)
+                    .await
+                    .map_err(from_state)
             };
             failures.extend(resealing.await.err());
         }
@@ -278,7 +284,7 @@ impl Archive {
         for file in catalogue.readers.iter().chain(&catalogue.states) {
             self.delete(file).await?;
         }
-        self.shelf.tidy().await;
+        self.blob_store.clean_up().await;
         Ok(())
     }
 
@@ -293,9 +299,9 @@ impl Archive {
         let folder = private_folder()?;
         let local = folder.path().join("file");
         for file in files {
-            let found = self.shelf.download(&file, &local).await;
+            let found = self.blob_store.download(&file, &local).await;
             if found.map_err(from_state)? {
-                let copied = other.shelf.upload(&file, &local).await;
+                let copied = other.blob_store.upload(&file, &local).await;
                 copied.map_err(from_state)?;
             }
         }
@@ -316,7 +322,7 @@ impl Archive {
     }
 
     async fn delete(&self, file: &str) -> Result<()> {
-        self.shelf.delete(file).await.map_err(from_state)
+        self.blob_store.delete(file).await.map_err(from_state)
     }
 }
 

@@ -116,7 +116,7 @@ impl Archive {
 
     async fn state_of(&self, backup: &Backup) -> Result<StateCopy> {
         let file = generation_file(&backup.generation);
-        let copy = StateCopy::read(&*self.shelf, &file).await?;
+        let copy = StateCopy::read(&*self.blob_store, &file).await?;
         let lacking = format!("{file}, which holds its keys, is missing");
         (copy.filter(|copy| copy.cluster_id == self.cluster_id))
             .ok_or_else(|| incomplete(backup.name(), &lacking))
@@ -127,7 +127,7 @@ impl Archive {
         let file = name.snapshot_file(etcd, backup.encrypted);
         let folder = private_folder()?;
         let stored = folder.path().join("stored");
-        let found = self.shelf.download(&file, &stored).await;
+        let found = self.blob_store.download(&file, &stored).await;
         if !found.map_err(from_state)? {
             return Err(incomplete(name, &format!("{file} is missing")));
         }

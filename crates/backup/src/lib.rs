@@ -13,24 +13,24 @@
 //! It knows neither how a snapshot is taken nor how one is restored.
 
 mod archive;
+mod credentials;
 mod fetch;
 mod index;
 mod schedule;
 mod search;
 mod snapshot;
 mod state_copy;
-mod uplink;
 
 use kedger_engine::Failure;
 
 pub use archive::{Archive, Catalogue};
+pub use credentials::BackupCredentials;
 pub use fetch::Opened;
 pub use index::{Backup, Name, Reason, Snapshot};
 pub use schedule::{MANAGE_SCRIPT, OWN_SNAPSHOTS, Report, Schedule, Target};
 pub use search::search;
 pub use snapshot::{Packed, Packer};
 pub use state_copy::{StateCopy, generation};
-pub use uplink::Uplink;
 
 type Result<T, E = Failure> = std::result::Result<T, E>;
 

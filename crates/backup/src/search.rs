@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kedger_state::{Shelf, Store};
+use kedger_state::{BlobStore, Store};
 
 use crate::state_copy::{CURRENT, is_state_copy};
 use crate::{Archive, Name, Result, StateCopy, from_state};
@@ -27,24 +27,24 @@ pub async fn search(
         (_, true) => (folder, CURRENT),
         _ => (address, CURRENT),
     };
-    below(store.shelf(top, origin).map_err(from_state)?, file).await
+    below(store.blob_store(top, origin).map_err(from_state)?, file).await
 }
 
-async fn below(top: Arc<dyn Shelf>, file: &str) -> Result<Vec<(StateCopy, Archive)>> {
+async fn below(top: Arc<dyn BlobStore>, file: &str) -> Result<Vec<(StateCopy, Archive)>> {
     let (mut shelves, mut found) = (vec![(top, 0)], Vec::new());
-    while let Some((shelf, depth)) = shelves.pop() {
-        let listing = shelf.list().await.map_err(from_state)?;
+    while let Some((blob_store, depth)) = shelves.pop() {
+        let listing = blob_store.list().await.map_err(from_state)?;
         // Other programs keep a `state.json` too, and none of them its generations.
         let has = |is: &dyn Fn(&str) -> bool| listing.files.iter().any(|name| is(name));
         if has(&|name| name == file) && has(&|name| is_state_copy(name) && name != CURRENT) {
-            let copy = StateCopy::read(&*shelf, file).await?;
+            let copy = StateCopy::read(&*blob_store, file).await?;
             found.extend(copy.map(|copy| {
-                let archive = Archive::at(shelf, &copy.cluster_id);
+                let archive = Archive::at(blob_store, &copy.cluster_id);
                 (copy, archive)
             }));
         } else if depth < DEPTH {
             let folders = listing.folders.iter();
-            shelves.extend(folders.map(|folder| (shelf.below(folder), depth + 1)));
+            shelves.extend(folders.map(|folder| (blob_store.below(folder), depth + 1)));
         }
     }
     found.sort_by_key(|(copy, _)| copy.saved);

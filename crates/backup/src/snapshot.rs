@@ -60,7 +60,7 @@ impl Packer {
             return Err(no_room(cause));
         }
         if !self.seal.holds() {
-            return Err(Failure::passing(
+            return Err(Failure::transient(
                 "the snapshot does not match the hash that etcd put at its end",
             ));
         }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use kedger_engine::Failure;
 use kedger_pki::Keys;
-use kedger_state::{Cipher, ClusterStore, Duplicate, Protection, Shelf, Store};
+use kedger_state::{BlobStore, Cipher, ClusterStore, Duplicate, Protection, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -127,19 +127,23 @@ impl StateCopy {
         Ok(Self { address, ..copy })
     }
 
-    pub(crate) async fn read(shelf: &dyn Shelf, file: &str) -> Result<Option<Self>> {
-        let bytes = shelf.read(file).await.map_err(from_state)?;
-        let address = format!("{}/{file}", shelf.address());
+    pub(crate) async fn read(blob_store: &dyn BlobStore, file: &str) -> Result<Option<Self>> {
+        let bytes = blob_store.read(file).await.map_err(from_state)?;
+        let address = format!("{}/{file}", blob_store.address());
         bytes.map(|bytes| Self::parse(&bytes, address)).transpose()
     }
 
     /// Stores it under both of its names, unless it is there. `current` is the latest stored one.
-    pub(crate) async fn write(&self, shelf: &dyn Shelf, current: Option<Self>) -> Result<()> {
+    pub(crate) async fn write(
+        &self,
+        blob_store: &dyn BlobStore,
+        current: Option<Self>,
+    ) -> Result<()> {
         let own = generation_file(&self.generation);
-        let of_generation = Self::read(shelf, &own).await.ok().flatten();
+        let of_generation = Self::read(blob_store, &own).await.ok().flatten();
         for (file, stored) in [(&*own, of_generation), (CURRENT, current)] {
             if stored.is_none_or(|stored| stored.sha256 != self.sha256) {
-                let written = shelf.write(file, to_json(self)?).await;
+                let written = blob_store.write(file, to_json(self)?).await;
                 written.map_err(from_state)?;
             }
         }

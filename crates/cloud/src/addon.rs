@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kedger_release::MakersChart;
+use kedger_release::UpstreamChart;
 use kedger_spec::Spec;
 use serde_json::Value;
 
@@ -38,7 +38,7 @@ pub struct Chart {
 
 impl Chart {
     /// A maker's chart at the version that goes with the spec's Kubernetes.
-    pub fn pinned(maker: MakersChart, spec: &Spec, namespace: &str, values: Value) -> Self {
+    pub fn pinned(maker: UpstreamChart, spec: &Spec, namespace: &str, values: Value) -> Self {
         Self {
             repository: maker.repository.to_owned(),
             name: maker.name.to_owned(),

@@ -40,6 +40,12 @@ pub struct Downloads {
 }
 
 impl Blueprint {
+    /// The names of its volumes of which `exists` is false.
+    pub fn missing_volumes(&self, exists: impl Fn(&str) -> bool) -> BTreeSet<String> {
+        let names = self.volumes.iter().map(|plan| plan.name.clone());
+        names.filter(|name| !exists(name)).collect()
+    }
+
     pub fn listeners(&self) -> Listeners {
         Listeners {
             api_port: self.api_port,

@@ -10,7 +10,7 @@ pub type Services<'a> = Pin<Box<dyn Future<Output = Option<Vec<Value>>> + Send +
 
 /// What a deletion takes besides what the cluster needs to run.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sweep {
+pub struct DeleteOptions {
     /// Also delete the volumes and snapshots that hold users' data.
     pub volumes: bool,
 }

@@ -1,6 +1,6 @@
 //! What a cloud's steps need from the rest of a run, and what they give it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use async_trait::async_trait;
@@ -11,14 +11,15 @@ use crate::MachinePlan;
 
 /// The addresses that user data may hold: those that exist before any machine does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Bearings {
+pub struct BootstrapEndpoints {
     /// Where machines reach the API. A bastion masquerades for the cluster's network, and passes
     /// this port of its public address on to here. The port for joining is at this address too.
     pub api: SocketAddr,
     /// The URL at which the cloud serves the blueprint's downloads, if it does.
     pub downloads: Option<String>,
     /// For a machine with no public address of its own.
-    pub way_out: Option<WayOut>,
+    #[serde(rename = "way_out")]
+    pub nat_route: Option<NatRoute>,
     /// The MTU of its network, if the offer could not tell.
     #[serde(default)]
     pub mtu: Option<u16>,
@@ -26,7 +27,7 @@ pub struct Bearings {
 
 /// What a machine must set up by itself to reach the internet through a gateway.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct WayOut {
+pub struct NatRoute {
     /// The next hop of its default route.
     pub via: Ipv4Addr,
     pub resolvers: Vec<Ipv4Addr>,
@@ -36,7 +37,11 @@ pub struct WayOut {
 #[async_trait]
 pub trait UserData: Send + Sync {
     /// Call it just before creating the machine: the credential in it starts to age at once.
-    async fn issue(&self, machine: &MachinePlan, bearings: &Bearings) -> Result<String, Failure>;
+    async fn issue(
+        &self,
+        machine: &MachinePlan,
+        endpoints: &BootstrapEndpoints,
+    ) -> Result<String, Failure>;
 }
 
 /// Where the API is served.
@@ -80,7 +85,7 @@ pub struct Machine {
 
 /// A machine as an inventory saw it.
 #[derive(Clone, Debug)]
-pub struct Sighting {
+pub struct CloudInstance {
     pub name: String,
     /// What the cloud calls it.
     pub id: String,
@@ -131,6 +136,8 @@ pub struct Infrastructure {
     /// Every volume of the blueprint, by name: its device on its machine, once attached. The path
     /// may hold `*`, where the hypervisor chooses the rest.
     pub volumes: BTreeMap<String, Handle<String>>,
+    /// The blueprint's volumes that do not exist yet, and so hold no data.
+    pub new_volumes: BTreeSet<String>,
     /// The rest that traffic depends on, such as routes, balancer targets and removals.
     pub paths: Vec<Done>,
 }

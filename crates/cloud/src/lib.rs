@@ -6,10 +6,11 @@ mod blueprint;
 mod check;
 mod credential;
 mod deletion;
+mod environment;
 mod infrastructure;
 mod listeners;
-mod offer;
 mod pool;
+mod preflight;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -21,20 +22,22 @@ use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kedger_engine::{Failure, Graph, Progress};
 use kedger_spec::{CloudRules, Group, Manifests, Options, Problem, Spec};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use tokio::net::TcpStream;
 
 pub use addon::{Addon, Chart, Example};
 pub use blueprint::{Blueprint, Downloads, MachinePlan, VolumePlan};
 pub use check::check_ssh_access;
 pub use credential::{AddonCredential, SecretData};
-pub use deletion::{Kept, Services, Sweep, blocked};
+pub use deletion::{DeleteOptions, Kept, Services, blocked};
+pub use environment::Environment;
 pub use infrastructure::{
-    Api, Bearings, Infrastructure, Machine, Sighting, TargetHealth, UserData, WayOut,
+    Api, BootstrapEndpoints, CloudInstance, Infrastructure, Machine, NatRoute, TargetHealth,
+    UserData,
 };
 pub use listeners::{Forward, Listeners};
-pub use offer::{Cost, Intent, Objections, Offer, Quota};
-pub use pool::{POOL_LABEL, PoolGround, PoolPlan, Pools};
+pub use pool::{POOL_LABEL, PoolNetwork, PoolPlan, Pools};
+pub use preflight::{Cost, Intent, PreflightErrors, PreflightResult, Quota};
 
 /// Settings, by the names that the operator knows them by.
 pub type Settings = BTreeMap<String, serde_json::Value>;
@@ -50,7 +53,11 @@ pub trait Provider: Send + Sync {
 
     /// Fills in what the flags of `create cluster` leave to the cloud, such as machine types. It
     /// must ask the cloud nothing when nothing is left open, since a dry run needs no credentials.
-    async fn complete(&self, _options: &mut Options) -> Result<(), Failure> {
+    async fn complete(
+        &self,
+        _options: &mut Options,
+        _environment: &Environment,
+    ) -> Result<(), Failure> {
         Ok(())
     }
 
@@ -93,7 +100,7 @@ pub trait Provider: Send + Sync {
     }
 
     /// Its likely offer for a spec, without asking the cloud.
-    fn estimate(&self, spec: &Spec) -> Offer;
+    fn estimate(&self, spec: &Spec) -> PreflightResult;
 
     /// Each add-on that the spec's version of Kubernetes cannot have, and what is lost with it.
     fn left_out(&self, _spec: &Spec) -> Vec<String> {
@@ -112,16 +119,20 @@ pub trait Provider: Send + Sync {
 
     /// Where a new cluster would live. This is stored before anything is made and passed to every
     /// later [`Provider::open`], so that a changed environment cannot hide the cluster.
-    fn home(&self) -> Result<serde_json::Value, Failure>;
+    fn default_location(&self, environment: &Environment) -> Result<serde_json::Value, Failure>;
 
     /// Whether the operator has the means to ask this cloud at all.
-    fn has_credentials(&self) -> bool {
+    fn has_credentials(&self, _environment: &Environment) -> bool {
         true
     }
 
     /// The IDs of the clusters of that name, found by the marks on what they own. Such a cluster
-    /// is then opened with [`Provider::home`] and an empty notebook.
-    async fn discover(&self, _name: &str) -> Result<Vec<String>, Failure> {
+    /// is then opened with [`Provider::default_location`] and an empty notebook.
+    async fn discover(
+        &self,
+        _name: &str,
+        _environment: &Environment,
+    ) -> Result<Vec<String>, Failure> {
         Ok(Vec::new())
     }
 
@@ -130,7 +141,7 @@ pub trait Provider: Send + Sync {
         &self,
         owner: &Owner,
         home: &serde_json::Value,
-        notebook: Arc<dyn Notebook>,
+        provider_state: Arc<dyn ProviderState>,
     ) -> Result<Box<dyn Cloud>, Failure>;
 }
 
@@ -144,33 +155,22 @@ pub struct Owner {
     /// Known only to the cluster's state, for a credential of its own in the cloud; as empty as
     /// `ssh_key`.
     pub secret: SecretString,
-    /// Variables for the cloud's credentials, which come before the process's own.
-    pub credentials: BTreeMap<String, SecretString>,
+    /// Where the cloud's credentials are found.
+    pub environment: Environment,
     /// Whether it may have autoscaled machines, which can take a request more to find.
     pub has_pools: bool,
 }
 
-impl Owner {
-    /// The variables that its cloud's credentials are found in.
-    pub fn variables(&self) -> BTreeMap<String, String> {
-        let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
-        let own = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
-        let handed = self.credentials.iter();
-        own.chain(handed.map(|(name, value)| (name.clone(), value.expose_secret().to_owned())))
-            .collect()
-    }
-}
-
 /// A cloud's notes in the cluster's state, about what it makes that cannot carry the cluster's ID.
 #[async_trait]
-pub trait Notebook: Send + Sync {
+pub trait ProviderState: Send + Sync {
     fn notes(&self) -> BTreeSet<String>;
 
     /// Stores a note. Call it before making the thing.
     async fn note(&self, note: String) -> Result<(), Failure>;
 
     /// Removes a note. Call it once the thing is gone.
-    async fn strike(&self, note: &str) -> Result<(), Failure>;
+    async fn remove_note(&self, note: &str) -> Result<(), Failure>;
 
     /// Whether a run that is killed may take its notes with it.
     fn is_provisional(&self) -> bool {
@@ -187,7 +187,7 @@ pub trait Cloud: Send + Sync {
         spec: &Spec,
         listeners: Listeners,
         intent: Intent,
-    ) -> Result<Offer, Vec<Failure>>;
+    ) -> Result<PreflightResult, Vec<Failure>>;
 
     /// The range of a network that a spec may borrow, on a cloud whose networks have one.
     async fn network_range(&self, _network: &str) -> Result<Option<Ipv4Net>, Failure> {
@@ -217,7 +217,7 @@ pub trait Cloud: Send + Sync {
 
     /// The inventory for a deletion: with it comes what the cluster's controllers made, as far as
     /// that can be proven. Proof that deleting would destroy goes into the notebook first.
-    async fn remains(&self) -> Result<Box<dyn Inventory>, Failure> {
+    async fn deletion_inventory(&self) -> Result<Box<dyn Inventory>, Failure> {
         self.inventory().await
     }
 
@@ -245,12 +245,12 @@ pub trait Cloud: Send + Sync {
     }
 
     /// The cluster's machines alone. Waits ask every few seconds, so it should cost one request.
-    async fn sightings(&self) -> Result<Vec<Sighting>, Failure> {
+    async fn instances(&self) -> Result<Vec<CloudInstance>, Failure> {
         Ok(self.inventory().await?.machines())
     }
 
     /// Has the balancer serve from the control planes that are not withdrawn, and does nothing else.
-    async fn aim(&self, blueprint: &Blueprint) -> Result<(), Failure>;
+    async fn sync_targets(&self, blueprint: &Blueprint) -> Result<(), Failure>;
 
     /// Secures the capacity for these machines, before those that they replace are removed. The next
     /// [`Inventory::converge`] makes them from it, and gives back what it has no use for.
@@ -294,7 +294,7 @@ pub struct Serial {
 
 /// What a cluster owned at one moment, and the steps that lead on from there.
 pub trait Inventory: Send + Sync {
-    fn machines(&self) -> Vec<Sighting>;
+    fn machines(&self) -> Vec<CloudInstance>;
 
     /// See [`Cloud::serial`].
     fn serial(&self) -> Option<Serial>;
@@ -316,10 +316,10 @@ pub trait Inventory: Send + Sync {
     ) -> Result<Infrastructure, Failure>;
 
     /// Declares the removal of everything: the plan towards an empty blueprint.
-    fn clear<'a>(&'a self, graph: &mut Graph<'a>, sweep: Sweep);
+    fn clear<'a>(&'a self, graph: &mut Graph<'a>, delete_options: DeleteOptions);
 
     /// What [`Inventory::clear`] leaves: users' data, and doubtful things.
-    fn kept(&self, _sweep: Sweep) -> Vec<Kept> {
+    fn kept(&self, _sweep: DeleteOptions) -> Vec<Kept> {
         Vec::new()
     }
 

@@ -7,7 +7,7 @@ use kedger_release::Arch;
 use kedger_spec::{Group, Spec, Taint};
 use secrecy::SecretString;
 
-use crate::Bearings;
+use crate::BootstrapEndpoints;
 
 /// On the Node of an autoscaled machine, the name of its pool.
 pub const POOL_LABEL: &str = "kedger/pool";
@@ -18,13 +18,13 @@ pub trait Pools: Send + Sync {
     fn name(&self, cluster_id: &str, spec: &Spec, group: &Group, zone: &str) -> String;
 
     /// Where a pool's machines stand, in a cluster whose machines reach the API at `api`.
-    fn ground(&self, spec: &Spec, group: &Group, zone: &str, api: SocketAddr) -> PoolGround;
+    fn pool_network(&self, spec: &Spec, group: &Group, zone: &str, api: SocketAddr) -> PoolNetwork;
 }
 
 /// What a pool's user data must say of its cloud.
 #[derive(Clone, Debug)]
-pub struct PoolGround {
-    pub bearings: Bearings,
+pub struct PoolNetwork {
+    pub endpoints: BootstrapEndpoints,
     /// With a machine's instance ID, as cloud-init knows it, this makes its provider ID.
     pub provider_prefix: &'static str,
     /// Whether the cluster has the cloud's controller. Its kubelets then leave their nodes' addresses

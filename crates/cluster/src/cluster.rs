@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kedger_cloud::{Api, Cloud, MachinePlan, Owner, Provider};
-use kedger_distro::inspection::Anatomy;
+use kedger_distro::inspection::UnitLayout;
 use kedger_distro::{Distribution, Rancher, Upstream};
 use kedger_engine::Failure;
 use kedger_pki::{Access, Keys, SshKey};
@@ -16,10 +16,11 @@ use kedger_state::ClusterStore;
 use ring::hmac;
 use serde::de::DeserializeOwned;
 
-use crate::error::from_kube;
-use crate::ledger::Ledger;
-use crate::{Error, Kedger, clouds};
-use kedger_plan::state::{KEYS, RECORD, Record};
+use crate::desired::cloud_checks;
+use crate::store::writer::StateWriter;
+use crate::{Dependencies, Error, Kedger, KubeClient};
+use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
+use kedger_workloads::from_kube;
 
 /// kedger's own credential is never written down, and outlasts any run.
 const OWN_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -30,6 +31,7 @@ pub(crate) struct Cluster {
     pub keys: Keys,
     pub provider: &'static dyn Provider,
     pub distribution: &'static dyn Distribution,
+    kube_client: KubeClient,
     /// See [`Kedger::api_server`].
     pub api_server: Option<String>,
     /// The groups whose machines this operation leaves as they are.
@@ -51,27 +53,32 @@ impl Kedger {
         Ok(manifests.cluster.with_defaults(&cluster.spec))
     }
 
-    pub(crate) async fn open(&self, name: &str) -> Result<(Cluster, Record), Error> {
+    pub(crate) async fn open(&self, name: &str) -> Result<(Cluster, ClusterRecord), Error> {
         self.open_with(self.store.cluster(name)?.manifests().await?)
             .await
     }
 
     /// A stored cluster, with these in place of its stored manifests.
-    pub(crate) async fn open_with(&self, manifests: Manifests) -> Result<(Cluster, Record), Error> {
+    pub(crate) async fn open_with(
+        &self,
+        manifests: Manifests,
+    ) -> Result<(Cluster, ClusterRecord), Error> {
         let store = self.store.cluster(manifests.cluster.name())?;
-        let mut record: Record = required(&store, RECORD).await?;
+        let mut record: ClusterRecord = required(&store, RECORD).await?;
         // It has been moved out of Terraform's state, and every change is stored as it is made.
-        record.journal.take_if(|_| !self.store.is_terraforms());
-        let provider = clouds::provider(Some(&record.cloud), None)?;
-        let mut checked = clouds::also_check(
+        record
+            .journal
+            .take_if(|_| !self.store.capabilities().saves_at_end);
+        let provider = self.dependencies.provider(Some(&record.cloud), None)?;
+        let mut checked = cloud_checks::also_check(
             provider,
             &manifests,
             kedger_spec::check_stored(&manifests, &provider.rules(), &record.defaults),
         )?;
         self.warn(self.judge(checked.warnings)?);
-        crate::versions::complete(&mut checked.spec, &record);
+        crate::desired::versions::complete(&mut checked.spec, &record);
         let keys = required(&store, KEYS).await?;
-        let mut cluster = Cluster::new(checked.spec, keys, provider);
+        let mut cluster = Cluster::new(checked.spec, keys, provider, &self.dependencies);
         cluster.api_server.clone_from(&self.api_server);
         cluster.manifests = Some(Arc::new(manifests));
         Ok((cluster, record))
@@ -96,11 +103,19 @@ impl Kedger {
         &self,
         name: &str,
         keys: Option<&Keys>,
-        ledger: &Arc<Ledger>,
+        state: &Arc<StateWriter>,
     ) -> Result<Box<dyn Cloud>, Failure> {
-        let (id, cloud, home) =
-            ledger.read(|record| (record.id.clone(), record.cloud.clone(), record.home.clone()));
-        let provider = clouds::provider(Some(&cloud), None).map_err(Failure::permanent)?;
+        let (id, cloud, location) = state.read(|record| {
+            (
+                record.id.clone(),
+                record.cloud.clone(),
+                record.location.clone(),
+            )
+        });
+        let provider = self
+            .dependencies
+            .provider(Some(&cloud), None)
+            .map_err(Failure::permanent)?;
         let store = self.store.cluster(name);
         let ssh_key = keys.map(|keys| keys.ssh.public.clone()).unwrap_or_default();
         let owner = Owner {
@@ -111,14 +126,18 @@ impl Kedger {
                 .map(|keys| cloud_secret(&keys.ssh))
                 .unwrap_or_default()
                 .into(),
-            credentials: store.map(|store| store.credentials()).unwrap_or_default(),
+            environment: (self.dependencies.environment)
+                .with(store.map(|store| store.credentials()).unwrap_or_default()),
             // A deletion may have no state that would tell.
-            has_pools: keys.is_none() || ledger.read(|record| record.has_had_pools),
+            has_pools: keys.is_none() || state.read(|record| record.has_had_pools),
         };
         provider.open(
             &owner,
-            &home.map_or_else(|| provider.home(), Ok)?,
-            ledger.clone(),
+            &location.map_or_else(
+                || provider.default_location(&self.dependencies.environment),
+                Ok,
+            )?,
+            state.clone(),
         )
     }
 }
@@ -138,12 +157,18 @@ pub(crate) fn distribution_of(spec: &Spec) -> &'static dyn Distribution {
 }
 
 impl Cluster {
-    pub fn new(spec: Spec, keys: Keys, provider: &'static dyn Provider) -> Self {
+    pub fn new(
+        spec: Spec,
+        keys: Keys,
+        provider: &'static dyn Provider,
+        dependencies: &Dependencies,
+    ) -> Self {
         Self {
             distribution: distribution_of(&spec),
             spec,
             keys,
             provider,
+            kube_client: Arc::clone(&dependencies.kube_client),
             api_server: None,
             held: BTreeSet::new(),
             manifests: None,
@@ -151,7 +176,7 @@ impl Cluster {
     }
 
     /// Where its API is, once it has been built that far.
-    pub fn api(&self, record: &Record) -> Result<Api, Failure> {
+    pub fn api(&self, record: &ClusterRecord) -> Result<Api, Failure> {
         let name = &self.spec.name;
         let unbuilt = || {
             Failure::permanent(format!("{name} has not been built yet"))
@@ -181,14 +206,14 @@ impl Cluster {
     }
 
     pub fn kube(&self, api: &Api) -> Result<Kube, Failure> {
-        Kube::new(&self.access(api, Some(("kedger", OWN_LIFETIME)))?).map_err(from_kube)
+        (self.kube_client)(&self.access(api, Some(("kedger", OWN_LIFETIME)))?).map_err(from_kube)
     }
 
     /// What is on a machine of that role, which reaches the API at `balancer`.
-    pub fn anatomy(&self, role: Role, balancer: Option<SocketAddr>) -> Anatomy {
+    pub fn unit_layout(&self, role: Role, balancer: Option<SocketAddr>) -> UnitLayout {
         match role {
-            Role::Bastion => Anatomy::of_bastion(),
-            role => self.distribution.anatomy(&self.spec, role, balancer),
+            Role::Bastion => UnitLayout::of_bastion(),
+            role => self.distribution.unit_layout(&self.spec, role, balancer),
         }
     }
 

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use kedger_engine::{Failure, Halt, Nature, Stopped};
-use kedger_remote::kubernetes::KubeError;
+use kedger_engine::{Failure, StopReason, Stopped};
 use kedger_spec::Problems;
 
 /// How many unfinished steps a timeout names. The first are the causes of the rest.
@@ -79,9 +78,9 @@ impl From<Stopped> for Error {
             })
             .collect();
         match stopped.halt {
-            Halt::Interrupted => return Self::Interrupted,
-            Halt::Failed => {}
-            Halt::TimedOut => {
+            StopReason::Interrupted => return Self::Interrupted,
+            StopReason::Failed => {}
+            StopReason::TimedOut => {
                 let steps = stopped.unfinished.iter().take(NAMED_STEPS);
                 let lines: Vec<_> = steps
                     .map(|step| {
@@ -114,18 +113,4 @@ pub(crate) fn from_state(error: &kedger_state::Error) -> Failure {
 /// The mirror has done its own retrying, so all that it reports is final.
 pub(crate) fn from_mirror(error: &kedger_mirror::Error) -> Failure {
     Failure::advised(error, error.help()).with_code("download")
-}
-
-pub(crate) fn from_kube(error: KubeError) -> Failure {
-    // An API server that has only just started may not know yet who is allowed what.
-    let early = matches!(error.status(), Some(403 | 404));
-    Failure::new(
-        if error.is_passing() || early {
-            Nature::Passing
-        } else {
-            Nature::Permanent
-        },
-        error,
-    )
-    .with_code("kubernetes-api")
 }

@@ -3,57 +3,20 @@
 //! Each operation is a method of [`Kedger`], in a module of its name. None of them knows which
 //! cloud it is on.
 
-mod applied;
-mod assets;
+mod access;
 mod backup;
-mod censor;
-mod chart_images;
-mod charts;
-mod check_addons;
-mod cloud_credential;
-mod clouds;
 mod cluster;
-mod create;
-mod declare;
-mod delete;
+mod dependencies;
 mod desired;
 mod diagnosis;
-mod downloads;
-mod drain;
-mod dump;
-mod edit;
 mod error;
 mod execute;
-mod expiry;
-mod export;
-mod fleet;
-mod health;
-mod identity;
-mod impossible;
-mod instances;
-mod inventory;
-mod journal;
-mod keypairs;
-mod ledger;
-mod load;
-mod locking;
-mod maintenance;
 mod observe;
 mod operation;
 mod ops;
-mod pools;
-mod port_clashes;
-mod recipe;
 mod reconcile;
-mod render;
-mod scene;
-mod secrets;
-mod serial;
-mod settings;
-mod token;
-mod validate;
-mod versions;
-mod visit;
+mod store;
+mod terraform;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -63,36 +26,35 @@ use kedger_spec::{Problem, Problems};
 use kedger_state::Store;
 use tokio::time::Instant;
 
-pub use applied::Removal;
-pub use assets::{Asset, Assets};
+pub use access::redactor::Redactor;
 pub use backup::{Backup, ListedBackup, Recovery};
-pub use censor::Censor;
-pub use charts::Charts;
-pub use check_addons::ChartCheck;
-pub use clouds::default_versions;
-pub use create::warnings;
-pub use declare::the_cluster;
-pub use delete::{Delete, Deletion, External};
-pub use diagnosis::{Diagnosis, Finding, Link};
-pub use dump::{Dump, Extent, Instance, Sink};
-pub use edit::Edited;
+pub use dependencies::{Dependencies, KubeClient, Providers};
+pub use desired::charts::Charts;
 pub use error::Error;
-pub use export::{ADMIN_LIFETIME, Route, User};
-pub use health::{Health, NodeStatus, Symptom};
-pub use identity::Summary;
-pub use instances::InstanceStatus;
-pub use inventory::InstalledAddon;
-pub use kedger_cloud::{Cost, Intent, Kept, Quota, Sweep};
-pub use kedger_plan::{GroupStatus, Intervals, Means, Outdated, Selection};
+pub use kedger_cloud::{Cost, DeleteOptions, Intent, Kept, Quota};
+pub use kedger_diagnosis::{Diagnosis, Finding, Link};
+pub use kedger_plan::{GroupStatus, Intervals, Outdated, Selection, Strategy};
 pub use kedger_remote::ssh::{Streams, Terminal};
-pub use keypairs::{KeypairInfo, Rotation};
+pub use kedger_workloads::health::{Health, NodeStatus, Symptom};
+pub use ops::assets::{Asset, Assets};
+pub use ops::check_addons::ChartCheck;
+pub use ops::delete::{Delete, Deletion, External};
+pub use ops::dump::{Dump, Extent, Instance, Sink};
+pub use ops::edit::Edited;
+pub use ops::export::{ADMIN_LIFETIME, Route, User};
+pub use ops::installed_addons::InstalledAddon;
+pub use ops::instances::InstanceStatus;
+pub use ops::keypairs::{KeypairInfo, Rotation};
+pub use ops::render::Rendered;
 pub use ops::restore::Restore;
-pub use ops::rolling_update::{Consent, Roll, Rolled};
-pub use ops::update::{Care, Outcome, Phase, Update};
+pub use ops::rolling_update::{Confirmation, RollingUpdateOutcome, RollingUpdateRequest};
+pub use ops::ssh::{Logs, SshSession};
+pub use ops::update::{Outcome, Phase, RollingUpdateOptions, Update};
 pub use ops::upgrade::{Upgrade, Upgraded};
-pub use render::Rendered;
-pub use validate::{Validate, Validation};
-pub use visit::{Logs, Visit};
+pub use ops::validate::{Validate, Validation};
+pub use store::applied::Removal;
+pub use terraform::declare::the_cluster;
+pub use terraform::identity::Summary;
 
 /// Something that an operation has to say while it runs.
 #[derive(Clone, Debug)]
@@ -108,6 +70,7 @@ pub enum Event {
 #[derive(Clone)]
 pub struct Kedger {
     pub store: Store,
+    pub dependencies: Dependencies,
     /// Where downloads come from, in place of each cluster's own setting.
     pub mirror: Option<String>,
     pub report: Arc<dyn Fn(Event) + Send + Sync>,

@@ -18,24 +18,34 @@ use crate::Shell;
 /// refuses only for now is a passing failure.
 #[async_trait]
 pub trait Etcd: Send + Sync {
-    fn manner(&self) -> Manner;
+    fn membership_mode(&self) -> MembershipMode;
 
     /// Each etcd cluster as that control plane sees it, within a few seconds. Without a quorum no
     /// member is healthy, and if the machine's own member does not run, none is known.
-    async fn rolls(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Roll>, Failure>;
+    async fn member_lists(&self, shell: &Shell, spec: &Spec) -> Result<Vec<MemberList>, Failure>;
 
     /// Hands the leadership of each etcd cluster that this machine leads to a healthy voter
     /// elsewhere, if there is one.
     async fn step_down(&self, shell: &Shell, spec: &Spec) -> Result<(), Failure>;
 
     /// Removes the members at that address from every etcd cluster, through another control plane.
-    async fn dismiss(&self, via: &Shell, spec: &Spec, address: Ipv4Addr) -> Result<(), Failure>;
+    async fn remove_members(
+        &self,
+        via: &Shell,
+        spec: &Spec,
+        address: Ipv4Addr,
+    ) -> Result<(), Failure>;
 
     /// Stops this machine's members cleanly and flushes their volumes, before the machine is removed.
     async fn stop(&self, shell: &Shell, spec: &Spec) -> Result<(), Failure>;
 
     /// Changes the members of one etcd cluster, through a control plane that has its quorum.
-    async fn amend(&self, via: &Shell, cluster: &str, change: Amendment) -> Result<(), Failure>;
+    async fn change_members(
+        &self,
+        via: &Shell,
+        cluster: &str,
+        change: MembershipChange,
+    ) -> Result<(), Failure>;
 
     /// The databases of this machine's members, as far as those answer.
     async fn databases(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Database>, Failure>;
@@ -49,38 +59,43 @@ pub trait Etcd: Send + Sync {
     ) -> Result<(), Failure>;
 
     /// What this machine's volumes hold, by etcd cluster.
-    async fn stores(&self, shell: &Shell, spec: &Spec) -> Result<BTreeMap<String, Store>, Failure>;
+    async fn stores(
+        &self,
+        shell: &Shell,
+        spec: &Spec,
+    ) -> Result<BTreeMap<String, DataDirectory>, Failure>;
 
     /// Has a machine use the volume at `device`, if it waits for another or holds on to a lost one.
     async fn mount(&self, shell: &Shell, cluster: &str, device: &str) -> Result<(), Failure>;
 
-    /// Stops a member and moves its data aside, which leaves it [`Store::Blank`].
+    /// Stops a member and moves its data aside, which leaves it [`DataDirectory::Blank`].
     async fn clear(&self, shell: &Shell, cluster: &str) -> Result<(), Failure>;
 
-    /// Starts a blank member that is on the roll, or is embedded. It becomes [`Store::Held`], or
-    /// [`Store::Joining`].
-    async fn join(&self, plane: &Plane<'_>, roll: &Roll) -> Result<(), Failure>;
+    /// Starts a blank member that is on the roll, or is embedded. It becomes [`DataDirectory::Held`], or
+    /// [`DataDirectory::Joining`].
+    async fn join(&self, plane: &ControlPlane<'_>, member_list: &MemberList)
+    -> Result<(), Failure>;
 
-    /// Starts a blank member as the only one of a new, empty cluster. It becomes [`Store::Held`].
-    async fn found(&self, plane: &Plane<'_>, cluster: &str) -> Result<(), Failure>;
+    /// Starts a blank member as the only one of a new, empty cluster. It becomes [`DataDirectory::Held`].
+    async fn found(&self, plane: &ControlPlane<'_>, cluster: &str) -> Result<(), Failure>;
 
     /// Lets a held member run, and the machine's API server use it.
     async fn release(&self, shell: &Shell, cluster: &str) -> Result<(), Failure>;
 
     /// Makes new data for each of a machine's members, beside that which they use.
-    async fn unpack(&self, plane: &Plane<'_>, origin: &Origin) -> Result<(), Failure>;
+    async fn unpack(&self, plane: &ControlPlane<'_>, origin: &Origin) -> Result<(), Failure>;
 
     /// Stops a machine's API and members until they are released, also across a reboot. Its API
     /// server then starts with the node's keys for Secrets. Its scheduled backups end.
-    async fn hold(&self, plane: &Plane<'_>) -> Result<(), Failure>;
+    async fn hold(&self, plane: &ControlPlane<'_>) -> Result<(), Failure>;
 
     /// Gives held members their unpacked data, and moves the old aside.
-    async fn swap(&self, plane: &Plane<'_>) -> Result<(), Failure>;
+    async fn swap(&self, plane: &ControlPlane<'_>) -> Result<(), Failure>;
 }
 
 /// How a distribution's members come to be.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Manner {
+pub struct MembershipMode {
     /// Whether a member is part of a server, which adds it as a learner when it starts. Then one
     /// server founds etcd, the others join in turn, and each member is named after its machine.
     pub is_embedded: bool,
@@ -89,7 +104,7 @@ pub struct Manner {
 }
 
 /// A control plane that can be reached.
-pub struct Plane<'a> {
+pub struct ControlPlane<'a> {
     pub shell: Shell,
     pub node: Node<'a>,
     pub address: Ipv4Addr,
@@ -97,7 +112,7 @@ pub struct Plane<'a> {
 
 /// A change to the member at an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Amendment {
+pub enum MembershipChange {
     AddLearner(Ipv4Addr),
     Promote(Ipv4Addr),
     Remove(Ipv4Addr),
@@ -130,7 +145,7 @@ pub enum Maintenance {
 
 /// What a member's volume holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Store {
+pub enum DataDirectory {
     /// It is not mounted.
     Absent,
     Blank,
@@ -158,7 +173,7 @@ pub struct Origin {
 
 /// The members of one etcd cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Roll {
+pub struct MemberList {
     /// As in the spec, such as `main`.
     pub name: String,
     pub members: Vec<Member>,
@@ -178,7 +193,7 @@ pub struct Member {
     pub is_leader: bool,
 }
 
-impl Roll {
+impl MemberList {
     /// The members that count towards a quorum.
     pub fn voters(&self) -> impl Iterator<Item = &Member> {
         self.members.iter().filter(|member| member.is_voter)
@@ -206,7 +221,7 @@ impl Roll {
     }
 }
 
-impl fmt::Display for Roll {
+impl fmt::Display for MemberList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.members.is_empty() {
             return f.write_str("no member answers");
@@ -237,7 +252,7 @@ mod tests {
     use super::*;
 
     /// `V` is a voter and `L` a learner; in lower case they are unwell.
-    fn roll(members: &str) -> Roll {
+    fn member_list(members: &str) -> MemberList {
         let member = |(index, kind): (u8, char)| Member {
             name: index.to_string(),
             address: [192, 0, 2, index].into(),
@@ -245,7 +260,7 @@ mod tests {
             is_healthy: kind.is_uppercase(),
             is_leader: false,
         };
-        Roll {
+        MemberList {
             name: "main".to_owned(),
             members: (0..).zip(members.chars()).map(member).collect(),
         }
@@ -265,9 +280,9 @@ mod tests {
             ("vVV", true, true, false),
             ("VVVVv", true, true, false),
         ] {
-            let roll = roll(members);
-            let spares = roll.can_spare([192, 0, 2, 0].into());
-            let found = (roll.has_quorum(), spares, roll.is_whole());
+            let member_list = member_list(members);
+            let spares = member_list.can_spare([192, 0, 2, 0].into());
+            let found = (member_list.has_quorum(), spares, member_list.is_whole());
             assert_eq!(found, (quorum, spares_first, whole), "{members}");
         }
     }

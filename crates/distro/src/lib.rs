@@ -19,7 +19,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kedger_cloud::{Addon, Listeners, Machine};
 use kedger_engine::Failure;
-use kedger_node::{File, Node, Outfit, Placement, Surroundings};
+use kedger_node::{File, Node, NodeConfig, NodeEndpoints, Placement};
 use kedger_pki::{Keypair, Keys, Purpose};
 use kedger_release::Release;
 use kedger_remote::kubernetes::{Kube, KubeError};
@@ -32,7 +32,7 @@ pub use upstream::Upstream;
 
 /// What a group's Node objects should say.
 #[derive(Clone, Debug)]
-pub struct Marks {
+pub struct LabelsAndTaints {
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
 }
@@ -47,7 +47,7 @@ pub trait Distribution: Send + Sync {
     fn user_data_files(
         &self,
         node: &Node,
-        surroundings: &Surroundings,
+        node_endpoints: &NodeEndpoints,
     ) -> Result<Vec<File>, Failure>;
 
     /// The files that a control plane gets over SSH.
@@ -57,17 +57,17 @@ pub trait Distribution: Send + Sync {
     fn worker_secret_files(
         &self,
         node: &Node,
-        surroundings: &Surroundings,
+        node_endpoints: &NodeEndpoints,
     ) -> Result<Vec<File>, Failure>;
 
     /// What a node should have while it runs. A control plane's own part needs its address, and
     /// those at which clients reach the API.
-    fn outfit(
+    fn node_config(
         &self,
         node: &Node,
-        surroundings: &Surroundings,
+        node_endpoints: &NodeEndpoints,
         addresses: Option<(Ipv4Addr, &[IpAddr])>,
-    ) -> Result<Outfit, Failure>;
+    ) -> Result<NodeConfig, Failure>;
 
     /// Has a control plane finish its requests and stop serving, for good, and says whether it
     /// has. Its etcd runs on, so one that cannot part the two goes on serving.
@@ -93,7 +93,7 @@ pub trait Distribution: Send + Sync {
     /// How its etcd members are seen and changed.
     fn etcd(&self) -> &dyn etcd::Etcd;
 
-    fn marks(&self, spec: &Spec, group: &Group, zone: &str) -> Marks;
+    fn marks(&self, spec: &Spec, group: &Group, zone: &str) -> LabelsAndTaints;
 
     /// Gives a machine a new credential if the one it has can no longer get it in, and says so.
     async fn readmit(&self, shell: &Shell, node: &Node<'_>) -> Result<bool, Failure>;
@@ -105,7 +105,10 @@ pub trait Distribution: Send + Sync {
     }
 
     /// The annotations that a Node needs before it is deleted while its machine's etcd member stays.
-    fn parting_annotations(&self, _present: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    fn pre_delete_annotations(
+        &self,
+        _present: &BTreeMap<String, String>,
+    ) -> BTreeMap<String, String> {
         BTreeMap::new()
     }
 
@@ -119,8 +122,12 @@ pub trait Distribution: Send + Sync {
 
     /// What diagnosis looks at on a node of that role, in a cluster whose machines reach the API
     /// at `balancer`.
-    fn anatomy(&self, spec: &Spec, role: Role, balancer: Option<SocketAddr>)
-    -> inspection::Anatomy;
+    fn unit_layout(
+        &self,
+        spec: &Spec,
+        role: Role,
+        balancer: Option<SocketAddr>,
+    ) -> inspection::UnitLayout;
 
     /// A shell script for a control plane. With the arguments `take CLUSTER` it prints a checked
     /// snapshot of that etcd cluster, unless the machine is cut off from the quorum. With

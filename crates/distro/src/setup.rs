@@ -5,7 +5,7 @@ use std::io;
 
 use kedger_engine::Failure;
 use kedger_node::setup::{INSTALL_SCRIPT, PROGRAM, REPORTS, Report, State, stage};
-use kedger_node::{Aspect, File, Outfit};
+use kedger_node::{File, NodeComponent, NodeConfig};
 use kedger_pki::SshKey;
 use tokio::io::AsyncRead;
 
@@ -42,7 +42,7 @@ pub async fn follow(
             return Ok(report);
         }
     }
-    Err(Failure::passing(format!(
+    Err(Failure::transient(format!(
         "{} stopped reporting on its set-up",
         shell.machine()
     )))
@@ -103,15 +103,18 @@ pub async fn install(shell: &Shell, files: &[File]) -> Result<(), Failure> {
 }
 
 /// The parts of `outfit` that have a file which the machine lacks, or has with another content.
-pub async fn drifted(shell: &Shell, outfit: &Outfit) -> Result<BTreeSet<Aspect>, Failure> {
-    let files = outfit.checksums();
+pub async fn drifted(
+    shell: &Shell,
+    node_config: &NodeConfig,
+) -> Result<BTreeSet<NodeComponent>, Failure> {
+    let files = node_config.checksums();
     let mut command = vec!["sha256sum", "--zero", "--"];
     command.extend(files.iter().map(|(_, path, _)| *path));
     let output = shell.attempt(&command, tokio::io::empty()).await?;
     let lines = BTreeSet::from_iter(output.stdout.split('\0'));
     let differing =
         (files.iter()).filter(|(_, path, sum)| !lines.contains(&*format!("{sum}  {path}")));
-    Ok(differing.map(|(aspect, ..)| *aspect).collect())
+    Ok(differing.map(|(component, ..)| *component).collect())
 }
 
 /// Starts those of the units that do not run, and waits for none.

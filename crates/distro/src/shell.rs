@@ -123,7 +123,7 @@ impl Shell {
 
     pub(crate) fn lost(&self, error: &SshError) -> Failure {
         self.broken.store(true, Ordering::Relaxed);
-        Failure::passing(format!("{}: {error}", self.machine))
+        Failure::transient(format!("{}: {error}", self.machine))
     }
 }
 

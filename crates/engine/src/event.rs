@@ -33,12 +33,12 @@ pub enum Event {
         step: StepId,
     },
     /// The run is over. Each of these steps waited for the one before it, and nothing ended later.
-    CriticalPath(Vec<Leg>),
+    CriticalPath(Vec<StepTiming>),
 }
 
 /// A step that has run, and when.
 #[derive(Clone, Debug)]
-pub struct Leg {
+pub struct StepTiming {
     pub action: Action,
     pub name: Name,
     pub since: Instant,

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::graph::Step;
-use crate::{Action, Event, Failure, Graph, Leg, Name, Observer, Progress, StepId};
+use crate::{Action, Event, Failure, Graph, Name, Observer, Progress, StepId, StepTiming};
 
 /// How long a change that is under way may take to finish once the run is cut short.
 const GRACE: Duration = Duration::from_secs(5);
@@ -35,7 +35,7 @@ pub struct Run {
 
 /// Why a run ended early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Halt {
+pub enum StopReason {
     Failed,
     Interrupted,
     TimedOut,
@@ -51,7 +51,7 @@ pub struct Unfinished {
 /// A run that did not do everything.
 #[derive(Clone, Debug)]
 pub struct Stopped {
-    pub halt: Halt,
+    pub halt: StopReason,
     pub failures: Vec<(Name, Failure)>,
     /// In the order of declaration, so causes come before their consequences.
     pub unfinished: Vec<Unfinished>,
@@ -72,8 +72,8 @@ struct Running {
 }
 
 impl Running {
-    fn leg(&self) -> Leg {
-        Leg {
+    fn timing(&self) -> StepTiming {
+        StepTiming {
             action: self.action,
             name: self.name.clone(),
             since: self.since.into_std(),
@@ -95,7 +95,7 @@ struct Executor<'a, 'r> {
     failures: Vec<(Name, Failure)>,
     /// For each step that has become ready, the input that ended last.
     causes: BTreeMap<StepId, StepId>,
-    legs: BTreeMap<StepId, Leg>,
+    timings: BTreeMap<StepId, StepTiming>,
 }
 
 impl<'a, 'r> Executor<'a, 'r> {
@@ -122,7 +122,7 @@ impl<'a, 'r> Executor<'a, 'r> {
             halting: CancellationToken::new(),
             failures: Vec::new(),
             causes: BTreeMap::new(),
-            legs: BTreeMap::new(),
+            timings: BTreeMap::new(),
         }
     }
 
@@ -155,39 +155,41 @@ impl<'a, 'r> Executor<'a, 'r> {
 
     fn tell_critical_path(&mut self) {
         let running = self.running.iter();
-        self.legs
-            .extend(running.map(|(step, it)| (*step, it.leg())));
+        self.timings
+            .extend(running.map(|(step, it)| (*step, it.timing())));
         let ends = self
-            .legs
+            .timings
             .iter()
             .map(|(step, it)| (it.since + it.took, *step));
         let last = ends.max().map(|(_, step)| step);
         let chain = std::iter::successors(last, |step| self.causes.get(step).copied());
-        let mut path: Vec<_> = chain.filter_map(|it| self.legs.get(&it).cloned()).collect();
+        let mut path: Vec<_> = chain
+            .filter_map(|it| self.timings.get(&it).cloned())
+            .collect();
         path.reverse();
         (self.run.observer)(Event::CriticalPath(path));
     }
 
     /// Runs steps until all are done or there is a reason to halt.
-    async fn advance(&mut self) -> Option<Halt> {
+    async fn advance(&mut self) -> Option<StopReason> {
         loop {
             if self.run.interrupt.is_cancelled() {
-                return Some(Halt::Interrupted);
+                return Some(StopReason::Interrupted);
             }
             while let Some(step) = self.ready.pop_front() {
                 self.start(step);
             }
             if self.futures.is_empty() {
-                return (!self.failures.is_empty()).then_some(Halt::Failed);
+                return (!self.failures.is_empty()).then_some(StopReason::Failed);
             }
             tokio::select! {
                 biased;
-                () = self.run.interrupt.cancelled() => return Some(Halt::Interrupted),
-                () = sleep_until(self.run.deadline) => return Some(Halt::TimedOut),
+                () = self.run.interrupt.cancelled() => return Some(StopReason::Interrupted),
+                () = sleep_until(self.run.deadline) => return Some(StopReason::TimedOut),
                 Some((step, result)) = self.futures.next() => self.end(step, result),
             }
             if !self.failures.is_empty() && self.run.after_failure == AfterFailure::Stop {
-                return Some(Halt::Failed);
+                return Some(StopReason::Failed);
             }
         }
     }
@@ -229,7 +231,7 @@ impl<'a, 'r> Executor<'a, 'r> {
         let Some(running) = self.running.remove(&step) else {
             return;
         };
-        self.legs.insert(step, running.leg());
+        self.timings.insert(step, running.timing());
         match result {
             Ok(()) => {
                 (self.run.observer)(Event::Finished {

@@ -6,11 +6,11 @@ const HELP: &str = "help";
 
 /// What another attempt would achieve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Nature {
+pub enum FailureKind {
     /// It would fail the same way.
     Permanent,
     /// Nothing happened, or repeating it is harmless.
-    Passing,
+    Transient,
     /// It may have taken effect, so look before trying again.
     Ambiguous,
 }
@@ -18,8 +18,8 @@ pub enum Nature {
 /// A cause, the evidence for it, and what to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
-    pub nature: Nature,
-    /// Names its kind for programs, and stays the same from release to release.
+    pub kind: FailureKind,
+    /// Names the cause for programs, and stays the same from release to release.
     pub code: &'static str,
     /// The names of what it is about, such as machines.
     pub subjects: Vec<String>,
@@ -32,9 +32,9 @@ impl Failure {
     /// The code of a failure that has been given none.
     pub const UNCLASSIFIED: &str = "failed";
 
-    pub fn new(nature: Nature, message: impl fmt::Display) -> Self {
+    pub fn new(kind: FailureKind, message: impl fmt::Display) -> Self {
         Self {
-            nature,
+            kind,
             code: Self::UNCLASSIFIED,
             subjects: Vec::new(),
             message: message.to_string(),
@@ -43,7 +43,7 @@ impl Failure {
     }
 
     pub fn permanent(message: impl fmt::Display) -> Self {
-        Self::new(Nature::Permanent, message)
+        Self::new(FailureKind::Permanent, message)
     }
 
     /// A permanent failure from a library's error, and its advice if it has any.
@@ -51,12 +51,12 @@ impl Failure {
         help.into_iter().fold(Self::permanent(error), Self::help)
     }
 
-    pub fn passing(message: impl fmt::Display) -> Self {
-        Self::new(Nature::Passing, message)
+    pub fn transient(message: impl fmt::Display) -> Self {
+        Self::new(FailureKind::Transient, message)
     }
 
     pub fn ambiguous(message: impl fmt::Display) -> Self {
-        Self::new(Nature::Ambiguous, message)
+        Self::new(FailureKind::Ambiguous, message)
     }
 
     #[must_use]
@@ -106,8 +106,8 @@ impl Failure {
     /// For a failure that comes after something was made: it leads to a look, not to a second one.
     #[must_use]
     pub fn in_doubt(mut self) -> Self {
-        if self.nature == Nature::Passing {
-            self.nature = Nature::Ambiguous;
+        if self.kind == FailureKind::Transient {
+            self.kind = FailureKind::Ambiguous;
         }
         self
     }
@@ -115,8 +115,8 @@ impl Failure {
     /// For a failure of something that does no harm when it is done twice: it needs no look.
     #[must_use]
     pub fn repeatable(mut self) -> Self {
-        if self.nature == Nature::Ambiguous {
-            self.nature = Nature::Passing;
+        if self.kind == FailureKind::Ambiguous {
+            self.kind = FailureKind::Transient;
         }
         self
     }

@@ -12,9 +12,9 @@ mod outline;
 mod plan;
 mod work;
 
-pub use event::{Event, Leg, Observer, Progress};
-pub use executor::{AfterFailure, Halt, Run, Stopped, Unfinished};
-pub use failure::{Failure, Nature};
+pub use event::{Event, Observer, Progress, StepTiming};
+pub use executor::{AfterFailure, Run, StopReason, Stopped, Unfinished};
+pub use failure::{Failure, FailureKind};
 pub use graph::{Found, Graph, Removal};
 pub use handle::{Done, Handle, Inputs, StepId};
 pub use outline::Outline;

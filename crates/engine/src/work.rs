@@ -6,7 +6,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::time::Instant;
 
-use crate::{Failure, Nature, Progress};
+use crate::{Failure, FailureKind, Progress};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
@@ -57,8 +57,8 @@ impl<'a, V, T> Work<'a, V, T> {
                 Ok(result) => return Ok(result),
                 Err(failure) => failure,
             };
-            in_doubt |= failure.nature == Nature::Ambiguous;
-            if failure.nature == Nature::Permanent || (in_doubt && self.look.is_none()) {
+            in_doubt |= failure.kind == FailureKind::Ambiguous;
+            if failure.kind == FailureKind::Permanent || (in_doubt && self.look.is_none()) {
                 return Err(failure);
             }
             let failing = failing_since.get_or_insert_with(Instant::now).elapsed();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kedger_cloud::{Addon, Chart, Example};
-use kedger_release::MakersChart;
+use kedger_release::UpstreamChart;
 use kedger_spec::{Role, Spec};
 use ring::digest::{SHA256, digest};
 use secrecy::{ExposeSecret, SecretString};
@@ -68,7 +68,7 @@ impl<'a> Account<'a> {
 
     /// Each brings the Secret, so that it stays for as long as either does.
     pub fn addons(&self, spec: &Spec) -> [Addon; 2] {
-        let addon = |maker: MakersChart, summary: &str, values| Addon {
+        let addon = |maker: UpstreamChart, summary: &str, values| Addon {
             name: maker.name.to_owned(),
             summary: summary.to_owned(),
             objects: vec![self.secret()],
@@ -76,12 +76,12 @@ impl<'a> Account<'a> {
         };
         [
             addon(
-                MakersChart::HCLOUD_CONTROLLER,
+                UpstreamChart::HCLOUD_CONTROLLER,
                 "balancers for Services; it holds the token",
                 self.controller(spec),
             ),
             addon(
-                MakersChart::HCLOUD_CSI,
+                UpstreamChart::HCLOUD_CSI,
                 "volumes for claims; it holds the token",
                 self.driver(spec),
             ),
@@ -169,14 +169,14 @@ impl<'a> Account<'a> {
     }
 }
 
-pub(crate) fn is_enabled(spec: &Spec, chart: MakersChart) -> bool {
+pub(crate) fn is_enabled(spec: &Spec, chart: UpstreamChart) -> bool {
     let changes = spec.addon_overrides.get(chart.name);
     changes.is_none_or(|changes| changes.enabled != Some(false))
 }
 
 /// What the cluster loses for want of a version that serves its Kubernetes.
 pub(crate) fn left_out(spec: &Spec) -> Vec<String> {
-    let (driver, kubernetes) = (MakersChart::HCLOUD_CSI, &spec.kubernetes_version);
+    let (driver, kubernetes) = (UpstreamChart::HCLOUD_CSI, &spec.kubernetes_version);
     let is_wanted = is_enabled(spec, driver);
     let note = format!(
         "{} is left out, since no version serves both Kubernetes 1.{} and today's Hetzner API: there is no storage class, and claims get no volumes until the cluster is upgraded",

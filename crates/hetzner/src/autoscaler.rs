@@ -1,7 +1,7 @@
 //! The cluster autoscaler, as values for its chart and a Secret with all that its provider reads.
 
 use kedger_cloud::{Addon, Chart, Example, POOL_LABEL, PoolPlan};
-use kedger_release::{Arch, MakersChart, autoscaler_version};
+use kedger_release::{Arch, UpstreamChart, autoscaler_version};
 use kedger_spec::{AUTOSCALER, Role, Spec};
 use ring::digest::{SHA256, digest};
 use secrecy::ExposeSecret;
@@ -36,7 +36,7 @@ impl Autoscaler<'_> {
         let sizes = (self.pools.iter())
             .map(|pool| format!("{} to {} in {}", pool.size, pool.group.name, pool.zone));
         let sizes: Vec<_> = sizes.collect();
-        let (maker, values) = (MakersChart::AUTOSCALER, self.values(&config));
+        let (maker, values) = (UpstreamChart::AUTOSCALER, self.values(&config));
         Addon {
             name: AUTOSCALER.to_owned(),
             summary: format!("adds up to {}; it holds the token", sizes.join(", ")),

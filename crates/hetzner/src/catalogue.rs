@@ -24,7 +24,7 @@ pub(crate) struct Catalogue {
 
 /// Whether something can be ordered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum StockStatus {
     Sold,
     /// It is sold until then.
     Ending(Timestamp),
@@ -34,7 +34,7 @@ pub(crate) enum Standing {
     Unknown,
 }
 
-impl Standing {
+impl StockStatus {
     fn of(deprecation: Option<Deprecation>, available: bool) -> Self {
         match deprecation.map(|deprecation| deprecation.unavailable_after) {
             Some(end) if end <= Timestamp::now() => Self::Retired,
@@ -59,14 +59,14 @@ impl Standing {
 impl Catalogue {
     /// `ids` are those of the images to look up besides the stock ones.
     pub async fn fetch(client: &Client, ids: BTreeSet<Id>) -> Result<Self, Failure> {
-        let stock = [
+        let inventory = [
             ("type", "system".to_owned()),
             ("include_deprecated", "true".to_owned()),
         ];
         let (locations, types, mut images, snapshots, pricing) = tokio::try_join!(
             client.list(&[]),
             client.list(&[]),
-            client.list(&stock),
+            client.list(&inventory),
             try_join_all(ids.into_iter().map(|id| client.get::<Image>(id))),
             async { Ok(client.pricing().await.ok()) },
         )?;
@@ -87,9 +87,11 @@ impl Catalogue {
         self.types.iter().find(|one| one.name() == name)
     }
 
-    pub fn standing(&self, server_type: &str, location: &str) -> Standing {
+    pub fn status(&self, server_type: &str, location: &str) -> StockStatus {
         let kind = self.server_type(server_type);
-        kind.map_or(Standing::Unknown, |kind| Standing::of_type(kind, location))
+        kind.map_or(StockStatus::Unknown, |kind| {
+            StockStatus::of_type(kind, location)
+        })
     }
 
     /// One name stands for an image of each architecture.
@@ -109,7 +111,7 @@ impl Catalogue {
         let (cores, memory) = model.map_or((2.0, 4.0), |model| (model.cores, model.memory));
         let mut types: Vec<_> = self.types.iter().collect();
         types.retain(|one| {
-            Standing::of_type(one, location) == Standing::Sold
+            StockStatus::of_type(one, location) == StockStatus::Sold
                 && architecture(&one.architecture) == likely_architecture(name)
                 && one.cores >= cores
                 && one.memory >= memory
@@ -133,7 +135,7 @@ impl Catalogue {
             one.os_flavor == system
                 && !one.name().is_empty()
                 && architecture(&one.architecture) == arch
-                && Standing::of_image(one) == Standing::Sold
+                && StockStatus::of_image(one) == StockStatus::Sold
         });
         let rank = |next: &&str| (*next == DEFAULT_IMAGE && *next > name, next.to_string());
         sold.map(Resource::name)

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kedger_cloud::{
-    Addon, AddonCredential, Blueprint, Cloud, Intent, Inventory, Listeners, MachinePlan, Notebook,
-    Offer, Owner, PoolPlan, Serial, Services, Sighting, TargetHealth,
+    Addon, AddonCredential, Blueprint, Cloud, CloudInstance, Intent, Inventory, Listeners,
+    MachinePlan, Owner, PoolPlan, PreflightResult, ProviderState, Serial, Services, TargetHealth,
 };
 use kedger_engine::{Failure, Progress};
 use kedger_spec::Spec;
@@ -18,21 +18,22 @@ use crate::autoscaler::Autoscaler;
 use crate::credentials::Credentials;
 use crate::labels::given_name;
 use crate::project::Project;
-use crate::stock::Stock;
-use crate::{adoption, evidence, offspring, preflight, serial, serving, steps, stock};
+use crate::resources::HetznerInventory;
+use crate::{
+    adoption, controller_resources, evidence, preflight, resources, serial, serving, steps,
+};
 
 pub(crate) struct HetznerCloud {
     /// Missing credentials are reported only to those who need them.
     project: Result<Arc<Project>, Failure>,
     /// What preflight saw, which serves as the next inventory.
-    seen: Mutex<Option<Stock>>,
+    seen: Mutex<Option<HetznerInventory>>,
 }
 
 impl HetznerCloud {
-    pub fn new(owner: &Owner, notebook: Arc<dyn Notebook>) -> Self {
-        let variables = owner.variables();
-        let project = Credentials::find(|name| variables.get(name).cloned())
-            .and_then(|credentials| Project::new(credentials, owner, notebook));
+    pub fn new(owner: &Owner, provider_state: Arc<dyn ProviderState>) -> Self {
+        let project = Credentials::from_environment(&owner.environment)
+            .and_then(|credentials| Project::new(credentials, owner, provider_state));
         Self {
             project: project.map(Arc::new),
             seen: Mutex::default(),
@@ -51,30 +52,33 @@ impl Cloud for HetznerCloud {
         spec: &Spec,
         _: Listeners,
         intent: Intent,
-    ) -> Result<Offer, Vec<Failure>> {
-        let (offer, stock) = preflight::run(self.project(), spec, intent).await?;
+    ) -> Result<PreflightResult, Vec<Failure>> {
+        let (offer, inventory) = preflight::run(self.project(), spec, intent).await?;
         if let Ok(project) = self.project() {
-            let named = project.check_named_token(!stock.volumes.is_empty()).await;
+            let named = project
+                .check_named_token(!inventory.volumes.is_empty())
+                .await;
             named.map_err(|failure| vec![failure])?;
         }
-        *self.seen.lock().await = Some(stock);
+        *self.seen.lock().await = Some(inventory);
         Ok(offer)
     }
 
     async fn network_range(&self, network: &str) -> Result<Option<Ipv4Net>, Failure> {
         let all: Vec<Network> = self.project()?.client.list(&[]).await?;
-        let found = stock::borrowed(&all, network).ok_or_else(|| preflight::no_network(network));
+        let found =
+            resources::borrowed(&all, network).ok_or_else(|| preflight::no_network(network));
         Ok(Some(found?.ip_range))
     }
 
     async fn inventory(&self) -> Result<Box<dyn Inventory>, Failure> {
         let seen = self.seen.lock().await.take();
-        let stock = match seen {
-            Some(stock) => stock,
-            None => Stock::take(self.project()?).await?,
+        let inventory = match seen {
+            Some(inventory) => inventory,
+            None => HetznerInventory::take(self.project()?).await?,
         };
-        stock.record_ids();
-        Ok(Box::new(stock))
+        inventory.record_ids();
+        Ok(Box::new(inventory))
     }
 
     async fn serial(&self) -> Result<Option<Serial>, Failure> {
@@ -93,8 +97,10 @@ impl Cloud for HetznerCloud {
         adoption::review_services(self.project()?, services).await
     }
 
-    async fn remains(&self) -> Result<Box<dyn Inventory>, Failure> {
-        Ok(Box::new(offspring::remains(self.project()?).await?))
+    async fn deletion_inventory(&self) -> Result<Box<dyn Inventory>, Failure> {
+        Ok(Box::new(
+            controller_resources::deletion_inventory(self.project()?).await?,
+        ))
     }
 
     fn addons(&self, spec: &Spec) -> Result<Vec<Addon>, Failure> {
@@ -111,12 +117,12 @@ impl Cloud for HetznerCloud {
         Ok(autoscaler.addon())
     }
 
-    async fn sightings(&self) -> Result<Vec<Sighting>, Failure> {
-        evidence::sightings(self.project()?).await
+    async fn instances(&self) -> Result<Vec<CloudInstance>, Failure> {
+        evidence::instances(self.project()?).await
     }
 
-    async fn aim(&self, blueprint: &Blueprint) -> Result<(), Failure> {
-        serving::aim(self.project()?, blueprint).await
+    async fn sync_targets(&self, blueprint: &Blueprint) -> Result<(), Failure> {
+        serving::sync_targets(self.project()?, blueprint).await
     }
 
     async fn reserve_machines(
@@ -125,8 +131,8 @@ impl Cloud for HetznerCloud {
         machines: &[MachinePlan],
         progress: &Progress,
     ) -> Result<(), Failure> {
-        let stock = Stock::take(self.project()?).await?;
-        let reserving = steps::reserve(&stock, spec, machines, progress);
+        let inventory = HetznerInventory::take(self.project()?).await?;
+        let reserving = steps::reserve(&inventory, spec, machines, progress);
         reserving.await.map_err(Failure::repeatable)
     }
 

@@ -4,7 +4,7 @@ use kedger_cloud::{Blueprint, Cost, MachinePlan};
 
 use crate::api::{Balancer, Price, Priced, Pricing, PrimaryIp, Resource, Server, Volume};
 use crate::layout::{self, BALANCER_TYPE};
-use crate::stock::Stock;
+use crate::resources::HetznerInventory;
 
 /// Something that exists and is paid for.
 pub(crate) trait Monthly {
@@ -54,30 +54,35 @@ fn server(pricing: &Pricing, kind: &str, location: &str, public: bool) -> f64 {
     price(&pricing.server_types, kind, location) + address.unwrap_or_default()
 }
 
-pub(crate) fn monthly(stock: &Stock, pricing: &Pricing, blueprint: &Blueprint) -> Cost {
+pub(crate) fn monthly(
+    inventory: &HetznerInventory,
+    pricing: &Pricing,
+    blueprint: &Blueprint,
+) -> Cost {
     let existing = |one: &Server| one.monthly(pricing);
-    let planned = |plan: &MachinePlan| match stock.server(&plan.name) {
+    let planned = |plan: &MachinePlan| match inventory.server(&plan.name) {
         Some(one) => existing(one),
         None => {
             let public = layout::is_public(&blueprint.spec, plan);
-            server(pricing, stock.types_for(plan).0, &plan.zone, public)
+            server(pricing, inventory.types_for(plan).0, &plan.zone, public)
         }
     };
-    let balancer = stock.balancer().map(|one| one.monthly(pricing));
+    let balancer = inventory.balancer().map(|one| one.monthly(pricing));
     let new_balancer = price(
         &pricing.load_balancer_types,
         BALANCER_TYPE,
         layout::balancer_location(blueprint),
     );
     let gigabyte = amount(&pricing.volume.price_per_gb_month);
-    let stored: f64 = stock.volumes.iter().map(|volume| volume.size).sum();
+    let stored: f64 = inventory.volumes.iter().map(|volume| volume.size).sum();
     let new_volumes = blueprint.volumes.iter();
-    let new_volumes = new_volumes.filter(|plan| stock.named(&stock.volumes, &plan.name).is_none());
+    let new_volumes =
+        new_volumes.filter(|plan| inventory.named(&inventory.volumes, &plan.name).is_none());
     let to_store: f64 = new_volumes
         .map(|plan| f64::from(layout::volume_size(plan)))
         .sum();
 
-    let now = stock.servers.iter().map(existing).sum::<f64>()
+    let now = inventory.servers.iter().map(existing).sum::<f64>()
         + balancer.unwrap_or_default()
         + stored * gigabyte;
     let planned = blueprint.machines.iter().map(planned).sum::<f64>()

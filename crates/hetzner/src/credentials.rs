@@ -42,8 +42,8 @@ struct Preferences {
 }
 
 impl Credentials {
-    pub fn from_environment() -> Result<Self, Failure> {
-        Self::find(|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+    pub fn from_environment(environment: &kedger_cloud::Environment) -> Result<Self, Failure> {
+        Self::find(|name| environment.get(name))
     }
 
     /// With `HCLOUD_TOKEN` the CLI's file is not read, so nothing in it can redirect that token.

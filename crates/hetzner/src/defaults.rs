@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use kedger_cloud::Environment;
 use kedger_engine::Failure;
 use kedger_release::Arch;
 use kedger_spec::{Options, Role};
 
 use crate::api::{Client, Resource, ServerType};
-use crate::catalogue::{Catalogue, DEFAULT_IMAGE, Standing, architecture};
+use crate::catalogue::{Catalogue, DEFAULT_IMAGE, StockStatus, architecture};
 use crate::cost::server_type_price;
 use crate::credentials::Credentials;
 
@@ -43,14 +44,14 @@ pub(crate) fn is_usual(name: &str) -> bool {
 }
 
 /// Fills in what the flags of `create cluster` leave open. Without credentials, kOps' defaults stay.
-pub(crate) async fn complete(options: &mut Options) {
+pub(crate) async fn complete(options: &mut Options, environment: &Environment) {
     let is_open = |flag: &Option<String>| flag.as_deref().is_none_or(str::is_empty);
     let topology = options.topology.as_deref().unwrap_or_default();
     let lacks_type = is_open(&options.control_plane_size)
         || is_open(&options.node_size)
         // No flag gives the type of its bastion.
         || topology.eq_ignore_ascii_case("private");
-    let Ok(credentials) = Credentials::from_environment() else {
+    let Ok(credentials) = Credentials::from_environment(environment) else {
         return;
     };
     if !lacks_type && !is_open(&options.image) {
@@ -60,7 +61,9 @@ pub(crate) async fn complete(options: &mut Options) {
     let types = match fetch(credentials).await {
         Ok(catalogue) => {
             let image = catalogue.image(DEFAULT_IMAGE, Arch::Amd64);
-            if is_open(&options.image) && image.map(Standing::of_image) != Some(Standing::Sold) {
+            if is_open(&options.image)
+                && image.map(StockStatus::of_image) != Some(StockStatus::Sold)
+            {
                 options.image = Some(catalogue.next_image(DEFAULT_IMAGE, Arch::Amd64).to_owned());
             }
             cheapest_types(&catalogue, &locations)
@@ -86,15 +89,15 @@ async fn fetch(credentials: Credentials) -> Result<Catalogue, Failure> {
 /// The cheapest fitting type that is listed as in stock in all the locations, and then the cheapest
 /// others, in stock or not.
 fn cheapest_types(catalogue: &Catalogue, locations: &[String]) -> Vec<String> {
-    let is_everywhere = |kind: &ServerType, wanted: &[Standing]| {
-        (locations.iter()).all(|name| wanted.contains(&Standing::of_type(kind, name)))
+    let is_everywhere = |kind: &ServerType, wanted: &[StockStatus]| {
+        (locations.iter()).all(|name| wanted.contains(&StockStatus::of_type(kind, name)))
     };
     let mut types: Vec<_> = catalogue.types.iter().collect();
     types.retain(|kind| {
         architecture(&kind.architecture) == Arch::Amd64
             && kind.cores >= LEAST_CORES
             && kind.memory >= LEAST_MEMORY_GB
-            && is_everywhere(kind, &[Standing::Sold, Standing::SoldOut])
+            && is_everywhere(kind, &[StockStatus::Sold, StockStatus::SoldOut])
     });
     // Without a price list, the size decides.
     let rank = |kind: &ServerType| {
@@ -106,7 +109,7 @@ fn cheapest_types(catalogue: &Catalogue, locations: &[String]) -> Vec<String> {
     types.sort_by_key(|kind| rank(kind));
     let in_stock = types
         .iter()
-        .position(|kind| is_everywhere(kind, &[Standing::Sold]));
+        .position(|kind| is_everywhere(kind, &[StockStatus::Sold]));
     if let Some(index) = in_stock {
         types[..=index].rotate_right(1);
     }

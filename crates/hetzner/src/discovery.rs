@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use kedger_cloud::Environment;
 use kedger_engine::Failure;
 
 use crate::api::{
@@ -11,8 +12,11 @@ use crate::credentials::Credentials;
 use crate::labels::{CLUSTER, OWNER_LABEL};
 
 /// The IDs on whatever is labelled with that name. Any one thing may be all that is left.
-pub(crate) async fn cluster_ids(name: &str) -> Result<Vec<String>, Failure> {
-    let client = Client::new(Credentials::from_environment()?)?;
+pub(crate) async fn cluster_ids(
+    name: &str,
+    environment: &Environment,
+) -> Result<Vec<String>, Failure> {
+    let client = Client::new(Credentials::from_environment(environment)?)?;
     let found = tokio::try_join!(
         ids::<Server>(&client, name),
         ids::<Volume>(&client, name),

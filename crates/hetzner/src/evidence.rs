@@ -3,23 +3,23 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use kedger_cloud::{Listeners, Sighting, TargetHealth};
+use kedger_cloud::{CloudInstance, Listeners, TargetHealth};
 use kedger_engine::Failure;
 
 use crate::api::{Balancer, Resource, Server, Target, address_on};
 use crate::labels::{Naming, given_name, is_autoscaled, is_spare};
 use crate::project::Project;
-use crate::stock::{Stock, machine};
+use crate::resources::{HetznerInventory, machine};
 
 /// A server whose address on the cluster's network is `address`. There is none of a server that
 /// the operator's own autoscaler made, nor of one that an autoscaler is deleting, nor of a spare.
-fn sighting(naming: &Naming, server: &Server, address: Option<Ipv4Addr>) -> Option<Sighting> {
+fn instance(naming: &Naming, server: &Server, address: Option<Ipv4Addr>) -> Option<CloudInstance> {
     let pool = naming.pool_of(server).map(str::to_owned);
     if is_spare(server) || is_autoscaled(server) && (pool.is_none() || server.status == "deleting")
     {
         return None;
     }
-    Some(Sighting {
+    Some(CloudInstance {
         name: given_name(server).to_owned(),
         id: server.id().to_string(),
         machine_type: Some(server.server_type.name().to_owned()),
@@ -32,26 +32,26 @@ fn sighting(naming: &Naming, server: &Server, address: Option<Ipv4Addr>) -> Opti
 }
 
 /// The machines and autoscaled servers of a stock.
-pub(crate) fn sightings_in(stock: &Stock) -> Vec<Sighting> {
-    let (servers, naming) = (stock.servers.iter(), &stock.project.naming);
-    let of_server = |server| sighting(naming, server, stock.likely_address(server));
+pub(crate) fn instances_in(inventory: &HetznerInventory) -> Vec<CloudInstance> {
+    let (servers, naming) = (inventory.servers.iter(), &inventory.project.naming);
+    let of_server = |server| instance(naming, server, inventory.likely_address(server));
     servers
-        .chain(&stock.autoscaled)
+        .chain(&inventory.autoscaled)
         .filter_map(of_server)
         .collect()
 }
 
 /// The servers alone tell it, unless there are none, as under another project's token, or one of
 /// them is on several networks.
-pub(crate) async fn sightings(project: &Arc<Project>) -> Result<Vec<Sighting>, Failure> {
+pub(crate) async fn instances(project: &Arc<Project>) -> Result<Vec<CloudInstance>, Failure> {
     let servers = project.all_servers().await?;
     if servers.is_empty() || servers.iter().any(|server| server.private_net.len() > 1) {
-        return Ok(sightings_in(&Stock::take(project).await?));
+        return Ok(instances_in(&HetznerInventory::take(project).await?));
     }
     let address = |server: &Server| server.private_net.first()?.ip;
     Ok(servers
         .iter()
-        .filter_map(|server| sighting(&project.naming, server, address(server)))
+        .filter_map(|server| instance(&project.naming, server, address(server)))
         .collect())
 }
 

@@ -1,18 +1,19 @@
 //! What the rest of kedger can ask of a stock, and plan from it.
 
 use kedger_cloud::{
-    Blueprint, Cost, Infrastructure, Inventory, Kept, Serial, Sighting, Sweep, UserData,
+    Blueprint, CloudInstance, Cost, DeleteOptions, Infrastructure, Inventory, Kept, Serial,
+    UserData,
 };
 use kedger_engine::{Failure, Graph};
 
 use crate::api::Resource;
 use crate::labels::{PROTECTED, given_name, shorten};
-use crate::stock::Stock;
+use crate::resources::HetznerInventory;
 use crate::{cost, evidence, serial, steps};
 
-impl Inventory for Stock {
-    fn machines(&self) -> Vec<Sighting> {
-        evidence::sightings_in(self)
+impl Inventory for HetznerInventory {
+    fn machines(&self) -> Vec<CloudInstance> {
+        evidence::instances_in(self)
     }
 
     fn serial(&self) -> Option<Serial> {
@@ -39,12 +40,12 @@ impl Inventory for Stock {
         steps::converge(self, graph, blueprint, user_data)
     }
 
-    fn clear<'a>(&'a self, graph: &mut Graph<'a>, sweep: Sweep) {
-        steps::clear(self, graph, sweep);
+    fn clear<'a>(&'a self, graph: &mut Graph<'a>, delete_options: DeleteOptions) {
+        steps::clear(self, graph, delete_options);
     }
 
-    fn kept(&self, sweep: Sweep) -> Vec<Kept> {
-        self.offspring.kept(sweep)
+    fn kept(&self, delete_options: DeleteOptions) -> Vec<Kept> {
+        self.controller_resources.kept(delete_options)
     }
 
     fn protection(&self) -> Option<String> {

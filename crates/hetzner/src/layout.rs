@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use ipnet::{IpNet, Ipv4Net};
-use kedger_cloud::{Blueprint, MachinePlan, VolumePlan, WayOut};
+use kedger_cloud::{Blueprint, MachinePlan, NatRoute, VolumePlan};
 use kedger_spec::{Exposure, Group, Role, Spec, SubnetKind};
 
 use crate::api::{Network, Rule};
@@ -51,8 +51,8 @@ pub(crate) fn needs_gateway(spec: &Spec) -> bool {
 }
 
 /// All traffic crosses the network's first address, whatever its subnet.
-pub(crate) fn way_out(spec: &Spec) -> WayOut {
-    WayOut {
+pub(crate) fn nat_route(spec: &Spec) -> NatRoute {
+    NatRoute {
         via: Ipv4Addr::from_bits(spec.network_cidr.network().to_bits() | 1),
         resolvers: RESOLVERS.to_vec(),
     }
@@ -64,7 +64,7 @@ pub(crate) fn balancer_is_public(spec: &Spec) -> bool {
 }
 
 /// The machines through which the API is reached while the balancer is not public.
-pub(crate) fn door(spec: &Spec) -> Role {
+pub(crate) fn api_hosts(spec: &Spec) -> Role {
     if roles(spec, true).contains(&Role::ControlPlane) {
         Role::ControlPlane
     } else {
@@ -97,12 +97,12 @@ pub(crate) fn notes(spec: &Spec) -> Vec<String> {
     {
         notes.push("spec.kubernetesApiAccess allows no IPv4 address, so nothing outside the cluster's network can reach the API".to_owned());
     } else if !balancer_is_public(spec) {
-        let door = if door(spec) == Role::Bastion {
+        let api_hosts = if api_hosts(spec) == Role::Bastion {
             "bastion"
         } else {
             "control plane"
         };
-        notes.push(format!("Hetzner's balancers have no firewall, so this one stays private and the API is reached through one firewalled {door}; that address is not highly available"));
+        notes.push(format!("Hetzner's balancers have no firewall, so this one stays private and the API is reached through one firewalled {api_hosts}; that address is not highly available"));
     }
     notes
 }
@@ -111,7 +111,7 @@ pub(crate) fn notes(spec: &Spec) -> Vec<String> {
 /// reach each other: firewalls do not see the private network.
 pub(crate) fn rules(spec: &Spec, role: Role, api_port: u16) -> Vec<Rule> {
     let mut rules = allow("tcp", "22", &spec.ssh_access);
-    if role == door(spec) && !balancer_is_public(spec) {
+    if role == api_hosts(spec) && !balancer_is_public(spec) {
         rules.extend(allow("tcp", &api_port.to_string(), &spec.api.access));
     }
     if spec.serves_node_ports(role) {

@@ -11,6 +11,7 @@ mod catalogue;
 mod check;
 mod cloud;
 mod cloud_labels;
+mod controller_resources;
 mod cost;
 mod credentials;
 mod defaults;
@@ -22,14 +23,13 @@ mod key_notes;
 mod labels;
 mod layout;
 mod notes;
-mod offspring;
 mod pools;
 mod preflight;
 mod project;
+mod resources;
 mod serial;
 mod serving;
 mod steps;
-mod stock;
 #[cfg(test)]
 mod tests;
 
@@ -39,10 +39,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kedger_cloud::{
-    Bearings, Cloud, Example, Notebook, Offer, Owner, PoolGround, Pools, Provider, Settings,
+    BootstrapEndpoints, Cloud, Environment, Example, Owner, PoolNetwork, Pools, PreflightResult,
+    Provider, ProviderState, Settings,
 };
 use kedger_engine::Failure;
-use kedger_release::MakersChart;
+use kedger_release::UpstreamChart;
 use kedger_spec::{
     CloudRules, Defaults, Group, Manifests, Networking, Options, Problem, Role, Spec,
 };
@@ -81,8 +82,12 @@ impl Provider for Hetzner {
         }
     }
 
-    async fn complete(&self, options: &mut Options) -> Result<(), Failure> {
-        defaults::complete(options).await;
+    async fn complete(
+        &self,
+        options: &mut Options,
+        environment: &Environment,
+    ) -> Result<(), Failure> {
+        defaults::complete(options, environment).await;
         Ok(())
     }
 
@@ -117,7 +122,7 @@ impl Provider for Hetzner {
         false
     }
 
-    fn estimate(&self, spec: &Spec) -> Offer {
+    fn estimate(&self, spec: &Spec) -> PreflightResult {
         preflight::estimate(spec)
     }
 
@@ -136,25 +141,29 @@ impl Provider for Hetzner {
     }
 
     /// The API has no name for a project. The notebook records which tokens belong to it instead.
-    fn home(&self) -> Result<serde_json::Value, Failure> {
+    fn default_location(&self, _environment: &Environment) -> Result<serde_json::Value, Failure> {
         Ok(serde_json::json!({}))
     }
 
-    fn has_credentials(&self) -> bool {
-        credentials::Credentials::from_environment().is_ok()
+    fn has_credentials(&self, environment: &Environment) -> bool {
+        credentials::Credentials::from_environment(environment).is_ok()
     }
 
-    async fn discover(&self, name: &str) -> Result<Vec<String>, Failure> {
-        discovery::cluster_ids(name).await
+    async fn discover(
+        &self,
+        name: &str,
+        environment: &Environment,
+    ) -> Result<Vec<String>, Failure> {
+        discovery::cluster_ids(name, environment).await
     }
 
     fn open(
         &self,
         owner: &Owner,
         _home: &serde_json::Value,
-        notebook: Arc<dyn Notebook>,
+        provider_state: Arc<dyn ProviderState>,
     ) -> Result<Box<dyn Cloud>, Failure> {
-        Ok(Box::new(cloud::HetznerCloud::new(owner, notebook)))
+        Ok(Box::new(cloud::HetznerCloud::new(owner, provider_state)))
     }
 }
 
@@ -163,18 +172,18 @@ impl Pools for Hetzner {
         pools::name(cluster_id, &spec.name, &group.name, zone)
     }
 
-    fn ground(&self, spec: &Spec, group: &Group, zone: &str, api: SocketAddr) -> PoolGround {
+    fn pool_network(&self, spec: &Spec, group: &Group, zone: &str, api: SocketAddr) -> PoolNetwork {
         let is_public = layout::is_public_in(spec, group, zone);
-        PoolGround {
-            bearings: Bearings {
+        PoolNetwork {
+            endpoints: BootstrapEndpoints {
                 api,
                 downloads: None,
-                way_out: (!is_public).then(|| layout::way_out(spec)),
+                nat_route: (!is_public).then(|| layout::nat_route(spec)),
                 mtu: None,
             },
-            provider_prefix: stock::PROVIDER,
-            has_controller: addons::is_enabled(spec, MakersChart::HCLOUD_CONTROLLER),
-            labels: stock::topology(&group.machine_type, zone),
+            provider_prefix: resources::PROVIDER,
+            has_controller: addons::is_enabled(spec, UpstreamChart::HCLOUD_CONTROLLER),
+            labels: resources::topology(&group.machine_type, zone),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use ipnet::Ipv4Net;
-use kedger_cloud::Notebook;
+use kedger_cloud::ProviderState;
 use kedger_engine::Failure;
 
 use crate::api::{Id, Network, Route};
@@ -77,7 +77,7 @@ impl Note {
     }
 }
 
-pub(crate) struct Notes(pub Arc<dyn Notebook>);
+pub(crate) struct Notes(pub Arc<dyn ProviderState>);
 
 impl Notes {
     pub fn all(&self) -> Vec<Note> {
@@ -96,8 +96,8 @@ impl Notes {
         self.0.note(note.text()).await
     }
 
-    pub async fn strike(&self, note: &Note) -> Result<(), Failure> {
-        self.0.strike(&note.text()).await
+    pub async fn remove_note(&self, note: &Note) -> Result<(), Failure> {
+        self.0.remove_note(&note.text()).await
     }
 }
 

@@ -31,7 +31,7 @@ async fn set_role(project: &Project, server: &Server, role: String) -> Result<()
     relabelling.await.map_err(Failure::repeatable)
 }
 
-pub(crate) async fn aim(project: &Project, blueprint: &Blueprint) -> Result<(), Failure> {
+pub(crate) async fn sync_targets(project: &Project, blueprint: &Blueprint) -> Result<(), Failure> {
     let servers: Vec<Server> = project.owned().await?;
     let mut planes: Vec<_> = blueprint.control_planes().collect();
     // Those that come back go first, so that there is always somewhere to go.

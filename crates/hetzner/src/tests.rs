@@ -36,7 +36,7 @@ fn balancers_hide_their_private_addresses_only_under_ipvs() {
     assert!(hides(mode("ipvs")) && !hides(mode("nftables")));
     let mut k3s = spec("k3s", &[]);
     assert!(!hides(k3s.clone()));
-    (k3s.tuning.agent).insert("kube-proxy-arg".to_owned(), json!(["proxy-mode=ipvs"]));
+    (k3s.distro_config.agent).insert("kube-proxy-arg".to_owned(), json!(["proxy-mode=ipvs"]));
     assert!(hides(k3s));
 }
 
@@ -44,7 +44,9 @@ fn balancers_hide_their_private_addresses_only_under_ipvs() {
 fn each_controller_tolerates_the_taints_of_control_planes_and_not_those_of_workers() {
     let mut spec = spec("k3s", &[]);
     let passed = json!("CriticalAddonsOnly=true:NoExecute");
-    spec.tuning.server.insert("node-taint".to_owned(), passed);
+    spec.distro_config
+        .server
+        .insert("node-taint".to_owned(), passed);
     for group in &mut spec.groups {
         group.taints.push(Taint {
             key: format!("example.org/{}", group.role),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kedger_cluster::{Error, Kedger};
+use kedger_cluster::{Dependencies, Error, Kedger};
 use kedger_engine::{CancellationToken, Failure};
 use kedger_pki::kubeconfig;
 use kedger_spec::Document;
@@ -68,6 +68,7 @@ impl Context {
         let console = self.console.clone();
         Ok(Kedger {
             store: self.store()?,
+            dependencies: dependencies(),
             mirror: variable("KEDGER_MIRROR"),
             report: Arc::new(move |event| console.event(event)),
             interrupt: self.interrupt.clone(),
@@ -122,13 +123,17 @@ impl Context {
     /// If the store is Terraform's state, adds what a run that was cut off has left on the machines.
     /// What is wrong with a store is reported only by commands that need one.
     pub async fn catch_up(&self) -> Result<(), Error> {
-        let Some(kedger) = self.kedger().ok().filter(|it| it.store.is_terraforms()) else {
+        let Some(kedger) = self
+            .kedger()
+            .ok()
+            .filter(|it| it.store.capabilities().saves_at_end)
+        else {
             return Ok(());
         };
         let named = self.named(None)?;
         let all = kedger.store.identities().await?.into_iter();
         for name in all.filter(|name| named.as_ref().is_none_or(|named| named == name)) {
-            match kedger.recall(&name).await {
+            match kedger.read_journal(&name).await {
                 Err(Error::Failed(failures)) => failures.iter().for_each(|failure| {
                     let cause = &failure.message;
                     let note = format!("note: {name} may be further than this state says: {cause}");
@@ -230,6 +235,10 @@ impl Context {
         }
         outcome
     }
+}
+
+pub fn dependencies() -> Dependencies {
+    Dependencies::new(kedger_providers::ALL)
 }
 
 fn unnamed() -> Failure {

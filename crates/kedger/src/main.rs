@@ -5,10 +5,10 @@
 mod arguments;
 mod commands;
 mod context;
-mod foreign;
-mod habits;
+mod go_flags;
 mod output;
 mod terminal;
+mod unsupported;
 
 use std::process::ExitCode;
 
@@ -37,25 +37,25 @@ struct Cli {
 }
 
 /// Why a command line is not run.
-enum Objection {
+enum ParseError {
     /// It may only have asked for help.
     Usage(clap::Error),
     Refusal(Failure),
 }
 
 fn command() -> clap::Command {
-    foreign::admit(Cli::command())
+    unsupported::admit(Cli::command())
 }
 
 /// The command line, and the notes about it.
-fn parse() -> Result<(Cli, Vec<String>), Objection> {
+fn parse() -> Result<(Cli, Vec<String>), ParseError> {
     let command = command();
-    let words = habits::normalize(&command, std::env::args_os());
-    foreign::refuse_command(&words).map_err(Objection::Refusal)?;
+    let words = go_flags::normalize(&command, std::env::args_os());
+    unsupported::refuse_command(&words).map_err(ParseError::Refusal)?;
     let matches = command.try_get_matches_from(words);
-    let matches = matches.map_err(Objection::Usage)?;
-    let notes = foreign::review(&matches).map_err(Objection::Refusal)?;
-    let mut cli = Cli::from_arg_matches(&matches).map_err(Objection::Usage)?;
+    let matches = matches.map_err(ParseError::Usage)?;
+    let notes = unsupported::review(&matches).map_err(ParseError::Refusal)?;
+    let mut cli = Cli::from_arg_matches(&matches).map_err(ParseError::Usage)?;
     let mut levels = std::iter::successors(Some(&matches), |it| Some(it.subcommand()?.1));
     cli.wants_json = levels.any(|it| matches!(it.try_get_one("output"), Ok(Some(Format::Json))));
     Ok((cli, notes))
@@ -64,11 +64,11 @@ fn parse() -> Result<(Cli, Vec<String>), Objection> {
 fn main() -> ExitCode {
     let (cli, notes) = match parse() {
         Ok(parsed) => parsed,
-        Err(Objection::Refusal(failure)) => {
+        Err(ParseError::Refusal(failure)) => {
             Console::new(false).error(&failure.into());
             return ExitCode::FAILURE;
         }
-        Err(Objection::Usage(error)) => {
+        Err(ParseError::Usage(error)) => {
             // With nowhere to print, the status alone must do. It is 1 for every error, as in kOps.
             let _ = error.print();
             return ExitCode::from(u8::from(error.use_stderr()));

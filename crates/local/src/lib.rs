@@ -7,9 +7,9 @@ mod error;
 mod evidence;
 mod marks;
 mod preflight;
+mod resources;
 mod settings;
 mod steps;
-mod stock;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -19,8 +19,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kedger_cloud::{
-    Blueprint, Cloud, Infrastructure, Intent, Inventory, Listeners, Notebook, Offer, Owner,
-    Provider, Serial, Sighting, Sweep, TargetHealth, UserData,
+    Blueprint, Cloud, CloudInstance, DeleteOptions, Environment, Infrastructure, Intent, Inventory,
+    Listeners, Owner, PreflightResult, Provider, ProviderState, Serial, TargetHealth, UserData,
 };
 use kedger_engine::{Failure, Graph};
 use kedger_machines::Host;
@@ -30,8 +30,8 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 
 use self::error::failure;
+use self::resources::{LocalCloud, LocalInventory};
 use self::settings::{EGRESS, IMAGE, MACHINE_TYPE};
-use self::stock::{LocalCloud, Stock};
 
 const DEFAULT_FOLDER: &str = "/var/lib/kedger";
 
@@ -39,13 +39,15 @@ const DEFAULT_FOLDER: &str = "/var/lib/kedger";
 pub struct Local;
 
 #[derive(Serialize, Deserialize)]
-struct Home {
+struct Location {
     folder: PathBuf,
 }
 
-impl Home {
-    fn chosen() -> Result<Self, Failure> {
-        let chosen = std::env::var_os("KEDGER_LOCAL_DIR").filter(|folder| !folder.is_empty());
+impl Location {
+    fn chosen(environment: &Environment) -> Result<Self, Failure> {
+        let chosen = environment
+            .get("KEDGER_LOCAL_DIR")
+            .filter(|folder| !folder.is_empty());
         let folder = std::path::absolute(chosen.unwrap_or(DEFAULT_FOLDER.into()));
         folder
             .map(|folder| Self { folder })
@@ -106,9 +108,9 @@ impl Provider for Local {
         Some(kedger_machines::LENT)
     }
 
-    fn estimate(&self, spec: &Spec) -> Offer {
+    fn estimate(&self, spec: &Spec) -> PreflightResult {
         let arch = Arch::host().unwrap_or(Arch::Amd64);
-        Offer {
+        PreflightResult {
             architectures: spec
                 .groups
                 .iter()
@@ -116,35 +118,40 @@ impl Provider for Local {
                 .collect(),
             mtu: Some(1500),
             notes: preflight::notes(spec),
-            ..Offer::default()
+            ..PreflightResult::default()
         }
     }
 
-    fn home(&self) -> Result<serde_json::Value, Failure> {
-        serde_json::to_value(Home::chosen()?).map_err(unusable_folder)
+    fn default_location(&self, environment: &Environment) -> Result<serde_json::Value, Failure> {
+        serde_json::to_value(Location::chosen(environment)?).map_err(unusable_folder)
     }
 
-    fn has_credentials(&self) -> bool {
-        Home::chosen().is_ok_and(|home| Host::new(home.folder).site_ids().is_ok())
+    fn has_credentials(&self, environment: &Environment) -> bool {
+        Location::chosen(environment)
+            .is_ok_and(|location| Host::new(location.folder).site_ids().is_ok())
     }
 
-    async fn discover(&self, name: &str) -> Result<Vec<String>, Failure> {
-        marks::find(&Host::new(Home::chosen()?.folder), name)
+    async fn discover(
+        &self,
+        name: &str,
+        environment: &Environment,
+    ) -> Result<Vec<String>, Failure> {
+        marks::find(&Host::new(Location::chosen(environment)?.folder), name)
     }
 
     fn open(
         &self,
         owner: &Owner,
-        home: &serde_json::Value,
-        _: Arc<dyn Notebook>,
+        location: &serde_json::Value,
+        _: Arc<dyn ProviderState>,
     ) -> Result<Box<dyn Cloud>, Failure> {
-        let home = Home::deserialize(home).map_err(|error| {
+        let location = Location::deserialize(location).map_err(|error| {
             Failure::permanent(format!(
                 "the state does not say where {} lives: {error}",
                 owner.name
             ))
         })?;
-        let host = Host::new(home.folder);
+        let host = Host::new(location.folder);
         Ok(Box::new(LocalCloud {
             site: host.site(&owner.id),
             host,
@@ -155,18 +162,23 @@ impl Provider for Local {
 
 #[async_trait]
 impl Cloud for LocalCloud {
-    async fn preflight(&self, spec: &Spec, _: Listeners, _: Intent) -> Result<Offer, Vec<Failure>> {
-        let objections = preflight::objections(&self.host, spec);
-        if objections.is_empty() {
+    async fn preflight(
+        &self,
+        spec: &Spec,
+        _: Listeners,
+        _: Intent,
+    ) -> Result<PreflightResult, Vec<Failure>> {
+        let errors = preflight::errors(&self.host, spec);
+        if errors.is_empty() {
             Ok(Local.estimate(spec))
         } else {
-            Err(objections)
+            Err(errors)
         }
     }
 
     async fn inventory(&self) -> Result<Box<dyn Inventory>, Failure> {
         let found = self.site.inventory().await.map_err(failure)?;
-        Ok(Box::new(Stock {
+        Ok(Box::new(LocalInventory {
             cloud: self.clone(),
             found,
             marks: self.site.labels().map_err(failure)?,
@@ -191,7 +203,7 @@ impl Cloud for LocalCloud {
         Some(connecting.await)
     }
 
-    async fn aim(&self, blueprint: &Blueprint) -> Result<(), Failure> {
+    async fn sync_targets(&self, blueprint: &Blueprint) -> Result<(), Failure> {
         let targets = steps::targets(blueprint)?;
         let aiming = self.site.set_targets(steps::BALANCER, &targets);
         aiming.await.map_err(failure)
@@ -217,9 +229,9 @@ impl Cloud for LocalCloud {
     }
 }
 
-impl Inventory for Stock {
-    fn machines(&self) -> Vec<Sighting> {
-        let sightings = self.found.machines.iter().map(|state| Sighting {
+impl Inventory for LocalInventory {
+    fn machines(&self) -> Vec<CloudInstance> {
+        let instances = self.found.machines.iter().map(|state| CloudInstance {
             name: state.spec.name.clone(),
             id: state.spec.name.clone(),
             machine_type: None,
@@ -228,7 +240,7 @@ impl Inventory for Stock {
             fault: None,
             pool: None,
         });
-        sightings.collect()
+        instances.collect()
     }
 
     fn serial(&self) -> Option<Serial> {
@@ -253,7 +265,7 @@ impl Inventory for Stock {
         steps::converge(self, graph, blueprint, user_data)
     }
 
-    fn clear<'a>(&'a self, graph: &mut Graph<'a>, _: Sweep) {
+    fn clear<'a>(&'a self, graph: &mut Graph<'a>, _: DeleteOptions) {
         steps::clear(self, graph);
     }
 

@@ -8,13 +8,13 @@ use kedger_release::Arch;
 use kedger_spec::Spec;
 
 use crate::error::failure;
-use crate::settings::{IMAGE, MACHINE_TYPE, has_way_out, own_image};
+use crate::settings::{IMAGE, MACHINE_TYPE, has_egress, own_image};
 
-pub(crate) fn objections(host: &Host, spec: &Spec) -> Vec<Failure> {
+pub(crate) fn errors(host: &Host, spec: &Spec) -> Vec<Failure> {
     let lacks = host.check(Needs {
-        way_out: has_way_out(spec),
+        egress: has_egress(spec),
     });
-    let mut objections: Vec<_> = lacks
+    let mut errors: Vec<_> = lacks
         .into_iter()
         .chain(
             host.check_room(
@@ -27,13 +27,13 @@ pub(crate) fn objections(host: &Host, spec: &Spec) -> Vec<Failure> {
         .map(|lack| Failure::permanent(lack.what).help(lack.help))
         .collect();
     if Arch::host().is_none() {
-        objections.push(Failure::permanent(format!(
+        errors.push(Failure::permanent(format!(
             "the local cloud needs amd64 or arm64, not {}",
             std::env::consts::ARCH
         )));
     }
     if spec.network_id.is_some() || spec.subnets.iter().any(|subnet| subnet.id.is_some()) {
-        objections.push(
+        errors.push(
             Failure::permanent("the local cloud has no networks to borrow")
                 .help("remove spec.networkID and the subnets' IDs"),
         );
@@ -43,12 +43,12 @@ pub(crate) fn objections(host: &Host, spec: &Spec) -> Vec<Failure> {
         .iter()
         .filter_map(|group| own_image(&group.image))
         .collect();
-    objections.extend(
+    errors.extend(
         folders
             .into_iter()
             .filter_map(|folder| host.image_at(folder).err().map(failure)),
     );
-    objections
+    errors
 }
 
 /// Manifests written for another cloud work here, and the operator is told what that comes to.

@@ -8,7 +8,7 @@ pub(crate) const MACHINE_TYPE: &str = "container";
 /// The setting that gives machines a way out.
 pub(crate) const EGRESS: &str = "cloudConfig.local.egress";
 
-pub(crate) fn has_way_out(spec: &Spec) -> bool {
+pub(crate) fn has_egress(spec: &Spec) -> bool {
     spec.settings
         .get(EGRESS)
         .and_then(serde_json::Value::as_bool)

@@ -98,7 +98,7 @@ impl Site {
         lock.write(&record).await?;
         self.start_haproxy(&daemon, &lock, spec, &image, listener)
             .await?;
-        aim(&daemon, spec, &record.targets).await?;
+        sync_targets(&daemon, spec, &record.targets).await?;
         daemon.mark_ready()?;
         Ok(host_port)
     }
@@ -112,7 +112,7 @@ impl Site {
         };
         // Recorded last, so that the inventory never shows a change that has not been made.
         if daemon.is_ready()? {
-            aim(&daemon, &record.spec, targets).await?;
+            sync_targets(&daemon, &record.spec, targets).await?;
         }
         lock.write(&Record {
             targets: targets.to_vec(),
@@ -246,7 +246,7 @@ fn check(spec: &BalancerSpec) -> Result<()> {
     Ok(())
 }
 
-async fn aim(daemon: &Daemon, spec: &BalancerSpec, targets: &[Target]) -> Result<()> {
+async fn sync_targets(daemon: &Daemon, spec: &BalancerSpec, targets: &[Target]) -> Result<()> {
     let at = |port: Option<u16>| {
         let address = |one: &Target| SocketAddrV4::new(one.address, port.unwrap_or(one.port));
         targets.iter().map(address).collect::<BTreeSet<_>>()

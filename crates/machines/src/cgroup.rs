@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 
-use crate::command::Patience;
+use crate::command::Backoff;
 use crate::error::Context;
 use crate::{Error, Result, files};
 
@@ -121,14 +121,16 @@ impl Cgroups {
 
     /// Kills every process and removes every cgroup, nested ones included.
     pub(crate) async fn destroy(&self) -> Result<()> {
-        let patience = Patience::seconds(120);
+        let backoff = Backoff::seconds(120);
         loop {
             let folders: Vec<_> = self.folders.iter().cloned().chain(self.stray()).collect();
-            let sweep = move |_: &Path| Ok(folders.into_iter().filter(|top| !sweep(top)).min());
-            let Some(left) = files::blocking(Path::new(ROOT), "clear", sweep).await? else {
+            let delete_options =
+                move |_: &Path| Ok(folders.into_iter().filter(|top| !purge(top)).min());
+            let Some(left) = files::blocking(Path::new(ROOT), "clear", delete_options).await?
+            else {
                 return Ok(());
             };
-            if !patience.wait().await {
+            if !backoff.wait().await {
                 return Err(Error::Stuck {
                     what: format!("cgroup {}", left.display()),
                 });
@@ -146,7 +148,7 @@ fn processes(cgroup: &Path) -> Vec<Pid> {
 
 /// One attempt to clear a tree; true if it is gone. Processes and cgroups vanish meanwhile, so only
 /// the outcome counts. Parents go first, so that no supervisor sees its child die.
-fn sweep(cgroup: &Path) -> bool {
+fn purge(cgroup: &Path) -> bool {
     for process in processes(cgroup) {
         let _ = kill_process(process, Signal::KILL);
     }
@@ -157,7 +159,7 @@ fn sweep(cgroup: &Path) -> bool {
     }
     for entry in fs::read_dir(cgroup).into_iter().flatten().flatten() {
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            sweep(&entry.path());
+            purge(&entry.path());
         }
     }
     fs::remove_dir(cgroup)

@@ -9,12 +9,12 @@ use crate::{Host, cgroup, command, kernel, sys};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Needs {
     /// Some network will have a way out.
-    pub way_out: bool,
+    pub egress: bool,
 }
 
 /// One thing that is missing.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Lack {
+pub struct MissingRequirement {
     /// What is wrong.
     pub what: String,
     /// What to do about it.
@@ -53,7 +53,7 @@ const KEYRING: [&str; 3] = [
 
 impl Host {
     /// Everything that stands in the way of running machines here. Changes nothing.
-    pub fn check(&self, needs: Needs) -> Vec<Lack> {
+    pub fn check(&self, needs: Needs) -> Vec<MissingRequirement> {
         if !cfg!(target_os = "linux") {
             let what = format!(
                 "local machines need Linux, and this is {}",
@@ -62,7 +62,7 @@ impl Host {
             return vec![lack(what, "run this in a Linux virtual machine")];
         }
         let must_build = !self.image_is_built();
-        let programs = BASICS.into_iter().chain(needs.way_out.then_some(WAY_OUT));
+        let programs = BASICS.into_iter().chain(needs.egress.then_some(WAY_OUT));
         let mut lacks = Vec::from_iter(root());
         lacks.extend(
             programs
@@ -70,7 +70,7 @@ impl Host {
                 .filter_map(program),
         );
         lacks.extend(keyring().filter(|_| must_build));
-        lacks.extend(tun("a way out").filter(|_| needs.way_out));
+        lacks.extend(tun("a way out").filter(|_| needs.egress));
         lacks.extend(kernel::absent_modules().filter_map(module));
         lacks.extend(cgroups(Path::new(cgroup::ROOT)));
         lacks.extend(file_system(self.data_dir()));
@@ -79,7 +79,7 @@ impl Host {
     }
 
     /// What else stands in the way of running virtual machines.
-    pub fn check_qemu(&self) -> Vec<Lack> {
+    pub fn check_qemu(&self) -> Vec<MissingRequirement> {
         if !cfg!(target_arch = "x86_64") {
             let what = "virtual machines need an amd64 host";
             return vec![lack(what, "use containers instead")];
@@ -89,15 +89,15 @@ impl Host {
     }
 
     /// What stands in the way of running this many busy machines at once.
-    pub fn check_room(&self, machines: u64) -> Option<Lack> {
+    pub fn check_room(&self, machines: u64) -> Option<MissingRequirement> {
         // One with a container runtime and a few containers holds about twenty.
         let least = machines * 24;
         inotify("max_user_instances", least, (least * 4).max(1024))
     }
 }
 
-fn lack(what: impl Into<String>, help: impl Into<String>) -> Lack {
-    Lack {
+fn lack(what: impl Into<String>, help: impl Into<String>) -> MissingRequirement {
+    MissingRequirement {
         what: what.into(),
         help: help.into(),
     }
@@ -111,7 +111,7 @@ fn install(packages: [&str; 3]) -> String {
     }
 }
 
-fn root() -> Option<Lack> {
+fn root() -> Option<MissingRequirement> {
     let is_root = rustix::process::geteuid().is_root();
     (!is_root).then(|| {
         lack(
@@ -121,18 +121,18 @@ fn root() -> Option<Lack> {
     })
 }
 
-fn program((name, packages): Program) -> Option<Lack> {
+fn program((name, packages): Program) -> Option<MissingRequirement> {
     let absent = command::find(name).is_none();
     absent.then(|| lack(format!("{name} is not installed"), install(packages)))
 }
 
-fn keyring() -> Option<Lack> {
+fn keyring() -> Option<MissingRequirement> {
     let keyring = Path::new("/usr/share/keyrings/debian-archive-keyring.gpg");
     let present = keyring.exists() || keyring.with_extension("pgp").exists();
     (!present).then(|| lack("Debian's archive keys are not installed", install(KEYRING)))
 }
 
-fn tun(user: &str) -> Option<Lack> {
+fn tun(user: &str) -> Option<MissingRequirement> {
     let present = Path::new("/dev/net/tun").exists();
     (!present).then(|| {
         lack(
@@ -142,12 +142,12 @@ fn tun(user: &str) -> Option<Lack> {
     })
 }
 
-fn module(name: &str) -> Option<Lack> {
+fn module(name: &str) -> Option<MissingRequirement> {
     let help = format!("install your kernel's modules, then run: sudo modprobe {name}");
     (!kernel::can_load(name)).then(|| lack(format!("the kernel lacks the module {name}"), help))
 }
 
-fn cgroups(root: &Path) -> Option<Lack> {
+fn cgroups(root: &Path) -> Option<MissingRequirement> {
     let read = |file| fs::read_to_string(root.join(file)).ok();
     if read("cgroup.controllers").is_none() && !root.join("memory").exists() {
         let what = format!("no cgroups are mounted at {}", root.display());
@@ -167,7 +167,7 @@ fn cgroups(root: &Path) -> Option<Lack> {
     })
 }
 
-fn file_system(data_dir: &Path) -> Option<Lack> {
+fn file_system(data_dir: &Path) -> Option<MissingRequirement> {
     let name = match data_dir
         .ancestors()
         .find_map(|path| sys::file_system(path).ok())?
@@ -191,7 +191,7 @@ fn file_system(data_dir: &Path) -> Option<Lack> {
 }
 
 /// All machines draw on root's one allowance.
-fn inotify(setting: &str, least: u64, advised: u64) -> Option<Lack> {
+fn inotify(setting: &str, least: u64, advised: u64) -> Option<MissingRequirement> {
     let text = fs::read_to_string(Path::new("/proc/sys/fs/inotify").join(setting)).ok()?;
     let value: u64 = text.trim().parse().ok()?;
     (value < least).then(|| {

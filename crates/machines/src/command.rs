@@ -88,9 +88,9 @@ pub(crate) async fn feed(
 }
 
 /// Paces a wait for something that the kernel or another process is about to do.
-pub(crate) struct Patience(Instant);
+pub(crate) struct Backoff(Instant);
 
-impl Patience {
+impl Backoff {
     pub(crate) fn seconds(seconds: u64) -> Self {
         Self(Instant::now() + Duration::from_secs(seconds))
     }

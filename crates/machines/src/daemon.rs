@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use crate::cgroup::Cgroups;
-use crate::command::{Patience, command, run};
+use crate::command::{Backoff, command, run};
 use crate::folder::Lock;
 use crate::{Error, Result, files};
 
@@ -87,9 +87,9 @@ impl Daemon {
     where
         F: Future<Output = bool>,
     {
-        let patience = Patience::seconds(60);
+        let backoff = Backoff::seconds(60);
         while !started().await {
-            if !self.is_alive()? || !patience.wait().await {
+            if !self.is_alive()? || !backoff.wait().await {
                 let tail = files::tail(log, 10)?;
                 return Err(Error::Start {
                     what: self.what.clone(),

@@ -43,7 +43,7 @@ mod sys;
 mod volume;
 
 pub use balancer::{BalancerSpec, BalancerState, Target};
-pub use check::{Lack, Needs};
+pub use check::{MissingRequirement, Needs};
 pub use error::{Error, Result};
 pub use file_server::{FileServerState, file_server_address};
 pub use guest::{Guest, Hypervisor};

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::command::{Patience, command, run};
+use crate::command::{Backoff, command, run};
 use crate::error::Context;
 use crate::folder::Lock;
 use crate::{Error, Result, files};
@@ -102,7 +102,7 @@ pub(crate) async fn detach(folder: &Path, lock: &Lock) -> Result<()> {
 /// Frees the devices whose files' paths contain `part`. Their file system may have been mounted in a
 /// namespace that has ended, and then only the end of each path is known.
 pub(crate) async fn release_strays(part: &str) -> Result<()> {
-    let patience = Patience::seconds(60);
+    let backoff = Backoff::seconds(60);
     while let Some(device) = serving(|file| file.contains(part))?.pop() {
         let what = format!("loop device {}", device.path.display());
         if !device.leaving {
@@ -113,7 +113,7 @@ pub(crate) async fn release_strays(part: &str) -> Result<()> {
             )
             .await?;
         }
-        if !patience.wait().await {
+        if !backoff.wait().await {
             return Err(Error::Stuck { what });
         }
     }
@@ -121,9 +121,9 @@ pub(crate) async fn release_strays(part: &str) -> Result<()> {
 }
 
 /// Waits until no device serves a file under `folder`.
-pub(crate) async fn wait_until_gone(folder: &Path, patience: Patience) -> Result<()> {
+pub(crate) async fn wait_until_gone(folder: &Path, backoff: Backoff) -> Result<()> {
     while let Some(device) = under(folder)?.pop() {
-        if !patience.wait().await {
+        if !backoff.wait().await {
             return Err(Error::Stuck {
                 what: format!("loop device {}", device.path.display()),
             });

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use crate::cgroup;
-use crate::command::{Patience, output};
+use crate::command::{Backoff, output};
 use crate::daemon::{Daemon, Launch};
 use crate::disk::{self, Seed};
 use crate::error::Context;
@@ -104,8 +104,8 @@ impl Machine {
                 None,
             )
             .await?;
-            let patience = Patience::seconds(1);
-            while self.daemon.is_alive()? && patience.wait().await {}
+            let backoff = Backoff::seconds(1);
+            while self.daemon.is_alive()? && backoff.wait().await {}
         }
         Ok(())
     }

@@ -23,7 +23,8 @@ pub struct NetworkSpec {
     /// Its addresses. Sites may use the same ones.
     pub cidr: Ipv4Net,
     /// Whether machines reach what the host reaches, other than its loopback and 169.254.0.0/16.
-    pub way_out: bool,
+    #[serde(rename = "way_out")]
+    pub egress: bool,
 }
 
 /// A network as it is.
@@ -66,9 +67,9 @@ impl Site {
         if !self.router_is_up()? {
             self.make_router(&lock, spec.cidr).await?;
         }
-        match spec.way_out {
-            true => self.open_way_out(&lock, spec.cidr).await,
-            false => self.close_way_out(spec.cidr).await,
+        match spec.egress {
+            true => self.open_egress(&lock, spec.cidr).await,
+            false => self.close_egress(spec.cidr).await,
         }
     }
 
@@ -80,7 +81,7 @@ impl Site {
         for_each(&self.machine_names()?, |name| self.cut_machine(name)).await?;
         for_each(&self.balancer_names()?, |name| self.cut_balancer(name)).await?;
         self.cut_file_server().await?;
-        self.way_out()?.stop().await?;
+        self.egress()?.stop().await?;
         self.remove_router()?;
         lock.remove().await
     }
@@ -89,11 +90,11 @@ impl Site {
         let Some(spec) = self.network_folder()?.read::<NetworkSpec>()? else {
             return Ok(None);
         };
-        let way_out = self.way_out()?;
-        let as_asked = if spec.way_out {
-            way_out.is_ready()?
+        let egress = self.egress()?;
+        let as_asked = if spec.egress {
+            egress.is_ready()?
         } else {
-            !way_out.is_alive()?
+            !egress.is_alive()?
         };
         Ok(Some(NetworkState {
             up: self.router_is_up()? && as_asked,
@@ -164,12 +165,12 @@ impl Site {
         self.folder("network")
     }
 
-    fn way_out(&self) -> Result<Daemon> {
+    fn egress(&self) -> Result<Daemon> {
         self.daemon("way-out", "the network's way out")
     }
 
-    async fn open_way_out(&self, lock: &Lock, cidr: Ipv4Net) -> Result<()> {
-        let daemon = self.way_out()?;
+    async fn open_egress(&self, lock: &Lock, cidr: Ipv4Net) -> Result<()> {
+        let daemon = self.egress()?;
         self.load_rules(WAY_OUT_ON, cidr).await?;
         if daemon.is_ready()? {
             return Ok(());
@@ -206,8 +207,8 @@ impl Site {
         daemon.mark_ready()
     }
 
-    async fn close_way_out(&self, cidr: Ipv4Net) -> Result<()> {
+    async fn close_egress(&self, cidr: Ipv4Net) -> Result<()> {
         self.load_rules(WAY_OUT_OFF, cidr).await?;
-        self.way_out()?.stop().await
+        self.egress()?.stop().await
     }
 }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::command::Patience;
+use crate::command::Backoff;
 use crate::error::Context;
 use crate::folder::{Folder, Lock};
 use crate::site::for_each;
@@ -195,7 +195,7 @@ impl Site {
             }
         })
         .await?;
-        loop_device::wait_until_gone(&site, Patience::seconds(60)).await?;
+        loop_device::wait_until_gone(&site, Backoff::seconds(60)).await?;
         loop_device::release_strays(&format!("/sites/{}/volumes/", self.id)).await
     }
 
@@ -266,8 +266,7 @@ impl Site {
 
     /// Two devices on one file would corrupt it.
     async fn wait_for_last_holder(&self, name: &str) -> Result<()> {
-        match loop_device::wait_until_gone(&self.volume_folder(name)?.0, Patience::seconds(10))
-            .await
+        match loop_device::wait_until_gone(&self.volume_folder(name)?.0, Backoff::seconds(10)).await
         {
             Err(Error::Stuck { .. }) => Err(Error::Conflict {
                 problem: format!("volume {name} is still in use by the machine that last had it"),

@@ -20,7 +20,7 @@ pub(crate) async fn look_up(
     check_name(product, channel)?;
     match mirror {
         Some(mirror) => in_mirror(sources, mirror, product, channel).await,
-        None => at_makers(sources, product, channel).await,
+        None => at_upstream(sources, product, channel).await,
     }
 }
 
@@ -43,7 +43,7 @@ async fn in_mirror(
     }
 }
 
-async fn at_makers(sources: &Sources, product: Product, channel: &str) -> Result<Version> {
+async fn at_upstream(sources: &Sources, product: Product, channel: &str) -> Result<Version> {
     let url = sources.official(&product.channel_url(channel))?;
     let attempt = || async {
         let response = http::send(sources.http.get(&url)?, &url).await?;

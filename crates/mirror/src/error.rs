@@ -243,7 +243,7 @@ impl Error {
     }
 
     /// Whether trying again later may succeed.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(
             self,
             Self::Unreachable { .. }

@@ -72,7 +72,7 @@ impl Http {
     {
         for failures in 1..ATTEMPTS {
             match attempt().await {
-                Err(error) if error.is_passing() => tracing::debug!(%error, "trying again"),
+                Err(error) if error.is_transient() => tracing::debug!(%error, "trying again"),
                 outcome => return outcome,
             }
             tokio::time::sleep(self.pause * failures * failures).await;

@@ -6,12 +6,12 @@
 
 pub mod bastion;
 mod cloud_config;
+mod customization;
 mod defaults;
 mod file;
-mod fittings;
 mod multipart;
 mod node;
-mod outfit;
+mod node_config;
 mod ports;
 pub mod quote;
 pub mod rancher;
@@ -21,8 +21,8 @@ pub mod upstream;
 pub use cloud_config::{LOGIN_USER, Login, cloud_config, shared_cloud_config};
 pub use file::File;
 pub use multipart::user_data;
-pub use node::{Node, Placement, Pool, Surroundings};
-pub use outfit::{Aspect, Outfit, Prints};
+pub use node::{Node, NodeEndpoints, Placement, Pool};
+pub use node_config::{ConfigHashes, NodeComponent, NodeConfig};
 pub use ports::{HostPort, Protocol, host_ports};
 
 /// Why a machine's files could not be made.

@@ -62,7 +62,7 @@ impl Node<'_> {
 
 /// The addresses that a machine's user data holds.
 #[derive(Clone, Debug)]
-pub struct Surroundings {
+pub struct NodeEndpoints {
     /// The API's balancer.
     pub api: SocketAddr,
     /// Replaces the official hosts.

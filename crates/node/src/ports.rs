@@ -138,7 +138,7 @@ fn of_rancher(spec: &Spec, role: Role) -> Vec<HostPort> {
 
 fn kubelet(spec: &Spec, role: Role) -> Vec<u16> {
     let groups = spec.groups.iter().filter(|group| group.role == role);
-    let read_only = groups.filter_map(|group| port(&group.fittings.kubelet, "read-only-port"));
+    let read_only = groups.filter_map(|group| port(&group.customization.kubelet, "read-only-port"));
     KUBELET.into_iter().chain(read_only).collect()
 }
 

@@ -7,8 +7,10 @@
 //!
 //! The same goes for a client certificate, except that kedger makes none.
 
+use std::collections::BTreeMap;
+
 use kedger_cloud::Owner;
-use kedger_engine::{Failure, Nature};
+use kedger_engine::{Failure, FailureKind};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use secrecy::{ExposeSecret, SecretString};
@@ -28,7 +30,7 @@ pub(crate) type Held = (Method, Option<Scope>);
 
 /// The application credential that the operator's variables name for the cluster.
 pub(crate) fn named(owner: &Owner) -> Result<Option<Method>, Failure> {
-    let variables = owner.variables();
+    let variables = BTreeMap::from_iter(owner.environment.variables());
     let get = |name| {
         variables
             .get(name)
@@ -50,8 +52,8 @@ pub(crate) fn named(owner: &Owner) -> Result<Option<Method>, Failure> {
 /// The client certificate that the operator names for the cluster, in one file with its key.
 pub(crate) fn named_certificate(owner: &Owner) -> Result<Option<ClientCertificate>, Failure> {
     let Some(path) = owner
-        .variables()
-        .remove(CERTIFICATE)
+        .environment
+        .get(CERTIFICATE)
         .filter(|it| !it.is_empty())
     else {
         return Ok(None);
@@ -107,7 +109,7 @@ impl Project {
         (credentials.method, credentials.scope) = (method, scope);
         credentials.source = format!("the Secret kube-system/{SECRET}");
         match Client::new(credentials)?.session().await {
-            Err(failure) if failure.nature != Nature::Permanent => Err(failure),
+            Err(failure) if failure.kind != FailureKind::Permanent => Err(failure),
             outcome => Ok(outcome.err()),
         }
     }

@@ -1,5 +1,6 @@
 //! What the flags of `create cluster` leave to the cloud: flavors, and a network's ID.
 
+use kedger_cloud::Environment;
 use kedger_engine::Failure;
 use kedger_spec::{Options, Role};
 
@@ -11,7 +12,10 @@ use crate::layout::NODE_DISK_GB;
 use crate::listing::list;
 use crate::model::{Flavor, Image, Network, Resource, Subnet};
 
-pub(crate) async fn complete(options: &mut Options) -> Result<(), Failure> {
+pub(crate) async fn complete(
+    options: &mut Options,
+    environment: &Environment,
+) -> Result<(), Failure> {
     let network = options
         .cloud_flag(flags::NETWORK)
         .filter(|name| !is_uuid(name))
@@ -19,7 +23,7 @@ pub(crate) async fn complete(options: &mut Options) -> Result<(), Failure> {
     let has_network = is_given(&options.network_id) || options.cloud_flag(flags::NETWORK).is_some();
     let subnet = options.subnets.first().filter(|_| !has_network).cloned();
     let sized = is_given(&options.control_plane_size) && is_given(&options.node_size);
-    let client = Credentials::from_environment().and_then(Client::new);
+    let client = Credentials::from_environment(environment).and_then(Client::new);
     if sized && network.is_none() && subnet.is_none() {
         // A bastion can take the workers' flavor, and preflight reports a cloud that fails.
         if let (true, Ok(client)) = (options.bastion, client) {

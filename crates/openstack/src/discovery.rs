@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use kedger_cloud::Environment;
 use kedger_engine::Failure;
 
 use crate::api::{Client, Service};
@@ -10,8 +11,11 @@ use crate::listing::list_own;
 use crate::model::{Network, Port, Resource, Router, SecurityGroup, Server, Subnet, Volume};
 
 /// The IDs on whatever is marked with that name.
-pub(crate) async fn cluster_ids(name: &str) -> Result<Vec<String>, Failure> {
-    let client = &Client::new(Credentials::from_environment()?)?;
+pub(crate) async fn cluster_ids(
+    name: &str,
+    environment: &Environment,
+) -> Result<Vec<String>, Failure> {
+    let client = &Client::new(Credentials::from_environment(environment)?)?;
     let volumes = async {
         match client.has(Service::Volume).await? {
             true => owners::<Volume>(client, name).await,

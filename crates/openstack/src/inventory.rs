@@ -1,16 +1,18 @@
 //! What the rest of kedger can ask of a stock, and plan from it.
 
-use kedger_cloud::{Blueprint, Infrastructure, Inventory, Kept, Serial, Sighting, Sweep, UserData};
+use kedger_cloud::{
+    Blueprint, CloudInstance, DeleteOptions, Infrastructure, Inventory, Kept, Serial, UserData,
+};
 use kedger_engine::{Failure, Graph};
 
+use crate::instances::instances;
 use crate::marks::PROTECTED;
-use crate::sightings::sightings;
-use crate::stock::Stock;
+use crate::resources::OpenStackInventory;
 use crate::{removal, serial, steps};
 
-impl Inventory for Stock {
-    fn machines(&self) -> Vec<Sighting> {
-        sightings(
+impl Inventory for OpenStackInventory {
+    fn machines(&self) -> Vec<CloudInstance> {
+        instances(
             &self.project.marks,
             &self.session,
             &self.servers,
@@ -41,12 +43,12 @@ impl Inventory for Stock {
         steps::converge(self, layout, graph, blueprint, user_data)
     }
 
-    fn clear<'a>(&'a self, graph: &mut Graph<'a>, sweep: Sweep) {
-        removal::clear(self, graph, sweep);
+    fn clear<'a>(&'a self, graph: &mut Graph<'a>, delete_options: DeleteOptions) {
+        removal::clear(self, graph, delete_options);
     }
 
-    fn kept(&self, sweep: Sweep) -> Vec<Kept> {
-        removal::kept(self, sweep)
+    fn kept(&self, delete_options: DeleteOptions) -> Vec<Kept> {
+        removal::kept(self, delete_options)
     }
 
     fn protection(&self) -> Option<String> {

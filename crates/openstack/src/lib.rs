@@ -16,6 +16,7 @@ mod completion;
 pub mod credentials;
 mod discovery;
 mod flags;
+mod instances;
 mod inventory;
 mod layout;
 mod listing;
@@ -25,13 +26,12 @@ mod notes;
 mod preflight;
 mod project;
 mod removal;
+mod resources;
 mod rules;
 mod serial;
 mod service;
 pub mod settings;
-mod sightings;
 mod steps;
-mod stock;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -39,7 +39,7 @@ mod watch;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use kedger_cloud::{Cloud, Example, Notebook, Offer, Owner, Provider};
+use kedger_cloud::{Cloud, Environment, Example, Owner, PreflightResult, Provider, ProviderState};
 use kedger_engine::Failure;
 use kedger_spec::{CloudRules, Group, Manifests, Options, Problem, Spec};
 
@@ -65,8 +65,12 @@ impl Provider for OpenStack {
         check::new_problems(manifests)
     }
 
-    async fn complete(&self, options: &mut Options) -> Result<(), Failure> {
-        completion::complete(options).await
+    async fn complete(
+        &self,
+        options: &mut Options,
+        environment: &Environment,
+    ) -> Result<(), Failure> {
+        completion::complete(options, environment).await
     }
 
     fn machine_settings(&self, spec: &Spec, group: &Group, zone: &str) -> kedger_cloud::Settings {
@@ -81,7 +85,7 @@ impl Provider for OpenStack {
         false
     }
 
-    fn estimate(&self, spec: &Spec) -> Offer {
+    fn estimate(&self, spec: &Spec) -> PreflightResult {
         preflight::estimate(spec)
     }
 
@@ -90,24 +94,28 @@ impl Provider for OpenStack {
     }
 
     /// Only Keystone can tell the project's ID, so the notebook records it instead.
-    fn home(&self) -> Result<serde_json::Value, Failure> {
+    fn default_location(&self, _environment: &Environment) -> Result<serde_json::Value, Failure> {
         Ok(serde_json::json!({}))
     }
 
-    fn has_credentials(&self) -> bool {
-        Credentials::from_environment().is_ok()
+    fn has_credentials(&self, environment: &Environment) -> bool {
+        Credentials::from_environment(environment).is_ok()
     }
 
-    async fn discover(&self, name: &str) -> Result<Vec<String>, Failure> {
-        discovery::cluster_ids(name).await
+    async fn discover(
+        &self,
+        name: &str,
+        environment: &Environment,
+    ) -> Result<Vec<String>, Failure> {
+        discovery::cluster_ids(name, environment).await
     }
 
     fn open(
         &self,
         owner: &Owner,
         _home: &serde_json::Value,
-        notebook: Arc<dyn Notebook>,
+        provider_state: Arc<dyn ProviderState>,
     ) -> Result<Box<dyn Cloud>, Failure> {
-        Ok(Box::new(cloud::OpenStackCloud::new(owner, notebook)))
+        Ok(Box::new(cloud::OpenStackCloud::new(owner, provider_state)))
     }
 }

@@ -30,9 +30,9 @@ pub(crate) fn fingerprint(text: &str) -> String {
 }
 
 /// Writes and reads one cluster's marks.
-pub(crate) struct Marks(pub Owner);
+pub(crate) struct OwnershipMarks(pub Owner);
 
-impl Marks {
+impl OwnershipMarks {
     pub fn cluster(&self) -> &str {
         &self.0.name
     }
@@ -90,9 +90,9 @@ mod tests {
     use super::*;
     use crate::model::{Network, Server, ServerGroup};
 
-    fn marks(id: &str) -> Marks {
-        Marks(Owner {
-            credentials: Default::default(),
+    fn marks(id: &str) -> OwnershipMarks {
+        OwnershipMarks(Owner {
+            environment: Default::default(),
             id: id.to_owned(),
             name: "a.k8s.local".to_owned(),
             ssh_key: String::new(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kedger_cloud::Notebook;
+use kedger_cloud::ProviderState;
 use kedger_engine::Failure;
 
 /// The values of [`Topic::Zones`].
@@ -64,7 +64,7 @@ impl Topic<'_> {
     }
 }
 
-pub(crate) struct Notes(pub Arc<dyn Notebook>);
+pub(crate) struct Notes(pub Arc<dyn ProviderState>);
 
 impl Notes {
     pub fn all(&self, topic: Topic) -> Vec<String> {
@@ -95,17 +95,17 @@ impl Notes {
     /// Makes `value` the only one of its topic.
     pub async fn set(&self, topic: Topic<'_>, value: &str) -> Result<(), Failure> {
         for old in self.all(topic).iter().filter(|old| *old != value) {
-            self.strike(topic, old).await?;
+            self.remove_note(topic, old).await?;
         }
         self.add(topic, value).await
     }
 
-    pub async fn strike(&self, topic: Topic<'_>, value: &str) -> Result<(), Failure> {
+    pub async fn remove_note(&self, topic: Topic<'_>, value: &str) -> Result<(), Failure> {
         let note = topic.prefix() + value;
         if !self.0.notes().contains(&note) {
             return Ok(());
         }
-        self.0.strike(&note).await
+        self.0.remove_note(&note).await
     }
 
     fn after(&self, prefix: &str) -> Vec<String> {

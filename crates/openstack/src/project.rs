@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kedger_cloud::{Notebook, Owner};
-use kedger_engine::{Failure, Nature};
+use kedger_cloud::{Owner, ProviderState};
+use kedger_engine::{Failure, FailureKind};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use crate::api::{Client, Error, Service};
 use crate::credentials::Credentials;
 use crate::listing::{list, list_if_allowed, list_own};
-use crate::marks::{API, Marks};
+use crate::marks::{API, OwnershipMarks};
 use crate::model::{Balancer, Resource, Route, Router, Server, Volume, read};
 use crate::notes::{Notes, Topic};
 use crate::watch::{LONGEST_PAUSE, PAUSE, Watch};
@@ -26,7 +26,7 @@ const SOMETHING: &str = "something";
 
 pub(crate) struct Project {
     pub client: Client,
-    pub marks: Marks,
+    pub marks: OwnershipMarks,
     pub notes: Notes,
     /// How many requests that make something have no answer yet.
     under_way: Mutex<usize>,
@@ -55,7 +55,7 @@ pub(crate) fn not_created(error: Error) -> Failure {
     let conflict = error.status == Some(409);
     let mut failure = Failure::from(error);
     if hopeless {
-        failure.nature = Nature::Permanent;
+        failure.kind = FailureKind::Permanent;
     }
     if conflict {
         failure.in_doubt()
@@ -68,12 +68,12 @@ impl Project {
     pub fn new(
         credentials: Credentials,
         owner: &Owner,
-        notebook: Arc<dyn Notebook>,
+        provider_state: Arc<dyn ProviderState>,
     ) -> Result<Self, Failure> {
         Ok(Self {
             client: Client::new(credentials)?,
-            marks: Marks(owner.clone()),
-            notes: Notes(notebook),
+            marks: OwnershipMarks(owner.clone()),
+            notes: Notes(provider_state),
             under_way: Mutex::default(),
             servers: Watch::default(),
             volumes: Watch::default(),
@@ -81,7 +81,7 @@ impl Project {
     }
 
     /// Refuses credentials of a project or a region in which the cluster would seem to be gone.
-    pub async fn check_home(&self) -> Result<(), Failure> {
+    pub async fn check_location(&self) -> Result<(), Failure> {
         let here = self.home().await?;
         let Some(home) = self.notes.get(Topic::Home).filter(|home| *home != here) else {
             return Ok(());
@@ -107,7 +107,7 @@ impl Project {
         *under_way -= 1;
         if *under_way == 0 {
             // A note that stays costs only a wait, and the outcome must not be lost.
-            _ = self.notes.strike(Topic::Making, SOMETHING).await;
+            _ = self.notes.remove_note(Topic::Making, SOMETHING).await;
         }
         Ok(outcome)
     }
@@ -117,7 +117,7 @@ impl Project {
         if self.notes.get(Topic::Making).is_some() {
             tokio::time::sleep(Duration::from_secs(STRAGGLING.iter().sum())).await;
         }
-        self.notes.strike(Topic::Making, SOMETHING).await
+        self.notes.remove_note(Topic::Making, SOMETHING).await
     }
 
     async fn home(&self) -> Result<String, Failure> {

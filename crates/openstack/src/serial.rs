@@ -6,7 +6,7 @@ use kedger_engine::Failure;
 use serde_json::{Value, json};
 
 use crate::layout::BOOT;
-use crate::marks::Marks;
+use crate::marks::OwnershipMarks;
 use crate::model::{Resource, Volume};
 use crate::project::Project;
 
@@ -14,7 +14,7 @@ const KEY: &str = "kedger-state-serial";
 
 /// The cluster's etcd volumes among these, each with its purpose.
 pub(crate) fn etcd_volumes<'a>(
-    marks: &'a Marks,
+    marks: &'a OwnershipMarks,
     volumes: &'a [Volume],
 ) -> impl Iterator<Item = (&'a str, &'a Volume)> {
     let own = volumes
@@ -28,12 +28,12 @@ fn value(volume: &Volume) -> Option<u64> {
 }
 
 /// The volume that has the serial, or else the one that is to get it.
-fn carrier<'a>(marks: &'a Marks, volumes: &'a [Volume]) -> Option<&'a Volume> {
+fn carrier<'a>(marks: &'a OwnershipMarks, volumes: &'a [Volume]) -> Option<&'a Volume> {
     let own = etcd_volumes(marks, volumes).map(|(_, volume)| volume);
     own.max_by_key(|volume| value(volume))
 }
 
-pub(crate) fn of(marks: &Marks, volumes: &[Volume]) -> Option<Serial> {
+pub(crate) fn of(marks: &OwnershipMarks, volumes: &[Volume]) -> Option<Serial> {
     let volume = carrier(marks, volumes)?;
     Some(Serial {
         value: value(volume)?,

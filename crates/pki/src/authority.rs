@@ -131,9 +131,9 @@ impl Request {
 /// A certificate authority: one keypair that signs, and any others that are still trusted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Authority(pub(crate) Keyset<Keypair>);
+pub struct CertificateAuthority(pub(crate) Keyset<Keypair>);
 
-impl Authority {
+impl CertificateAuthority {
     /// A new authority, valid from two days before `now` until ten years after.
     pub fn new(common_name: &str, now: Timestamp) -> Result<Self> {
         let from_now = |offset| x509_time(now.checked_add(offset).map_err(Error::generate)?);

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use jiff::Timestamp;
 use rcgen::{BasicConstraints, CidrSubnet, GeneralSubtree, IsCa, KeyUsagePurpose, NameConstraints};
 
-use crate::{Authority, Keypair, Request, Result, Usage};
+use crate::{CertificateAuthority, Keypair, Request, Result, Usage};
 
 /// No host has a name in it. Without some permitted domain, every domain would be.
 const NO_DOMAIN: &str = "invalid";
@@ -21,7 +21,7 @@ pub struct Delegation {
     pub not_before: Timestamp,
 }
 
-impl Authority {
+impl CertificateAuthority {
     /// An authority that lasts as long as this one. It can make no client, and no further authority.
     pub fn delegate(&self, delegation: &Delegation) -> Result<Keypair> {
         let end = self.primary().expires()?;

@@ -6,8 +6,8 @@ use ring::hmac;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Authority, Error, Keypair, Result, Rotating, Secret, SecretsKey, SigningKey, SshKeys, Standing,
-    StoredSecret,
+    CertificateAuthority, Error, KeyStatus, Keypair, Result, Rotating, Secret, SecretsKey,
+    SigningKey, SshKeys, StoredSecret,
 };
 
 /// The lasting secrets of one cluster. Every other credential is issued from these.
@@ -15,11 +15,11 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct Keys {
     /// For the API server, its clients and the kubelets.
-    pub kubernetes: Authority,
+    pub kubernetes: CertificateAuthority,
     /// For the aggregation layer. It stands apart because its clients may speak for any user.
-    pub aggregator: Authority,
+    pub aggregator: CertificateAuthority,
     /// For etcd's members and clients.
-    pub etcd: Authority,
+    pub etcd: CertificateAuthority,
     /// Signs service account tokens.
     pub service_account: SigningKey,
     /// Encrypts Secrets in etcd.
@@ -97,7 +97,7 @@ impl fmt::Display for Purpose {
 impl Keys {
     /// Makes every key afresh.
     pub fn generate(now: Timestamp) -> Result<Self> {
-        let authority = |purpose: Purpose| Authority::new(purpose.name(), now);
+        let authority = |purpose: Purpose| CertificateAuthority::new(purpose.name(), now);
         Ok(Self {
             kubernetes: authority(Purpose::Kubernetes)?,
             aggregator: authority(Purpose::Aggregator)?,
@@ -153,8 +153,8 @@ impl Keys {
             Purpose::Ssh => return Ok(self.ssh.0.add(SshKeys::new()?.0.primary)),
         };
         let new = match own {
-            Some(pair) => Authority::of(pair, now)?,
-            None => Authority::new(purpose.name(), now)?,
+            Some(pair) => CertificateAuthority::of(pair, now)?,
+            None => CertificateAuthority::new(purpose.name(), now)?,
         };
         Ok(authority.0.add(new.0.primary))
     }
@@ -163,7 +163,7 @@ impl Keys {
     pub fn in_use(&self) -> KeysInUse {
         let of = |purpose| {
             let mut entries = self.keyset(purpose).entries();
-            entries.retain(|entry| entry.standing != Standing::Distrusted);
+            entries.retain(|entry| entry.status != KeyStatus::Distrusted);
             InUse {
                 primary: entries.first().map(|entry| entry.id.clone()),
                 trusted: entries.into_iter().map(|entry| entry.id).collect(),
@@ -179,7 +179,7 @@ impl Keys {
         Secret::new(hex::encode(hmac::sign(&key, purpose.as_bytes())))
     }
 
-    pub fn authorities(&self) -> [(&'static str, &Authority); 3] {
+    pub fn authorities(&self) -> [(&'static str, &CertificateAuthority); 3] {
         [
             (Purpose::Kubernetes.name(), &self.kubernetes),
             (Purpose::Aggregator.name(), &self.aggregator),

@@ -33,7 +33,7 @@ pub(crate) struct Keyset<T> {
 
 /// Where a key stands in its keyset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum KeyStatus {
     Primary,
     /// Trusted, and never yet promoted.
     Candidate,
@@ -46,7 +46,7 @@ pub enum Standing {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub id: String,
-    pub standing: Standing,
+    pub status: KeyStatus,
     pub validity: Option<(Timestamp, Timestamp)>,
 }
 
@@ -56,7 +56,7 @@ pub trait Rotating {
     fn entries(&self) -> Vec<Entry>;
 
     /// Gives a key another standing. A primary that is displaced stays trusted.
-    fn set_standing(&mut self, id: &str, standing: Standing) -> Result<()>;
+    fn set_status(&mut self, id: &str, status: KeyStatus) -> Result<()>;
 }
 
 impl<T> Keyset<T> {
@@ -111,25 +111,25 @@ impl<T: Key> Keyset<T> {
 impl<T: Key> Rotating for Keyset<T> {
     fn entries(&self) -> Vec<Entry> {
         let lists = [
-            (Standing::Primary, std::slice::from_ref(&self.primary)),
-            (Standing::Candidate, &self.secondaries),
-            (Standing::Former, &self.former),
-            (Standing::Distrusted, &self.distrusted),
+            (KeyStatus::Primary, std::slice::from_ref(&self.primary)),
+            (KeyStatus::Candidate, &self.secondaries),
+            (KeyStatus::Former, &self.former),
+            (KeyStatus::Distrusted, &self.distrusted),
         ];
-        let entries = lists.into_iter().flat_map(|(standing, keys)| {
+        let entries = lists.into_iter().flat_map(|(status, keys)| {
             keys.iter().map(move |key| Entry {
                 id: key.id(),
-                standing,
+                status,
                 validity: key.validity(),
             })
         });
         entries.collect()
     }
 
-    fn set_standing(&mut self, id: &str, standing: Standing) -> Result<()> {
+    fn set_status(&mut self, id: &str, status: KeyStatus) -> Result<()> {
         if self.primary.id() == id {
-            return match standing {
-                Standing::Distrusted => Err(Error::Primary(id.to_owned())),
+            return match status {
+                KeyStatus::Distrusted => Err(Error::Primary(id.to_owned())),
                 _ => Ok(()),
             };
         }
@@ -142,11 +142,11 @@ impl<T: Key> Rotating for Keyset<T> {
             .into_iter()
             .find_map(|keys| Some(keys.remove(keys.iter().position(|key| key.id() == id)?)));
         let key = key.ok_or_else(|| Error::NoKey(id.to_owned()))?;
-        match standing {
-            Standing::Primary => self.former.push(std::mem::replace(&mut self.primary, key)),
-            Standing::Candidate => self.secondaries.push(key),
-            Standing::Former => self.former.push(key),
-            Standing::Distrusted => self.distrusted.push(key),
+        match status {
+            KeyStatus::Primary => self.former.push(std::mem::replace(&mut self.primary, key)),
+            KeyStatus::Candidate => self.secondaries.push(key),
+            KeyStatus::Former => self.former.push(key),
+            KeyStatus::Distrusted => self.distrusted.push(key),
         }
         Ok(())
     }

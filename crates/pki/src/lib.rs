@@ -20,13 +20,13 @@ mod signing;
 mod ssh;
 mod stored;
 
-pub use authority::{Authority, Keypair, Request, Usage, expiry, expiry_of_der};
+pub use authority::{CertificateAuthority, Keypair, Request, Usage, expiry, expiry_of_der};
 pub use cipher::SecretsKey;
 pub use csr::CertificateRequest;
 pub use delegate::Delegation;
 pub use error::{Error, Result};
 pub use keys::{InUse, Keys, KeysInUse, Purpose};
-pub use keyset::{Entry, Rotating, Standing};
+pub use keyset::{Entry, KeyStatus, Rotating};
 pub use kubeconfig::Access;
 pub use random::random_id;
 pub use secret::Secret;

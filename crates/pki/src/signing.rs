@@ -7,15 +7,15 @@ use crate::{Result, Secret};
 /// The key that signs service account tokens, and any others whose tokens are still accepted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct SigningKey(pub(crate) Keyset<Halves>);
+pub struct SigningKey(pub(crate) Keyset<KeyParts>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Halves {
+pub(crate) struct KeyParts {
     public: String,
     private: Secret,
 }
 
-impl Key for Halves {
+impl Key for KeyParts {
     fn id(&self) -> String {
         fingerprint(&self.public)
     }
@@ -25,7 +25,7 @@ impl SigningKey {
     /// A new ECDSA P-256 key.
     pub fn new() -> Result<Self> {
         let key = new_key()?;
-        Ok(Self(Keyset::new(Halves {
+        Ok(Self(Keyset::new(KeyParts {
             public: key.public_key_pem(),
             private: Secret::new(key.serialize_pem()),
         })))

@@ -5,9 +5,9 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use kedger_distro::etcd::Database;
-use kedger_node::Aspect;
+use kedger_node::NodeComponent;
 
-use crate::Due;
+use crate::PendingUpdate;
 
 /// Machines are given by their names. One that an action lists several of works on them at once.
 #[derive(Clone, Debug)]
@@ -21,15 +21,15 @@ pub enum Action {
     Reconcile(Depth),
     /// Gives broken machines the files of these parts and starts their units. It waits for no
     /// health, since that may need the other machines' repair too.
-    Repair(Vec<(String, BTreeSet<Aspect>)>),
+    Repair(Vec<(String, BTreeSet<NodeComponent>)>),
     Defragment(Database),
     /// Takes a backup, and fails without a healthy etcd.
     BackUp,
     /// Imports images on those of the machines that can be reached.
-    ImportImages(Vec<Due>),
+    ImportImages(Vec<PendingUpdate>),
     /// Brings changes into effect that restart nothing.
-    UpdateFiles(Vec<Due>),
-    Download(Vec<Due>),
+    UpdateFiles(Vec<PendingUpdate>),
+    Download(Vec<PendingUpdate>),
     /// Fails unless a new pod starts, since evicted pods would not come back.
     CheckPodStart,
     Drain(Vec<String>, DrainFor),
@@ -37,9 +37,9 @@ pub enum Action {
     /// would have no quorum without it.
     Deregister(String),
     /// Gives machines their new files and restarts their units.
-    Restart(Vec<Due>),
+    Restart(Vec<PendingUpdate>),
     /// Waits until restarted machines report, and lets them take traffic and pods again.
-    Rejoin(Vec<Due>),
+    Rejoin(Vec<PendingUpdate>),
     /// Waits until pods can read the new CA bundle, and notes which ones have the old.
     AwaitCaBundle,
     /// Evicts a machine's pods that have the old CA bundle.
@@ -114,7 +114,7 @@ pub enum Afterwards {
     DeleteNode,
 }
 
-/// See [`crate::state::Record::apply`].
+/// See [`crate::state::ClusterRecord::apply`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StateChange {
     /// From now on, machines get the versions that the operation has looked up.

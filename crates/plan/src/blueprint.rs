@@ -9,7 +9,7 @@ use kedger_engine::Failure;
 use kedger_spec::{Group, Role, Spec};
 use ring::digest::{SHA256, digest};
 
-use crate::state::{Lifecycle, MachineRecord, Record};
+use crate::state::{ClusterRecord, Lifecycle, MachineRecord};
 use crate::{Observed, surplus};
 
 /// Each machine's share of the pod range.
@@ -17,7 +17,11 @@ const POD_PREFIX: u8 = 24;
 
 /// The blueprint, with a name and a slot entered in `record` for each machine that had none.
 /// Machines that are no longer wanted keep their entries, and so their slots, until they are gone.
-pub fn draw(spec: &Spec, record: &mut Record, listeners: Listeners) -> Result<Blueprint, Failure> {
+pub fn draw(
+    spec: &Spec,
+    record: &mut ClusterRecord,
+    listeners: Listeners,
+) -> Result<Blueprint, Failure> {
     draw_with(spec, record, listeners, &BTreeSet::new())
 }
 
@@ -25,7 +29,7 @@ pub fn draw(spec: &Spec, record: &mut Record, listeners: Listeners) -> Result<Bl
 /// version that the cluster has been given.
 pub fn current(
     spec: &Spec,
-    record: &mut Record,
+    record: &mut ClusterRecord,
     listeners: Listeners,
     observed: &Observed,
 ) -> Result<Blueprint, Failure> {
@@ -39,7 +43,7 @@ pub fn current(
 
 /// Leaves for a later reconciliation what must wait for the control planes: traffic to one that has
 /// yet to restart, and new workers, which may not be newer than any API server.
-pub fn hold_back(blueprint: &mut Blueprint, record: &Record, observed: &Observed) {
+pub fn hold_back(blueprint: &mut Blueprint, record: &ClusterRecord, observed: &Observed) {
     let (restarting, others): (Vec<_>, Vec<_>) = blueprint.control_planes().partition(|plan| {
         let entry = record.machines.get(&plan.name);
         entry.is_some_and(|entry| entry.lifecycle == Lifecycle::Restarting)
@@ -56,7 +60,7 @@ pub fn hold_back(blueprint: &mut Blueprint, record: &Record, observed: &Observed
 pub fn replacements(
     machines: &[String],
     spec: &Spec,
-    record: &Record,
+    record: &ClusterRecord,
     listeners: Listeners,
 ) -> Result<Vec<MachinePlan>, Failure> {
     // Otherwise its replacement has another name, and maybe another zone.
@@ -77,11 +81,11 @@ pub fn replacements(
 
 fn draw_with(
     spec: &Spec,
-    record: &mut Record,
+    record: &mut ClusterRecord,
     listeners: Listeners,
     lingering: &BTreeSet<String>,
 ) -> Result<Blueprint, Failure> {
-    enrol(spec, record);
+    register(spec, record);
     let mut members: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for entry @ (_, machine) in &record.machines {
         members.entry(&machine.group).or_default().push(entry);
@@ -109,19 +113,19 @@ fn draw_with(
     })
 }
 
-fn enrol(spec: &Spec, record: &mut Record) {
+fn register(spec: &Spec, record: &mut ClusterRecord) {
     for group in &spec.groups {
         let members = record
             .machines
             .values()
             .filter(|entry| entry.group == group.name);
         let lacking = (group.min_size as usize).saturating_sub(members.count());
-        enrol_more(group, record, lacking);
+        register_more(group, record, lacking);
     }
 }
 
 /// Enters new machines of a group, each in the zone that has the fewest.
-pub(crate) fn enrol_more(group: &Group, record: &mut Record, count: usize) {
+pub(crate) fn register_more(group: &Group, record: &mut ClusterRecord, count: usize) {
     if count == 0 {
         return;
     }
@@ -163,7 +167,7 @@ pub(crate) fn enrol_more(group: &Group, record: &mut Record, count: usize) {
 }
 
 /// Clouds want names that no other cluster has, and a preview must show the names that will be.
-fn unused_name(record: &Record, group: &str, slot: u32) -> String {
+fn unused_name(record: &ClusterRecord, group: &str, slot: u32) -> String {
     let seed = format!("{} {group} {slot} {}", record.id, record.departures);
     let mut hash = digest(&SHA256, seed.as_bytes());
     loop {
@@ -237,7 +241,7 @@ mod tests {
 
     use super::*;
 
-    fn cluster(workers: u32) -> (Spec, Record) {
+    fn cluster(workers: u32) -> (Spec, ClusterRecord) {
         let options = Options {
             name: "a.k8s.local".to_owned(),
             control_plane_count: Some(3),
@@ -250,7 +254,10 @@ mod tests {
         let spec = kedger_spec::check(&manifests, &rules, &rules.defaults)
             .unwrap()
             .spec;
-        (spec, Record::new("id".to_owned(), "any", rules.defaults))
+        (
+            spec,
+            ClusterRecord::new("id".to_owned(), "any", rules.defaults),
+        )
     }
 
     #[test]

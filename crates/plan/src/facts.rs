@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use kedger_cloud::{Blueprint, MachinePlan};
 use kedger_spec::{Role, Spec};
 
-use crate::state::Record;
-use crate::{Due, Observed, PoolStatus};
+use crate::state::ClusterRecord;
+use crate::{Observed, PendingUpdate, PoolStatus};
 
 #[derive(Clone, Copy)]
 pub struct Facts<'a> {
@@ -14,12 +14,12 @@ pub struct Facts<'a> {
     pub spec: &'a Spec,
     /// The groups that this operation leaves as they are.
     pub held: &'a BTreeSet<String>,
-    pub record: &'a Record,
+    pub record: &'a ClusterRecord,
     /// What should exist for now. See [`crate::blueprint::current`].
     pub blueprint: &'a Blueprint,
     pub observed: &'a Observed,
     /// What each existing machine lacks of its desired configuration, by its name.
-    pub due: &'a BTreeMap<String, Due>,
+    pub due: &'a BTreeMap<String, PendingUpdate>,
 }
 
 impl<'a> Facts<'a> {
@@ -32,7 +32,7 @@ impl<'a> Facts<'a> {
     }
 
     /// The in-place updates of the blueprint's machines: control planes first, and no held group's.
-    pub(crate) fn updates(&self) -> Vec<&'a Due> {
+    pub(crate) fn updates(&self) -> Vec<&'a PendingUpdate> {
         let machines = self.blueprint.machines.iter();
         let machines = machines.filter(|plan| !self.held.contains(&plan.group));
         let mut updates = Vec::from_iter(machines.filter_map(|plan| self.due.get(&plan.name)));

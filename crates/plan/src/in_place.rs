@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use kedger_cloud::MachinePlan;
-use kedger_node::{Aspect, Prints};
+use kedger_node::{ConfigHashes, NodeComponent};
 use kedger_spec::Role;
 use semver::Version;
 
@@ -17,21 +17,21 @@ const RENEWAL_DAYS: i32 = 90;
 /// A summary of the files and programs that a machine should have.
 #[derive(Clone, Debug)]
 pub struct DesiredConfig {
-    pub prints: Prints,
+    pub hashes: ConfigHashes,
     pub kubernetes: Version,
     /// The IDs of the CAs that its pods should trust.
     pub trusts: BTreeSet<String>,
     /// When certificates that it got now would expire.
     pub certificates_expire: Option<Timestamp>,
     /// The part with which it gets new certificates.
-    pub renewed_with: Aspect,
+    pub renewed_with: NodeComponent,
 }
 
 /// The in-place update that a machine needs.
 #[derive(Clone, Debug)]
-pub struct Due {
+pub struct PendingUpdate {
     pub plan: MachinePlan,
-    pub aspects: BTreeSet<Aspect>,
+    pub components: BTreeSet<NodeComponent>,
     /// The version that it runs and the one that it should, if they differ.
     pub versions: Option<(Version, Version)>,
     /// Whether its certificates expire soon.
@@ -40,7 +40,7 @@ pub struct Due {
     pub pods: bool,
 }
 
-impl Due {
+impl PendingUpdate {
     /// `None` if the machine has all that it should, as far as it has been given anything.
     pub fn of(
         plan: &MachinePlan,
@@ -48,26 +48,31 @@ impl Due {
         desired: &DesiredConfig,
         now: Timestamp,
     ) -> Option<Self> {
-        let differing = desired.prints.iter().filter(|(aspect, print)| {
-            let had = entry.prints.get(aspect);
+        let differing = desired.hashes.iter().filter(|(component, print)| {
+            let had = entry.hashes.get(component);
             had.map_or(entry.is_set_up(), |had| had != *print)
         });
-        let mut aspects: BTreeSet<_> = differing.map(|(aspect, _)| *aspect).collect();
+        let mut components: BTreeSet<_> = differing.map(|(component, _)| *component).collect();
         let renewal = needs_renewal(entry.certificates_expire, desired.certificates_expire, now);
         if renewal {
-            aspects.insert(desired.renewed_with);
-            aspects.extend(desired.renewed_with.is_secret().then_some(Aspect::Api));
+            components.insert(desired.renewed_with);
+            components.extend(
+                desired
+                    .renewed_with
+                    .is_secret()
+                    .then_some(NodeComponent::Api),
+            );
         }
         let (is_node, wanted) = (plan.role != Role::Bastion, &desired.kubernetes);
         let has = entry.kubernetes.clone();
         let due = Self {
             plan: plan.clone(),
-            aspects,
+            components,
             versions: (has.filter(|has| is_node && has != wanted)).map(|has| (has, wanted.clone())),
             renewal,
             pods: is_node && !desired.trusts.is_subset(&entry.trusts),
         };
-        (due.pods || !due.aspects.is_empty()).then_some(due)
+        (due.pods || !due.components.is_empty()).then_some(due)
     }
 
     /// Kubernetes supports no change of a kubelet's minor version under running pods.
@@ -77,22 +82,28 @@ impl Due {
     }
 
     pub fn is_upgrade(&self) -> bool {
-        self.versions.is_some() || self.aspects.contains(&Aspect::Programs)
+        self.versions.is_some() || self.components.contains(&NodeComponent::Programs)
     }
 
     pub fn restarts_api(&self) -> bool {
-        self.aspects.iter().any(|aspect| aspect.is_secret())
+        self.components
+            .iter()
+            .any(|component| component.is_secret())
     }
 
     /// Whether it restarts nothing.
     pub fn is_quiet(&self) -> bool {
-        !self.pods && self.aspects.iter().all(|aspect| aspect.is_quiet())
+        !self.pods && self.components.iter().all(|component| component.is_quiet())
     }
 
     pub fn describe(&self) -> String {
         let mut parts: Vec<_> = match &self.versions {
             Some((has, wanted)) => vec![format!("Kubernetes {has} to {wanted}")],
-            None => self.aspects.iter().map(Aspect::to_string).collect(),
+            None => self
+                .components
+                .iter()
+                .map(NodeComponent::to_string)
+                .collect(),
         };
         parts.extend(self.renewal.then(|| "renewed certificates".to_owned()));
         parts.extend(self.needs_drain().then(|| "after a drain".to_owned()));

@@ -2,7 +2,7 @@
 //!
 //! An operation is a loop: the caller observes the cluster, a [`Planner`] turns those [`Facts`] into
 //! the next [`Action`]s, and the caller executes them. What must survive an interruption is in the
-//! [`state::Record`], so a new planner carries on where an old one was cut off.
+//! [`state::ClusterRecord`], so a new planner carries on where an old one was cut off.
 
 mod action;
 pub mod blueprint;
@@ -18,10 +18,10 @@ pub mod surplus;
 
 pub use action::{Action, Afterwards, Deletion, Depth, DrainFor, StateChange};
 pub use facts::Facts;
-pub use in_place::{DesiredConfig, Due};
+pub use in_place::{DesiredConfig, PendingUpdate};
 pub use observed::{
     Fault, NEEDS_UPDATE, NodeState, Observed, ObservedMachine, PoolMember, PoolStatus, Power,
 };
 pub use pending::{Outdated, Pending, outdated};
 pub use planner::{Goal, Intervals, Planner, Rollout, Scope};
-pub use selection::{Boot, GroupStatus, Means, Selected, Selection};
+pub use selection::{Boot, GroupStatus, Selected, Selection, Strategy};

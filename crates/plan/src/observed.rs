@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kedger_distro::etcd::Database;
-use kedger_node::Aspect;
+use kedger_node::NodeComponent;
 
-use crate::state::{MachineRecord, Record};
+use crate::state::{ClusterRecord, MachineRecord};
 
 /// The annotation by which anybody can ask for a node to be replaced.
 pub const NEEDS_UPDATE: &str = "kops.k8s.io/needs-update";
@@ -86,7 +86,7 @@ pub struct Fault {
     /// Whether a unit keeps crashing, or its own API server is not ready.
     pub is_failing: bool,
     /// The parts of a failing machine whose files are not the desired ones, whatever the state says.
-    pub drifted: BTreeSet<Aspect>,
+    pub drifted: BTreeSet<NodeComponent>,
 }
 
 impl Observed {
@@ -102,7 +102,7 @@ impl Observed {
         self.is(name, |machine| machine.power == Power::On)
     }
 
-    pub fn is_set_up(&self, name: &str, record: &Record) -> bool {
+    pub fn is_set_up(&self, name: &str, record: &ClusterRecord) -> bool {
         self.exists(name) && record.is_set_up(name)
     }
 

@@ -3,12 +3,12 @@
 
 use kedger_distro::etcd::Database;
 use kedger_engine::{Action, Change, Name};
-use kedger_node::Aspect;
+use kedger_node::NodeComponent;
 use kedger_spec::{Role, Spec};
 use serde::Serialize;
 
-use crate::state::{Lifecycle, MachineRecord, Record};
-use crate::{Due, Facts, Fault, Observed, PoolStatus, etcd, surplus};
+use crate::state::{ClusterRecord, Lifecycle, MachineRecord};
+use crate::{Facts, Fault, Observed, PendingUpdate, PoolStatus, etcd, surplus};
 
 #[derive(Clone, Debug, Default)]
 pub struct Pending {
@@ -22,7 +22,7 @@ pub struct Pending {
     pub(crate) surplus: Vec<String>,
     /// Whether the cluster is to get versions that no machine has been given yet.
     pub is_upgrade: bool,
-    pub updates: Vec<Due>,
+    pub updates: Vec<PendingUpdate>,
     pub(crate) to_defragment: Vec<Database>,
     /// Autoscaled machines to drain and delete, and why.
     obsolete_autoscaled: Vec<(String, &'static str)>,
@@ -58,13 +58,13 @@ impl Pending {
             needs_power: !observed.api_answers
                 && out_of_service.iter().any(|name| lingering.contains(name)),
             broken: broken
-                .filter_map(|(name, entry)| Some((name.clone(), curable(name, entry, facts)?)))
+                .filter_map(|(name, entry)| Some((name.clone(), repairable(name, entry, facts)?)))
                 .collect(),
             surplus: lingering.into_iter().filter(stays).collect(),
             is_upgrade,
             updates: updates.filter(|it| stays(&it.plan.name)).cloned().collect(),
             to_defragment: databases
-                .filter(|it| etcd::needs_defragmenting(it) && record.restoration.is_none())
+                .filter(|it| etcd::needs_defragmenting(it) && record.restore.is_none())
                 .cloned()
                 .collect(),
             obsolete_autoscaled: facts.obsolete_autoscaled(),
@@ -77,7 +77,11 @@ impl Pending {
     }
 
     /// What an update of the cloud's resources alone leaves undone, as far as those show it.
-    pub fn of_infrastructure(record: &Record, observed: &Observed, is_upgrade: bool) -> Self {
+    pub fn of_infrastructure(
+        record: &ClusterRecord,
+        observed: &Observed,
+        is_upgrade: bool,
+    ) -> Self {
         Self {
             surplus: surplus::lingering(record, observed).into_iter().collect(),
             is_upgrade,
@@ -147,7 +151,11 @@ impl Pending {
             add(Action::Delete, Name::machine(name), &detail);
         }
         for name in &self.lacking_defaults {
-            let detail = format!("autoscaled; in place: {}, {}", Aspect::Setup, Aspect::Agent);
+            let detail = format!(
+                "autoscaled; in place: {}, {}",
+                NodeComponent::Setup,
+                NodeComponent::Agent
+            );
             add(Action::Update, Name::machine(name), &detail);
         }
         changes
@@ -181,9 +189,9 @@ fn is_out_of_service(name: &str, entry: &MachineRecord, facts: &Facts) -> bool {
 }
 
 /// A machine's fault, if other files or a start of its units may cure it.
-fn curable(name: &str, entry: &MachineRecord, facts: &Facts) -> Option<Fault> {
+fn repairable(name: &str, entry: &MachineRecord, facts: &Facts) -> Option<Fault> {
     // A restore stops units on purpose.
-    let is_left_alone = facts.record.restoration.is_some() || facts.held.contains(&entry.group);
+    let is_left_alone = facts.record.restore.is_some() || facts.held.contains(&entry.group);
     if is_left_alone || entry.is_surplus || !facts.observed.is_running(name) {
         return None;
     }
@@ -204,7 +212,7 @@ fn curable(name: &str, entry: &MachineRecord, facts: &Facts) -> Option<Fault> {
 }
 
 /// The machines that only a rolling update can bring to the spec.
-pub fn outdated(spec: &Spec, record: &Record, observed: &Observed) -> Vec<Outdated> {
+pub fn outdated(spec: &Spec, record: &ClusterRecord, observed: &Observed) -> Vec<Outdated> {
     let own = record.machines.iter().filter(|(name, entry)| {
         !entry.is_surplus && observed.exists(name) && spec.group(&entry.group).is_some()
     });

@@ -6,13 +6,13 @@ use kedger_engine::Failure;
 use kedger_spec::{Group, Role, Spec};
 use serde::{Deserialize, Serialize};
 
-use crate::state::Record;
+use crate::state::ClusterRecord;
 use crate::{NodeState, Observed, PoolStatus, surplus};
 
 /// What a rolling update does to each machine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Means {
+pub enum Strategy {
     #[default]
     Replace,
     Reboot,
@@ -68,7 +68,7 @@ impl Selection {
     pub fn candidates<'a>(
         &self,
         spec: &'a Spec,
-        record: &Record,
+        record: &ClusterRecord,
         observed: &Observed,
     ) -> Result<Vec<(String, &'a Group)>, Failure> {
         if let Some(unknown) = self.groups.iter().find(|name| spec.group(name).is_none()) {
@@ -100,9 +100,9 @@ impl Selection {
     /// reboot takes only machines that are in `boots`.
     pub fn select(
         &self,
-        (means, boots): (Means, &BTreeMap<String, Boot>),
+        (strategy, boots): (Strategy, &BTreeMap<String, Boot>),
         spec: &Spec,
-        record: &mut Record,
+        record: &mut ClusterRecord,
         observed: &Observed,
     ) -> Result<Selected, Failure> {
         let are_named = !self.machines.is_empty();
@@ -115,13 +115,14 @@ impl Selection {
         // The same command again carries on with a forced roll, and does not start it afresh.
         let begun = record.forced.clone();
         for (name, group) in self.candidates(spec, record, observed)? {
-            let is_forced = self.force && (are_named || begun.get(&group.name) != Some(&means));
+            let is_forced = self.force && (are_named || begun.get(&group.name) != Some(&strategy));
             let pool = observed.machines.get(&name).and_then(|it| it.pool.as_ref());
             let needs_it = match (pool, record.machines.get_mut(&name)) {
                 (Some(pool), _) => {
-                    means == Means::Replace && (self.force || pool.status != PoolStatus::Current)
+                    strategy == Strategy::Replace
+                        && (self.force || pool.status != PoolStatus::Current)
                 }
-                (None, Some(entry)) if means == Means::Replace => {
+                (None, Some(entry)) if strategy == Strategy::Replace => {
                     entry.must_be_replaced |= is_forced;
                     observed.is_outdated(&name, entry)
                 }
@@ -134,7 +135,7 @@ impl Selection {
                 (None, None) => false,
             };
             if is_forced && !are_named && pool.is_none() {
-                record.forced.insert(group.name.clone(), means);
+                record.forced.insert(group.name.clone(), strategy);
             }
             for row in selected
                 .groups

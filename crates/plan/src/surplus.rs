@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 use kedger_spec::{Role, Spec};
 
 use crate::Observed;
-use crate::state::Record;
+use crate::state::ClusterRecord;
 
 /// Decides anew which machines are surplus. Outdated ones go before the others, so a roll that was
 /// cut off with a machine too many goes on, or back, as the spec now says.
-pub fn mark(spec: &Spec, record: &mut Record, observed: &Observed) {
+pub fn mark(spec: &Spec, record: &mut ClusterRecord, observed: &Observed) {
     let entries = record.machines.values_mut();
     entries.for_each(|entry| entry.is_surplus = true);
     for group in &spec.groups {
@@ -33,14 +33,14 @@ pub fn mark(spec: &Spec, record: &mut Record, observed: &Observed) {
 }
 
 /// The surplus machines that stay in the blueprint for now. See [`lingers`].
-pub fn lingering(record: &Record, observed: &Observed) -> BTreeSet<String> {
+pub fn lingering(record: &ClusterRecord, observed: &Observed) -> BTreeSet<String> {
     let names = record.machines.keys();
     let names = names.filter(|name| lingers(name, record, observed));
     names.cloned().collect()
 }
 
 /// Whether a machine is surplus, but must first be drained, leave etcd, or have its replacement.
-pub(crate) fn lingers(name: &str, record: &Record, observed: &Observed) -> bool {
+pub(crate) fn lingers(name: &str, record: &ClusterRecord, observed: &Observed) -> bool {
     let Some(entry) = record.machines.get(name).filter(|entry| entry.is_surplus) else {
         return false;
     };
@@ -62,7 +62,11 @@ pub(crate) fn lingers(name: &str, record: &Record, observed: &Observed) -> bool 
 }
 
 /// The spec, and the groups and etcd members that it has dropped but that some of `stay` belong to.
-pub fn with_former_groups(spec: &Spec, record: &Record, stay: impl Fn(&str) -> bool) -> Spec {
+pub fn with_former_groups(
+    spec: &Spec,
+    record: &ClusterRecord,
+    stay: impl Fn(&str) -> bool,
+) -> Spec {
     let mut spec = spec.clone();
     let staying = record.machines.iter().filter(|(name, _)| stay(name));
     let groups: BTreeSet<_> = staying.map(|(_, entry)| &entry.group).collect();

@@ -4,7 +4,7 @@ use semver::Version;
 
 /// A chart as its makers publish it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct MakersChart {
+pub struct UpstreamChart {
     pub name: &'static str,
     pub repository: &'static str,
     /// The version for the oldest Kubernetes.
@@ -15,7 +15,7 @@ pub struct MakersChart {
     oldest_is_floor: bool,
 }
 
-impl MakersChart {
+impl UpstreamChart {
     pub const CALICO: Self = Self {
         name: "tigera-operator",
         repository: "https://docs.tigera.io/calico/charts",
@@ -224,7 +224,7 @@ mod tests {
 
     #[test]
     fn a_newer_kubernetes_never_gets_an_older_chart_nor_one_below_its_floor() {
-        for chart in MakersChart::ALL {
+        for chart in UpstreamChart::ALL {
             let pin = |minor| chart.pin(&Version::new(1, minor, 0));
             let pins: Vec<_> = PRODUCT_MINORS.map(pin).collect();
             assert!(pins.is_sorted_by(|a, b| is_at_least(b, a)), "{pins:?}");
@@ -237,13 +237,13 @@ mod tests {
     fn cilium_never_skips_a_minor_and_no_chart_goes_back() {
         let minor = |text| Version::parse(text).unwrap().minor;
         let kubernetes = |minor| Version::new(1, minor, 0);
-        let cilium = MakersChart::CILIUM;
+        let cilium = UpstreamChart::CILIUM;
         let pins = Vec::from_iter(PRODUCT_MINORS.map(|it| minor(cilium.pin(&kubernetes(it)))));
         assert!(pins.windows(2).all(|two| two[1] <= two[0] + 1), "{pins:?}");
         assert_eq!(minor(cilium.pin_after("1.16.19", &kubernetes(30))), 17);
         assert_eq!(minor(cilium.pin_after("1.17.0", &kubernetes(30))), 18);
         assert_eq!(cilium.pin_after("1.19.99", &kubernetes(34)), "1.19.99");
-        let calico = MakersChart::CALICO;
+        let calico = UpstreamChart::CALICO;
         let pin = calico.pin(&kubernetes(32));
         assert_eq!(calico.pin_after("v3.29.7", &kubernetes(32)), pin);
     }
@@ -252,7 +252,7 @@ mod tests {
     fn a_build_suffix_changes_no_pin() {
         for (plain, built) in [("1.24.8", "1.24.8+rke2r1"), ("1.36.0", "1.36.0-rc1+k3s1")] {
             let [plain, built] = [plain, built].map(|text| Version::parse(text).unwrap());
-            for chart in MakersChart::ALL {
+            for chart in UpstreamChart::ALL {
                 assert_eq!(chart.pin(&plain), chart.pin(&built));
             }
         }
@@ -260,7 +260,7 @@ mod tests {
 
     #[test]
     fn calico_needs_its_definitions_apart_from_3_32_on() {
-        assert_eq!(MakersChart::CALICO.parts("v3.31.7").count(), 1);
-        assert_eq!(MakersChart::CALICO.parts("v3.32.0").count(), 2);
+        assert_eq!(UpstreamChart::CALICO.parts("v3.31.7").count(), 1);
+        assert_eq!(UpstreamChart::CALICO.parts("v3.32.0").count(), 2);
     }
 }

@@ -19,7 +19,7 @@ mod schedule;
 mod sums;
 
 pub use arch::Arch;
-pub use charts::{MakersChart, autoscaler_version, chart_path, is_at_least};
+pub use charts::{UpstreamChart, autoscaler_version, chart_path, is_at_least};
 pub use component::{Component, ImageRole};
 pub use etcd::{ETCD_BEFORE_3_6, EtcdHazard, intermediate_release};
 pub use helm::{HELM_VERSION, Platform};

@@ -122,7 +122,7 @@ fn k3s_and_rke2_reach_back_to_1_24_and_every_minor_has_an_end() {
 }
 
 #[test]
-fn a_release_candidate_of_rke2_has_its_makers_address_and_a_finished_kubectl() {
+fn a_release_candidate_of_rke2_has_its_upstream_address_and_a_finished_kubectl() {
     let files = outline("1.36.4-rc1+rke2r1", Arch::Arm64).unwrap().files;
     let rke2 = &files[&Component::Rke2];
     assert_eq!(

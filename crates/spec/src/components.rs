@@ -71,7 +71,7 @@ impl Flags {
 }
 
 /// The settings that are the same on every machine. A kubelet's are among its group's
-/// [`Fittings`](crate::Fittings).
+/// [`Customization`](crate::Fittings).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Components {
@@ -97,8 +97,8 @@ impl Spec {
     /// Whether kube-proxy runs in IPVS mode on any node, by `kubeProxy` or by what is passed through
     /// to k3s or rke2.
     pub fn uses_ipvs(&self) -> bool {
-        let configs = self.groups.iter().map(|group| &group.tuning.config);
-        let configs = configs.chain([&self.tuning.server, &self.tuning.agent]);
+        let configs = self.groups.iter().map(|group| &group.distro_config.config);
+        let configs = configs.chain([&self.distro_config.server, &self.distro_config.agent]);
         let mut passed = configs.flat_map(|config| config_texts(config, "kube-proxy-arg"));
         self.components.proxy.get("proxy-mode") == Some("ipvs")
             || passed.any(|argument| argument.trim_start_matches('-') == "proxy-mode=ipvs")

@@ -54,7 +54,7 @@ impl Distro {
     }
 
     /// Whether manifests have a block of its name, such as `spec.k3s`.
-    pub fn has_tuning(self) -> bool {
+    pub fn has_distro_config(self) -> bool {
         self != Self::Kubernetes
     }
 
@@ -161,7 +161,7 @@ pub type Config = BTreeMap<String, Value>;
 
 /// A cluster's `spec.k3s` or `spec.rke2`. It may hold passwords.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Tuning {
+pub struct DistroConfig {
     /// For control planes.
     pub server: Config,
     /// For workers.
@@ -174,7 +174,7 @@ pub struct Tuning {
 
 /// A group's `spec.k3s` or `spec.rke2`. It may hold passwords.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct GroupTuning {
+pub struct GroupDistroConfig {
     /// It goes over the cluster's.
     pub config: Config,
     pub environment: BTreeMap<String, String>,
@@ -184,7 +184,7 @@ pub struct GroupTuning {
     pub after: Vec<String>,
 }
 
-impl Tuning {
+impl DistroConfig {
     /// The entries on which all servers must agree, so that a built cluster cannot change them.
     pub fn critical(&self) -> Config {
         let entries = self.server.clone().into_iter();
@@ -194,19 +194,19 @@ impl Tuning {
     }
 }
 
-impl GroupTuning {
+impl GroupDistroConfig {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 }
 
-impl fmt::Debug for Tuning {
+impl fmt::Debug for DistroConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tuning").finish_non_exhaustive()
     }
 }
 
-impl fmt::Debug for GroupTuning {
+impl fmt::Debug for GroupDistroConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("GroupTuning").finish_non_exhaustive()
     }

@@ -13,13 +13,14 @@ mod autoscaler;
 mod check;
 mod components;
 mod create;
+mod customization;
 mod default_types;
 mod defaulted;
 mod distro;
 mod document;
 mod duration;
 pub mod fields;
-mod fittings;
+mod maintenance;
 mod manifests;
 mod names;
 mod objects;
@@ -30,7 +31,6 @@ mod rules;
 mod spec;
 mod ssh_key;
 mod taints;
-mod upkeep;
 mod verbatim;
 mod yaml;
 
@@ -43,10 +43,13 @@ pub use check::{
 };
 pub use components::{Components, FlagValue, Flags};
 pub use create::{Assignment, Builder, Options, new_cluster};
-pub use distro::{Config, Distro, GroupTuning, Tuning};
+pub use customization::{
+    Customization, EgressProxy, FileAsset, Hook, HookAction, Runtime, UserDataPart,
+};
+pub use distro::{Config, Distro, DistroConfig, GroupDistroConfig};
 pub use document::{Document, Kind, to_yaml};
 pub use duration::parse_duration;
-pub use fittings::{EgressProxy, FileAsset, Fittings, Hook, HookAction, Runtime, UserDataPart};
+pub use maintenance::{Amount, Backups, Limits, Oidc, RollingUpdate, UpdatePolicy};
 pub use manifests::{Manifests, cluster_names, gather, replace};
 pub use names::{check_cluster_name, check_label, cloud_name as check_cloud_name, is_label_word};
 pub use objects::{parse_yaml, write_yaml};
@@ -57,5 +60,4 @@ pub use spec::{
     Api, Effect, EtcdCluster, EtcdMember, Exposure, Group, Networking, ProgramVersions, Role, Spec,
     Subnet, SubnetKind, Taint,
 };
-pub use upkeep::{Amount, Backups, Limits, Oidc, RollingUpdate, UpdatePolicy};
 pub use verbatim::Verbatim;

@@ -156,7 +156,7 @@ pub fn replace(
     let (mut docs, mut problems) = without_repeats(docs);
     for document in &mut docs {
         let cluster = document.cluster_name().and_then(|name| clusters.get(name));
-        match cluster.and_then(|cluster| cluster.all().find(|old| is_namesake(old, document))) {
+        match cluster.and_then(|cluster| cluster.all().find(|old| has_same_name(old, document))) {
             Some(old) => document.succeed(old),
             // Without its cluster, `gather` has more to say about a group or a key.
             None if force || (cluster.is_none() && document.kind() != Kind::Cluster) => {}
@@ -166,7 +166,7 @@ pub fn replace(
     }
     let mut all = Vec::new();
     for manifests in clusters.values() {
-        let kept = |old: &&Document| !docs.iter().any(|new| is_namesake(old, new));
+        let kept = |old: &&Document| !docs.iter().any(|new| has_same_name(old, new));
         all.extend(manifests.all().filter(kept).cloned());
     }
     all.extend(docs);
@@ -177,7 +177,7 @@ pub fn replace(
     Problems(problems).or(gathered)
 }
 
-fn is_namesake(a: &Document, b: &Document) -> bool {
+fn has_same_name(a: &Document, b: &Document) -> bool {
     (a.kind(), a.cluster_name(), a.name()) == (b.kind(), b.cluster_name(), b.name())
 }
 

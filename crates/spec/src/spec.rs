@@ -9,8 +9,8 @@ use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AddonOverride, Autoscaler, Backups, Components, Distro, EgressProxy, Fittings, GroupTuning,
-    Oidc, RollingUpdate, Tuning, UpdatePolicy, UserChart, UserManifest,
+    AddonOverride, Autoscaler, Backups, Components, Customization, Distro, DistroConfig,
+    EgressProxy, GroupDistroConfig, Oidc, RollingUpdate, UpdatePolicy, UserChart, UserManifest,
 };
 
 /// What a cluster should be. Made by [`check`](crate::check()).
@@ -28,7 +28,7 @@ pub struct Spec {
     #[serde(skip)]
     pub program_versions: ProgramVersions,
     #[serde(skip)]
-    pub tuning: Tuning,
+    pub distro_config: DistroConfig,
     pub networking: Networking,
     /// The machines' network. A borrowed one of separate subnets need not state its range: this is
     /// then the smallest that holds the subnets, or 0.0.0.0/0 if only the cloud knows one of them.
@@ -272,10 +272,18 @@ pub struct Group {
     pub taints: Vec<Taint>,
     pub rolling_update: RollingUpdate,
     pub update_policy: UpdatePolicy,
-    #[serde(default, skip_serializing_if = "GroupTuning::is_empty")]
-    pub tuning: GroupTuning,
-    #[serde(default, skip_serializing_if = "Fittings::is_empty")]
-    pub fittings: Fittings,
+    #[serde(
+        rename = "tuning",
+        default,
+        skip_serializing_if = "GroupDistroConfig::is_empty"
+    )]
+    pub distro_config: GroupDistroConfig,
+    #[serde(
+        rename = "fittings",
+        default,
+        skip_serializing_if = "Customization::is_empty"
+    )]
+    pub customization: Customization,
     /// Those of [`CloudRules::group_settings`](crate::CloudRules::group_settings) that are
     /// present, unchecked.
     pub settings: BTreeMap<String, serde_json::Value>,

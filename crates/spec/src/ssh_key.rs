@@ -38,11 +38,11 @@ fn key(line: &str) -> Result<String, &'static str> {
                     ssh-ed25519, ssh-rsa or ecdsa-sha2-");
     };
     let whole = PublicKey::from_openssh(&format!("{name} {encoded}")).is_ok();
-    let tidy = words.join(" ");
-    if !whole || tidy.contains(char::is_control) {
+    let clean_up = words.join(" ");
+    if !whole || clean_up.contains(char::is_control) {
         return Err("this SSH public key is cut short or damaged; copy it again, as one line");
     }
-    Ok(tidy)
+    Ok(clean_up)
 }
 
 #[cfg(test)]

@@ -36,9 +36,9 @@ pub trait Backend: Send + Sync {
         false
     }
 
-    /// Whether it is Terraform's state. Only that has a use for the methods below.
-    fn is_terraforms(&self) -> bool {
-        false
+    /// The two methods below matter only to a store whose writes are [`Capabilities::saves_at_end`].
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
     }
 
     /// What it was handed for a cluster's cloud.
@@ -48,6 +48,18 @@ pub trait Backend: Send + Sync {
 
     /// Serves these in place of a cluster's files, which they are a later copy of.
     fn catch_up(&self, _cluster: &str, _files: Duplicate) {}
+}
+
+/// How a store differs from a folder or a bucket. Terraform's state differs in all of these ways.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Capabilities {
+    /// Writes are saved only when the operation ends. So a cluster's ID and keys are stored before
+    /// its manifests, and the control planes keep a journal of everything after that.
+    pub saves_at_end: bool,
+    /// Manifests are stored only as they are applied, so no edit ever waits for an update.
+    pub stores_only_applied: bool,
+    /// Somebody else may encrypt it, so its keys are not copied to this computer unless asked.
+    pub is_confidential: bool,
 }
 
 /// A held lock. Changes go through it, so that none can land after it has ended. Dropping it

@@ -3,10 +3,11 @@
 //!
 //! Reading needs no lock and no write access. Only the holder of a cluster's lock can write. What
 //! the records mean is their owners' matter, and where the bytes live is a [`Backend`]'s; the ones
-//! here are a folder, an S3 bucket and Terraform's state. A [`Shelf`] is a folder or a bucket
+//! here are a folder, an S3 bucket and Terraform's state. A [`BlobStore`] is a folder or a bucket
 //! without the lock, for backups.
 
 mod backend;
+mod blob_store;
 mod cluster;
 mod duplicate;
 mod encryption;
@@ -19,12 +20,12 @@ mod locate;
 mod locked;
 mod moving;
 mod s3;
-mod shelf;
 mod store;
 pub mod terraform;
 mod variables;
 
-pub use backend::{Backend, Lease, Lost};
+pub use backend::{Backend, Capabilities, Lease, Lost};
+pub use blob_store::{BlobStore, Entry, Listing, Place};
 pub use cluster::ClusterStore;
 pub use duplicate::Duplicate;
 pub use encryption::{Change, Cipher, Encrypting, Protection, Recipient};
@@ -33,6 +34,5 @@ pub use holder::Holder;
 pub use kops::KopsCluster;
 pub use locked::Locked;
 pub use s3::{RequestOptions, checked_endpoint};
-pub use shelf::{Entry, Listing, Place, Shelf};
 pub use store::{Notice, Store};
 pub use variables::Variables;

@@ -53,7 +53,7 @@ impl Locked {
         if self.cluster.stored(MANIFESTS).await?.is_some() {
             self.lease.delete(mark).await
         } else {
-            self.sweep().await
+            self.purge().await
         }
     }
 
@@ -91,7 +91,7 @@ impl Locked {
     pub async fn remove(self) -> Result<()> {
         self.store(REMOVING, Vec::new()).await?;
         self.lease.delete(MANIFESTS).await?;
-        self.sweep().await?;
+        self.purge().await?;
         self.warn_of_old_versions();
         self.lease.release().await
     }
@@ -110,7 +110,7 @@ impl Locked {
     /// Releases the lock. Records of a new cluster that never got its manifests go with it.
     pub async fn release(self) -> Result<()> {
         if self.is_new && !self.cluster.exists().await? {
-            self.sweep().await?;
+            self.purge().await?;
         }
         self.lease.release().await
     }
@@ -163,7 +163,7 @@ impl Locked {
     }
 
     /// Deletes what is left of a cluster that has no manifests.
-    async fn sweep(&self) -> Result<()> {
+    async fn purge(&self) -> Result<()> {
         let files = self.cluster.files().await?;
         for record in files.iter().filter(|file| layout::is_record(file)) {
             self.lease.delete(record).await?;

@@ -100,8 +100,11 @@ impl ClusterStore {
     /// Whether both are the same files, however their addresses are spelt.
     fn shares_folder_with(&self, other: &Self) -> bool {
         let place = |cluster: &Self| {
-            let shelf = cluster.store.shelf(&cluster.address(), "--state").ok()?;
-            Some(match shelf.place() {
+            let blob_store = cluster
+                .store
+                .blob_store(&cluster.address(), "--state")
+                .ok()?;
+            Some(match blob_store.place() {
                 Place::Folder(path) => Place::Folder(path.canonicalize().ok()?),
                 bucket => bucket,
             })

@@ -96,6 +96,10 @@ impl Store {
         })
     }
 
+    pub fn capabilities(&self) -> crate::Capabilities {
+        self.backend.capabilities()
+    }
+
     /// One of the variables that the store was opened with.
     pub fn variable(&self, name: &str) -> Option<String> {
         self.variables.get(name)

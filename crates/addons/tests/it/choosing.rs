@@ -1,7 +1,7 @@
-use kedger_addons::{Frozen, Setting};
+use kedger_addons::{PinnedVersions, Setting};
 use kedger_cloud::{Addon, Chart};
 use kedger_engine::Failure;
-use kedger_release::MakersChart;
+use kedger_release::UpstreamChart;
 use kedger_spec::{CloudRules, Defaults, Distro, Networking, Role, Source, Spec};
 use serde_json::json;
 
@@ -26,37 +26,37 @@ fn spec(fields: &str) -> Spec {
         .spec
 }
 
-fn setting<'a>(spec: &'a Spec, frozen: &'a Frozen) -> Setting<'a> {
+fn setting<'a>(spec: &'a Spec, pinned: &'a PinnedVersions) -> Setting<'a> {
     Setting {
         spec,
         mtu: Some(1450),
         api: ([10, 1, 0, 9], 443).into(),
-        frozen,
+        pinned,
     }
 }
 
 /// The add-ons on a cloud that has a driver.
-fn choose(spec: &Spec, frozen: &Frozen) -> Result<Vec<Addon>, Failure> {
+fn choose(spec: &Spec, pinned: &PinnedVersions) -> Result<Vec<Addon>, Failure> {
     let driver = Addon {
         name: "driver".to_owned(),
         summary: String::new(),
         objects: Vec::new(),
         chart: Some(Chart::pinned(
-            MakersChart::HCLOUD_CSI,
+            UpstreamChart::HCLOUD_CSI,
             spec,
             "kube-system",
             json!({}),
         )),
     };
-    setting(spec, frozen).choose(&[driver])
+    setting(spec, pinned).choose(&[driver])
 }
 
-fn charts(spec: &Spec, frozen: &Frozen) -> Vec<Chart> {
-    let addons = choose(spec, frozen).unwrap().into_iter();
+fn charts(spec: &Spec, pinned: &PinnedVersions) -> Vec<Chart> {
+    let addons = choose(spec, pinned).unwrap().into_iter();
     addons.filter_map(|addon| addon.chart).collect()
 }
 
-fn frozen(minor: u64) -> Frozen {
+fn pinned(minor: u64) -> PinnedVersions {
     let versions = json!({"tigera-operator": "v3.29.0", "hcloud-csi": "2.0.0"});
     serde_json::from_value(json!({"minor": minor, "versions": versions})).unwrap()
 }
@@ -64,42 +64,42 @@ fn frozen(minor: u64) -> Frozen {
 #[test]
 fn a_frozen_version_lasts_until_kubernetes_moves_or_the_cloud_outgrows_it() {
     let spec = spec("");
-    let pin = |maker: MakersChart| maker.pin(&spec.kubernetes_version);
-    let kept = charts(&spec, &frozen(34));
+    let pin = |maker: UpstreamChart| maker.pin(&spec.kubernetes_version);
+    let kept = charts(&spec, &pinned(34));
     assert_eq!(kept[0].version, "v3.29.0");
     assert!(
         kept[0].values.get("whisker").is_none(),
         "the values are for that version"
     );
-    assert_eq!(kept[1].version, pin(MakersChart::HCLOUD_CSI));
+    assert_eq!(kept[1].version, pin(UpstreamChart::HCLOUD_CSI));
     assert_eq!(
-        charts(&spec, &frozen(33))[0].version,
-        pin(MakersChart::CALICO)
+        charts(&spec, &pinned(33))[0].version,
+        pin(UpstreamChart::CALICO)
     );
 }
 
 #[test]
 fn a_patch_later_than_the_pin_outlasts_an_upgrade_of_kubernetes() {
-    let mut frozen = frozen(33);
-    frozen.set(MakersChart::CALICO, "v3.31.99");
-    assert_eq!(charts(&spec(""), &frozen)[0].version, "v3.31.99");
+    let mut pinned = pinned(33);
+    pinned.set(UpstreamChart::CALICO, "v3.31.99");
+    assert_eq!(charts(&spec(""), &pinned)[0].version, "v3.31.99");
 }
 
 #[test]
 fn an_override_changes_the_chart_but_is_not_frozen() {
     let changes = "{version: v3.32.1, values: {installation: {calicoNetwork: {mtu: 1300}}}}";
-    let (spec, frozen) = (
+    let (spec, pinned) = (
         spec(&format!("addonOverrides: {{calico: {changes}}}")),
-        frozen(34),
+        pinned(34),
     );
-    let calico = charts(&spec, &frozen).remove(0);
+    let calico = charts(&spec, &pinned).remove(0);
     let network = &calico.values["installation"]["calicoNetwork"];
     assert_eq!(calico.version, "v3.32.1");
     assert_eq!(
         (&network["mtu"], &network["bgp"]),
         (&json!(1300), &json!("Disabled"))
     );
-    let next = setting(&spec, &frozen).freeze(&choose(&spec, &frozen).unwrap());
+    let next = setting(&spec, &pinned).freeze(&choose(&spec, &pinned).unwrap());
     assert_eq!(json!(next)["versions"]["tigera-operator"], "v3.29.0");
 }
 
@@ -113,7 +113,7 @@ fn add_ons_are_switched_on_and_off_by_the_spec() {
         ),
         ("addonOverrides: {driver: {enabled: false}}", &["calico"]),
     ] {
-        let addons = choose(&spec(fields), &Frozen::default()).unwrap();
+        let addons = choose(&spec(fields), &PinnedVersions::default()).unwrap();
         assert_eq!(
             Vec::from_iter(addons.iter().map(|addon| &addon.name)),
             names
@@ -131,7 +131,9 @@ fn an_override_of_nothing_or_below_the_clouds_floor_is_refused() {
         ("{driver: {version: 2.18.1}}", "2.20.2 or later"),
     ] {
         let spec = spec(&format!("addonOverrides: {changes}"));
-        let refusal = choose(&spec, &Frozen::default()).unwrap_err().to_string();
+        let refusal = choose(&spec, &PinnedVersions::default())
+            .unwrap_err()
+            .to_string();
         assert!(refusal.contains(reason), "{refusal}");
     }
 }
@@ -145,7 +147,7 @@ fn cilium_is_told_the_apis_address_only_without_kube_proxy() {
             ..spec("")
         };
         assert_eq!(
-            charts(&spec, &Frozen::default())[0].values["k8sServiceHost"],
+            charts(&spec, &PinnedVersions::default())[0].values["k8sServiceHost"],
             host
         );
     }
@@ -174,7 +176,7 @@ fn a_driver_that_no_version_serves_and_a_built_in_network_get_no_chart() {
             networking,
             ..spec("addonOverrides: {driver: {values: {a: 1}}}")
         };
-        let charts = charts(&spec, &Frozen::default());
+        let charts = charts(&spec, &PinnedVersions::default());
         assert_eq!(
             Vec::from_iter(charts.iter().map(|chart| &chart.name)),
             names

@@ -1,4 +1,4 @@
-use kedger_addons::{Holdings, Reference, refuse_clashes, users_manifest, values};
+use kedger_addons::{InstalledAddons, Reference, refuse_clashes, users_manifest, values};
 use kedger_cloud::Addon;
 use serde_json::json;
 
@@ -9,12 +9,12 @@ fn manifest(name: &str, maps: &[&str]) -> Addon {
     users_manifest(name, &maps.iter().map(map).collect::<String>()).unwrap()
 }
 
-fn installed(addon: &Addon) -> Holdings {
-    let mut holdings = Holdings::default();
+fn installed(addon: &Addon) -> InstalledAddons {
+    let mut installed_addons = InstalledAddons::default();
     for object in &addon.objects {
-        holdings.claim(&addon.name, &Reference::to(object).unwrap());
+        installed_addons.claim(&addon.name, &Reference::to(object).unwrap());
     }
-    holdings
+    installed_addons
 }
 
 fn names(references: Vec<Reference>) -> Vec<String> {
@@ -23,17 +23,17 @@ fn names(references: Vec<Reference>) -> Vec<String> {
 
 #[test]
 fn only_what_no_manifest_has_any_more_is_dropped() {
-    let mut holdings = installed(&manifest("old", &["stays", "moves", "goes"]));
+    let mut installed_addons = installed(&manifest("old", &["stays", "moves", "goes"]));
     let wanted = [
         manifest("old", &["stays, namespace: default"]),
         manifest("new", &["moves", "found"]),
     ];
-    holdings.hand_over(&wanted);
+    installed_addons.hand_over(&wanted);
     assert_eq!(
-        names(holdings.of("old").dropped(Some(&wanted[0]))),
+        names(installed_addons.of("old").dropped(Some(&wanted[0]))),
         ["goes"]
     );
-    assert_eq!(names(holdings.of("new").dropped(None)), ["moves"]);
+    assert_eq!(names(installed_addons.of("new").dropped(None)), ["moves"]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use semver::Version;
 use serde_json::json;
 
 use crate::state_copy::{generation_file, readers_file};
-use crate::{FORMAT, Reason, Result, Uplink, sha256};
+use crate::{BackupCredentials, FORMAT, Reason, Result, sha256};
 
 /// A script for a control plane. `install` takes [`Schedule::files`] as an archive, `report` prints a
 /// [`Report`], and `list` the indexes in [`OWN_SNAPSHOTS`].
@@ -56,7 +56,7 @@ pub enum Target {
     Bucket {
         bucket: String,
         prefix: String,
-        uplink: Box<Uplink>,
+        backup_credentials: Box<BackupCredentials>,
     },
 }
 
@@ -87,22 +87,22 @@ impl Schedule {
             Some(Target::Bucket {
                 bucket,
                 prefix,
-                uplink,
+                backup_credentials,
             }) => {
-                let options = &uplink.options;
+                let options = &backup_credentials.options;
                 let settings = json!({
                     "bucket": bucket,
                     "prefix": prefix,
-                    "endpoint": uplink.endpoint_for_machines().unwrap_or_default(),
-                    "region": uplink.region,
-                    "authorities": uplink.authorities.as_deref().unwrap_or_default(),
+                    "endpoint": backup_credentials.endpoint_for_machines().unwrap_or_default(),
+                    "region": backup_credentials.region,
+                    "authorities": backup_credentials.authorities.as_deref().unwrap_or_default(),
                     "addressingStyle": if options.virtual_hosted { "virtual" } else { "path" },
                     "encryption": options.server_side_encryption.as_deref().unwrap_or_default(),
                     "kmsKeyId": options.kms_key_id.as_deref().unwrap_or_default(),
                     "proxy": self.proxy_variables.get("https_proxy").map_or("", String::as_str),
                     "noProxy": self.proxy_variables.get("no_proxy").map_or("", String::as_str),
-                    "keyId": uplink.key_id,
-                    "secret": uplink.secret,
+                    "keyId": backup_credentials.key_id,
+                    "secret": backup_credentials.secret,
                 });
                 files.push(program("bucket", include_str!("bucket.py")));
                 files.push(File::secret(

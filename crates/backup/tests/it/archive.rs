@@ -20,7 +20,16 @@ async fn a_snapshot_of_several_parts_comes_back_from_a_bucket() {
     world.back_up(&large, 0).await;
     assert!(world.database(None).await == large);
     world.archive.clear().await.unwrap();
-    assert!(world.archive.shelf().list().await.unwrap().files.is_empty());
+    assert!(
+        world
+            .archive
+            .blob_store()
+            .list()
+            .await
+            .unwrap()
+            .files
+            .is_empty()
+    );
 }
 
 #[tokio::test]
@@ -72,7 +81,7 @@ async fn a_successor_of_the_same_name_neither_takes_nor_prunes_the_backups() {
     let mut world = World::in_folder(&[]).await;
     let old = world.back_up(&snapshot(100), 1000).await;
     let successor = Archive::new(
-        world.store.shelf(&world.address, "test").unwrap(),
+        world.store.blob_store(&world.address, "test").unwrap(),
         "successor",
     );
     let predecessor = std::mem::replace(&mut world.archive, successor);

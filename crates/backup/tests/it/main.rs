@@ -1,6 +1,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod archive;
+mod credentials;
 #[allow(dead_code, reason = "the state's tests use the rest")]
 #[path = "../../../state/tests/it/minio.rs"]
 mod minio;
@@ -9,7 +10,6 @@ mod minio;
 mod proxy;
 mod reaching;
 mod schedule;
-mod uplink;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -67,7 +67,7 @@ impl World {
             store(&path("state"), variables),
             address.unwrap_or(path("kept")),
         );
-        let archive = Archive::new(store.shelf(&address, "test").unwrap(), ID);
+        let archive = Archive::new(store.blob_store(&address, "test").unwrap(), ID);
         let world = Self {
             home,
             store,
@@ -149,7 +149,7 @@ impl World {
 
     /// The archive's files, other than the copies of the state.
     async fn files(&self) -> Vec<String> {
-        let mut files = self.archive.shelf().list().await.unwrap().files;
+        let mut files = self.archive.blob_store().list().await.unwrap().files;
         files.retain(|file| !file.starts_with("state.") && !file.starts_with("readers."));
         files.sort();
         files

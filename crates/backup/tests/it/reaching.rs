@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::process::Command;
 use std::sync::Arc;
 
-use kedger_backup::{StateCopy, Uplink};
+use kedger_backup::{BackupCredentials, StateCopy};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
@@ -66,8 +66,12 @@ async fn the_region_is_learnt_by_kedger_and_followed_by_machines() {
         ("KEDGER_BACKUP_ENDPOINT", "us-east-1"),
     ] {
         let world = open_world(minio, &[(variable, &swift)]).await;
-        let uplink = Uplink::choose(&world.store, &world.address, None).await;
-        assert_eq!(json!(uplink.unwrap().unwrap())["region"], region);
+        let backup_credentials =
+            BackupCredentials::choose(&world.store, &world.address, None).await;
+        assert_eq!(
+            json!(backup_credentials.unwrap().unwrap())["region"],
+            region
+        );
         stores_a_backup(&world).await;
     }
 }
@@ -77,10 +81,10 @@ async fn a_store_that_does_not_answer_changes_nothing_that_was_learnt_of_it() {
     let Some(minio) = Minio::shared() else { return };
     let refusing = front(minio, |_| answer(403, ""));
     let world = open_world(minio, &[("S3_ENDPOINT", &refusing)]).await;
-    let choose = |stored| Uplink::choose(&world.store, &world.address, stored);
+    let choose = |stored| BackupCredentials::choose(&world.store, &world.address, stored);
     let mut stored = json!(choose(None).await.unwrap().unwrap());
     (stored["region"], stored["authorities"]) = (json!("gra"), json!("a CA"));
-    let stored: Uplink = serde_json::from_value(stored).unwrap();
+    let stored: BackupCredentials = serde_json::from_value(stored).unwrap();
     assert_eq!(choose(Some(stored.clone())).await.unwrap().unwrap(), stored);
 }
 

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use kedger_backup::{Name, Reason, Schedule, Target, Uplink};
+use kedger_backup::{BackupCredentials, Name, Reason, Schedule, Target};
 use kedger_state::{Change, Place};
 
 use crate::{ID, NAME, PASSPHRASE, World, ago, content, minio, says, snapshot};
@@ -25,14 +25,15 @@ pub struct Plane(PathBuf);
 impl Plane {
     pub async fn new(world: &World, name: &str) -> Self {
         let (state, _) = world.keep_state().await;
-        let target = match world.archive.shelf().place() {
+        let target = match world.archive.blob_store().place() {
             Place::Folder(folder) => Target::Folder(folder.display().to_string()),
             Place::Bucket { bucket, prefix } => {
-                let uplink = Uplink::choose(&world.store, &world.address, None).await;
+                let backup_credentials =
+                    BackupCredentials::choose(&world.store, &world.address, None).await;
                 Target::Bucket {
                     bucket,
                     prefix,
-                    uplink: Box::new(uplink.unwrap().unwrap()),
+                    backup_credentials: Box::new(backup_credentials.unwrap().unwrap()),
                 }
             }
         };
@@ -184,7 +185,12 @@ async fn a_machine_thins_and_prunes_only_after_a_backup_that_worked() {
         .concat();
         go.push(file(5, 0, Reason::Scheduled, "main.db.gz"));
         for file in stay.iter().chain(&go) {
-            world.archive.shelf().write(file, Vec::new()).await.unwrap();
+            world
+                .archive
+                .blob_store()
+                .write(file, Vec::new())
+                .await
+                .unwrap();
         }
 
         fs::remove_file(plane.0.join("database")).unwrap();

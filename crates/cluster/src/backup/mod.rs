@@ -1,12 +1,12 @@
 //! Backups: taking them, listing them, fetching one for a restore, and what other operations owe
 //! them.
 
-mod keeping;
-mod leaving;
+mod monitoring;
 mod on_machines;
-mod oversight;
+mod on_removal;
 mod recover;
 mod schedule;
+mod state_copy;
 mod take;
 
 use std::collections::BTreeMap;
@@ -23,11 +23,11 @@ use kedger_state::Cipher;
 use serde::Serialize;
 
 pub use self::recover::Recovery;
-pub(crate) use self::schedule::Arrangement;
+pub(crate) use self::schedule::ScheduleSetup;
 use crate::cluster::{Cluster, required};
 use crate::error::from_state;
 use crate::{Error, Kedger};
-use kedger_plan::state::{KEYS, Record};
+use kedger_plan::state::{ClusterRecord, KEYS};
 
 pub(crate) const SETTING: &str = "spec.etcdClusters[main].backups.backupStore";
 
@@ -55,9 +55,9 @@ impl Kedger {
     /// The complete backups of a cluster, oldest first, and the address of the backup store. One whose
     /// index is damaged or another cluster's is reported and left out.
     pub async fn backups(&self, name: &str) -> Result<(Vec<ListedBackup>, String), Error> {
-        let scene = self.scene(name).await?;
-        let record = scene.ledger.read(Record::clone);
-        let archive = self.archive(&scene.cluster.spec, &record)?;
+        let view = self.view(name).await?;
+        let record = view.state.read(ClusterRecord::clone);
+        let archive = self.archive(&view.cluster.spec, &record)?;
         let on_machines = async {
             let scheduled = record
                 .machines
@@ -66,7 +66,7 @@ impl Kedger {
                 .count();
             let shells = match scheduled {
                 0 => Vec::new(),
-                _ => scene.control_planes().await,
+                _ => view.control_planes().await,
             };
             if shells.len() < scheduled {
                 self.note("not shown: the backups on control planes that do not answer over SSH");
@@ -93,7 +93,7 @@ impl Kedger {
     /// `keep`, one that only a control plane has is also put in the backup store.
     pub(crate) async fn fetch_backup(
         &self,
-        (cluster, record): (&Cluster, &Record),
+        (cluster, record): (&Cluster, &ClusterRecord),
         id: Option<&str>,
         control_planes: &[Shell],
         keep: bool,
@@ -138,22 +138,28 @@ impl Kedger {
         })
     }
 
-    pub(crate) fn archive(&self, spec: &Spec, record: &Record) -> Result<Archive, Failure> {
+    pub(crate) fn archive(&self, spec: &Spec, record: &ClusterRecord) -> Result<Archive, Failure> {
         self.archive_at(spec.backups.store.as_deref(), &spec.name, &record.id)
     }
 
     fn archive_at(&self, store: Option<&str>, name: &str, id: &str) -> Result<Archive, Failure> {
-        let shelf = match store {
-            Some(address) => self.store.shelf(address, SETTING),
-            None => self.store.cluster(name).and_then(|state| state.shelf()),
+        let blob_store = match store {
+            Some(address) => self.store.blob_store(address, SETTING),
+            None => self
+                .store
+                .cluster(name)
+                .and_then(|state| state.blob_store()),
         };
-        Ok(Archive::new(shelf.map_err(|error| from_state(&error))?, id))
+        Ok(Archive::new(
+            blob_store.map_err(|error| from_state(&error))?,
+            id,
+        ))
     }
 
     pub(crate) async fn copy_state(
         &self,
         name: &str,
-        record: &Record,
+        record: &ClusterRecord,
     ) -> Result<(StateCopy, Option<Cipher>), Failure> {
         StateCopy::of(&self.store, name, (&record.id, record.serial), KEYS).await
     }

@@ -9,8 +9,8 @@ use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
 use crate::Kedger;
+use crate::access::ssh_pool::BRIEF;
 use crate::error::from_state;
-use crate::fleet::BRIEF;
 
 /// Each backup of the cluster with that ID, and the control plane that has it.
 pub(super) async fn list<'s>(
@@ -65,9 +65,11 @@ impl Kedger {
             }
             file.flush().await.map_err(unwritable)?;
         }
-        let shelf = self.store.shelf(&folder.path().to_string_lossy(), "TMPDIR");
+        let blob_store = self
+            .store
+            .blob_store(&folder.path().to_string_lossy(), "TMPDIR");
         let archive = Archive::new(
-            shelf.map_err(|error| from_state(&error))?,
+            blob_store.map_err(|error| from_state(&error))?,
             &backup.cluster_id,
         );
         Ok((archive, folder))

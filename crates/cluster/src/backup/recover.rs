@@ -9,10 +9,10 @@ use kedger_pki::Keys;
 use kedger_state::ClusterStore;
 
 use crate::cluster::required;
-use crate::journal::kept_by_control_planes;
-use crate::ledger::Ledger;
+use crate::store::journal::kept_by_control_planes;
+use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
-use kedger_plan::state::{KEYS, RECORD, Record, RestoreStage};
+use kedger_plan::state::{ClusterRecord, KEYS, RECORD, RestoreStage};
 
 const PURPOSE: &str = "recover state";
 
@@ -53,7 +53,7 @@ impl Kedger {
             let state = copy.open(&self.store)?;
             let manifests = state.manifests().await?;
             required::<Keys>(&state, KEYS).await?;
-            let record: Record = required(&state, RECORD).await?;
+            let record: ClusterRecord = required(&state, RECORD).await?;
             require_older(&target, &record).await?;
             if apply {
                 // They go first, since a state that is up to date is not recovered again.
@@ -94,10 +94,10 @@ impl Kedger {
         let store = self.store.cluster(name)?;
         let (manifests, record, keys) = tokio::join!(
             store.manifests(),
-            store.read::<Record>(RECORD),
+            store.read::<ClusterRecord>(RECORD),
             store.read::<Keys>(KEYS)
         );
-        let mut found = self.copies_at(&store.shelf()?.address()).await?;
+        let mut found = self.copies_at(&store.blob_store()?.address()).await?;
         if let Some(address) = manifests.ok().as_ref().and_then(|it| it.backup_store()) {
             found.extend(self.copies_at(address).await?);
         }
@@ -107,7 +107,8 @@ impl Kedger {
         found.retain(|(copy, _)| copy.cluster_id == record.id);
         if let Ok(Some(keys)) = keys {
             let asking = async {
-                let cloud = self.cloud_of(name, Some(&keys), &Ledger::new(record.clone(), None))?;
+                let cloud =
+                    self.cloud_of(name, Some(&keys), &StateWriter::new(record.clone(), None))?;
                 kept_by_control_planes(&*cloud, &keys, &record).await
             };
             for copy in asking.await.unwrap_or_else(|failure| vec![Err(failure)]) {
@@ -121,14 +122,14 @@ impl Kedger {
     }
 
     /// The copy may be older than the restore's end, and doing it again would lose every write since.
-    async fn disarm_restore(&self, name: &str, mut record: Record) -> Result<(), Error> {
-        if let Some(restoration) = record
-            .restoration
+    async fn disarm_restore(&self, name: &str, mut record: ClusterRecord) -> Result<(), Error> {
+        if let Some(restore) = record
+            .restore
             .take_if(|one| one.stage < RestoreStage::InPlace)
         {
             let locked = self.store.cluster(name)?.lock(PURPOSE).await?;
             locked.write(RECORD, &record).await?;
-            let backup = restoration.backup;
+            let backup = restore.backup;
             self.note(format!("a restore of {backup} had begun; if it did not end, run `kedger restore cluster --backup {backup}`"));
         }
         Ok(())
@@ -136,11 +137,11 @@ impl Kedger {
 }
 
 /// Fails unless the store has nothing of that name, or an older or a damaged state of the same cluster.
-async fn require_older(store: &ClusterStore, copy: &Record) -> Result<(), Error> {
+async fn require_older(store: &ClusterStore, copy: &ClusterRecord) -> Result<(), Error> {
     let (name, address) = (store.name(), store.address());
     let (manifests, record, keys) = tokio::join!(
         store.manifests(),
-        store.read::<Record>(RECORD),
+        store.read::<ClusterRecord>(RECORD),
         store.read::<Keys>(KEYS)
     );
     let stored = match record {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use kedger_backup::{MANAGE_SCRIPT, Schedule, Target, Uplink, generation};
+use kedger_backup::{BackupCredentials, MANAGE_SCRIPT, Schedule, Target, generation};
 use kedger_cloud::Cloud;
 use kedger_distro::{Shell, setup};
 use kedger_engine::Failure;
@@ -11,17 +11,17 @@ use kedger_state::{Cipher, Place};
 use serde_json::Value;
 
 use super::SETTING;
+use crate::access::ssh_pool::SshPool;
 use crate::cluster::Cluster;
+use crate::diagnosis::maintenance::in_one_line;
 use crate::error::from_state;
-use crate::fleet::Fleet;
-use crate::ledger::Ledger;
-use crate::maintenance::in_one_line;
+use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
 use kedger_plan::blueprint;
-use kedger_plan::state::{RECORD, Record};
+use kedger_plan::state::{ClusterRecord, RECORD};
 
 /// A schedule, and the folder on this computer that it needs, if any.
-pub(crate) struct Arrangement {
+pub(crate) struct ScheduleSetup {
     pub schedule: Schedule,
     pub folder: Option<PathBuf>,
     /// Why backups stay on the control planes, if they do.
@@ -35,12 +35,12 @@ impl Kedger {
     pub(crate) async fn arrange_backups(
         &self,
         cluster: &Cluster,
-        ledger: &Ledger,
-    ) -> Result<Arrangement, Failure> {
-        let (spec, record) = (&cluster.spec, ledger.read(Record::clone));
+        state: &StateWriter,
+    ) -> Result<ScheduleSetup, Failure> {
+        let (spec, record) = (&cluster.spec, state.read(ClusterRecord::clone));
         let archive = self.archive(spec, &record)?;
-        let (place, address) = (archive.shelf().place(), archive.address());
-        let (mut folder, mut uplink) = (None, None);
+        let (place, address) = (archive.blob_store().place(), archive.address());
+        let (mut folder, mut backup_credentials) = (None, None);
         let target = match place {
             Place::Folder(path) => {
                 let shared = cluster.provider.shared_folder();
@@ -55,16 +55,18 @@ impl Kedger {
                     })
             }
             Place::Bucket { bucket, prefix } => {
-                let chosen = Uplink::choose(&self.store, &address, record.uplink).await?;
-                uplink = chosen.clone().ok();
-                chosen.map(|uplink| Target::Bucket {
+                let chosen =
+                    BackupCredentials::choose(&self.store, &address, record.backup_credentials)
+                        .await?;
+                backup_credentials = chosen.clone().ok();
+                chosen.map(|backup_credentials| Target::Bucket {
                     bucket,
                     prefix,
-                    uplink: Box::new(uplink),
+                    backup_credentials: Box::new(backup_credentials),
                 })
             }
         };
-        ledger.stage(|record| record.uplink = uplink);
+        state.stage(|record| record.backup_credentials = backup_credentials);
         let cipher = async { self.store.cluster(&spec.name)?.cipher().await };
         let cipher = cipher.await.map_err(|error| from_state(&error))?;
         let public_key = cipher.as_ref().map(Cipher::public_key);
@@ -82,7 +84,7 @@ impl Kedger {
             proxy_variables: spec.proxy_variables(),
             snapshot_script: cluster.distribution.snapshot_script(),
         };
-        Ok(Arrangement {
+        Ok(ScheduleSetup {
             schedule,
             folder,
             why_local: target.err(),
@@ -95,14 +97,14 @@ impl Kedger {
     pub(crate) async fn forget_operators_key(
         &self,
         name: &str,
-        ledger: &Ledger,
+        state: &StateWriter,
         apply: bool,
     ) -> Result<(), Error> {
-        if ledger.read(|record| {
+        if state.read(|record| {
             record
-                .uplink
+                .backup_credentials
                 .as_ref()
-                .is_none_or(|uplink| uplink.is_separate)
+                .is_none_or(|backup_credentials| backup_credentials.is_separate)
         }) {
             return Ok(());
         }
@@ -114,7 +116,12 @@ impl Kedger {
             }
             is_operators
         };
-        for archive in self.whereabouts(name).await?.archives().filter(|_| apply) {
+        for archive in self
+            .backup_locations(name)
+            .await?
+            .archives()
+            .filter(|_| apply)
+        {
             if let Err(failure) = archive.edit_states(&self.store, RECORD, remove).await {
                 self.note(format!(
                     "the copies of the state in {} may still hold that key: {}",
@@ -123,14 +130,14 @@ impl Kedger {
                 ));
             }
         }
-        ledger.stage(|record| record.uplink = None);
+        state.stage(|record| record.backup_credentials = None);
         Ok(())
     }
 
     /// Readies the backup store for a control plane's schedule.
     pub(crate) async fn prepare_archive(
         &self,
-        arrangement: &Arrangement,
+        arrangement: &ScheduleSetup,
         cloud: &dyn Cloud,
         machine: &str,
     ) -> Result<(), Failure> {
@@ -146,13 +153,13 @@ impl Kedger {
 
     pub(crate) async fn install_schedule(
         &self,
-        arrangement: &Arrangement,
-        (cloud, ledger): (&dyn Cloud, &Ledger),
+        arrangement: &ScheduleSetup,
+        (cloud, state): (&dyn Cloud, &StateWriter),
         shell: &Shell,
     ) -> Result<(), Failure> {
         let (schedule, name) = (&arrangement.schedule, shell.machine());
         let note = |print: String| {
-            ledger.store(|record| record.machine(name, |entry| entry.schedule = Some(print)))
+            state.store(|record| record.machine(name, |entry| entry.schedule = Some(print)))
         };
         // Were this cut off, and the spec put back, the machine would be taken to have its old one.
         note(String::new()).await?;
@@ -188,8 +195,8 @@ impl Kedger {
                 cluster.distribution.listeners(),
             )?;
             let had = record.machines.clone();
-            let ledger = Ledger::new(record, Some(locked));
-            let arrangement = self.arrange_backups(&cluster, &ledger).await?;
+            let state = StateWriter::new(record, Some(locked));
+            let arrangement = self.arrange_backups(&cluster, &state).await?;
             let mut due = Vec::new();
             for (machine, has) in had
                 .iter()
@@ -201,23 +208,23 @@ impl Kedger {
                 return Ok(());
             }
             self.require_current(name).await?;
-            let cloud = self.cloud_of(name, Some(&cluster.keys), &ledger)?;
-            let fleet = Fleet::new(&*cloud, &cluster.keys.ssh, &ledger);
-            let shells = fleet
-                .control_planes(&blueprint, &fleet.sightings().await?)
+            let cloud = self.cloud_of(name, Some(&cluster.keys), &state)?;
+            let ssh_pool = SshPool::new(&*cloud, &cluster.keys.ssh, &state);
+            let shells = ssh_pool
+                .control_planes(&blueprint, &ssh_pool.instances().await?)
                 .await;
             for machine in due {
                 let shell = shells.iter().find(|shell| shell.machine() == machine);
                 let shell = shell.ok_or_else(|| {
                     Failure::permanent(format!("{machine} does not answer over SSH"))
                 })?;
-                self.install_schedule(&arrangement, (&*cloud, &ledger), shell)
+                self.install_schedule(&arrangement, (&*cloud, &state), shell)
                     .await?;
             }
             Ok(())
         };
         let store = self.store.cluster(name)?;
-        let record = store.read::<Record>(RECORD).await.ok().flatten();
+        let record = store.read::<ClusterRecord>(RECORD).await.ok().flatten();
         if record.is_none_or(|record| {
             record
                 .machines
@@ -245,7 +252,7 @@ impl Kedger {
     }
 }
 
-impl Arrangement {
+impl ScheduleSetup {
     pub fn describe(&self) -> String {
         let Schedule {
             interval,

@@ -11,16 +11,16 @@ use kedger_spec::Role;
 use kedger_state::Cipher;
 
 use super::{Backup, Reason};
+use crate::access::view::ClusterView;
 use crate::cluster::Cluster;
-use crate::scene::Scene;
 use crate::{Error, Kedger};
-use kedger_plan::state::Record;
+use kedger_plan::state::ClusterRecord;
 
 /// A backup that has its place and its keys, and no snapshots yet.
 struct Order<'a> {
     kedger: &'a Kedger,
     cluster: &'a Cluster,
-    record: &'a Record,
+    record: &'a ClusterRecord,
     archive: Archive,
     state: StateCopy,
     cipher: Option<Cipher>,
@@ -40,8 +40,8 @@ impl Kedger {
         let work = |locked| async move {
             let _locked = locked;
             self.require_current(name).await?;
-            let scene = self.scene(name).await?;
-            self.unless_interrupted(self.back_up_any(&scene)).await
+            let view = self.view(name).await?;
+            self.unless_interrupted(self.back_up_any(&view)).await
         };
         self.holding_if(true, name, "create backup", work).await
     }
@@ -51,32 +51,32 @@ impl Kedger {
     pub(crate) async fn back_up(
         &self,
         cluster: &Cluster,
-        record: &Record,
+        record: &ClusterRecord,
         shell: &Shell,
         reason: Reason,
     ) -> Result<Backup, Failure> {
         let order = self.order(cluster, record).await?;
-        order.shelve(order.take(shell).await?, reason).await
+        order.upload(order.take(shell).await?, reason).await
     }
 
     /// Terraform's state may be encrypted, so its keys reach this computer only if a store is named.
     pub(crate) fn keeps_backups_unasked(&self, cluster: &Cluster) -> bool {
-        !self.store.is_terraforms()
+        !self.store.capabilities().is_confidential
             || cluster.spec.backups.store.is_some()
             || cluster.provider.is_on_this_computer()
     }
 
-    async fn back_up_any(&self, scene: &Scene) -> Result<(Backup, String), Error> {
-        let (cluster, record) = (&scene.cluster, scene.ledger.read(Record::clone));
+    async fn back_up_any(&self, view: &ClusterView) -> Result<(Backup, String), Error> {
+        let (cluster, record) = (&view.cluster, view.state.read(ClusterRecord::clone));
         cluster.api(&record)?;
-        let (fleet, mut failures) = (scene.fleet()?, Vec::new());
+        let (ssh_pool, mut failures) = (view.ssh_pool()?, Vec::new());
         let order = self.order(cluster, &record).await?;
-        let machines = scene.blueprint.machines.iter();
+        let machines = view.blueprint.machines.iter();
         for plan in machines.filter(|plan| plan.role == Role::ControlPlane) {
-            let taking = async { order.take(&scene.enter(&fleet, plan).await?).await };
+            let taking = async { order.take(&view.enter(&ssh_pool, plan).await?).await };
             match taking.await {
                 Ok(taken) => {
-                    let backup = order.shelve(taken, Reason::Asked).await?;
+                    let backup = order.upload(taken, Reason::Asked).await?;
                     return Ok((backup, order.archive.address()));
                 }
                 Err(failure) => failures.push(failure),
@@ -90,7 +90,7 @@ impl Kedger {
     async fn order<'a>(
         &'a self,
         cluster: &'a Cluster,
-        record: &'a Record,
+        record: &'a ClusterRecord,
     ) -> Result<Order<'a>, Failure> {
         let archive = self.archive(&cluster.spec, record)?;
         let (state, cipher) = self.copy_state(&cluster.spec.name, record).await?;
@@ -138,7 +138,7 @@ impl Order<'_> {
         packer.finish().await
     }
 
-    async fn shelve(&self, taken: Taken, reason: Reason) -> Result<Backup, Failure> {
+    async fn upload(&self, taken: Taken, reason: Reason) -> Result<Backup, Failure> {
         let spec = &self.cluster.spec;
         let name = self.archive.next_name(taken.when, reason).await?;
         // The spec is ahead of the machines until an upgrade has begun.

@@ -2,15 +2,15 @@
 
 use std::net::SocketAddr;
 
-use kedger_addons::{Frozen, Setting};
+use kedger_addons::{PinnedVersions, Setting};
 use kedger_cloud::Addon;
 use kedger_engine::Failure;
 use kedger_mirror::Location;
-use kedger_release::{MakersChart, is_at_least};
+use kedger_release::{UpstreamChart, is_at_least};
 use kedger_spec::Spec;
 
 use super::{Desired, Lookup};
-use crate::charts::Charts;
+use crate::desired::charts::Charts;
 use crate::error::from_mirror;
 use crate::{Error, Kedger};
 
@@ -24,17 +24,17 @@ impl Lookup<'_> {
         let (kedger, spec) = (self.kedger, &desired.cluster.spec);
         let (mirror, charts) = (kedger.mirror_of(spec)?, kedger.charts(spec)?);
         let (mirror, charts) = (mirror.as_ref(), &charts);
-        let frozen = self.ledger.read(|record| record.chart_pins.clone());
+        let pinned = self.state.read(|record| record.chart_pins.clone());
         let setting = Setting {
             spec,
             mtu: None,
             // Only the add-ons' names matter here.
             api: SocketAddr::from(([192, 0, 2, 1], 443)),
-            frozen: &frozen,
+            pinned: &pinned,
         };
         let chosen = setting.choose(&self.cloud.addons(spec)?)?;
-        let is_same_minor = frozen.is_for(spec);
-        let installed = frozen.charts();
+        let is_same_minor = pinned.is_for(spec);
+        let installed = pinned.charts();
         let installed = installed.filter(|(chart, _)| !is_overridden(*chart, spec, &chosen));
         let lookups = installed.map(|(chart, installed)| async move {
             let pin = chart.pin_after(installed, &spec.kubernetes_version);
@@ -77,13 +77,13 @@ impl Kedger {
         &self,
         setting: Setting<'_>,
         chosen: &[Addon],
-    ) -> Result<Frozen, Failure> {
+    ) -> Result<PinnedVersions, Failure> {
         let (spec, mut pins) = (setting.spec, setting.freeze(chosen));
         let Ok(Some(mirror)) = self.mirror_of(spec) else {
             return Ok(pins);
         };
         let new: Vec<_> = (pins.charts())
-            .filter(|pin| !setting.frozen.charts().any(|had| had == *pin))
+            .filter(|pin| !setting.pinned.charts().any(|had| had == *pin))
             .filter(|(chart, _)| !is_overridden(*chart, spec, chosen))
             .map(|(chart, pin)| (chart, pin.to_owned()))
             .collect();
@@ -107,7 +107,7 @@ impl Kedger {
 }
 
 /// Whether the manifest names the chart's version, so that its pin is not in use.
-fn is_overridden(chart: MakersChart, spec: &Spec, chosen: &[Addon]) -> bool {
+fn is_overridden(chart: UpstreamChart, spec: &Spec, chosen: &[Addon]) -> bool {
     let is_its = |addon: &&Addon| addon.chart.as_ref().is_some_and(|it| it.name == chart.name);
     let name = chosen
         .iter()
@@ -119,7 +119,7 @@ fn is_overridden(chart: MakersChart, spec: &Spec, chosen: &[Addon]) -> bool {
 /// The newest patch of the first of `versions` whose minor the mirror has at all.
 async fn in_mirror(
     mirror: &Location,
-    chart: MakersChart,
+    chart: UpstreamChart,
     versions: [Option<&str>; 2],
 ) -> Result<Option<String>, Failure> {
     for version in versions.into_iter().flatten() {
@@ -136,7 +136,7 @@ async fn in_mirror(
 async fn in_repository(
     kedger: &Kedger,
     charts: &Charts,
-    chart: MakersChart,
+    chart: UpstreamChart,
     pin: &str,
 ) -> Option<String> {
     let asking = async {

@@ -18,10 +18,10 @@ use serde_json::json;
 
 use super::{Desired, Lookup};
 use crate::Error;
-use crate::charts::Charts;
-use crate::downloads::Supply;
+use crate::desired::charts::Charts;
+use crate::desired::config::ClusterConfig;
+use crate::desired::downloads::DownloadSource;
 use crate::error::from_mirror;
-use crate::recipe::Recipe;
 use crate::reconcile::pools;
 use kedger_plan::blueprint;
 use kedger_plan::state::{ChartImages, ImageArchive};
@@ -31,7 +31,7 @@ impl Lookup<'_> {
     /// upgrade begins. With `for_new_machines`, the mirror must still have those on record.
     pub async fn images(self, desired: &Desired, for_new_machines: bool) -> Result<(), Error> {
         let wanted = &desired.cluster.spec.kubernetes_version;
-        let running = self.ledger.read(|record| record.version().cloned());
+        let running = self.state.read(|record| record.version().cloned());
         let mut charts = BTreeMap::new();
         for version in running
             .iter()
@@ -44,7 +44,7 @@ impl Lookup<'_> {
             );
         }
         charts.retain(|_, addons| !addons.is_empty());
-        self.ledger.stage(|record| {
+        self.state.stage(|record| {
             let images = &mut record.images;
             images.charts = charts;
             let mut references = images.references(wanted);
@@ -62,16 +62,16 @@ impl Lookup<'_> {
         version: &Version,
         for_new_machines: bool,
     ) -> Result<BTreeMap<String, ChartImages>, Error> {
-        let (scratch, mut spec) = (self.ledger.copy(), desired.cluster.spec.clone());
-        let recipe = scratch.stage(|record| {
+        let (scratch, mut spec) = (self.state.copy(), desired.cluster.spec.clone());
+        let config = scratch.stage(|record| {
             if *version == spec.kubernetes_version {
-                return desired.final_recipe(record);
+                return desired.final_config(record);
             }
             spec.kubernetes_version = version.clone();
             let listeners = desired.cluster.distribution.listeners();
-            Ok(desired.recipe(blueprint::draw(&spec, record, listeners)?, record))
+            Ok(desired.config(blueprint::draw(&spec, record, listeners)?, record))
         })?;
-        let (spec, record) = (&recipe.cluster.spec, scratch.read(Clone::clone));
+        let (spec, record) = (&config.cluster.spec, scratch.read(Clone::clone));
         let mut known = record
             .images
             .charts
@@ -80,24 +80,29 @@ impl Lookup<'_> {
             .unwrap_or_default();
         let Some(mirror) = self.kedger.mirror_of(spec)? else {
             // Another operator's mirror has filled the cache, or else nodes must pull them.
-            known.retain(|_, chart| chart.archives.iter().all(|it| desired.supply.has(&it.file)));
+            known.retain(|_, chart| {
+                chart
+                    .archives
+                    .iter()
+                    .all(|it| desired.download_source.has(&it.file))
+            });
             known.retain(|_, chart| !chart.archives.is_empty());
             return Ok(known);
         };
         // Only a mirror with an index gives a release archives.
-        let mut of_releases = recipe.releases.values().flat_map(|it| it.images.values());
+        let mut of_releases = config.releases.values().flat_map(|it| it.images.values());
         if of_releases.any(|image| image.archive.is_none()) || spec.has_registry_for("*") {
             return Ok(BTreeMap::new());
         }
         // No image depends on the API's address, which a new cluster does not have yet.
-        let api = SocketAddr::from(([192, 0, 2, 1], recipe.blueprint.api_port));
+        let api = SocketAddr::from(([192, 0, 2, 1], config.blueprint.api_port));
         let mut of_cloud = self.cloud.addons(spec)?;
-        of_cloud.extend(pools::autoscaler((&recipe, self.cloud, &scratch), api)?);
+        of_cloud.extend(pools::autoscaler((&config, self.cloud, &scratch), api)?);
         let setting = Setting {
             spec,
-            mtu: recipe.offer.mtu,
+            mtu: config.preflight.mtu,
             api,
-            frozen: &record.chart_pins,
+            pinned: &record.chart_pins,
         };
         let chosen = setting.choose(&of_cloud)?;
         let pins = match self.apply {
@@ -111,13 +116,13 @@ impl Lookup<'_> {
             false => setting.freeze(&chosen),
         };
         let setting = Setting {
-            frozen: &pins,
+            pinned: &pins,
             ..setting
         };
         let search = Search {
             lookup: self,
             desired,
-            recipe: &recipe,
+            config: &config,
             mirror,
             charts: self.kedger.charts(spec)?,
             checked: record.images.files().cloned().collect(),
@@ -133,7 +138,7 @@ impl Lookup<'_> {
 struct Search<'a> {
     lookup: Lookup<'a>,
     desired: &'a Desired,
-    recipe: &'a Recipe,
+    config: &'a ClusterConfig,
     mirror: Location,
     charts: Charts,
     /// The archives that an earlier run has read.
@@ -194,7 +199,7 @@ impl Search<'_> {
     }
 
     fn spec(&self) -> &Spec {
-        &self.recipe.cluster.spec
+        &self.config.cluster.spec
     }
 
     /// Of all that decides which archives a chart needs.
@@ -239,7 +244,7 @@ impl Search<'_> {
             }
             names => names?,
         };
-        let releases = self.recipe.releases.values();
+        let releases = self.config.releases.values();
         names.retain(|name| {
             !spec.has_registry_for(name.host()) && !releases.clone().any(|it| has(it, name))
         });
@@ -287,8 +292,8 @@ impl Search<'_> {
         progress: &Progress,
     ) -> Result<ImageArchive, kedger_mirror::Error> {
         progress.status(name.to_string());
-        let file = match &self.desired.supply {
-            Supply::Cache(cache, _) => {
+        let file = match &self.desired.download_source {
+            DownloadSource::Cache(cache, _) => {
                 let _turn = self.copying.lock().await;
                 let report = self.lookup.kedger.relay(progress.clone());
                 kedger_mirror::copy_image(&self.mirror, cache, name, arch, report).await?

@@ -1,31 +1,40 @@
 //! What the manifests want, with the builds, charts and images that have been looked up for it.
 
+pub(crate) mod chart_images;
 mod chart_versions;
+pub(crate) mod charts;
+pub(crate) mod cloud_checks;
+pub(crate) mod config;
+pub(crate) mod downloads;
 mod images;
+pub(crate) mod immutable;
+pub(crate) mod pools;
 mod releases;
+pub(crate) mod settings;
+pub(crate) mod versions;
 
-use kedger_addons::Frozen;
-use kedger_cloud::{Blueprint, Cloud, Offer};
+use kedger_addons::PinnedVersions;
+use kedger_cloud::{Blueprint, Cloud, PreflightResult};
 use kedger_engine::Failure;
 use kedger_plan::blueprint;
-use kedger_plan::state::{Record, Releases};
+use kedger_plan::state::{ClusterRecord, Releases};
 use tokio::time::Instant;
 
 pub(crate) use self::releases::release_changes;
 use crate::Kedger;
 use crate::cluster::Cluster;
-use crate::downloads::Supply;
-use crate::ledger::Ledger;
-use crate::recipe::{Recipe, addon_images};
+use crate::desired::config::{ClusterConfig, addon_images};
+use crate::desired::downloads::DownloadSource;
+use crate::store::writer::StateWriter;
 
 pub(crate) struct Desired {
     pub cluster: Cluster,
-    pub offer: Offer,
-    pub supply: Supply,
+    pub preflight: PreflightResult,
+    pub download_source: DownloadSource,
     /// Of the version that the manifests want.
     pub releases: Releases,
     /// The charts' versions that an upgrade has found.
-    pub chart_pins: Option<Frozen>,
+    pub chart_pins: Option<PinnedVersions>,
     /// Whether programs or charts are to change their versions, even if Kubernetes keeps its own.
     pub has_patches: bool,
 }
@@ -35,7 +44,7 @@ pub(crate) struct Desired {
 pub(crate) struct Lookup<'a> {
     pub kedger: &'a Kedger,
     pub cloud: &'a dyn Cloud,
-    pub ledger: &'a Ledger,
+    pub state: &'a StateWriter,
     /// If not, it downloads nothing.
     pub apply: bool,
     pub deadline: Instant,
@@ -43,40 +52,40 @@ pub(crate) struct Lookup<'a> {
 
 impl Desired {
     /// Whether the cluster is to get versions that no machine has been given yet.
-    pub fn awaits_upgrade(&self, record: &Record) -> bool {
+    pub fn awaits_upgrade(&self, record: &ClusterRecord) -> bool {
         let wanted = &self.cluster.spec.kubernetes_version;
         self.has_patches || record.version().is_some_and(|running| running < wanted)
     }
 
     /// Makes the versions that the cluster is to get those that machines are given.
-    pub fn adopt_versions(&self, record: &mut Record) {
+    pub fn adopt_versions(&self, record: &mut ClusterRecord) {
         record.adopt(&self.releases);
         if let Some(pins) = &self.chart_pins {
             record.chart_pins = pins.clone();
         }
     }
 
-    pub fn recipe(&self, mut blueprint: Blueprint, record: &Record) -> Recipe {
+    pub fn config(&self, mut blueprint: Blueprint, record: &ClusterRecord) -> ClusterConfig {
         let releases = record.releases.values().chain(self.releases.values());
-        blueprint.downloads = self.supply.served(releases);
+        blueprint.downloads = self.download_source.served(releases);
         let mut cluster = self.cluster.clone();
         cluster.spec = blueprint.spec.clone();
-        Recipe {
+        ClusterConfig {
             addon_images: addon_images(record, &cluster.spec.kubernetes_version),
             cluster,
             blueprint,
-            offer: self.offer.clone(),
+            preflight: self.preflight.clone(),
             releases: record.releases.clone(),
-            mirror: self.supply.url(),
+            mirror: self.download_source.url(),
             allocates_ranges: record.has_had_pools,
         }
     }
 
     /// For the cluster as it will be in the end. It changes `copy` to match.
-    pub fn final_recipe(&self, copy: &mut Record) -> Result<Recipe, Failure> {
+    pub fn final_config(&self, copy: &mut ClusterRecord) -> Result<ClusterConfig, Failure> {
         self.adopt_versions(copy);
         let listeners = self.cluster.distribution.listeners();
         let blueprint = blueprint::draw(&self.cluster.spec, copy, listeners)?;
-        Ok(self.recipe(blueprint, copy))
+        Ok(self.config(blueprint, copy))
     }
 }

@@ -11,14 +11,14 @@ use semver::Version;
 
 use super::{Desired, Lookup};
 use crate::Error;
-use crate::downloads::{Effort, Order};
+use crate::desired::downloads::{LookupDepth, Order};
 use kedger_plan::Observed;
-use kedger_plan::state::{Record, Releases};
+use kedger_plan::state::{ClusterRecord, Releases};
 
 impl Lookup<'_> {
     /// Finds the builds of the wanted version, and of the running one until an upgrade begins.
     pub async fn releases(self, desired: &mut Desired, seen: &Observed) -> Result<(), Error> {
-        let record = self.ledger.read(Record::clone);
+        let record = self.state.read(ClusterRecord::clone);
         let order = Order::of(&desired.cluster.spec);
         let wanted = &order.version;
         let staying = || {
@@ -29,7 +29,7 @@ impl Lookup<'_> {
         };
         // A pool may be the first to need an architecture, and its user data holds the sums.
         let is_unknown = |group: &kedger_spec::Group| {
-            let arch = desired.offer.architectures.get(&group.name);
+            let arch = desired.preflight.architectures.get(&group.name);
             group.autoscale
                 && arch
                     .is_some_and(|arch| !record.releases.get(arch).is_some_and(Release::has_sums))
@@ -51,7 +51,7 @@ impl Lookup<'_> {
             .releases
             .values()
             .next()
-            .filter(|_| self.ledger.read(|record| desired.awaits_upgrade(record)))
+            .filter(|_| self.state.read(|record| desired.awaits_upgrade(record)))
         {
             let order = Order {
                 version: running.kubernetes.clone(),
@@ -67,7 +67,7 @@ impl Lookup<'_> {
         desired.releases = self.releases_of(desired, &order, effort).await?;
         refuse_etcd_hazards(&record, &desired.releases)?;
         let current = earlier.as_ref().unwrap_or(&desired.releases);
-        self.ledger.stage(|record| record.adopt(current));
+        self.state.stage(|record| record.adopt(current));
         Box::pin(self.images(desired, lacks_machines)).await
     }
 
@@ -80,11 +80,11 @@ impl Lookup<'_> {
             ..Order::of(spec)
         };
         let effort = match self.apply {
-            true => Effort::Download,
-            false => Effort::Resolve,
+            true => LookupDepth::Download,
+            false => LookupDepth::Resolve,
         };
         desired.releases = self.releases_of(desired, &order, effort).await?;
-        let record = self.ledger.read(Record::clone);
+        let record = self.state.read(ClusterRecord::clone);
         refuse_etcd_hazards(&record, &desired.releases)?;
         desired.has_patches = !release_changes(&record.releases, &desired.releases).is_empty();
         Ok(())
@@ -94,17 +94,17 @@ impl Lookup<'_> {
     pub async fn secure_downloads(self, desired: &mut Desired) -> Result<(), Error> {
         let order = Order::of(&desired.cluster.spec);
         desired.releases = self.releases_of(desired, &order, self.effort(true)).await?;
-        (self.ledger).read(|record| refuse_etcd_hazards(record, &desired.releases))?;
-        if !self.ledger.read(|record| desired.awaits_upgrade(record)) {
-            self.ledger.stage(|record| record.adopt(&desired.releases));
+        (self.state).read(|record| refuse_etcd_hazards(record, &desired.releases))?;
+        if !self.state.read(|record| desired.awaits_upgrade(record)) {
+            self.state.stage(|record| record.adopt(&desired.releases));
         }
         Box::pin(self.images(desired, true)).await
     }
 
-    fn effort(&self, is_needed: bool) -> Effort {
+    fn effort(&self, is_needed: bool) -> LookupDepth {
         match self.apply && is_needed {
-            true => Effort::Download,
-            false => Effort::Offline,
+            true => LookupDepth::Download,
+            false => LookupDepth::Offline,
         }
     }
 
@@ -112,19 +112,26 @@ impl Lookup<'_> {
         &self,
         desired: &Desired,
         order: &Order,
-        effort: Effort,
+        effort: LookupDepth,
     ) -> Result<Releases, Error> {
-        let (frozen, mut architectures) = self.ledger.read(|record| {
+        let (pinned, mut architectures) = self.state.read(|record| {
             let machines = record.machines.values();
             let architectures: BTreeSet<Arch> = machines.filter_map(|entry| entry.arch).collect();
             (record.releases.clone(), architectures)
         });
-        architectures.extend(desired.offer.architectures.values());
-        let (kedger, supply) = (self.kedger, &desired.supply);
-        if effort == Effort::Download {
-            return (kedger.provide(supply, order, &architectures, &frozen, self.deadline)).await;
+        architectures.extend(desired.preflight.architectures.values());
+        let (kedger, download_source) = (self.kedger, &desired.download_source);
+        if effort == LookupDepth::Download {
+            return (kedger.provide(
+                download_source,
+                order,
+                &architectures,
+                &pinned,
+                self.deadline,
+            ))
+            .await;
         }
-        let foreseeing = supply.foresee(order, effort, &architectures, &frozen);
+        let foreseeing = download_source.plan(order, effort, &architectures, &pinned);
         (kedger.unless_interrupted(async { Ok(foreseeing.await?) })).await
     }
 }
@@ -141,7 +148,7 @@ pub(crate) fn release_changes(
 }
 
 /// An outline is only a guess at what a mirror has, so it is judged once it has been looked up.
-fn refuse_etcd_hazards(record: &Record, coming: &Releases) -> Result<(), Failure> {
+fn refuse_etcd_hazards(record: &ClusterRecord, coming: &Releases) -> Result<(), Failure> {
     let has_etcd = |release: &&Release| release.files.contains_key(&Component::KubeApiserver);
     let etcd =
         |release: &Release| Version::parse(&release.files.get(&Component::Etcd)?.version).ok();
@@ -194,7 +201,8 @@ mod tests {
     #[test]
     fn etcd_goes_only_where_its_data_is_safe() {
         let verdict = |from: Releases, to: Releases, upgrading| {
-            let mut record = Record::new("id".to_owned(), "any", kedger_spec::Defaults::kops());
+            let mut record =
+                ClusterRecord::new("id".to_owned(), "any", kedger_spec::Defaults::kops());
             (record.releases, record.founded, record.upgrading) = (from, true, upgrading);
             let refusal = refuse_etcd_hazards(&record, &to).err();
             refusal

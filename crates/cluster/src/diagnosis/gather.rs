@@ -9,19 +9,23 @@ use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use kedger_cloud::{
-    Bearings, Blueprint, Intent, Machine, MachinePlan, Sighting, TargetHealth, UserData,
+    Blueprint, BootstrapEndpoints, CloudInstance, Intent, Machine, MachinePlan, TargetHealth,
+    UserData,
 };
 use kedger_distro::Shell;
-use kedger_distro::inspection::{self, Anatomy, Inspection};
+use kedger_distro::inspection::{self, Inspection, UnitLayout};
 use kedger_engine::{Failure, Graph};
 use tokio::time::timeout;
 
-use super::evidence::{Evidence, Survey, Witness};
-use super::{Finding, inside};
-use crate::censor::Censor;
+use super::from_api;
+use crate::access::redactor::Redactor;
+use crate::access::ssh_pool::SshPool;
 use crate::cluster::Cluster;
-use crate::fleet::{Barrier, Fleet, Obstacle};
-use crate::ledger::Ledger;
+use crate::store::writer::StateWriter;
+use kedger_diagnosis::Finding;
+use kedger_diagnosis::SshFailure;
+use kedger_diagnosis::SshFailureKind;
+use kedger_diagnosis::evidence::{Evidence, MachineFacts, Survey};
 
 /// Each machine costs this computer one connection, and a bastion one tunnel.
 pub(crate) const AT_ONCE: usize = 64;
@@ -36,13 +40,13 @@ const CLOUD_LIMIT: Duration = Duration::from_secs(10);
 const SECOND_OPINIONS: usize = 5;
 
 /// Looks at one cluster, as often as needed.
-pub(crate) struct Investigator<'a> {
+pub(crate) struct EvidenceCollector<'a> {
     pub cluster: &'a Cluster,
     pub blueprint: &'a Blueprint,
-    pub ledger: &'a Ledger,
+    pub state: &'a StateWriter,
     /// Without the cloud, machines cannot be found, and the API may still be asked.
-    pub fleet: Result<&'a Fleet<'a>, &'a Failure>,
-    pub censor: Censor,
+    pub ssh_pool: Result<&'a SshPool<'a>, &'a Failure>,
+    pub redactor: Redactor,
     /// Whether it looks at autoscaled machines too. An update does not, since it waits for none.
     pub sees_pools: bool,
     memory: Mutex<Memory>,
@@ -57,19 +61,19 @@ pub(super) struct Memory {
     pub answered: BTreeSet<String>,
 }
 
-impl<'a> Investigator<'a> {
+impl<'a> EvidenceCollector<'a> {
     pub fn new(
         cluster: &'a Cluster,
         blueprint: &'a Blueprint,
-        ledger: &'a Ledger,
-        fleet: Result<&'a Fleet<'a>, &'a Failure>,
+        state: &'a StateWriter,
+        ssh_pool: Result<&'a SshPool<'a>, &'a Failure>,
     ) -> Self {
         Self {
             cluster,
             blueprint,
-            ledger,
-            fleet,
-            censor: Censor::new(cluster, fleet.ok().map(|fleet| fleet.cloud)),
+            state,
+            ssh_pool,
+            redactor: Redactor::new(cluster, ssh_pool.ok().map(|ssh_pool| ssh_pool.cloud)),
             sees_pools: false,
             memory: Mutex::default(),
         }
@@ -87,31 +91,32 @@ impl<'a> Investigator<'a> {
     pub(super) async fn gather(&self) -> Evidence {
         let mut evidence = Evidence {
             now: Timestamp::now(),
-            begun: self.ledger.read(|record| record.home.is_some()),
+            begun: self.state.read(|record| record.location.is_some()),
             ..Evidence::default()
         };
         if !evidence.begun {
             return evidence;
         }
-        let ((machines, cloud_error), inside) = tokio::join!(self.hear_all(), inside::look(self));
+        let ((machines, cloud_error), inside) =
+            tokio::join!(self.inspect_all(), from_api::look(self));
         (evidence.machines, evidence.cloud_error) = (machines, cloud_error);
         inside.add_to(&mut evidence);
         evidence
     }
 
-    async fn hear_all(&self) -> (Vec<Witness>, Option<Failure>) {
+    async fn inspect_all(&self) -> (Vec<MachineFacts>, Option<Failure>) {
         let asking = async {
-            let fleet = self.fleet.map_err(Failure::clone)?;
-            let sightings = fleet.sightings().await?;
-            fleet.find_bastion(self.blueprint, &sightings);
-            Ok(sightings)
+            let ssh_pool = self.ssh_pool.map_err(Failure::clone)?;
+            let instances = ssh_pool.instances().await?;
+            ssh_pool.find_bastion(self.blueprint, &instances);
+            Ok(instances)
         };
-        let (sightings, error) = match asking.await {
-            Ok(sightings) => (sightings, None),
+        let (instances, error) = match asking.await {
+            Ok(instances) => (instances, None),
             Err(error) => (Vec::new(), Some(error)),
         };
         let doubted = self.memory().doubted.clone();
-        let mut autoscaled = self.ledger.read(|record| record.pool_servers(&sightings));
+        let mut autoscaled = self.state.read(|record| record.pool_servers(&instances));
         autoscaled.retain(|_| self.sees_pools);
         let plans = self
             .blueprint
@@ -126,61 +131,61 @@ impl<'a> Investigator<'a> {
                 } else {
                     &[]
                 };
-                self.hear(plan, &sightings, doubted)
+                self.inspect(plan, &instances, doubted)
             })
             .collect();
-        let witnesses: Vec<_> = stream::iter(hearings).buffered(AT_ONCE).collect().await;
-        let silent = witnesses
+        let machine_facts: Vec<_> = stream::iter(hearings).buffered(AT_ONCE).collect().await;
+        let silent = machine_facts
             .iter()
-            .filter(|machine| machine.obstacle().is_some());
+            .filter(|machine| machine.ssh_failure().is_some());
         let ports = silent.filter_map(|machine| Some((machine.address()?, 22).into()));
         self.memory().doubted = ports.take(SECOND_OPINIONS).collect();
-        (witnesses, error)
+        (machine_facts, error)
     }
 
-    async fn hear(
+    async fn inspect(
         &self,
         plan: &MachinePlan,
-        sightings: &[Sighting],
+        instances: &[CloudInstance],
         doubted: &[SocketAddr],
-    ) -> Witness {
-        let mut witness = self.witness(plan, sightings);
-        let (Ok(fleet), Some(_)) = (self.fleet, &witness.sighting) else {
-            return witness;
+    ) -> MachineFacts {
+        let mut machine_facts = self.machine_facts(plan, instances);
+        let (Ok(ssh_pool), Some(_)) = (self.ssh_pool, &machine_facts.instance) else {
+            return machine_facts;
         };
-        if let Some(machine) = witness.running() {
-            let peers = self.peers_of(plan, sightings);
+        if let Some(machine) = machine_facts.running() {
+            let peers = self.peers_of(plan, instances);
             let inspecting = inspect(
-                fleet,
+                ssh_pool,
                 (&plan.name, machine),
-                &witness.anatomy,
+                &machine_facts.unit_layout,
                 &peers,
                 doubted,
             );
-            witness.ssh = Some(inspecting.await);
+            machine_facts.ssh = Some(inspecting.await);
         }
-        if witness.seen().is_none() {
-            witness.console = console(fleet, &plan.name).await;
+        if machine_facts.seen().is_none() {
+            machine_facts.console = console(ssh_pool, &plan.name).await;
         }
-        witness
+        machine_facts
     }
 
     /// What is known of a machine before it is asked.
-    fn witness(&self, plan: &MachinePlan, sightings: &[Sighting]) -> Witness {
-        let (entry, api) = self.ledger.read(|record| {
+    fn machine_facts(&self, plan: &MachinePlan, instances: &[CloudInstance]) -> MachineFacts {
+        let (entry, api) = self.state.read(|record| {
             let entry = record.machines.get(&plan.name).cloned();
             (
                 entry.unwrap_or_default(),
                 record.api.as_ref().map(|api| api.internal),
             )
         });
-        Witness {
+        MachineFacts {
             name: plan.name.clone(),
             role: plan.role,
             met: entry.host_key_replaced,
             set_up: entry.is_set_up(),
-            anatomy: self.cluster.anatomy(plan.role, api),
-            sighting: sightings
+            unit_layout: self.cluster.unit_layout(plan.role, api),
+            instance: instances
                 .iter()
                 .find(|seen| seen.name == plan.name)
                 .cloned(),
@@ -193,23 +198,23 @@ impl<'a> Investigator<'a> {
 
     /// A connection to a machine that should be up, or else the diagnosis of why there is none.
     pub async fn enter(&self, plan: &MachinePlan) -> Result<Shell, Failure> {
-        let fleet = self.fleet.map_err(Failure::clone)?;
-        let sightings = fleet.sightings().await?;
-        fleet.find_bastion(self.blueprint, &sightings);
-        let mut witness = self.witness(plan, &sightings);
+        let ssh_pool = self.ssh_pool.map_err(Failure::clone)?;
+        let instances = ssh_pool.instances().await?;
+        ssh_pool.find_bastion(self.blueprint, &instances);
+        let mut machine_facts = self.machine_facts(plan, &instances);
         let mut failure = Failure::permanent(format!("{} cannot be reached over SSH", plan.name));
-        if let Some(machine) = witness.running() {
-            let obstacle = match fleet.knock(&plan.name, machine, VISIT_LIMIT).await {
+        if let Some(machine) = machine_facts.running() {
+            let ssh_failure = match ssh_pool.try_connect(&plan.name, machine, VISIT_LIMIT).await {
                 Ok(shell) => return Ok(shell),
-                Err(obstacle) => obstacle,
+                Err(ssh_failure) => ssh_failure,
             };
-            failure = failure.with("evidence", &obstacle.words);
-            witness.ssh = Some(Err(obstacle));
+            failure = failure.with("evidence", &ssh_failure.words);
+            machine_facts.ssh = Some(Err(ssh_failure));
         }
-        witness.console = console(fleet, &plan.name).await;
+        machine_facts.console = console(ssh_pool, &plan.name).await;
         let evidence = Evidence {
             begun: true,
-            machines: vec![witness],
+            machines: vec![machine_facts],
             ..Evidence::default()
         };
         Err(self
@@ -218,25 +223,25 @@ impl<'a> Investigator<'a> {
             .map_or(failure, Finding::to_failure))
     }
 
-    fn peers_of(&self, plan: &MachinePlan, sightings: &[Sighting]) -> Vec<Ipv4Addr> {
+    fn peers_of(&self, plan: &MachinePlan, instances: &[CloudInstance]) -> Vec<Ipv4Addr> {
         let peers = self
             .blueprint
             .control_planes()
             .filter(|peer| peer.name != plan.name);
         let address = |peer: &MachinePlan| {
-            let seen = sightings.iter().find(|seen| seen.name == peer.name)?;
+            let seen = instances.iter().find(|seen| seen.name == peer.name)?;
             Some(seen.machine.as_ref()?.address)
         };
         peers.filter_map(address).collect()
     }
 
     pub(super) async fn ask_balancer(&self) -> Vec<TargetHealth> {
-        let Ok(fleet) = self.fleet else {
+        let Ok(ssh_pool) = self.ssh_pool else {
             return Vec::new();
         };
         optional(
             "the balancer's health",
-            fleet.cloud.balancer_health(self.blueprint),
+            ssh_pool.cloud.balancer_health(self.blueprint),
         )
         .await
     }
@@ -244,7 +249,7 @@ impl<'a> Investigator<'a> {
     /// The plan for the cloud's resources, from steps that are never run.
     pub(super) async fn survey(&self) -> Survey {
         let surveying = async {
-            let cloud = self.fleet.map_err(Failure::clone)?.cloud;
+            let cloud = self.ssh_pool.map_err(Failure::clone)?.cloud;
             let preflight = cloud
                 .preflight(
                     &self.cluster.spec,
@@ -252,17 +257,14 @@ impl<'a> Investigator<'a> {
                     Intent::Preview,
                 )
                 .await;
-            let objections = preflight.err().unwrap_or_default();
+            let errors = preflight.err().unwrap_or_default();
             let inventory = cloud.inventory().await?;
             let mut graph = Graph::new();
             let changes = match inventory.converge(&mut graph, self.blueprint, &NoUserData) {
                 Ok(_) => graph.plan().changes,
                 Err(_) => Vec::new(),
             };
-            Ok(Survey {
-                changes,
-                objections,
-            })
+            Ok(Survey { changes, errors })
         };
         optional("the cloud's resources", surveying).await
     }
@@ -273,34 +275,34 @@ impl<'a> Investigator<'a> {
 }
 
 async fn inspect(
-    fleet: &Fleet<'_>,
+    ssh_pool: &SshPool<'_>,
     (name, machine): (&str, &Machine),
-    anatomy: &Anatomy,
+    unit_layout: &UnitLayout,
     peers: &[Ipv4Addr],
     doubted: &[SocketAddr],
-) -> Result<Inspection, Obstacle> {
-    let shell = fleet.knock(name, machine, LOGIN_LIMIT).await?;
+) -> Result<Inspection, SshFailure> {
+    let shell = ssh_pool.try_connect(name, machine, LOGIN_LIMIT).await?;
     match timeout(
         SCRIPT_LIMIT,
-        inspection::inspect(&shell, anatomy, peers, doubted),
+        inspection::inspect(&shell, unit_layout, peers, doubted),
     )
     .await
     {
-        Ok(seen) => seen.map_err(|failure| Obstacle::new(Barrier::NoCommand, failure)),
-        Err(_) => Err(Obstacle::new(
-            Barrier::NoCommand,
+        Ok(seen) => seen.map_err(|failure| SshFailure::new(SshFailureKind::NoCommand, failure)),
+        Err(_) => Err(SshFailure::new(
+            SshFailureKind::NoCommand,
             format!("no answer in {SCRIPT_LIMIT:?}"),
         )),
     }
 }
 
 /// The end of a machine's console; nothing if its cloud keeps none.
-pub(crate) async fn console(fleet: &Fleet<'_>, machine: &str) -> String {
-    optional("a console", fleet.cloud.console(machine)).await
+pub(crate) async fn console(ssh_pool: &SshPool<'_>, machine: &str) -> String {
+    optional("a console", ssh_pool.cloud.console(machine)).await
 }
 
 async fn optional<T: Default>(what: &str, asking: impl Future<Output = Result<T, Failure>>) -> T {
-    let late = || Err(Failure::passing("the cloud did not answer in time"));
+    let late = || Err(Failure::transient("the cloud did not answer in time"));
     let outcome = timeout(CLOUD_LIMIT, asking)
         .await
         .unwrap_or_else(|_| late());
@@ -316,7 +318,11 @@ struct NoUserData;
 
 #[async_trait]
 impl UserData for NoUserData {
-    async fn issue(&self, machine: &MachinePlan, _: &Bearings) -> Result<String, Failure> {
+    async fn issue(
+        &self,
+        machine: &MachinePlan,
+        _: &BootstrapEndpoints,
+    ) -> Result<String, Failure> {
         Err(Failure::permanent(format!(
             "diagnosis cannot make {}",
             machine.name

@@ -8,11 +8,15 @@ use kedger_cloud::TargetHealth;
 use kedger_engine::Failure;
 use tokio::time::{Instant, sleep};
 
-use super::evidence::Evidence;
-use super::finding::Outlook;
-use super::suspicion::{Suspicions, Waiter};
-use super::{Diagnosis, Finding, Investigator, Link, rules};
-use crate::health::{Sign, Symptom};
+use super::EvidenceCollector;
+use kedger_diagnosis::Diagnosis;
+use kedger_diagnosis::Finding;
+use kedger_diagnosis::Link;
+use kedger_diagnosis::Prognosis;
+use kedger_diagnosis::debounce::{PendingFindings, Waiter};
+use kedger_diagnosis::evidence::Evidence;
+use kedger_diagnosis::rules;
+use kedger_workloads::health::{Symptom, SymptomKind};
 
 /// The pause between two looks, and what each machine adds to it.
 const PAUSE: Duration = Duration::from_secs(4);
@@ -20,31 +24,31 @@ const PAUSE_PER_MACHINE: Duration = Duration::from_millis(50);
 const BALANCER_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) struct Watch<'a> {
-    investigator: Investigator<'a>,
+    collector: EvidenceCollector<'a>,
     waiter: Waiter,
     /// How often the wait has examined the cluster, and what its test pods last found.
     probed: Mutex<(u64, Vec<Symptom>)>,
     balancer: tokio::sync::Mutex<Option<(Instant, Vec<TargetHealth>)>>,
-    is_amid_repair: AtomicBool,
+    is_repairing: AtomicBool,
     /// Each restart that is under way holds a clone.
     restarts: Arc<()>,
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(investigator: Investigator<'a>, waiter: Waiter) -> Self {
+    pub fn new(collector: EvidenceCollector<'a>, waiter: Waiter) -> Self {
         Self {
-            investigator,
+            collector,
             waiter,
             probed: Mutex::default(),
             balancer: tokio::sync::Mutex::default(),
-            is_amid_repair: AtomicBool::new(false),
+            is_repairing: AtomicBool::new(false),
             restarts: Arc::default(),
         }
     }
 
     /// While etcd's members are repaired, what follows from their absence ends no wait.
     pub fn allow_for_repair(&self, is_under_way: bool) {
-        self.is_amid_repair.store(is_under_way, Ordering::Relaxed);
+        self.is_repairing.store(is_under_way, Ordering::Relaxed);
     }
 
     /// The same for a control plane's restart, for as long as the result is kept.
@@ -54,8 +58,11 @@ impl<'a> Watch<'a> {
 
     /// Takes the outcome of the wait's latest examination, which saves making more test pods.
     pub fn examined(&self, symptoms: &[Symptom]) {
-        if symptoms.iter().any(|symptom| symptom.sign == Sign::NoExec) {
-            self.investigator.memory().answered.clear();
+        if symptoms
+            .iter()
+            .any(|symptom| symptom.sign == SymptomKind::NoExec)
+        {
+            self.collector.memory().answered.clear();
         }
         let probed = symptoms.iter().filter(|symptom| symptom.by_probe);
         let mut last = self.probed();
@@ -64,12 +71,11 @@ impl<'a> Watch<'a> {
 
     /// Returns only once a fault has lasted. `on_look` gets the stage of each machine that is in one.
     pub async fn until_fault(&self, mut on_look: impl FnMut(Vec<(String, String)>)) -> Diagnosis {
-        let machines =
-            u32::try_from(self.investigator.blueprint.machines.len()).unwrap_or(u32::MAX);
+        let machines = u32::try_from(self.collector.blueprint.machines.len()).unwrap_or(u32::MAX);
         let pause = PAUSE + PAUSE_PER_MACHINE * machines;
-        let (mut suspicions, mut began) = (Suspicions::default(), Instant::now());
+        let (mut pending_findings, mut began) = (PendingFindings::default(), Instant::now());
         loop {
-            let due = suspicions
+            let due = pending_findings
                 .due_after(began)
                 .map(|due| due.duration_since(Instant::now()));
             sleep(due.map_or(pause, |due| due.min(pause))).await;
@@ -81,22 +87,21 @@ impl<'a> Watch<'a> {
                     .filter_map(|machine| Some((machine.name.clone(), machine.stage()?)))
                     .collect(),
             );
-            let mut findings = self.investigator.judge(&evidence);
-            if self.is_amid_repair.load(Ordering::Relaxed) || Arc::strong_count(&self.restarts) > 1
-            {
+            let mut findings = self.collector.judge(&evidence);
+            if self.is_repairing.load(Ordering::Relaxed) || Arc::strong_count(&self.restarts) > 1 {
                 findings.retain(outlasts_repair);
             }
             findings.iter().for_each(|finding| {
                 tracing::debug!("seen: {}: {}", finding.cause, finding.message)
             });
-            let proven = suspicions.weigh(&findings, self.waiter, began);
+            let proven = pending_findings.weigh(&findings, self.waiter, began);
             if !proven.is_empty() {
                 // What was proven may itself follow from something in the cloud.
-                evidence.survey = self.investigator.survey().await;
-                let mut findings = self.investigator.judge(&evidence);
+                evidence.survey = self.collector.survey().await;
+                let mut findings = self.collector.judge(&evidence);
                 findings.retain(|finding| {
                     proven.contains(&finding.cause)
-                        || (finding.link == Link::Cloud && !finding.is_aside())
+                        || (finding.link == Link::Cloud && !finding.is_advisory())
                 });
                 return Diagnosis::of(findings);
             }
@@ -105,34 +110,34 @@ impl<'a> Watch<'a> {
 
     /// Why the cluster does not work now, for a wait that has run out.
     pub async fn conclude(&self) -> Diagnosis {
-        let mut evidence = self.investigator.gather_all().await;
+        let mut evidence = self.collector.gather_all().await;
         self.add_probed(&mut evidence);
-        let mut findings = self.investigator.judge(&evidence);
-        findings.retain(|finding| !finding.is_aside());
+        let mut findings = self.collector.judge(&evidence);
+        findings.retain(|finding| !finding.is_advisory());
         Diagnosis::of(findings)
     }
 
     /// Adds to the failures of steps what diagnosis finds on the machines that they name. While the
     /// cloud's resources are unfinished, it only makes those failures more exact.
     pub async fn explain(&self, failures: Vec<Failure>, resources_exist: bool) -> Vec<Failure> {
-        let mut machines = self.investigator.blueprint.machines.iter();
+        let mut machines = self.collector.blueprint.machines.iter();
         if !machines.any(|machine| names(&failures, &machine.name)) {
             return failures;
         }
-        let findings = self.investigator.judge(&self.look().await);
+        let findings = self.collector.judge(&self.look().await);
         combine(findings, failures, resources_exist)
     }
 
     async fn look(&self) -> Evidence {
-        let mut evidence = self.investigator.gather().await;
+        let mut evidence = self.collector.gather().await;
         self.add_probed(&mut evidence);
-        if rules::doubts_balancer(&evidence) {
+        if rules::needs_target_health(&evidence) {
             let mut last = self.balancer.lock().await;
             if last
                 .as_ref()
                 .is_none_or(|(when, _)| when.elapsed() >= BALANCER_INTERVAL)
             {
-                *last = Some((Instant::now(), self.investigator.ask_balancer().await));
+                *last = Some((Instant::now(), self.collector.ask_balancer().await));
             }
             evidence.balancer = last
                 .iter()
@@ -171,7 +176,7 @@ fn combine(findings: Vec<Finding>, failures: Vec<Failure>, resources_exist: bool
     let repeats = |finding: &Finding, failure: &Failure| finding.message == failure.message;
     let concerns = |finding: &&Finding| match resources_exist {
         true => {
-            !finding.is_aside()
+            !finding.is_advisory()
                 && finding
                     .machines
                     .iter()
@@ -204,7 +209,7 @@ fn combine(findings: Vec<Finding>, failures: Vec<Failure>, resources_exist: bool
             .cloned()
             .collect();
         error.details.extend(lacking);
-        if finding.outlook == Outlook::Open {
+        if finding.prognosis == Prognosis::Open {
             &mut after
         } else {
             &mut before

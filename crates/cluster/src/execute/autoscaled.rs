@@ -2,19 +2,21 @@
 
 use kedger_cloud::MachinePlan;
 use kedger_engine::{Action, Failure, Progress};
-use kedger_node::{Aspect, File, Outfit};
+use kedger_node::{File, NodeComponent, NodeConfig};
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::api::{Api, Patch, PatchParams};
 use kedger_remote::kubernetes::KubeError;
 use serde_json::json;
 
 use super::{Installer, Steps};
+use crate::Error;
+use crate::desired::pools::NODE_DEFAULTS;
 use crate::diagnosis::AT_ONCE;
-use crate::error::from_kube;
 use crate::observe::{Connector, Hosts};
-use crate::pools::NODE_DEFAULTS;
 use crate::reconcile::delete_node;
-use crate::{Error, drain, health};
+use kedger_workloads::drain;
+use kedger_workloads::from_kube;
+use kedger_workloads::health;
 
 /// See [`kedger_plan::Action::ImportImagesOnAutoscaled`].
 pub(super) async fn import_images(
@@ -23,19 +25,19 @@ pub(super) async fn import_images(
     installer: Installer<'_>,
     is_last: bool,
 ) -> Result<(), Error> {
-    let (cluster, seen) = (&installer.recipe.cluster, hosts.seen);
+    let (cluster, seen) = (&installer.config.cluster, hosts.seen);
     let (mut reachable, mut missed) = (Vec::new(), Vec::new());
     // The machines of a group that is gone are about to go too.
     for plan in plans(hosts, installer).filter(|plan| cluster.group(plan).is_ok()) {
         let reports = seen.api_answers && !seen.is_silent(&plan.name);
-        match reports && hosts.knock(&plan.name).await.is_some() {
+        match reports && hosts.try_connect(&plan.name).await.is_some() {
             true => reachable.push(plan),
             false => missed.push(plan.name),
         }
     }
     for batch in reachable.chunks(AT_ONCE) {
         let work = |plan, progress| async move {
-            let files = outfit(hosts, installer, plan)?.for_importing();
+            let files = node_config(hosts, installer, plan)?.for_importing();
             let files = files.map_err(Failure::permanent)?;
             run(hosts, installer, plan, &files, &progress)
                 .await
@@ -47,7 +49,7 @@ pub(super) async fn import_images(
     }
     if is_last && missed.is_empty() {
         let version = &cluster.spec.kubernetes_version;
-        let storing = installer.ledger.store(|record| {
+        let storing = installer.state.store(|record| {
             record.images.on_pool_servers = record.images.references(version);
         });
         storing.await?;
@@ -71,7 +73,7 @@ pub(super) async fn give_defaults(
     let Some(plan) = plans(hosts, installer).find(|plan| plan.name == name) else {
         return Ok(());
     };
-    let files = outfit(hosts, installer, &plan)?.for_changing(&[Aspect::Agent].into());
+    let files = node_config(hosts, installer, &plan)?.for_changing(&[NodeComponent::Agent].into());
     let (kube, files) = (api.kube()?, files.map_err(Failure::permanent)?);
     let ready = drain::ready_pods(&kube, name).await?;
     if !run(hosts, installer, &plan, &files, &progress).await? {
@@ -92,7 +94,7 @@ pub(super) async fn delete(
     api: Connector<'_>,
     name: &str,
 ) -> Result<(), Failure> {
-    hosts.fleet.cloud.remove_machine(name).await?;
+    hosts.ssh_pool.cloud.remove_machine(name).await?;
     match hosts.seen.api_answers {
         true => delete_node(&api.kube()?, name).await,
         false => Ok(()),
@@ -100,8 +102,8 @@ pub(super) async fn delete(
 }
 
 fn plans(hosts: Hosts<'_>, installer: Installer<'_>) -> impl Iterator<Item = MachinePlan> + use<> {
-    let sightings = hosts.seen.sightings();
-    (installer.ledger.read(|it| it.pool_servers(&sightings))).into_iter()
+    let instances = hosts.seen.instances();
+    (installer.state.read(|it| it.pool_servers(&instances))).into_iter()
 }
 
 /// Installs the files and runs the stages that they name. It says whether the machine still exists,
@@ -117,14 +119,14 @@ async fn run(
     let running = async {
         hosts.shell(&plan.name, progress).await?;
         // One that has only just joined is still in its last stages.
-        installer.see_through(plan, machine, progress).await?;
+        installer.follow_setup(plan, machine, progress).await?;
         installer.run(plan, machine, files, progress).await
     };
     let Err(failure) = running.await else {
-        hosts.fleet.leave(&plan.name);
+        hosts.ssh_pool.leave(&plan.name);
         return Ok(true);
     };
-    let machines = hosts.fleet.sightings().await?;
+    let machines = hosts.ssh_pool.instances().await?;
     match machines.iter().any(|seen| seen.name == plan.name) {
         true => Err(failure),
         false => Ok(false),
@@ -132,12 +134,16 @@ async fn run(
 }
 
 /// What the machine's group would give it now, for the architecture that it has.
-fn outfit(hosts: Hosts, installer: Installer, plan: &MachinePlan) -> Result<Outfit, Failure> {
-    let (recipe, cluster) = (installer.recipe, &installer.recipe.cluster);
-    let (id, api) = installer.ledger.read(|it| (it.id.clone(), cluster.api(it)));
+fn node_config(
+    hosts: Hosts,
+    installer: Installer,
+    plan: &MachinePlan,
+) -> Result<NodeConfig, Failure> {
+    let (config, cluster) = (installer.config, &installer.config.cluster);
+    let (id, api) = installer.state.read(|it| (it.id.clone(), cluster.api(it)));
     let pool = cluster.pool(&id, cluster.group(plan)?, &plan.zone)?;
     let arch = hosts.seen.node(&plan.name).and_then(health::architecture);
-    recipe.with_pool_node(&id, &pool, api?.internal, arch, |node, surroundings| {
-        cluster.distribution.outfit(node, surroundings, None)
+    config.with_pool_node(&id, &pool, api?.internal, arch, |node, node_endpoints| {
+        cluster.distribution.node_config(node, node_endpoints, None)
     })
 }

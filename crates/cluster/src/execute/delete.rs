@@ -2,7 +2,7 @@
 
 use kedger_distro::Shell;
 use kedger_engine::{Action, Failure, Progress};
-use kedger_plan::state::{Record, Transition};
+use kedger_plan::state::{ClusterRecord, Transition};
 use kedger_plan::{Afterwards, Deletion, NEEDS_UPDATE, blueprint};
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::api::{Api, Patch, PatchParams};
@@ -13,10 +13,10 @@ use super::leases::Held;
 use super::{Steps, etcd};
 use crate::Error;
 use crate::cluster::Cluster;
-use crate::error::from_kube;
-use crate::ledger::Ledger;
 use crate::observe::{Connector, Hosts, Snapshot};
 use crate::reconcile::{delete_node, delete_outgoing_node};
+use crate::store::writer::StateWriter;
+use kedger_workloads::from_kube;
 
 /// Has the cloud reserve the replacements of those of `machines` that run. If it refuses, none of
 /// them has been touched.
@@ -24,7 +24,7 @@ pub(super) async fn reserve(
     steps: Steps<'_>,
     cluster: &Cluster,
     hosts: Hosts<'_>,
-    ledger: &Ledger,
+    state: &StateWriter,
     machines: &[String],
 ) -> Result<(), Error> {
     let mut machines = machines.to_vec();
@@ -34,9 +34,9 @@ pub(super) async fn reserve(
         [one] => one.clone(),
         [first, rest @ ..] => format!("{first} and {} more", rest.len()),
     };
-    let (spec, record) = (&cluster.spec, ledger.read(Record::clone));
+    let (spec, record) = (&cluster.spec, state.read(ClusterRecord::clone));
     let plans = &blueprint::replacements(&machines, spec, &record, hosts.blueprint.listeners())?;
-    let cloud = hosts.fleet.cloud;
+    let cloud = hosts.ssh_pool.cloud;
     let work = |_, progress| async move { cloud.reserve_machines(spec, plans, &progress).await };
     (steps.each((Action::Wait, "capacity to replace"), [&subject], work)).await
 }
@@ -46,35 +46,35 @@ pub(super) struct Deleter<'a> {
     cluster: &'a Cluster,
     hosts: Hosts<'a>,
     api: Connector<'a>,
-    ledger: &'a Ledger,
+    state: &'a StateWriter,
     cloud_only: bool,
 }
 
 impl<'a> Deleter<'a> {
     pub fn new(snapshot: &'a Snapshot<'a>, cloud_only: bool) -> Self {
         Self {
-            cluster: &snapshot.recipe.cluster,
+            cluster: &snapshot.config.cluster,
             hosts: snapshot.hosts(),
             api: snapshot.api(),
-            ledger: snapshot.ledger,
+            state: snapshot.state,
             cloud_only,
         }
     }
 
     pub async fn delete(self, deletion: &Deletion, progress: Progress) -> Result<(), Failure> {
-        let (name, ledger) = (&deletion.machine, self.ledger);
-        let role = ledger.read(|record| record.role(record.machines.get(name)?));
-        (ledger.store_machine(name, |entry| entry.advance(Transition::BeginDeletion))).await?;
+        let (name, state) = (&deletion.machine, self.state);
+        let role = state.read(|record| record.role(record.machines.get(name)?));
+        (state.store_machine(name, |entry| entry.advance(Transition::BeginDeletion))).await?;
         if role == Some(Role::ControlPlane) {
             self.remove_annotation(name).await?;
             self.shut_down(deletion, &progress).await?;
         }
         progress.status("removing it from the cloud");
-        self.hosts.fleet.cloud.remove_machine(name).await?;
+        self.hosts.ssh_pool.cloud.remove_machine(name).await?;
         if deletion.afterwards == Afterwards::DeleteNode {
             delete_node(&self.api.kube()?, name).await?;
         }
-        (ledger.store(|record| record.finish_deletion(deletion))).await
+        (state.store(|record| record.finish_deletion(deletion))).await
     }
 
     /// Stops a control plane cleanly, if it answers, and removes its etcd members if they are to go.
@@ -83,7 +83,7 @@ impl<'a> Deleter<'a> {
         let (members, spec) = (cluster.distribution.etcd(), &cluster.spec);
         let mut control_planes = self.hosts.blueprint.control_planes();
         let is_set_up = control_planes.any(|plan| plan.name == *name && plan.is_set_up);
-        let shell = self.hosts.knock(name).await.filter(|_| is_set_up);
+        let shell = self.hosts.try_connect(name).await.filter(|_| is_set_up);
         let mut held = None;
         if let Some(shell) = &shell {
             if deletion.leaves_etcd.is_none() {
@@ -102,12 +102,14 @@ impl<'a> Deleter<'a> {
         if let Some(address) = deletion.leaves_etcd {
             progress.status("taking it out of etcd");
             let peer = etcd::healthy_peer(cluster, self.hosts, Some(name)).await?;
-            members.dismiss(&peer, spec, address).await?;
+            members.remove_members(&peer, spec, address).await?;
         }
         let Some(shell) = &shell else { return Ok(()) };
         match (members.stop(shell, spec).await, held) {
             (Err(failure), _) => tracing::debug!("{name} goes with its etcd running: {failure}"),
-            (Ok(()), Some(held)) if members.manner().is_embedded => held.release(self.api).await,
+            (Ok(()), Some(held)) if members.membership_mode().is_embedded => {
+                held.release(self.api).await
+            }
             (Ok(()), _) => {}
         }
         Ok(())
@@ -115,7 +117,7 @@ impl<'a> Deleter<'a> {
 
     async fn delete_own_node(self, shell: &Shell) -> Result<(), Failure> {
         let distribution = self.cluster.distribution;
-        if !distribution.etcd().manner().is_embedded || !self.hosts.seen.api_answers {
+        if !distribution.etcd().membership_mode().is_embedded || !self.hosts.seen.api_answers {
             return Ok(());
         }
         match delete_outgoing_node(distribution, &self.api.kube()?, shell).await {

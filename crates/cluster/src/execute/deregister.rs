@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kedger_cloud::MachinePlan;
-use kedger_distro::etcd::Roll;
+use kedger_distro::etcd::MemberList;
 use kedger_engine::{Failure, Progress};
 use tokio::time::Instant;
 
@@ -26,13 +26,13 @@ pub(super) async fn deregister(
         await_other_target(hosts, plan, &progress).await
     };
     match waiting.await {
-        Err(failure) if steps.options.care.cloud_only => {
+        Err(failure) if steps.options.rolling.cloud_only => {
             (steps.kedger).note(format!("going on, though {}", failure.message));
         }
         outcome => outcome?,
     }
     hosts.sync_targets(Some(&plan.name)).await?;
-    match hosts.knock(&plan.name).await {
+    match hosts.try_connect(&plan.name).await {
         Some(shell) => (cluster.distribution.etcd().step_down(&shell, &cluster.spec)).await,
         None => Ok(()),
     }
@@ -51,7 +51,7 @@ async fn await_quorum_without(
     let start = Instant::now();
     loop {
         let (_, rolls) = etcd::members(cluster, hosts, Some(&plan.name)).await?;
-        let needs_it = |roll: &&Roll| !roll.can_spare(address) && !roll.is_whole();
+        let needs_it = |roll: &&MemberList| !roll.can_spare(address) && !roll.is_whole();
         let Some(roll) = rolls.iter().find(needs_it) else {
             return Ok(());
         };
@@ -74,7 +74,11 @@ async fn await_other_target(
 ) -> Result<(), Failure> {
     let start = Instant::now();
     loop {
-        let targets = hosts.fleet.cloud.balancer_health(hosts.blueprint).await?;
+        let targets = hosts
+            .ssh_pool
+            .cloud
+            .balancer_health(hosts.blueprint)
+            .await?;
         let mut others = targets.iter().filter(|it| Some(it.address) != plan.address);
         // A load balancer without health checks has no verdict to wait for.
         let checks = targets.iter().any(|one| one.healthy.is_some());

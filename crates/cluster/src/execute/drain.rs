@@ -9,9 +9,9 @@ use kedger_plan::DrainFor;
 use super::Steps;
 use crate::Error;
 use crate::cluster::Cluster;
-use crate::drain::{self, Eviction};
-use crate::ledger::Ledger;
 use crate::observe::Connector;
+use crate::store::writer::StateWriter;
+use kedger_workloads::drain::{self, Eviction};
 
 /// For taking a cordon back, which must not hold up the error.
 const UNCORDON_LIMIT: Duration = Duration::from_secs(5);
@@ -22,24 +22,24 @@ pub(super) async fn drain(
     machines: &[String],
     purpose: DrainFor,
 ) -> Result<(), Error> {
-    let care = steps.options.care;
+    let rolling = steps.options.rolling;
     let work = |name: &String, progress: Progress| {
         let name = name.clone();
         async move {
             let kube = api.kube()?;
             drain::cordon(&kube, &name).await?;
             let eviction = Eviction {
-                timeout: care.drain_timeout,
-                spares_homeless: purpose == DrainFor::Restart,
+                timeout: rolling.drain_timeout,
+                spares_unscheduled: purpose == DrainFor::Restart,
                 only: None,
             };
             match drain::evict(&kube, &name, eviction, &progress).await {
-                Err(failure) if !care.fail_on_drain_error => {
+                Err(failure) if !rolling.fail_on_drain_error => {
                     (steps.kedger).note(format!("going on, though {}", failure.message));
                 }
                 outcome => outcome?,
             }
-            progress.pause(care.post_drain_delay).await
+            progress.pause(rolling.post_drain_delay).await
         }
     };
     let draining = (steps.patient()).each((Action::Wait, "drain of"), machines, work);
@@ -83,19 +83,19 @@ pub(super) async fn await_ca_bundle(
 pub(super) async fn restart_pods(
     steps: Steps<'_>,
     api: Connector<'_>,
-    (cluster, ledger): (&Cluster, &Ledger),
+    (cluster, state): (&Cluster, &StateWriter),
     machine: &String,
     pods: &BTreeSet<String>,
 ) -> Result<(), Error> {
     let work = |_, progress| async move {
         let eviction = Eviction {
-            timeout: steps.options.care.drain_timeout,
-            spares_homeless: false,
+            timeout: steps.options.rolling.drain_timeout,
+            spares_unscheduled: false,
             only: Some(pods),
         };
         drain::evict(&api.kube()?, machine, eviction, &progress).await?;
         let trusted = cluster.keys.kubernetes.trusted_ids();
-        (ledger.store_machine(machine, |entry| entry.trusts = trusted)).await
+        (state.store_machine(machine, |entry| entry.trusts = trusted)).await
     };
     let step = (Action::Update, "pods of");
     steps.patient().each(step, [machine], work).await

@@ -2,15 +2,15 @@
 
 use kedger_cloud::{Blueprint, MachinePlan};
 use kedger_distro::Shell;
-use kedger_distro::etcd::{Database, Maintenance, Roll};
-use kedger_engine::{Failure, Nature, Progress};
-use kedger_plan::state::Record;
+use kedger_distro::etcd::{Database, Maintenance, MemberList};
+use kedger_engine::{Failure, FailureKind, Progress};
+use kedger_plan::state::ClusterRecord;
 
 use crate::Kedger;
 use crate::backup::Reason;
 use crate::cluster::Cluster;
-use crate::ledger::Ledger;
 use crate::observe::Hosts;
+use crate::store::writer::StateWriter;
 
 /// A control plane other than `but` that has a quorum, or else any that answers, with each etcd
 /// cluster as it sees it.
@@ -18,21 +18,27 @@ pub(super) async fn members(
     cluster: &Cluster,
     hosts: Hosts<'_>,
     but: Option<&str>,
-) -> Result<(Shell, Vec<Roll>), Failure> {
+) -> Result<(Shell, Vec<MemberList>), Failure> {
     let (etcd, spec) = (cluster.distribution.etcd(), &cluster.spec);
     let unreachable = "no control plane can be reached over SSH";
     let mut outcome = Err(Failure::permanent(unreachable));
     for plan in hosts.blueprint.control_planes() {
         if but != Some(&plan.name)
-            && let Some(shell) = hosts.knock(&plan.name).await
+            && let Some(shell) = hosts.try_connect(&plan.name).await
         {
-            outcome = etcd.rolls(&shell, spec).await.map(|rolls| (shell, rolls));
+            outcome = etcd
+                .member_lists(&shell, spec)
+                .await
+                .map(|member_lists| (shell, member_lists));
         }
         // A learner takes no change of the members.
-        let votes = |roll: &Roll| {
-            roll.has_quorum() && roll.voters().any(|one| Some(one.address) == plan.address)
+        let votes = |member_list: &MemberList| {
+            member_list.has_quorum()
+                && member_list
+                    .voters()
+                    .any(|one| Some(one.address) == plan.address)
         };
-        if (outcome.as_ref()).is_ok_and(|(_, rolls)| rolls.iter().all(votes)) {
+        if (outcome.as_ref()).is_ok_and(|(_, member_lists)| member_lists.iter().all(votes)) {
             break;
         }
     }
@@ -49,7 +55,7 @@ pub(super) async fn healthy_peer(
     let found = members(cluster, hosts, but)
         .await
         .map_err(|failure| Failure {
-            nature: Nature::Passing,
+            kind: FailureKind::Transient,
             ..failure
         });
     Ok(found?.0)
@@ -66,9 +72,12 @@ pub(crate) async fn require_all_healthy(
             .help("`kedger diagnose cluster` says what is wrong, and `kedger update cluster --yes` mends most of it")
     };
     let found = members(cluster, hosts, None).await;
-    let (_, rolls) = found.map_err(|failure| refusal(failure.message))?;
-    match rolls.iter().find(|roll| !roll.is_whole()) {
-        Some(roll) => Err(refusal(format!("etcd {}: {roll}", roll.name))),
+    let (_, member_lists) = found.map_err(|failure| refusal(failure.message))?;
+    match member_lists
+        .iter()
+        .find(|member_list| !member_list.is_whole())
+    {
+        Some(member_list) => Err(refusal(format!("etcd {}: {member_list}", member_list.name))),
         None => Ok(()),
     }
 }
@@ -77,12 +86,12 @@ pub(super) async fn back_up(
     kedger: &Kedger,
     cluster: &Cluster,
     hosts: Hosts<'_>,
-    ledger: &Ledger,
+    state: &StateWriter,
     progress: Progress,
 ) -> Result<(), Failure> {
     require_all_healthy(cluster, hosts).await?;
     let shell = healthy_peer(cluster, hosts, None).await?;
-    let record = ledger.read(Record::clone);
+    let record = state.read(ClusterRecord::clone);
     let taking = kedger.back_up(cluster, &record, &shell, Reason::Upgrade);
     progress.status(taking.await?.id);
     Ok(())

@@ -8,8 +8,8 @@ use kedger_remote::kube::api::{Api, Patch, PatchParams};
 use serde_json::json;
 use tokio::time::timeout;
 
-use crate::health::SYSTEM;
 use crate::observe::Connector;
+use kedger_workloads::health::SYSTEM;
 
 /// All of this only saves time.
 const LIMIT: Duration = Duration::from_secs(3);

@@ -21,15 +21,15 @@ use kedger_engine::Action::{Create, Delete, Update, Wait};
 use kedger_engine::Progress;
 use kedger_plan::{Action, StateChange};
 
-pub(crate) use self::install::{Courier, Installer};
+pub(crate) use self::install::{Installer, Uploader};
 pub(crate) use self::steps::Steps;
 pub(crate) use self::supervisor::Supervisor;
 pub(crate) use self::validate::awaits_own_network;
 use self::validate::{KnownFailures, Validator};
 use crate::desired::Desired;
-use crate::ledger::Ledger;
 use crate::observe::Snapshot;
-use crate::{Consent, Error, Kedger};
+use crate::store::writer::StateWriter;
+use crate::{Confirmation, Error, Kedger};
 
 /// How often a wait looks again.
 pub(crate) const POLL: Duration = Duration::from_millis(200);
@@ -46,12 +46,12 @@ pub(crate) struct Memory {
 /// Executes an action that concerns the machines of `snapshot`.
 pub(crate) async fn on_machines(
     action: &Action,
-    (steps, snapshot, courier): (Steps<'_>, &Snapshot<'_>, &Courier),
+    (steps, snapshot, uploader): (Steps<'_>, &Snapshot<'_>, &Uploader),
     memory: &mut Memory,
 ) -> Result<(), Error> {
-    let (hosts, api, ledger) = (snapshot.hosts(), snapshot.api(), snapshot.ledger);
-    let (cluster, care) = (&snapshot.recipe.cluster, steps.options.care);
-    let (installer, name) = (Installer::new(snapshot, courier), [&cluster.spec.name]);
+    let (hosts, api, state) = (snapshot.hosts(), snapshot.api(), snapshot.state);
+    let (cluster, rolling) = (&snapshot.config.cluster, steps.options.rolling);
+    let (installer, name) = (Installer::new(snapshot, uploader), [&cluster.spec.name]);
     let validator = Validator::new(snapshot);
     let explained = async |outcome| supervisor::explain(steps.kedger, snapshot, outcome).await;
     match action {
@@ -74,7 +74,7 @@ pub(crate) async fn on_machines(
                 .await
         }
         Action::BackUp => {
-            let work = |_, progress| etcd::back_up(steps.kedger, cluster, hosts, ledger, progress);
+            let work = |_, progress| etcd::back_up(steps.kedger, cluster, hosts, state, progress);
             steps.each((Create, "backup of"), name, work).await
         }
 
@@ -100,14 +100,14 @@ pub(crate) async fn on_machines(
             explained(steps.each((Update, "machine"), batch, work).await).await
         }
         Action::Rejoin(batch) => {
-            let work = |due, progress| restart::rejoin(hosts, &snapshot.recipe, api, due, progress);
+            let work = |due, progress| restart::rejoin(hosts, &snapshot.config, api, due, progress);
             explained(steps.each((Wait, "return of"), batch, work).await).await
         }
         Action::Reboot(machines) => {
             let plans = machines.iter().map(|name| snapshot.plan(name));
             let plans = plans.collect::<Result<Vec<_>, _>>()?;
-            let api = (!care.cloud_only).then_some(api);
-            let work = |plan, progress| reboot::reboot(hosts, ledger, api, plan, progress);
+            let api = (!rolling.cloud_only).then_some(api);
+            let work = |plan, progress| reboot::reboot(hosts, state, api, plan, progress);
             explained(steps.each((Wait, "reboot of"), plans, work).await).await
         }
 
@@ -126,7 +126,7 @@ pub(crate) async fn on_machines(
         } => {
             let none = KnownFailures::default();
             let known = if *tolerates { &memory.failures } else { &none };
-            let supervisor = Supervisor::new(snapshot, courier);
+            let supervisor = Supervisor::new(snapshot, uploader);
             let outcome = validator.run(steps, &supervisor, known, canaries).await;
             steps.tolerate(outcome, "going on, though the cluster is not well: ")
         }
@@ -138,7 +138,7 @@ pub(crate) async fn on_machines(
         }
         Action::RestartPods(machine) => {
             let pods = &memory.pods_with_old_ca;
-            drain::restart_pods(steps, api, (cluster, ledger), machine, pods).await
+            drain::restart_pods(steps, api, (cluster, state), machine, pods).await
         }
         Action::Deregister(machine) => {
             let plan = snapshot.plan(machine)?;
@@ -147,9 +147,9 @@ pub(crate) async fn on_machines(
             let outcome = steps.each((Wait, "handover from"), [plan], work).await;
             drain::undo_on_failure(api, std::slice::from_ref(machine), outcome).await
         }
-        Action::Reserve(machines) => delete::reserve(steps, cluster, hosts, ledger, machines).await,
+        Action::Reserve(machines) => delete::reserve(steps, cluster, hosts, state, machines).await,
         Action::Delete(deletions) => {
-            let deleter = delete::Deleter::new(snapshot, care.cloud_only);
+            let deleter = delete::Deleter::new(snapshot, rolling.cloud_only);
             let work = |deletion, progress| deleter.delete(deletion, progress);
             steps.each((Delete, "machine"), deletions, work).await
         }
@@ -163,7 +163,8 @@ pub(crate) async fn on_machines(
             steps.each((Update, "machine"), [machine], work).await
         }
         Action::CountUnschedulable => {
-            memory.unschedulable_pods = crate::drain::count_homeless(&api.kube()?).await?;
+            memory.unschedulable_pods =
+                kedger_workloads::drain::count_unscheduled(&api.kube()?).await?;
             Ok(())
         }
         Action::DeleteAutoscaled(machine) => {
@@ -173,7 +174,7 @@ pub(crate) async fn on_machines(
         Action::AwaitRoom(machine) => {
             let (kube, before) = (&api.kube()?, memory.unschedulable_pods);
             let work = |_, progress| async move {
-                crate::drain::await_room(kube, before, &progress).await
+                kedger_workloads::drain::await_room(kube, before, &progress).await
             };
             (steps.each((Wait, "room for the pods of"), [machine], work)).await
         }
@@ -182,11 +183,11 @@ pub(crate) async fn on_machines(
 
 pub(crate) async fn store(
     desired: &Desired,
-    ledger: &Ledger,
+    state: &StateWriter,
     change: &StateChange,
 ) -> Result<(), Error> {
     let cluster = &desired.cluster;
-    let storing = ledger.store(|record| {
+    let storing = state.store(|record| {
         if *change == StateChange::BeginUpgrade {
             desired.adopt_versions(record);
         }
@@ -198,10 +199,10 @@ pub(crate) async fn store(
 /// It asks on another thread, since the lock must go on being renewed while somebody thinks it over.
 pub(crate) async fn confirm(
     kedger: &Kedger,
-    consent: Option<&Consent>,
+    confirmation: Option<&Confirmation>,
     machines: Vec<String>,
 ) -> Result<bool, Error> {
-    let Some(asks) = consent.cloned() else {
+    let Some(asks) = confirmation.cloned() else {
         return Ok(true);
     };
     let asking = tokio::task::spawn_blocking(move || machines.iter().all(|name| asks(name)));

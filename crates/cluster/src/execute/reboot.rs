@@ -8,19 +8,19 @@ use kedger_spec::Role;
 use super::POLL;
 use super::leases::Held;
 use super::restart::await_report;
-use crate::drain;
-use crate::ledger::Ledger;
 use crate::observe::{Connector, Hosts};
+use crate::store::writer::StateWriter;
+use kedger_workloads::drain;
 
 /// Without `api`, it waits only until the machine has booted.
 pub(super) async fn reboot(
     hosts: Hosts<'_>,
-    ledger: &Ledger,
+    state: &StateWriter,
     api: Option<Connector<'_>>,
     plan: &MachinePlan,
     progress: Progress,
 ) -> Result<(), Failure> {
-    let (name, before) = (&plan.name, ledger.machine(&plan.name).reboot_from);
+    let (name, before) = (&plan.name, state.machine(&plan.name).reboot_from);
     let held = match api.filter(|_| plan.role == Role::ControlPlane) {
         Some(api) => Some(Held::by(name, api).await),
         None => None,
@@ -32,8 +32,8 @@ pub(super) async fn reboot(
     let boot = loop {
         progress.status("waiting for it to boot");
         // A connection from before the reboot may hang rather than break.
-        hosts.fleet.leave(name);
-        if let Some(shell) = hosts.knock(name).await
+        hosts.ssh_pool.leave(name);
+        if let Some(shell) = hosts.try_connect(name).await
             && let Ok(Ok(boot)) = tokio::time::timeout(POLL * 25, power::boot_id(&shell)).await
             && Some(&boot) != before.as_ref()
         {
@@ -49,5 +49,5 @@ pub(super) async fn reboot(
         await_report(api, name, |info| info.boot_id == boot, &progress).await?;
         drain::uncordon(&api.kube()?, name).await?;
     }
-    (ledger.store_machine(name, |entry| entry.reboot_from = None)).await
+    (state.store_machine(name, |entry| entry.reboot_from = None)).await
 }

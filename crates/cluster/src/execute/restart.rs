@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use kedger_distro::setup;
 use kedger_engine::{Failure, Progress};
-use kedger_node::Aspect;
-use kedger_plan::Due;
+use kedger_node::NodeComponent;
+use kedger_plan::PendingUpdate;
 use kedger_remote::k8s_openapi::api::core::v1::{Node, NodeSystemInfo};
 use kedger_remote::kube::Api;
 use semver::Version;
@@ -15,12 +15,12 @@ use tokio::time::Instant;
 
 use super::leases::Held;
 use super::{Installer, POLL};
-use crate::drain;
-use crate::error::from_kube;
-use crate::health::silence;
+use crate::desired::config::ClusterConfig;
 use crate::observe::{Connector, Hosts};
-use crate::recipe::Recipe;
 use crate::reconcile::certify;
+use kedger_workloads::drain;
+use kedger_workloads::from_kube;
+use kedger_workloads::health::silence;
 
 /// How long a kubelet that runs may take to report.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -30,7 +30,7 @@ const PATIENCE: Duration = Duration::from_secs(180);
 pub(super) async fn repair(
     hosts: Hosts<'_>,
     installer: Installer<'_>,
-    (name, aspects): &(String, BTreeSet<Aspect>),
+    (name, components): &(String, BTreeSet<NodeComponent>),
     progress: Progress,
 ) -> Result<(), Failure> {
     let mut plans = hosts.blueprint.machines.iter();
@@ -38,26 +38,38 @@ pub(super) async fn repair(
         return Ok(());
     };
     let shell = hosts.shell(name, &progress).await?;
-    if !aspects.is_empty() {
-        let files = installer.outfit(plan)?.for_repair(aspects, plan.is_set_up);
+    if !components.is_empty() {
+        let files = installer
+            .node_config(plan)?
+            .for_repair(components, plan.is_set_up);
         let files = files.map_err(Failure::permanent)?;
-        (installer.ledger.store_machine(name, |it| it.doubt(aspects))).await?;
+        (installer
+            .state
+            .store_machine(name, |it| it.invalidate(components)))
+        .await?;
         setup::install(&shell, &files).await?;
     }
     // The reconciliation follows a set-up that has never ended, and that starts the units itself.
     if !plan.is_set_up {
         return Ok(());
     }
-    if !aspects.is_empty() {
-        (installer.see_through(plan, hosts.machine(name)?, &progress)).await?;
+    if !components.is_empty() {
+        (installer.follow_setup(plan, hosts.machine(name)?, &progress)).await?;
     }
-    let anatomy = installer.recipe.cluster.anatomy(plan.role, None);
-    setup::start_units(&shell, anatomy.units.iter().map(|(unit, _)| unit.as_str())).await
+    let unit_layout = installer.config.cluster.unit_layout(plan.role, None);
+    setup::start_units(
+        &shell,
+        unit_layout.units.iter().map(|(unit, _)| unit.as_str()),
+    )
+    .await
 }
 
 /// Those whose machines answer at once.
-pub(super) async fn reachable<'a>(hosts: Hosts<'_>, all: &'a [Due]) -> Vec<&'a Due> {
-    let shells = join_all(all.iter().map(|due| hosts.knock(&due.plan.name))).await;
+pub(super) async fn reachable<'a>(
+    hosts: Hosts<'_>,
+    all: &'a [PendingUpdate],
+) -> Vec<&'a PendingUpdate> {
+    let shells = join_all(all.iter().map(|due| hosts.try_connect(&due.plan.name))).await;
     let both = all.iter().zip(shells);
     both.filter_map(|(due, shell)| shell.and(Some(due)))
         .collect()
@@ -66,20 +78,20 @@ pub(super) async fn reachable<'a>(hosts: Hosts<'_>, all: &'a [Due]) -> Vec<&'a D
 pub(super) async fn update_files(
     hosts: Hosts<'_>,
     installer: Installer<'_>,
-    due: &Due,
+    due: &PendingUpdate,
     progress: Progress,
 ) -> Result<(), Failure> {
     let name = &due.plan.name;
     hosts.shell(name, &progress).await?;
     (installer.update(due, hosts.machine(name)?, &progress)).await?;
-    hosts.fleet.leave_unless_bastion(&due.plan);
+    hosts.ssh_pool.leave_unless_bastion(&due.plan);
     Ok(())
 }
 
 pub(super) async fn download(
     hosts: Hosts<'_>,
     installer: Installer<'_>,
-    due: &Due,
+    due: &PendingUpdate,
     progress: Progress,
 ) -> Result<(), Failure> {
     let name = &due.plan.name;
@@ -91,7 +103,7 @@ pub(super) async fn restart(
     hosts: Hosts<'_>,
     installer: Installer<'_>,
     api: Connector<'_>,
-    due: &Due,
+    due: &PendingUpdate,
     progress: Progress,
 ) -> Result<(), Failure> {
     let name = &due.plan.name;
@@ -111,9 +123,9 @@ pub(super) async fn restart(
 
 pub(super) async fn rejoin(
     hosts: Hosts<'_>,
-    recipe: &Recipe,
+    config: &ClusterConfig,
     api: Connector<'_>,
-    due: &Due,
+    due: &PendingUpdate,
     progress: Progress,
 ) -> Result<(), Failure> {
     let (plan, kube) = (&due.plan, api.kube()?);
@@ -125,11 +137,11 @@ pub(super) async fn rejoin(
         versions.all(|(_, wanted)| is_release_of(&info.kubelet_version, wanted))
     };
     await_report(api, &plan.name, is_new, &progress).await?;
-    if due.aspects.contains(&Aspect::Credential) {
+    if due.components.contains(&NodeComponent::Credential) {
         let machine = hosts.machine(&plan.name)?.clone();
-        certify(recipe, plan, kube.clone(), machine, progress).await?;
+        certify(config, plan, kube.clone(), machine, progress).await?;
     }
-    hosts.fleet.leave_unless_bastion(plan);
+    hosts.ssh_pool.leave_unless_bastion(plan);
     drain::uncordon(&kube, &plan.name).await
 }
 

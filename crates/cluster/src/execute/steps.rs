@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use kedger_cloud::MachinePlan;
 use kedger_engine::{Action, AfterFailure, Failure, Found, Graph, Name, Progress, Work};
-use kedger_node::Aspect;
-use kedger_plan::{Deletion, Due};
+use kedger_node::NodeComponent;
+use kedger_plan::{Deletion, PendingUpdate};
 use tokio::time::Instant;
 
 use crate::operation::Options;
@@ -60,7 +60,7 @@ impl<'k> Steps<'k> {
     /// Turns a failed validation into a note after `preface`, if the operator has asked for that.
     pub fn tolerate(self, outcome: Result<(), Error>, preface: &str) -> Result<(), Error> {
         match outcome {
-            Err(error @ Error::Failed(_)) if !self.options.care.fail_on_validate_error => {
+            Err(error @ Error::Failed(_)) if !self.options.rolling.fail_on_validate_error => {
                 self.kedger.note(format!("{preface}{error}"));
                 Ok(())
             }
@@ -86,7 +86,7 @@ impl Subject for MachinePlan {
     }
 }
 
-impl Subject for Due {
+impl Subject for PendingUpdate {
     fn name(&self) -> &str {
         &self.plan.name
     }
@@ -98,7 +98,7 @@ impl Subject for Deletion {
     }
 }
 
-impl Subject for (String, BTreeSet<Aspect>) {
+impl Subject for (String, BTreeSet<NodeComponent>) {
     fn name(&self) -> &str {
         &self.0
     }

@@ -6,11 +6,12 @@ use kedger_engine::{AfterFailure, Failure, Graph};
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
-use super::install::{Brought, with_own_attempt};
-use super::{Courier, Installer};
-use crate::diagnosis::{IMAGE_PULL_FAILED, Watch};
+use super::install::{UploadedImages, with_own_attempt};
+use super::{Installer, Uploader};
+use crate::diagnosis::Watch;
 use crate::observe::Snapshot;
 use crate::{Error, Kedger};
+use kedger_diagnosis::IMAGE_PULL_FAILED;
 
 pub(crate) struct Supervisor<'a> {
     pub watch: Watch<'a>,
@@ -19,10 +20,10 @@ pub(crate) struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(snapshot: &'a Snapshot<'a>, courier: &'a Courier) -> Self {
+    pub fn new(snapshot: &'a Snapshot<'a>, uploader: &'a Uploader) -> Self {
         Self {
             watch: snapshot.watch(),
-            installer: Installer::new(snapshot, courier),
+            installer: Installer::new(snapshot, uploader),
             resources_exist: SetOnce::new(),
         }
     }
@@ -46,7 +47,7 @@ impl<'a> Supervisor<'a> {
         let mut running = pin!(steps.run(graph, deadline, AfterFailure::Stop));
         let watching = async {
             self.resources_exist.wait().await;
-            Box::pin(self.until_lasting_fault()).await
+            Box::pin(self.until_persistent_fault()).await
         };
         tokio::select! {
             biased;
@@ -62,8 +63,8 @@ impl<'a> Supervisor<'a> {
     }
 
     /// A failed pull ends the wait only if bringing the image over SSH fails too, or does not help.
-    async fn until_lasting_fault(&self) -> Vec<Failure> {
-        let mut brought = Brought::new();
+    async fn until_persistent_fault(&self) -> Vec<Failure> {
+        let mut brought = UploadedImages::new();
         loop {
             let diagnosis = self.watch.until_fault(|_| {}).await;
             let mut failures = diagnosis.failures();

@@ -11,10 +11,11 @@ use kedger_spec::{Networking, Spec};
 use tokio::time::Instant;
 
 use super::{POLL, Steps, Supervisor};
+use crate::desired::config::any_release;
 use crate::diagnosis::Watch;
-use crate::health::{Examiner, Sign, Symptom};
 use crate::observe::{Connector, Snapshot};
 use crate::{Error, Kedger};
+use kedger_workloads::health::{HealthChecker, Symptom, SymptomKind};
 
 /// On how many nodes a new pod is tried. One that starts is enough.
 const TRIED_NODES: usize = 5;
@@ -47,7 +48,7 @@ pub(crate) fn awaits_own_network(spec: &Spec, symptom: &Symptom) -> bool {
     spec.networking == Networking::Cni
         && spec.charts.is_empty()
         && spec.manifests.is_empty()
-        && symptom.sign == Sign::NoPodNetwork
+        && symptom.sign == SymptomKind::NoPodNetwork
 }
 
 #[derive(Clone, Copy)]
@@ -61,16 +62,16 @@ impl<'a> Validator<'a> {
     pub fn new(snapshot: &'a Snapshot<'a>) -> Self {
         Self {
             awaited: &snapshot.awaited,
-            releases: &snapshot.recipe.releases,
+            releases: &snapshot.config.releases,
             api: snapshot.api(),
         }
     }
 
-    fn examiner<'b>(self, blueprint: &'b Blueprint) -> Result<Examiner<'b>, Failure>
+    fn checker<'b>(self, blueprint: &'b Blueprint) -> Result<HealthChecker<'b>, Failure>
     where
         'a: 'b,
     {
-        Examiner::new(blueprint, self.releases, self.api.kube()?)
+        HealthChecker::new(blueprint, any_release(self.releases)?, self.api.kube()?)
     }
 
     /// What is wrong now, except with these machines.
@@ -79,8 +80,8 @@ impl<'a> Validator<'a> {
         kedger: &Kedger,
         except: &[String],
     ) -> Result<KnownFailures, Error> {
-        let examiner = self.examiner(self.awaited)?;
-        let looking = async { Ok(examiner.look_over().await) };
+        let checker = self.checker(self.awaited)?;
+        let looking = async { Ok(checker.check_without_pods().await) };
         let symptoms = kedger.unless_interrupted(looking).await?;
         let others = symptoms.iter().filter(|one| !except.contains(&one.name));
         let keys = others.map(|symptom| KnownFailures::key(symptom).to_owned());
@@ -95,9 +96,9 @@ impl<'a> Validator<'a> {
         known: &KnownFailures,
         canaries: &[String],
     ) -> Result<(), Error> {
-        let (care, was_healthy) = (steps.options.care, known.0.is_empty());
+        let (rolling, was_healthy) = (steps.options.rolling, known.0.is_empty());
         let work = Work::new(|(), progress| async move {
-            (self.await_health(known, care.validate_count, &progress)).await?;
+            (self.await_health(known, rolling.validate_count, &progress)).await?;
             match was_healthy && !canaries.is_empty() {
                 true => (self.await_pods(canaries, &supervisor.watch, &progress)).await,
                 false => Ok(()),
@@ -105,7 +106,7 @@ impl<'a> Validator<'a> {
         });
         let mut graph = Graph::new();
         graph.wait(Name::new("health", &self.awaited.spec.name), (), work);
-        let deadline = crate::deadline(care.validation_timeout).min(steps.options.deadline);
+        let deadline = crate::deadline(rolling.validation_timeout).min(steps.options.deadline);
         if !was_healthy {
             return steps.kedger.run(graph, deadline, AfterFailure::Stop).await;
         }
@@ -119,9 +120,9 @@ impl<'a> Validator<'a> {
         times: u32,
         progress: &Progress,
     ) -> Result<(), Failure> {
-        let (examiner, mut passes) = (self.examiner(self.awaited)?, 0);
+        let (checker, mut passes) = (self.checker(self.awaited)?, 0);
         loop {
-            let mut symptoms = examiner.look_over().await;
+            let mut symptoms = checker.check_without_pods().await;
             symptoms.retain(|it| !known.cover(it) && !awaits_own_network(&self.awaited.spec, it));
             match symptoms.first() {
                 Some(symptom) => {
@@ -147,9 +148,9 @@ impl<'a> Validator<'a> {
         let mut pair = self.awaited.clone();
         let other = (self.awaited.nodes()).find(|plan| !machines.contains(&plan.name));
         (pair.machines).retain(|plan| machines.contains(&plan.name) || Some(plan) == other);
-        let mut examiner = self.examiner(&pair)?;
+        let mut checker = self.checker(&pair)?;
         let outcome = loop {
-            let symptoms = examiner.examine().await.failures;
+            let symptoms = checker.check_all().await.failures;
             watch.examined(&symptoms);
             match symptoms.first() {
                 Some(symptom) if !awaits_own_network(&pair.spec, symptom) => {
@@ -161,7 +162,7 @@ impl<'a> Validator<'a> {
                 break Err(halted);
             }
         };
-        examiner.tidy().await;
+        checker.clean_up().await;
         outcome
     }
 
@@ -177,13 +178,13 @@ impl<'a> Validator<'a> {
         if ready.machines.is_empty() {
             return Ok(());
         }
-        let (mut examiner, start) = (self.examiner(&ready)?, Instant::now());
+        let (mut checker, start) = (self.checker(&ready)?, Instant::now());
         let outcome = loop {
-            let Some(symptom) = examiner.why_no_pod_runs().await else {
+            let Some(symptom) = checker.why_no_pod_runs().await else {
                 break Ok(());
             };
             let patience = match symptom.sign {
-                Sign::Refused => REFUSAL_PATIENCE,
+                SymptomKind::Refused => REFUSAL_PATIENCE,
                 _ => POD_PATIENCE,
             };
             if start.elapsed() > patience {
@@ -196,7 +197,7 @@ impl<'a> Validator<'a> {
                 break Err(halted);
             }
         };
-        examiner.tidy().await;
+        checker.clean_up().await;
         outcome
     }
 }

@@ -3,42 +3,44 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
-use kedger_cloud::{Blueprint, MachinePlan, Sighting};
-use kedger_distro::inspection::{self, Anatomy, Inspection, Part};
+use kedger_cloud::{Blueprint, CloudInstance, MachinePlan};
+use kedger_distro::inspection::{self, Inspection, Part, UnitLayout};
 use kedger_distro::setup;
 use kedger_node::setup::{Report, State};
 use kedger_plan::Fault;
 use kedger_spec::Role;
 use tokio::time::timeout;
 
-use super::{Seen, Snapshot};
+use super::{Observation, Snapshot};
+use crate::access::ssh_pool::{BRIEF, SshPool};
 use crate::cluster::Cluster;
 use crate::diagnosis::AT_ONCE;
-use crate::expiry;
-use crate::fleet::{BRIEF, Fleet};
-use crate::ledger::Ledger;
+use crate::diagnosis::expiry;
+use crate::store::writer::StateWriter;
 
 /// Inspects each machine that is set up and answers at once, and gives the faults by machine. It also
 /// stages when the control planes' certificates expire.
 pub(crate) async fn find(
     cluster: &Cluster,
-    ledger: &Ledger,
-    fleet: &Fleet<'_>,
-    (blueprint, sightings): (&Blueprint, &[Sighting]),
+    state: &StateWriter,
+    ssh_pool: &SshPool<'_>,
+    (blueprint, instances): (&Blueprint, &[CloudInstance]),
 ) -> BTreeMap<String, Fault> {
     let inspect = async |plan: &MachinePlan| {
-        let seen = sightings
+        let seen = instances
             .iter()
             .find(|it| it.name == plan.name && it.running)?;
-        let shell = fleet.knock(&plan.name, seen.machine.as_ref()?, BRIEF).await;
-        let anatomy = questions(cluster, plan.role);
-        let inspection = inspection::inspect(&shell.ok()?, &anatomy, &[], &[]).await;
+        let shell = ssh_pool
+            .try_connect(&plan.name, seen.machine.as_ref()?, BRIEF)
+            .await;
+        let unit_layout = questions(cluster, plan.role);
+        let inspection = inspection::inspect(&shell.ok()?, &unit_layout, &[], &[]).await;
         let inspection = inspection.ok()?;
         if plan.role == Role::Node {
-            fleet.leave(&plan.name);
+            ssh_pool.leave(&plan.name);
         }
-        expiry::note(ledger, &plan.name, &inspection);
-        Some((plan.name.clone(), fault(&anatomy, &inspection)?))
+        expiry::note(state, &plan.name, &inspection);
+        Some((plan.name.clone(), fault(&unit_layout, &inspection)?))
     };
     let set_up = blueprint.machines.iter().filter(|plan| plan.is_set_up);
     let inspections = Vec::from_iter(set_up.map(|plan| timeout(BRIEF * 2, inspect(plan))));
@@ -48,30 +50,30 @@ pub(crate) async fn find(
 }
 
 /// Far less than diagnosis asks, since every operation begins with it.
-fn questions(cluster: &Cluster, role: Role) -> Anatomy {
-    let all = cluster.anatomy(role, None);
-    let mut anatomy = match role {
-        Role::ControlPlane => Anatomy {
+fn questions(cluster: &Cluster, role: Role) -> UnitLayout {
+    let all = cluster.unit_layout(role, None);
+    let mut unit_layout = match role {
+        Role::ControlPlane => UnitLayout {
             etcd: Vec::new(),
             folders: Vec::new(),
             credential: None,
             ..all
         },
-        _ => Anatomy {
+        _ => UnitLayout {
             units: all.units,
             programs: all.programs,
-            ..Anatomy::default()
+            ..UnitLayout::default()
         },
     };
     // An agent's journal would be read in any case.
-    (anatomy.units.iter_mut()).for_each(|(_, part)| *part = Part::Host);
-    anatomy
+    (unit_layout.units.iter_mut()).for_each(|(_, part)| *part = Part::Host);
+    unit_layout
 }
 
-fn fault(anatomy: &Anatomy, inspection: &Inspection) -> Option<Fault> {
+fn fault(unit_layout: &UnitLayout, inspection: &Inspection) -> Option<Fault> {
     // A set-up that is running or has failed may have stopped units itself.
-    let (report, _) = Report::standing(&inspection.reports)?;
-    let units = anatomy.units.iter();
+    let (report, _) = Report::latest_report(&inspection.reports)?;
+    let units = unit_layout.units.iter();
     let units = units.filter_map(|(name, _)| inspection.units.get_key_value(name));
     let stopped = units.clone().filter(|(_, unit)| {
         report.state == State::Complete && (unit.is_stopped() || unit.state == "failed")
@@ -88,15 +90,21 @@ fn fault(anatomy: &Anatomy, inspection: &Inspection) -> Option<Fault> {
 
 /// Compares the files on each failing machine with the desired ones. A machine that does not answer
 /// is taken to have what the state says.
-pub(crate) async fn with_drift(snapshot: Snapshot<'_>) -> Seen {
+pub(crate) async fn with_drift(snapshot: Snapshot<'_>) -> Observation {
     let compare = async |name: &String| {
         let plan = snapshot.plan(name).ok()?;
-        let shell = snapshot.hosts().knock(name).await?;
-        let outfit = snapshot.ledger.read(|record| {
+        let shell = snapshot.hosts().try_connect(name).await?;
+        let node_config = snapshot.state.read(|record| {
             let entry = record.machines.get(name)?;
-            (snapshot.recipe.outfit(plan, entry, record.api.as_ref())).ok()
+            (snapshot
+                .config
+                .node_config(plan, entry, record.api.as_ref()))
+            .ok()
         })?;
-        Some((name.clone(), setup::drifted(&shell, &outfit).await.ok()?))
+        Some((
+            name.clone(),
+            setup::drifted(&shell, &node_config).await.ok()?,
+        ))
     };
     let machines = snapshot.seen.machines.iter();
     let failing = machines.filter(|(_, it)| it.fault.as_ref().is_some_and(|it| it.is_failing));

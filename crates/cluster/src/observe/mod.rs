@@ -6,23 +6,24 @@ mod snapshot;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
-use kedger_cloud::{Machine, Sighting};
+use kedger_cloud::{CloudInstance, Machine};
 use kedger_engine::Failure;
-use kedger_plan::state::{Lifecycle, Record, RestoreStage};
+use kedger_plan::state::{ClusterRecord, Lifecycle, RestoreStage};
 use kedger_plan::{NEEDS_UPDATE, NodeState, Observed, ObservedMachine, Power};
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::ResourceExt;
 use kedger_remote::kubernetes::{Kube, KubeError};
 
 pub(crate) use self::snapshot::{Connector, Hosts, Snapshot};
+use crate::Phase;
 use crate::cluster::Cluster;
-use crate::health::{list_nodes, silence, unreadiness};
-use crate::{Phase, settings};
+use crate::desired::settings;
+use kedger_workloads::health::{list_nodes, silence, unreadiness};
 
 /// One observation: the planner's summary, with the details that executors need.
-pub(crate) struct Seen {
+pub(crate) struct Observation {
     pub summary: Observed,
-    sightings: BTreeMap<String, Sighting>,
+    instances: BTreeMap<String, CloudInstance>,
     /// `None` if the API does not answer.
     pub inside: Option<Inside>,
 }
@@ -35,7 +36,7 @@ pub(crate) struct Inside {
     pub uncertified: BTreeSet<String>,
 }
 
-impl Deref for Seen {
+impl Deref for Observation {
     type Target = Observed;
 
     fn deref(&self) -> &Observed {
@@ -43,37 +44,37 @@ impl Deref for Seen {
     }
 }
 
-impl Seen {
+impl Observation {
     /// Adds what the API says to what the cloud has said.
     pub async fn look(
         cluster: &Cluster,
-        record: &Record,
-        sightings: Vec<Sighting>,
+        record: &ClusterRecord,
+        instances: Vec<CloudInstance>,
         phase: Phase,
     ) -> Result<Self, Failure> {
         let mut inside = None;
         let api = record.api.as_ref();
-        if let Some(api) = api.filter(|_| phase == Phase::Cluster && can_ask(record, &sightings)) {
-            let asked = ask(cluster, &cluster.kube(api)?, &sightings).await;
+        if let Some(api) = api.filter(|_| phase == Phase::Cluster && can_ask(record, &instances)) {
+            let asked = ask(cluster, &cluster.kube(api)?, &instances).await;
             let log = |error: &_| tracing::debug!("the API does not answer: {error}");
             inside = asked.inspect_err(log).ok();
         }
-        Ok(Self::of(cluster, record, sightings, inside))
+        Ok(Self::of(cluster, record, instances, inside))
     }
 
     pub fn of(
         cluster: &Cluster,
-        record: &Record,
-        sightings: Vec<Sighting>,
+        record: &ClusterRecord,
+        instances: Vec<CloudInstance>,
         inside: Option<Inside>,
     ) -> Self {
-        let sightings = sightings.into_iter().map(|it| (it.name.clone(), it));
+        let instances = instances.into_iter().map(|it| (it.name.clone(), it));
         let mut seen = Self {
             summary: Observed::default(),
-            sightings: sightings.collect(),
+            instances: instances.collect(),
             inside,
         };
-        let names = record.machines.keys().chain(seen.sightings.keys());
+        let names = record.machines.keys().chain(seen.instances.keys());
         let summarize = |name: &String| (name.clone(), seen.summarize(name, cluster, record));
         seen.summary = Observed {
             api_answers: seen.inside.is_some(),
@@ -87,8 +88,8 @@ impl Seen {
         seen
     }
 
-    fn summarize(&self, name: &str, cluster: &Cluster, record: &Record) -> ObservedMachine {
-        let (sighting, node) = (self.sightings.get(name), self.node(name));
+    fn summarize(&self, name: &str, cluster: &Cluster, record: &ClusterRecord) -> ObservedMachine {
+        let (instance, node) = (self.instances.get(name), self.node(name));
         let entry = record.machines.get(name);
         let outdated = entry.and_then(|entry| {
             let group = cluster.spec.group(&entry.group)?;
@@ -96,10 +97,10 @@ impl Seen {
         });
         let outdated = outdated.unwrap_or_default();
         ObservedMachine {
-            id: sighting.map(|it| it.id.clone()).unwrap_or_default(),
-            power: match sighting {
+            id: instance.map(|it| it.id.clone()).unwrap_or_default(),
+            power: match instance {
                 None => Power::Missing,
-                Some(sighting) if sighting.running => Power::On,
+                Some(instance) if instance.running => Power::On,
                 Some(_) => Power::Off,
             },
             node: match node {
@@ -111,17 +112,17 @@ impl Seen {
             must_move: outdated.iter().any(|it| settings::is_placement(it)),
             outdated,
             is_annotated: node.is_some_and(|node| node.annotations().contains_key(NEEDS_UPDATE)),
-            pool: sighting.and_then(|sighting| cluster.pool_member(record, sighting, node)),
+            pool: instance.and_then(|instance| cluster.pool_member(record, instance, node)),
             fault: None,
         }
     }
 
     pub fn machine(&self, name: &str) -> Option<&Machine> {
-        self.sightings.get(name)?.machine.as_ref()
+        self.instances.get(name)?.machine.as_ref()
     }
 
-    pub fn sightings(&self) -> Vec<Sighting> {
-        self.sightings.values().cloned().collect()
+    pub fn instances(&self) -> Vec<CloudInstance> {
+        self.instances.values().cloned().collect()
     }
 
     pub fn node(&self, machine: &str) -> Option<&Node> {
@@ -130,21 +131,25 @@ impl Seen {
 }
 
 /// Whether the API may answer, and its answer would hold.
-fn can_ask(record: &Record, sightings: &[Sighting]) -> bool {
-    let mut restore = record.restoration.iter();
+fn can_ask(record: &ClusterRecord, instances: &[CloudInstance]) -> bool {
+    let mut restore = record.restore.iter();
     let awaits_restore = restore.any(|restore| restore.stage < RestoreStage::Serving);
-    let mut running = sightings.iter().filter(|seen| seen.running);
+    let mut running = instances.iter().filter(|seen| seen.running);
     // Until each control plane has a certificate for a new address, requests fail at random.
-    let awaits_certificate = |seen: &Sighting| {
+    let awaits_certificate = |seen: &CloudInstance| {
         let both = record.machines.get(&seen.name).zip(record.api.as_ref());
         both.is_some_and(|(it, api)| it.lifecycle == Lifecycle::Restarting && it.lacks_address(api))
     };
     !awaits_restore && running.clone().next().is_some() && !running.any(awaits_certificate)
 }
 
-async fn ask(cluster: &Cluster, kube: &Kube, sightings: &[Sighting]) -> Result<Inside, KubeError> {
+async fn ask(
+    cluster: &Cluster,
+    kube: &Kube,
+    instances: &[CloudInstance],
+) -> Result<Inside, KubeError> {
     let nodes = list_nodes(kube).await?;
-    let machines = sightings.iter();
+    let machines = instances.iter();
     let machines = machines.filter_map(|seen| Some((seen.name.clone(), seen.machine.clone()?)));
     let machines = machines.collect();
     let uncertified = cluster.distribution.uncertified(kube, &machines).await?;

@@ -2,33 +2,33 @@
 
 mod begin;
 mod preview;
-mod stamp;
+mod serial_tracker;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use kedger_cloud::{Cloud, Inventory};
-use kedger_plan::state::Record;
+use kedger_plan::state::ClusterRecord;
 use kedger_plan::{Action, Depth, Facts, Planner, Scope};
 use tokio::time::Instant;
 
-use self::stamp::Stamp;
+use self::serial_tracker::SerialTracker;
 use crate::desired::{Desired, Lookup};
-use crate::execute::{self, Courier, Memory, Steps};
-use crate::ledger::Ledger;
-use crate::observe::{Seen, Snapshot};
+use crate::execute::{self, Memory, Steps, Uploader};
+use crate::observe::{Observation, Snapshot};
 use crate::reconcile::{self, Reconciled};
-use crate::{Care, Consent, Error, Kedger, Phase, Update};
+use crate::store::writer::StateWriter;
+use crate::{Confirmation, Error, Kedger, Phase, RollingUpdateOptions, Update};
 
 /// One run of one operation on one cluster.
 pub(crate) struct Operation<'k> {
     kedger: &'k Kedger,
     pub desired: Desired,
-    pub ledger: Arc<Ledger>,
+    pub state: Arc<StateWriter>,
     cloud: Box<dyn Cloud>,
-    courier: Courier,
+    uploader: Uploader,
     options: Options,
-    stamp: Stamp,
+    serial_tracker: SerialTracker,
     memory: Memory,
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct Options {
     /// If not, nothing is stored or made.
     pub apply: bool,
     pub phase: Phase,
-    pub care: Care,
+    pub rolling: RollingUpdateOptions,
     pub deadline: Instant,
     /// For an operation that lasts as long as its machines are many: the limit of each wait.
     pub each_wait: Option<Duration>,
@@ -48,32 +48,32 @@ impl Options {
         Self {
             apply: update.apply,
             phase: update.phase,
-            care: Care::default(),
+            rolling: RollingUpdateOptions::default(),
             deadline: crate::deadline(update.timeout),
             each_wait: None,
         }
     }
 
-    pub fn without_deadline(apply: bool, care: Care) -> Self {
+    pub fn without_deadline(apply: bool, rolling: RollingUpdateOptions) -> Self {
         Self {
             apply,
             phase: Phase::Cluster,
-            care,
+            rolling,
             deadline: crate::deadline(Duration::MAX),
-            each_wait: Some(care.validation_timeout),
+            each_wait: Some(rolling.validation_timeout),
         }
     }
 }
 
 /// An observation with the cloud's whole inventory, which a reconciliation needs.
-pub(crate) struct Sight {
+pub(crate) struct FullObservation {
     pub inventory: Box<dyn Inventory>,
-    pub seen: Seen,
+    pub seen: Observation,
 }
 
 /// How a run has ended.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Ending {
+pub(crate) struct RunOutcome {
     /// Whether the cluster was seen to work.
     pub works: bool,
     /// Whether the operator did not confirm a machine.
@@ -85,14 +85,14 @@ impl Operation<'_> {
     pub async fn run(
         &mut self,
         mut planner: Planner,
-        consent: Option<&Consent>,
-    ) -> Result<Ending, Error> {
+        confirmation: Option<&Confirmation>,
+    ) -> Result<RunOutcome, Error> {
         if !planner.pending().is_empty() {
             self.begin_changes().await?;
         }
-        let mut ending = Ending::default();
+        let mut ending = RunOutcome::default();
         while !planner.is_finished() {
-            Box::pin(self.step(&mut planner, consent, &mut ending)).await?;
+            Box::pin(self.step(&mut planner, confirmation, &mut ending)).await?;
         }
         Ok(ending)
     }
@@ -101,35 +101,35 @@ impl Operation<'_> {
     async fn step(
         &mut self,
         planner: &mut Planner,
-        consent: Option<&Consent>,
-        ending: &mut Ending,
+        confirmation: Option<&Confirmation>,
+        ending: &mut RunOutcome,
     ) -> Result<(), Error> {
-        let (desired, ledger) = (&self.desired, &*self.ledger);
-        let (seen, access) = (self.observe().await?, (&*self.cloud, ledger));
+        let (desired, state) = (&self.desired, &*self.state);
+        let (seen, access) = (self.observe().await?, (&*self.cloud, state));
         let snapshot = Snapshot::current(desired, access, seen, planner.scope())?;
-        let record = ledger.read(Record::clone);
+        let record = state.read(ClusterRecord::clone);
         let actions = planner.next(&Facts {
             spec: &desired.cluster.spec,
             held: &desired.cluster.held,
             record: &record,
-            blueprint: &snapshot.recipe.blueprint,
+            blueprint: &snapshot.config.blueprint,
             observed: &snapshot.seen,
-            due: &snapshot.recipe.all_due(&record, &snapshot.seen)?,
+            due: &snapshot.config.all_due(&record, &snapshot.seen)?,
         })?;
         let steps = Steps::new(self.kedger, self.options);
         for action in actions {
             match action {
                 Action::Confirm(machines) => {
-                    if !execute::confirm(self.kedger, consent, machines).await? {
+                    if !execute::confirm(self.kedger, confirmation, machines).await? {
                         ending.declined = true;
                         planner.decline();
                         break;
                     }
                 }
-                Action::Store(change) => execute::store(desired, ledger, &change).await?,
+                Action::Store(change) => execute::store(desired, state, &change).await?,
                 Action::Reconcile(depth) => {
-                    let sight = self.look().await?;
-                    ending.works = match self.reconcile(sight, depth, planner.scope()).await {
+                    let observation = self.look().await?;
+                    ending.works = match self.reconcile(observation, depth, planner.scope()).await {
                         Err(error @ Error::Failed(_)) if depth == Depth::Verified => {
                             steps.tolerate(Err(error), "the cluster is not well: ")?;
                             false
@@ -138,7 +138,7 @@ impl Operation<'_> {
                     };
                 }
                 action => {
-                    let tools = (steps, &snapshot, &self.courier);
+                    let tools = (steps, &snapshot, &self.uploader);
                     Box::pin(execute::on_machines(&action, tools, &mut self.memory)).await?;
                 }
             }
@@ -148,26 +148,26 @@ impl Operation<'_> {
 
     async fn reconcile(
         &self,
-        sight: Sight,
+        observation: FullObservation,
         depth: Depth,
         scope: &Scope,
     ) -> Result<Reconciled, Error> {
-        let access = (&*self.cloud, &*self.ledger);
-        let mut snapshot = Snapshot::current(&self.desired, access, sight.seen, scope)?;
+        let access = (&*self.cloud, &*self.state);
+        let mut snapshot = Snapshot::current(&self.desired, access, observation.seen, scope)?;
         if depth < self.last_depth() {
             snapshot.hold_back();
         }
         let request = reconcile::Request {
             steps: Steps::new(self.kedger, self.options),
             snapshot: &snapshot,
-            inventory: &*sight.inventory,
-            courier: &self.courier,
+            inventory: &*observation.inventory,
+            uploader: &self.uploader,
             scheduled: &scope.scheduled,
             depth,
-            has_changed: self.stamp.has_begun(),
+            has_changed: self.serial_tracker.has_begun(),
         };
-        let has_news = self.has_news();
-        let before_changes = async |has_changes: bool| match has_changes || has_news {
+        let has_unrecorded_changes = self.has_unrecorded_changes();
+        let before_changes = async |has_changes: bool| match has_changes || has_unrecorded_changes {
             true => self.begin_changes().await,
             false => Ok(()),
         };
@@ -175,29 +175,30 @@ impl Operation<'_> {
     }
 
     /// The machines alone, which costs the cloud one request.
-    pub async fn observe(&self) -> Result<Seen, Error> {
-        let (cluster, record) = (&self.desired.cluster, self.ledger.read(Record::clone));
+    pub async fn observe(&self) -> Result<Observation, Error> {
+        let (cluster, record) = (&self.desired.cluster, self.state.read(ClusterRecord::clone));
         let looking = async {
-            let sightings = self.cloud.sightings().await?;
-            Ok(Seen::look(cluster, &record, sightings, self.options.phase).await?)
+            let instances = self.cloud.instances().await?;
+            Ok(Observation::look(cluster, &record, instances, self.options.phase).await?)
         };
         self.kedger.unless_interrupted(looking).await
     }
 
-    async fn look(&self) -> Result<Sight, Error> {
-        let (cluster, record) = (&self.desired.cluster, self.ledger.read(Record::clone));
+    async fn look(&self) -> Result<FullObservation, Error> {
+        let (cluster, record) = (&self.desired.cluster, self.state.read(ClusterRecord::clone));
         let looking = async {
             let inventory = self.cloud.inventory().await?;
-            let seen = Seen::look(cluster, &record, inventory.machines(), self.options.phase);
+            let seen =
+                Observation::look(cluster, &record, inventory.machines(), self.options.phase);
             let seen = seen.await?;
-            Ok(Sight { inventory, seen })
+            Ok(FullObservation { inventory, seen })
         };
         self.kedger.unless_interrupted(looking).await
     }
 
     /// The cluster as it is now, for a check before the run.
     pub async fn snapshot(&self) -> Result<Snapshot<'_>, Error> {
-        let (seen, access) = (self.observe().await?, (&*self.cloud, &*self.ledger));
+        let (seen, access) = (self.observe().await?, (&*self.cloud, &*self.state));
         Ok(Snapshot::current(
             &self.desired,
             access,
@@ -210,7 +211,7 @@ impl Operation<'_> {
         let lookup = Lookup {
             kedger: self.kedger,
             cloud: &*self.cloud,
-            ledger: &self.ledger,
+            state: &self.state,
             apply: self.options.apply,
             deadline: self.options.deadline,
         };

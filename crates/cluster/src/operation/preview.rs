@@ -2,49 +2,49 @@
 
 use std::collections::BTreeSet;
 
-use kedger_plan::state::Record;
+use kedger_plan::state::ClusterRecord;
 use kedger_plan::{Depth, Facts, Goal, Pending, Planner, Scope, outdated};
 
-use super::{Operation, Options, Sight};
+use super::{FullObservation, Operation, Options};
 use crate::execute::Steps;
-use crate::observe::{Seen, Snapshot};
+use crate::observe::{Observation, Snapshot};
 use crate::reconcile::{self, Reconciled};
 use crate::{Error, Outcome, Phase};
 
 impl Operation<'_> {
-    pub fn pending(&self, seen: &Seen) -> Result<Pending, Error> {
-        let (cluster, record) = (&self.desired.cluster, self.ledger.read(Record::clone));
+    pub fn pending(&self, seen: &Observation) -> Result<Pending, Error> {
+        let (cluster, record) = (&self.desired.cluster, self.state.read(ClusterRecord::clone));
         let is_upgrade = self.desired.awaits_upgrade(&record);
         if self.options.phase == Phase::Infrastructure {
             return Ok(Pending::of_infrastructure(&record, seen, is_upgrade));
         }
-        let recipe = self.desired.final_recipe(&mut record.clone())?;
+        let config = self.desired.final_config(&mut record.clone())?;
         let facts = Facts {
             spec: &cluster.spec,
             held: &cluster.held,
             record: &record,
-            blueprint: &recipe.blueprint,
+            blueprint: &config.blueprint,
             observed: seen,
-            due: &recipe.all_due(&record, seen)?,
+            due: &config.all_due(&record, seen)?,
         };
         Ok(Pending::of(&facts, is_upgrade))
     }
 
-    pub fn planner(&self, goal: Goal, pending: Pending, seen: &Seen) -> Planner {
-        let cloud_only = self.options.care.cloud_only;
-        (self.ledger).read(|record| Planner::new(goal, pending, (record, seen), cloud_only))
+    pub fn planner(&self, goal: Goal, pending: Pending, seen: &Observation) -> Planner {
+        let cloud_only = self.options.rolling.cloud_only;
+        (self.state).read(|record| Planner::new(goal, pending, (record, seen), cloud_only))
     }
 
     /// The plan: the cloud's and the cluster's changes on the way to the final blueprint, and then
     /// `pending`. See [`Pending::changes`] for `upgrade`.
     pub async fn preview(
         &self,
-        sight: Sight,
+        observation: FullObservation,
         pending: &Pending,
         upgrade: Option<&str>,
     ) -> Result<Outcome, Error> {
-        let (copy, outcome) = (self.ledger.copy(), self.outcome_from(&sight.seen));
-        let snapshot = Snapshot::at_goal(&self.desired, (&*self.cloud, &copy), sight.seen)?;
+        let (copy, outcome) = (self.state.copy(), self.outcome_from(&observation.seen));
+        let snapshot = Snapshot::at_goal(&self.desired, (&*self.cloud, &copy), observation.seen)?;
         let options = Options {
             apply: false,
             ..self.options
@@ -52,8 +52,8 @@ impl Operation<'_> {
         let request = reconcile::Request {
             steps: Steps::new(self.kedger, options),
             snapshot: &snapshot,
-            inventory: &*sight.inventory,
-            courier: &self.courier,
+            inventory: &*observation.inventory,
+            uploader: &self.uploader,
             scheduled: &BTreeSet::new(),
             depth: self.last_depth(),
             has_changed: false,
@@ -69,11 +69,12 @@ impl Operation<'_> {
     }
 
     /// With nothing pending, an update is one reconciliation, whose graph is its own preview.
-    pub async fn reconcile_once(&self, sight: Sight) -> Result<Outcome, Error> {
-        let outcome = self.outcome_from(&sight.seen);
+    pub async fn reconcile_once(&self, observation: FullObservation) -> Result<Outcome, Error> {
+        let outcome = self.outcome_from(&observation.seen);
         let scope = Scope::default();
         Ok(outcome(
-            self.reconcile(sight, self.last_depth(), &scope).await?,
+            self.reconcile(observation, self.last_depth(), &scope)
+                .await?,
         ))
     }
 
@@ -85,15 +86,15 @@ impl Operation<'_> {
     }
 
     /// What makes an outcome of a reconciliation that starts from this observation.
-    fn outcome_from(&self, seen: &Seen) -> impl FnOnce(Reconciled) -> Outcome + use<> {
-        let (outdated, api) = self.ledger.read(|record| {
+    fn outcome_from(&self, seen: &Observation) -> impl FnOnce(Reconciled) -> Outcome + use<> {
+        let (outdated, api) = self.state.read(|record| {
             let api = record.api.as_ref().map(|api| api.external.ip());
             (outdated(&self.desired.cluster.spec, record, seen), api)
         });
         let addresses = outdated.iter();
         let mut addresses = addresses.filter_map(|one| seen.machine(&one.machine)?.public);
         let api_is_on_outdated = addresses.any(|own| api == Some(own.into()));
-        let quotas = self.desired.offer.quotas.clone();
+        let quotas = self.desired.preflight.quotas.clone();
         move |reconciled| Outcome {
             keeps_address: reconciled.api_stays && !api_is_on_outdated,
             cost: reconciled.cost,
@@ -106,14 +107,14 @@ impl Operation<'_> {
 
     /// Refuses to delete machines whose replacements could not be created.
     pub fn require_replacements(&self, machines: &BTreeSet<String>) -> Result<(), Error> {
-        let recipe = (self.desired).final_recipe(&mut self.ledger.read(Record::clone))?;
-        let plans = recipe.blueprint.machines.iter();
+        let config = (self.desired).final_config(&mut self.state.read(ClusterRecord::clone))?;
+        let plans = config.blueprint.machines.iter();
         let plans = plans.filter(|plan| machines.contains(&plan.name));
         let groups = BTreeSet::from_iter(plans.clone().map(|plan| &plan.group));
-        let obstacles = self.desired.offer.obstacles.iter();
+        let obstacles = self.desired.preflight.obstacles.iter();
         let obstacles = obstacles.filter(|(group, _)| groups.contains(group));
         match Vec::from_iter(obstacles.map(|(_, failure)| failure.clone())) {
-            none if none.is_empty() => Ok(recipe.measure_user_data(plans)?),
+            none if none.is_empty() => Ok(config.measure_user_data(plans)?),
             failures => Err(Error::Failed(failures)),
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kedger_distro::Shell;
-use kedger_distro::etcd::Roll;
+use kedger_distro::etcd::MemberList;
 use kedger_engine::Failure;
 use kedger_pki::{Keys, Purpose};
 use kedger_spec::Role;
@@ -17,7 +17,7 @@ use crate::operation::Options;
 use crate::reconcile::MAIN;
 use crate::{Error, Kedger};
 use crate::{Outcome, Phase, Update};
-use kedger_plan::state::{KEYS, RECORD, Record, Restoration, RestoreStage};
+use kedger_plan::state::{ClusterRecord, KEYS, RECORD, RestoreRecord, RestoreStage};
 
 const TOKEN_LENGTH: usize = 16;
 
@@ -44,7 +44,7 @@ impl Kedger {
         store.require().await?;
         let work = |locked: Locked| async move {
             let (_, mut record) = self.open(name).await?;
-            let Some(begun) = record.restoration.take() else {
+            let Some(begun) = record.restore.take() else {
                 return Ok(None);
             };
             if begun.stage > RestoreStage::Due {
@@ -62,9 +62,9 @@ impl Kedger {
     }
 
     /// Drops a restore that was left long ago, before it had stopped anything.
-    pub(crate) fn let_restore_lapse(&self, record: &mut Record) {
+    pub(crate) fn let_restore_lapse(&self, record: &mut ClusterRecord) {
         let now = Timestamp::now();
-        if let Some(lapsed) = record.restoration.take_if(|one| one.has_lapsed(now)) {
+        if let Some(lapsed) = record.restore.take_if(|one| one.has_lapsed(now)) {
             self.note(format!(
                 "the restore of backup {} was left before it stopped anything, and has lapsed",
                 lapsed.backup
@@ -86,7 +86,7 @@ impl Kedger {
         let (mut cluster, mut record) = self.open_to_restore(name).await?;
         cluster.api(&record)?;
         self.let_restore_lapse(&mut record);
-        let begun = record.restoration.as_ref();
+        let begun = record.restore.as_ref();
         let id = restore.backup.as_ref().or(begun.map(|one| &one.backup));
         if let Some(begun) =
             begun.filter(|one| Some(&one.backup) == id && one.stage >= RestoreStage::InPlace)
@@ -97,9 +97,9 @@ impl Kedger {
             ));
             return self.update_opened((cluster, record), options, locked).await;
         }
-        let scene = self.scene_of((cluster.clone(), record.clone()))?;
+        let view = self.view_of((cluster.clone(), record.clone()))?;
         let surveying = async {
-            let shells = scene.control_planes().await;
+            let shells = view.control_planes().await;
             let live = with_quorum(&cluster, &shells).await;
             Ok((shells, live.filter(|_| begun.is_none())))
         };
@@ -147,7 +147,7 @@ impl Kedger {
         admit_keys(&mut cluster.keys, &keys, &mut record);
         record.begin_restore(
             &cluster.spec,
-            Restoration {
+            RestoreRecord {
                 backup: backup.id,
                 token: kedger_pki::random_id(TOKEN_LENGTH)?,
                 began: Timestamp::now(),
@@ -188,17 +188,20 @@ impl Kedger {
 /// A control plane through which `main` has a quorum, and whether every other etcd cluster has one too.
 async fn with_quorum(cluster: &Cluster, control_planes: &[Shell]) -> Option<(Shell, bool)> {
     for shell in control_planes {
-        let rolls = cluster
+        let member_lists = cluster
             .distribution
             .etcd()
-            .rolls(shell, &cluster.spec)
+            .member_lists(shell, &cluster.spec)
             .await;
-        let rolls = rolls.unwrap_or_default();
-        if rolls
+        let member_lists = member_lists.unwrap_or_default();
+        if member_lists
             .iter()
-            .any(|roll| roll.name == MAIN && roll.has_quorum())
+            .any(|member_list| member_list.name == MAIN && member_list.has_quorum())
         {
-            return Some((shell.clone(), rolls.iter().all(Roll::has_quorum)));
+            return Some((
+                shell.clone(),
+                member_lists.iter().all(MemberList::has_quorum),
+            ));
         }
     }
     None
@@ -218,7 +221,7 @@ fn require_fit(id: &str, has: &Version, runs: &Version) -> Result<(), Failure> {
 
 /// Makes the backup's Secrets readable, and has them written again if they depend on other keys
 /// than today's primaries. No authority or signing key is trusted again.
-fn admit_keys(keys: &mut Keys, of_backup: &Keys, record: &mut Record) {
+fn admit_keys(keys: &mut Keys, of_backup: &Keys, record: &mut ClusterRecord) {
     let (now, then) = (keys.in_use(), of_backup.in_use());
     let in_use = record.keys_in_use.get_or_insert_with(|| now.clone());
     for purpose in [Purpose::Secrets, Purpose::ServiceAccount] {
@@ -233,7 +236,7 @@ fn admit_keys(keys: &mut Keys, of_backup: &Keys, record: &mut Record) {
 
 #[cfg(test)]
 mod tests {
-    use kedger_pki::Standing;
+    use kedger_pki::KeyStatus;
 
     use super::*;
 
@@ -249,11 +252,8 @@ mod tests {
     fn secrets_are_written_again_only_if_the_backup_may_have_others_keys() {
         let then = Keys::generate(Timestamp::now()).unwrap();
         let admitted = |keys: &mut Keys| {
-            let defaults = crate::clouds::provider(Some("local"), None)
-                .unwrap()
-                .rules()
-                .defaults;
-            let mut record = Record::new("id".to_owned(), "local", defaults);
+            let defaults = kedger_spec::Defaults::kops();
+            let mut record = ClusterRecord::new("id".to_owned(), "local", defaults);
             admit_keys(keys, &then, &mut record);
             record.keys_in_use.unwrap()
         };
@@ -262,9 +262,9 @@ mod tests {
 
         let old = then.in_use()[&Purpose::Secrets].primary.clone().unwrap();
         let new = keys.add(Purpose::Secrets, None, Timestamp::now()).unwrap();
-        for (id, standing) in [(&new, Standing::Primary), (&old, Standing::Distrusted)] {
+        for (id, status) in [(&new, KeyStatus::Primary), (&old, KeyStatus::Distrusted)] {
             keys.keyset_mut(Purpose::Secrets)
-                .set_standing(id, standing)
+                .set_status(id, status)
                 .unwrap();
         }
         assert_eq!(admitted(&mut keys)[&Purpose::Secrets].primary, None);

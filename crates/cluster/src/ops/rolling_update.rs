@@ -9,36 +9,36 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use kedger_distro::power;
 use kedger_engine::Failure;
-use kedger_plan::state::Record;
+use kedger_plan::state::ClusterRecord;
 use kedger_plan::{
-    Boot, Goal, GroupStatus, Intervals, Means, Rollout, Selected, Selection, outdated,
+    Boot, Goal, GroupStatus, Intervals, Rollout, Selected, Selection, Strategy, outdated,
 };
 use kedger_state::Locked;
 
 use crate::diagnosis::AT_ONCE;
-use crate::observe::Seen;
+use crate::observe::Observation;
 use crate::operation::{Operation, Options};
-use crate::{Care, Error, Kedger, Outcome};
+use crate::{Error, Kedger, Outcome, RollingUpdateOptions};
 
 /// Asked before each machine; `false` ends the roll. It may block.
-pub type Consent = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+pub type Confirmation = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
 #[derive(Clone)]
-pub struct Roll {
+pub struct RollingUpdateRequest {
     /// Whether to do it. If not, nothing is locked, stored or made.
     pub apply: bool,
-    pub means: Means,
+    pub strategy: Strategy,
     pub selection: Selection,
     /// Whether a worker's replacement comes first even where its group allows no surge.
     pub surge: bool,
-    pub care: Care,
+    pub rolling: RollingUpdateOptions,
     pub intervals: Intervals,
-    pub consent: Option<Consent>,
+    pub confirmation: Option<Confirmation>,
 }
 
 /// What a roll did, or would do.
 #[derive(Clone, Debug)]
-pub struct Rolled {
+pub struct RollingUpdateOutcome {
     /// As they were before.
     pub groups: Vec<GroupStatus>,
     pub machines: Vec<String>,
@@ -50,24 +50,28 @@ pub struct Rolled {
     pub declined: bool,
 }
 
-impl Roll {
+impl RollingUpdateRequest {
     /// Replaces what is stale, with the usual care.
     pub fn of_stale(apply: bool) -> Self {
         Self {
             apply,
-            means: Means::Replace,
+            strategy: Strategy::Replace,
             selection: Selection::default(),
             surge: false,
-            care: Care::default(),
+            rolling: RollingUpdateOptions::default(),
             intervals: Intervals::default(),
-            consent: None,
+            confirmation: None,
         }
     }
 }
 
 impl Kedger {
     /// Updates the cluster, and then replaces or reboots the selected machines that need it.
-    pub async fn roll(&self, name: &str, roll: Roll) -> Result<Rolled, Error> {
+    pub async fn roll(
+        &self,
+        name: &str,
+        roll: RollingUpdateRequest,
+    ) -> Result<RollingUpdateOutcome, Error> {
         let work = |locked| self.roll_locked(name, &roll, locked);
         self.holding_if(roll.apply, name, "rolling-update cluster", work)
             .await
@@ -76,9 +80,9 @@ impl Kedger {
     async fn roll_locked(
         &self,
         name: &str,
-        roll: &Roll,
+        roll: &RollingUpdateRequest,
         locked: Option<Locked>,
-    ) -> Result<Rolled, Error> {
+    ) -> Result<RollingUpdateOutcome, Error> {
         // Replacing one machine is a job of its own.
         let (cluster, record) = match roll.selection.machines.is_empty() {
             true => self.open(name).await?,
@@ -86,31 +90,40 @@ impl Kedger {
         };
         let (api, options) = (
             cluster.api(&record)?,
-            Options::without_deadline(roll.apply, roll.care),
+            Options::without_deadline(roll.apply, roll.rolling),
         );
         let begun = Operation::begin(self, (cluster, record), locked, options);
-        let (mut operation, sight) = begun.await?;
-        let selected = self.select(&operation, roll, &sight.seen).await?;
+        let (mut operation, observation) = begun.await?;
+        let selected = self.select(&operation, roll, &observation.seen).await?;
         let (groups, machines) = (selected.groups.clone(), selected.names());
-        let drains = roll.apply && !machines.is_empty() && !roll.care.cloud_only;
-        if drains && !sight.seen.api_answers && !operation.ledger.read(Record::is_amid_roll) {
+        let drains = roll.apply && !machines.is_empty() && !roll.rolling.cloud_only;
+        if drains
+            && !observation.seen.api_answers
+            && !operation.state.read(ClusterRecord::is_rolling)
+        {
             let message = format!("the API of {name} does not answer, so no node can be drained");
             let help = "`kedger diagnose cluster` says why; --cloudonly goes on without Kubernetes";
             return Err(Failure::permanent(message).help(help).into());
         }
-        if roll.means == Means::Replace {
+        if roll.strategy == Strategy::Replace {
             operation.require_replacements(&selected.machines)?;
         }
         let needs_downloads = !selected.machines.is_empty();
         let goal = Goal::RollingUpdate(Rollout {
-            means: roll.means,
+            strategy: roll.strategy,
             selected,
             surge: roll.surge,
             intervals: roll.intervals,
-            is_interactive: roll.consent.is_some(),
+            is_interactive: roll.confirmation.is_some(),
         });
-        let planner = operation.planner(goal, operation.pending(&sight.seen)?, &sight.seen);
-        let mut update = operation.preview(sight, planner.pending(), None).await?;
+        let planner = operation.planner(
+            goal,
+            operation.pending(&observation.seen)?,
+            &observation.seen,
+        );
+        let mut update = operation
+            .preview(observation, planner.pending(), None)
+            .await?;
         let mut declined = false;
         if roll.apply {
             if needs_downloads {
@@ -121,17 +134,17 @@ impl Kedger {
                 if !machines.is_empty() {
                     operation.begin_changes().await?;
                 }
-                let ending = operation.run(planner, roll.consent.as_ref()).await?;
+                let ending = operation.run(planner, roll.confirmation.as_ref()).await?;
                 let (seen, spec) = (operation.observe().await?, &operation.desired.cluster.spec);
-                update.outdated = operation.ledger.read(|it| outdated(spec, it, &seen));
+                update.outdated = operation.state.read(|it| outdated(spec, it, &seen));
                 Ok(ending)
             };
             let ending = Box::pin(rolling).await;
             let ending = operation.conclude(ending).await?;
             (update.works, declined) = (ending.works, ending.declined);
         }
-        let now = operation.ledger.read(|record| record.api.clone());
-        Ok(Rolled {
+        let now = operation.state.read(|record| record.api.clone());
+        Ok(RollingUpdateOutcome {
             groups,
             machines,
             update,
@@ -144,20 +157,20 @@ impl Kedger {
     async fn select(
         &self,
         operation: &Operation<'_>,
-        roll: &Roll,
-        seen: &Seen,
+        roll: &RollingUpdateRequest,
+        seen: &Observation,
     ) -> Result<Selected, Error> {
-        let (spec, ledger) = (&operation.desired.cluster.spec, &operation.ledger);
+        let (spec, state) = (&operation.desired.cluster.spec, &operation.state);
         let mut boots = BTreeMap::new();
-        if roll.means == Means::Reboot {
-            let mut candidates = ledger.read(|it| roll.selection.candidates(spec, it, seen))?;
+        if roll.strategy == Strategy::Reboot {
+            let mut candidates = state.read(|it| roll.selection.candidates(spec, it, seen))?;
             candidates.retain(|(name, _)| seen.autoscaled().all(|(other, _)| other != name));
             let names = Vec::from_iter(candidates.into_iter().map(|(name, _)| name));
             boots = self.ask_boots(operation, &names).await?;
         }
         let select =
-            |record: &mut _| (roll.selection).select((roll.means, &boots), spec, record, seen);
-        Ok(ledger.stage(select)?)
+            |record: &mut _| (roll.selection).select((roll.strategy, &boots), spec, record, seen);
+        Ok(state.stage(select)?)
     }
 
     async fn ask_boots(
@@ -167,7 +180,7 @@ impl Kedger {
     ) -> Result<BTreeMap<String, Boot>, Error> {
         let snapshot = &operation.snapshot().await?;
         let asking = machines.iter().map(|name| async move {
-            let Some(shell) = snapshot.hosts().knock(name).await else {
+            let Some(shell) = snapshot.hosts().try_connect(name).await else {
                 self.note(format!(
                     "{name} cannot be reached over SSH, and is left out"
                 ));

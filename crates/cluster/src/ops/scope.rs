@@ -5,12 +5,12 @@ use kedger_spec::{Group, Role};
 
 use crate::cluster::Cluster;
 use kedger_plan::Selection;
-use kedger_plan::state::Record;
+use kedger_plan::state::ClusterRecord;
 
 /// Takes the changes to other groups out of the cluster's spec, and holds their machines.
 pub(super) fn narrow(
     cluster: &mut Cluster,
-    record: &Record,
+    record: &ClusterRecord,
     selection: &Selection,
 ) -> Result<(), Failure> {
     let is_chosen = |group: &Group| selection.has(group);

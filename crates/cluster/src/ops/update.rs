@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kedger_cloud::{Cost, Quota};
 use kedger_engine::Plan;
-use kedger_plan::state::Record;
+use kedger_plan::state::ClusterRecord;
 use kedger_plan::{Goal, Outdated, Selection};
 use kedger_state::Locked;
 
@@ -32,7 +32,7 @@ pub struct Update {
 
 /// How carefully machines that are in use are changed.
 #[derive(Clone, Copy, Debug)]
-pub struct Care {
+pub struct RollingUpdateOptions {
     pub drain_timeout: Duration,
     /// How long the cluster may take to be well again after each machine.
     pub validation_timeout: Duration,
@@ -45,7 +45,7 @@ pub struct Care {
     pub cloud_only: bool,
 }
 
-impl Default for Care {
+impl Default for RollingUpdateOptions {
     fn default() -> Self {
         Self {
             drain_timeout: Duration::from_secs(900),
@@ -122,22 +122,24 @@ impl Kedger {
 
     pub(super) async fn update_opened(
         &self,
-        opened: (Cluster, Record),
+        opened: (Cluster, ClusterRecord),
         options: Options,
         locked: Option<Locked>,
     ) -> Result<Outcome, Error> {
-        let (mut operation, sight) = Operation::begin(self, opened, locked, options).await?;
-        let pending = operation.pending(&sight.seen)?;
+        let (mut operation, observation) = Operation::begin(self, opened, locked, options).await?;
+        let pending = operation.pending(&observation.seen)?;
         if pending.is_empty() {
-            let outcome = Box::pin(operation.reconcile_once(sight)).await;
+            let outcome = Box::pin(operation.reconcile_once(observation)).await;
             return operation.conclude(outcome).await;
         }
         let goal = match options.phase {
             Phase::Infrastructure => Goal::Infrastructure,
             Phase::Cluster => Goal::Update,
         };
-        let planner = operation.planner(goal, pending, &sight.seen);
-        let mut outcome = operation.preview(sight, planner.pending(), None).await?;
+        let planner = operation.planner(goal, pending, &observation.seen);
+        let mut outcome = operation
+            .preview(observation, planner.pending(), None)
+            .await?;
         if options.apply {
             let ending = operation.run(planner, None).await;
             outcome.works = operation.conclude(ending).await?.works;

@@ -5,19 +5,19 @@ use std::collections::BTreeSet;
 use kedger_engine::Failure;
 use kedger_mirror::Location;
 use kedger_plan::Goal;
-use kedger_plan::state::Record;
+use kedger_plan::state::ClusterRecord;
 use kedger_release::{Product, SUPPORTED_MINORS, intermediate_release};
 use kedger_spec::{Manifests, Problems, Spec};
 use kedger_state::Locked;
 use semver::Version;
 
 use crate::cluster::Cluster;
-use crate::create::{Parity, check_change};
+use crate::desired::downloads::DownloadSource;
 use crate::desired::release_changes;
-use crate::downloads::Supply;
 use crate::execute::etcd;
 use crate::operation::{Operation, Options};
-use crate::{Care, Error, Kedger, Outcome};
+use crate::ops::create::{Parity, check_change};
+use crate::{Error, Kedger, Outcome, RollingUpdateOptions};
 
 const VERSION: &str = "spec.kubernetesVersion";
 
@@ -30,7 +30,7 @@ pub struct Upgrade {
     pub version: Option<String>,
     /// Whether to replace machines, and not change them in place.
     pub replace: bool,
-    pub care: Care,
+    pub rolling: RollingUpdateOptions,
 }
 
 /// What an upgrade did, or would do.
@@ -71,16 +71,16 @@ impl Kedger {
         };
         let (cluster, manifests) = self.with_version(&stored, &record, &wanted).await?;
         let (to, is_unfinished) = (cluster.spec.kubernetes_version.clone(), record.upgrading);
-        let options = Options::without_deadline(upgrade.apply, upgrade.care);
+        let options = Options::without_deadline(upgrade.apply, upgrade.rolling);
         let begun = Operation::begin(self, (cluster, record), locked, options);
-        let (mut operation, sight) = begun.await?;
+        let (mut operation, observation) = begun.await?;
         let charts = find_newest(&mut operation, is_unfinished).await?;
         let releases = &operation.desired.releases;
-        let programs = (operation.ledger).read(|it| release_changes(&it.releases, releases));
-        let pending = operation.pending(&sight.seen)?;
+        let programs = (operation.state).read(|it| release_changes(&it.releases, releases));
+        let pending = operation.pending(&observation.seen)?;
         if pending.is_upgrade {
             let snapshot = operation.snapshot().await?;
-            let checking = etcd::require_all_healthy(&snapshot.recipe.cluster, snapshot.hosts());
+            let checking = etcd::require_all_healthy(&snapshot.config.cluster, snapshot.hosts());
             self.unless_interrupted(async { Ok(checking.await?) })
                 .await?;
         }
@@ -91,16 +91,16 @@ impl Kedger {
             ),
             false => (Goal::Update, None),
         };
-        let planner = operation.planner(goal, pending, &sight.seen);
+        let planner = operation.planner(goal, pending, &observation.seen);
         let pending = planner.pending();
-        let mut update = (operation.preview(sight, pending, replaced.as_deref())).await?;
+        let mut update = (operation.preview(observation, pending, replaced.as_deref())).await?;
         let has_changes = !pending.is_empty() || !update.plan.changes.is_empty();
         if upgrade.apply && (to != has || is_unfinished || has_changes) {
             if upgrade.replace {
                 let machines = pending.updates.iter().map(|due| due.plan.name.clone());
                 operation.require_replacements(&machines.collect())?;
             }
-            operation.ledger.store_manifests(&manifests).await?;
+            operation.state.store_manifests(&manifests).await?;
             let ending = operation.run(planner, None).await;
             update.works = operation.conclude(ending).await?.works;
         }
@@ -117,7 +117,7 @@ impl Kedger {
     async fn with_version(
         &self,
         stored: &Cluster,
-        record: &Record,
+        record: &ClusterRecord,
         version: &str,
     ) -> Result<(Cluster, Manifests), Error> {
         let name = &stored.spec.name;
@@ -125,7 +125,12 @@ impl Kedger {
         let (old, assignment) = (manifests.clone(), format!("{VERSION}={version}"));
         (manifests.cluster.set(&assignment, "--kubernetes-version")).map_err(Problems::from)?;
         manifests.succeed(&old);
-        let (cluster, _) = check_change(&manifests, Some((record, &stored.keys)), Parity::Any)?;
+        let (cluster, _) = check_change(
+            &self.dependencies,
+            &manifests,
+            Some((record, &stored.keys)),
+            Parity::Any,
+        )?;
         let mut cluster =
             cluster.ok_or_else(|| Failure::permanent(format!("{name} has not been built yet")))?;
         cluster.api_server.clone_from(&stored.api_server);
@@ -137,7 +142,7 @@ impl Kedger {
     async fn exact_version(
         &self,
         cluster: &Cluster,
-        record: &Record,
+        record: &ClusterRecord,
         text: &str,
     ) -> Result<String, Error> {
         let spec = &cluster.spec;
@@ -158,7 +163,11 @@ impl Kedger {
     }
 
     /// The newest that skips no minor version, or else the spec's own.
-    async fn next_version(&self, cluster: &Cluster, record: &Record) -> Result<Version, Error> {
+    async fn next_version(
+        &self,
+        cluster: &Cluster,
+        record: &ClusterRecord,
+    ) -> Result<Version, Error> {
         let (spec, has) = (&cluster.spec, &cluster.spec.kubernetes_version);
         if Product::of(has).is_some() {
             return self.next_in_channels(spec).await;
@@ -190,22 +199,25 @@ impl Kedger {
     async fn newest_patch(
         &self,
         cluster: &Cluster,
-        record: &Record,
+        record: &ClusterRecord,
         minor: u64,
     ) -> Result<Option<Version>, Error> {
         if !SUPPORTED_MINORS.contains(&minor) {
             return Ok(None);
         }
-        let (supply, mirror) = (self.supply(cluster)?, self.mirror_of(&cluster.spec)?);
+        let (download_source, mirror) = (
+            self.download_source(cluster)?,
+            self.mirror_of(&cluster.spec)?,
+        );
         let architectures = &BTreeSet::from_iter(record.releases.keys().copied());
         let ask = |mirror: Option<Location>| async move {
             kedger_mirror::newest_kubernetes(mirror.as_ref(), minor, architectures).await
         };
         let asking = async {
-            match (ask(mirror).await, supply) {
+            match (ask(mirror).await, download_source) {
                 (
                     Err(error @ kedger_mirror::Error::Unreachable { .. }),
-                    Supply::Cache(cache, _),
+                    DownloadSource::Cache(cache, _),
                 ) => {
                     self.note(format!(
                         "{error}; the newest 1.{minor} is taken from the cache"
@@ -234,7 +246,7 @@ async fn find_newest(
     is_unfinished: bool,
 ) -> Result<Vec<(String, String, String)>, Error> {
     let (lookup, desired) = operation.lookup();
-    if is_unfinished && !lookup.ledger.read(|record| desired.awaits_upgrade(record)) {
+    if is_unfinished && !lookup.state.read(|record| desired.awaits_upgrade(record)) {
         return Ok(Vec::new());
     }
     lookup.newest_releases(desired).await?;

@@ -7,23 +7,23 @@ use kedger_engine::{Failure, Graph, Handle, Name, Progress, Work};
 use kedger_remote::kubernetes::{Kube, KubeError};
 
 use crate::execute::POLL;
-use crate::ledger::Ledger;
 use crate::observe::Snapshot;
+use crate::store::writer::StateWriter;
 
 /// Until then, how exactly the API fails to answer is only noise.
 const USUAL_BOOT: Duration = Duration::from_secs(60);
 
 pub(super) fn remember<'a>(
     graph: &mut Graph<'a>,
-    ledger: &'a Ledger,
+    state: &'a StateWriter,
     infrastructure: &Infrastructure,
 ) -> Handle<Api> {
-    let (api, stored) = (infrastructure.api.clone(), ledger.read(|it| it.api.clone()));
+    let (api, stored) = (infrastructure.api.clone(), state.read(|it| it.api.clone()));
     if let Some(known) = stored.filter(|stored| api.known() == Some(stored)) {
         return graph.given(api, known);
     }
     let work = Work::new(move |api: Api, progress: Progress| async move {
-        ledger.store(|record| record.move_api(&api)).await?;
+        state.store(|record| record.move_api(&api)).await?;
         progress.status(format!("https://{}", api.external));
         Ok(api)
     });
@@ -35,8 +35,8 @@ pub(super) fn await_ready<'a>(
     snapshot: &'a Snapshot<'a>,
     api: Handle<Api>,
 ) -> Result<Handle<Kube>, Failure> {
-    let (cluster, ledger) = (&snapshot.recipe.cluster, snapshot.ledger);
-    let has_answered = snapshot.seen.api_answers && ledger.read(|record| record.founded);
+    let (cluster, state) = (&snapshot.config.cluster, snapshot.state);
+    let has_answered = snapshot.seen.api_answers && state.read(|record| record.founded);
     if let Some(known) = api.known().filter(|_| has_answered) {
         return Ok(graph.given(api.done(), cluster.kube(known)?));
     }
@@ -55,7 +55,7 @@ pub(super) fn await_ready<'a>(
             );
             progress.pause(POLL).await?;
         }
-        ledger.store(|record| record.founded = true).await?;
+        state.store(|record| record.founded = true).await?;
         Ok(kube)
     });
     Ok(graph.wait(Name::new("API", &cluster.spec.name), api, work))

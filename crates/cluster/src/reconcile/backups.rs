@@ -6,25 +6,25 @@ use kedger_cloud::{Infrastructure, Machine};
 use kedger_engine::{Done, Failure, Found, Graph, Name, Progress, Work};
 
 use super::machines::powered;
-use crate::backup::{Arrangement, Reason};
-use crate::fleet::Fleet;
-use crate::ledger::Ledger;
-use crate::observe::{Seen, Snapshot};
-use crate::recipe::Recipe;
+use crate::access::ssh_pool::SshPool;
+use crate::backup::{Reason, ScheduleSetup};
+use crate::desired::config::ClusterConfig;
+use crate::observe::{Observation, Snapshot};
+use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
 use kedger_cloud::Blueprint;
 use kedger_plan::Depth;
-use kedger_plan::state::Record;
+use kedger_plan::state::ClusterRecord;
 
 pub(super) struct BackupSteps<'a> {
     kedger: &'a Kedger,
-    recipe: &'a Recipe,
+    config: &'a ClusterConfig,
     awaited: &'a Blueprint,
-    ledger: &'a Ledger,
-    fleet: &'a Fleet<'a>,
-    seen: &'a Seen,
+    state: &'a StateWriter,
+    ssh_pool: &'a SshPool<'a>,
+    seen: &'a Observation,
     /// Only the last reconciliation finds it out.
-    backups: Option<Arrangement>,
+    backups: Option<ScheduleSetup>,
 }
 
 impl<'a> BackupSteps<'a> {
@@ -33,17 +33,17 @@ impl<'a> BackupSteps<'a> {
         snapshot: &'a Snapshot<'a>,
         depth: Depth,
     ) -> Result<Self, Error> {
-        let (cluster, mut backups) = (&snapshot.recipe.cluster, None);
+        let (cluster, mut backups) = (&snapshot.config.cluster, None);
         if depth == Depth::Verified {
-            let arranging = async { Ok(kedger.arrange_backups(cluster, snapshot.ledger).await?) };
+            let arranging = async { Ok(kedger.arrange_backups(cluster, snapshot.state).await?) };
             backups = Some(kedger.unless_interrupted(Box::pin(arranging)).await?);
         }
         Ok(Self {
             kedger,
-            recipe: &snapshot.recipe,
+            config: &snapshot.config,
             awaited: &snapshot.awaited,
-            ledger: snapshot.ledger,
-            fleet: &snapshot.fleet,
+            state: snapshot.state,
+            ssh_pool: &snapshot.ssh_pool,
             seen: &snapshot.seen,
             backups,
         })
@@ -59,14 +59,14 @@ impl<'a> BackupSteps<'a> {
         let Some(arrangement) = &self.backups else {
             return Ok(Vec::new());
         };
-        let (cloud, mut steps) = (self.fleet.cloud, Vec::new());
+        let (cloud, mut steps) = (self.ssh_pool.cloud, Vec::new());
         for plan in self.awaited.control_planes() {
-            let has = self.ledger.read(|record| {
+            let has = self.state.read(|record| {
                 let entry = record.machines.get(&plan.name)?;
                 let has = entry.schedule.clone();
                 let has = has.filter(|_| self.seen.is_set_up(&plan.name, record))?;
                 // An earlier step of this very graph stops the schedule, to put a backup in place.
-                let is_stopped = record.restoration.is_some();
+                let is_stopped = record.restore.is_some();
                 Some(if is_stopped { String::new() } else { has })
             });
             let name = Name::new("backups", &plan.name);
@@ -86,10 +86,10 @@ impl<'a> BackupSteps<'a> {
                 None => Found::Missing(arrangement.describe()),
             };
             let work = Work::new(move |(machine, _): (Machine, _), progress| async move {
-                let shell = self.fleet.reach(&plan.name, &machine, &progress).await?;
+                let shell = self.ssh_pool.reach(&plan.name, &machine, &progress).await?;
                 (self
                     .kedger
-                    .install_schedule(arrangement, (cloud, self.ledger), &shell))
+                    .install_schedule(arrangement, (cloud, self.state), &shell))
                 .await
             });
             let inputs = (powered(infrastructure, plan)?, rest.to_vec());
@@ -112,7 +112,7 @@ impl<'a> BackupSteps<'a> {
             .as_ref()
             .filter(|it| it.schedule.target.is_some() && !schedules.is_empty());
         rest.extend(schedules.into_iter().filter(|_| storing.is_some()));
-        let (cluster, kedger) = (&self.recipe.cluster, self.kedger);
+        let (cluster, kedger) = (&self.config.cluster, self.kedger);
         let has_store = kedger.keeps_backups_unasked(cluster);
         let Some(plan) = self.awaited.control_planes().last().filter(|_| has_store) else {
             return Ok(());
@@ -122,8 +122,8 @@ impl<'a> BackupSteps<'a> {
                 if storing.is_some_and(|it| it.has_stored.load(Ordering::Relaxed)) {
                     return Ok(());
                 }
-                let shell = self.fleet.reach(&plan.name, &machine, &progress).await?;
-                let record = self.ledger.read(Record::clone);
+                let shell = self.ssh_pool.reach(&plan.name, &machine, &progress).await?;
+                let record = self.state.read(ClusterRecord::clone);
                 progress.status(
                     kedger
                         .back_up(cluster, &record, &shell, Reason::Update)

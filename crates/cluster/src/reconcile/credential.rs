@@ -10,29 +10,29 @@ use ring::digest::{Context, SHA256};
 use secrecy::ExposeSecret;
 
 use super::machines::powered;
-use crate::cloud_credential;
+use crate::access::cloud_credential;
+use crate::access::ssh_pool::SshPool;
 use crate::cluster::cloud_secret;
-use crate::fleet::Fleet;
-use crate::ledger::Ledger;
-use crate::observe::{Seen, Snapshot};
-use crate::recipe::Recipe;
+use crate::desired::config::ClusterConfig;
+use crate::observe::{Observation, Snapshot};
+use crate::store::writer::StateWriter;
 use kedger_cloud::Blueprint;
 
 pub(super) struct CredentialSteps<'a> {
-    recipe: &'a Recipe,
+    config: &'a ClusterConfig,
     awaited: &'a Blueprint,
-    ledger: &'a Ledger,
-    fleet: &'a Fleet<'a>,
-    seen: &'a Seen,
+    state: &'a StateWriter,
+    ssh_pool: &'a SshPool<'a>,
+    seen: &'a Observation,
 }
 
 impl<'a> CredentialSteps<'a> {
     pub fn new(snapshot: &'a Snapshot<'a>) -> Self {
         Self {
-            recipe: &snapshot.recipe,
+            config: &snapshot.config,
             awaited: &snapshot.awaited,
-            ledger: snapshot.ledger,
-            fleet: &snapshot.fleet,
+            state: snapshot.state,
+            ssh_pool: &snapshot.ssh_pool,
             seen: &snapshot.seen,
         }
     }
@@ -40,8 +40,8 @@ impl<'a> CredentialSteps<'a> {
     /// The files that control planes should have, and their fingerprint. The state holds that, so
     /// the SSH key is mixed in against guessing at a password.
     fn credential_files(&self) -> Result<Option<(Vec<File>, String)>, Failure> {
-        let cluster = &self.recipe.cluster;
-        let Some(credential) = self.fleet.cloud.addon_credential() else {
+        let cluster = &self.config.cluster;
+        let Some(credential) = self.ssh_pool.cloud.addon_credential() else {
             return Ok(None);
         };
         let mut hash = Context::new(&SHA256);
@@ -68,7 +68,7 @@ impl<'a> CredentialSteps<'a> {
         let mut steps = Vec::new();
         for (plan, set_up) in self.awaited.control_planes().zip(set_up) {
             let has = self
-                .ledger
+                .state
                 .machine(&plan.name)
                 .cloud_files
                 .filter(|_| self.seen.exists(&plan.name));
@@ -103,16 +103,16 @@ impl<'a> CredentialSteps<'a> {
         machine: Machine,
         progress: Progress,
     ) -> Result<(), Failure> {
-        cloud_credential::keep(self.fleet.cloud, &kube).await?;
+        cloud_credential::keep(self.ssh_pool.cloud, &kube).await?;
         let Some((files, print)) = self.credential_files()? else {
             return Ok(());
         };
-        let shell = self.fleet.reach(&plan.name, &machine, &progress).await?;
-        self.ledger
+        let shell = self.ssh_pool.reach(&plan.name, &machine, &progress).await?;
+        self.state
             .store_machine(&plan.name, |entry| entry.cloud_files = Some(String::new()))
             .await?;
         setup::put(&shell, &files).await?;
-        self.ledger
+        self.state
             .store_machine(&plan.name, |entry| entry.cloud_files = Some(print))
             .await
     }
@@ -124,7 +124,7 @@ impl<'a> CredentialSteps<'a> {
         kube: &Handle<Kube>,
         works: &Handle<bool>,
     ) {
-        let (cloud, cluster) = (self.fleet.cloud, &self.recipe.cluster);
+        let (cloud, cluster) = (self.ssh_pool.cloud, &self.config.cluster);
         let work = Work::new(move |(kube, works): (Kube, bool), _| async move {
             if let Some(refusal) = cloud_credential::refusal(cloud, &kube).await? {
                 return Err(refusal.with(
@@ -140,12 +140,12 @@ impl<'a> CredentialSteps<'a> {
                     .map(|key| cloud_secret(key).into());
                 credential.revoke_former(&Vec::from_iter(former)).await?;
             }
-            self.ledger
+            self.state
                 .store(|record| record.has_former_cloud_credential &= !works)
                 .await
         });
         if cloud.addon_credential().is_some()
-            || self.ledger.read(|it| it.has_former_cloud_credential)
+            || self.state.read(|it| it.has_former_cloud_credential)
         {
             graph.wait(
                 Name::new("cloud credential of", &cluster.spec.name),

@@ -9,10 +9,11 @@ use kedger_remote::kubernetes::Kube;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use crate::desired::config::any_release;
 use crate::diagnosis::Watch;
 use crate::execute::{POLL, awaits_own_network};
-use crate::health::Examiner;
 use crate::observe::Snapshot;
+use kedger_workloads::health::HealthChecker;
 
 /// How long one and the same thing may keep a cluster from working, pulling its images included.
 const PATIENCE: Duration = Duration::from_secs(480);
@@ -22,16 +23,16 @@ pub(super) struct HealthStep<'a> {
     releases: &'a Releases,
     watch: &'a Watch<'a>,
     /// Kept here so that its test pods are removed however the run ends.
-    examiner: Mutex<Option<Examiner<'a>>>,
+    checker: Mutex<Option<HealthChecker<'a>>>,
 }
 
 impl<'a> HealthStep<'a> {
     pub fn new(snapshot: &'a Snapshot<'a>, watch: &'a Watch<'a>) -> Self {
         Self {
             awaited: &snapshot.awaited,
-            releases: &snapshot.recipe.releases,
+            releases: &snapshot.config.releases,
             watch,
-            examiner: Mutex::default(),
+            checker: Mutex::default(),
         }
     }
 
@@ -51,17 +52,21 @@ impl<'a> HealthStep<'a> {
     }
 
     pub async fn remove_test_pods(&self) {
-        if let Some(examiner) = self.examiner.lock().await.take() {
-            examiner.tidy().await;
+        if let Some(checker) = self.checker.lock().await.take() {
+            checker.clean_up().await;
         }
     }
 
     async fn await_health(&self, kube: Kube, progress: Progress) -> Result<bool, Failure> {
-        let (spec, mut slot) = (&self.awaited.spec, self.examiner.lock().await);
-        let examiner = slot.insert(Examiner::new(self.awaited, self.releases, kube)?);
+        let (spec, mut slot) = (&self.awaited.spec, self.checker.lock().await);
+        let checker = slot.insert(HealthChecker::new(
+            self.awaited,
+            any_release(self.releases)?,
+            kube,
+        )?);
         let mut unchanged = (String::new(), Instant::now());
         loop {
-            let symptoms = examiner.examine().await.failures;
+            let symptoms = checker.check_all().await.failures;
             self.watch.examined(&symptoms);
             let Some(symptom) = symptoms.first() else {
                 return Ok(true);

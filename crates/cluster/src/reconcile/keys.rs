@@ -8,8 +8,8 @@ use kedger_remote::kube::ResourceExt;
 use kedger_remote::kube::api::{Api, ListParams, PostParams};
 use kedger_remote::kubernetes::{Kube, KubeError};
 
-use crate::error::from_kube;
 use crate::observe::Snapshot;
+use kedger_workloads::from_kube;
 
 const PAGE: u32 = 200;
 const AT_ONCE: usize = 8;
@@ -23,12 +23,12 @@ pub(super) fn settle<'a>(
     kube: &Handle<Kube>,
     mut after: Vec<Done>,
 ) -> Vec<Done> {
-    let wanted = snapshot.recipe.cluster.keys.in_use();
+    let wanted = snapshot.config.cluster.keys.in_use();
     let has = snapshot
-        .ledger
+        .state
         .read(|record| record.keys_in_use.clone())
         .unwrap_or_default();
-    let tends_all = snapshot.awaited.machines.len() == snapshot.recipe.blueprint.machines.len();
+    let tends_all = snapshot.awaited.machines.len() == snapshot.config.blueprint.machines.len();
     if has == wanted || !tends_all {
         return after;
     }
@@ -42,9 +42,9 @@ pub(super) fn settle<'a>(
                 .await
                 .map_err(from_kube)?;
         }
-        let in_use = snapshot.recipe.cluster.keys.in_use();
+        let in_use = snapshot.config.cluster.keys.in_use();
         snapshot
-            .ledger
+            .state
             .store(|record| record.keys_in_use = Some(in_use))
             .await
     });
@@ -52,7 +52,7 @@ pub(super) fn settle<'a>(
         true => "write every Secret again, with the primary keys",
         false => "note that the whole cluster has them",
     };
-    let name = Name::new("keys", &snapshot.recipe.cluster.spec.name);
+    let name = Name::new("keys", &snapshot.config.cluster.spec.name);
     let step = graph.ensure(
         name,
         (kube.clone(), after.clone()),

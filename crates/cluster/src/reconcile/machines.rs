@@ -1,33 +1,33 @@
 //! From user data to a machine that is set up.
 
 use async_trait::async_trait;
-use kedger_cloud::{Api, Bearings, Infrastructure, Machine, MachinePlan, UserData};
+use kedger_cloud::{Api, BootstrapEndpoints, Infrastructure, Machine, MachinePlan, UserData};
 use kedger_distro::{Shell, setup};
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
 use kedger_pki::SshKey;
 use kedger_spec::Role;
 
+use crate::access::ssh_pool::SshPool;
+use crate::desired::config::ClusterConfig;
+use crate::desired::settings::machine_settings;
 use crate::diagnosis::Watch;
-use crate::execute::{Courier, Installer};
-use crate::fleet::Fleet;
-use crate::journal;
-use crate::ledger::Ledger;
-use crate::observe::{Seen, Snapshot};
-use crate::recipe::Recipe;
-use crate::settings::machine_settings;
+use crate::execute::{Installer, Uploader};
+use crate::observe::{Observation, Snapshot};
+use crate::store::journal;
+use crate::store::writer::StateWriter;
 use jiff::Timestamp;
 use kedger_cloud::Blueprint;
-use kedger_node::Aspect;
+use kedger_node::NodeComponent;
 use kedger_plan::state::MachineRecord;
 use kedger_plan::state::{Lifecycle, Transition};
 use tokio::sync::Mutex;
 
 pub(super) struct MachineSteps<'a> {
-    recipe: &'a Recipe,
+    config: &'a ClusterConfig,
     awaited: &'a Blueprint,
-    ledger: &'a Ledger,
-    fleet: &'a Fleet<'a>,
-    seen: &'a Seen,
+    state: &'a StateWriter,
+    ssh_pool: &'a SshPool<'a>,
+    seen: &'a Observation,
     watch: &'a Watch<'a>,
     installer: Installer<'a>,
     /// Held by the control plane whose turn it is to restart.
@@ -46,44 +46,48 @@ pub(super) struct Declared {
 
 #[async_trait]
 impl UserData for MachineSteps<'_> {
-    async fn issue(&self, machine: &MachinePlan, bearings: &Bearings) -> Result<String, Failure> {
-        let recipe = self.recipe;
-        let host_key = match self.ledger.read(|record| record.journal.clone()) {
+    async fn issue(
+        &self,
+        machine: &MachinePlan,
+        endpoints: &BootstrapEndpoints,
+    ) -> Result<String, Failure> {
+        let config = self.config;
+        let host_key = match self.state.read(|record| record.journal.clone()) {
             Some(own) => journal::first_host_key(&own.seed, &machine.name)?,
             None => SshKey::generate().map_err(Failure::permanent)?,
         };
-        let cluster = &recipe.cluster;
+        let cluster = &config.cluster;
         let mut made = MachineRecord {
-            bearings: Some(bearings.clone()),
+            endpoints: Some(endpoints.clone()),
             built_with: machine_settings(cluster, cluster.group(machine)?, &machine.zone),
-            arch: Some(recipe.node(machine)?.release.arch),
+            arch: Some(config.node(machine)?.release.arch),
             kubernetes: Some(cluster.spec.kubernetes_version.clone()),
             trusts: cluster.keys.kubernetes.trusted_ids(),
-            ..self.ledger.machine(&machine.name).vacated()
+            ..self.state.machine(&machine.name).reset()
         };
-        let outfit = recipe.outfit(machine, &made, None)?;
-        (made.prints, made.certificates_expire) = (outfit.prints(), outfit.expires());
-        let storing = self.ledger.store_machine(&machine.name, |entry| {
+        let node_config = config.node_config(machine, &made, None)?;
+        (made.hashes, made.certificates_expire) = (node_config.hashes(), node_config.expires());
+        let storing = self.state.store_machine(&machine.name, |entry| {
             // An earlier request for this machine may yet succeed, so its key stays good.
             made.host_keys = std::mem::take(&mut entry.host_keys);
             made.host_keys.push(host_key.public.clone());
             *entry = made;
         });
         storing.await?;
-        recipe.user_data(machine, bearings, &host_key)
+        config.user_data(machine, endpoints, &host_key)
     }
 }
 
 impl<'a> MachineSteps<'a> {
-    pub fn new(snapshot: &'a Snapshot<'a>, courier: &'a Courier, watch: &'a Watch<'a>) -> Self {
+    pub fn new(snapshot: &'a Snapshot<'a>, uploader: &'a Uploader, watch: &'a Watch<'a>) -> Self {
         Self {
-            recipe: &snapshot.recipe,
+            config: &snapshot.config,
             awaited: &snapshot.awaited,
-            ledger: snapshot.ledger,
-            fleet: &snapshot.fleet,
+            state: snapshot.state,
+            ssh_pool: &snapshot.ssh_pool,
             seen: &snapshot.seen,
             watch,
-            installer: Installer::new(snapshot, courier),
+            installer: Installer::new(snapshot, uploader),
             turn: Mutex::default(),
         }
     }
@@ -95,21 +99,22 @@ impl<'a> MachineSteps<'a> {
         api: &Handle<Api>,
     ) -> Result<Declared, Failure> {
         let blueprint = self.awaited;
-        let (mut bastions, mut door) = (Vec::new(), None);
+        let (mut bastions, mut jump_host) = (Vec::new(), None);
         for plan in blueprint
             .machines
             .iter()
             .filter(|plan| plan.role == Role::Bastion)
         {
             let machine = powered(infrastructure, plan)?;
-            door = door.or_else(|| Some(self.open_door(graph, plan, machine.clone())));
+            jump_host =
+                jump_host.or_else(|| Some(self.use_as_jump_host(graph, plan, machine.clone())));
             bastions.push(self.set_up(graph, plan, machine, infrastructure)?.done());
         }
         let (mut nodes, mut recertified) = (Vec::new(), Vec::new());
         for plan in blueprint.nodes() {
-            let machine = graph.after(door, &powered(infrastructure, plan)?);
+            let machine = graph.after(jump_host, &powered(infrastructure, plan)?);
             let may_lack_address = plan.role == Role::ControlPlane
-                && self.ledger.read(|record| {
+                && self.state.read(|record| {
                     let entry = record.machines.get(&plan.name);
                     let lacks = |api| entry.is_some_and(|entry| entry.lacks_address(api));
                     self.seen.is_set_up(&plan.name, record)
@@ -136,18 +141,18 @@ impl<'a> MachineSteps<'a> {
         api: &Handle<Api>,
         may_lack_address: bool,
     ) -> Handle<Machine> {
-        let (name, entry) = (&plan.name, self.ledger.machine(&plan.name));
+        let (name, entry) = (&plan.name, self.state.machine(&plan.name));
         // A CA is made primary before machines trust it only when the one before has expired.
-        let primary = self.recipe.cluster.keys.kubernetes.primary_id();
+        let primary = self.config.cluster.keys.kubernetes.primary_id();
         let has_expired = !entry.trusts.contains(&primary)
             || (entry.certificates_expire).is_some_and(|end| end < Timestamp::now());
-        let is_restarting = move || self.ledger.machine(name).lifecycle == Lifecycle::Restarting;
+        let is_restarting = move || self.state.machine(name).lifecycle == Lifecycle::Restarting;
         let is_in_use = entry.is_set_up() && self.seen.exists(name);
         if !is_in_use || !(is_restarting() || has_expired || may_lack_address) {
             return machine;
         }
         let work = Work::new(move |(machine, _): (Machine, Api), progress| async move {
-            let due = self.ledger.read(|record| self.recipe.due(plan, record))?;
+            let due = self.state.read(|record| self.config.due(plan, record))?;
             if let Some(mut due) = due.filter(|_| has_expired || is_restarting()) {
                 // Meanwhile the API is not to be trusted, and that is no reason to give up.
                 let _repair = may_lack_address.then(|| self.watch.expect_restart());
@@ -156,14 +161,14 @@ impl<'a> MachineSteps<'a> {
                     true => None,
                     false => Some(self.turn.lock().await),
                 };
-                due.aspects.remove(&Aspect::Credential);
-                if due.aspects.contains(&Aspect::Programs) {
+                due.components.remove(&NodeComponent::Credential);
+                if due.components.contains(&NodeComponent::Programs) {
                     self.installer.download(&due, &machine, &progress).await?;
                 }
                 self.installer.update(&due, &machine, &progress).await?;
             }
             (self
-                .ledger
+                .state
                 .store_machine(name, |it| it.advance(Transition::FinishRestart)))
             .await?;
             Ok(machine)
@@ -172,14 +177,14 @@ impl<'a> MachineSteps<'a> {
     }
 
     /// Makes a bastion the way to machines that have no public address.
-    fn open_door(
+    fn use_as_jump_host(
         &'a self,
         graph: &mut Graph<'a>,
         plan: &'a MachinePlan,
         bastion: Handle<Machine>,
     ) -> Done {
         let work = Work::new(move |machine, _| async move {
-            self.fleet.go_through(&plan.name, machine);
+            self.ssh_pool.go_through(&plan.name, machine);
             Ok(())
         });
         graph
@@ -199,7 +204,7 @@ impl<'a> MachineSteps<'a> {
         infrastructure: &Infrastructure,
     ) -> Result<Handle<Machine>, Failure> {
         if self
-            .ledger
+            .state
             .read(|record| self.seen.is_set_up(&plan.name, record))
         {
             return Ok(machine);
@@ -221,7 +226,7 @@ impl<'a> MachineSteps<'a> {
         machine: Handle<Machine>,
     ) -> Handle<Machine> {
         let work = Work::new(move |machine: Machine, progress| async move {
-            self.fleet.reach(&plan.name, &machine, &progress).await?;
+            self.ssh_pool.reach(&plan.name, &machine, &progress).await?;
             Ok(machine)
         });
         graph.wait(Name::new("boot of", &plan.name), machine, work)
@@ -235,7 +240,7 @@ impl<'a> MachineSteps<'a> {
     ) -> Handle<Machine> {
         let name = &plan.name;
         if self.seen.exists(name)
-            && self.ledger.read(|record| {
+            && self.state.read(|record| {
                 record
                     .machines
                     .get(name)
@@ -245,13 +250,13 @@ impl<'a> MachineSteps<'a> {
             return machine;
         }
         let work = Work::new(move |machine: Machine, progress| async move {
-            let shell = self.fleet.reach(name, &machine, &progress).await?;
+            let shell = self.ssh_pool.reach(name, &machine, &progress).await?;
             let key = self.next_host_key(&shell, &machine).await?;
-            self.ledger
+            self.state
                 .store(|record| record.machine(name, |entry| entry.host_keys.push(key.clone())))
                 .await?;
             setup::use_host_key(&shell).await?;
-            let settling = self.ledger.store(|record| {
+            let settling = self.state.store(|record| {
                 record.machine(name, |entry| {
                     (entry.host_keys, entry.host_key_replaced, entry.address) =
                         (vec![key], true, Some(machine.address));
@@ -260,7 +265,7 @@ impl<'a> MachineSteps<'a> {
             });
             settling.await?;
             if plan.role == Role::ControlPlane {
-                self.ledger.entrust(&shell).await?;
+                self.state.send_journal(&shell).await?;
             }
             Ok(machine)
         });
@@ -274,8 +279,8 @@ impl<'a> MachineSteps<'a> {
 
     /// A state that has never heard of the machine must know the key, since it reads the journal over SSH.
     async fn next_host_key(&self, shell: &Shell, machine: &Machine) -> Result<String, Failure> {
-        let seed = (self.ledger).read(|record| journal::seed(record, &self.recipe.cluster.keys));
-        let key = journal::lasting_host_key(&seed, shell.machine(), machine)?;
+        let seed = (self.state).read(|record| journal::seed(record, &self.config.cluster.keys));
+        let key = journal::permanent_host_key(&seed, shell.machine(), machine)?;
         setup::give_host_key(shell, &key).await?;
         Ok(key.public)
     }
@@ -289,14 +294,14 @@ impl<'a> MachineSteps<'a> {
     ) {
         let work = Work::new(move |machine: Machine, progress| async move {
             let unmade = || Failure::permanent(format!("{} has not been made", plan.name));
-            let bearings = self
-                .ledger
+            let endpoints = self
+                .state
                 .machine(&plan.name)
-                .bearings
+                .endpoints
                 .ok_or_else(unmade)?;
-            let files = self.recipe.worker_secret_files(plan, &bearings)?;
+            let files = self.config.worker_secret_files(plan, &endpoints)?;
             setup::deliver(
-                &self.fleet.reach(&plan.name, &machine, &progress).await?,
+                &self.ssh_pool.reach(&plan.name, &machine, &progress).await?,
                 &files,
             )
             .await
@@ -311,13 +316,13 @@ impl<'a> MachineSteps<'a> {
         machine: &Handle<Machine>,
         infrastructure: &Infrastructure,
     ) -> Result<(), Failure> {
-        let recipe = self.recipe;
-        let peers: Result<Vec<_>, _> = recipe
+        let config = self.config;
+        let peers: Result<Vec<_>, _> = config
             .blueprint
             .control_planes()
             .map(|peer| powered(infrastructure, peer))
             .collect();
-        let devices: Option<Vec<_>> = recipe
+        let devices: Option<Vec<_>> = config
             .volumes(plan)
             .values()
             .map(|volume| infrastructure.volumes.get(volume).cloned())
@@ -326,18 +331,18 @@ impl<'a> MachineSteps<'a> {
             Failure::permanent(format!("the cloud left out a volume of {}", plan.name))
         })?;
         // The others may have founded etcd by the time a slow founder can be reached.
-        let founding = self.ledger.read(|record| !record.founded);
+        let founding = self.state.read(|record| !record.founded);
         let work = Work::new(
             move |(machine, peers, devices, api): (_, Vec<Machine>, _, _), progress| async move {
                 let addresses = peers.iter().map(|peer| peer.address).collect();
-                let placement = recipe.placement(plan, addresses, devices, &api, founding)?;
-                let files = recipe
+                let placement = config.placement(plan, addresses, devices, &api, founding)?;
+                let files = config
                     .cluster
                     .distribution
-                    .secret_files(&recipe.node(plan)?, &placement)?;
+                    .secret_files(&config.node(plan)?, &placement)?;
                 self.note_secrets(plan, &machine, &api).await?;
                 setup::deliver(
-                    &self.fleet.reach(&plan.name, &machine, &progress).await?,
+                    &self.ssh_pool.reach(&plan.name, &machine, &progress).await?,
                     &files,
                 )
                 .await
@@ -362,16 +367,16 @@ impl<'a> MachineSteps<'a> {
     ) -> Result<(), Failure> {
         let entry = MachineRecord {
             address: Some(machine.address),
-            ..self.ledger.machine(&plan.name)
+            ..self.state.machine(&plan.name)
         };
-        let outfit = self.recipe.outfit(plan, &entry, Some(api))?;
-        let noting = self.ledger.store_machine(&plan.name, |entry| {
+        let node_config = self.config.node_config(plan, &entry, Some(api))?;
+        let noting = self.state.store_machine(&plan.name, |entry| {
             if entry.certificates_expire.is_none() {
                 (entry.certificates_expire, entry.api_addresses) =
-                    (outfit.expires(), api.addresses());
+                    (node_config.expires(), api.addresses());
             }
-            for (aspect, print) in outfit.prints() {
-                entry.prints.entry(aspect).or_insert(print);
+            for (component, print) in node_config.hashes() {
+                entry.hashes.entry(component).or_insert(print);
             }
         });
         noting.await
@@ -385,9 +390,9 @@ impl<'a> MachineSteps<'a> {
     ) -> Handle<Machine> {
         let work = Work::new(move |machine, progress: Progress| async move {
             self.installer
-                .see_through(plan, &machine, &progress)
+                .follow_setup(plan, &machine, &progress)
                 .await?;
-            self.ledger
+            self.state
                 .store_machine(&plan.name, |entry| entry.advance(Transition::FinishSetUp))
                 .await?;
             Ok(machine)

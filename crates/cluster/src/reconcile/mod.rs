@@ -5,14 +5,14 @@ mod addons;
 mod api;
 mod backups;
 mod credential;
+mod former_node;
 mod health;
 mod keys;
+mod labels;
 mod machines;
-mod marks;
 mod members;
 mod nodes;
 pub(crate) mod pools;
-mod succession;
 
 use std::collections::BTreeSet;
 
@@ -24,15 +24,15 @@ use kedger_spec::Role;
 use self::addons::AddonSteps;
 use self::backups::BackupSteps;
 use self::credential::CredentialSteps;
+pub(crate) use self::former_node::delete_outgoing_node;
 use self::health::HealthStep;
 use self::machines::MachineSteps;
 use self::members::EtcdSteps;
 pub(crate) use self::members::MAIN;
 use self::nodes::NodeSteps;
 pub(crate) use self::nodes::{certify, delete_node};
-pub(crate) use self::succession::delete_outgoing_node;
 use crate::Error;
-use crate::execute::{Courier, Steps, Supervisor};
+use crate::execute::{Steps, Supervisor, Uploader};
 use crate::observe::Snapshot;
 
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ pub(crate) struct Request<'a> {
     pub steps: Steps<'a>,
     pub snapshot: &'a Snapshot<'a>,
     pub inventory: &'a dyn Inventory,
-    pub courier: &'a Courier,
+    pub uploader: &'a Uploader,
     /// The machines that a rolling update has yet to take.
     pub scheduled: &'a BTreeSet<String>,
     pub depth: Depth,
@@ -70,52 +70,52 @@ pub(crate) async fn run(
         depth,
         ..
     } = request;
-    let (kedger, ledger, recipe) = (steps.kedger, snapshot.ledger, &snapshot.recipe);
-    let supervisor = Supervisor::new(snapshot, request.courier);
+    let (kedger, state, config) = (steps.kedger, snapshot.state, &snapshot.config);
+    let supervisor = Supervisor::new(snapshot, request.uploader);
     let parts = Parts {
         addons: AddonSteps::prepare(steps, snapshot, depth).await?,
         backups: BackupSteps::prepare(kedger, snapshot, depth).await?,
-        machines: MachineSteps::new(snapshot, request.courier, &supervisor.watch),
+        machines: MachineSteps::new(snapshot, request.uploader, &supervisor.watch),
         etcd: EtcdSteps::new(kedger, snapshot, &supervisor.watch),
         nodes: NodeSteps::new(snapshot, request.scheduled),
         credential: CredentialSteps::new(snapshot),
         health: HealthStep::new(snapshot, &supervisor.watch),
         supervisor: &supervisor,
     };
-    let machines = recipe.blueprint.machines.iter();
-    recipe.measure_user_data(machines.filter(|plan| !snapshot.seen.exists(&plan.name)))?;
-    let before = ledger.read(|record| Some(record.api.as_ref()?.external));
+    let machines = config.blueprint.machines.iter();
+    config.measure_user_data(machines.filter(|plan| !snapshot.seen.exists(&plan.name)))?;
+    let before = state.read(|record| Some(record.api.as_ref()?.external));
     let mut graph = Graph::new();
-    let infrastructure = inventory.converge(&mut graph, &recipe.blueprint, &parts.machines)?;
+    let infrastructure = inventory.converge(&mut graph, &config.blueprint, &parts.machines)?;
     let now = infrastructure.api.known().map(|api| api.external);
     let works = declare(&mut graph, &infrastructure, &parts, request)?;
     let plan = graph.plan();
     if steps.options.apply {
         before_run(!plan.changes.is_empty()).await?;
         // The store learns where the cluster lives before anything is there.
-        ledger.store(|_| {}).await?;
+        state.store(|_| {}).await?;
         let deadline = steps.deadline();
         let outcome =
-            match depth > Depth::Infrastructure && steps.options.care.fail_on_validate_error {
+            match depth > Depth::Infrastructure && steps.options.rolling.fail_on_validate_error {
                 true => supervisor.run(kedger, graph, deadline).await,
                 false => kedger.run(graph, deadline, AfterFailure::Stop).await,
             };
         parts.health.remove_test_pods().await;
         outcome?;
         if depth == Depth::Verified {
-            ledger.store(|record| record.upgrading = false).await?;
+            state.store(|record| record.upgrading = false).await?;
         }
-        if !recipe.blueprint.withdrawn.is_empty() {
+        if !config.blueprint.withdrawn.is_empty() {
             let (work, name) = (
                 |_, _| snapshot.hosts().sync_targets(None),
-                &recipe.cluster.spec.name,
+                &config.cluster.spec.name,
             );
             (steps.each((Action::Update, "balancer of"), [name], work)).await?;
         }
     }
     Ok(Reconciled {
         plan,
-        cost: inventory.cost(&recipe.blueprint),
+        cost: inventory.cost(&config.blueprint),
         works: works.is_some_and(|works| works.known() == Some(&true)),
         api_stays: now.is_some() && now == before,
     })
@@ -143,7 +143,7 @@ fn declare<'a>(
 ) -> Result<Option<Handle<bool>>, Failure> {
     let (snapshot, depth) = (request.snapshot, request.depth);
     let Parts { etcd, nodes, .. } = parts;
-    let api = api::remember(graph, snapshot.ledger, infrastructure);
+    let api = api::remember(graph, snapshot.state, infrastructure);
     if depth == Depth::Infrastructure {
         return Ok(None);
     }
@@ -151,7 +151,7 @@ fn declare<'a>(
     let placed = etcd.place_backup(graph, infrastructure)?;
     let api = graph.after(placed, &api);
     let machines = parts.machines.declare(graph, infrastructure, &api)?;
-    let members = etcd.tend_members(graph, infrastructure, placed)?;
+    let members = etcd.converge_members(graph, infrastructure, placed)?;
     let served = graph.after(machines.recertified, &api);
     let kube = api::await_ready(graph, snapshot, served)?;
     let followers = etcd.follow_founder(graph, infrastructure, kube.done())?;
@@ -171,7 +171,7 @@ fn declare<'a>(
         rest = (parts.addons).declare(graph, &kube, &api, resources, &credential);
         rest.extend(credential);
     }
-    rest.extend(nodes.tidy_autoscaled_nodes(graph, &kube));
+    rest.extend(nodes.clean_up_autoscaled_nodes(graph, &kube));
     rest.extend(nodes.admit_nodes(graph, &kube, set_up)?);
     rest.extend(nodes.retire_nodes(graph, &kube, resources));
     rest.extend(resources.iter().copied().chain(machines.bastions));
@@ -182,8 +182,8 @@ fn declare<'a>(
     let mut schedules = parts.backups.schedule(graph, infrastructure, &rest)?;
     // A rotation may take its next step only once backups name the present keys. Nothing else
     // waits for the schedule.
-    let in_use = Some(snapshot.recipe.cluster.keys.in_use());
-    if snapshot.ledger.read(|record| record.keys_in_use != in_use) {
+    let in_use = Some(snapshot.config.cluster.keys.in_use());
+    if snapshot.state.read(|record| record.keys_in_use != in_use) {
         rest.append(&mut schedules);
     }
     let rest = keys::settle(graph, snapshot, &kube, rest);
@@ -210,6 +210,6 @@ fn await_resources<'a>(
         supervisor.start_diagnosing();
         Ok(())
     });
-    let name = format!("of {}", snapshot.recipe.cluster.spec.name);
+    let name = format!("of {}", snapshot.config.cluster.spec.name);
     graph.wait(Name::new("cloud resources", name), steps, work);
 }

@@ -13,16 +13,16 @@ use kedger_spec::Role;
 use tokio::time::Instant;
 
 use super::addons::UNSEEN;
-use super::{marks, succession};
-use crate::drain;
-use crate::error::from_kube;
+use super::{former_node, labels};
+use crate::access::ssh_pool::SshPool;
+use crate::desired::config::ClusterConfig;
 use crate::execute::POLL;
-use crate::fleet::Fleet;
-use crate::health::{is_of_predecessor, kubelet_answers, list_nodes, silence};
-use crate::ledger::Ledger;
-use crate::observe::{Seen, Snapshot};
-use crate::recipe::Recipe;
+use crate::observe::{Observation, Snapshot};
+use crate::store::writer::StateWriter;
 use kedger_cloud::Blueprint;
+use kedger_workloads::drain;
+use kedger_workloads::from_kube;
+use kedger_workloads::health::{is_of_predecessor, kubelet_answers, list_nodes, silence};
 
 /// How often a machine that has not joined is asked whether its certificate has expired.
 const ENQUIRY_INTERVAL: Duration = Duration::from_secs(5);
@@ -36,9 +36,9 @@ type Nodes = Arc<BTreeMap<String, Node>>;
 
 /// One list of nodes for all the steps that wait for theirs.
 #[derive(Default)]
-struct Roster(tokio::sync::Mutex<Option<(Instant, Nodes)>>);
+struct NodeCache(tokio::sync::Mutex<Option<(Instant, Nodes)>>);
 
-impl Roster {
+impl NodeCache {
     async fn nodes(&self, kube: &Kube) -> Result<Nodes, KubeError> {
         let mut last = self.0.lock().await;
         if let Some((_, nodes)) = last.as_ref().filter(|(when, _)| when.elapsed() < POLL) {
@@ -51,26 +51,26 @@ impl Roster {
 }
 
 pub(super) struct NodeSteps<'a> {
-    pub recipe: &'a Recipe,
+    pub config: &'a ClusterConfig,
     awaited: &'a Blueprint,
-    pub ledger: &'a Ledger,
-    pub fleet: &'a Fleet<'a>,
-    pub seen: &'a Seen,
+    pub state: &'a StateWriter,
+    pub ssh_pool: &'a SshPool<'a>,
+    pub seen: &'a Observation,
     /// The machines that a rolling update has yet to take.
     scheduled: &'a BTreeSet<String>,
-    roster: Roster,
+    node_cache: NodeCache,
 }
 
 impl<'a> NodeSteps<'a> {
     pub fn new(snapshot: &'a Snapshot<'a>, scheduled: &'a BTreeSet<String>) -> Self {
         Self {
-            recipe: &snapshot.recipe,
+            config: &snapshot.config,
             awaited: &snapshot.awaited,
-            ledger: snapshot.ledger,
-            fleet: &snapshot.fleet,
+            state: snapshot.state,
+            ssh_pool: &snapshot.ssh_pool,
             seen: &snapshot.seen,
             scheduled,
-            roster: Roster::default(),
+            node_cache: NodeCache::default(),
         }
     }
 
@@ -107,7 +107,7 @@ impl<'a> NodeSteps<'a> {
                     .any(|inside| inside.uncertified.contains(&plan.name))
             {
                 let work = Work::new(move |(kube, machine), progress| {
-                    certify(self.recipe, plan, kube, machine, progress)
+                    certify(self.config, plan, kube, machine, progress)
                 });
                 let found = self.due(plan, "for logs and exec".to_owned());
                 ends.push(
@@ -128,7 +128,7 @@ impl<'a> NodeSteps<'a> {
     /// How the plan speaks of work on a machine's node.
     fn due(&self, plan: &MachinePlan, what: String) -> Found<()> {
         match self
-            .ledger
+            .state
             .read(|record| self.seen.is_set_up(&plan.name, record))
         {
             false => Found::Missing(what),
@@ -144,7 +144,7 @@ impl<'a> NodeSteps<'a> {
         machine: Machine,
         progress: Progress,
     ) -> Result<Machine, Failure> {
-        let (name, distribution) = (&plan.name, self.recipe.cluster.distribution);
+        let (name, distribution) = (&plan.name, self.config.cluster.distribution);
         let start = Instant::now();
         // A machine from an earlier run may have missed its join window, whatever its node says.
         let mut enquire_at = if self.seen.exists(name) {
@@ -152,33 +152,40 @@ impl<'a> NodeSteps<'a> {
         } else {
             start + ENQUIRY_INTERVAL
         };
-        succession::clear_the_way(distribution, self.fleet, plan, &kube, &machine, &progress)
-            .await?;
+        former_node::allow_registration(
+            distribution,
+            self.ssh_pool,
+            plan,
+            &kube,
+            &machine,
+            &progress,
+        )
+        .await?;
         loop {
             if Instant::now() >= enquire_at {
-                let shell = self.fleet.reach(name, &machine, &progress).await?;
+                let shell = self.ssh_pool.reach(name, &machine, &progress).await?;
                 if distribution
-                    .readmit(&shell, &self.recipe.node(plan)?)
+                    .readmit(&shell, &self.config.node(plan)?)
                     .await?
                 {
                     progress.status("its certificate had expired, so it got another");
                 }
                 enquire_at = Instant::now() + ENQUIRY_INTERVAL;
             }
-            let nodes = self.roster.nodes(&kube).await.map_err(from_kube)?;
-            let Some(obstacle) = nodes.get(name).map_or_else(
+            let nodes = self.node_cache.nodes(&kube).await.map_err(from_kube)?;
+            let Some(ssh_failure) = nodes.get(name).map_or_else(
                 || Some("its kubelet has not registered".to_owned()),
                 silence,
             ) else {
-                self.fleet.leave(name);
+                self.ssh_pool.leave(name);
                 return Ok(machine);
             };
             if start.elapsed() > PATIENCE {
                 return Err(Failure::permanent(format!(
-                    "{name} did not join: {obstacle}"
+                    "{name} did not join: {ssh_failure}"
                 )));
             }
-            progress.status(obstacle);
+            progress.status(ssh_failure);
             progress.pause(POLL).await?;
         }
     }
@@ -190,15 +197,15 @@ impl<'a> NodeSteps<'a> {
         kube: &Handle<Kube>,
         joined: &Handle<Machine>,
     ) -> Result<Done, Failure> {
-        let cluster = &self.recipe.cluster;
+        let cluster = &self.config.cluster;
         let (group, node) = (cluster.group(plan)?, self.seen.node(&plan.name));
         let mut wanted = cluster.distribution.marks(&cluster.spec, group, &plan.zone);
         let is_kept_stale = !group.rolling_update.drain_and_terminate
             && self
                 .seen
-                .is_outdated(&plan.name, &self.ledger.machine(&plan.name));
+                .is_outdated(&plan.name, &self.state.machine(&plan.name));
         if plan.role == Role::Node && (is_kept_stale || self.scheduled.contains(&plan.name)) {
-            wanted.taints.push(marks::scheduled());
+            wanted.taints.push(labels::scheduled());
         }
         let wanted = Arc::new(wanted);
         let pod_range = self.range_to_give(plan);
@@ -208,7 +215,7 @@ impl<'a> NodeSteps<'a> {
             }
             Some(node)
                 if joined.known().is_some_and(|machine| {
-                    marks::patch(node, &wanted, machine, pod_range).is_none()
+                    labels::patch(node, &wanted, machine, pod_range).is_none()
                 }) =>
             {
                 Found::Matches(())
@@ -223,7 +230,7 @@ impl<'a> NodeSteps<'a> {
                     .get(&plan.name)
                     .await
                     .map_err(|error| from_kube(error.into()))?;
-                if let Some(patch) = marks::patch(&node, &wanted, &machine, pod_range) {
+                if let Some(patch) = labels::patch(&node, &wanted, &machine, pod_range) {
                     nodes
                         .patch(&plan.name, &PatchParams::default(), &Patch::Merge(patch))
                         .await
@@ -250,13 +257,13 @@ impl<'a> NodeSteps<'a> {
         removed: &[Done],
     ) -> Vec<Done> {
         let wanted: BTreeSet<_> = self
-            .recipe
+            .config
             .blueprint
             .machines
             .iter()
             .map(|machine| &machine.name)
             .collect();
-        let retired: Vec<_> = self.ledger.read(|record| {
+        let retired: Vec<_> = self.state.read(|record| {
             record
                 .machines
                 .iter()
@@ -281,20 +288,20 @@ impl<'a> NodeSteps<'a> {
 
     async fn retire(&self, kube: Kube, name: String) -> Result<(), Failure> {
         delete_node(&kube, &name).await?;
-        self.ledger.store(|record| record.forget(&name)).await
+        self.state.store(|record| record.forget(&name)).await
     }
 }
 
 /// Approves a kubelet's serving certificate, and waits until the API server can reach it.
 pub(crate) async fn certify(
-    recipe: &Recipe,
+    config: &ClusterConfig,
     plan: &MachinePlan,
     kube: Kube,
     machine: Machine,
     progress: Progress,
 ) -> Result<(), Failure> {
-    let (start, node) = (Instant::now(), recipe.node(plan)?);
-    let distribution = recipe.cluster.distribution;
+    let (start, node) = (Instant::now(), config.node(plan)?);
+    let distribution = config.cluster.distribution;
     let mut serves_since = None;
     loop {
         let answer = kubelet_answers(&kube, &plan.name).await;

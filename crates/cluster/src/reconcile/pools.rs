@@ -8,24 +8,24 @@ use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Work};
 use kedger_remote::kubernetes::Kube;
 
 use super::nodes::{NodeSteps, delete_node};
-use crate::drain;
-use crate::ledger::Ledger;
-use crate::pools::is_autoscaled;
-use crate::recipe::Recipe;
+use crate::desired::config::ClusterConfig;
+use crate::desired::pools::is_autoscaled;
+use crate::store::writer::StateWriter;
+use kedger_workloads::drain;
 
 /// The autoscaler, if any group can grow, for a cluster whose machines reach the API at `api`.
 pub(crate) fn autoscaler(
-    (recipe, cloud, ledger): (&Recipe, &dyn Cloud, &Ledger),
+    (config, cloud, state): (&ClusterConfig, &dyn Cloud, &StateWriter),
     api: SocketAddr,
 ) -> Result<Option<Addon>, Failure> {
-    let pools = recipe.pool_plans(ledger, api)?;
-    let addon = (!pools.is_empty()).then(|| cloud.autoscaler(&recipe.cluster.spec, &pools));
+    let pools = config.pool_plans(state, api)?;
+    let addon = (!pools.is_empty()).then(|| cloud.autoscaler(&config.cluster.spec, &pools));
     addon.transpose()
 }
 
 /// What lets the pools' machines join, if the distribution needs anything for that.
-pub(super) fn rights(recipe: &Recipe, cluster_id: &str) -> Option<Addon> {
-    let cluster = &recipe.cluster;
+pub(super) fn rights(config: &ClusterConfig, cluster_id: &str) -> Option<Addon> {
+    let cluster = &config.cluster;
     let pools = cluster.pools(cluster_id).into_iter();
     let objects: Vec<_> = pools
         .flat_map(|pool| cluster.distribution.pool_rights(&cluster.spec, &pool.name))
@@ -41,19 +41,19 @@ pub(super) fn rights(recipe: &Recipe, cluster_id: &str) -> Option<Addon> {
 impl<'a> NodeSteps<'a> {
     /// The pod range for a node that has none, unless Kubernetes will give it one.
     pub(super) fn range_to_give(&self, plan: &MachinePlan) -> Option<Ipv4Net> {
-        if !self.recipe.allocates_ranges {
+        if !self.config.allocates_ranges {
             return Some(plan.pod_range);
         }
         let range = plan.pod_range.to_string();
         let nodes = self.seen.inside.iter().flat_map(|inside| &inside.nodes);
         let mut given = nodes.filter_map(|(_, node)| node.spec.as_ref()?.pod_cidr.as_ref());
-        let has_ceded = self.ledger.read(|record| record.has_ceded_ranges);
+        let has_ceded = self.state.read(|record| record.has_ceded_ranges);
         (!has_ceded && given.all(|other| *other != range)).then_some(plan.pod_range)
     }
 
     /// The autoscaler leaves its machines' Nodes to a cloud controller, which not every cluster has.
     /// And a drain that was cut off leaves a cordon.
-    pub(super) fn tidy_autoscaled_nodes(
+    pub(super) fn clean_up_autoscaled_nodes(
         &'a self,
         graph: &mut Graph<'a>,
         kube: &Handle<Kube>,
@@ -81,7 +81,7 @@ impl<'a> NodeSteps<'a> {
 
     /// Its machine may have been made between the look at the cloud and that at the nodes.
     async fn retire_if_gone(&self, kube: Kube, name: &str) -> Result<(), Failure> {
-        let machines = self.fleet.sightings().await?;
+        let machines = self.ssh_pool.instances().await?;
         match machines.iter().any(|seen| seen.name == name) {
             true => Ok(()),
             false => delete_node(&kube, name).await,

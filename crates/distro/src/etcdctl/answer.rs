@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::unit;
-use crate::etcd::{Database, Member, Roll, Store};
+use crate::etcd::{DataDirectory, Database, Member, MemberList};
 
 /// Lines of a topic, a member's unit and a value.
 pub(crate) struct Answer(pub String);
@@ -93,23 +93,23 @@ impl Answer {
         })
     }
 
-    pub fn store(&self, cluster: &str) -> Option<Store> {
+    pub fn store(&self, cluster: &str) -> Option<DataDirectory> {
         self.values("store", cluster).find_map(|word| match word {
-            "absent" => Some(Store::Absent),
-            "blank" => Some(Store::Blank),
-            "joining" => Some(Store::Joining),
-            "held" => Some(Store::Held),
-            "damaged" => Some(Store::Damaged),
-            "filled" => Some(Store::Filled),
+            "absent" => Some(DataDirectory::Absent),
+            "blank" => Some(DataDirectory::Blank),
+            "joining" => Some(DataDirectory::Joining),
+            "held" => Some(DataDirectory::Held),
+            "damaged" => Some(DataDirectory::Damaged),
+            "filled" => Some(DataDirectory::Filled),
             _ => None,
         })
     }
 
-    pub fn roll(&self, cluster: &str) -> Roll {
+    pub fn member_list(&self, cluster: &str) -> MemberList {
         let entries = self.entries(cluster).into_iter().flatten();
         let mut members: Vec<_> = entries.map(|entry| entry.member).collect();
         members.sort_by_key(|member| member.address);
-        Roll {
+        MemberList {
             name: cluster.to_owned(),
             members,
         }
@@ -141,15 +141,18 @@ mod tests {
     fn each_member_is_judged_by_its_own_replies() {
         let answer = Answer([MEMBERS, READ].concat());
         assert_eq!(
-            answer.roll("main").to_string(),
+            answer.member_list("main").to_string(),
             "a at 192.0.2.1 leads, b at 192.0.2.2 learns, a new member at 192.0.2.3 is unwell"
         );
-        assert_eq!(answer.roll("events").to_string(), "no member answers");
+        assert_eq!(
+            answer.member_list("events").to_string(),
+            "no member answers"
+        );
     }
 
     #[test]
     fn without_a_read_nobody_is_healthy_whatever_they_say_of_a_leader() {
-        let members = Answer(MEMBERS.to_owned()).roll("main").members;
+        let members = Answer(MEMBERS.to_owned()).member_list("main").members;
         assert_eq!(members.len(), 3);
         assert!(members.iter().all(|one| !one.is_healthy && !one.is_leader));
     }

@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, ReadBuf};
 
 use self::answer::{Answer, Entry};
 use crate::Shell;
-use crate::etcd::{Amendment, Database, Maintenance, Roll, Store};
+use crate::etcd::{DataDirectory, Database, Maintenance, MemberList, MembershipChange};
 
 /// One distribution's way to etcdctl.
 pub(crate) struct Etcdctl {
@@ -27,9 +27,15 @@ pub(crate) struct Etcdctl {
 }
 
 impl Etcdctl {
-    pub async fn rolls(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Roll>, Failure> {
+    pub async fn member_lists(
+        &self,
+        shell: &Shell,
+        spec: &Spec,
+    ) -> Result<Vec<MemberList>, Failure> {
         let answer = for_all(shell, self.script, "call", spec).await?;
-        Ok(clusters(spec).map(|name| answer.roll(name)).collect())
+        Ok(clusters(spec)
+            .map(|name| answer.member_list(name))
+            .collect())
     }
 
     pub async fn step_down(&self, shell: &Shell, spec: &Spec) -> Result<(), Failure> {
@@ -48,7 +54,7 @@ impl Etcdctl {
         Ok(())
     }
 
-    pub async fn dismiss(
+    pub async fn remove_members(
         &self,
         via: &Shell,
         spec: &Spec,
@@ -64,25 +70,25 @@ impl Etcdctl {
         Ok(())
     }
 
-    pub async fn amend(
+    pub async fn change_members(
         &self,
         via: &Shell,
         cluster: &str,
-        change: Amendment,
+        change: MembershipChange,
     ) -> Result<(), Failure> {
         let answer = via
             .script(self.script, &["list".to_owned(), unit(cluster)])
             .await;
         let answer = Answer(answer?);
-        let (Amendment::AddLearner(address)
-        | Amendment::Promote(address)
-        | Amendment::Remove(address)
-        | Amendment::Move { from: address, .. }) = change;
+        let (MembershipChange::AddLearner(address)
+        | MembershipChange::Promote(address)
+        | MembershipChange::Remove(address)
+        | MembershipChange::Move { from: address, .. }) = change;
         let url = |address| format!("--peer-urls={}", (self.peer_url)(cluster, address));
         let id = entry_at(via, &answer, cluster, address)?.as_ref().map(id);
         match (change, id) {
             // A member takes the name that it starts with.
-            (Amendment::AddLearner(_), None) => {
+            (MembershipChange::AddLearner(_), None) => {
                 self.tell(
                     via,
                     cluster,
@@ -90,14 +96,14 @@ impl Etcdctl {
                 )
                 .await
             }
-            (Amendment::AddLearner(_), Some(_)) | (_, None) => Ok(()),
-            (Amendment::Promote(_), Some(id)) => {
+            (MembershipChange::AddLearner(_), Some(_)) | (_, None) => Ok(()),
+            (MembershipChange::Promote(_), Some(id)) => {
                 self.tell(via, cluster, &["member", "promote", &id]).await
             }
-            (Amendment::Remove(_), Some(id)) => {
+            (MembershipChange::Remove(_), Some(id)) => {
                 self.tell(via, cluster, &["member", "remove", &id]).await
             }
-            (Amendment::Move { to, .. }, Some(id)) => {
+            (MembershipChange::Move { to, .. }, Some(id)) => {
                 self.tell(via, cluster, &["member", "update", &id, &url(to)])
                     .await
             }
@@ -136,7 +142,7 @@ impl Etcdctl {
             return Ok(());
         }
         let cause = output.stderr.lines().last().unwrap_or_default();
-        Err(Failure::passing(format!(
+        Err(Failure::transient(format!(
             "etcd {cluster} refuses `{}` on {}: {}",
             words.join(" "),
             via.machine(),
@@ -150,7 +156,7 @@ pub(crate) async fn stores(
     shell: &Shell,
     script: &str,
     spec: &Spec,
-) -> Result<BTreeMap<String, Store>, Failure> {
+) -> Result<BTreeMap<String, DataDirectory>, Failure> {
     let answer = for_all(shell, script, "stores", spec).await?;
     let store = |name: &str| Some((name.to_owned(), answer.store(name)?));
     Ok(clusters(spec).filter_map(store).collect())
@@ -218,7 +224,7 @@ fn entry_at(
     address: Ipv4Addr,
 ) -> Result<Option<Entry>, Failure> {
     let silent = || {
-        Failure::passing(format!(
+        Failure::transient(format!(
             "etcd {cluster} does not answer on {}",
             via.machine()
         ))

@@ -19,7 +19,7 @@ pub struct Inspection {
     /// A line for each interface that is not a pod's: its name, its state, its addresses.
     pub addresses: Vec<String>,
     /// Its default routes and its resolvers.
-    pub way_out: Vec<String>,
+    pub nat_route: Vec<String>,
     /// The TCP ports on which something listens.
     pub listening: BTreeSet<u16>,
     /// cloud-init's errors, once it has ended.
@@ -28,7 +28,7 @@ pub struct Inspection {
     pub reports: Vec<Report>,
     pub units: BTreeMap<String, UnitState>,
     pub programs: BTreeMap<String, ProgramState>,
-    pub folders: BTreeMap<String, Room>,
+    pub folders: BTreeMap<String, FreeSpace>,
     /// When the certificate in each file expires.
     pub certificates: BTreeMap<String, Timestamp>,
     /// Its etcd members that answer.
@@ -65,7 +65,7 @@ pub struct ProgramState {
 
 /// What is left on a file system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Room {
+pub struct FreeSpace {
     pub bytes: u64,
     /// `None` where their number has no limit.
     pub inodes: Option<u64>,
@@ -121,7 +121,7 @@ impl Inspection {
         match topic {
             "time" => self.time = Timestamp::from_second(value.parse().ok()?).ok()?,
             "address" => self.addresses.push(words.join(" ")),
-            "route" | "resolver" => self.way_out.push(value.to_owned()),
+            "route" | "resolver" => self.nat_route.push(value.to_owned()),
             "listening" => {
                 let port = words.get(3)?.rsplit(':').next()?;
                 self.listening.insert(port.parse().ok()?);
@@ -131,7 +131,7 @@ impl Inspection {
             "journal" => (self.units.entry(subject).or_default().journal).push(value.to_owned()),
             "crashing" => self.programs.entry(subject).or_default().is_crashing = true,
             "log" => (self.programs.entry(subject).or_default().log).push(value.to_owned()),
-            "folder" => self.folders.extend([(subject, Room::parse(&words)?)]),
+            "folder" => self.folders.extend([(subject, FreeSpace::parse(&words)?)]),
             "certificate" => {
                 let der = BASE64_STANDARD.decode(value.trim()).ok()?;
                 self.certificates
@@ -199,7 +199,7 @@ impl UnitState {
     }
 }
 
-impl Room {
+impl FreeSpace {
     fn parse(words: &[&str]) -> Option<Self> {
         let numbers: Option<Vec<u64>> = words.iter().map(|word| word.parse().ok()).collect();
         let [blocks, size, free_inodes, inodes] = numbers?[..] else {
@@ -273,7 +273,7 @@ mod tests {
         assert_eq!((kubelet.restarts, kubelet.age.as_secs()), (4, 2));
         assert!(!kubelet.has_job && kubelet.journal == ["boom  [2J"]);
         assert_eq!(seen.listening, [22].into());
-        let room = Room {
+        let room = FreeSpace {
             bytes: 40_960,
             inodes: None,
         };

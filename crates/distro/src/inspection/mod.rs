@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use kedger_engine::Failure;
 use kedger_node::setup::{REPORTS, UNIT};
 
-pub use self::answer::{Inspection, Member, ProgramState, Readiness, Room, UnitState};
+pub use self::answer::{FreeSpace, Inspection, Member, ProgramState, Readiness, UnitState};
 use crate::Shell;
 
 /// cloud-init's stages. The second was renamed in its version 24.3.
@@ -22,7 +22,7 @@ pub const CLOUD_INIT_UNITS: [&str; 5] = [
 
 /// What a distribution keeps on a machine of one role.
 #[derive(Clone, Debug, Default)]
-pub struct Anatomy {
+pub struct UnitLayout {
     /// Each before those that need it.
     pub units: Vec<(String, Part)>,
     /// What a unit starts that does not write to its journal, each before those that need it.
@@ -97,7 +97,7 @@ pub struct EtcdMember {
     pub peer_port: u16,
 }
 
-impl Anatomy {
+impl UnitLayout {
     /// A bastion is the same in every distribution.
     pub fn of_bastion() -> Self {
         Self {
@@ -110,51 +110,61 @@ impl Anatomy {
 /// Looks at a machine. `peers` are the other control planes, and `doubted` what it is to connect to.
 pub async fn inspect(
     shell: &Shell,
-    anatomy: &Anatomy,
+    unit_layout: &UnitLayout,
     peers: &[Ipv4Addr],
     doubted: &[SocketAddr],
 ) -> Result<Inspection, Failure> {
-    let questions = questions(anatomy, peers, doubted);
+    let questions = questions(unit_layout, peers, doubted);
     let asked = Timestamp::now();
     let text = shell.script(include_str!("inspect.sh"), &questions).await?;
     Ok(Inspection::parse(&text, asked..=Timestamp::now()))
 }
 
-fn questions(anatomy: &Anatomy, peers: &[Ipv4Addr], doubted: &[SocketAddr]) -> Vec<String> {
+fn questions(unit_layout: &UnitLayout, peers: &[Ipv4Addr], doubted: &[SocketAddr]) -> Vec<String> {
     let mut questions = vec![format!("reports={REPORTS}"), "folder=/".to_owned()];
     let common = CLOUD_INIT_UNITS.into_iter().chain([UNIT]);
     questions.extend(common.map(|unit| format!("unit={unit}")));
-    for (unit, part) in &anatomy.units {
+    for (unit, part) in &unit_layout.units {
         questions.push(format!("unit={unit}"));
         questions.extend(part.is(Part::Agent).then(|| format!("journal={unit}")));
     }
-    for program in &anatomy.programs {
+    for program in &unit_layout.programs {
         let manifest = program.manifest.as_deref().unwrap_or_default();
         questions.push(format!(
             "program={},{},{manifest}",
             program.name, program.logs
         ));
     }
-    for member in &anatomy.etcd {
+    for member in &unit_layout.etcd {
         let peers: String = (peers.iter())
             .map(|peer| format!(",{peer}:{}", member.peer_port))
             .collect();
         let (name, url) = (&member.name, &member.metrics_url);
         questions.push(format!("etcd={name},{url}{peers}"));
     }
-    let patterns = anatomy
+    let patterns = unit_layout
         .certificates
         .iter()
         .map(String::as_str)
-        .chain(anatomy.credential);
+        .chain(unit_layout.credential);
     questions.extend(patterns.map(|pattern| format!("certificates={pattern}")));
-    questions.extend(anatomy.folders.iter().map(|path| format!("folder={path}")));
-    let client: String = anatomy
+    questions.extend(
+        unit_layout
+            .folders
+            .iter()
+            .map(|path| format!("folder={path}")),
+    );
+    let client: String = unit_layout
         .api_client
         .iter()
         .flat_map(|path| [",", path])
         .collect();
-    questions.extend(anatomy.api.iter().map(|url| format!("api={url}{client}")));
+    questions.extend(
+        unit_layout
+            .api
+            .iter()
+            .map(|url| format!("api={url}{client}")),
+    );
     questions.extend(doubted.iter().map(|address| format!("knock={address}")));
     questions
 }

@@ -11,7 +11,10 @@ use kedger_spec::{Distro, Spec};
 
 use super::Rancher;
 use crate::Shell;
-use crate::etcd::{Amendment, Database, Etcd, Maintenance, Manner, Origin, Plane, Roll, Store};
+use crate::etcd::{
+    ControlPlane, DataDirectory, Database, Etcd, Maintenance, MemberList, MembershipChange,
+    MembershipMode, Origin,
+};
 use crate::etcdctl::{self, Etcdctl, send_snapshot};
 
 pub(super) const PEER_PORT: u16 = 2380;
@@ -30,8 +33,8 @@ const DATA: &str = concat!(include_str!("damage.sh"), include_str!("data.sh"));
 
 #[async_trait]
 impl Etcd for Rancher {
-    fn manner(&self) -> Manner {
-        Manner {
+    fn membership_mode(&self) -> MembershipMode {
+        MembershipMode {
             is_embedded: true,
             warm_up: match self.0.0 {
                 // It pulls its runtime and etcd as images.
@@ -41,31 +44,44 @@ impl Etcd for Rancher {
         }
     }
 
-    async fn rolls(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Roll>, Failure> {
-        let mut rolls = MEMBERS.rolls(shell, spec).await?;
-        for member in rolls.iter_mut().flat_map(|roll| &mut roll.members) {
+    async fn member_lists(&self, shell: &Shell, spec: &Spec) -> Result<Vec<MemberList>, Failure> {
+        let mut member_lists = MEMBERS.member_lists(shell, spec).await?;
+        for member in member_lists
+            .iter_mut()
+            .flat_map(|member_list| &mut member_list.members)
+        {
             // A server names its member after its node, and adds a random word.
             member
                 .name
                 .truncate(member.name.rfind('-').unwrap_or(member.name.len()));
         }
-        Ok(rolls)
+        Ok(member_lists)
     }
 
     async fn step_down(&self, shell: &Shell, spec: &Spec) -> Result<(), Failure> {
         MEMBERS.step_down(shell, spec).await
     }
 
-    async fn dismiss(&self, via: &Shell, spec: &Spec, address: Ipv4Addr) -> Result<(), Failure> {
-        MEMBERS.dismiss(via, spec, address).await
+    async fn remove_members(
+        &self,
+        via: &Shell,
+        spec: &Spec,
+        address: Ipv4Addr,
+    ) -> Result<(), Failure> {
+        MEMBERS.remove_members(via, spec, address).await
     }
 
     async fn stop(&self, shell: &Shell, _: &Spec) -> Result<(), Failure> {
         run(shell, &["stop"]).await
     }
 
-    async fn amend(&self, via: &Shell, cluster: &str, change: Amendment) -> Result<(), Failure> {
-        MEMBERS.amend(via, cluster, change).await
+    async fn change_members(
+        &self,
+        via: &Shell,
+        cluster: &str,
+        change: MembershipChange,
+    ) -> Result<(), Failure> {
+        MEMBERS.change_members(via, cluster, change).await
     }
 
     async fn databases(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Database>, Failure> {
@@ -81,7 +97,11 @@ impl Etcd for Rancher {
         MEMBERS.maintain(shell, cluster, task).await
     }
 
-    async fn stores(&self, shell: &Shell, spec: &Spec) -> Result<BTreeMap<String, Store>, Failure> {
+    async fn stores(
+        &self,
+        shell: &Shell,
+        spec: &Spec,
+    ) -> Result<BTreeMap<String, DataDirectory>, Failure> {
         etcdctl::stores(shell, DATA, spec).await
     }
 
@@ -94,14 +114,18 @@ impl Etcd for Rancher {
     }
 
     /// It goes to a member, since a balancer may not serve its own targets, or know who is well.
-    async fn join(&self, plane: &Plane<'_>, roll: &Roll) -> Result<(), Failure> {
-        let host = roll.voters().find(|member| member.is_healthy);
-        let host = host.ok_or_else(|| Failure::passing("no server can take a new one"))?;
+    async fn join(
+        &self,
+        plane: &ControlPlane<'_>,
+        member_list: &MemberList,
+    ) -> Result<(), Failure> {
+        let host = member_list.voters().find(|member| member.is_healthy);
+        let host = host.ok_or_else(|| Failure::transient("no server can take a new one"))?;
         let url = format!("https://{}:{}", host.address, self.0.supervisor_port());
         run(&plane.shell, &["join", &url]).await
     }
 
-    async fn found(&self, _: &Plane<'_>, cluster: &str) -> Result<(), Failure> {
+    async fn found(&self, _: &ControlPlane<'_>, cluster: &str) -> Result<(), Failure> {
         Err(Failure::permanent(format!(
             "{} has no etcd {cluster}",
             self.0.0
@@ -113,7 +137,7 @@ impl Etcd for Rancher {
     }
 
     /// One server gets the snapshot. The others will join it.
-    async fn unpack(&self, plane: &Plane<'_>, origin: &Origin) -> Result<(), Failure> {
+    async fn unpack(&self, plane: &ControlPlane<'_>, origin: &Origin) -> Result<(), Failure> {
         if origin.addresses.keys().next() != Some(&plane.node.group.name) {
             return run(&plane.shell, &["discard"]).await;
         }
@@ -128,11 +152,11 @@ impl Etcd for Rancher {
         run(&plane.shell, &["check"]).await
     }
 
-    async fn hold(&self, plane: &Plane<'_>) -> Result<(), Failure> {
+    async fn hold(&self, plane: &ControlPlane<'_>) -> Result<(), Failure> {
         run(&plane.shell, &["hold"]).await
     }
 
-    async fn swap(&self, plane: &Plane<'_>) -> Result<(), Failure> {
+    async fn swap(&self, plane: &ControlPlane<'_>) -> Result<(), Failure> {
         run(&plane.shell, &["swap"]).await
     }
 }

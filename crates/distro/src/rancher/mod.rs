@@ -1,7 +1,7 @@
 //! k3s and rke2.
 
-mod anatomy;
 mod etcd;
+mod unit_layout;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -11,16 +11,16 @@ use async_trait::async_trait;
 use kedger_cloud::{Addon, Listeners, Machine};
 use kedger_engine::Failure;
 use kedger_node::rancher::{self, API_PORT, Layout};
-use kedger_node::{File, Node, Outfit, Placement, Surroundings};
+use kedger_node::{File, Node, NodeConfig, NodeEndpoints, Placement};
 use kedger_pki::{Keypair, Keys, Purpose};
 use kedger_release::Release;
 use kedger_remote::kubernetes::{Kube, KubeError};
 use kedger_spec::{Distro, Group, Role, Spec};
 use tokio::io::AsyncRead;
 
-use crate::inspection::Anatomy;
+use crate::inspection::UnitLayout;
 use crate::upstream::{common_addons, import_with};
-use crate::{Distribution, Marks, Shell, Upstream};
+use crate::{Distribution, LabelsAndTaints, Shell, Upstream};
 
 /// One of the two, with embedded etcd.
 #[derive(Clone, Copy, Debug)]
@@ -45,9 +45,9 @@ impl Distribution for Rancher {
     fn user_data_files(
         &self,
         node: &Node,
-        surroundings: &Surroundings,
+        node_endpoints: &NodeEndpoints,
     ) -> Result<Vec<File>, Failure> {
-        rancher::user_data_files(node, surroundings).map_err(Failure::permanent)
+        rancher::user_data_files(node, node_endpoints).map_err(Failure::permanent)
     }
 
     fn secret_files(&self, node: &Node, placement: &Placement) -> Result<Vec<File>, Failure> {
@@ -57,18 +57,18 @@ impl Distribution for Rancher {
     fn worker_secret_files(
         &self,
         node: &Node,
-        surroundings: &Surroundings,
+        node_endpoints: &NodeEndpoints,
     ) -> Result<Vec<File>, Failure> {
-        rancher::worker_secret_files(node, surroundings).map_err(Failure::permanent)
+        rancher::worker_secret_files(node, node_endpoints).map_err(Failure::permanent)
     }
 
-    fn outfit(
+    fn node_config(
         &self,
         node: &Node,
-        surroundings: &Surroundings,
+        node_endpoints: &NodeEndpoints,
         addresses: Option<(Ipv4Addr, &[IpAddr])>,
-    ) -> Result<Outfit, Failure> {
-        rancher::outfit(node, surroundings, addresses).map_err(Failure::permanent)
+    ) -> Result<NodeConfig, Failure> {
+        rancher::node_config(node, node_endpoints, addresses).map_err(Failure::permanent)
     }
 
     async fn stop_serving(&self, _: &Shell) -> Result<bool, Failure> {
@@ -92,7 +92,7 @@ impl Distribution for Rancher {
         self
     }
 
-    fn marks(&self, spec: &Spec, group: &Group, zone: &str) -> Marks {
+    fn marks(&self, spec: &Spec, group: &Group, zone: &str) -> LabelsAndTaints {
         let mut marks = Upstream.marks(spec, group, zone);
         // A server sets it to "true" whenever it starts.
         if let Some(value) = marks
@@ -124,7 +124,10 @@ impl Distribution for Rancher {
     }
 
     /// Deleting a server's Node removes its member, unless the Node says that this has been done.
-    fn parting_annotations(&self, present: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    fn pre_delete_annotations(
+        &self,
+        present: &BTreeMap<String, String>,
+    ) -> BTreeMap<String, String> {
         let key = |name: &str| format!("etcd.{}.cattle.io/{name}", self.0.0);
         let member = present.get(&key("node-name")).into_iter();
         let annotations = member.flat_map(|member| {
@@ -147,8 +150,8 @@ impl Distribution for Rancher {
         shell.script(script, &name).await.map(drop)
     }
 
-    fn anatomy(&self, _: &Spec, role: Role, balancer: Option<SocketAddr>) -> Anatomy {
-        anatomy::of(self.0, role, balancer)
+    fn unit_layout(&self, _: &Spec, role: Role, balancer: Option<SocketAddr>) -> UnitLayout {
+        unit_layout::of(self.0, role, balancer)
     }
 
     fn snapshot_script(&self) -> &'static str {

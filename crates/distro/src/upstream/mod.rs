@@ -1,8 +1,8 @@
 //! Upstream Kubernetes.
 
-mod anatomy;
 mod etcd;
 mod serving;
+mod unit_layout;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -13,15 +13,15 @@ use jiff::Timestamp;
 use kedger_cloud::{Addon, Listeners, Machine};
 use kedger_engine::Failure;
 use kedger_node::upstream::{self, CREDENTIAL_PROGRAM, IMPORT_PROGRAM};
-use kedger_node::{File, Node, Outfit, Placement, Surroundings};
+use kedger_node::{File, Node, NodeConfig, NodeEndpoints, Placement};
 use kedger_pki::{Keypair, Keys};
 use kedger_release::{ImageRole, Release};
 use kedger_remote::kubernetes::{Kube, KubeError};
 use kedger_spec::{Group, Role, Spec};
 use tokio::io::AsyncRead;
 
-use crate::inspection::Anatomy;
-use crate::{Distribution, Marks, Shell};
+use crate::inspection::UnitLayout;
+use crate::{Distribution, LabelsAndTaints, Shell};
 
 /// Kubernetes' own binaries, as systemd units.
 #[derive(Clone, Copy, Debug)]
@@ -40,26 +40,26 @@ impl Distribution for Upstream {
     fn user_data_files(
         &self,
         node: &Node,
-        surroundings: &Surroundings,
+        node_endpoints: &NodeEndpoints,
     ) -> Result<Vec<File>, Failure> {
-        upstream::user_data_files(node, surroundings).map_err(Failure::permanent)
+        upstream::user_data_files(node, node_endpoints).map_err(Failure::permanent)
     }
 
     fn secret_files(&self, node: &Node, placement: &Placement) -> Result<Vec<File>, Failure> {
         upstream::secret_files(node, placement).map_err(Failure::permanent)
     }
 
-    fn worker_secret_files(&self, node: &Node, _: &Surroundings) -> Result<Vec<File>, Failure> {
+    fn worker_secret_files(&self, node: &Node, _: &NodeEndpoints) -> Result<Vec<File>, Failure> {
         upstream::worker_secret_files(node).map_err(Failure::permanent)
     }
 
-    fn outfit(
+    fn node_config(
         &self,
         node: &Node,
-        surroundings: &Surroundings,
+        node_endpoints: &NodeEndpoints,
         addresses: Option<(Ipv4Addr, &[IpAddr])>,
-    ) -> Result<Outfit, Failure> {
-        upstream::outfit(node, surroundings, addresses).map_err(Failure::permanent)
+    ) -> Result<NodeConfig, Failure> {
+        upstream::node_config(node, node_endpoints, addresses).map_err(Failure::permanent)
     }
 
     async fn stop_serving(&self, shell: &Shell) -> Result<bool, Failure> {
@@ -99,8 +99,8 @@ impl Distribution for Upstream {
         self
     }
 
-    fn marks(&self, spec: &Spec, group: &Group, zone: &str) -> Marks {
-        Marks {
+    fn marks(&self, spec: &Spec, group: &Group, zone: &str) -> LabelsAndTaints {
+        LabelsAndTaints {
             labels: upstream::node_labels(spec, group, zone),
             taints: upstream::node_taints(spec, group),
         }
@@ -131,8 +131,8 @@ impl Distribution for Upstream {
             .map(drop)
     }
 
-    fn anatomy(&self, spec: &Spec, role: Role, balancer: Option<SocketAddr>) -> Anatomy {
-        anatomy::of(spec, role, balancer)
+    fn unit_layout(&self, spec: &Spec, role: Role, balancer: Option<SocketAddr>) -> UnitLayout {
+        unit_layout::of(spec, role, balancer)
     }
 
     fn snapshot_script(&self) -> &'static str {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use kedger_engine::{
-    AfterFailure, Failure, Found, Graph, Halt, Handle, Inputs, Name, Progress, Run, Work,
+    AfterFailure, Failure, Found, Graph, Handle, Inputs, Name, Progress, Run, StopReason, Work,
 };
 use tokio::time::sleep;
 
@@ -57,7 +57,7 @@ async fn attempts_until_it_gives_up(failure: Failure) -> usize {
     let stopped = graph.run(&run(1000)).await.unwrap_err();
     assert_eq!(
         (stopped.halt, &stopped.failures[0].1.message),
-        (Halt::Failed, &failure.message)
+        (StopReason::Failed, &failure.message)
     );
     attempts.load(SeqCst)
 }
@@ -72,7 +72,7 @@ async fn only_what_is_safe_to_repeat_is_repeated_and_not_for_ever() {
         attempts_until_it_gives_up(Failure::ambiguous("no reply")).await,
         1
     );
-    assert!(attempts_until_it_gives_up(Failure::passing("busy")).await > 10);
+    assert!(attempts_until_it_gives_up(Failure::transient("busy")).await > 10);
 }
 
 #[tokio::test(start_paused = true)]
@@ -89,7 +89,10 @@ async fn a_failure_ends_waits_lets_changes_finish_and_starts_nothing_more() {
     let under_way = change(&mut graph, "under way", (), 2, Ok(()));
     let later = change(&mut graph, "later", under_way.clone(), 0, Ok(()));
     let stopped = graph.run(&run(1000)).await.unwrap_err();
-    assert_eq!((stopped.halt, stopped.failures.len()), (Halt::Failed, 1));
+    assert_eq!(
+        (stopped.halt, stopped.failures.len()),
+        (StopReason::Failed, 1)
+    );
     assert_eq!((under_way.known(), later.known()), (Some(&()), None));
 }
 
@@ -104,7 +107,7 @@ async fn carrying_on_does_all_that_does_not_need_the_failed_step() {
         after_failure: AfterFailure::CarryOn,
         ..run(1000)
     };
-    assert_eq!(graph.run(&run).await.unwrap_err().halt, Halt::Failed);
+    assert_eq!(graph.run(&run).await.unwrap_err().halt, StopReason::Failed);
     assert_eq!((blocked.known(), second.known()), (None, Some(&())));
 }
 
@@ -113,7 +116,7 @@ async fn a_timeout_says_what_each_step_was_waiting_for() {
     let mut graph = Graph::new();
     endless_wait(&mut graph);
     let stopped = graph.run(&run(10)).await.unwrap_err();
-    assert_eq!(stopped.halt, Halt::TimedOut);
+    assert_eq!(stopped.halt, StopReason::TimedOut);
     assert_eq!(stopped.unfinished[0].name.to_string(), "machine a");
     assert_eq!(stopped.unfinished[0].status, "port 22 is closed");
 }
@@ -130,7 +133,7 @@ async fn an_interrupt_is_not_held_up_by_a_change_that_hangs() {
     let (result, ()) = tokio::join!(graph.run(&run), interrupt);
     assert_eq!(
         (result.unwrap_err().halt, hanging.known()),
-        (Halt::Interrupted, None)
+        (StopReason::Interrupted, None)
     );
 }
 

@@ -74,7 +74,7 @@ impl World {
                     move |_| async move {
                         match self.fate() {
                             Fate::Served => Ok(self.has(index).then_some(index)),
-                            _ => Err(Failure::passing("no answer")),
+                            _ => Err(Failure::transient("no answer")),
                         }
                     },
                 );
@@ -113,7 +113,7 @@ impl World {
         }
         match fate {
             Fate::Served => Ok(index),
-            Fate::Refused => Err(Failure::passing("busy")),
+            Fate::Refused => Err(Failure::transient("busy")),
             Fate::ReplyLost | Fate::RequestLost => Err(Failure::ambiguous("timed out")),
         }
     }

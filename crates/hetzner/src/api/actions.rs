@@ -4,13 +4,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::future::join_all;
-use kedger_engine::{Failure, Nature};
+use kedger_engine::{Failure, FailureKind};
 use reqwest::Method;
 use serde::Deserialize;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
-use super::error::{Complaint, Error};
+use super::error::{Error, ErrorBody};
 use super::http::Http;
 use super::{Id, field};
 
@@ -27,7 +27,7 @@ pub(crate) struct Action {
     #[serde(default)]
     command: String,
     status: String,
-    error: Option<Complaint>,
+    error: Option<ErrorBody>,
 }
 
 impl Action {
@@ -135,7 +135,7 @@ async fn poll(http: &Http, mut waiters: Vec<Waiter>) -> Vec<Waiter> {
                 Some(action) => action.outcome(),
                 None => Some(Err(lost(waiter.id))),
             },
-            Err(error) if error.failure.nature == Nature::Passing => None,
+            Err(error) if error.failure.kind == FailureKind::Transient => None,
             Err(error) => Some(Err(error.clone())),
         };
         match outcome {

@@ -1,6 +1,6 @@
 //! The API's errors, sorted by what another attempt would achieve.
 
-use kedger_engine::{Failure, Nature};
+use kedger_engine::{Failure, FailureKind};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -37,13 +37,13 @@ impl From<Failure> for Error {
 /// The `error` of a reply or of an action.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Complaint {
+pub(crate) struct ErrorBody {
     pub code: String,
     pub message: String,
     pub details: Value,
 }
 
-impl Complaint {
+impl ErrorBody {
     /// `status` decides for a code that is unknown or missing; an action has none.
     pub fn about(self, what: &str, status: Option<u16>) -> Error {
         let cause = match (self.code.as_str(), status) {
@@ -51,7 +51,7 @@ impl Complaint {
             (code, _) => format!("{} ({code})", self.message),
         };
         let cause = cause.replace(char::is_control, " ");
-        let failure = Failure::new(nature(&self.code, status), format!("Hetzner: {cause}"))
+        let failure = Failure::new(kind(&self.code, status), format!("Hetzner: {cause}"))
             .with("from", what)
             .with("fields", self.listed("fields"))
             .with("limits", self.listed("limits"))
@@ -92,7 +92,7 @@ pub(super) fn is_shortage(code: &str) -> bool {
     )
 }
 
-fn nature(code: &str, status: Option<u16>) -> Nature {
+fn kind(code: &str, status: Option<u16>) -> FailureKind {
     match code {
         "rate_limit_exceeded"
         | "conflict"
@@ -100,21 +100,21 @@ fn nature(code: &str, status: Option<u16>) -> Nature {
         | "maintenance"
         | "resource_in_use"
         | "service_error"
-        | "no_subnet_available" => Nature::Passing,
+        | "no_subnet_available" => FailureKind::Transient,
         // A name that is taken may have been taken by an earlier attempt.
         "uniqueness_error" | "server_error" | "bad_gateway" | "unavailable" | "timeout" => {
-            Nature::Ambiguous
+            FailureKind::Ambiguous
         }
         "resource_limit_exceeded"
         | "ip_not_available"
         | "invalid_input"
         | "protected"
-        | "resource_locked" => Nature::Permanent,
-        code if is_shortage(code) => Nature::Permanent,
+        | "resource_locked" => FailureKind::Permanent,
+        code if is_shortage(code) => FailureKind::Permanent,
         _ => match status {
-            Some(408 | 429) => Nature::Passing,
-            Some(..500) => Nature::Permanent,
-            Some(_) | None => Nature::Ambiguous,
+            Some(408 | 429) => FailureKind::Transient,
+            Some(..500) => FailureKind::Permanent,
+            Some(_) | None => FailureKind::Ambiguous,
         },
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use kedger_engine::{Failure, Nature};
+use kedger_engine::{Failure, FailureKind};
 use kedger_http::{header, root_cause};
 use reqwest::Method;
 use secrecy::ExposeSecret;
@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, sleep};
 
-use super::error::{Complaint, Error, is_shortage};
+use super::error::{Error, ErrorBody, is_shortage};
 use crate::credentials::Credentials;
 
 const MOST_AT_ONCE: usize = 32;
@@ -81,8 +81,8 @@ impl Http {
             } else {
                 1
             };
-            if harmless && error.failure.nature != Nature::Permanent {
-                (error.failure.nature, attempts) = (Nature::Passing, READ_ATTEMPTS);
+            if harmless && error.failure.kind != FailureKind::Permanent {
+                (error.failure.kind, attempts) = (FailureKind::Transient, READ_ATTEMPTS);
             }
             failures += 1;
             if failures >= attempts {
@@ -149,7 +149,7 @@ impl Http {
     fn refusal(&self, what: &str, status: u16, text: &str) -> Error {
         let Credentials { token, source, .. } = &self.credentials;
         let reply = serde_json::from_str::<Value>(text).unwrap_or_default();
-        let mut complaint = Complaint::deserialize(&reply["error"]).unwrap_or_default();
+        let mut complaint = ErrorBody::deserialize(&reply["error"]).unwrap_or_default();
         complaint.message = complaint.message.replace(token.expose_secret(), "***");
         let mut error = complaint.about(what, Some(status));
         error.failure = match error.code.as_str() {
@@ -167,21 +167,21 @@ impl Http {
 
     fn unanswered(&self, what: &str, error: &reqwest::Error) -> Failure {
         let cause = root_cause(error).to_string();
-        let (nature, help) = if cause.contains("certificate") {
+        let (kind, help) = if cause.contains("certificate") {
             (
-                Nature::Permanent,
+                FailureKind::Permanent,
                 "add its issuer to the system's CAs, or set SSL_CERT_FILE",
             )
         } else if error.is_connect() {
             (
-                Nature::Passing,
+                FailureKind::Transient,
                 "check the network, HTTPS_PROXY and HCLOUD_ENDPOINT",
             )
         } else {
-            (Nature::Ambiguous, "")
+            (FailureKind::Ambiguous, "")
         };
         let endpoint = &self.credentials.endpoint;
-        Failure::new(nature, format!("no answer from {endpoint}: {cause}"))
+        Failure::new(kind, format!("no answer from {endpoint}: {cause}"))
             .with("from", what)
             .help(help)
     }

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use kedger_engine::{Failure, Nature};
+use kedger_engine::{Failure, FailureKind};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -114,7 +114,9 @@ impl Client {
         let mut attempts = 1..REMOVAL_ATTEMPTS;
         loop {
             match self.delete::<T>(id).await {
-                Err(failure) if failure.nature == Nature::Passing && attempts.next().is_some() => {
+                Err(failure)
+                    if failure.kind == FailureKind::Transient && attempts.next().is_some() =>
+                {
                     tokio::time::sleep(Duration::from_secs(1)).await;
                 }
                 outcome => return outcome,
@@ -129,8 +131,8 @@ impl Client {
         let times = builds.entry((T::ONE, name.to_string())).or_default();
         *times += 1;
         let mut failure = failure.in_doubt();
-        if *times >= BUILD_ATTEMPTS && failure.nature != Nature::Permanent {
-            failure.nature = Nature::Permanent;
+        if *times >= BUILD_ATTEMPTS && failure.kind != FailureKind::Permanent {
+            failure.kind = FailureKind::Permanent;
             failure = failure
                 .with("tried", format!("{times} times"))
                 .help("Hetzner cannot build it now; try later");
@@ -181,7 +183,7 @@ impl Client {
         let Err(mut error) = self.act::<T>(id, action, body).await else {
             return Ok(());
         };
-        if error.failure.nature != Nature::Permanent {
+        if error.failure.kind != FailureKind::Permanent {
             self.await_actions::<T>(id).await;
         }
         if self.get(id).await?.as_ref().is_some_and(reached) {
@@ -189,7 +191,7 @@ impl Client {
         }
         // An earlier attempt may be under way, and not show yet.
         if error.code.contains("already") {
-            error.failure.nature = Nature::Passing;
+            error.failure.kind = FailureKind::Transient;
         }
         error.failure = error.failure.repeatable();
         Err(error)

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use futures::future::join_all;
-use kedger_engine::Nature;
+use kedger_engine::FailureKind;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
@@ -85,17 +85,20 @@ async fn a_list_follows_its_pages_through_failures_and_unknown_fields() {
 
 #[tokio::test]
 async fn a_failed_creation_is_sorted_sent_once_and_keeps_the_token_to_itself() {
-    for (reply, nature) in [
-        (None, Nature::Ambiguous),
-        (error(500, "server_error"), Nature::Ambiguous),
-        (error(409, "uniqueness_error"), Nature::Ambiguous),
-        (error(599, "novelty"), Nature::Ambiguous),
-        (error(423, "locked"), Nature::Passing),
-        (error(403, "maintenance"), Nature::Passing),
-        (error(423, "protected"), Nature::Permanent),
-        (error(403, "resource_limit_exceeded"), Nature::Permanent),
-        (error(401, "unauthorized"), Nature::Permanent),
-        (error(422, "novelty"), Nature::Permanent),
+    for (reply, kind) in [
+        (None, FailureKind::Ambiguous),
+        (error(500, "server_error"), FailureKind::Ambiguous),
+        (error(409, "uniqueness_error"), FailureKind::Ambiguous),
+        (error(599, "novelty"), FailureKind::Ambiguous),
+        (error(423, "locked"), FailureKind::Transient),
+        (error(403, "maintenance"), FailureKind::Transient),
+        (error(423, "protected"), FailureKind::Permanent),
+        (
+            error(403, "resource_limit_exceeded"),
+            FailureKind::Permanent,
+        ),
+        (error(401, "unauthorized"), FailureKind::Permanent),
+        (error(422, "novelty"), FailureKind::Permanent),
     ] {
         let (client, log) = serve(move |_| reply.clone()).await;
         let failure = client
@@ -104,8 +107,8 @@ async fn a_failed_creation_is_sorted_sent_once_and_keeps_the_token_to_itself() {
             .unwrap_err()
             .failure;
         assert_eq!(
-            (failure.nature, log.lock().unwrap().len()),
-            (nature, 1),
+            (failure.kind, log.lock().unwrap().len()),
+            (kind, 1),
             "{failure}"
         );
         assert!(!format!("{failure:?}").contains(TOKEN));
@@ -157,8 +160,8 @@ async fn an_action_whose_reply_is_lost_counts_if_its_state_is_reached() {
     let outcome = |reached| client.achieve(1, "add_route", None, move |_: &Network| reached);
     outcome(true).await.unwrap();
     assert_eq!(
-        outcome(false).await.unwrap_err().failure.nature,
-        Nature::Passing
+        outcome(false).await.unwrap_err().failure.kind,
+        FailureKind::Transient
     );
 }
 

@@ -6,7 +6,7 @@ mod products;
 
 use std::sync::Arc;
 
-use kedger_cloud::{Intent, Objections, Offer};
+use kedger_cloud::{Intent, PreflightErrors, PreflightResult};
 use kedger_engine::Failure;
 use kedger_spec::Spec;
 
@@ -17,7 +17,7 @@ use crate::check::SSH_KEY_NAME;
 use crate::labels::shorten;
 use crate::layout;
 use crate::project::{Project, name_taken};
-use crate::stock::Stock;
+use crate::resources::HetznerInventory;
 
 const LARGEST_VOLUME_GB: u32 = 10_240;
 /// About what the largest cluster takes to build.
@@ -26,17 +26,17 @@ const AMPLE_REQUESTS: u64 = 300;
 /// What the checks share, and what they have found.
 struct Review<'a> {
     spec: &'a Spec,
-    stock: &'a Stock,
+    inventory: &'a HetznerInventory,
     catalogue: &'a Catalogue,
-    offer: Offer,
-    objections: Objections,
+    offer: PreflightResult,
+    errors: PreflightErrors,
 }
 
 pub(crate) async fn run(
     project: Result<&Arc<Project>, Failure>,
     spec: &Spec,
     intent: Intent,
-) -> Result<(Offer, Stock), Vec<Failure>> {
+) -> Result<(PreflightResult, HetznerInventory), Vec<Failure>> {
     let project = project.map_err(|failure| vec![failure])?;
     let client = &project.client;
     let writable = async {
@@ -49,15 +49,15 @@ pub(crate) async fn run(
     let catalogue = project
         .catalogue
         .get_or_try_init(|| Catalogue::fetch(client, image_ids.collect()));
-    let looked = tokio::try_join!(Stock::take(project), catalogue, writable);
-    let (stock, catalogue, writable) = looked.map_err(|failure| vec![failure])?;
+    let looked = tokio::try_join!(HetznerInventory::take(project), catalogue, writable);
+    let (inventory, catalogue, writable) = looked.map_err(|failure| vec![failure])?;
 
     let mut review = Review {
         spec,
-        stock: &stock,
+        inventory: &inventory,
         catalogue,
         offer: estimate(spec),
-        objections: Objections::default(),
+        errors: PreflightErrors::default(),
     };
     if let Err(failure) = writable {
         review.object(failure);
@@ -72,28 +72,26 @@ pub(crate) async fn run(
     if let Err(failure) = review.volumes().await {
         review.object(failure);
     }
-    let Review {
-        offer, objections, ..
-    } = review;
-    objections.verdict()?;
-    Ok((offer, stock))
+    let Review { offer, errors, .. } = review;
+    errors.verdict()?;
+    Ok((offer, inventory))
 }
 
 impl Review<'_> {
     fn object(&mut self, failure: Failure) {
-        self.objections.raise(failure);
+        self.errors.raise(failure);
     }
 
     fn names(&mut self) {
-        let (spec, stock) = (self.spec, self.stock);
-        let naming = &stock.project.naming;
+        let (spec, inventory) = (self.spec, self.inventory);
+        let naming = &inventory.project.naming;
         if spec.network_id.is_none() {
-            self.name_is_free(&stock.networks, &naming.network());
+            self.name_is_free(&inventory.networks, &naming.network());
         }
-        self.name_is_free(&stock.balancers, &naming.balancer());
-        self.name_is_free(&stock.ssh_keys, &naming.ssh_key());
+        self.name_is_free(&inventory.balancers, &naming.balancer());
+        self.name_is_free(&inventory.ssh_keys, &naming.ssh_key());
         for role in layout::roles(spec, true) {
-            self.name_is_free(&stock.firewalls, &naming.firewall(role));
+            self.name_is_free(&inventory.firewalls, &naming.firewall(role));
         }
         for group in &spec.groups {
             for index in 1..=(group.min_size as usize)
@@ -101,21 +99,21 @@ impl Review<'_> {
                 .min(10)
             {
                 let name = naming.placement_group(group.role, &group.name, index);
-                self.name_is_free(&stock.placement_groups, &name);
+                self.name_is_free(&inventory.placement_groups, &name);
             }
         }
     }
 
     fn name_is_free<T: Resource>(&mut self, things: &[T], name: &str) {
         let other = things.iter().find(|thing| thing.name() == name);
-        if let (Some(other), None) = (other, self.stock.named(things, name)) {
+        if let (Some(other), None) = (other, self.inventory.named(things, name)) {
             self.object(name_taken(other));
         }
     }
 
     /// Others' volumes are listed only while some of the cluster's are yet to be made.
     async fn volumes(&mut self) -> Result<(), Failure> {
-        let (spec, stock) = (self.spec, self.stock);
+        let (spec, inventory) = (self.spec, self.inventory);
         let mut missing = Vec::new();
         for etcd in &spec.etcd {
             for member in &etcd.members {
@@ -125,13 +123,13 @@ impl Review<'_> {
                         format!("volume {name} is larger than Hetzner's {LARGEST_VOLUME_GB} GB");
                     self.object(Failure::permanent(message).help("lower its volumeSize"));
                 }
-                if stock.named(&stock.volumes, &name).is_none() {
+                if inventory.named(&inventory.volumes, &name).is_none() {
                     missing.push(shorten(&name));
                 }
             }
         }
         if !missing.is_empty() {
-            let all: Vec<Volume> = stock.project.client.list(&[]).await?;
+            let all: Vec<Volume> = inventory.project.client.list(&[]).await?;
             missing
                 .iter()
                 .for_each(|name| self.name_is_free(&all, name));
@@ -145,7 +143,7 @@ impl Review<'_> {
             .settings
             .get(SSH_KEY_NAME)
             .and_then(|name| name.as_str());
-        let keys = &self.stock.ssh_keys;
+        let keys = &self.inventory.ssh_keys;
         if let Some(name) = name.filter(|name| !name.is_empty())
             && !keys.iter().any(|key| key.name() == name)
         {
@@ -157,7 +155,7 @@ impl Review<'_> {
     }
 
     fn allowance(&mut self) {
-        let left = self.stock.project.client.remaining();
+        let left = self.inventory.project.client.remaining();
         if left < AMPLE_REQUESTS {
             self.offer.note(format!(
                 "the project's rate limit has {left} requests left; after those, kedger makes one a second"
@@ -167,12 +165,12 @@ impl Review<'_> {
 }
 
 /// What can be told of a cluster without asking Hetzner.
-pub(crate) fn estimate(spec: &Spec) -> Offer {
+pub(crate) fn estimate(spec: &Spec) -> PreflightResult {
     let architectures = spec.groups.iter().map(|group| {
         let arch = likely_architecture(&group.machine_type);
         (group.name.clone(), arch)
     });
-    Offer {
+    PreflightResult {
         architectures: architectures.collect(),
         mtu: Some(1450),
         mac_prefix: Some("86:"),

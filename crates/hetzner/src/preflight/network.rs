@@ -17,15 +17,15 @@ pub(crate) fn no_network(wanted: &str) -> Failure {
 
 impl Review<'_> {
     pub(super) fn network(&mut self) {
-        let (spec, stock) = (self.spec, self.stock);
-        let network = stock.network(spec);
+        let (spec, inventory) = (self.spec, self.inventory);
+        let network = inventory.network(spec);
         if let (Some(wanted), None) = (&spec.network_id, network) {
             return self.object(no_network(wanted));
         }
         self.stays_on(network);
         self.members(network);
         if let Some(network) =
-            network.filter(|one| !stock.owns(*one) && one.ip_range != spec.network_cidr)
+            network.filter(|one| !inventory.owns(*one) && one.ip_range != spec.network_cidr)
         {
             let (name, range) = (network.name(), network.ip_range);
             return self.object(
@@ -52,12 +52,12 @@ impl Review<'_> {
     }
 
     fn stays_on(&mut self, network: Option<&Network>) {
-        let stock = self.stock;
-        let balancer = stock
+        let inventory = self.inventory;
+        let balancer = inventory
             .balancer()
             .and_then(|one| one.private_net.first()?.network);
-        let built_on = stock
-            .ours(&stock.networks)
+        let built_on = inventory
+            .ours(&inventory.networks)
             .next()
             .map(Resource::id)
             .or(balancer);
@@ -72,16 +72,16 @@ impl Review<'_> {
     }
 
     fn members(&mut self, network: Option<&Network>) {
-        let stock = self.stock;
+        let inventory = self.inventory;
         let others = network.map_or(0, |network| {
-            let balancer = stock.balancer().map(Resource::id);
-            let scaled = stock.autoscaled.iter();
+            let balancer = inventory.balancer().map(Resource::id);
+            let scaled = inventory.autoscaled.iter();
             let scaled: Vec<_> = scaled
-                .filter(|one| stock.project.naming.pool_of(*one).is_some())
+                .filter(|one| inventory.project.naming.pool_of(*one).is_some())
                 .map(Resource::id)
                 .collect();
             let servers = network.servers.iter();
-            let servers = servers.filter(|&id| !stock.has_server(*id) && !scaled.contains(id));
+            let servers = servers.filter(|&id| !inventory.has_server(*id) && !scaled.contains(id));
             let balancers = network
                 .load_balancers
                 .iter()
@@ -109,7 +109,7 @@ impl Review<'_> {
     fn subnets(&mut self, network: &Network) {
         let (spec, name) = (self.spec, network.name());
         let wanted = layout::subnets(spec, Some(network));
-        let zone = self.stock.network_zone(spec).ok();
+        let zone = self.inventory.network_zone(spec).ok();
         for subnet in &network.subnets {
             let theirs = subnet.ip_range;
             if let Some(zone) = zone.filter(|&zone| zone != subnet.network_zone) {
@@ -140,13 +140,13 @@ impl Review<'_> {
     }
 
     fn routes(&mut self, network: &Network) {
-        let (spec, stock) = (self.spec, self.stock);
+        let (spec, inventory) = (self.spec, self.inventory);
         let wanted = layout::subnets(spec, Some(network));
         let has_bastion = spec.groups.iter().any(|group| group.role == Role::Bastion);
         for route in network
             .routes
             .iter()
-            .filter(|route| !stock.owns_route(network, **route))
+            .filter(|route| !inventory.owns_route(network, **route))
         {
             let to = route.destination;
             let theirs = format!(

@@ -6,7 +6,7 @@ use kedger_spec::{Group, Role};
 
 use super::Review;
 use crate::api::{Image, Resource};
-use crate::catalogue::{DEFAULT_IMAGE, Standing, architecture, likely_architecture, successor};
+use crate::catalogue::{DEFAULT_IMAGE, StockStatus, architecture, likely_architecture, successor};
 use crate::check::{ONE_ZONE, mixed_zones};
 use crate::defaults;
 use crate::labels::GROUP;
@@ -56,28 +56,30 @@ impl Review<'_> {
         let name = &group.machine_type;
         let kind = self.catalogue.server_type(name);
         let successor = successor(name);
-        let state = match kind.map(|kind| Standing::of_type(kind, location)) {
-            Some(Standing::Sold) => return,
-            Some(Standing::Ending(end)) => {
+        let state = match kind.map(|kind| StockStatus::of_type(kind, location)) {
+            Some(StockStatus::Sold) => return,
+            Some(StockStatus::Ending(end)) => {
                 let end = end.strftime("%F");
                 return self.offer.note(format!(
                     "server type {name} is sold in {location} only until {end}"
                 ));
             }
-            Some(Standing::SoldOut) if self.has_all_machines(group) && !group.autoscale => return,
-            Some(Standing::SoldOut) => {
+            Some(StockStatus::SoldOut) if self.has_all_machines(group) && !group.autoscale => {
+                return;
+            }
+            Some(StockStatus::SoldOut) => {
                 return self.offer.note(format!(
                     "Hetzner lists server type {name} as unavailable in {location}; it is ordered all the same, since that list can be wrong"
                 ));
             }
-            Some(Standing::Retired) => format!("is retired in {location}"),
-            Some(Standing::Unknown) => format!("is not offered in {location}"),
+            Some(StockStatus::Retired) => format!("is retired in {location}"),
+            Some(StockStatus::Unknown) => format!("is not offered in {location}"),
             None if successor.is_some() => "is retired".to_owned(),
             None => "does not exist".to_owned(),
         };
         let successor = successor.filter(|next| {
             let next = self.catalogue.server_type(next);
-            next.is_some_and(|next| Standing::of_type(next, location) != Standing::Unknown)
+            next.is_some_and(|next| StockStatus::of_type(next, location) != StockStatus::Unknown)
         });
         let successor = successor.map(|next| format!("; its successor is {next}"));
         let help = match self.catalogue.alternatives(name, location).join(", ") {
@@ -93,8 +95,8 @@ impl Review<'_> {
         );
         let mut alternatives = group.alternative_types.iter();
         let on_sale = alternatives.find(|other| {
-            let standing = self.catalogue.standing(other, location);
-            !matches!(standing, Standing::Retired | Standing::Unknown)
+            let status = self.catalogue.status(other, location);
+            !matches!(status, StockStatus::Retired | StockStatus::Unknown)
         });
         // A misspelt type must not hide behind its alternatives.
         match on_sale.filter(|_| kind.is_some()) {
@@ -161,17 +163,17 @@ impl Review<'_> {
             self.disk(group, image);
         }
         let next = self.catalogue.next_image(name, arch);
-        let state = match image.map_or(Standing::Unknown, Standing::of_image) {
-            Standing::Sold => return,
-            Standing::Ending(end) => {
+        let state = match image.map_or(StockStatus::Unknown, StockStatus::of_image) {
+            StockStatus::Sold => return,
+            StockStatus::Ending(end) => {
                 let end = end.strftime("%F");
                 return self.offer.note(format!(
                     "image {name} is offered only until {end}; move to {next}"
                 ));
             }
-            Standing::Retired => "is retired".to_owned(),
-            Standing::SoldOut => "is unavailable".to_owned(),
-            Standing::Unknown => format!("is retired or does not exist for {arch}"),
+            StockStatus::Retired => "is retired".to_owned(),
+            StockStatus::SoldOut => "is unavailable".to_owned(),
+            StockStatus::Unknown => format!("is retired or does not exist for {arch}"),
         };
         let help = format!("set image to {next}");
         self.cannot_order(group, format!("image {name} {state}; use {next}"), help);
@@ -206,7 +208,7 @@ impl Review<'_> {
     }
 
     fn has_all_machines(&self, group: &Group) -> bool {
-        let servers = self.stock.servers.iter();
+        let servers = self.inventory.servers.iter();
         let made = servers.filter(|server| server.label(GROUP) == Some(&group.name));
         made.count() >= group.min_size as usize
     }

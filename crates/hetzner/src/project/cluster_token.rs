@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
 use kedger_cloud::{AddonCredential, Owner, SecretData};
-use kedger_engine::{Failure, Nature};
+use kedger_engine::{Failure, FailureKind};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::Project;
@@ -23,11 +23,11 @@ pub(crate) struct ClusterToken {
 
 impl ClusterToken {
     pub fn find(owner: &Owner) -> Result<Self, Failure> {
-        let variables = owner.variables();
-        let named = variables
+        let named = owner
+            .environment
             .get(VARIABLE)
             .filter(|token| !token.trim().is_empty());
-        let named = named.map(|token| Credentials::new(token, VARIABLE.to_owned(), None));
+        let named = named.map(|token| Credentials::new(&token, VARIABLE.to_owned(), None));
         Ok(Self {
             named: named.transpose()?.map(|named| named.token),
             held: Mutex::default(),
@@ -90,7 +90,7 @@ impl AddonCredential for Project {
         let token = held.get(KEY).map_or("", ExposeSecret::expose_secret);
         let asking = self.try_token(token, format!("the Secret kube-system/{SECRET}"), true);
         match asking.await {
-            Err(failure) if failure.nature == Nature::Permanent => Ok(Some(failure.with_other_help(format!(
+            Err(failure) if failure.kind == FailureKind::Permanent => Ok(Some(failure.with_other_help(format!(
                 "set {VARIABLE} to a token of the cluster's project, and run `kedger update cluster --yes`"
             )))),
             outcome => outcome.map(|()| None),

@@ -4,7 +4,7 @@ pub(crate) mod cluster_token;
 
 use std::sync::Arc;
 
-use kedger_cloud::{Notebook, Owner};
+use kedger_cloud::{Owner, ProviderState};
 use kedger_engine::Failure;
 use ring::digest::{SHA256, digest};
 use secrecy::ExposeSecret;
@@ -42,9 +42,9 @@ impl Project {
     pub fn new(
         credentials: Credentials,
         owner: &Owner,
-        notebook: Arc<dyn Notebook>,
+        provider_state: Arc<dyn ProviderState>,
     ) -> Result<Self, Failure> {
-        let notes = Notes(notebook);
+        let notes = Notes(provider_state);
         Ok(Self {
             state_is_lost: !notes
                 .all()

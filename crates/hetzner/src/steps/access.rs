@@ -11,7 +11,7 @@ use crate::api::{Firewall, Id, Resource, Rule, SshKey};
 use crate::check::SSH_KEY_NAME;
 use crate::labels::PROTECTED;
 use crate::project::Project;
-use crate::stock::Stock;
+use crate::resources::HetznerInventory;
 use crate::{layout, pools};
 
 /// The keys that new servers get, by name.
@@ -24,12 +24,13 @@ impl<'a> Steps<'a, '_> {
     /// A server without a key gets an expired root password. Operators' keys travel in user data,
     /// so they are never uploaded; those that the project has anyway are passed along.
     pub(super) fn ssh_keys(&mut self) -> Keys {
-        let (stock, spec, naming) = (self.stock, &self.blueprint.spec, &self.project.naming);
+        let (inventory, spec, naming) =
+            (self.inventory, &self.blueprint.spec, &self.project.naming);
         let public_key = &naming.0.ssh_key;
-        let same = || stock.ssh_keys.iter().find(|key| key.is(public_key));
-        let existing = stock.ours(&stock.ssh_keys).next().or_else(same);
+        let same = || inventory.ssh_keys.iter().find(|key| key.is(public_key));
+        let existing = inventory.ours(&inventory.ssh_keys).next().or_else(same);
         let name = existing.map_or_else(|| naming.ssh_key(), |key| key.name().to_owned());
-        let borrowed = borrowed_keys(stock, spec, &name);
+        let borrowed = borrowed_keys(inventory, spec, &name);
         let own = match existing {
             Some(key) if key.is(public_key) || public_key.is_empty() => self.marked_key(key),
             former => self.new_key(name, former.map(Resource::id)),
@@ -79,7 +80,7 @@ impl<'a> Steps<'a, '_> {
     /// The key carries the mark against deletion, since it is the first thing that exists.
     fn marked_key(&mut self, key: &'a SshKey) -> Handle<String> {
         let (project, protected) = (self.project, self.blueprint.spec.deletion_protection);
-        let found = if key.label(PROTECTED).is_some() == protected || !self.stock.owns(key) {
+        let found = if key.label(PROTECTED).is_some() == protected || !self.inventory.owns(key) {
             Found::Matches(key.name().to_owned())
         } else {
             let how = if protected { "" } else { "not " };
@@ -99,10 +100,10 @@ impl<'a> Steps<'a, '_> {
     }
 
     pub(super) fn firewalls(&mut self) -> BTreeMap<Role, Handle<Id>> {
-        let (stock, blueprint) = (self.stock, self.blueprint);
+        let (inventory, blueprint) = (self.inventory, self.blueprint);
         let mut exposed: BTreeMap<Role, Vec<Id>> = BTreeMap::new();
         for plan in &blueprint.machines {
-            let server = stock.server(&plan.name);
+            let server = inventory.server(&plan.name);
             let public = server.map(|server| server.public_net.address().is_some());
             if public.unwrap_or_else(|| layout::is_public(&blueprint.spec, plan)) {
                 exposed
@@ -113,7 +114,7 @@ impl<'a> Steps<'a, '_> {
         }
         // The autoscaler looks for it only as it starts, so it must not wait for a first worker.
         if pools::exposures(&blueprint.spec).any(|is_public| is_public) {
-            let scaled = stock.autoscaled.iter().filter(|server| {
+            let scaled = inventory.autoscaled.iter().filter(|server| {
                 let is_ours = self.project.naming.pool_of(*server).is_some();
                 is_ours && server.is_running() && server.public_net.address().is_some()
             });
@@ -127,11 +128,11 @@ impl<'a> Steps<'a, '_> {
 
     /// `servers` exist already. New ones get the firewall as they are made, and so are never open.
     fn firewall(&mut self, role: Role, servers: Vec<Id>) -> Handle<Id> {
-        let (stock, project) = (self.stock, self.project);
+        let (inventory, project) = (self.inventory, self.project);
         let name = project.naming.firewall(role);
         let rules = layout::rules(&self.blueprint.spec, role, self.blueprint.api_port);
         let what = describe(&rules);
-        let Some(existing) = stock.named(&stock.firewalls, &name) else {
+        let Some(existing) = inventory.named(&inventory.firewalls, &name) else {
             let targets: Vec<_> = servers.into_iter().map(target).collect();
             let fields = json!({ "rules": rules, "apply_to": targets });
             return self.simple::<Firewall>(name, Found::Missing(what), fields);
@@ -148,7 +149,7 @@ impl<'a> Steps<'a, '_> {
         let work = Work::new(move |(), _| {
             let (rules, servers) = (rules.clone(), servers.clone());
             async move {
-                mend(project, id, &rules, &servers)
+                repair(project, id, &rules, &servers)
                     .await
                     .map(|()| id)
                     .map_err(Failure::repeatable)
@@ -160,9 +161,9 @@ impl<'a> Steps<'a, '_> {
 }
 
 /// The names of the project's keys that servers get besides the cluster's `own`.
-pub(super) fn borrowed_keys(stock: &Stock, spec: &Spec, own: &str) -> Vec<String> {
+pub(super) fn borrowed_keys(inventory: &HetznerInventory, spec: &Spec, own: &str) -> Vec<String> {
     let named = (spec.settings.get(SSH_KEY_NAME)).and_then(|name| name.as_str());
-    let borrowed = stock.ssh_keys.iter().filter(|key| {
+    let borrowed = inventory.ssh_keys.iter().filter(|key| {
         let wanted =
             Some(key.name()) == named || spec.ssh_public_keys.iter().any(|line| key.is(line));
         wanted && key.name() != own
@@ -170,7 +171,7 @@ pub(super) fn borrowed_keys(stock: &Stock, spec: &Spec, own: &str) -> Vec<String
     borrowed.map(|key| key.name().to_owned()).collect()
 }
 
-async fn mend(project: &Project, id: Id, rules: &[Rule], servers: &[Id]) -> Result<(), Failure> {
+async fn repair(project: &Project, id: Id, rules: &[Rule], servers: &[Id]) -> Result<(), Failure> {
     let (client, firewall) = (&project.client, project.read::<Firewall>(id).await?);
     if !has_rules(&firewall, rules) {
         client

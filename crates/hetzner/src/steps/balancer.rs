@@ -66,7 +66,7 @@ impl Wanted<'_> {
             .project
             .create(&self.project.naming.balancer(), fields)
             .await?;
-        self.mend(made.id(), network)
+        self.repair(made.id(), network)
             .await
             .map_err(Failure::in_doubt)
     }
@@ -77,12 +77,12 @@ impl Wanted<'_> {
             .find::<Balancer>(&self.project.naming.balancer())
             .await?
         {
-            Some(balancer) => self.mend(balancer.id(), network).await.map(Some),
+            Some(balancer) => self.repair(balancer.id(), network).await.map(Some),
             None => Ok(None),
         }
     }
 
-    async fn mend(self, id: Id, network: Id) -> Result<Ready, Failure> {
+    async fn repair(self, id: Id, network: Id) -> Result<Ready, Failure> {
         let client = &self.project.client;
         let mut balancer: Balancer = self.project.read(id).await?;
         if address_on(&balancer.private_net, network) != Some(self.address) {
@@ -138,20 +138,22 @@ impl Wanted<'_> {
 impl<'a> Steps<'a, '_> {
     /// Where machines reach the API. Once one has been told, that holds for good.
     pub(super) fn api_address(&self) -> Result<SocketAddrV4, Failure> {
-        let (stock, spec) = (self.stock, &self.blueprint.spec);
-        let network = stock.network(spec);
+        let (inventory, spec) = (self.inventory, &self.blueprint.spec);
+        let network = inventory.network(spec);
         let address_of = |balancer: &Balancer| address_on(&balancer.private_net, network?.id());
-        let noted = stock.notes.iter().find_map(|note| match note {
+        let noted = inventory.notes.iter().find_map(|note| match note {
             Note::ApiAddress(address) => Some(*address),
             _ => None,
         });
-        let address = noted.or_else(|| address_of(stock.balancer()?)).or_else(|| {
-            let taken: Vec<_> = stock.balancers.iter().filter_map(address_of).collect();
-            let roomiest = layout::subnets(spec, network)
-                .into_iter()
-                .min_by_key(|one| one.prefix_len())?;
-            layout::balancer_address(roomiest, &self.project.naming.0.id, &taken)
-        });
+        let address = noted
+            .or_else(|| address_of(inventory.balancer()?))
+            .or_else(|| {
+                let taken: Vec<_> = inventory.balancers.iter().filter_map(address_of).collect();
+                let roomiest = layout::subnets(spec, network)
+                    .into_iter()
+                    .min_by_key(|one| one.prefix_len())?;
+                layout::balancer_address(roomiest, &self.project.naming.0.id, &taken)
+            });
         let address = address.ok_or_else(|| {
             Failure::permanent("the cluster's subnets have no address left for the API's balancer")
                 .help("give spec.subnets a larger cidr")
@@ -167,7 +169,7 @@ impl<'a> Steps<'a, '_> {
             public: layout::balancer_is_public(&self.blueprint.spec),
         };
         let name = Name::new(Balancer::KIND, self.project.naming.balancer());
-        let Some(existing) = self.stock.balancer() else {
+        let Some(existing) = self.inventory.balancer() else {
             let faces = if wanted.public {
                 "and a public address"
             } else {
@@ -182,7 +184,7 @@ impl<'a> Steps<'a, '_> {
             Some(difference) => Found::Differs(difference),
             None => Found::Matches(Ready::from(existing)),
         };
-        let work = Work::new(move |network, _| wanted.mend(existing.id(), network));
+        let work = Work::new(move |network, _| wanted.repair(existing.id(), network));
         self.graph.ensure(name, network.clone(), found, work)
     }
 
@@ -190,11 +192,11 @@ impl<'a> Steps<'a, '_> {
     pub(super) fn targets(&mut self, balancer: &Handle<Ready>) -> Done {
         let (project, spec) = (self.project, &self.blueprint.spec);
         let what = "the control planes".to_owned();
-        let found = match self.stock.balancer() {
+        let found = match self.inventory.balancer() {
             Some(existing)
                 if target_is_private(project, existing) == Some(true)
                     && self
-                        .stock
+                        .inventory
                         .network(spec)
                         .is_some_and(|network| network.load_balancers.contains(&existing.id())) =>
             {
@@ -204,7 +206,9 @@ impl<'a> Steps<'a, '_> {
             None => Found::Missing(what),
         };
         let work = Work::new(move |ready: Ready, _| async move {
-            aim(project, ready.id).await.map_err(Failure::repeatable)
+            sync_targets(project, ready.id)
+                .await
+                .map_err(Failure::repeatable)
         });
         let name = Name::new("targets", project.naming.balancer());
         self.graph
@@ -218,11 +222,11 @@ impl<'a> Steps<'a, '_> {
         internal: SocketAddrV4,
         machines: &BTreeMap<String, Handle<Machine>>,
     ) -> Handle<Api> {
-        let (stock, blueprint) = (self.stock, self.blueprint);
+        let (inventory, blueprint) = (self.inventory, self.blueprint);
         let mut doors: Vec<_> = blueprint.machines.iter().collect();
-        doors.retain(|plan| plan.role == layout::door(&blueprint.spec));
+        doors.retain(|plan| plan.role == layout::api_hosts(&blueprint.spec));
         doors.sort_by_key(|plan| {
-            let runs = stock
+            let runs = inventory
                 .server(&plan.name)
                 .is_some_and(|server| server.is_running());
             (plan.leaving, !runs)
@@ -233,7 +237,7 @@ impl<'a> Steps<'a, '_> {
             .collect();
         let public = layout::balancer_is_public(&blueprint.spec);
         let api = move |(balancer, doors): (Ready, Vec<Machine>)| {
-            let doors = || doors.iter().filter_map(|door| door.public);
+            let doors = || doors.iter().filter_map(|api_hosts| api_hosts.public);
             let external = if public {
                 balancer.public
             } else {
@@ -274,7 +278,7 @@ fn target_is_private(project: &Project, balancer: &Balancer) -> Option<bool> {
     target.map(|target| target.use_private_ip)
 }
 
-async fn aim(project: &Project, id: Id) -> Result<(), Failure> {
+async fn sync_targets(project: &Project, id: Id) -> Result<(), Failure> {
     let selector = json!({ "selector": project.naming.control_planes() });
     let mut body = json!({ "type": "label_selector", "label_selector": selector });
     match target_is_private(project, &project.read(id).await?) {

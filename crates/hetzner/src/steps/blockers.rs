@@ -7,47 +7,60 @@ use ipnet::Ipv4Net;
 use kedger_engine::Failure;
 
 use crate::api::{Balancer, Firewall, Id, Membership, Network, Resource, Server, address_on};
-use crate::stock::Stock;
+use crate::resources::HetznerInventory;
 
-pub(super) async fn of_firewall(stock: &Stock, id: Id) -> Result<(), Failure> {
-    let firewall = stock.project.client.get::<Firewall>(id).await?;
+pub(super) async fn of_firewall(inventory: &HetznerInventory, id: Id) -> Result<(), Failure> {
+    let firewall = inventory.project.client.get::<Firewall>(id).await?;
     let targets = || firewall.iter().flat_map(|firewall| &firewall.applied_to);
     let selectors =
         targets().filter_map(|to| Some(format!("the label selector {}", to.selector()?)));
     blocked("it is applied to", selectors.collect())?;
     let servers: Vec<_> = targets().filter_map(|to| to.server()).collect();
-    of_servers(stock, "it is applied to", &servers).await
+    of_servers(inventory, "it is applied to", &servers).await
 }
 
-pub(super) async fn of_servers(stock: &Stock, how: &str, servers: &[Id]) -> Result<(), Failure> {
+pub(super) async fn of_servers(
+    inventory: &HetznerInventory,
+    how: &str,
+    servers: &[Id],
+) -> Result<(), Failure> {
     let mut strangers = Vec::new();
-    for &id in servers.iter().filter(|&&id| !stock.has_server(id)) {
-        let server = stock.project.client.get::<Server>(id).await?;
+    for &id in servers.iter().filter(|&&id| !inventory.has_server(id)) {
+        let server = inventory.project.client.get::<Server>(id).await?;
         strangers.extend(server.map(|server| format!("server {}", server.name())));
     }
     blocked(how, strangers)
 }
 
-pub(super) async fn of_network(stock: &Stock, network: &Network) -> Result<(), Failure> {
-    of_range(stock, network.id(), network.ip_range).await?;
+pub(super) async fn of_network(
+    inventory: &HetznerInventory,
+    network: &Network,
+) -> Result<(), Failure> {
+    of_range(inventory, network.id(), network.ip_range).await?;
     let coupled = network.subnets.iter().filter(|one| one.kind == "vswitch");
     let coupled = coupled.map(|one| format!("the vSwitch of subnet {}", one.ip_range));
     blocked("it is used by", coupled.collect())
 }
 
 /// Looks for those that have an address in this range of a network.
-pub(super) async fn of_range(stock: &Stock, network: Id, range: Ipv4Net) -> Result<(), Failure> {
-    let client = &stock.project.client;
+pub(super) async fn of_range(
+    inventory: &HetznerInventory,
+    network: Id,
+    range: Ipv4Net,
+) -> Result<(), Failure> {
+    let client = &inventory.project.client;
     let (servers, balancers) =
         tokio::try_join!(client.list::<Server>(&[]), client.list::<Balancer>(&[]))?;
     let inside =
         |all: &[Membership]| address_on(all, network).is_some_and(|ip| range.contains(&ip));
     let servers = servers
         .iter()
-        .filter(|one| !stock.has_server(one.id()) && inside(&one.private_net));
+        .filter(|one| !inventory.has_server(one.id()) && inside(&one.private_net));
     let balancers = balancers
         .iter()
-        .filter(|one| !stock.owns(*one) && !stock.offspring.has_balancer(one.id()))
+        .filter(|one| {
+            !inventory.owns(*one) && !inventory.controller_resources.has_balancer(one.id())
+        })
         .filter(|one| inside(&one.private_net));
     let servers = servers.map(|one| format!("server {}", one.name()));
     let balancers = balancers.map(|one| format!("balancer {}", one.name()));

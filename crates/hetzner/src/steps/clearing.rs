@@ -1,6 +1,6 @@
 //! The steps that remove all of a cluster, each thing before what it rests on.
 
-use kedger_cloud::Sweep;
+use kedger_cloud::DeleteOptions;
 use kedger_engine::{Failure, Graph, Name, Removal, Work};
 
 use super::blockers;
@@ -9,42 +9,51 @@ use super::volumes::release;
 use crate::api::{Firewall, Id, Network, PlacementGroup, Resource, Volume};
 use crate::notes::Part;
 use crate::project::Project;
-use crate::stock::Stock;
+use crate::resources::HetznerInventory;
 
 struct Clearing<'a, 'g> {
-    stock: &'a Stock,
+    inventory: &'a HetznerInventory,
     project: &'a Project,
     graph: &'g mut Graph<'a>,
     /// What every member of the network rests on.
-    ground: Vec<Removal>,
+    prerequisites: Vec<Removal>,
     /// What each server holds on to.
     held: Vec<(Id, Removal)>,
 }
 
-pub(crate) fn clear<'a>(stock: &'a Stock, graph: &mut Graph<'a>, sweep: Sweep) {
+pub(crate) fn clear<'a>(
+    inventory: &'a HetznerInventory,
+    graph: &mut Graph<'a>,
+    delete_options: DeleteOptions,
+) {
     let mut clearing = Clearing {
-        stock,
-        project: &stock.project,
+        inventory,
+        project: &inventory.project,
         graph,
-        ground: Vec::new(),
+        prerequisites: Vec::new(),
         held: Vec::new(),
     };
-    let provisional = stock.project.notes.are_provisional();
+    let provisional = inventory.project.notes.are_provisional();
     let bearers = provisional.then(|| clearing.ssh_keys());
     clearing.networks(bearers.as_deref().unwrap_or_default());
     let keys = bearers.unwrap_or_else(|| clearing.ssh_keys());
     clearing.placement_groups();
     clearing.firewalls();
-    for volume in &stock.volumes {
+    for volume in &inventory.volumes {
         clearing.volume(volume, "", &[]);
     }
     // Without a state, nothing is remembered of a run that is cut off. What proves that a thing is
     // the cluster's must then outlast it: the key bears the cluster's name, and servers are targets.
-    let forgetful = stock.project.state_is_lost || provisional;
+    let forgetful = inventory.project.state_is_lost || provisional;
     if provisional {
-        clearing.ground.extend(&keys);
+        clearing.prerequisites.extend(&keys);
     }
-    for volume in stock.offspring.volumes.iter().filter(|_| sweep.volumes) {
+    for volume in inventory
+        .controller_resources
+        .volumes
+        .iter()
+        .filter(|_| delete_options.volumes)
+    {
         clearing.volume(
             volume,
             " of users' data",
@@ -53,7 +62,7 @@ pub(crate) fn clear<'a>(stock: &'a Stock, graph: &mut Graph<'a>, sweep: Sweep) {
     }
     let servers = clearing.servers();
     if forgetful {
-        clearing.ground.extend(servers);
+        clearing.prerequisites.extend(servers);
     }
     clearing.balancers();
     clearing.routes();
@@ -63,28 +72,28 @@ impl<'a> Clearing<'a, '_> {
     /// The cluster's own network, or the subnets that it added to another. Those go before `keys`,
     /// which bear their notes.
     fn networks(&mut self, keys: &[Removal]) {
-        let (stock, project) = (self.stock, self.project);
-        for network in &stock.networks {
+        let (inventory, project) = (self.inventory, self.project);
+        for network in &inventory.networks {
             let id = network.id();
-            if stock.owns(network) {
+            if inventory.owns(network) {
                 // Hetzner would detach whatever is on it.
                 let work = Work::new(move |(), _| async move {
-                    blockers::of_network(stock, network).await?;
+                    blockers::of_network(inventory, network).await?;
                     project.delete::<Network>(id).await
                 });
                 let detail = network.ip_range.to_string();
-                self.ground
+                self.prerequisites
                     .push(self.graph.remove(name(network), detail, None, work));
                 continue;
             }
             for range in network.subnets.iter().map(|subnet| subnet.ip_range) {
-                if stock.notes.contains(&Part::Subnet(range).note(id)) {
+                if inventory.notes.contains(&Part::Subnet(range).note(id)) {
                     let work = Work::new(move |(), _| async move {
-                        blockers::of_range(stock, id, range).await?;
+                        blockers::of_range(inventory, id, range).await?;
                         Part::Subnet(range).remove(project, id).await
                     });
                     let detail = format!("from network {}", network.name());
-                    self.ground.push(self.graph.remove(
+                    self.prerequisites.push(self.graph.remove(
                         Name::new("subnet", range),
                         detail,
                         keys.to_vec(),
@@ -96,16 +105,16 @@ impl<'a> Clearing<'a, '_> {
     }
 
     fn ssh_keys(&mut self) -> Vec<Removal> {
-        let keys = self.stock.ours(&self.stock.ssh_keys);
+        let keys = self.inventory.ours(&self.inventory.ssh_keys);
         keys.map(|key| plain(self.project, self.graph, key, "", None))
             .collect()
     }
 
     fn placement_groups(&mut self) {
-        let (stock, project) = (self.stock, self.project);
-        for group in stock.ours(&stock.placement_groups) {
+        let (inventory, project) = (self.inventory, self.project);
+        for group in inventory.ours(&inventory.placement_groups) {
             let work = Work::new(move |(), _| async move {
-                blockers::of_servers(stock, "it holds", &group.servers).await?;
+                blockers::of_servers(inventory, "it holds", &group.servers).await?;
                 project.delete::<PlacementGroup>(group.id()).await
             });
             let removal = self.graph.remove(name(group), "", None, work);
@@ -115,10 +124,10 @@ impl<'a> Clearing<'a, '_> {
     }
 
     fn firewalls(&mut self) {
-        let (stock, project) = (self.stock, self.project);
-        for firewall in stock.ours(&stock.firewalls) {
+        let (inventory, project) = (self.inventory, self.project);
+        for firewall in inventory.ours(&inventory.firewalls) {
             let work = Work::new(move |(), _| async move {
-                blockers::of_firewall(stock, firewall.id()).await?;
+                blockers::of_firewall(inventory, firewall.id()).await?;
                 project.delete::<Firewall>(firewall.id()).await
             });
             let removal = self.graph.remove(name(firewall), "", None, work);
@@ -139,9 +148,9 @@ impl<'a> Clearing<'a, '_> {
     }
 
     fn servers(&mut self) -> Vec<Removal> {
-        let servers = self.stock.servers.iter().map(|server| {
+        let servers = self.inventory.servers.iter().map(|server| {
             let held = self.held.iter().filter(|one| one.0 == server.id());
-            let rests_on = held.map(|one| one.1).chain(self.ground.clone());
+            let rests_on = held.map(|one| one.1).chain(self.prerequisites.clone());
             plain(
                 self.project,
                 self.graph,
@@ -154,10 +163,10 @@ impl<'a> Clearing<'a, '_> {
     }
 
     fn balancers(&mut self) {
-        let stock = self.stock;
-        let own = stock.ours(&stock.balancers).map(|one| (one, ""));
-        let of_services = stock
-            .offspring
+        let inventory = self.inventory;
+        let own = inventory.ours(&inventory.balancers).map(|one| (one, ""));
+        let of_services = inventory
+            .controller_resources
             .balancers
             .iter()
             .map(|one| (one, " of a Service"));
@@ -168,26 +177,30 @@ impl<'a> Clearing<'a, '_> {
                 self.graph,
                 balancer,
                 &detail,
-                self.ground.clone(),
+                self.prerequisites.clone(),
             );
         }
     }
 
     /// Those of the cluster's own network go with it.
     fn routes(&mut self) {
-        let stock = self.stock;
-        for network in stock.networks.iter().filter(|one| !stock.owns(*one)) {
+        let inventory = self.inventory;
+        for network in inventory
+            .networks
+            .iter()
+            .filter(|one| !inventory.owns(*one))
+        {
             for &found in network
                 .routes
                 .iter()
-                .filter(|one| stock.owns_route(network, **one))
+                .filter(|one| inventory.owns_route(network, **one))
             {
                 route(
                     self.project,
                     self.graph,
                     network,
                     found,
-                    self.ground.clone(),
+                    self.prerequisites.clone(),
                 );
             }
         }

@@ -17,15 +17,15 @@ use crate::serving;
 
 impl<'a> Steps<'a, '_> {
     pub(super) fn labels(&mut self) -> Vec<Done> {
-        let (stock, project, blueprint) = (self.stock, self.project, self.blueprint);
+        let (inventory, project, blueprint) = (self.inventory, self.project, self.blueprint);
         let plans = blueprint.machines.iter();
-        let steps = plans.filter_map(|plan| self.relabel(plan, stock.server(&plan.name)?));
+        let steps = plans.filter_map(|plan| self.relabel(plan, inventory.server(&plan.name)?));
         let mut steps: Vec<_> = steps.collect();
         let is_stale = move |note: &&Note| matches!(note, Note::Label { group, key } if !cloud_labels::of(&blueprint.spec, group).contains_key(key));
-        if stock.notes.iter().any(|note| is_stale(&note)) {
+        if inventory.notes.iter().any(|note| is_stale(&note)) {
             let work = Work::new(move |_, _| async move {
-                for note in stock.notes.iter().filter(is_stale) {
-                    project.notes.strike(note).await?;
+                for note in inventory.notes.iter().filter(is_stale) {
+                    project.notes.remove_note(note).await?;
                 }
                 Ok(())
             });
@@ -38,7 +38,7 @@ impl<'a> Steps<'a, '_> {
     fn relabel(&mut self, plan: &'a MachinePlan, server: &'a Server) -> Option<Done> {
         let (project, blueprint) = (self.project, self.blueprint);
         let mut labels = server.labels().clone();
-        labels.retain(|key, _| !self.stock.notes.contains(&note(&plan.group, key)));
+        labels.retain(|key, _| !self.inventory.notes.contains(&note(&plan.group, key)));
         labels.extend(cloud_labels::of(&blueprint.spec, &plan.group));
         let mut changes = changes(server.labels(), &labels);
         let mut kind = "labels";

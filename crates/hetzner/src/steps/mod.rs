@@ -4,6 +4,7 @@
 //! safe to repeat.
 
 mod access;
+mod attachment;
 mod balancer;
 mod blockers;
 mod clearing;
@@ -12,7 +13,6 @@ mod network;
 mod order;
 mod placement;
 mod removal;
-mod seat;
 mod servers;
 mod services;
 mod spares;
@@ -24,41 +24,41 @@ use serde_json::Value;
 
 pub(crate) use self::clearing::clear;
 pub(crate) use self::placement::SPREAD;
-use self::servers::Ground;
+use self::servers::Prerequisites;
 pub(crate) use self::spares::reserve;
 use crate::api::{Id, Resource};
 use crate::project::Project;
-use crate::stock::Stock;
+use crate::resources::HetznerInventory;
 
 struct Steps<'a, 'g> {
-    stock: &'a Stock,
+    inventory: &'a HetznerInventory,
     project: &'a Project,
     blueprint: &'a Blueprint,
     graph: &'g mut Graph<'a>,
 }
 
 pub(crate) fn converge<'a>(
-    stock: &'a Stock,
+    inventory: &'a HetznerInventory,
     graph: &mut Graph<'a>,
     blueprint: &'a Blueprint,
     user_data: &'a dyn UserData,
 ) -> Result<Infrastructure, Failure> {
     let missing = blueprint.machines.iter();
-    let missing = missing.filter(|plan| stock.server(&plan.name).is_none());
-    let (spares, unused) = spares::assign(stock, &blueprint.spec, missing);
-    let mut surplus = removal::surplus(stock, graph, blueprint);
+    let missing = missing.filter(|plan| inventory.server(&plan.name).is_none());
+    let (spares, unused) = spares::assign(inventory, &blueprint.spec, missing);
+    let mut surplus = removal::surplus(inventory, graph, blueprint);
     for spare in unused {
         let detail = format!("a spare {}", removal::describe(spare));
-        let removal = removal::plain(&stock.project, graph, spare, &detail, None);
+        let removal = removal::plain(&inventory.project, graph, spare, &detail, None);
         surplus.all.push(removal.done());
     }
     let mut steps = Steps {
-        stock,
-        project: &stock.project,
+        inventory,
+        project: &inventory.project,
         blueprint,
         graph,
     };
-    let keys = (stock.project.notes.are_provisional()).then(|| steps.ssh_keys());
+    let keys = (inventory.project.notes.are_provisional()).then(|| steps.ssh_keys());
     let network = steps.network(keys.as_ref().map(|keys| keys.own.done()))?;
     let api = steps.api_address()?;
     let balancer = steps.balancer(&network, api);
@@ -66,7 +66,7 @@ pub(crate) fn converge<'a>(
     paths.push(steps.targets(&balancer));
     paths.extend(steps.labels());
 
-    let mut ground = Ground {
+    let mut prerequisites = Prerequisites {
         network,
         api,
         ssh_keys: keys.unwrap_or_else(|| steps.ssh_keys()),
@@ -78,13 +78,15 @@ pub(crate) fn converge<'a>(
         reserved: Vec::new(),
         user_data,
     };
-    let machines = steps.servers(&mut ground);
-    paths.push(ground.ssh_keys.own.done());
-    paths.extend(ground.firewalls.values().map(Handle::done));
-    paths.extend(steps.routes(&ground.network, &machines));
+    let machines = steps.servers(&mut prerequisites);
+    paths.push(prerequisites.ssh_keys.own.done());
+    paths.extend(prerequisites.firewalls.values().map(Handle::done));
+    paths.extend(steps.routes(&prerequisites.network, &machines));
     Ok(Infrastructure {
+        new_volumes: blueprint
+            .missing_volumes(|name| inventory.named(&inventory.volumes, name).is_some()),
         api: steps.api(&balancer, api, &machines),
-        volumes: steps.attachments(&ground.volumes, &machines),
+        volumes: steps.attachments(&prerequisites.volumes, &machines),
         machines,
         paths,
     })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ipnet::Ipv4Net;
 use kedger_cloud::{Machine, MachinePlan};
-use kedger_engine::{Done, Failure, Found, Handle, Name, Nature, Work};
+use kedger_engine::{Done, Failure, FailureKind, Found, Handle, Name, Work};
 use kedger_spec::Role;
 use serde_json::{Value, json};
 
@@ -56,9 +56,9 @@ impl Part {
         *turn = added.is_ok().then_some(at_rest);
         // With a code, the cloud has refused it and it has been seen to be absent.
         let refused =
-            |error: &Error| !error.code.is_empty() && error.failure.nature == Nature::Permanent;
+            |error: &Error| !error.code.is_empty() && error.failure.kind == FailureKind::Permanent;
         if borrowed && added.as_ref().is_err_and(refused) {
-            self.strike(project, network).await?;
+            self.remove_note(project, network).await?;
         }
         Ok(added?)
     }
@@ -75,12 +75,12 @@ impl Part {
             .client
             .achieve(network, action, Some(body), |now| !self.is_in(now))
             .await?;
-        self.strike(project, network).await
+        self.remove_note(project, network).await
     }
 
-    async fn strike(self, project: &Project, network: Id) -> Result<(), Failure> {
+    async fn remove_note(self, project: &Project, network: Id) -> Result<(), Failure> {
         project.note_on_key(&self.note(network), false).await?;
-        project.notes.strike(&self.note(network)).await
+        project.notes.remove_note(&self.note(network)).await
     }
 }
 
@@ -102,11 +102,11 @@ pub(super) fn wanted_routes(blueprint: &kedger_cloud::Blueprint) -> Vec<(Ipv4Net
 impl<'a> Steps<'a, '_> {
     /// The network's ID, once it has its subnets. They wait for `key` if it is to bear their notes.
     pub(super) fn network(&mut self, key: Option<Done>) -> Result<Handle<Id>, Failure> {
-        let (stock, project, spec) = (self.stock, self.project, &self.blueprint.spec);
-        let zone = stock.network_zone(spec)?;
+        let (inventory, project, spec) = (self.inventory, self.project, &self.blueprint.spec);
+        let zone = inventory.network_zone(spec)?;
         let subnet =
             |range: &Ipv4Net| json!({ "type": "cloud", "ip_range": range, "network_zone": zone });
-        let existing = stock.network(spec);
+        let existing = inventory.network(spec);
         let ranges = layout::subnets(spec, existing);
         let Some(network) = existing else {
             let subnets: Vec<_> = ranges.iter().map(subnet).collect();
@@ -114,7 +114,7 @@ impl<'a> Steps<'a, '_> {
             let found = Found::Missing(format!("{} in {zone}", spec.network_cidr));
             return Ok(self.simple::<Network>(project.naming.network(), found, fields));
         };
-        let (id, borrowed) = (network.id(), !stock.owns(network));
+        let (id, borrowed) = (network.id(), !inventory.owns(network));
         let mut subnets = Vec::new();
         for range in ranges {
             let (part, body) = (Part::Subnet(range), subnet(&range));
@@ -150,14 +150,14 @@ impl<'a> Steps<'a, '_> {
         destination: Ipv4Net,
         plan: &MachinePlan,
     ) -> Done {
-        let (stock, project) = (self.stock, self.project);
-        let network = stock.network(&self.blueprint.spec);
-        let borrowed = network.is_some_and(|network| !stock.owns(network));
+        let (inventory, project) = (self.inventory, self.project);
+        let network = inventory.network(&self.blueprint.spec);
+        let borrowed = network.is_some_and(|network| !inventory.owns(network));
         let old = network.and_then(|network| {
             let mut routes = network.routes.iter().copied();
-            routes.find(|old| old.destination == destination && stock.owns_route(network, *old))
+            routes.find(|old| old.destination == destination && inventory.owns_route(network, *old))
         });
-        let address = stock.server(&plan.name).zip(network);
+        let address = inventory.server(&plan.name).zip(network);
         let address =
             address.and_then(|(server, network)| address_on(&server.private_net, network.id()));
         let what = format!("via {}", plan.name);

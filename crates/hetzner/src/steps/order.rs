@@ -2,12 +2,12 @@
 
 use std::net::SocketAddrV4;
 
-use kedger_cloud::{Bearings, Machine, MachinePlan, UserData};
+use kedger_cloud::{BootstrapEndpoints, Machine, MachinePlan, UserData};
 use kedger_engine::{Failure, Progress};
 use kedger_spec::{Role, Spec};
 use serde_json::{Value, json};
 
-use super::seat::Seat;
+use super::attachment::Attachment;
 use super::{access, labelling};
 use crate::api::{Error, Id, Resource, Server, address_on};
 use crate::labels::{GROUP, PODS, ROLE, is_spare, range_label};
@@ -25,7 +25,7 @@ pub(super) struct Order<'a> {
     pub plan: &'a MachinePlan,
     /// The type to order first, and those to fall back on.
     pub types: (&'a str, Vec<&'a str>),
-    pub seat: Seat<'a>,
+    pub attachment: Attachment<'a>,
     pub api: SocketAddrV4,
     pub borrowed_keys: Vec<String>,
     pub user_data: &'a dyn UserData,
@@ -45,7 +45,7 @@ impl Order<'_> {
         fields["user_data"] = json!(self.issue_user_data().await?);
         fields["labels"] = self.labels().await?;
         // An order cannot choose an address, so one that has to is attached before it first starts.
-        if Seat::is_reserved(plan) {
+        if Attachment::is_reserved(plan) {
             fields["start_after_create"] = json!(false);
         } else {
             fields["networks"] = json!([network]);
@@ -63,7 +63,7 @@ impl Order<'_> {
         let server =
             order_first_available(project, (&plan.name, plan), types, fields, &progress).await?;
         let machine = self
-            .seat
+            .attachment
             .settle(server.id(), network)
             .await
             .map_err(Failure::in_doubt)?;
@@ -90,7 +90,7 @@ impl Order<'_> {
                 }
             }
             if address_on(&server.private_net, network).is_none() {
-                self.seat.join(id, network).await?;
+                self.attachment.join(id, network).await?;
             }
             // Only a rebuild can give an existing server user data.
             let body = json!({ "image": plan.image, "user_data": self.issue_user_data().await? });
@@ -98,7 +98,7 @@ impl Order<'_> {
             let fields = json!({ "labels": self.labels().await? });
             (client.update::<Server>(id, &project.naming.body(&plan.name, fields))).await?;
         }
-        self.seat.settle(id, network).await?.ok_or_else(|| {
+        self.attachment.settle(id, network).await?.ok_or_else(|| {
             Failure::permanent(format!("{} has been deleted meanwhile", plan.name))
                 .help("run this again to replace it")
         })
@@ -106,15 +106,15 @@ impl Order<'_> {
 
     async fn issue_user_data(&self) -> Result<String, Failure> {
         let (spec, plan) = (self.spec, self.plan);
-        let bearings = Bearings {
+        let endpoints = BootstrapEndpoints {
             api: self.api.into(),
             downloads: None,
-            way_out: (!layout::is_public(spec, plan)).then(|| layout::way_out(spec)),
+            nat_route: (!layout::is_public(spec, plan)).then(|| layout::nat_route(spec)),
             mtu: None,
         };
         let note = Note::ApiAddress(*self.api.ip());
         self.project.notes.write(&note).await?;
-        self.user_data.issue(plan, &bearings).await
+        self.user_data.issue(plan, &endpoints).await
     }
 
     async fn labels(&self) -> Result<Value, Failure> {

@@ -18,18 +18,21 @@ impl<'a> Steps<'a, '_> {
     /// The group of each machine that is yet to be made. Others stay where they are: a server can
     /// join a group only while it is off.
     pub(super) fn placements(&mut self, spares: &Assigned) -> BTreeMap<&'a str, Handle<Id>> {
-        let (stock, blueprint, naming) = (self.stock, self.blueprint, &self.project.naming);
+        let (inventory, blueprint, naming) = (self.inventory, self.blueprint, &self.project.naming);
         let mut groups: BTreeMap<String, (Handle<Id>, usize)> = BTreeMap::new();
         let mut placements = BTreeMap::new();
         let is_placed = |plan: &MachinePlan| {
-            let mut members = stock.placement_groups.iter().flat_map(|one| &one.servers);
+            let mut members = inventory
+                .placement_groups
+                .iter()
+                .flat_map(|one| &one.servers);
             let spare = spares.get(plan.name.as_str());
             spare.is_some_and(|spare| members.any(|id| *id == spare.id()))
         };
         let new = blueprint
             .machines
             .iter()
-            .filter(|plan| stock.server(&plan.name).is_none() && !is_placed(plan));
+            .filter(|plan| inventory.server(&plan.name).is_none() && !is_placed(plan));
         for plan in new.filter(|plan| plan.role != Role::Bastion) {
             for index in 1.. {
                 let name = naming.placement_group(plan.role, &plan.group, index);
@@ -48,7 +51,10 @@ impl<'a> Steps<'a, '_> {
 
     /// A group, and how many servers it has.
     fn placement_group(&mut self, name: String) -> (Handle<Id>, usize) {
-        match self.stock.named(&self.stock.placement_groups, &name) {
+        match self
+            .inventory
+            .named(&self.inventory.placement_groups, &name)
+        {
             Some(group) => (self.graph.given((), group.id()), group.servers.len()),
             None => {
                 let found = Found::Missing(format!("spreads up to {SPREAD} machines"));

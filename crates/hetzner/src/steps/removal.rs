@@ -12,7 +12,7 @@ use crate::labels::{given_name, shorten};
 use crate::layout::EVERYWHERE;
 use crate::notes::Part;
 use crate::project::Project;
-use crate::stock::Stock;
+use crate::resources::HetznerInventory;
 
 /// The removals of what a blueprint does not have.
 pub(super) struct Surplus {
@@ -21,26 +21,26 @@ pub(super) struct Surplus {
 }
 
 pub(super) fn surplus<'a>(
-    stock: &'a Stock,
+    inventory: &'a HetznerInventory,
     graph: &mut Graph<'a>,
     blueprint: &Blueprint,
 ) -> Surplus {
-    let project = &*stock.project;
+    let project = &*inventory.project;
     let kept = blueprint
         .machines
         .iter()
-        .filter_map(|plan| stock.server(&plan.name));
+        .filter_map(|plan| inventory.server(&plan.name));
     let kept: BTreeSet<_> = kept.map(Resource::id).collect();
     let mut all = Vec::new();
     // An empty placement group is free, but a project may have only fifty. While machines are
     // being added, one of them may be about to join it.
     let mut groups = Vec::new();
     if kept.len() == blueprint.machines.len() {
-        for group in stock.ours(&stock.placement_groups) {
+        for group in inventory.ours(&inventory.placement_groups) {
             if group
                 .servers
                 .iter()
-                .all(|&id| stock.has_server(id) && !kept.contains(&id))
+                .all(|&id| inventory.has_server(id) && !kept.contains(&id))
             {
                 groups.push((group, plain(project, graph, group, "", None)));
             }
@@ -55,13 +55,13 @@ pub(super) fn surplus<'a>(
     let is_surplus =
         |volume: &&Volume| !wanted.contains(volume.name()) && !wanted.contains(given_name(*volume));
     let mut volumes = Vec::new();
-    for volume in stock.ours(&stock.volumes).filter(is_surplus) {
+    for volume in inventory.ours(&inventory.volumes).filter(is_surplus) {
         let work = Work::new(move |(), _| remove_volume(project, volume.id()));
         volumes.push(graph.remove(name(volume), format!("{} GB", volume.size), None, work));
     }
     all.extend(volumes.iter().map(|removal| removal.done()));
     let mut servers = BTreeMap::new();
-    for server in stock
+    for server in inventory
         .servers
         .iter()
         .filter(|server| !kept.contains(&server.id()))
@@ -79,8 +79,8 @@ pub(super) fn surplus<'a>(
         servers.insert(server.id(), removal.done());
     }
     all.extend(servers.values());
-    if let Some(network) = stock.network(&blueprint.spec) {
-        for route in surplus_routes(stock, network, blueprint) {
+    if let Some(network) = inventory.network(&blueprint.spec) {
+        for route in surplus_routes(inventory, network, blueprint) {
             all.push(self::route(project, graph, network, route, None).done());
         }
     }
@@ -88,7 +88,11 @@ pub(super) fn surplus<'a>(
 }
 
 /// On the cluster's own network, an operator's routes to other places are left alone.
-fn surplus_routes(stock: &Stock, network: &Network, blueprint: &Blueprint) -> Vec<Route> {
+fn surplus_routes(
+    inventory: &HetznerInventory,
+    network: &Network,
+    blueprint: &Blueprint,
+) -> Vec<Route> {
     let wanted = wanted_routes(blueprint);
     let pods = blueprint.spec.routed_range();
     let leads_through = |route: &Route, servers: &[Server]| {
@@ -96,12 +100,13 @@ fn surplus_routes(stock: &Stock, network: &Network, blueprint: &Blueprint) -> Ve
         servers.any(|one| address_on(&one.private_net, network.id()) == Some(route.gateway))
     };
     let mut routes = network.routes.clone();
-    routes.retain(|route| !leads_through(route, &stock.autoscaled));
+    routes.retain(|route| !leads_through(route, &inventory.autoscaled));
     routes.retain(|route| {
         let to = route.destination;
         let of_our_kind = pods.is_some_and(|pods| pods.contains(&to))
-            || (to == EVERYWHERE && (leads_through(route, &stock.servers) || !stock.owns(network)));
-        of_our_kind && stock.owns_route(network, *route) && wanted.iter().all(|one| one.0 != to)
+            || (to == EVERYWHERE
+                && (leads_through(route, &inventory.servers) || !inventory.owns(network)));
+        of_our_kind && inventory.owns_route(network, *route) && wanted.iter().all(|one| one.0 != to)
     });
     routes
 }

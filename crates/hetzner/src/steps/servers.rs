@@ -9,17 +9,17 @@ use kedger_spec::Role;
 
 use super::Steps;
 use super::access::Keys;
+use super::attachment::Attachment;
 use super::order::{Order, Parts};
 use super::removal::describe;
-use super::seat::Seat;
 use super::spares::Assigned;
 use crate::api::{Id, Resource, Server, address_on};
 use crate::cost::server_type_price;
 use crate::layout;
-use crate::stock::machine;
+use crate::resources::machine;
 
 /// What servers are built on.
-pub(super) struct Ground<'a> {
+pub(super) struct Prerequisites<'a> {
     pub network: Handle<Id>,
     pub api: SocketAddrV4,
     pub ssh_keys: Keys,
@@ -37,36 +37,43 @@ pub(super) struct Ground<'a> {
 }
 
 impl<'a> Steps<'a, '_> {
-    pub(super) fn servers(&mut self, ground: &mut Ground<'a>) -> BTreeMap<String, Handle<Machine>> {
+    pub(super) fn servers(
+        &mut self,
+        prerequisites: &mut Prerequisites<'a>,
+    ) -> BTreeMap<String, Handle<Machine>> {
         let plans = self.blueprint.machines.iter();
-        let (first, rest): (Vec<_>, Vec<_>) = plans.partition(|plan| Seat::is_reserved(plan));
+        let (first, rest): (Vec<_>, Vec<_>) = plans.partition(|plan| Attachment::is_reserved(plan));
         let mut machines = BTreeMap::new();
         for plans in [first, rest] {
-            ground.reserved = machines.values().map(Handle::done).collect();
+            prerequisites.reserved = machines.values().map(Handle::done).collect();
             for plan in plans {
-                machines.insert(plan.name.clone(), self.server(ground, plan));
+                machines.insert(plan.name.clone(), self.server(prerequisites, plan));
             }
         }
         machines
     }
 
-    fn server(&mut self, ground: &Ground<'a>, plan: &'a MachinePlan) -> Handle<Machine> {
-        match self.stock.server(&plan.name) {
-            Some(server) => self.existing_server(ground, plan, server),
-            None => self.new_server(ground, plan),
+    fn server(
+        &mut self,
+        prerequisites: &Prerequisites<'a>,
+        plan: &'a MachinePlan,
+    ) -> Handle<Machine> {
+        match self.inventory.server(&plan.name) {
+            Some(server) => self.existing_server(prerequisites, plan, server),
+            None => self.new_server(prerequisites, plan),
         }
     }
 
     fn existing_server(
         &mut self,
-        ground: &Ground,
+        prerequisites: &Prerequisites,
         plan: &'a MachinePlan,
         server: &'a Server,
     ) -> Handle<Machine> {
         let project = self.project;
-        let network = ground.network.known();
+        let network = prerequisites.network.known();
         let address = network.and_then(|&id| address_on(&server.private_net, id));
-        let seat = Seat::new(project, self.blueprint, plan);
+        let attachment = Attachment::new(project, self.blueprint, plan);
         let lost = self.lost_volume(plan, server);
         let found = match (address, server.status.as_str()) {
             _ if let Some(volume) = lost => {
@@ -87,14 +94,17 @@ impl<'a> Steps<'a, '_> {
                     .await;
                 reset.map_err(|error| error.failure.repeatable())?;
             }
-            seat.settle(server.id(), network).await?.ok_or_else(|| {
-                Failure::permanent(format!("{} has been deleted meanwhile", plan.name))
-                    .help("run this again to replace it")
-            })
+            attachment
+                .settle(server.id(), network)
+                .await?
+                .ok_or_else(|| {
+                    Failure::permanent(format!("{} has been deleted meanwhile", plan.name))
+                        .help("run this again to replace it")
+                })
         });
         // It must not come up before its firewall is whole.
-        let firewall = ground.firewalls.get(&plan.role).map(Handle::done);
-        let inputs = (ground.network.clone(), firewall);
+        let firewall = prerequisites.firewalls.get(&plan.role).map(Handle::done);
+        let inputs = (prerequisites.network.clone(), firewall);
         self.graph
             .ensure(Name::new(Server::KIND, &plan.name), inputs, found, work)
     }
@@ -102,14 +112,14 @@ impl<'a> Steps<'a, '_> {
     /// A volume that was taken from under a running server. Its mount there is dead, and attaching
     /// it again does not bring that back.
     fn lost_volume(&self, plan: &MachinePlan, server: &Server) -> Option<&'a str> {
-        let stock = self.stock;
+        let inventory = self.inventory;
         let mut own = self
             .blueprint
             .volumes
             .iter()
             .filter(|one| one.machine == plan.name);
         let lost = own.find(|one| {
-            let volume = stock.named(&stock.volumes, &one.name);
+            let volume = inventory.named(&inventory.volumes, &one.name);
             volume.is_some_and(|volume| volume.holder().is_none())
         });
         let lost = lost.filter(|_| plan.is_set_up && server.is_running());
@@ -140,9 +150,13 @@ impl<'a> Steps<'a, '_> {
         )
     }
 
-    fn new_server(&mut self, ground: &Ground<'a>, plan: &'a MachinePlan) -> Handle<Machine> {
-        let (stock, project, spec) = (self.stock, self.project, &self.blueprint.spec);
-        let mut after = ground.reserved.clone();
+    fn new_server(
+        &mut self,
+        prerequisites: &Prerequisites<'a>,
+        plan: &'a MachinePlan,
+    ) -> Handle<Machine> {
+        let (inventory, project, spec) = (self.inventory, self.project, &self.blueprint.spec);
+        let mut after = prerequisites.reserved.clone();
         let mut volumes = Vec::new();
         for volume in self
             .blueprint
@@ -150,39 +164,43 @@ impl<'a> Steps<'a, '_> {
             .iter()
             .filter(|one| one.machine == plan.name)
         {
-            let holder = stock
-                .named(&stock.volumes, &volume.name)
+            let holder = inventory
+                .named(&inventory.volumes, &volume.name)
                 .and_then(|one| one.holder());
-            let release = holder.and_then(|id| ground.leaving.get(&id));
+            let release = holder.and_then(|id| prerequisites.leaving.get(&id));
             after.extend(release);
             // One that another server keeps is left to its attachment step.
             if holder.is_none() || release.is_some() {
-                volumes.extend(ground.volumes.get(volume.name.as_str()).cloned());
+                volumes.extend(prerequisites.volumes.get(volume.name.as_str()).cloned());
             }
         }
         let public = layout::is_public(spec, plan);
-        let firewall = ground.firewalls.get(&plan.role).filter(|_| public).cloned();
-        let placement = ground.placements.get(plan.name.as_str()).cloned();
+        let firewall = prerequisites
+            .firewalls
+            .get(&plan.role)
+            .filter(|_| public)
+            .cloned();
+        let placement = prerequisites.placements.get(plan.name.as_str()).cloned();
         let inputs = (
-            ground.network.clone(),
-            (ground.ssh_keys.own.clone(), firewall, placement),
+            prerequisites.network.clone(),
+            (prerequisites.ssh_keys.own.clone(), firewall, placement),
             volumes,
             after,
         );
-        let (first, others) = stock.types_for(plan);
+        let (first, others) = inventory.types_for(plan);
         let fallback = self.describe_fallback(&others, &plan.zone);
-        let seat = Seat::new(project, self.blueprint, plan);
+        let attachment = Attachment::new(project, self.blueprint, plan);
         let order = Order {
-            seat,
+            attachment,
             project,
             spec,
             plan,
             types: (first, others),
-            api: ground.api,
-            borrowed_keys: ground.ssh_keys.borrowed.clone(),
-            user_data: ground.user_data,
+            api: prerequisites.api,
+            borrowed_keys: prerequisites.ssh_keys.borrowed.clone(),
+            user_data: prerequisites.user_data,
         };
-        if let Some(spare) = ground.spares.get(plan.name.as_str()) {
+        if let Some(spare) = prerequisites.spares.get(plan.name.as_str()) {
             let what = format!("from the spare {}, {}", describe(spare), plan.image);
             let id = spare.id();
             let work = Work::new(move |parts, _| {
@@ -195,7 +213,7 @@ impl<'a> Steps<'a, '_> {
         let work = Work::new(move |parts, progress| order.clone().place(parts, progress)).or_look(
             move |(network, ..): Parts| async move {
                 match project.find::<Server>(&plan.name).await? {
-                    Some(server) => seat.settle(server.id(), network).await,
+                    Some(server) => attachment.settle(server.id(), network).await,
                     None => Ok(None),
                 }
             },

@@ -16,18 +16,18 @@ use super::order::{base_fields, order_first_available};
 use crate::api::{Id, Resource, Server};
 use crate::labels::{SPARE, shorten};
 use crate::layout;
-use crate::stock::Stock;
+use crate::resources::HetznerInventory;
 
 /// Spares, by the name of the machine that each is to become.
 pub(super) type Assigned<'a> = BTreeMap<&'a str, &'a Server>;
 
 /// A spare for each machine that one fits, and the spares that are left over.
 pub(super) fn assign<'a>(
-    stock: &'a Stock,
+    inventory: &'a HetznerInventory,
     spec: &Spec,
     machines: impl Iterator<Item = &'a MachinePlan>,
 ) -> (Assigned<'a>, Vec<&'a Server>) {
-    let mut unused: Vec<_> = stock.spares.iter().collect();
+    let mut unused: Vec<_> = inventory.spares.iter().collect();
     let assigned = machines.filter_map(|plan| {
         let index = unused.iter().position(|spare| fits(spare, spec, plan))?;
         Some((plan.name.as_str(), unused.remove(index)))
@@ -48,39 +48,48 @@ fn fits(spare: &Server, spec: &Spec, plan: &MachinePlan) -> bool {
 
 /// Sees to it that each of the machines has a spare, and that there are no others.
 pub(crate) async fn reserve(
-    stock: &Stock,
+    inventory: &HetznerInventory,
     spec: &Spec,
     machines: &[MachinePlan],
     progress: &Progress,
 ) -> Result<(), Failure> {
-    let project = &stock.project;
+    let project = &inventory.project;
     // An order whose reply was lost may yet fail.
-    if let Some(spare) = stock.spares.iter().find(|one| one.status == "initializing") {
-        return Err(Failure::passing(format!(
+    if let Some(spare) = inventory
+        .spares
+        .iter()
+        .find(|one| one.status == "initializing")
+    {
+        return Err(Failure::transient(format!(
             "{} is still being made",
             spare.name()
         )));
     }
-    let (assigned, unused) = assign(stock, spec, machines.iter());
+    let (assigned, unused) = assign(inventory, spec, machines.iter());
     try_join_all(unused.iter().map(|one| project.delete::<Server>(one.id()))).await?;
     let (mut placed, mut orders) = (Vec::new(), Vec::new());
     for plan in (machines.iter()).filter(|plan| !assigned.contains_key(plan.name.as_str())) {
-        let mut fields = fields(stock, spec, plan)?;
-        if let Some(group) = placement_group(stock, plan, &placed) {
+        let mut fields = fields(inventory, spec, plan)?;
+        if let Some(group) = placement_group(inventory, plan, &placed) {
             fields["placement_group"] = json!(group);
             placed.push(group);
         }
-        orders.push(order(stock, spec, plan, fields, progress));
+        orders.push(order(inventory, spec, plan, fields, progress));
     }
     join_all(orders).await.into_iter().collect()
 }
 
-fn fields(stock: &Stock, spec: &Spec, plan: &MachinePlan) -> Result<Value, Failure> {
-    let naming = &stock.project.naming;
+fn fields(inventory: &HetznerInventory, spec: &Spec, plan: &MachinePlan) -> Result<Value, Failure> {
+    let naming = &inventory.project.naming;
     // A rebuild takes the keys of the order, and a server without any gets an expired root password.
-    let same = || stock.ssh_keys.iter().find(|key| key.is(&naming.0.ssh_key));
-    let own = stock
-        .ours(&stock.ssh_keys)
+    let same = || {
+        inventory
+            .ssh_keys
+            .iter()
+            .find(|key| key.is(&naming.0.ssh_key))
+    };
+    let own = inventory
+        .ours(&inventory.ssh_keys)
         .next()
         .or_else(same)
         .ok_or_else(|| {
@@ -88,11 +97,11 @@ fn fields(stock: &Stock, spec: &Spec, plan: &MachinePlan) -> Result<Value, Failu
                 .help("`kedger update cluster --phase infrastructure --yes` restores it")
         })?;
     let mut keys = vec![own.name().to_owned()];
-    keys.extend(borrowed_keys(stock, spec, own.name()));
+    keys.extend(borrowed_keys(inventory, spec, own.name()));
     let mut fields = base_fields(spec, plan, &keys);
     fields["labels"] = json!({ SPARE: plan.group });
     fields["start_after_create"] = json!(false);
-    let firewall = stock.named(&stock.firewalls, &naming.firewall(plan.role));
+    let firewall = inventory.named(&inventory.firewalls, &naming.firewall(plan.role));
     if let Some(firewall) = firewall.filter(|_| layout::is_public(spec, plan)) {
         fields["firewalls"] = json!([{ "firewall": firewall.id() }]);
     }
@@ -100,10 +109,10 @@ fn fields(stock: &Stock, spec: &Spec, plan: &MachinePlan) -> Result<Value, Failu
 }
 
 /// The first of the machine's placement groups that has room besides the spares in `placed`.
-fn placement_group(stock: &Stock, plan: &MachinePlan, placed: &[Id]) -> Option<Id> {
-    let naming = &stock.project.naming;
+fn placement_group(inventory: &HetznerInventory, plan: &MachinePlan, placed: &[Id]) -> Option<Id> {
+    let naming = &inventory.project.naming;
     let names = (1..).map(|index| naming.placement_group(plan.role, &plan.group, index));
-    let mut groups = names.map_while(|name| stock.named(&stock.placement_groups, &name));
+    let mut groups = names.map_while(|name| inventory.named(&inventory.placement_groups, &name));
     let roomy = groups.find(|group| {
         group.servers.len() + placed.iter().filter(|id| **id == group.id()).count() < SPREAD
     });
@@ -113,7 +122,7 @@ fn placement_group(stock: &Stock, plan: &MachinePlan, placed: &[Id]) -> Option<I
 }
 
 async fn order(
-    stock: &Stock,
+    inventory: &HetznerInventory,
     spec: &Spec,
     plan: &MachinePlan,
     fields: Value,
@@ -121,10 +130,10 @@ async fn order(
 ) -> Result<(), Failure> {
     // A spare that fits another machine of the group may have been ordered for this one.
     let mut names = (1..).map(|index| shorten(&format!("{}-spare-{index}", plan.name)));
-    let name = names.find(|name| stock.spares.iter().all(|spare| spare.name() != name));
-    let (name, (first, others)) = (name.unwrap_or_default(), stock.types_for(plan));
+    let name = names.find(|name| inventory.spares.iter().all(|spare| spare.name() != name));
+    let (name, (first, others)) = (name.unwrap_or_default(), inventory.types_for(plan));
     let ordering = order_first_available(
-        &stock.project,
+        &inventory.project,
         (&name, plan),
         (first, &others),
         fields,

@@ -11,7 +11,7 @@ use crate::api::{Id, Resource, Server, Volume};
 use crate::labels::shorten;
 use crate::layout;
 use crate::project::Project;
-use crate::stock::server_id;
+use crate::resources::server_id;
 
 impl<'a> Steps<'a, '_> {
     pub(super) fn volumes(&mut self) -> BTreeMap<&'a str, Handle<Id>> {
@@ -22,12 +22,12 @@ impl<'a> Steps<'a, '_> {
     }
 
     fn volume(&mut self, plan: &'a VolumePlan) -> Handle<Id> {
-        let (stock, project) = (self.stock, self.project);
+        let (inventory, project) = (self.inventory, self.project);
         let (name, size) = (
             Name::new(Volume::KIND, shorten(&plan.name)),
             layout::volume_size(plan),
         );
-        if let Some(volume) = stock.named(&stock.volumes, &plan.name) {
+        if let Some(volume) = inventory.named(&inventory.volumes, &plan.name) {
             let found =
                 ready(volume).map_or_else(|why| Found::Differs(why.message), Found::Matches);
             let work =
@@ -68,10 +68,10 @@ impl<'a> Steps<'a, '_> {
         inputs: (Handle<Id>, Handle<Machine>),
         plan: &VolumePlan,
     ) -> Handle<String> {
-        let (stock, project) = (self.stock, self.project);
-        let found = match stock
-            .named(&stock.volumes, &plan.name)
-            .zip(stock.server(&plan.machine))
+        let (inventory, project) = (self.inventory, self.project);
+        let found = match inventory
+            .named(&inventory.volumes, &plan.name)
+            .zip(inventory.server(&plan.machine))
         {
             Some((volume, server)) if volume.holder() == Some(server.id()) => {
                 Found::Matches(device(volume.id()))
@@ -94,7 +94,7 @@ impl<'a> Steps<'a, '_> {
 /// One that is found after a lost reply or a killed run may still be in the making.
 fn ready(volume: &Volume) -> Result<Id, Failure> {
     match volume.status.as_str() {
-        "creating" => Err(Failure::passing("it is still being made")),
+        "creating" => Err(Failure::transient("it is still being made")),
         _ => Ok(volume.id()),
     }
 }
@@ -128,7 +128,7 @@ pub(super) async fn release(project: &Project, volume: &Volume) -> Result<(), Fa
         return Ok(());
     };
     match project.client.get::<Server>(holder).await? {
-        None => Err(Failure::passing("its server is still being deleted")),
+        None => Err(Failure::transient("its server is still being deleted")),
         Some(server) if project.naming.owns(&server) => {
             let free = |now: &Volume| now.holder().is_none();
             Ok(project

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kedger_cluster::{Deletion, Error, External, Sweep};
+use kedger_cluster::{DeleteOptions, Deletion, Error, External};
 use kedger_engine::Failure;
 use kedger_pki::kubeconfig;
 
@@ -57,7 +57,7 @@ enum What {
     #[command(aliases = ["instancegroups", "ig"])]
     Instancegroup(super::groups::DeleteGroup),
     /// With --yes, drain one machine and replace it
-    Instance(super::roll::DeleteInstance),
+    Instance(super::rolling_update::DeleteInstance),
     /// Stop admitting the operators' SSH keys, or one of them
     #[command(alias = "sshpublickeys")]
     Sshpublickey(super::ssh_keys::DeleteSshKey),
@@ -172,7 +172,7 @@ impl DeleteCluster {
         let kedger = context.kedger()?;
         let delete = kedger_cluster::Delete {
             apply: self.yes,
-            sweep: Sweep {
+            delete_options: DeleteOptions {
                 volumes: self.delete_volumes,
             },
             backups: self.delete_backups,

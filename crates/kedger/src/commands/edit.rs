@@ -150,13 +150,13 @@ pub fn report(context: &Context, cluster: &str, done: &str, edited: Edited) -> R
         true => "update cluster",
         false => "rolling-update cluster",
     };
-    let aim = if edited.is_built {
+    let sync_targets = if edited.is_built {
         "make the change"
     } else {
         "build it"
     };
     context.console.say(format!(
-        "To {aim}, run\n  {}",
+        "To {sync_targets}, run\n  {}",
         context.suggest(command, cluster, "--yes")
     ));
     Ok(())

@@ -53,10 +53,12 @@ async fn kops(context: &Context, named: Option<String>) -> Result<(), Error> {
         let files = files.ok_or_else(|| absent(&format!("{name} ")))?;
         let manifests = kedger_import::kops(&files.manifests, &files.ssh_public_keys)?;
         // It is printed all the same, since mending it is the operator's next step.
-        let found = kedger_cluster::warnings(&manifests).unwrap_or_else(|mut refusals| {
-            (refusals.0.iter_mut()).for_each(|one| one.message += ", and will be refused");
-            refusals.0
-        });
+        let found = crate::context::dependencies()
+            .warnings(&manifests)
+            .unwrap_or_else(|mut refusals| {
+                (refusals.0.iter_mut()).for_each(|one| one.message += ", and will be refused");
+                refusals.0
+            });
         (found.into_iter()).for_each(|problem| context.console.event(Event::Warning(problem)));
         documents.extend(manifests.documents());
     }
@@ -79,7 +81,7 @@ impl HetznerK3s {
         let setting = Setting {
             name: name.as_deref(),
             read: &named_file,
-            check: &kedger_cluster::warnings,
+            check: &|manifests| crate::context::dependencies().warnings(manifests),
         };
         let imported = kedger_import::hetzner_k3s(&arguments::source(&self.file)?, setting)?;
         report(context, imported)

@@ -112,7 +112,7 @@ impl Mirror {
             && self.channel.is_empty()
             && self.programs().is_empty()
         {
-            self.kubernetes_version = kedger_cluster::default_versions();
+            self.kubernetes_version = crate::context::dependencies().default_versions();
         }
         if self.arch.is_empty() {
             self.arch.push(Arch::host().unwrap_or(Arch::Amd64));
@@ -120,7 +120,7 @@ impl Mirror {
         let upstream = variable("KEDGER_MIRROR").map(|text| Location::parse(&text));
         let own = std::path::absolute(&folder).ok().map(Location::Folder);
         let console = context.console.clone();
-        let filler = Filler {
+        let sync = MirrorSync {
             upstream: upstream
                 .transpose()?
                 .filter(|other| Some(other) != own.as_ref()),
@@ -131,7 +131,7 @@ impl Mirror {
             folder: &folder,
             order: &self,
         };
-        let filling = context.interrupt.run_until_cancelled(filler.fill());
+        let filling = context.interrupt.run_until_cancelled(sync.fill());
         let filled = filling.await.unwrap_or(Err(Error::Interrupted));
         let rows = context.resumable(filled, "the same command")?;
         context
@@ -143,14 +143,14 @@ impl Mirror {
 
 type Row = [String; 3];
 
-struct Filler<'a> {
+struct MirrorSync<'a> {
     order: &'a Mirror,
     folder: &'a Path,
     upstream: Option<Location>,
     report: Report,
 }
 
-impl Filler<'_> {
+impl MirrorSync<'_> {
     async fn fill(&self) -> Result<BTreeSet<Row>, Error> {
         let mut channels = self.channels_asked_for().await?;
         let asked = self.order.kubernetes_version.iter();
@@ -292,7 +292,11 @@ impl Filler<'_> {
         versions: &BTreeSet<Version>,
         may_fetch: bool,
     ) -> (Vec<Row>, BTreeSet<ImageName>) {
-        let charts = Charts::new(self.upstream.clone(), self.report.clone());
+        let charts = Charts::new(
+            kedger_providers::ALL,
+            self.upstream.clone(),
+            self.report.clone(),
+        );
         let (mut rows, mut images) = (Vec::new(), BTreeSet::new());
         for kubernetes in versions {
             for (name, version, stored) in charts.store(self.folder, kubernetes, may_fetch).await {

@@ -2,7 +2,6 @@
 
 mod assets;
 mod backups;
-mod care;
 mod check_addons;
 mod completion;
 mod create;
@@ -30,7 +29,8 @@ mod move_cluster;
 mod recover;
 mod replace;
 mod restore;
-mod roll;
+mod rolling_flags;
+mod rolling_update;
 mod rotate;
 mod secrets;
 mod ssh;
@@ -65,10 +65,10 @@ pub enum Command {
     Update(update::Update),
     /// Replace or reboot machines in turn, while the cluster keeps serving
     #[command(subcommand)]
-    RollingUpdate(roll::RollingUpdate),
+    RollingUpdate(rolling_update::RollingUpdate),
     /// Update a cluster, and replace the machines that need it
     #[command(subcommand)]
-    Reconcile(roll::Reconcile),
+    Reconcile(rolling_update::Reconcile),
     /// Take a cluster to a newer Kubernetes
     #[command(subcommand)]
     Upgrade(upgrade::Upgrade),
@@ -153,10 +153,12 @@ impl Command {
             Self::Export(export::Export::Kubeconfig(command)) => command.run(context).await,
             Self::Delete(command) => command.run(context).await,
             Self::Edit(command) => command.run(context).await,
-            Self::RollingUpdate(roll::RollingUpdate::Cluster(command)) => {
+            Self::RollingUpdate(rolling_update::RollingUpdate::Cluster(command)) => {
                 command.run(context).await
             }
-            Self::Reconcile(roll::Reconcile::Cluster(command)) => command.run(context).await,
+            Self::Reconcile(rolling_update::Reconcile::Cluster(command)) => {
+                command.run(context).await
+            }
             Self::Upgrade(upgrade::Upgrade::Cluster(command)) => command.run(context).await,
             Self::Promote(command) => command.run(context).await,
             Self::Distrust(command) => command.run(context).await,

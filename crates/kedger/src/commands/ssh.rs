@@ -43,7 +43,7 @@ pub struct Logs {
 impl Ssh {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         let name = context.cluster(None)?;
-        let visit = context.kedger()?.visit(&name, &self.machine).await?;
+        let ssh_session = context.kedger()?.ssh_session(&name, &self.machine).await?;
         let interactive = (self.tty || self.command.is_empty()) && std::io::stdin().is_terminal();
         let raw = interactive.then(RawTerminal::take).transpose()?;
         let streams = Streams {
@@ -52,7 +52,7 @@ impl Ssh {
             stderr: &mut stderr(),
             terminal: raw.as_ref().map(RawTerminal::describe),
         };
-        pass_status_on(context, visit.run(&self.command, streams)).await
+        pass_status_on(context, ssh_session.run(&self.command, streams)).await
     }
 }
 
@@ -65,7 +65,7 @@ impl Logs {
             let skipped = lines.len().saturating_sub(self.lines as usize);
             return Ok(print(&printable(&lines[skipped..].concat()))?);
         }
-        let visit = kedger.visit(&name, &self.machine).await?;
+        let ssh_session = kedger.ssh_session(&name, &self.machine).await?;
         let logs = kedger_cluster::Logs {
             unit: self.unit,
             lines: self.lines,
@@ -77,7 +77,7 @@ impl Logs {
             stderr: &mut stderr(),
             terminal: None,
         };
-        pass_status_on(context, visit.logs(&logs, streams)).await
+        pass_status_on(context, ssh_session.logs(&logs, streams)).await
     }
 }
 

@@ -2,7 +2,7 @@
 
 use kedger_cluster::{Error, Upgraded};
 
-use super::care::CareFlags;
+use super::rolling_flags::RollingUpdateFlags;
 use crate::arguments::Flag;
 use crate::context::Context;
 use crate::output::{describe_plan, print, table};
@@ -28,7 +28,7 @@ pub struct UpgradeCluster {
     #[arg(long, switch(false))]
     replace: bool,
     #[command(flatten)]
-    care: CareFlags,
+    rolling: RollingUpdateFlags,
 }
 
 impl UpgradeCluster {
@@ -40,7 +40,7 @@ impl UpgradeCluster {
                 .kubernetes_version
                 .filter(|version| !version.is_empty()),
             replace: self.replace,
-            care: self.care.care(false),
+            rolling: self.rolling.rolling(false),
         };
         let outcome = context.kedger()?.upgrade(&name, upgrade).await;
         let Upgraded {

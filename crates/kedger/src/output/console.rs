@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use kedger_cluster::{Error, Event};
-use kedger_engine::{Action, Event as StepEvent, Leg, StepId};
+use kedger_engine::{Action, Event as StepEvent, StepId, StepTiming};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -24,7 +24,7 @@ struct Inner {
     start: Instant,
     steps: Mutex<BTreeMap<StepId, Step>>,
     /// The critical paths of all runs so far.
-    path: Mutex<Vec<Leg>>,
+    path: Mutex<Vec<StepTiming>>,
 }
 
 struct Step {
@@ -137,9 +137,9 @@ impl Console {
                     .for_each(|step| self.status(step, &text));
                 return;
             }
-            StepEvent::CriticalPath(legs) => {
+            StepEvent::CriticalPath(timings) => {
                 let path = self.0.path.lock();
-                return path.unwrap_or_else(PoisonError::into_inner).extend(legs);
+                return path.unwrap_or_else(PoisonError::into_inner).extend(timings);
             }
             StepEvent::Finished { step, .. } => (step, None),
             StepEvent::Failed { step, .. } => (step, Some("failed")),

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use kedger_engine::Leg;
+use kedger_engine::StepTiming;
 
 /// Less would be shown as nothing.
 const NOTABLE: Duration = Duration::from_millis(50);
 
 /// The steps in order, and the time between them, in which kedger looks and plans.
-pub fn describe(path: &[Leg], start: Instant, end: Instant) -> String {
+pub fn describe(path: &[StepTiming], start: Instant, end: Instant) -> String {
     let row = |since: Instant, took: Duration, what: String| {
         let seconds = |duration: Duration| format!("{:.1}s", duration.as_secs_f32());
         [seconds(since - start), seconds(took), what]
@@ -17,14 +17,14 @@ pub fn describe(path: &[Leg], start: Instant, end: Instant) -> String {
         (to - from >= NOTABLE).then(|| row(from, to - from, "(looking and planning)".to_owned()))
     };
     let (mut rows, mut reached) = (vec![["AT", "TOOK", "STEP"].map(str::to_owned)], start);
-    for leg in path {
-        rows.extend(between(reached, leg.since));
+    for timing in path {
+        rows.extend(between(reached, timing.since));
         rows.push(row(
-            leg.since,
-            leg.took,
-            format!("{} {}", leg.action, leg.name),
+            timing.since,
+            timing.took,
+            format!("{} {}", timing.action, timing.name),
         ));
-        reached = reached.max(leg.since + leg.took);
+        reached = reached.max(timing.since + timing.took);
     }
     rows.extend(between(reached, end));
     let total = (end - start).as_secs_f32();

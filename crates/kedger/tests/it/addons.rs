@@ -34,13 +34,13 @@ struct Demo {
 }
 
 #[test]
-fn add_ons_are_installed_upgraded_mended_and_removed() {
+fn add_ons_are_installed_upgraded_repaired_and_removed() {
     let Some(_turn) = machines() else { return };
     let demo = Demo::start();
     let mut spec = demo.all_kinds_are_installed_and_then_left_alone();
     demo.bad_input_is_refused_and_changes_nothing(&spec);
     demo.changes_are_planned_and_made(&mut spec);
-    demo.a_killed_run_and_a_lost_workload_are_mended();
+    demo.a_killed_run_and_a_lost_workload_are_repaired();
     demo.a_chart_that_cannot_run_ends_the_wait_and_fails_validation(&spec);
     demo.only_what_kedger_brought_is_removed(&spec);
     demo.the_maintainers_check_sees_a_chart_that_ignores_kedgers_values();
@@ -260,7 +260,7 @@ impl Demo {
         assert!(self.has("-n shop pods -l version=1.1.0") && !self.has("configmap extra"));
     }
 
-    fn a_killed_run_and_a_lost_workload_are_mended(&self) {
+    fn a_killed_run_and_a_lost_workload_are_repaired(&self) {
         // A first install that got no further: Helm's record says so twice, and this is the one
         // that kedger reads.
         let label = "-n kube-system label --overwrite secret sh.helm.release.v1.metrics-server.v1";

@@ -45,7 +45,7 @@ impl Steps<'_, '_> {
             alternatives: Vec::new(),
         };
         let what = format!("{internal}, and a port on this computer's loopback");
-        let found = match self.stock.found.balancers.first() {
+        let found = match self.inventory.found.balancers.first() {
             None => Found::Missing(what),
             Some(state) if state.spec != spec => Found::Differs(what),
             Some(state) if !state.running => Found::Differs(START.to_owned()),
@@ -63,7 +63,7 @@ impl Steps<'_, '_> {
         let (site, name) = (self.site, self.balancer_spec().name);
         let targets = targets(self.blueprint)?;
         let what = "the control planes".to_owned();
-        let found = match self.stock.found.balancers.first() {
+        let found = match self.inventory.found.balancers.first() {
             None => Found::Missing(what),
             Some(state) if state.targets != targets => Found::Differs(what),
             Some(_) => Found::Matches(()),

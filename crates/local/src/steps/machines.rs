@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use kedger_cloud::{Bearings, Machine, MachinePlan, UserData};
+use kedger_cloud::{BootstrapEndpoints, Machine, MachinePlan, UserData};
 use kedger_engine::{Done, Found, Handle, Name, Work};
 use kedger_machines::{MachineSpec, MachineState, Stop, file_server_address};
 
@@ -19,10 +19,10 @@ impl<'a> Steps<'a, '_> {
         address: Ipv4Addr,
         user_data: &'a dyn UserData,
     ) -> Handle<Machine> {
-        if let Some(state) = self.stock.machine(&plan.name) {
+        if let Some(state) = self.inventory.machine(&plan.name) {
             return self.existing_machine(inputs, plan, state);
         }
-        let (site, host, machine) = (self.site, &self.stock.cloud.host, move || {
+        let (site, host, machine) = (self.site, &self.inventory.cloud.host, move || {
             addresses::machine(address)
         });
         let name = Name::new("machine", &plan.name);
@@ -33,7 +33,7 @@ impl<'a> Steps<'a, '_> {
             .downloads
             .as_ref()
             .map(|_| file_server_address(self.blueprint.spec.network_cidr));
-        let (cloud, downloads) = (&self.stock.cloud, &self.blueprint.downloads);
+        let (cloud, downloads) = (&self.inventory.cloud, &self.blueprint.downloads);
         let work = Work::new(move |_, _| async move {
             let shared = downloads
                 .iter()
@@ -43,13 +43,13 @@ impl<'a> Steps<'a, '_> {
                 .map_or_else(|| Ok(host.image()), |folder| host.image_at(folder))
                 .map_err(failure)?;
             let labels = [("group".to_owned(), plan.group.clone())].into();
-            let bearings = Bearings {
-                way_out: None,
+            let endpoints = BootstrapEndpoints {
+                nat_route: None,
                 mtu: None,
                 api,
                 downloads: mirror.map(|address| format!("http://{address}")),
             };
-            let user_data = user_data.issue(plan, &bearings).await?;
+            let user_data = user_data.issue(plan, &endpoints).await?;
             site.create_machine(
                 &MachineSpec {
                     name: plan.name.clone(),
@@ -106,7 +106,7 @@ impl<'a> Steps<'a, '_> {
             let mut all = self.blueprint.volumes.iter();
             all.any(|one| one.name == name && one.machine == plan.name)
         };
-        let mut volumes = self.stock.found.volumes.iter();
+        let mut volumes = self.inventory.found.volumes.iter();
         let lost = volumes.find(|state| state.attached_to.is_none() && is_own(&state.name));
         lost.map(|state| state.name.as_str())
     }

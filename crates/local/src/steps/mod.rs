@@ -16,27 +16,27 @@ use kedger_machines::Site;
 pub(crate) use self::balancer::{BALANCER, targets};
 pub(crate) use self::removal::clear;
 use crate::addresses;
-use crate::stock::Stock;
+use crate::resources::LocalInventory;
 
 const START: &str = "start it";
 
 struct Steps<'a, 'g> {
-    stock: &'a Stock,
+    inventory: &'a LocalInventory,
     site: &'a Site,
     blueprint: &'a Blueprint,
     graph: &'g mut Graph<'a>,
 }
 
 pub(crate) fn converge<'a>(
-    stock: &'a Stock,
+    inventory: &'a LocalInventory,
     graph: &mut Graph<'a>,
     blueprint: &'a Blueprint,
     user_data: &'a dyn UserData,
 ) -> Result<Infrastructure, Failure> {
-    let mut paths = removal::surplus(stock, graph, blueprint);
+    let mut paths = removal::surplus(inventory, graph, blueprint);
     let mut steps = Steps {
-        stock,
-        site: &stock.cloud.site,
+        inventory,
+        site: &inventory.cloud.site,
         blueprint,
         graph,
     };
@@ -78,6 +78,8 @@ pub(crate) fn converge<'a>(
         );
     }
     Ok(Infrastructure {
+        new_volumes: blueprint
+            .missing_volumes(|name| inventory.found.volumes.iter().any(|it| it.name == name)),
         api,
         machines,
         volumes,

@@ -9,27 +9,27 @@ use kedger_machines::{NetworkSpec, Route};
 use super::{START, Steps};
 use crate::error::failure;
 use crate::marks;
-use crate::settings::has_way_out;
+use crate::settings::has_egress;
 
 impl Steps<'_, '_> {
     pub(super) fn network(&mut self) -> Done {
-        let (site, cidr, way_out) = (
+        let (site, cidr, egress) = (
             self.site,
             self.blueprint.spec.network_cidr,
-            has_way_out(&self.blueprint.spec),
+            has_egress(&self.blueprint.spec),
         );
-        let what = format!("{cidr}, with {} way out", if way_out { "a" } else { "no" });
-        let marks = marks::of(&self.blueprint.spec, &self.stock.marks);
-        let found = match &self.stock.found.network {
+        let what = format!("{cidr}, with {} way out", if egress { "a" } else { "no" });
+        let marks = marks::of(&self.blueprint.spec, &self.inventory.marks);
+        let found = match &self.inventory.found.network {
             None => Found::Missing(what),
-            Some(state) if state.spec != (NetworkSpec { cidr, way_out }) => Found::Differs(what),
+            Some(state) if state.spec != (NetworkSpec { cidr, egress }) => Found::Differs(what),
             Some(state) if !state.up => Found::Differs(START.to_owned()),
-            Some(_) if self.stock.marks != marks => Found::Differs(marks::describe(&marks)),
+            Some(_) if self.inventory.marks != marks => Found::Differs(marks::describe(&marks)),
             Some(_) => Found::Matches(()),
         };
         let spec = &self.blueprint.spec;
         let work = Work::new(move |(), _| async move {
-            let network = NetworkSpec { cidr, way_out };
+            let network = NetworkSpec { cidr, egress };
             site.ensure_network(&network).await.map_err(failure)?;
             // The serial has changed since the inventory.
             let marks = marks::of(spec, &site.labels().map_err(failure)?);
@@ -37,7 +37,7 @@ impl Steps<'_, '_> {
         });
         self.graph
             .ensure(
-                Name::new("network", &self.stock.cloud.name),
+                Name::new("network", &self.inventory.cloud.name),
                 (),
                 found,
                 work,
@@ -49,7 +49,7 @@ impl Steps<'_, '_> {
         let (site, destination) = (self.site, plan.pod_range);
         let what = format!("to the pods of {}", plan.name);
         let found = match self
-            .stock
+            .inventory
             .found
             .routes
             .iter()

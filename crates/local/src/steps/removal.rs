@@ -5,42 +5,46 @@ use kedger_engine::{Done, Graph, Name, Removal, Work};
 use kedger_machines::{MachineState, Route, VolumeState};
 
 use crate::error::failure;
-use crate::stock::Stock;
+use crate::resources::LocalInventory;
 
 /// The machines, volumes and routes that the blueprint does not have.
 pub(super) fn surplus<'a>(
-    stock: &'a Stock,
+    inventory: &'a LocalInventory,
     graph: &mut Graph<'a>,
     blueprint: &Blueprint,
 ) -> Vec<Done> {
-    let volumes = stock.found.volumes.iter();
+    let volumes = inventory.found.volumes.iter();
     let volumes =
         volumes.filter(|state| blueprint.volumes.iter().all(|plan| plan.name != state.name));
     let volumes: Vec<_> = volumes
-        .map(|state| volume(stock, graph, state, None))
+        .map(|state| volume(inventory, graph, state, None))
         .collect();
     let mut removals: Vec<_> = volumes.iter().map(|removal| removal.done()).collect();
-    for state in stock.found.machines.iter().filter(|state| {
+    for state in inventory.found.machines.iter().filter(|state| {
         blueprint
             .machines
             .iter()
             .all(|plan| plan.name != state.spec.name)
     }) {
-        removals.push(machine(stock, graph, state, volumes.clone()).done());
+        removals.push(machine(inventory, graph, state, volumes.clone()).done());
     }
-    for found in stock.found.routes.iter().filter(|route| {
+    for found in inventory.found.routes.iter().filter(|route| {
         blueprint
             .machines
             .iter()
             .all(|plan| plan.pod_range != route.destination)
     }) {
-        removals.push(route(stock, graph, found, None).done());
+        removals.push(route(inventory, graph, found, None).done());
     }
     removals
 }
 
-pub(crate) fn clear<'a>(stock: &'a Stock, graph: &mut Graph<'a>) {
-    let (site, found, name) = (&stock.cloud.site, &stock.found, &stock.cloud.name);
+pub(crate) fn clear<'a>(inventory: &'a LocalInventory, graph: &mut Graph<'a>) {
+    let (site, found, name) = (
+        &inventory.cloud.site,
+        &inventory.found,
+        &inventory.cloud.name,
+    );
     // The network is the first of a site and the last, so the site's own folders go with it.
     let network = found.network.as_ref().map(|state| {
         let work = Work::new(move |(), _| async move { site.remove_site().await.map_err(failure) });
@@ -79,18 +83,18 @@ pub(crate) fn clear<'a>(stock: &'a Stock, graph: &mut Graph<'a>) {
         );
     }
     for found in &found.routes {
-        route(stock, graph, found, network);
+        route(inventory, graph, found, network);
     }
     let mut volumes = Vec::new();
     for state in &found.volumes {
-        volumes.push((state, volume(stock, graph, state, network)));
+        volumes.push((state, volume(inventory, graph, state, network)));
     }
     for state in &found.machines {
         let own = volumes
             .iter()
             .filter(|(volume, _)| volume.attached_to.as_ref() == Some(&state.spec.name));
         machine(
-            stock,
+            inventory,
             graph,
             state,
             own.map(|(_, removal)| *removal).chain(network).collect(),
@@ -99,12 +103,12 @@ pub(crate) fn clear<'a>(stock: &'a Stock, graph: &mut Graph<'a>) {
 }
 
 fn volume<'a>(
-    stock: &'a Stock,
+    inventory: &'a LocalInventory,
     graph: &mut Graph<'a>,
     state: &'a VolumeState,
     network: Option<Removal>,
 ) -> Removal {
-    let site = &stock.cloud.site;
+    let site = &inventory.cloud.site;
     let work =
         Work::new(
             move |(), _| async move { site.remove_volume(&state.name).await.map_err(failure) },
@@ -118,13 +122,13 @@ fn volume<'a>(
 }
 
 fn machine<'a>(
-    stock: &'a Stock,
+    inventory: &'a LocalInventory,
     graph: &mut Graph<'a>,
     state: &'a MachineState,
     rests_on: Vec<Removal>,
 ) -> Removal {
     let work = Work::new(move |(), _| async move {
-        stock
+        inventory
             .cloud
             .site
             .remove_machine(&state.spec.name)
@@ -140,13 +144,13 @@ fn machine<'a>(
 }
 
 fn route<'a>(
-    stock: &'a Stock,
+    inventory: &'a LocalInventory,
     graph: &mut Graph<'a>,
     route: &'a Route,
     network: Option<Removal>,
 ) -> Removal {
     let work = Work::new(move |(), _| async move {
-        stock
+        inventory
             .cloud
             .site
             .remove_route(route.destination)

@@ -14,7 +14,7 @@ use crate::settings::IMAGE;
 impl<'a> Steps<'a, '_> {
     /// All clusters share the image, so no deletion removes it. The balancer and the mirror run from it too.
     pub(super) fn image(&mut self) -> Option<Done> {
-        let host = &self.stock.cloud.host;
+        let host = &self.inventory.cloud.host;
         if host.image_is_built() {
             return None;
         }
@@ -36,14 +36,14 @@ impl<'a> Steps<'a, '_> {
 
     /// Machines run one copy of each program. A copy each would be gigabytes to write and to cache.
     pub(super) fn programs(&mut self, downloads: &'a Downloads) -> Option<Done> {
-        let folder = self.stock.cloud.programs();
+        let folder = self.inventory.cloud.programs();
         let missing = downloads
             .programs
             .iter()
             .any(|program| program.sha256.is_empty() || !folder.join(&program.sha256).is_dir());
         // Without the programs that it was set up with, a machine that is started would not work.
         let needed = self.blueprint.machines.iter().any(|plan| {
-            self.stock
+            self.inventory
                 .machine(&plan.name)
                 .is_none_or(|state| !state.running)
         });
@@ -74,7 +74,7 @@ impl<'a> Steps<'a, '_> {
     pub(super) fn mirror(&mut self, inputs: (Done, Option<Done>), folder: &'a Path) -> Done {
         let site = self.site;
         let what = format!("serves {}", folder.display());
-        let found = match &self.stock.found.file_server {
+        let found = match &self.inventory.found.file_server {
             None => Found::Missing(what),
             Some(state) if !same_folder(&state.folder, folder) => Found::Differs(what),
             Some(state) if !state.running => Found::Differs(START.to_owned()),
@@ -89,7 +89,7 @@ impl<'a> Steps<'a, '_> {
         });
         self.graph
             .ensure(
-                Name::new("mirror", &self.stock.cloud.name),
+                Name::new("mirror", &self.inventory.cloud.name),
                 inputs,
                 found,
                 work,

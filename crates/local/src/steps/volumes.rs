@@ -12,7 +12,7 @@ impl<'a> Steps<'a, '_> {
     pub(super) fn volume(&mut self, network: Done, plan: &'a VolumePlan) -> Done {
         let site = self.site;
         let exists = self
-            .stock
+            .inventory
             .found
             .volumes
             .iter()
@@ -34,7 +34,7 @@ impl<'a> Steps<'a, '_> {
 
     pub(super) fn attachment(&mut self, inputs: Vec<Done>, plan: &'a VolumePlan) -> Handle<String> {
         let site = self.site;
-        let attached = self.stock.found.volumes.iter().any(|state| {
+        let attached = self.inventory.found.volumes.iter().any(|state| {
             state.name == plan.name && state.attached_to.as_ref() == Some(&plan.machine)
         });
         let found = if attached {

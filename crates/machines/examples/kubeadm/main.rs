@@ -59,8 +59,8 @@ fn machine(host: &Host, kit: &Path, slot: u8) -> MachineSpec {
 
 /// What is not timed: the network, the balancer, and machines that have their programs and images.
 async fn prepare(site: &Site, machines: &[MachineSpec], planes: &[MachineSpec]) -> Result<()> {
-    let (cidr, way_out) = ("172.28.0.0/16".parse()?, false);
-    site.ensure_network(&NetworkSpec { cidr, way_out }).await?;
+    let (cidr, egress) = ("172.28.0.0/16".parse()?, false);
+    site.ensure_network(&NetworkSpec { cidr, egress }).await?;
     let balancer = BalancerSpec {
         name: "api".to_owned(),
         address: BALANCER,

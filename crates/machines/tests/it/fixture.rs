@@ -16,10 +16,10 @@ pub struct Fixture {
     pub served: PathBuf,
 }
 
-pub fn network(way_out: bool) -> NetworkSpec {
+pub fn network(egress: bool) -> NetworkSpec {
     NetworkSpec {
         cidr: "10.77.0.0/24".parse().unwrap(),
-        way_out,
+        egress,
     }
 }
 

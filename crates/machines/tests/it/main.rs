@@ -35,7 +35,7 @@ async fn a_site_works_from_first_boot_to_removal() {
         let note = b"skipped: real machines need root\n";
         return std::io::Write::write_all(&mut std::io::stderr(), note).unwrap();
     }
-    assert_eq!(host.check(Needs { way_out: true }), []);
+    assert_eq!(host.check(Needs { egress: true }), []);
     host.build_image().await.unwrap();
 
     let (id, scratch) = (

@@ -129,7 +129,7 @@ async fn verifying_against_an_outline_removes_nothing() {
 }
 
 #[tokio::test]
-async fn passing_errors_are_retried() {
+async fn transient_errors_are_retried() {
     let world = World::new().await;
     world.server.once(OFFICIAL_KUBELET, Reply::Cut);
     world.server.once(OFFICIAL_KUBELET, Reply::Status(503));
@@ -161,7 +161,7 @@ async fn a_host_that_answers_badly_ends_the_fill_without_a_turn_to_packages() {
             message.contains(OFFICIAL_KUBELET) && message.contains(words),
             "{message}"
         );
-        assert_eq!(error.is_passing(), attempts > 1);
+        assert_eq!(error.is_transient(), attempts > 1);
         let targets = world.server.targets();
         assert_eq!(
             targets

@@ -68,7 +68,7 @@ async fn a_sum_is_that_of_the_whole_name() {
 }
 
 #[tokio::test]
-async fn a_release_that_its_makers_lack_is_named() {
+async fn a_release_that_its_upstream_lack_is_named() {
     let world = world().await;
     for (version, arch) in [("1.34.3+k3s9", Arch::Amd64), (RKE2, Arch::Arm64)] {
         let error = found(&world, None, version, arch).await.unwrap_err();

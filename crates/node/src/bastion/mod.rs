@@ -1,7 +1,7 @@
 //! A bastion: the way in to a private network, for SSH and the API, and the network's way out.
 
 use crate::setup::{NETWORK_STAGE, PACKAGES_STAGE, Setup, Stage, UPDATES_STAGE, script, unit};
-use crate::{Aspect, Error, File, Node, Outfit, Surroundings};
+use crate::{Error, File, Node, NodeComponent, NodeConfig, NodeEndpoints};
 
 /// The unit that makes it a gateway.
 pub const UNIT: &str = "kedger-gateway";
@@ -9,13 +9,13 @@ pub const UNIT: &str = "kedger-gateway";
 const GATEWAY: Stage = Stage("gateway", include_str!("start.sh"));
 
 /// The files in a bastion's user data. It runs nothing of Kubernetes and holds no credential.
-pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<File>, Error> {
+pub fn user_data_files(node: &Node, node_endpoints: &NodeEndpoints) -> Result<Vec<File>, Error> {
     let setup = Setup {
         node,
-        surroundings,
+        node_endpoints,
         fetches: Vec::new(),
         stages: vec![NETWORK_STAGE, PACKAGES_STAGE, GATEWAY, UPDATES_STAGE],
-        settings: vec![("API", surroundings.api.to_string())],
+        settings: vec![("API", node_endpoints.api.to_string())],
     };
     let mut files = setup.files()?;
     files.push(script("gateway", include_str!("gateway.sh")));
@@ -24,8 +24,8 @@ pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<F
 }
 
 /// What a bastion should have while it runs. Its gateway takes a change at its next boot.
-pub fn outfit(node: &Node, surroundings: &Surroundings) -> Result<Outfit, Error> {
-    let mut outfit = Outfit::default();
-    outfit.add(Aspect::Setup, user_data_files(node, surroundings)?);
-    Ok(outfit)
+pub fn node_config(node: &Node, node_endpoints: &NodeEndpoints) -> Result<NodeConfig, Error> {
+    let mut node_config = NodeConfig::default();
+    node_config.add(NodeComponent::Setup, user_data_files(node, node_endpoints)?);
+    Ok(node_config)
 }

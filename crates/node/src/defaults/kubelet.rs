@@ -23,7 +23,7 @@ const CIPHERS: [&str; 6] = [
 /// Entries for the kubelet's configuration by their dotted paths: the defaults, and the operator's
 /// over them. The operator's flags win over both, since a kubelet puts flags first.
 pub(crate) fn config(node: &Node) -> BTreeMap<String, Value> {
-    let (own, flags) = (&node.group.fittings.kubelet_config, own_flags(node));
+    let (own, flags) = (&node.group.customization.kubelet_config, own_flags(node));
     if has_own_config_file(node, &flags) {
         return own.clone();
     }
@@ -73,7 +73,7 @@ pub(crate) fn reserved_base(node: &Node) -> &'static str {
 /// Lets logind wait for the pods. The kubelet writes such a file too, but that of
 /// unattended-upgrades sorts after it and allows 30 seconds.
 pub(crate) fn logind_config(node: &Node) -> File {
-    let own = node.group.fittings.kubelet_config.get(SHUTDOWN);
+    let own = node.group.customization.kubelet_config.get(SHUTDOWN);
     let own = own.and_then(|period| parse_duration(period.as_str()?).ok());
     let seconds = own.map_or(0, |period| period.as_secs());
     File::plain(
@@ -86,12 +86,12 @@ pub(crate) fn logind_config(node: &Node) -> File {
 }
 
 fn own_flags(node: &Node) -> OwnFlags {
-    OwnFlags::of(node, &node.group.fittings.kubelet, "kubelet-arg")
+    OwnFlags::of(node, &node.group.customization.kubelet, "kubelet-arg")
 }
 
 /// k3s and rke2 can be given whole configuration files, which may say anything.
 fn has_own_config_file(node: &Node, flags: &OwnFlags) -> bool {
-    let mut assets = node.group.fittings.files.keys();
+    let mut assets = node.group.customization.files.keys();
     flags.has("config")
         || flags.has("config-dir")
         || assets.any(|path| path.contains("/agent/etc/kubelet.conf.d/"))

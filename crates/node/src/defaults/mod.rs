@@ -18,12 +18,12 @@ pub(crate) const CERTIFICATE_DAYS: i64 = 3653;
 
 /// The operator's entries for a k3s or rke2 node's `config.yaml`: the cluster's, then the group's.
 pub(crate) fn own_configs<'a>(node: &Node<'a>) -> [&'a Config; 2] {
-    let tuning = &node.spec.tuning;
+    let distro_config = &node.spec.distro_config;
     let clusters = match node.group.role {
-        Role::ControlPlane => &tuning.server,
-        _ => &tuning.agent,
+        Role::ControlPlane => &distro_config.server,
+        _ => &distro_config.agent,
     };
-    [clusters, &node.group.tuning.config]
+    [clusters, &node.group.distro_config.config]
 }
 
 /// The flags that the operator gives one component, each as `name=value`.

@@ -78,9 +78,9 @@ fn files(node: &Node, mut config: Config) -> [File; 2] {
 
 /// kedger's defaults for Kubernetes' components, and what the manifest says to them in kOps' fields.
 fn add_flags(node: &Node, config: &mut Config) {
-    let (components, fittings) = (&node.spec.components, &node.group.fittings);
+    let (components, customization) = (&node.spec.components, &node.group.customization);
     let mut all = vec![
-        ("kubelet-arg", &fittings.kubelet),
+        ("kubelet-arg", &customization.kubelet),
         ("kube-proxy-arg", &components.proxy),
     ];
     if node.group.role == Role::ControlPlane {
@@ -109,7 +109,7 @@ fn add_flags(node: &Node, config: &mut Config) {
             json!([format!("config={KUBELET_CONFIG}")]),
         );
     }
-    if let Some(image) = &fittings.runtime.sandbox_image {
+    if let Some(image) = &customization.runtime.sandbox_image {
         merge(config, "pause-image", json!(image));
     }
 }
@@ -161,7 +161,7 @@ fn server(node: &Node, address: Ipv4Addr, api: &[IpAddr], balancer: Option<IpAdd
         "service-cidr": spec.service_cidr,
         "cluster-dns": spec.dns_address(),
         "cluster-domain": spec.dns_domain,
-        "disable": spec.tuning.disabled,
+        "disable": spec.distro_config.disabled,
         "disable-cloud-controller": true,
         "disable-kube-proxy": (!spec.kube_proxy).then_some(true),
         "kube-apiserver-arg": oidc,

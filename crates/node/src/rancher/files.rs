@@ -7,7 +7,7 @@ use kedger_spec::{Networking, Role, write_yaml};
 use serde_json::json;
 
 use super::{ETCD, Layout, canal, config, credentials};
-use crate::fittings::{Fitted, put};
+use crate::customization::{NodeCustomization, put};
 use crate::quote::{environment_file, fill};
 use crate::setup::unit;
 use crate::{Error, File, Node, defaults};
@@ -31,8 +31,8 @@ pub fn volume_unit(layout: Layout, device: &str) -> File {
     crate::setup::volume_unit(ETCD, device, &layout.data("server/db"))
 }
 
-pub(super) fn fitted(node: &Node) -> Result<Fitted, Error> {
-    Fitted::of(node, Vec::new())
+pub(super) fn customized(node: &Node) -> Result<NodeCustomization, Error> {
+    NodeCustomization::of(node, Vec::new())
 }
 
 fn kubelet_config(node: &Node) -> File {
@@ -47,8 +47,13 @@ fn kubelet_config(node: &Node) -> File {
 /// Files that may be empty are there all the same, so that what is taken out of them goes.
 fn common(node: &Node) -> Vec<File> {
     let layout = Layout::of(node);
-    let mut registries = node.spec.tuning.registries.clone().unwrap_or(json!({}));
-    for (registry, addresses) in &node.group.fittings.runtime.mirrors {
+    let mut registries = node
+        .spec
+        .distro_config
+        .registries
+        .clone()
+        .unwrap_or(json!({}));
+    for (registry, addresses) in &node.group.customization.runtime.mirrors {
         let endpoints = &mut registries["mirrors"][registry]["endpoint"];
         let own = endpoints.as_array().into_iter().flatten().cloned();
         *endpoints = own.chain(addresses.iter().map(|it| json!(it))).collect();
@@ -58,7 +63,7 @@ fn common(node: &Node) -> Vec<File> {
     // Both programs issue certificates for a year otherwise, and renew them only as they start.
     let days = defaults::CERTIFICATE_DAYS.to_string();
     environment.insert("CATTLE_NEW_SIGNED_CERT_EXPIRATION_DAYS".to_owned(), days);
-    environment.extend(node.group.tuning.environment.clone());
+    environment.extend(node.group.distro_config.environment.clone());
     let environment = environment_file(&environment);
     let mut files = vec![
         service(node),

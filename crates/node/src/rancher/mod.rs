@@ -7,20 +7,20 @@ mod canal;
 mod config;
 mod credentials;
 mod files;
-mod outfit;
+mod node_config;
 
 use kedger_release::{Component, Download};
 use kedger_spec::{Distro, Networking, Role};
 
 pub use files::volume_unit;
-pub use outfit::outfit;
+pub use node_config::node_config;
 
-use crate::fittings::{FITTINGS, HOOKS, has_hooks, without_clashes};
+use crate::customization::{CUSTOMIZATION, HOOKS, has_hooks, without_clashes};
 use crate::setup::{
     DOWNLOAD_STAGE, Fetch, IMAGE_STAGE, IMAGES_STAGE, NETWORK_STAGE, PACKAGES_STAGE, SECRETS_STAGE,
     Setup, Stage, UPDATES_STAGE, containerd_settings, script, stage, unit,
 };
-use crate::{Error, File, Node, Placement, Surroundings};
+use crate::{Error, File, Node, NodeEndpoints, Placement};
 
 /// Where servers serve the API.
 pub const API_PORT: u16 = 6443;
@@ -76,26 +76,33 @@ impl Layout {
 }
 
 /// The files in a machine's user data.
-pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<File>, Error> {
-    let mut files = setup_files(node, surroundings)?;
+pub fn user_data_files(node: &Node, node_endpoints: &NodeEndpoints) -> Result<Vec<File>, Error> {
+    let mut files = setup_files(node, node_endpoints)?;
     files.extend(hooks(node));
-    let fittings = files::fitted(node)?.into_first_files();
+    let customization = files::customized(node)?.into_first_files();
     let configuration = match node.group.role {
         Role::ControlPlane => {
             crate::ports::check_etcd_metrics(node.spec)?;
             files::of_server(node, std::net::Ipv4Addr::LOCALHOST, &[])
         }
-        _ => files::of_agent(node, surroundings.api.ip()),
+        _ => files::of_agent(node, node_endpoints.api.ip()),
     };
     // What will come over SSH must be sound before the machine is made.
-    let all = without_clashes([files.clone(), configuration, fittings].concat())?;
+    let all = without_clashes([files.clone(), configuration, customization].concat())?;
     Ok(if node.pool.is_some() { all } else { files })
 }
 
 /// The files that a worker gets over SSH, unless an autoscaler makes it. The token is among them.
-pub fn worker_secret_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<File>, Error> {
-    let fittings = files::fitted(node)?.into_first_files();
-    Ok([files::of_agent(node, surroundings.api.ip()), fittings].concat())
+pub fn worker_secret_files(
+    node: &Node,
+    node_endpoints: &NodeEndpoints,
+) -> Result<Vec<File>, Error> {
+    let customization = files::customized(node)?.into_first_files();
+    Ok([
+        files::of_agent(node, node_endpoints.api.ip()),
+        customization,
+    ]
+    .concat())
 }
 
 /// The files that a control plane gets over SSH. The first of the peers is the only founder.
@@ -104,7 +111,7 @@ pub fn secret_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Err
     let device = device.ok_or_else(|| Error::Unplaced(format!("the volume of {ETCD}")))?;
     let mut files = files::of_server(node, placement.address, &placement.api);
     files.push(volume_unit(Layout::of(node), device));
-    files.extend(files::fitted(node)?.into_first_files());
+    files.extend(files::customized(node)?.into_first_files());
     if placement.founding && placement.peers.keys().next() == Some(&node.group.name) {
         config::make_founder(node, placement, &mut files);
         files.extend(credentials::authorities(node));
@@ -113,8 +120,8 @@ pub fn secret_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Err
 }
 
 /// Those that change without a restart.
-fn setup_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<File>, Error> {
-    let mut files = setup(node, surroundings)?.files()?;
+fn setup_files(node: &Node, node_endpoints: &NodeEndpoints) -> Result<Vec<File>, Error> {
+    let mut files = setup(node, node_endpoints)?.files()?;
     files.extend([
         script("host", include_str!("scripts/host.sh")),
         script("service", include_str!("scripts/service.sh")),
@@ -130,22 +137,22 @@ fn setup_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<File>, Er
     Ok(files)
 }
 
-fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup<'a>, Error> {
-    let (layout, spec, tuning) = (Layout::of(node), node.spec, &node.group.tuning);
+fn setup<'a>(node: &'a Node<'a>, node_endpoints: &'a NodeEndpoints) -> Result<Setup<'a>, Error> {
+    let (layout, spec, distro_config) = (Layout::of(node), node.spec, &node.group.distro_config);
     let mut stages = vec![IMAGE_STAGE, NETWORK_STAGE, PACKAGES_STAGE];
-    stages.extend((!tuning.before.is_empty()).then_some(BEFORE));
+    stages.extend((!distro_config.before.is_empty()).then_some(BEFORE));
     stages.extend([DOWNLOAD_STAGE, RUNTIME]);
     let is_server = node.group.role == Role::ControlPlane;
     stages.extend(node.pool.is_none().then_some(SECRETS_STAGE));
-    stages.extend((!files::fitted(node)?.is_empty()).then_some(FITTINGS));
+    stages.extend((!files::customized(node)?.is_empty()).then_some(CUSTOMIZATION));
     stages.extend(is_server.then_some(SERVER));
     let supervisor = match is_server {
         true => String::new(),
-        false => config::supervisor(layout, surroundings.api.ip()),
+        false => config::supervisor(layout, node_endpoints.api.ip()),
     };
     stages.extend([JOIN, IMAGES_STAGE]);
     stages.extend(has_hooks(node).then_some(HOOKS));
-    stages.extend((!tuning.after.is_empty()).then_some(AFTER));
+    stages.extend((!distro_config.after.is_empty()).then_some(AFTER));
     stages.push(UPDATES_STAGE);
     // Other kinds of networking masquerade by themselves.
     let masqueraded = (spec.networking == Networking::Kubenet).then(|| node.pod_range.to_string());
@@ -166,7 +173,7 @@ fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup
     settings.extend(containerd_settings(&ctr, socket, &layout.data(IMAGES)));
     Ok(Setup {
         node,
-        surroundings,
+        node_endpoints,
         fetches: fetches(node)?,
         stages,
         settings,
@@ -175,9 +182,12 @@ fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup
 
 /// The operator's own scripts, which may hold passwords.
 fn hooks(node: &Node) -> Vec<File> {
-    let tuning = &node.group.tuning;
+    let distro_config = &node.group.distro_config;
     let mut files = Vec::new();
-    for (stage, scripts) in [(BEFORE, &tuning.before), (AFTER, &tuning.after)] {
+    for (stage, scripts) in [
+        (BEFORE, &distro_config.before),
+        (AFTER, &distro_config.after),
+    ] {
         files.extend(scripts.iter().zip(1..).map(|(text, number)| {
             let path = format!("/etc/kedger/hooks/{}-{number:04}", stage.0);
             File::secret(path, kedger_pki::Secret::new(text.clone()))

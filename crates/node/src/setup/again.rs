@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::stage;
-use crate::fittings::FITTINGS;
-use crate::{Aspect, Error, File, Outfit, quote};
+use crate::customization::CUSTOMIZATION;
+use crate::{Error, File, NodeComponent, NodeConfig, quote};
 
 /// Puts the files of the archive on its standard input in place, so that the set-up can start again.
 pub const INSTALL_SCRIPT: &str = include_str!("scripts/install.sh");
@@ -12,7 +12,7 @@ pub const INSTALL_SCRIPT: &str = include_str!("scripts/install.sh");
 /// The stage with which each distribution stops what has new files.
 pub(crate) const STOP: &str = "stop";
 
-impl Outfit {
+impl NodeConfig {
     /// The files that have a machine get its programs, and restart nothing.
     pub fn for_downloading(&self) -> Result<Vec<File>, Error> {
         let mut stages = vec![stage::DOWNLOAD, stage::RUNTIME];
@@ -31,53 +31,53 @@ impl Outfit {
     }
 
     /// The files that bring those aspects into effect.
-    pub fn for_changing(&self, aspects: &BTreeSet<Aspect>) -> Result<Vec<File>, Error> {
-        let for_images = |stage| aspects.contains(&Aspect::Images).then_some(stage);
+    pub fn for_changing(&self, components: &BTreeSet<NodeComponent>) -> Result<Vec<File>, Error> {
+        let for_images = |stage| components.contains(&NodeComponent::Images).then_some(stage);
         let mut stages = vec![stage::NETWORK, stage::UPDATES, stage::PACKAGES];
         stages.extend(for_images(stage::DOWNLOAD));
-        if !aspects.iter().all(|aspect| aspect.is_quiet()) {
+        if !components.iter().all(|component| component.is_quiet()) {
             stages.extend(&self.restart);
         }
         stages.extend(for_images(stage::IMAGES));
-        self.rerun(&Aspect::with_dependants(aspects), &stages, false)
+        self.rerun(&NodeComponent::with_dependants(components), &stages, false)
     }
 
     /// The files that have a broken machine stop those aspects and take their new files, without
     /// waiting for anything to run. One that has never finished its set-up then does all of that.
     pub fn for_repair(
         &self,
-        aspects: &BTreeSet<Aspect>,
+        components: &BTreeSet<NodeComponent>,
         is_set_up: bool,
     ) -> Result<Vec<File>, Error> {
-        let aspects = Aspect::with_dependants(aspects);
+        let components = NodeComponent::with_dependants(components);
         match is_set_up {
-            true => self.rerun(&aspects, &[STOP, FITTINGS.0], false),
-            false => self.order(&aspects, vec![("FIRST", STOP.to_owned())]),
+            true => self.rerun(&components, &[STOP, CUSTOMIZATION.0], false),
+            false => self.order(&components, vec![("FIRST", STOP.to_owned())]),
         }
     }
 
     fn rerun(
         &self,
-        aspects: &BTreeSet<Aspect>,
+        components: &BTreeSet<NodeComponent>,
         stages: &[&str],
         downloads_programs: bool,
     ) -> Result<Vec<File>, Error> {
         let mut orders = vec![("STAGES", stages.join(" "))];
         orders.extend((!downloads_programs).then(|| ("ONLY_IMAGES", "yes".to_owned())));
-        self.order(aspects, orders)
+        self.order(components, orders)
     }
 
     /// The aspects' files, and the variables that tell the set-up what to do with them.
     fn order(
         &self,
-        aspects: &BTreeSet<Aspect>,
+        components: &BTreeSet<NodeComponent>,
         mut orders: Vec<(&str, String)>,
     ) -> Result<Vec<File>, Error> {
-        let words: Vec<_> = aspects.iter().map(|one| format!("{one:?}")).collect();
+        let words: Vec<_> = components.iter().map(|one| format!("{one:?}")).collect();
         orders.push(("ASPECTS", words.join(" ")));
-        let mut aspects = aspects.clone();
-        aspects.insert(Aspect::Setup);
-        let mut files: Vec<_> = self.files(&aspects).cloned().collect();
+        let mut components = components.clone();
+        components.insert(NodeComponent::Setup);
+        let mut files: Vec<_> = self.files(&components).cloned().collect();
         // It comes last, so an archive that has it is whole.
         files.push(File::plain(
             "/var/lib/kedger/again",

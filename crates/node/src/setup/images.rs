@@ -4,7 +4,7 @@ use kedger_release::{Image, ImageRole};
 use kedger_spec::{Distro, Runtime};
 
 use super::{Setup, Stage, stage};
-use crate::{Aspect, Error, File, Node, Outfit, quote};
+use crate::{Error, File, Node, NodeComponent, NodeConfig, quote};
 
 /// It needs containerd to run.
 pub(crate) const IMAGES_STAGE: Stage = Stage(stage::IMAGES, include_str!("scripts/images.sh"));
@@ -27,11 +27,11 @@ impl Node<'_> {
     /// The release's images that the set-up pulls. Where the operator has a say in how a registry
     /// is reached, that is not in effect yet, and so it is left to the kubelet.
     fn pulled_images(&self) -> impl Iterator<Item = &Image> {
-        let fittings = &self.group.fittings;
-        let is_plain = fittings.runtime == Runtime::default()
-            && fittings.files.is_empty()
-            && fittings.hooks.is_empty()
-            && self.spec.tuning.registries.is_none();
+        let customization = &self.group.customization;
+        let is_plain = customization.runtime == Runtime::default()
+            && customization.files.is_empty()
+            && customization.hooks.is_empty()
+            && self.spec.distro_config.registries.is_none();
         // k3s and rke2 then use their own.
         let has_own_pause = self.spec.distribution != Distro::Kubernetes;
         let images = self.release.images.iter().filter(move |(role, image)| {
@@ -64,12 +64,12 @@ impl Setup<'_> {
     }
 }
 
-impl Outfit {
+impl NodeConfig {
     /// A node keeps an image that it has, so only the names count.
     pub(crate) fn note_images(&mut self, node: &Node) {
-        self.add(Aspect::Images, []);
+        self.add(NodeComponent::Images, []);
         for image in node.all_images().filter(|image| image.archive.is_some()) {
-            self.note(Aspect::Images, &image.reference);
+            self.note(NodeComponent::Images, &image.reference);
         }
     }
 }

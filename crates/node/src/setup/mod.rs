@@ -3,7 +3,7 @@
 mod again;
 mod images;
 mod report;
-mod trouble;
+mod stage_failure;
 
 use kedger_release::{Arch, Download};
 use kedger_spec::{Distro, Role, UpdatePolicy};
@@ -12,9 +12,9 @@ pub use again::INSTALL_SCRIPT;
 pub(crate) use again::STOP;
 pub(crate) use images::{IMAGES_STAGE, containerd_settings};
 pub use report::{Report, State};
-pub use trouble::Trouble;
+pub use stage_failure::StageFailure;
 
-use crate::{Error, File, Node, Surroundings, quote};
+use crate::{Error, File, Node, NodeEndpoints, quote};
 
 /// The set-up program. Its commands are described at its top.
 pub const PROGRAM: &str = "/usr/local/lib/kedger/setup";
@@ -69,7 +69,7 @@ pub(crate) struct Fetch<'a> {
 /// A machine's set-up, as its distribution describes it.
 pub(crate) struct Setup<'a> {
     pub node: &'a Node<'a>,
-    pub surroundings: &'a Surroundings,
+    pub node_endpoints: &'a NodeEndpoints,
     pub fetches: Vec<Fetch<'a>>,
     pub stages: Vec<Stage>,
     /// Further variables for the stages.
@@ -83,7 +83,7 @@ impl Setup<'_> {
             Arch::Amd64 => "x86_64",
             Arch::Arm64 => "aarch64",
         };
-        let gateway = self.surroundings.gateway.as_ref();
+        let gateway = self.node_endpoints.gateway.as_ref();
         let resolvers: Vec<_> = gateway
             .iter()
             .flat_map(|(_, resolvers)| resolvers)
@@ -106,13 +106,17 @@ impl Setup<'_> {
             ("RESOLVERS", resolvers.join(" ")),
             ("UPDATES", updates.to_owned()),
         ];
-        let fittings = &self.node.group.fittings;
+        let customization = &self.node.group.customization;
         let proxy = self.node.spec.proxy_variables();
         settings.extend([
             ("PACKAGES", packages(self.node).join(" ")),
             (
                 "CPU_POLICY",
-                (fittings.kubelet.get("cpu-manager-policy").unwrap_or("none")).to_owned(),
+                (customization
+                    .kubelet
+                    .get("cpu-manager-policy")
+                    .unwrap_or("none"))
+                .to_owned(),
             ),
         ]);
         let apt_proxy = self.node.spec.egress_proxy.iter();
@@ -151,7 +155,7 @@ impl Setup<'_> {
     }
 
     fn url(&self, download: &Download) -> Result<String, Error> {
-        Ok(match &self.surroundings.mirror {
+        Ok(match &self.node_endpoints.mirror {
             Some(mirror) => format!(
                 "{}/{}",
                 mirror.trim_end_matches('/'),
@@ -183,7 +187,7 @@ fn packages<'a>(node: &Node<'a>) -> Vec<&'a str> {
         && node.spec.kube_proxy
         && node.group.role != Role::Bastion
         && !node.at_least(32);
-    let own = node.group.fittings.packages.iter().map(String::as_str);
+    let own = node.group.customization.packages.iter().map(String::as_str);
     own.chain(needs_conntrack.then_some("conntrack")).collect()
 }
 

@@ -68,7 +68,7 @@ impl Report {
 
     /// How the latest set-up stands, and since when it has been in that stage. A failure counts
     /// even if jobs that ran beside it have reported since.
-    pub fn standing(reports: &[Self]) -> Option<(&Self, Timestamp)> {
+    pub fn latest_report(reports: &[Self]) -> Option<(&Self, Timestamp)> {
         let last = reports.last()?;
         let in_stage = reports.rsplit(|report| report.stage != last.stage).next()?;
         // Before the first stage, no job runs beside another.
@@ -100,13 +100,16 @@ mod tests {
             kedger: 2026-01-01T00:00:03.000Z | download | 4 of 6 | running | trying again |  | \r\n"
             .to_owned();
         let reports = Report::on_console(&console);
-        let (report, since) = Report::standing(&reports).unwrap();
+        let (report, since) = Report::latest_report(&reports).unwrap();
         assert_eq!(report.to_string(), "download (4 of 6): refused: 403");
         assert_eq!(since, reports[0].time);
 
         console +=
             "kedger: 2026-01-01T00:00:09.000Z | start | before the first | running |  |  | \n";
         let reports = Report::on_console(&console);
-        assert_eq!(Report::standing(&reports).unwrap().0.state, State::Running);
+        assert_eq!(
+            Report::latest_report(&reports).unwrap().0.state,
+            State::Running
+        );
     }
 }

@@ -1,6 +1,6 @@
 //! Who an API server lets in besides those with certificates and service accounts' tokens.
 
-use kedger_spec::{Fittings, Oidc, parse_yaml};
+use kedger_spec::{Customization, Oidc, parse_yaml};
 use serde_json::{Value, json};
 
 use super::Node;
@@ -14,7 +14,7 @@ const CONFIG_FLAG: &str = "authentication-config";
 /// Adds the arguments, and gives the file that they name. A server takes no OIDC flag beside that
 /// file, nor a second file, so the operator's own is merged into it.
 pub(super) fn arrange(node: &Node, arguments: &mut Vec<String>) -> Option<File> {
-    let (oidc, fittings) = (node.spec.oidc.as_ref(), &node.group.fittings);
+    let (oidc, customization) = (node.spec.oidc.as_ref(), &node.group.customization);
     if !node.at_least(CONFINES_ANONYMOUS) {
         arguments.extend(oidc.into_iter().flat_map(flags));
         return None;
@@ -26,10 +26,10 @@ pub(super) fn arrange(node: &Node, arguments: &mut Vec<String>) -> Option<File> 
         "anonymous": { "enabled": true, "conditions": HEALTH_PATHS.map(|path| json!({ "path": path })) },
     });
     let own = node.spec.components.api_server.get(CONFIG_FLAG);
-    let own = own.and_then(|path| parse_yaml(path, fittings.text_of(path)?).ok()?.pop());
+    let own = own.and_then(|path| parse_yaml(path, customization.text_of(path)?).ok()?.pop());
     let own = own.and_then(|own| own["jwt"].as_array().cloned());
     let mut authenticators = own.unwrap_or_default();
-    authenticators.extend(oidc.map(|oidc| authenticator(oidc, fittings)));
+    authenticators.extend(oidc.map(|oidc| authenticator(oidc, customization)));
     if !authenticators.is_empty() {
         config["jwt"] = authenticators.into();
     }
@@ -59,7 +59,7 @@ pub(crate) fn flags(oidc: &Oidc) -> Vec<String> {
 }
 
 /// What the flags would mean.
-fn authenticator(oidc: &Oidc, fittings: &Fittings) -> Value {
+fn authenticator(oidc: &Oidc, customization: &Customization) -> Value {
     let claim = oidc.username_claim.as_deref().unwrap_or("sub");
     let prefix = match oidc.username_prefix.as_deref() {
         Some("-") => String::new(),
@@ -83,7 +83,7 @@ fn authenticator(oidc: &Oidc, fittings: &Fittings) -> Value {
     if let Some(authority) = oidc
         .authority_file
         .as_ref()
-        .and_then(|it| fittings.text_of(it))
+        .and_then(|it| customization.text_of(it))
     {
         issuer["certificateAuthority"] = authority.into();
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use kedger_pki::{Authority, Keypair, Keys, Request, Usage};
+use kedger_pki::{CertificateAuthority, Keypair, Keys, Request, Usage};
 use serde_json::json;
 
 use super::Node;
@@ -59,7 +59,7 @@ pub fn join_credential(node: &Node) -> Result<File, Error> {
 pub(super) fn certificate(
     node: &Node,
     name: &str,
-    authority: &Authority,
+    authority: &CertificateAuthority,
     common_name: &str,
     usage: Usage,
     names: &[String],

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::credentials::{AUTHORITY, kubeconfig};
 use super::{Node, pool};
 use crate::File;
+use crate::customization::put;
 use crate::defaults::kubelet as defaults;
-use crate::fittings::put;
 use crate::quote::{fill, unit_arguments};
 use crate::setup::{script, unit};
 
@@ -92,7 +92,7 @@ fn marked_files(node: &Node, api: &str, reserved: &str) -> Vec<File> {
         include_str!("units/kubelet.service")
     };
     let kubelet = [&shared[..], &kubelet_arguments(node)].concat();
-    let kubelet = node.group.fittings.kubelet.over(kubelet);
+    let kubelet = node.group.customization.kubelet.over(kubelet);
     let proxy = [
         &shared[..],
         &[

@@ -10,7 +10,7 @@ mod credentials;
 mod encryption;
 mod etcd;
 mod kubelet;
-mod outfit;
+mod node_config;
 mod pool;
 mod rbac;
 mod runtime;
@@ -28,18 +28,18 @@ pub use etcd::{
     Ports as EtcdPorts, initial_cluster, member_units, peer_url, ports as etcd_ports, volume_unit,
 };
 pub use kubelet::{CONTROL_PLANE_ROLE, node_labels, node_taints};
-pub use outfit::outfit;
+pub use node_config::node_config;
 pub use pool::pool_rights;
 pub use rbac::rbac;
 pub use runtime::IMPORT_PROGRAM;
 pub(crate) use runtime::kubenet;
 
-use crate::fittings::{FITTINGS, Fitted, HOOKS, has_hooks, without_clashes};
+use crate::customization::{CUSTOMIZATION, HOOKS, NodeCustomization, has_hooks, without_clashes};
 use crate::setup::{
     DOWNLOAD_STAGE, Fetch, IMAGE_STAGE, IMAGES_STAGE, NETWORK_STAGE, PACKAGES_STAGE, SECRETS_STAGE,
     Setup, Stage, UPDATES_STAGE, containerd_settings,
 };
-use crate::{Error, File, Node, Placement, Surroundings};
+use crate::{Error, File, Node, NodeEndpoints, Placement};
 
 /// Where API servers listen, as in kOps.
 pub const API_PORT: u16 = 443;
@@ -53,22 +53,22 @@ const CONTROL_PLANE: Stage = Stage("control-plane", include_str!("scripts/contro
 const JOIN: Stage = Stage("join", include_str!("scripts/join.sh"));
 
 /// The files in a machine's user data.
-pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<File>, Error> {
-    let mut files = setup(node, surroundings)?.files()?;
+pub fn user_data_files(node: &Node, node_endpoints: &NodeEndpoints) -> Result<Vec<File>, Error> {
+    let mut files = setup(node, node_endpoints)?.files()?;
     files.extend(runtime::files(node)?);
-    let api = api_url(node, surroundings);
+    let api = api_url(node, node_endpoints);
     files.extend(kubelet::files(node, &api));
     if node.pool.is_some() {
-        files.extend(pool::files(node, surroundings, &api)?);
+        files.extend(pool::files(node, node_endpoints, &api)?);
     } else if node.group.role != Role::ControlPlane {
         files.push(join_credential(node)?);
     }
-    let fittings = fitted(node)?.into_first_files();
+    let customization = customized(node)?.into_first_files();
     if node.pool.is_some() {
-        return without_clashes([files, fittings].concat());
+        return without_clashes([files, customization].concat());
     }
     // What will come over SSH must be sound before the machine is made.
-    let mut all = [files.clone(), fittings].concat();
+    let mut all = [files.clone(), customization].concat();
     if node.group.role == Role::ControlPlane {
         crate::ports::check_etcd_metrics(node.spec)?;
         all.extend(control_plane::files(node, Ipv4Addr::LOCALHOST, &[])?);
@@ -79,14 +79,14 @@ pub fn user_data_files(node: &Node, surroundings: &Surroundings) -> Result<Vec<F
 
 /// The files that a worker gets over SSH, unless an autoscaler makes it.
 pub fn worker_secret_files(node: &Node) -> Result<Vec<File>, Error> {
-    Ok(fitted(node)?.into_first_files())
+    Ok(customized(node)?.into_first_files())
 }
 
-fn fitted(node: &Node) -> Result<Fitted, Error> {
-    Fitted::of(node, runtime::mirrors(node)?)
+fn customized(node: &Node) -> Result<NodeCustomization, Error> {
+    NodeCustomization::of(node, runtime::mirrors(node)?)
 }
 
-fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup<'a>, Error> {
+fn setup<'a>(node: &'a Node<'a>, node_endpoints: &'a NodeEndpoints) -> Result<Setup<'a>, Error> {
     let mut stages = vec![
         IMAGE_STAGE,
         NETWORK_STAGE,
@@ -96,10 +96,10 @@ fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup
         IMAGES_STAGE,
     ];
     let is_control_plane = node.group.role == Role::ControlPlane;
-    let has_fittings = !fitted(node)?.is_empty();
-    let has_secrets = is_control_plane || has_fittings && node.pool.is_none();
+    let has_customization = !customized(node)?.is_empty();
+    let has_secrets = is_control_plane || has_customization && node.pool.is_none();
     stages.extend(has_secrets.then_some(SECRETS_STAGE));
-    stages.extend(has_fittings.then_some(FITTINGS));
+    stages.extend(has_customization.then_some(CUSTOMIZATION));
     if is_control_plane {
         stages.extend([ETCD, CONTROL_PLANE]);
     }
@@ -111,7 +111,7 @@ fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup
     let masqueraded =
         (node.spec.networking == Networking::Kubenet).then(|| node.pod_range.to_string());
     let mut settings = vec![
-        ("API", api_url(node, surroundings)),
+        ("API", api_url(node, node_endpoints)),
         (
             "AGENTS",
             if node.spec.kube_proxy {
@@ -128,7 +128,7 @@ fn setup<'a>(node: &'a Node<'a>, surroundings: &'a Surroundings) -> Result<Setup
     settings.extend(containerd_settings("ctr", socket, "/var/lib/kedger/images"));
     Ok(Setup {
         node,
-        surroundings,
+        node_endpoints,
         fetches: fetches(node)?,
         stages,
         settings,
@@ -144,7 +144,7 @@ pub fn secret_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Err
         &placement.api,
     )?);
     files.push(join_credential(node)?);
-    files.extend(fitted(node)?.into_first_files());
+    files.extend(customized(node)?.into_first_files());
     Ok(files)
 }
 
@@ -188,10 +188,10 @@ pub fn image(release: &Release, role: ImageRole) -> Result<&str, Error> {
 }
 
 /// Where a node reaches the API.
-fn api_url(node: &Node, surroundings: &Surroundings) -> String {
+fn api_url(node: &Node, node_endpoints: &NodeEndpoints) -> String {
     match node.group.role {
         Role::ControlPlane => own_api(),
-        _ => format!("https://{}", surroundings.api),
+        _ => format!("https://{}", node_endpoints.api),
     }
 }
 

@@ -7,7 +7,7 @@ use kedger_spec::Networking;
 use serde_json::json;
 
 use super::{Node, image};
-use crate::fittings::put;
+use crate::customization::put;
 use crate::setup::{HOST_UNIT, script, unit};
 use crate::{Error, File};
 
@@ -29,7 +29,7 @@ pub(super) fn files(node: &Node) -> Result<Vec<File>, Error> {
 }
 
 fn containerd(node: &Node) -> Result<String, Error> {
-    let own = &node.group.fittings.runtime;
+    let own = &node.group.customization.runtime;
     if let Some(text) = &own.replacement {
         return Ok(text.clone());
     }
@@ -70,7 +70,7 @@ pub(super) fn mirrors(node: &Node) -> Result<Vec<File>, Error> {
         let host = json!({ "capabilities": ["pull", "resolve"], "override_path": has_path });
         toml::to_string(&json!({ "host": { address: host } }))
     };
-    let mirrors = node.group.fittings.runtime.mirrors.iter();
+    let mirrors = node.group.customization.runtime.mirrors.iter();
     let files = mirrors.map(|(registry, addresses)| {
         let folder = if registry == "*" {
             "_default"

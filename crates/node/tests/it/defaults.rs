@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kedger_node::{Error, File, Placement, Surroundings, host_ports, rancher, upstream};
+use kedger_node::{Error, File, NodeEndpoints, Placement, host_ports, rancher, upstream};
 use kedger_release::Arch;
 use kedger_spec::{Distro, Options, Role, parse_yaml};
 use serde_json::{Value, json};
@@ -29,7 +29,7 @@ fn cluster(version: &str, set: &[&str]) -> Cluster {
 
 fn files(cluster: &Cluster) -> Result<Vec<File>, Error> {
     let node = cluster.node(Role::ControlPlane);
-    let surroundings = Surroundings {
+    let node_endpoints = NodeEndpoints {
         api: "192.0.2.2:443".parse().unwrap(),
         mirror: None,
         gateway: None,
@@ -39,16 +39,16 @@ fn files(cluster: &Cluster) -> Result<Vec<File>, Error> {
         address: OWN,
         peers: [(node.group.name.clone(), OWN)].into(),
         devices: (devices.map(|it| (it.name.clone(), "/dev/a".to_owned()))).collect(),
-        api: vec![surroundings.api.ip()],
+        api: vec![node_endpoints.api.ip()],
         founding: false,
     };
     Ok(match cluster.spec.distribution {
         Distro::Kubernetes => [
-            upstream::user_data_files(&node, &surroundings)?,
+            upstream::user_data_files(&node, &node_endpoints)?,
             upstream::secret_files(&node, &placement)?,
         ],
         _ => [
-            rancher::user_data_files(&node, &surroundings)?,
+            rancher::user_data_files(&node, &node_endpoints)?,
             rancher::secret_files(&node, &placement)?,
         ],
     }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use jiff::Timestamp;
-use kedger_node::{File, Login, Node, Placement, Surroundings, bastion, cloud_config, upstream};
+use kedger_node::{File, Login, Node, NodeEndpoints, Placement, bastion, cloud_config, upstream};
 use kedger_pki::{Keys, SshKey};
 use kedger_release::{Arch, Release, SUPPORTED_MINORS};
 use kedger_spec::{CloudRules, Defaults, Networking, Options, Role, Spec, UserDataPart};
@@ -96,7 +96,7 @@ impl Cluster {
             Ipv4Addr::new(10, 0, 0, 1),
             vec![Ipv4Addr::new(192, 0, 2, 53)],
         ));
-        let surroundings = Surroundings {
+        let node_endpoints = NodeEndpoints {
             api: "192.0.2.2:443".parse().unwrap(),
             mirror: None,
             gateway,
@@ -106,7 +106,7 @@ impl Cluster {
         } else {
             upstream::user_data_files
         };
-        files(&self.node(role), &surroundings).unwrap()
+        files(&self.node(role), &node_endpoints).unwrap()
     }
 
     fn secret_files(&self, founding: bool) -> Vec<File> {

@@ -1,6 +1,6 @@
 //! What all the servers of an autoscaled pool get.
 
-use kedger_node::{File, Login, Node, Pool, Surroundings, rancher, shared_cloud_config, upstream};
+use kedger_node::{File, Login, Node, NodeEndpoints, Pool, rancher, shared_cloud_config, upstream};
 use kedger_pki::SshKey;
 use kedger_release::Arch;
 use kedger_spec::{Distro, Networking, Options, Role};
@@ -26,14 +26,14 @@ fn files(version: &str) -> Vec<File> {
         }),
         ..cluster.node(Role::Node)
     };
-    let surroundings = Surroundings {
+    let node_endpoints = NodeEndpoints {
         api: "10.0.0.254:443".parse().unwrap(),
         mirror: None,
         gateway: None,
     };
     match cluster.spec.distribution {
-        Distro::Kubernetes => upstream::user_data_files(&node, &surroundings).unwrap(),
-        _ => rancher::user_data_files(&node, &surroundings).unwrap(),
+        Distro::Kubernetes => upstream::user_data_files(&node, &node_endpoints).unwrap(),
+        _ => rancher::user_data_files(&node, &node_endpoints).unwrap(),
     }
 }
 

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use jiff::Timestamp;
 use kedger_node::{
-    Aspect, File, Login, Node, Outfit, Placement, Surroundings, cloud_config, rancher,
+    File, Login, Node, NodeComponent, NodeConfig, NodeEndpoints, Placement, cloud_config, rancher,
 };
 use kedger_release::Arch;
 use kedger_spec::{Distro, Group, Networking, Options, Role, config_keys, own_config_key};
@@ -25,8 +25,8 @@ fn cluster(version: &str) -> Cluster {
     Cluster::of(options, Arch::Amd64)
 }
 
-fn surroundings() -> Surroundings {
-    Surroundings {
+fn node_endpoints() -> NodeEndpoints {
+    NodeEndpoints {
         api: (BALANCER, rancher::API_PORT).into(),
         mirror: None,
         gateway: None,
@@ -39,12 +39,12 @@ fn servers(cluster: &Cluster) -> impl Iterator<Item = &Group> {
 }
 
 fn user_data(cluster: &Cluster, role: Role) -> Vec<File> {
-    rancher::user_data_files(&cluster.node(role), &surroundings()).unwrap()
+    rancher::user_data_files(&cluster.node(role), &node_endpoints()).unwrap()
 }
 
 /// Those in its user data, and those that come over SSH.
 fn agents_files(cluster: &Cluster) -> Vec<File> {
-    let secret = rancher::worker_secret_files(&cluster.node(Role::Node), &surroundings());
+    let secret = rancher::worker_secret_files(&cluster.node(Role::Node), &node_endpoints());
     [user_data(cluster, Role::Node), secret.unwrap()].concat()
 }
 
@@ -71,10 +71,10 @@ fn config(files: &[File], name: &str) -> Value {
         .remove(0)
 }
 
-fn outfit(cluster: &Cluster, role: Role) -> Outfit {
+fn node_config(cluster: &Cluster, role: Role) -> NodeConfig {
     let api = [BALANCER.into()];
     let addresses = (role == Role::ControlPlane).then_some((OWN, &api[..]));
-    rancher::outfit(&cluster.node(role), &surroundings(), addresses).unwrap()
+    rancher::node_config(&cluster.node(role), &node_endpoints(), addresses).unwrap()
 }
 
 #[test]
@@ -202,7 +202,7 @@ fn control_planes_are_tainted_only_while_there_are_workers() {
     let taints = |cluster: &Cluster| {
         config(&secrets(cluster, true)[0], "/config.yaml")["node-taint"].clone()
     };
-    let prints = outfit(&cluster, Role::ControlPlane).prints();
+    let hashes = node_config(&cluster, Role::ControlPlane).hashes();
     assert_eq!(
         taints(&cluster),
         json!(["node-role.kubernetes.io/control-plane:NoSchedule"])
@@ -210,8 +210,8 @@ fn control_planes_are_tainted_only_while_there_are_workers() {
     cluster.spec.groups.retain(|group| group.role != Role::Node);
     assert_eq!(taints(&cluster), Value::Null);
     assert_eq!(
-        outfit(&cluster, Role::ControlPlane).prints(),
-        prints,
+        node_config(&cluster, Role::ControlPlane).hashes(),
+        hashes,
         "that needs no restart"
     );
 }
@@ -221,10 +221,11 @@ fn the_operators_lists_add_to_kedgers_and_credentials_go_where_only_root_reads()
     let mut cluster = cluster(VERSIONS[0]);
     let hostile = "a: 'b' $(c) #\n- yes";
     let own = json!({ "kubelet-arg": hostile, "disable": ["runtimes"], "v": "1", "etcd-s3-secret-key": "0123" });
-    cluster.spec.tuning.server = serde_json::from_value(own).unwrap();
+    cluster.spec.distro_config.server = serde_json::from_value(own).unwrap();
     for group in &mut cluster.spec.groups {
-        group.tuning.config = BTreeMap::from([("v".to_owned(), json!("2"))]);
-        group.tuning.environment = BTreeMap::from([("A".to_owned(), "\"$b\" \\ %c\nd".to_owned())]);
+        group.distro_config.config = BTreeMap::from([("v".to_owned(), json!("2"))]);
+        group.distro_config.environment =
+            BTreeMap::from([("A".to_owned(), "\"$b\" \\ %c\nd".to_owned())]);
     }
     let files = secrets(&cluster, false).remove(0);
     let plain = config(&files, "/config.yaml");
@@ -266,19 +267,25 @@ fn whatever_restarts_a_server_counts_as_its_api_and_agents_certificates_are_rene
     let mut cluster = cluster(VERSIONS[0]);
     assert_eq!(cluster.spec.distribution, Distro::K3s);
     let roles = [
-        (Role::ControlPlane, Aspect::Api),
-        (Role::Node, Aspect::Agent),
+        (Role::ControlPlane, NodeComponent::Api),
+        (Role::Node, NodeComponent::Agent),
     ];
-    let before = roles.map(|(role, _)| outfit(&cluster, role).prints());
-    cluster.spec.tuning.registries = Some(json!({ "mirrors": { "r.test": {} } }));
-    for ((role, aspect), before) in roles.into_iter().zip(before) {
-        let outfit = outfit(&cluster, role);
-        let mut changed = outfit.prints();
-        changed.retain(|aspect, print| before[aspect] != *print);
-        assert_eq!(Vec::from_iter(changed.into_keys()), [aspect]);
-        let left = outfit.expires().unwrap().duration_since(Timestamp::now());
+    let before = roles.map(|(role, _)| node_config(&cluster, role).hashes());
+    cluster.spec.distro_config.registries = Some(json!({ "mirrors": { "r.test": {} } }));
+    for ((role, component), before) in roles.into_iter().zip(before) {
+        let node_config = node_config(&cluster, role);
+        let mut changed = node_config.hashes();
+        changed.retain(|component, print| before[component] != *print);
+        assert_eq!(Vec::from_iter(changed.into_keys()), [component]);
+        let left = node_config
+            .expires()
+            .unwrap()
+            .duration_since(Timestamp::now());
         assert_eq!(left.as_hours() / 24, 3652);
-        assert_eq!(outfit.renewal().is_secret(), role == Role::ControlPlane);
+        assert_eq!(
+            node_config.renewal().is_secret(),
+            role == Role::ControlPlane
+        );
     }
 }
 
@@ -336,7 +343,7 @@ fn a_file_asset_cannot_take_the_place_of_a_servers_configuration() {
         ..Options::default()
     };
     let cluster = Cluster::of(options, Arch::Amd64);
-    let refusal = rancher::user_data_files(&cluster.node(Role::ControlPlane), &surroundings());
+    let refusal = rancher::user_data_files(&cluster.node(Role::ControlPlane), &node_endpoints());
     assert!(
         refusal
             .unwrap_err()

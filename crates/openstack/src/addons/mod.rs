@@ -13,7 +13,7 @@ use std::num::NonZeroU32;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kedger_cloud::{Addon, Chart, SecretData};
 use kedger_engine::Failure;
-use kedger_release::MakersChart;
+use kedger_release::UpstreamChart;
 use kedger_spec::Spec;
 use ring::pbkdf2;
 use serde_json::{Value, json};
@@ -81,7 +81,7 @@ impl Account<'_> {
             spec,
             digest: &digest,
         };
-        let addon = |maker: MakersChart, purpose: &str, values| Addon {
+        let addon = |maker: UpstreamChart, purpose: &str, values| Addon {
             name: maker.name.to_owned(),
             summary: format!("{purpose}; it holds {}", self.held()),
             objects: vec![secret(&files)],
@@ -92,12 +92,12 @@ impl Account<'_> {
             false => "nodes' addresses",
         };
         let controller = addon(
-            MakersChart::OPENSTACK_CONTROLLER,
+            UpstreamChart::OPENSTACK_CONTROLLER,
             purpose,
             values.controller(),
         );
         let mut driver = addon(
-            MakersChart::CINDER_CSI,
+            UpstreamChart::CINDER_CSI,
             "volumes for claims",
             values.driver(),
         );
@@ -141,7 +141,7 @@ impl Account<'_> {
 
 /// Whether the cluster gets a driver that does not know Cinder by the type `block-storage`.
 pub fn driver_needs_volumev3(spec: &Spec, settings: &Settings) -> bool {
-    let chart = MakersChart::CINDER_CSI;
+    let chart = UpstreamChart::CINDER_CSI;
     let changes = spec.addon_overrides.get(chart.name);
     changes.is_none_or(|changes| changes.enabled != Some(false))
         && settings.block_storage.csi_plugin_image.is_none()

@@ -1,6 +1,6 @@
 //! The two charts' values, which hold no secret.
 
-use kedger_release::{MakersChart, is_at_least};
+use kedger_release::{UpstreamChart, is_at_least};
 use kedger_spec::Spec;
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ pub(super) struct Values<'a> {
 
 impl Values<'_> {
     pub fn controller(&self) -> Value {
-        let has = |version| reaches(self.spec, MakersChart::OPENSTACK_CONTROLLER, version);
+        let has = |version| reaches(self.spec, UpstreamChart::OPENSTACK_CONTROLLER, version);
         // Not `route`: kedger makes the routes, and that would delete those it does not know.
         let mut controllers = vec!["cloud-node", "cloud-node-lifecycle"];
         controllers.extend(self.account.has_balancers.then_some("service"));
@@ -100,7 +100,7 @@ impl Values<'_> {
 }
 
 /// Whether the cluster gets this version of a chart, or a later one.
-pub(super) fn reaches(spec: &Spec, maker: MakersChart, version: &str) -> bool {
+pub(super) fn reaches(spec: &Spec, maker: UpstreamChart, version: &str) -> bool {
     let changes = spec.addon_overrides.get(maker.name);
     let chosen = changes.and_then(|changes| changes.version.as_deref());
     is_at_least(

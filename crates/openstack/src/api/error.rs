@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use kedger_engine::{Failure, Nature};
+use kedger_engine::{Failure, FailureKind};
 use serde_json::Value;
 
 use super::Service;
@@ -52,25 +52,25 @@ impl std::error::Error for Error {}
 
 impl Error {
     /// What another attempt would achieve.
-    pub fn nature(&self) -> Nature {
-        self.failure.nature
+    pub fn kind(&self) -> FailureKind {
+        self.failure.kind
     }
 
     /// Reads a refusal. A service may quote what it was sent, so `secrets` are struck out.
     pub(super) fn refusal(service: Service, status: u16, body: &str, secrets: &[&str]) -> Self {
         let reply = serde_json::from_str(body).unwrap_or(Value::Null);
-        let kind = reply["NeutronError"]["type"].as_str().unwrap_or_default();
+        let error_type = reply["NeutronError"]["type"].as_str().unwrap_or_default();
         let words = words(&reply).unwrap_or(if reply.is_null() { body } else { "" });
         let secrets = secrets.iter().filter(|secret| !secret.is_empty());
         let words = secrets.fold(words.to_owned(), |words, one| words.replace(one, "***"));
         let message = one_line(&words);
-        let is_quota = kind == "OverQuota"
+        let is_quota = error_type == "OverQuota"
             || matches!(status, 403 | 413) && message.to_lowercase().contains("quota");
-        let nature = match status {
-            409 if !is_quota => Nature::Passing,
-            408 | 429 => Nature::Passing,
-            ..=499 | 501 => Nature::Permanent,
-            _ => Nature::Ambiguous,
+        let kind = match status {
+            409 if !is_quota => FailureKind::Transient,
+            408 | 429 => FailureKind::Transient,
+            ..=499 | 501 => FailureKind::Permanent,
+            _ => FailureKind::Ambiguous,
         };
         let help = match status {
             _ if is_quota => "free something in the project, or ask for a larger quota",
@@ -84,10 +84,10 @@ impl Error {
             _ => "",
         };
         let cause = format!("{message} (HTTP {status})");
-        let failure = Failure::new(nature, format!("{service}: {}", cause.trim_start()));
+        let failure = Failure::new(kind, format!("{service}: {}", cause.trim_start()));
         Self {
             status: Some(status),
-            kind: kind.to_owned(),
+            kind: error_type.to_owned(),
             message,
             ..failure.help(help).into()
         }

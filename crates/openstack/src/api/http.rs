@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kedger_engine::{Failure, Nature};
+use kedger_engine::{Failure, FailureKind};
 use kedger_http::{SystemTrust, header, root_cause};
 use reqwest::{Method, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
@@ -209,13 +209,13 @@ impl Attempts {
 
     /// Waits for the next attempt, or gives the error back if there is to be none.
     pub async fn pause(&mut self, mut error: Error) -> Result<(), Error> {
-        if self.harmless && error.nature() == Nature::Ambiguous {
-            error.failure.nature = Nature::Passing;
+        if self.harmless && error.kind() == FailureKind::Ambiguous {
+            error.failure.kind = FailureKind::Transient;
         }
         let backoff = FIRST_BACKOFF * (1 << self.failed);
         let pause = backoff.max(error.retry_after.unwrap_or_default());
         // A conflict lasts until something else changes, which is for the caller to look at.
-        let may_pass = error.nature() == Nature::Passing && error.status != Some(409);
+        let may_pass = error.kind() == FailureKind::Transient && error.status != Some(409);
         if !may_pass || pause > PATIENCE.saturating_sub(self.start.elapsed()) || !self.take_one() {
             return Err(error);
         }
@@ -254,22 +254,18 @@ fn unanswered(request: &Request<'_>, error: &reqwest::Error) -> Failure {
     {
         return refusal;
     }
-    let (nature, help) = if error.is_builder() {
+    let (kind, help) = if error.is_builder() {
         (
-            Nature::Permanent,
+            FailureKind::Permanent,
             "check its address with `openstack catalog list`",
         )
     } else if error.is_connect() {
         (
-            Nature::Passing,
+            FailureKind::Transient,
             "check the network, HTTPS_PROXY, OS_AUTH_URL and OS_INTERFACE",
         )
     } else {
-        (Nature::Ambiguous, "")
+        (FailureKind::Ambiguous, "")
     };
-    Failure::new(
-        nature,
-        format!("no answer from {service} at {root}: {cause}"),
-    )
-    .help(help)
+    Failure::new(kind, format!("no answer from {service} at {root}: {cause}")).help(help)
 }

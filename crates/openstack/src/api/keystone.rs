@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
-use kedger_engine::{Failure, Nature};
+use kedger_engine::{Failure, FailureKind};
 use reqwest::Method as Verb;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
@@ -102,7 +102,7 @@ impl Keystone {
         };
         match &*latest {
             Some(Ok(token)) if token.is_good() => Ok(Arc::clone(token)),
-            Some(Err(failure)) if waited || failure.nature == Nature::Permanent => {
+            Some(Err(failure)) if waited || failure.kind == FailureKind::Permanent => {
                 Err(failure.clone())
             }
             _ => latest.insert(self.log_in().await.map(Arc::new)).clone(),

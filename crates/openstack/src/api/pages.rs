@@ -81,7 +81,8 @@ impl Client {
                     if progress.position.is_some() && matches!(error.status, Some(400 | 404)) =>
                 {
                     if restarts == RESTARTS {
-                        let failure = Failure::passing(format!("{service}'s {key} keep changing"));
+                        let failure =
+                            Failure::transient(format!("{service}'s {key} keep changing"));
                         return Err(failure.with("cause", error).into());
                     }
                     (progress, restarts) = (Progress::default(), restarts + 1);

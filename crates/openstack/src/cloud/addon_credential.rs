@@ -11,7 +11,7 @@ use crate::addons::{Account, Login, SECRET, held_certificate, held_login};
 use crate::credentials::Method;
 use crate::model::{Credential, Resource};
 use crate::notes::Topic;
-use crate::stock::credentials;
+use crate::resources::credentials;
 
 impl OpenStackCloud {
     /// Calls `work` with what the add-ons are made from.
@@ -119,7 +119,7 @@ impl AddonCredential for OpenStackCloud {
             }
             project
                 .notes
-                .strike(Topic::Credential(&name), &user)
+                .remove_note(Topic::Credential(&name), &user)
                 .await?;
         }
         Ok(())

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_trait::async_trait;
 use kedger_cloud::{
-    Addon, AddonCredential, Blueprint, Cloud, Intent, Inventory, Listeners, MachinePlan, Notebook,
-    Offer, Owner, Serial, Services, Sighting, TargetHealth,
+    Addon, AddonCredential, Blueprint, Cloud, CloudInstance, Intent, Inventory, Listeners,
+    MachinePlan, Owner, PreflightResult, ProviderState, Serial, Services, TargetHealth,
 };
 use kedger_engine::{Failure, Progress};
 use kedger_spec::Spec;
@@ -16,15 +16,15 @@ use serde_json::json;
 
 use crate::addon_login::Held;
 use crate::credentials::{ClientCertificate, Credentials};
+use crate::instances::instances;
 use crate::layout::Layout;
 use crate::listing::{list_if_allowed, list_path};
 use crate::marks::API;
 use crate::model::{Backup, Server};
 use crate::notes::{Notes, Topic};
 use crate::project::Project;
+use crate::resources::{Front, OpenStackInventory};
 use crate::settings::Settings;
-use crate::sightings::sightings;
-use crate::stock::{Front, Stock};
 use crate::{preflight, removal, serial, steps};
 
 const CONSOLE_LINES: u32 = 200;
@@ -32,7 +32,7 @@ const UNCHECKED: &str = "unchecked";
 
 pub(crate) struct OpenStackCloud {
     owner: Owner,
-    notebook: Arc<dyn Notebook>,
+    provider_state: Arc<dyn ProviderState>,
     /// Made at first use, so that missing credentials are reported only to those who need them.
     project: OnceLock<Result<Arc<Project>, Failure>>,
     reviewed: Mutex<Reviewed>,
@@ -43,17 +43,17 @@ pub(crate) struct OpenStackCloud {
 pub(crate) struct Reviewed {
     layout: Option<Arc<Layout>>,
     /// It serves as the next inventory.
-    stock: Option<Stock>,
+    inventory: Option<OpenStackInventory>,
     /// The login that the cluster's add-ons have, once that has been read.
     pub held: Option<Held>,
     pub held_certificate: Option<ClientCertificate>,
 }
 
 impl OpenStackCloud {
-    pub fn new(owner: &Owner, notebook: Arc<dyn Notebook>) -> Self {
+    pub fn new(owner: &Owner, provider_state: Arc<dyn ProviderState>) -> Self {
         Self {
             owner: owner.clone(),
-            notebook,
+            provider_state,
             project: OnceLock::new(),
             reviewed: Mutex::default(),
         }
@@ -62,7 +62,7 @@ impl OpenStackCloud {
     /// For those who have no spec: the last update has noted what its spec said of certificates.
     pub fn project(&self) -> Result<&Arc<Project>, Failure> {
         self.connect(
-            Notes(Arc::clone(&self.notebook))
+            Notes(Arc::clone(&self.provider_state))
                 .get(Topic::Certificates)
                 .is_some(),
         )
@@ -70,9 +70,9 @@ impl OpenStackCloud {
 
     fn connect(&self, insecure: bool) -> Result<&Arc<Project>, Failure> {
         let project = self.project.get_or_init(|| {
-            let mut credentials = Credentials::from_variables(self.owner.variables())?;
+            let mut credentials = Credentials::from_environment(&self.owner.environment)?;
             credentials.insecure |= insecure;
-            Project::new(credentials, &self.owner, Arc::clone(&self.notebook)).map(Arc::new)
+            Project::new(credentials, &self.owner, Arc::clone(&self.provider_state)).map(Arc::new)
         });
         project.as_ref().map_err(Failure::clone)
     }
@@ -85,7 +85,12 @@ impl OpenStackCloud {
         }
         match (intent, insecure) {
             (Intent::Apply, true) => project.notes.add(Topic::Certificates, UNCHECKED).await?,
-            (Intent::Apply, false) => project.notes.strike(Topic::Certificates, UNCHECKED).await?,
+            (Intent::Apply, false) => {
+                project
+                    .notes
+                    .remove_note(Topic::Certificates, UNCHECKED)
+                    .await?
+            }
             (Intent::Preview, _) => {}
         }
         Ok(project)
@@ -108,38 +113,38 @@ impl Cloud for OpenStackCloud {
         spec: &Spec,
         listeners: Listeners,
         intent: Intent,
-    ) -> Result<Offer, Vec<Failure>> {
+    ) -> Result<PreflightResult, Vec<Failure>> {
         let project = self
             .open_for(spec, intent)
             .await
             .map_err(|failure| vec![failure])?;
-        let (offer, layout, stock) = preflight::run(project, spec, listeners).await?;
+        let (offer, layout, inventory) = preflight::run(project, spec, listeners).await?;
         let mut reviewed = self.reviewed();
-        (reviewed.layout, reviewed.stock) = (Some(Arc::new(layout)), Some(stock));
+        (reviewed.layout, reviewed.inventory) = (Some(Arc::new(layout)), Some(inventory));
         Ok(offer)
     }
 
     async fn inventory(&self) -> Result<Box<dyn Inventory>, Failure> {
-        let seen = self.reviewed().stock.take();
-        let mut stock = match seen {
-            Some(stock) => stock,
-            None => Stock::take_whole(self.project()?).await?,
+        let seen = self.reviewed().inventory.take();
+        let mut inventory = match seen {
+            Some(inventory) => inventory,
+            None => OpenStackInventory::take_whole(self.project()?).await?,
         };
-        stock.layout.clone_from(&self.reviewed().layout);
-        Ok(Box::new(stock))
+        inventory.layout.clone_from(&self.reviewed().layout);
+        Ok(Box::new(inventory))
     }
 
-    async fn remains(&self) -> Result<Box<dyn Inventory>, Failure> {
+    async fn deletion_inventory(&self) -> Result<Box<dyn Inventory>, Failure> {
         let project = self.project()?;
         project.outlast_earlier_run().await?;
         let path = list_path::<Backup>();
-        let (mut stock, snapshots, backups) = tokio::try_join!(
-            Stock::take(project),
+        let (mut inventory, snapshots, backups) = tokio::try_join!(
+            OpenStackInventory::take(project),
             project.list_if_served(),
             list_if_allowed(&project.client, &path, &[]),
         )?;
-        (stock.snapshots, stock.backups) = (snapshots, backups.unwrap_or_default());
-        Ok(Box::new(stock))
+        (inventory.snapshots, inventory.backups) = (snapshots, backups.unwrap_or_default());
+        Ok(Box::new(inventory))
     }
 
     async fn serial(&self) -> Result<Option<Serial>, Failure> {
@@ -163,12 +168,12 @@ impl Cloud for OpenStackCloud {
         Some(self)
     }
 
-    async fn sightings(&self) -> Result<Vec<Sighting>, Failure> {
+    async fn instances(&self) -> Result<Vec<CloudInstance>, Failure> {
         let project = self.project()?;
         let session = project.client.session().await?;
         let (servers, ports, floating) =
             tokio::try_join!(project.list(), project.list(), project.list())?;
-        Ok(sightings(
+        Ok(instances(
             &project.marks,
             &session,
             &servers,
@@ -177,8 +182,8 @@ impl Cloud for OpenStackCloud {
         ))
     }
 
-    async fn aim(&self, blueprint: &Blueprint) -> Result<(), Failure> {
-        steps::aim(self.project()?, blueprint)
+    async fn sync_targets(&self, blueprint: &Blueprint) -> Result<(), Failure> {
+        steps::sync_targets(self.project()?, blueprint)
             .await
             .map_err(Failure::repeatable)
     }

@@ -87,10 +87,9 @@ impl Environment {
 }
 
 impl Credentials {
-    /// From the process's `OS_*` variables and from `clouds.yaml`.
-    pub fn from_environment() -> Result<Self, Failure> {
-        let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
-        Self::from_variables(std::env::vars_os().map(|(name, value)| (text(name), text(value))))
+    /// From the `OS_*` variables and from `clouds.yaml`.
+    pub fn from_environment(environment: &kedger_cloud::Environment) -> Result<Self, Failure> {
+        Self::from_variables(environment.variables())
     }
 
     /// As if these were the process's variables.

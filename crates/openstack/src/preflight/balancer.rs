@@ -25,7 +25,7 @@ impl Review<'_> {
         };
         self.layout.has_service_balancers = true;
         self.layout.service_floating = self.take(self.floating(&wanted)).flatten();
-        let present = self.stock.api_balancer(self.listeners.api_port);
+        let present = self.inventory.api_balancer(self.listeners.api_port);
         let former = self
             .noted(Topic::Provider)
             .or(present.map(|balancer| balancer.provider.clone()));
@@ -41,7 +41,7 @@ impl Review<'_> {
             .service_floating
             .clone()
             .filter(|_| exposure == Exposure::Public);
-        if exposure == Exposure::Public && floating.is_none() && self.objections.is_empty() {
+        if exposure == Exposure::Public && floating.is_none() && self.errors.is_empty() {
             let failure = Failure::permanent(
                 "a public balancer needs an external network, and none is named",
             );
@@ -68,13 +68,15 @@ impl Review<'_> {
 
     /// Turning the controller's balancers off would cut all traffic to the cluster's Services.
     fn without_octavia(&mut self, is_needed_for_api: bool) {
-        let stock = self.stock;
-        let network = stock.find(&stock.networks, CLUSTER).map(Resource::id);
-        let mut ports = stock.ports.iter();
-        let mut addresses = stock.floating_ips.iter();
+        let inventory = self.inventory;
+        let network = inventory
+            .find(&inventory.networks, CLUSTER)
+            .map(Resource::id);
+        let mut ports = inventory.ports.iter();
+        let mut addresses = inventory.floating_ips.iter();
         let was_used = self.noted(Topic::Provider).is_some()
             || ports.any(|one| one.device_owner == "Octavia" && Some(&*one.network_id) == network)
-            || addresses.any(|one| is_services_address(stock, one) && !one.port_id.is_empty());
+            || addresses.any(|one| is_services_address(inventory, one) && !one.port_id.is_empty());
         self.layout.has_service_balancers = was_used;
         if is_needed_for_api {
             let failure = Failure::permanent(
@@ -114,7 +116,7 @@ impl Review<'_> {
             ));
         }
         // The other provider's method may be one that this one lacks.
-        if let Some(front) = self.stock.fronts.first().filter(|_| !is_same) {
+        if let Some(front) = self.inventory.fronts.first().filter(|_| !is_same) {
             chosen.method.clone_from(&front.pool.lb_algorithm);
         }
         chosen.provider.clone_from(&present.provider);
@@ -171,7 +173,7 @@ impl Review<'_> {
 
     /// Says how the operator gets in, and refuses what would shut everybody out.
     pub(super) fn reach(&mut self) {
-        if !self.objections.is_empty() {
+        if !self.errors.is_empty() {
             return;
         }
         let (spec, layout) = (self.spec, &self.layout);

@@ -10,7 +10,7 @@ mod resolvers;
 
 use std::sync::Arc;
 
-use kedger_cloud::{Listeners, Objections, Offer};
+use kedger_cloud::{Listeners, PreflightErrors, PreflightResult};
 use kedger_engine::Failure;
 use kedger_release::Arch;
 use kedger_spec::{Group, Spec};
@@ -23,8 +23,8 @@ use crate::marks::GROUP_KEY;
 use crate::model::{Keypair, Resource, SecurityGroup};
 use crate::notes::Topic;
 use crate::project::Project;
+use crate::resources::OpenStackInventory;
 use crate::settings::{GroupSettings, Settings};
-use crate::stock::Stock;
 
 /// Nova takes 65,535 characters of base64.
 const USER_DATA_LIMIT: usize = 65_535 / 4 * 3;
@@ -33,29 +33,31 @@ const USER_DATA_LIMIT: usize = 65_535 / 4 * 3;
 struct Review<'a> {
     spec: &'a Spec,
     listeners: Listeners,
-    stock: &'a Stock,
+    inventory: &'a OpenStackInventory,
     catalogue: &'a Catalogue,
     layout: Layout,
-    offer: Offer,
-    objections: Objections,
+    offer: PreflightResult,
+    errors: PreflightErrors,
 }
 
 pub(crate) async fn run(
     project: &Arc<Project>,
     spec: &Spec,
     listeners: Listeners,
-) -> Result<(Offer, Layout, Stock), Vec<Failure>> {
+) -> Result<(PreflightResult, Layout, OpenStackInventory), Vec<Failure>> {
     let client = &project.client;
     let looking = async {
-        project.check_home().await?;
-        let (stock, catalogue) =
-            tokio::try_join!(Stock::take_whole(project), Catalogue::fetch(client, spec))?;
+        project.check_location().await?;
+        let (inventory, catalogue) = tokio::try_join!(
+            OpenStackInventory::take_whole(project),
+            Catalogue::fetch(client, spec)
+        )?;
         let mut layout = Layout {
             settings: Settings::of(spec)?,
             microversion: client.microversion(Service::Compute).await?,
-            region: stock.session.region.clone(),
+            region: inventory.session.region.clone(),
             private_roots: client.private_roots(),
-            front_address: stock
+            front_address: inventory
                 .port(crate::marks::API)
                 .and_then(|port| port.address().ok()),
             ..Layout::default()
@@ -70,17 +72,17 @@ pub(crate) async fn run(
                 },
             );
         }
-        Ok((stock, catalogue, layout))
+        Ok((inventory, catalogue, layout))
     };
-    let (stock, catalogue, layout) = looking.await.map_err(|failure| vec![failure])?;
+    let (inventory, catalogue, layout) = looking.await.map_err(|failure| vec![failure])?;
     let mut review = Review {
         spec,
         listeners,
-        stock: &stock,
+        inventory: &inventory,
         catalogue: &catalogue,
         layout,
         offer: estimate(spec),
-        objections: Objections::default(),
+        errors: PreflightErrors::default(),
     };
     review.zones();
     review.flavors_and_images();
@@ -100,16 +102,16 @@ pub(crate) async fn run(
     let Review {
         offer,
         layout,
-        objections,
+        errors,
         ..
     } = review;
-    objections.verdict()?;
-    Ok((offer, layout, stock))
+    errors.verdict()?;
+    Ok((offer, layout, inventory))
 }
 
 impl Review<'_> {
     fn object(&mut self, failure: Failure) {
-        self.objections.raise(failure);
+        self.errors.raise(failure);
     }
 
     /// The value, or else an objection.
@@ -136,14 +138,14 @@ impl Review<'_> {
 
     /// A choice that was noted for a cluster that has servers by now.
     fn noted(&self, topic: Topic) -> Option<String> {
-        let stock = self.stock;
-        stock.ours(&stock.servers).next()?;
-        stock.project.notes.get(topic)
+        let inventory = self.inventory;
+        inventory.ours(&inventory.servers).next()?;
+        inventory.project.notes.get(topic)
     }
 
     /// How many of a group's servers are yet to be made, and how many of those replace a lost one.
     fn lacking(&self, group: &Group) -> (u64, u64) {
-        let servers = self.stock.ours(&self.stock.servers);
+        let servers = self.inventory.ours(&self.inventory.servers);
         let servers = servers.filter(|server| server.metadata.get(GROUP_KEY) == Some(&group.name));
         let (lost, sound): (Vec<_>, Vec<_>) = servers.partition(|server| server.is_lost());
         let lacking = u64::from(group.min_size).saturating_sub(sound.len() as u64);
@@ -151,12 +153,12 @@ impl Review<'_> {
     }
 
     fn security_groups(&mut self) {
-        let stock = self.stock;
+        let inventory = self.inventory;
         for group in self.layout.groups.values_mut() {
             for name in &group.settings.additional_security_groups {
-                match exactly(&stock.security_groups, SecurityGroup::KIND, name) {
+                match exactly(&inventory.security_groups, SecurityGroup::KIND, name) {
                     Ok(found) => group.security_groups.push(found.id.clone()),
-                    Err(failure) => self.objections.raise(failure),
+                    Err(failure) => self.errors.raise(failure),
                 }
             }
         }
@@ -166,7 +168,7 @@ impl Review<'_> {
         let Some(name) = &self.layout.settings.ssh_key_name else {
             return;
         };
-        if let Err(failure) = exactly(&self.stock.keypairs, Keypair::KIND, name) {
+        if let Err(failure) = exactly(&self.inventory.keypairs, Keypair::KIND, name) {
             let failure = failure.help("set spec.sshKeyName to one of yours, or remove it");
             for group in &self.spec.groups {
                 self.object_if_lacking(group, failure.clone());
@@ -175,11 +177,11 @@ impl Review<'_> {
     }
 
     fn twins(&mut self) {
-        let stock = self.stock;
-        for volume in stock.ours(&stock.volumes) {
-            let purpose = stock.project.marks.purpose(volume).unwrap_or_default();
-            if let Some(used) = stock
-                .find(&stock.volumes, purpose)
+        let inventory = self.inventory;
+        for volume in inventory.ours(&inventory.volumes) {
+            let purpose = inventory.project.marks.purpose(volume).unwrap_or_default();
+            if let Some(used) = inventory
+                .find(&inventory.volumes, purpose)
                 .filter(|used| used.id != volume.id)
             {
                 let (name, twin, used) = (volume.name(), &volume.id, &used.id);
@@ -190,7 +192,7 @@ impl Review<'_> {
 
     /// Chooses whether kedger makes the add-ons' credential, and as which user.
     async fn credential(&mut self) -> Result<(), Failure> {
-        let (stock, project) = (self.stock, &self.stock.project);
+        let (inventory, project) = (self.inventory, &self.inventory.project);
         self.layout.named_certificate = addon_login::named_certificate(&project.marks.0)?;
         if self.noted(Topic::Api).is_none() {
             addon_login::choose_certificate(project, &self.layout, None)?;
@@ -208,10 +210,10 @@ impl Review<'_> {
         if !self.layout.settings.own_credential || self.noted(Topic::Login).is_some() {
             return Ok(());
         }
-        let (secret, me) = (&project.marks.0.secret, &stock.session.user_id);
+        let (secret, me) = (&project.marks.0.secret, &inventory.session.user_id);
         let name = project.credential_name(secret);
-        let may_make = stock.session.may_make_credentials && stock.credentials.is_some();
-        let is_mine = stock
+        let may_make = inventory.session.may_make_credentials && inventory.credentials.is_some();
+        let is_mine = inventory
             .credentials
             .iter()
             .flatten()
@@ -236,15 +238,15 @@ impl Review<'_> {
 }
 
 /// What can be told of a cluster without asking OpenStack.
-pub(crate) fn estimate(spec: &Spec) -> Offer {
+pub(crate) fn estimate(spec: &Spec) -> PreflightResult {
     let architectures = spec
         .groups
         .iter()
         .map(|group| (group.name.clone(), Arch::Amd64));
-    Offer {
+    PreflightResult {
         architectures: architectures.collect(),
         has_controller: true,
         user_data_limit: Some(USER_DATA_LIMIT),
-        ..Offer::default()
+        ..PreflightResult::default()
     }
 }

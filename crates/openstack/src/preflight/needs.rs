@@ -22,10 +22,10 @@ const RAM: &str = "maxTotalRAMSize totalRAMUsed";
 impl Review<'_> {
     /// How much more a group takes of Nova and of Cinder once its servers have been replaced.
     pub(super) fn of_replacements(&self, group: &Group) -> (Needs, Needs) {
-        let (stock, chosen) = (self.stock, self.layout.groups.get(&group.name));
+        let (inventory, chosen) = (self.inventory, self.layout.groups.get(&group.name));
         let flavor = chosen.and_then(|chosen| chosen.flavor.as_ref());
         let (new_vcpus, new_ram) = flavor.map_or((0, 0), |flavor| (flavor.vcpus, flavor.ram));
-        let servers = stock.ours(&stock.servers).filter(|server| {
+        let servers = inventory.ours(&inventory.servers).filter(|server| {
             server.metadata.get(GROUP_KEY) == Some(&group.name) && !server.is_lost()
         });
         let (mut cores, mut ram, mut volumes, mut gigabytes) = (0, 0, 0, 0);
@@ -40,8 +40,8 @@ impl Review<'_> {
                 ram += new_ram.saturating_sub(old_ram);
             }
             if let Some(size) = chosen.and_then(|chosen| chosen.boot_gb()) {
-                let machine = stock.project.marks.purpose(server).unwrap_or_default();
-                let old = stock.find(&stock.volumes, &boot_volume(machine));
+                let machine = inventory.project.marks.purpose(server).unwrap_or_default();
+                let old = inventory.find(&inventory.volumes, &boot_volume(machine));
                 volumes += u64::from(old.is_none());
                 gigabytes += size.saturating_sub(old.map_or(0, |volume| volume.size));
             }
@@ -77,7 +77,7 @@ impl Review<'_> {
             );
         }
         let groups = self.absent(
-            &self.stock.server_groups,
+            &self.inventory.server_groups,
             placements.iter().map(String::as_str),
         );
         needs([
@@ -93,17 +93,17 @@ impl Review<'_> {
     }
 
     pub(super) fn of_neutron(&self) -> Needs {
-        let (spec, stock, layout) = (self.spec, self.stock, &self.layout);
+        let (spec, inventory, layout) = (self.spec, self.inventory, &self.layout);
         let makes_subnets = layout.makes_subnets();
         let subnets = layout
             .subnets
             .keys()
             .filter(|_| makes_subnets)
             .map(String::as_str);
-        let subnets = self.absent(&stock.subnets, subnets);
+        let subnets = self.absent(&inventory.subnets, subnets);
         let rules = roles(spec).into_iter().map(|role| {
             let wanted = Inbound::of(role, spec, layout, self.listeners).count() + OWN_RULES;
-            let group = stock.find(&stock.security_groups, role_purpose(role));
+            let group = inventory.find(&inventory.security_groups, role_purpose(role));
             wanted.saturating_sub(group.map_or(0, |group| group.security_group_rules.len()))
         });
         let ports = machines(spec).count() + usize::from(layout.makes_front_port());
@@ -121,7 +121,7 @@ impl Review<'_> {
                 "networks",
                 "network",
                 self.absent(
-                    &stock.networks,
+                    &inventory.networks,
                     spec.network_id.is_none().then_some(CLUSTER),
                 ),
             ),
@@ -129,24 +129,27 @@ impl Review<'_> {
             (
                 "routers",
                 "router",
-                self.absent(&stock.routers, makes_subnets.then_some(CLUSTER)),
+                self.absent(&inventory.routers, makes_subnets.then_some(CLUSTER)),
             ),
             // The router has one on each subnet.
             (
                 "ports",
                 "port",
-                beyond(ports, stock.ours(&stock.ports).count()) + subnets,
+                beyond(ports, inventory.ours(&inventory.ports).count()) + subnets,
             ),
             (
                 "floating IPs",
                 "floatingip",
-                beyond(public + front, stock.ours(&stock.floating_ips).count()),
+                beyond(
+                    public + front,
+                    inventory.ours(&inventory.floating_ips).count(),
+                ),
             ),
             (
                 "security groups",
                 "security_group",
                 self.absent(
-                    &stock.security_groups,
+                    &inventory.security_groups,
                     roles(spec).into_iter().map(role_purpose),
                 ),
             ),
@@ -159,12 +162,12 @@ impl Review<'_> {
     }
 
     pub(super) fn of_cinder(&self) -> Needs {
-        let (spec, stock) = (self.spec, self.stock);
+        let (spec, inventory) = (self.spec, self.inventory);
         let mut new = Vec::new();
         for etcd in &spec.etcd {
             let is_absent = |member: &&_| {
-                stock
-                    .find(&stock.volumes, &spec.volume_name(etcd, member))
+                inventory
+                    .find(&inventory.volumes, &spec.volume_name(etcd, member))
                     .is_none()
             };
             let members = etcd.members.iter().filter(is_absent);
@@ -221,11 +224,11 @@ impl Review<'_> {
 
     /// How many boot volumes of a group have no sound server, and so go before new ones are made.
     fn spare_disks(&self, group: &Group) -> u64 {
-        let stock = self.stock;
-        let purposes = stock
+        let inventory = self.inventory;
+        let purposes = inventory
             .volumes
             .iter()
-            .filter_map(|volume| stock.project.marks.purpose(volume));
+            .filter_map(|volume| inventory.project.marks.purpose(volume));
         let machines = purposes.filter_map(|purpose| purpose.strip_suffix(BOOT));
         let is_of_group = |machine: &&str| {
             machine
@@ -234,13 +237,13 @@ impl Review<'_> {
         };
         machines
             .filter(is_of_group)
-            .filter(|machine| stock.server(machine).is_none())
+            .filter(|machine| inventory.server(machine).is_none())
             .count() as u64
     }
 
     pub(super) fn of_octavia(&self) -> Needs {
         let new = self.absent(
-            &self.stock.balancers,
+            &self.inventory.balancers,
             self.layout.balancer.as_ref().map(|_| API),
         );
         let ports = new * self.listeners.forwards().count() as u64;
@@ -261,7 +264,7 @@ impl Review<'_> {
     ) -> u64 {
         purposes
             .into_iter()
-            .filter(|purpose| self.stock.find(things, purpose).is_none())
+            .filter(|purpose| self.inventory.find(things, purpose).is_none())
             .count() as u64
     }
 }

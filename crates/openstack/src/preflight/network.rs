@@ -11,17 +11,17 @@ use crate::catalogue::{exactly, offer};
 use crate::layout::{External, SubnetLayout, machines, subnet_of};
 use crate::marks::CLUSTER;
 use crate::model::{Network, Resource, Router, Subnet};
-use crate::stock::owns_route;
+use crate::resources::owns_route;
 
 /// The default of Neutron's `max_routes`.
 const USUAL_ROUTES: usize = 30;
 
 impl<'a> Review<'a> {
     pub(super) fn network(&mut self) {
-        let (spec, stock) = (self.spec, self.stock);
+        let (spec, inventory) = (self.spec, self.inventory);
         if let Some(id) = &spec.network_id {
             self.layout.borrowed_network =
-                self.take(exactly(&stock.networks, Network::KIND, id).cloned());
+                self.take(exactly(&inventory.networks, Network::KIND, id).cloned());
         }
         for subnet in &spec.subnets {
             let chosen = match (&subnet.id, subnet.cidr) {
@@ -90,7 +90,7 @@ impl<'a> Review<'a> {
             .any(|group| !group.settings.address_pairs.is_empty());
         let network = layout.borrowed_network.as_ref();
         let anothers =
-            network.filter(|network| network.project_id != self.stock.session.project_id);
+            network.filter(|network| network.project_id != self.inventory.session.project_id);
         if let Some(network) = anothers.filter(|_| routed || has_pairs || layout.makes_subnets()) {
             self.offer.note(format!(
                 "network {} is another project's, and most clouds let only that project add subnets or allowed address pairs, which kubenet needs",
@@ -116,7 +116,7 @@ impl<'a> Review<'a> {
     /// The subnets of the borrowed network.
     fn neighbours(&self) -> impl Iterator<Item = &'a Subnet> {
         let network = self.layout.borrowed_network.as_ref().map(Resource::id);
-        self.stock
+        self.inventory
             .subnets
             .iter()
             .filter(move |subnet| Some(subnet.network_id.as_str()) == network)
@@ -156,7 +156,9 @@ impl<'a> Review<'a> {
     }
 
     fn new_subnet(&self, range: Ipv4Net) -> Result<SubnetLayout, Failure> {
-        let mut strangers = self.neighbours().filter(|subnet| !self.stock.owns(*subnet));
+        let mut strangers = self
+            .neighbours()
+            .filter(|subnet| !self.inventory.owns(*subnet));
         match strangers.find(|subnet| subnet.range().is_some_and(|theirs| overlap(theirs, range))) {
             Some(other) => Err(Failure::permanent(format!(
                 "{range} overlaps subnet {}, which is {}",
@@ -176,12 +178,12 @@ impl<'a> Review<'a> {
 
     /// The external network that the spec names or, for a router of the cluster's own, the only one.
     fn gateway(&self, own_router: bool) -> Result<Option<External>, Failure> {
-        let (stock, wanted) = (self.stock, &self.layout.settings.router);
-        let router = stock.find(&stock.routers, CLUSTER);
+        let (inventory, wanted) = (self.inventory, &self.layout.settings.router);
+        let router = inventory.find(&inventory.routers, CLUSTER);
         let present = router
             .map(|router| &router.external_gateway_info.network_id)
             .filter(|id| !id.is_empty());
-        let externals: Vec<_> = stock
+        let externals: Vec<_> = inventory
             .networks
             .iter()
             .filter(|network| network.external)
@@ -209,13 +211,13 @@ impl<'a> Review<'a> {
         subnet: Option<&str>,
     ) -> Result<External, Failure> {
         let externals = self
-            .stock
+            .inventory
             .networks
             .iter()
             .filter(|network| network.external);
         let network = exactly(externals, "external network", network)?;
         let on_it = || {
-            self.stock
+            self.inventory
                 .subnets
                 .iter()
                 .filter(|subnet| subnet.network_id == network.id)
@@ -234,7 +236,7 @@ impl<'a> Review<'a> {
 
     /// The router that gets `kubenet`'s routes, if none of its own stands in their way.
     fn borrowed_router(&self) -> Result<Option<String>, Failure> {
-        let (spec, stock) = (self.spec, self.stock);
+        let (spec, inventory) = (self.spec, self.inventory);
         let nodes = machines(spec).filter(|(group, _)| group.role != Role::Bastion);
         let subnets = nodes.filter_map(|(group, zone)| {
             self.layout
@@ -244,10 +246,10 @@ impl<'a> Review<'a> {
                 .as_ref()
         });
         let routers: BTreeSet<_> = subnets
-            .map(|subnet| Some(&stock.interface(subnet)?.device_id))
+            .map(|subnet| Some(&inventory.interface(subnet)?.device_id))
             .collect();
         let named = |id| {
-            stock
+            inventory
                 .routers
                 .iter()
                 .find(|router: &&Router| router.id == id)
@@ -266,7 +268,7 @@ impl<'a> Review<'a> {
         let mut strangers = router
             .routes
             .iter()
-            .filter(|route| !owns_route(stock, router, route));
+            .filter(|route| !owns_route(inventory, router, route));
         match strangers.find(|route| route.destination.parse().is_ok_and(collides)) {
             Some(route) => Err(Failure::permanent(format!(
                 "router {} has a route to {}, inside the pods' {}",

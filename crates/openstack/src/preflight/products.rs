@@ -69,7 +69,7 @@ impl Review<'_> {
         chosen.flavor = Some(first.clone());
         for name in &group.alternative_types {
             let fitting = exactly(offered, Flavor::KIND, name).and_then(|other| {
-                misfit(distro, group, chosen, other, offered).map_or(Ok(other), Err)
+                mismatch(distro, group, chosen, other, offered).map_or(Ok(other), Err)
             });
             match fitting {
                 Ok(other) => chosen.alternatives.push(other.clone()),
@@ -79,7 +79,7 @@ impl Review<'_> {
                 )),
             }
         }
-        misfit(distro, group, chosen, first, offered).map_or(Ok(()), Err)
+        mismatch(distro, group, chosen, first, offered).map_or(Ok(()), Err)
     }
 
     /// The driver would crash as it starts.
@@ -196,7 +196,7 @@ impl Review<'_> {
 }
 
 /// Why a group's flavor and image would not make a working machine.
-fn misfit(
+fn mismatch(
     distro: Distro,
     group: &Group,
     chosen: &GroupLayout,

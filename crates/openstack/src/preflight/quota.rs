@@ -16,8 +16,8 @@ const MAKE_ROOM: &str =
 
 impl Review<'_> {
     pub(super) async fn quotas(&mut self) -> Result<(), Failure> {
-        let (stock, client) = (self.stock, &self.stock.project.client);
-        let project = &stock.session.project_id;
+        let (inventory, client) = (self.inventory, &self.inventory.project.client);
+        let project = &inventory.session.project_id;
         let (nova, neutron, cinder, octavia) = (
             self.of_nova(),
             self.of_neutron(),
@@ -77,7 +77,7 @@ impl Review<'_> {
         self.hold_replacements(&more_nova, &all_nova, in_nova);
         self.hold_replacements(&more_cinder, &all_cinder, in_cinder);
         // Octavia tells limits, and no use.
-        let balancers = || stock.balancers.iter();
+        let balancers = || inventory.balancers.iter();
         let used = BTreeMap::from([
             ("load_balancer", balancers().count()),
             ("listener", balancers().map(|one| one.listeners.len()).sum()),

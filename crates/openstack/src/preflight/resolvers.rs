@@ -7,14 +7,14 @@ use crate::model::{Resource, Subnet};
 
 impl Review<'_> {
     pub(super) fn resolvers(&mut self) {
-        let (stock, layout) = (self.stock, &self.layout);
+        let (inventory, layout) = (self.inventory, &self.layout);
         let stated = &layout.settings.router.dns_servers;
-        let is_new = |name: &String| stock.find(&stock.subnets, name).is_none();
+        let is_new = |name: &String| inventory.find(&inventory.subnets, name).is_none();
         if !stated.is_empty() || !layout.makes_subnets() || !layout.subnets.keys().any(is_new) {
             self.layout.resolvers = stated.clone();
             return;
         }
-        if let Some(own) = stock.ours(&stock.subnets).next() {
+        if let Some(own) = inventory.ours(&inventory.subnets).next() {
             self.layout.resolvers = own.dns_nameservers.clone();
             return;
         }
@@ -33,18 +33,18 @@ impl Review<'_> {
     /// project can share a network with this one, so other projects' subnets count only on the
     /// networks that the cluster uses.
     fn resolvers_nearby(&self) -> Option<(String, Vec<IpAddr>)> {
-        let (stock, layout) = (self.stock, &self.layout);
+        let (inventory, layout) = (self.inventory, &self.layout);
         let borrowed = layout.borrowed_network.as_ref().map(Resource::id);
         let external = layout.external.as_ref().map(|one| one.network.as_str());
         let rank = |subnet: &Subnet| {
             let network = Some(subnet.network_id.as_str());
-            let is_own = subnet.project_id == stock.session.project_id;
+            let is_own = subnet.project_id == inventory.session.project_id;
             [network == borrowed, network == external, is_own]
                 .iter()
                 .position(|holds| *holds)
         };
         // The cluster's router leads to the external network, and to no other subnet.
-        let others = stock
+        let others = inventory
             .subnets
             .iter()
             .filter(|subnet| Some(subnet.network_id.as_str()) != external);
@@ -57,7 +57,7 @@ impl Review<'_> {
             IpAddr::V4(address) => unreachable.iter().all(|range| !range.contains(address)),
             IpAddr::V6(_) => false,
         };
-        let candidates = stock.subnets.iter().filter_map(|subnet| {
+        let candidates = inventory.subnets.iter().filter_map(|subnet| {
             let usable: Vec<_> = subnet
                 .dns_nameservers
                 .iter()

@@ -11,7 +11,7 @@ use super::controllers::{SERVICE, is_controllers_balancer};
 use crate::model::{Balancer, FloatingIp, Resource};
 use crate::notes::Topic;
 use crate::project::Project;
-use crate::stock::Stock;
+use crate::resources::OpenStackInventory;
 
 const KEEP_ANNOTATION: &str = "loadbalancer.openstack.org/keep-floatingip";
 const BALANCER_ANNOTATION: &str = "loadbalancer.openstack.org/load-balancer-id";
@@ -25,8 +25,8 @@ fn is_made_for(cluster_id: &str, address: &FloatingIp) -> bool {
         && description.ends_with(&format!(" from cluster {cluster_id}"))
 }
 
-pub(crate) fn is_services_address(stock: &Stock, address: &FloatingIp) -> bool {
-    is_made_for(&stock.project.marks.0.id, address)
+pub(crate) fn is_services_address(inventory: &OpenStackInventory, address: &FloatingIp) -> bool {
+    is_made_for(&inventory.project.marks.0.id, address)
 }
 
 /// Notes which addresses go with the cluster, while Kubernetes can still tell.
@@ -72,30 +72,34 @@ fn keeps_address(cluster_id: &str, service: &Value, balancer: &Balancer) -> bool
 }
 
 /// Whether nothing will use it once the cluster is gone. It may have been moved to what stays.
-fn is_left_over(stock: &Stock, address: &FloatingIp) -> bool {
-    let mut going = stock
+fn is_left_over(inventory: &OpenStackInventory, address: &FloatingIp) -> bool {
+    let mut going = inventory
         .balancers
         .iter()
-        .filter(|one| is_controllers_balancer(stock, one));
-    is_services_address(stock, address)
+        .filter(|one| is_controllers_balancer(inventory, one));
+    is_services_address(inventory, address)
         && (address.port_id.is_empty() || going.any(|one| one.vip_port_id == address.port_id))
 }
 
-fn fate(stock: &Stock, address: &FloatingIp) -> Option<String> {
-    stock.project.notes.get(Topic::ServiceAddress(&address.id))
+fn fate(inventory: &OpenStackInventory, address: &FloatingIp) -> Option<String> {
+    inventory
+        .project
+        .notes
+        .get(Topic::ServiceAddress(&address.id))
 }
 
-pub(super) fn is_released(stock: &Stock, address: &FloatingIp) -> bool {
-    is_left_over(stock, address) && fate(stock, address).as_deref() == Some(RELEASE)
+pub(super) fn is_released(inventory: &OpenStackInventory, address: &FloatingIp) -> bool {
+    is_left_over(inventory, address) && fate(inventory, address).as_deref() == Some(RELEASE)
 }
 
-pub(super) fn kept(stock: &Stock) -> impl Iterator<Item = Kept> {
-    let addresses = stock.floating_ips.iter();
-    let staying = addresses.filter(|one| is_left_over(stock, one) && !is_released(stock, one));
+pub(super) fn kept(inventory: &OpenStackInventory) -> impl Iterator<Item = Kept> {
+    let addresses = inventory.floating_ips.iter();
+    let staying =
+        addresses.filter(|one| is_left_over(inventory, one) && !is_released(inventory, one));
     staying.map(|address| Kept {
         kind: FloatingIp::KIND,
         name: address.label(),
-        reason: match fate(stock, address) {
+        reason: match fate(inventory, address) {
             Some(_) => format!("its Service has the annotation {KEEP_ANNOTATION}"),
             None => "it was made for a Service, which may have asked to keep it".to_owned(),
         },

@@ -11,12 +11,12 @@ use crate::project::Project;
 
 impl<'a> Removals<'a, '_> {
     pub(super) fn keys(&mut self) {
-        let (stock, project) = (self.stock, self.project);
+        let (inventory, project) = (self.inventory, self.project);
         // Keys do not bear the cluster's name, so something that does must outlast them.
-        let groups = || stock.security_groups.iter().map(Resource::id);
+        let groups = || inventory.security_groups.iter().map(Resource::id);
         // Nova knows a keypair by its name alone.
-        for keypair in stock
-            .ours(&stock.keypairs)
+        for keypair in inventory
+            .ours(&inventory.keypairs)
             .filter(|keypair| (self.doomed.thing)(&keypair.name))
         {
             let line = (
@@ -28,38 +28,41 @@ impl<'a> Removals<'a, '_> {
                 Ok(project.delete::<Keypair>(&keypair.name).await?)
             });
         }
-        let credentials = stock
+        let credentials = inventory
             .credentials
             .as_deref()
-            .filter(|_| stock.session.may_make_credentials);
+            .filter(|_| inventory.session.may_make_credentials);
         for credential in self.going(credentials.unwrap_or_default()) {
-            let user = &stock.session.user_id;
+            let user = &inventory.session.user_id;
             self.declare(about(credential, ""), groups(), move || async move {
                 let path = format!("{}/{}", Credential::path(user), credential.id);
                 project.client.delete(Credential::SERVICE, &path).await?;
                 project
                     .notes
-                    .strike(Topic::Credential(&credential.name), user)
+                    .remove_note(Topic::Credential(&credential.name), user)
                     .await
             });
         }
     }
 
     pub(super) fn volumes(&mut self) {
-        let (stock, project) = (self.stock, self.project);
-        let sweeping = self.doomed.sweep.is_some_and(|sweep| sweep.volumes);
-        let claimed = stock
+        let (inventory, project) = (self.inventory, self.project);
+        let sweeping = self
+            .doomed
+            .delete_options
+            .is_some_and(|delete_options| delete_options.volumes);
+        let claimed = inventory
             .volumes
             .iter()
-            .filter(|volume| sweeping && is_claimed(stock, &volume.metadata));
-        for volume in self.going(&stock.volumes).into_iter().chain(claimed) {
+            .filter(|volume| sweeping && is_claimed(inventory, &volume.metadata));
+        for volume in self.going(&inventory.volumes).into_iter().chain(claimed) {
             let line = about(volume, format!("{} GB", volume.size));
             self.declare(line, NOTHING, move || remove_volume(project, &volume.id));
         }
-        for snapshot in stock
+        for snapshot in inventory
             .snapshots
             .iter()
-            .filter(|one| sweeping && is_claimed(stock, &one.metadata))
+            .filter(|one| sweeping && is_claimed(inventory, &one.metadata))
         {
             let line = about(snapshot, format!("{} GB", snapshot.size));
             self.declare(line, [&snapshot.volume_id], move || {
@@ -69,14 +72,14 @@ impl<'a> Removals<'a, '_> {
     }
 
     pub(super) fn server_groups(&mut self) {
-        let (stock, project) = (self.stock, self.project);
-        for group in self.going(&stock.server_groups) {
+        let (inventory, project) = (self.inventory, self.project);
+        for group in self.going(&inventory.server_groups) {
             self.declare(about(group, ""), NOTHING, move || async move {
-                let members = stock
+                let members = inventory
                     .servers
                     .iter()
                     .filter(|server| group.members.contains(&server.id));
-                let strangers = members.filter(|server| !stock.owns(*server));
+                let strangers = members.filter(|server| !inventory.owns(*server));
                 blocked(
                     "it holds",
                     strangers
@@ -89,30 +92,30 @@ impl<'a> Removals<'a, '_> {
     }
 
     pub(super) fn servers(&mut self) {
-        let (stock, project) = (self.stock, self.project);
-        for server in self.going(&stock.servers) {
+        let (inventory, project) = (self.inventory, self.project);
+        for server in self.going(&inventory.servers) {
             let purpose = project.marks.purpose(server).unwrap_or_default();
-            let ports = stock
+            let ports = inventory
                 .ports
                 .iter()
                 .filter(|port| port.device_id == server.id);
             // Until a server is built, its port and its volumes do not say that they are its own.
             let ports = ports
-                .chain(stock.find(&stock.ports, purpose))
+                .chain(inventory.find(&inventory.ports, purpose))
                 .map(Resource::id);
-            let volumes = stock
+            let volumes = inventory
                 .volumes
                 .iter()
                 .filter(|volume| volume.holder().is_none_or(|holder| holder == server.id));
-            let groups = stock
+            let groups = inventory
                 .server_groups
                 .iter()
                 .filter(|group| group.members.contains(&server.id));
             // While the controller runs, it would make its balancers again.
-            let services = stock
+            let services = inventory
                 .balancers
                 .iter()
-                .filter(|one| is_controllers_balancer(stock, one));
+                .filter(|one| is_controllers_balancer(inventory, one));
             let bases = ports
                 .chain(volumes.map(Resource::id))
                 .chain(groups.map(Resource::id))
@@ -140,7 +143,7 @@ pub(crate) async fn remove_server(project: &Project, id: &str) -> Result<(), Fai
                     .await?,
             ),
             (status, "") => {
-                let failure = Failure::passing(format!("Nova has left it in {status}"));
+                let failure = Failure::transient(format!("Nova has left it in {status}"));
                 return Err(failure.with("reason", server.trouble().unwrap_or_default()));
             }
             _ => {}
@@ -156,7 +159,7 @@ pub(crate) async fn remove_volume(project: &Project, id: &str) -> Result<(), Fai
         let attachments = format!(
             "openstack --os-volume-api-version 3.27 volume attachment list --volume-id {id}"
         );
-        Failure::passing(state).help(format!(
+        Failure::transient(state).help(format!(
             "delete what `{attachments}` shows, or ask the cloud's operators to reset it"
         ))
     };

@@ -3,50 +3,53 @@
 
 use std::collections::BTreeMap;
 
-use kedger_cloud::{Kept, Sweep};
+use kedger_cloud::{DeleteOptions, Kept};
 
 use crate::model::{Backup, Balancer, Resource, SecurityGroup, Snapshot, Volume};
-use crate::stock::Stock;
+use crate::resources::OpenStackInventory;
 
 pub(super) const SERVICE: &str = "kube_service_";
 
-fn id(stock: &Stock) -> &str {
-    &stock.project.marks.0.id
+fn id(inventory: &OpenStackInventory) -> &str {
+    &inventory.project.marks.0.id
 }
 
-pub(crate) fn is_controllers_group(stock: &Stock, group: &SecurityGroup) -> bool {
+pub(crate) fn is_controllers_group(inventory: &OpenStackInventory, group: &SecurityGroup) -> bool {
     group.name.starts_with("lb-sg-")
         && group
             .description
-            .ends_with(&format!(" in cluster {}", id(stock)))
+            .ends_with(&format!(" in cluster {}", id(inventory)))
 }
 
 /// A balancer has the name of the Service that it was made for, and a tag for each that uses it.
-pub(super) fn is_controllers_balancer(stock: &Stock, balancer: &Balancer) -> bool {
+pub(super) fn is_controllers_balancer(inventory: &OpenStackInventory, balancer: &Balancer) -> bool {
     let mut services = balancer.tags.iter().filter(|tag| tag.starts_with(SERVICE));
-    is_our_service(stock, &balancer.name) && services.all(|tag| is_our_service(stock, tag))
+    is_our_service(inventory, &balancer.name) && services.all(|tag| is_our_service(inventory, tag))
 }
 
-fn is_our_service(stock: &Stock, name: &str) -> bool {
-    name.starts_with(&format!("{SERVICE}{}_", id(stock)))
+fn is_our_service(inventory: &OpenStackInventory, name: &str) -> bool {
+    name.starts_with(&format!("{SERVICE}{}_", id(inventory)))
 }
 
 /// Whether a volume or a snapshot holds the data of the cluster's users.
-pub(super) fn is_claimed(stock: &Stock, metadata: &BTreeMap<String, String>) -> bool {
+pub(super) fn is_claimed(
+    inventory: &OpenStackInventory,
+    metadata: &BTreeMap<String, String>,
+) -> bool {
     metadata
         .get("cinder.csi.openstack.org/cluster")
-        .is_some_and(|cluster| cluster == id(stock))
+        .is_some_and(|cluster| cluster == id(inventory))
 }
 
-pub(super) fn kept(stock: &Stock, sweep: Sweep) -> Vec<Kept> {
+pub(super) fn kept(inventory: &OpenStackInventory, delete_options: DeleteOptions) -> Vec<Kept> {
     let line = |kind, name: &str, reason| Kept {
         kind,
         name: name.to_owned(),
         reason,
         monthly: None,
     };
-    let is_kept = |metadata| !sweep.volumes && is_claimed(stock, metadata);
-    let volumes = stock
+    let is_kept = |metadata| !delete_options.volumes && is_claimed(inventory, metadata);
+    let volumes = inventory
         .volumes
         .iter()
         .filter(|volume| is_kept(&volume.metadata))
@@ -66,7 +69,7 @@ pub(super) fn kept(stock: &Stock, sweep: Sweep) -> Vec<Kept> {
                 format!("it holds {claim}, in {} GB", volume.size),
             )
         });
-    let snapshots = stock
+    let snapshots = inventory
         .snapshots
         .iter()
         .filter(|snapshot| is_kept(&snapshot.metadata));
@@ -78,10 +81,10 @@ pub(super) fn kept(stock: &Stock, sweep: Sweep) -> Vec<Kept> {
         )
     });
     // Backups are made to outlast their volumes, so no flag takes them.
-    let backups = stock
+    let backups = inventory
         .backups
         .iter()
-        .filter(|one| is_claimed(stock, &one.metadata));
+        .filter(|one| is_claimed(inventory, &one.metadata));
     let backups = backups.map(|one| {
         line(
             Backup::KIND,
@@ -89,9 +92,10 @@ pub(super) fn kept(stock: &Stock, sweep: Sweep) -> Vec<Kept> {
             format!("it is a backup of a PersistentVolume, of {} GB", one.size),
         )
     });
-    let shared = stock.balancers.iter().filter(|balancer| {
+    let shared = inventory.balancers.iter().filter(|balancer| {
         let mut names = balancer.tags.iter().chain([&balancer.name]);
-        names.any(|name| is_our_service(stock, name)) && !is_controllers_balancer(stock, balancer)
+        names.any(|name| is_our_service(inventory, name))
+            && !is_controllers_balancer(inventory, balancer)
     });
     let shared = shared.map(|one| {
         line(

@@ -10,7 +10,7 @@ mod network;
 
 use std::collections::BTreeMap;
 
-use kedger_cloud::{Kept, Sweep};
+use kedger_cloud::{DeleteOptions, Kept};
 use kedger_engine::{Done, Failure, Graph, Name, Removal, Work};
 
 pub(crate) use self::addresses::{is_services_address, review_services};
@@ -18,50 +18,55 @@ pub(crate) use self::compute::{remove_server, remove_volume};
 pub(crate) use self::controllers::is_controllers_group;
 use crate::model::{Credential, Resource, Route, Router};
 use crate::project::Project;
-use crate::stock::{Stock, owns_route};
+use crate::resources::{OpenStackInventory, owns_route};
 
 /// Which of the cluster's things go.
-pub(crate) struct Doomed<'d> {
+pub(crate) struct DeletionSet<'d> {
     /// By ID.
     pub thing: &'d dyn Fn(&str) -> bool,
     pub route: &'d dyn Fn(&Router, &Route) -> bool,
     /// Set if the cluster itself goes, and with it what its controllers made.
-    pub sweep: Option<Sweep>,
+    pub delete_options: Option<DeleteOptions>,
 }
 
 struct Removals<'a, 'g> {
-    stock: &'a Stock,
+    inventory: &'a OpenStackInventory,
     project: &'a Project,
     graph: &'g mut Graph<'a>,
-    doomed: &'g Doomed<'g>,
+    doomed: &'g DeletionSet<'g>,
     /// By ID.
     declared: BTreeMap<String, Removal>,
 }
 
 /// Declares the removal of everything.
-pub(crate) fn clear<'a>(stock: &'a Stock, graph: &mut Graph<'a>, sweep: Sweep) {
-    let route =
-        |router: &Router, route: &Route| stock.owns(router) || owns_route(stock, router, route);
+pub(crate) fn clear<'a>(
+    inventory: &'a OpenStackInventory,
+    graph: &mut Graph<'a>,
+    delete_options: DeleteOptions,
+) {
+    let route = |router: &Router, route: &Route| {
+        inventory.owns(router) || owns_route(inventory, router, route)
+    };
     remove(
-        stock,
+        inventory,
         graph,
-        &Doomed {
+        &DeletionSet {
             thing: &|_| true,
             route: &route,
-            sweep: Some(sweep),
+            delete_options: Some(delete_options),
         },
     );
 }
 
 /// Declares removals, and gives them by ID.
 pub(crate) fn remove<'a>(
-    stock: &'a Stock,
+    inventory: &'a OpenStackInventory,
     graph: &mut Graph<'a>,
-    doomed: &Doomed,
+    doomed: &DeletionSet,
 ) -> BTreeMap<String, Done> {
     let mut removals = Removals {
-        stock,
-        project: &stock.project,
+        inventory,
+        project: &inventory.project,
         graph,
         doomed,
         declared: BTreeMap::new(),
@@ -82,9 +87,9 @@ pub(crate) fn remove<'a>(
 }
 
 /// What [`clear`] leaves.
-pub(crate) fn kept(stock: &Stock, sweep: Sweep) -> Vec<Kept> {
-    let mut kept = controllers::kept(stock, sweep);
-    kept.extend(addresses::kept(stock));
+pub(crate) fn kept(inventory: &OpenStackInventory, delete_options: DeleteOptions) -> Vec<Kept> {
+    let mut kept = controllers::kept(inventory, delete_options);
+    kept.extend(addresses::kept(inventory));
     let mut leave = |name: &str, reason: String| {
         kept.push(Kept {
             kind: Credential::KIND,
@@ -93,14 +98,14 @@ pub(crate) fn kept(stock: &Stock, sweep: Sweep) -> Vec<Kept> {
             monthly: None,
         });
     };
-    for (name, user) in stock.project.notes.credentials() {
-        if user != stock.session.user_id {
+    for (name, user) in inventory.project.notes.credentials() {
+        if user != inventory.session.user_id {
             leave(&name, format!("only its user, {user}, can delete it"));
         }
     }
-    let credentials = stock.credentials.iter().flatten();
+    let credentials = inventory.credentials.iter().flatten();
     for credential in
-        credentials.filter(|one| stock.owns(*one) && !stock.session.may_make_credentials)
+        credentials.filter(|one| inventory.owns(*one) && !inventory.session.may_make_credentials)
     {
         leave(
             &credential.name,
@@ -113,7 +118,7 @@ pub(crate) fn kept(stock: &Stock, sweep: Sweep) -> Vec<Kept> {
 impl<'a> Removals<'a, '_> {
     /// Those of the cluster's things that go.
     fn going<T: Resource>(&self, things: &'a [T]) -> Vec<&'a T> {
-        self.stock
+        self.inventory
             .ours(things)
             .filter(|thing| (self.doomed.thing)(thing.id()))
             .collect()
@@ -123,11 +128,11 @@ impl<'a> Removals<'a, '_> {
     fn going_or<T: Resource>(
         &self,
         things: &'a [T],
-        is_controllers: fn(&Stock, &T) -> bool,
+        is_controllers: fn(&OpenStackInventory, &T) -> bool,
     ) -> Vec<&'a T> {
-        let theirs = things
-            .iter()
-            .filter(|thing| self.doomed.sweep.is_some() && is_controllers(self.stock, thing));
+        let theirs = things.iter().filter(|thing| {
+            self.doomed.delete_options.is_some() && is_controllers(self.inventory, thing)
+        });
         self.going(things).into_iter().chain(theirs).collect()
     }
 

@@ -13,17 +13,17 @@ use crate::model::{
 };
 use crate::notes::Topic;
 use crate::project::{Project, change_routes, idle};
-use crate::stock::Stock;
+use crate::resources::OpenStackInventory;
 
 impl<'a> Removals<'a, '_> {
     pub(super) fn networks(&mut self) {
-        let (stock, project) = (self.stock, self.project);
-        for network in self.going(&stock.networks) {
+        let (inventory, project) = (self.inventory, self.project);
+        for network in self.going(&inventory.networks) {
             self.declare(about(network, "and its subnets"), NOTHING, move || {
-                remove_network(stock, network)
+                remove_network(inventory, network)
             });
         }
-        for subnet in self.going(&stock.subnets) {
+        for subnet in self.going(&inventory.subnets) {
             // Neutron takes a network's subnets with it.
             if let Some(&whole) = self.declared.get(&subnet.network_id) {
                 self.declared.insert(subnet.id.clone(), whole);
@@ -32,18 +32,24 @@ impl<'a> Removals<'a, '_> {
             self.declare(about(subnet, &subnet.cidr), NOTHING, move || async move {
                 let outcome = project.delete::<Subnet>(&subnet.id).await;
                 let on_it = |port: &Port| port.is_on(&subnet.id);
-                name_users(stock, outcome, ("network_id", &subnet.network_id), on_it).await
+                name_users(
+                    inventory,
+                    outcome,
+                    ("network_id", &subnet.network_id),
+                    on_it,
+                )
+                .await
             });
         }
     }
 
     pub(super) fn routers(&mut self) {
-        let (stock, project) = (self.stock, self.project);
-        for router in self.going(&stock.routers) {
+        let (inventory, project) = (self.inventory, self.project);
+        for router in self.going(&inventory.routers) {
             self.declare(about(router, ""), NOTHING, move || async move {
                 let outcome = project.delete::<Router>(&router.id).await;
                 name_users(
-                    stock,
+                    inventory,
                     outcome,
                     ("device_id", &router.id),
                     Port::is_router_interface,
@@ -51,10 +57,10 @@ impl<'a> Removals<'a, '_> {
                 .await
             });
         }
-        for router in stock.ours(&stock.routers) {
-            for subnet in stock.ours(&stock.subnets) {
+        for router in inventory.ours(&inventory.routers) {
+            for subnet in inventory.ours(&inventory.subnets) {
                 let bases = [&router.id, &subnet.id];
-                let link = stock
+                let link = inventory
                     .ports
                     .iter()
                     .find(|port| port.device_id == router.id && port.is_on(&subnet.id));
@@ -71,15 +77,15 @@ impl<'a> Removals<'a, '_> {
     }
 
     pub(super) fn security_groups(&mut self) {
-        let (stock, project) = (self.stock, self.project);
-        for group in self.going_or(&stock.security_groups, is_controllers_group) {
+        let (inventory, project) = (self.inventory, self.project);
+        for group in self.going_or(&inventory.security_groups, is_controllers_group) {
             let names_it = |other: &&SecurityGroup| {
                 let mut rules = other.security_group_rules.iter();
-                !stock.owns(*other)
+                !inventory.owns(*other)
                     && other.id != group.id
                     && rules.any(|rule| rule.remote_group_id.as_ref() == Some(&group.id))
             };
-            let others: Vec<_> = stock
+            let others: Vec<_> = inventory
                 .security_groups
                 .iter()
                 .filter(names_it)
@@ -96,9 +102,9 @@ impl<'a> Removals<'a, '_> {
                 let outcome = project.delete::<SecurityGroup>(&group.id).await;
                 let has_it = |port: &Port| port.security_groups.contains(&group.id);
                 name_users(
-                    stock,
+                    inventory,
                     outcome,
-                    ("project_id", &stock.session.project_id),
+                    ("project_id", &inventory.session.project_id),
                     has_it,
                 )
                 .await
@@ -107,8 +113,8 @@ impl<'a> Removals<'a, '_> {
     }
 
     pub(super) fn ports(&mut self) {
-        let (stock, project) = (self.stock, self.project);
-        for port in self.going(&stock.ports) {
+        let (inventory, project) = (self.inventory, self.project);
+        for port in self.going(&inventory.ports) {
             let subnets = port.fixed_ips.iter().map(|fixed| &fixed.subnet_id);
             let bases = subnets
                 .chain(&port.security_groups)
@@ -117,11 +123,11 @@ impl<'a> Removals<'a, '_> {
             let line = about(port, address.unwrap_or_default());
             self.declare(line, bases, move || async move {
                 // Neutron would take it from under any server, also one that Nova cannot describe.
-                let holder = stock
+                let holder = inventory
                     .servers
                     .iter()
                     .filter(|server| port.server() == Some(&server.id));
-                let strangers = holder.filter(|server| !stock.owns(*server));
+                let strangers = holder.filter(|server| !inventory.owns(*server));
                 blocked(
                     "it is attached to",
                     strangers
@@ -134,8 +140,8 @@ impl<'a> Removals<'a, '_> {
     }
 
     pub(super) fn routes(&mut self) {
-        let (stock, project) = (self.stock, self.project);
-        for router in &stock.routers {
+        let (inventory, project) = (self.inventory, self.project);
+        for router in &inventory.routers {
             let going = router
                 .routes
                 .iter()
@@ -145,10 +151,10 @@ impl<'a> Removals<'a, '_> {
                 continue;
             }
             // The ports that they lead to are what proves them the cluster's once the state is lost.
-            let ports = stock
+            let ports = inventory
                 .ports
                 .iter()
-                .filter(|port| port.device_id == router.id || stock.owns(*port));
+                .filter(|port| port.device_id == router.id || inventory.owns(*port));
             let bases = ports.map(Resource::id).chain([router.id()]);
             let name = Name::new("routes", format!("of {}", router.name()));
             let detail = format!("{} of its {}", routes.len(), router.routes.len());
@@ -159,9 +165,12 @@ impl<'a> Removals<'a, '_> {
     }
 
     pub(super) fn floating_ips(&mut self) {
-        let (stock, project) = (self.stock, self.project);
-        for address in self.going_or(&stock.floating_ips, is_released) {
-            let links = stock.ports.iter().filter(|port| port.is_router_interface());
+        let (inventory, project) = (self.inventory, self.project);
+        for address in self.going_or(&inventory.floating_ips, is_released) {
+            let links = inventory
+                .ports
+                .iter()
+                .filter(|port| port.is_router_interface());
             let bases = links.map(Resource::id).chain([address.port_id.as_str()]);
             let holder = project.marks.purpose(address).unwrap_or("a Service");
             let line = (
@@ -176,16 +185,19 @@ impl<'a> Removals<'a, '_> {
     }
 
     pub(super) fn balancers(&mut self) {
-        let (stock, project) = (self.stock, self.project);
-        for balancer in self.going_or(&stock.balancers, is_controllers_balancer) {
+        let (inventory, project) = (self.inventory, self.project);
+        for balancer in self.going_or(&inventory.balancers, is_controllers_balancer) {
             // An amphora has ports on the subnets of its members too.
-            let subnets = stock.subnets.iter().map(Resource::id);
+            let subnets = inventory.subnets.iter().map(Resource::id);
             // A floating IP that stays needs the router until its balancer is gone.
-            let links = stock.ports.iter().filter(|port| port.is_router_interface());
+            let links = inventory
+                .ports
+                .iter()
+                .filter(|port| port.is_router_interface());
             let bases = subnets
                 .chain(links.map(Resource::id))
                 .chain([balancer.vip_port_id.as_str()]);
-            let detail = match stock.owns(balancer) {
+            let detail = match inventory.owns(balancer) {
                 true => balancer.provisioning_status.to_lowercase(),
                 false => "of a Service".to_owned(),
             };
@@ -197,19 +209,19 @@ impl<'a> Removals<'a, '_> {
 }
 
 /// Neutron would delete others' subnets with it.
-async fn remove_network(stock: &Stock, network: &Network) -> Result<(), Failure> {
-    let strangers = stock
+async fn remove_network(inventory: &OpenStackInventory, network: &Network) -> Result<(), Failure> {
+    let strangers = inventory
         .subnets
         .iter()
-        .filter(|subnet| subnet.network_id == network.id && !stock.owns(*subnet));
+        .filter(|subnet| subnet.network_id == network.id && !inventory.owns(*subnet));
     blocked(
         "it has",
         strangers
             .map(|subnet| format!("subnet {}", subnet.name()))
             .collect(),
     )?;
-    let outcome = stock.project.delete::<Network>(&network.id).await;
-    name_users(stock, outcome, ("network_id", &network.id), |_| true).await
+    let outcome = inventory.project.delete::<Network>(&network.id).await;
+    name_users(inventory, outcome, ("network_id", &network.id), |_| true).await
 }
 
 async fn unlink(project: &Project, router: &Router, subnet: &Subnet) -> Result<(), Failure> {
@@ -250,7 +262,7 @@ async fn remove_routes(project: &Project, router: &str, routes: Vec<Route>) -> R
     for route in routes {
         project
             .notes
-            .strike(Topic::Routes(router), &route.note())
+            .remove_note(Topic::Routes(router), &route.note())
             .await?;
     }
     Ok(())
@@ -265,7 +277,7 @@ async fn remove_balancer(project: &Project, balancer: &Balancer) -> Result<(), F
         .delete::<Balancer>(&format!("{id}?cascade=true"))
         .await?;
     match idle(project, id).await? {
-        Some(left) => Err(Failure::passing(format!(
+        Some(left) => Err(Failure::transient(format!(
             "Octavia has left it in {}",
             left.provisioning_status
         ))
@@ -278,52 +290,57 @@ async fn remove_balancer(project: &Project, balancer: &Balancer) -> Result<(), F
 
 /// After a refusal because something is in use, names the strangers among the ports that use it.
 async fn name_users(
-    stock: &Stock,
+    inventory: &OpenStackInventory,
     outcome: Result<(), Error>,
     filter: (&str, &str),
     uses: impl Fn(&Port) -> bool,
 ) -> Result<(), Failure> {
     let Err(error) = outcome else { return Ok(()) };
     if error.status == Some(409) {
-        let ports: Vec<Port> = list(&stock.project.client, &[filter]).await?;
+        let ports: Vec<Port> = list(&inventory.project.client, &[filter]).await?;
         let neutrons_own = ["network:dhcp", "network:distributed"];
         let strangers = ports.iter().filter(|port| {
-            uses(port) && !stock.owns(*port) && !neutrons_own.contains(&port.device_owner.as_str())
+            uses(port)
+                && !inventory.owns(*port)
+                && !neutrons_own.contains(&port.device_owner.as_str())
         });
         let (monitors, strangers): (Vec<_>, Vec<_>) =
-            strangers.partition(|port| is_ovn_monitor(stock, port));
+            strangers.partition(|port| is_ovn_monitor(inventory, port));
         blocked(
             "it is used by",
-            strangers.iter().map(|port| user(stock, port)).collect(),
+            strangers.iter().map(|port| user(inventory, port)).collect(),
         )?;
         // The subnet has neither a balancer nor a member any more, and the refusal will pass.
         for port in monitors {
-            stock.project.delete::<Port>(&port.id).await?;
+            inventory.project.delete::<Port>(&port.id).await?;
         }
     }
     Err(error.into())
 }
 
 /// Older OVN providers leave the port of their health checks behind, on the members' subnet.
-fn is_ovn_monitor(stock: &Stock, port: &Port) -> bool {
+fn is_ovn_monitor(inventory: &OpenStackInventory, port: &Port) -> bool {
     port.device_owner == "ovn-lb-hm:distributed"
-        && stock
-            .ours(&stock.subnets)
+        && inventory
+            .ours(&inventory.subnets)
             .any(|subnet| port.is_on(&subnet.id))
 }
 
 /// What a port stands for, in the words of whoever made it.
-fn user(stock: &Stock, port: &Port) -> String {
-    let server = stock
+fn user(inventory: &OpenStackInventory, port: &Port) -> String {
+    let server = inventory
         .servers
         .iter()
         .find(|server| server.id == port.device_id);
-    let balancer = stock
+    let balancer = inventory
         .balancers
         .iter()
         .find(|balancer| balancer.vip_port_id == port.id);
-    let subnet = stock.subnets.iter().find(|subnet| port.is_on(&subnet.id));
-    let router = stock
+    let subnet = inventory
+        .subnets
+        .iter()
+        .find(|subnet| port.is_on(&subnet.id));
+    let router = inventory
         .routers
         .iter()
         .find(|router| router.id == port.device_id);

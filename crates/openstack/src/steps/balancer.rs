@@ -16,7 +16,7 @@ use crate::marks::API;
 use crate::model::{Balancer, Listener, Pool, Resource, Subnet};
 use crate::notes::{NEW, Topic};
 use crate::project::{Project, idle, vanished};
-use crate::stock::Front;
+use crate::resources::Front;
 
 #[derive(Clone, Copy)]
 pub(super) struct Order<'a> {
@@ -27,13 +27,13 @@ pub(super) struct Order<'a> {
 }
 
 /// The balancer's port, if kedger makes it; its subnet; the control planes' ports.
-type Ground = (Option<PortMap>, Subnet, Vec<PortMap>, Vec<()>);
+type Prerequisites = (Option<PortMap>, Subnet, Vec<PortMap>, Vec<()>);
 
 impl<'a> Steps<'a, '_> {
     /// The API's balancer, unless it must be made again. A new one gets the same address.
     pub(super) fn sound_balancer(&self) -> Option<&'a Balancer> {
         self.layout.balancer.as_ref()?;
-        self.stock.api_balancer(self.blueprint.api_port)
+        self.inventory.api_balancer(self.blueprint.api_port)
     }
 
     /// OVN's makes its port itself, which then joins `ports`.
@@ -43,7 +43,7 @@ impl<'a> Steps<'a, '_> {
         subnets: &Subnets,
         links: &[Done],
     ) -> Result<(), Failure> {
-        let (stock, project, blueprint) = (self.stock, self.project, self.blueprint);
+        let (inventory, project, blueprint) = (self.inventory, self.project, self.blueprint);
         let Some(wanted) = &self.layout.balancer else {
             return Ok(());
         };
@@ -57,19 +57,19 @@ impl<'a> Steps<'a, '_> {
             .control_planes()
             .map(|plan| ports.of(&plan.name))
             .collect();
-        let (found, work) = match (self.sound_balancer(), stock.port(API)) {
+        let (found, work) = match (self.sound_balancer(), inventory.port(API)) {
             (Some(balancer), Some(port)) => {
                 let known: Option<Vec<_>> =
                     members.iter().map(|ports| ports.known().cloned()).collect();
                 let found = match order
-                    .changes(balancer, &stock.fronts, known.as_deref())
+                    .changes(balancer, &inventory.fronts, known.as_deref())
                     .join(", ")
                 {
                     none if none.is_empty() => Found::Matches(PortMap::of(API, port.clone())),
                     changes => Found::Differs(changes),
                 };
-                let work = Work::new(move |(.., members, _): Ground, _| async move {
-                    order.mend(&balancer.id, members).await?;
+                let work = Work::new(move |(.., members, _): Prerequisites, _| async move {
+                    order.repair(&balancer.id, members).await?;
                     serving(project, &balancer.id).await
                 });
                 (found, work)
@@ -88,19 +88,20 @@ impl<'a> Steps<'a, '_> {
                     "{}, {reach}, to {ports} of the control planes",
                     wanted.provider
                 );
-                let work =
-                    Work::new(move |ground, _| order.place(ground)).or_look(move |_| async move {
+                let work = Work::new(move |prerequisites, _| order.place(prerequisites)).or_look(
+                    move |_| async move {
                         match project.look::<Balancer>(API).await? {
                             Some(balancer) => serving(project, &balancer.id).await.map(Some),
                             None => Ok(None),
                         }
-                    });
+                    },
+                );
                 (Found::Missing(detail), work)
             }
         };
         let former = [
-            self.predecessors(&stock.balancers, API),
-            self.predecessors(&stock.ports, API),
+            self.predecessors(&inventory.balancers, API),
+            self.predecessors(&inventory.ports, API),
         ];
         let inputs = (
             self.layout.makes_front_port().then(|| ports.of(API)),
@@ -179,7 +180,7 @@ impl<'a> Order<'a> {
             .collect()
     }
 
-    async fn place(self, (front, subnet, members, _): Ground) -> Result<PortMap, Failure> {
+    async fn place(self, (front, subnet, members, _): Prerequisites) -> Result<PortMap, Failure> {
         let name = self.name();
         let listeners = self.services().map(|service| service.fields(&members));
         let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
@@ -205,7 +206,7 @@ impl<'a> Order<'a> {
             .map_err(Failure::in_doubt)
     }
 
-    async fn mend(self, id: &str, members: Vec<PortMap>) -> Result<(), Failure> {
+    async fn repair(self, id: &str, members: Vec<PortMap>) -> Result<(), Failure> {
         active(self.project, id).await?;
         let mut fronts = Front::read(self.project, id).await?;
         for service in self.services() {
@@ -215,14 +216,16 @@ impl<'a> Order<'a> {
             }
         }
         for service in self.services() {
-            service.mend(id, service.among(&fronts)?, &members).await?;
+            service
+                .repair(id, service.among(&fronts)?, &members)
+                .await?;
         }
         Ok(())
     }
 }
 
 /// Switches members off and on, which unlike a weight of zero every provider can do.
-pub(crate) async fn aim(project: &Project, blueprint: &Blueprint) -> Result<(), Failure> {
+pub(crate) async fn sync_targets(project: &Project, blueprint: &Blueprint) -> Result<(), Failure> {
     let balancers = project.balancers().await?;
     let Some(balancer) = balancers
         .iter()
@@ -262,7 +265,7 @@ async fn serving(project: &Project, id: &str) -> Result<PortMap, Failure> {
         .require(&active(project, id).await?.vip_port_id)
         .await?;
     note_address(project, API, &port).await?;
-    project.notes.strike(Topic::Balancer, NEW).await?;
+    project.notes.remove_note(Topic::Balancer, NEW).await?;
     Ok(PortMap::of(API, port))
 }
 

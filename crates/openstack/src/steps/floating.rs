@@ -51,13 +51,13 @@ impl<'a> Steps<'a, '_> {
         ports: &Ports,
         links: &[Done],
     ) -> Handle<FloatingIp> {
-        let (stock, project) = (self.stock, self.project);
-        let existing = stock.find(&stock.floating_ips, purpose);
-        let port = stock
+        let (inventory, project) = (self.inventory, self.project);
+        let existing = inventory.find(&inventory.floating_ips, purpose);
+        let port = inventory
             .port(purpose)
             .filter(|port| !self.leaving.contains_key(&port.id));
         // An OVN balancer that is made again brings a new port.
-        let port = port.filter(|port| stock.owns(*port) || self.sound_balancer().is_some());
+        let port = port.filter(|port| inventory.owns(*port) || self.sound_balancer().is_some());
         let found = match existing {
             Some(one) if port.is_some_and(|port| port.id == one.port_id) => {
                 Found::Matches(one.clone())

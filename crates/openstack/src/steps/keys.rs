@@ -9,19 +9,19 @@ use crate::layout::OwnCredential;
 use crate::model::{Credential, Keypair, Resource};
 use crate::notes::Topic;
 use crate::project::{Project, not_created};
-use crate::stock::credentials;
+use crate::resources::credentials;
 
 impl<'a> Steps<'a, '_> {
     /// The name of the keypair for new servers, and the step that makes it.
     pub(super) fn keypair(&mut self) -> (Option<String>, Option<Done>) {
-        let (stock, marks) = (self.stock, &self.project.marks);
+        let (inventory, marks) = (self.inventory, &self.project.marks);
         let Some((purpose, key)) = self.layout.keypair(self.spec, &marks.0.ssh_key) else {
             return (self.layout.settings.ssh_key_name.clone(), None);
         };
-        let existing = stock.find(&stock.keypairs, &purpose);
+        let existing = inventory.find(&inventory.keypairs, &purpose);
         // A keypair is its user's, so a colleague needs one only to make a server.
         let machines = || self.blueprint.machines.iter();
-        if existing.is_none() && machines().all(|plan| stock.server(&plan.name).is_some()) {
+        if existing.is_none() && machines().all(|plan| inventory.server(&plan.name).is_some()) {
             return (None, None);
         }
         let name = marks.name(&purpose);
@@ -33,14 +33,14 @@ impl<'a> Steps<'a, '_> {
     }
 
     pub(super) fn credential(&mut self) {
-        let (stock, project) = (self.stock, self.project);
+        let (inventory, project) = (self.inventory, self.project);
         let Some(own) = &self.layout.credential else {
             return;
         };
         // Keystone shows a colleague's to nobody else, so the note has to be believed.
-        let exists = own.user != stock.session.user_id
-            || stock.credentials.is_none()
-            || stock
+        let exists = own.user != inventory.session.user_id
+            || inventory.credentials.is_none()
+            || inventory
                 .credentials
                 .iter()
                 .flatten()
@@ -81,7 +81,7 @@ async fn make_credential(project: &Project, own: &OwnCredential) -> Result<(), F
     match project.making(request).await? {
         Ok(_) => Ok(()),
         Err(error) if matches!(error.status, Some(400 | 403 | 404)) => {
-            project.notes.strike(topic, &own.user).await?;
+            project.notes.remove_note(topic, &own.user).await?;
             let help = "set spec.cloudConfig.openstack.applicationCredential to false to give the add-ons your own login";
             Err(Failure::from(error).help(help))
         }

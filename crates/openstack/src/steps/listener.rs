@@ -13,7 +13,7 @@ use crate::access::allowed_at_balancer;
 use crate::listing::list;
 use crate::model::{HealthMonitor, Listener, Pool, Port, Resource};
 use crate::project::vanished;
-use crate::stock::Front;
+use crate::resources::Front;
 
 /// An amphora cuts a silent connection after 50 s, and a watch or a shell is often silent longer.
 const IDLE_MILLISECONDS: u32 = 3_600_000;
@@ -185,7 +185,7 @@ impl Service<'_> {
     }
 
     /// Octavia takes one change at a time.
-    pub async fn mend(
+    pub async fn repair(
         self,
         balancer: &str,
         front: &Front,

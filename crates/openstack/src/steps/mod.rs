@@ -27,19 +27,19 @@ use kedger_engine::{Done, Failure, Found, Graph, Handle, Inputs, Name, Work};
 use kedger_spec::{Role, Spec};
 use serde_json::Value;
 
-pub(crate) use self::balancer::aim;
+pub(crate) use self::balancer::sync_targets;
 use self::ports::{PortMap, Ports};
-use self::servers::Ground;
+use self::servers::Prerequisites;
 pub(crate) use self::spares::reserve;
 use crate::layout::Layout;
 use crate::marks::API;
 use crate::model::{FloatingIp, Resource};
 use crate::notes::{NAMED, Topic, ZONES_DIFFER, ZONES_MATCH};
 use crate::project::Project;
-use crate::stock::Stock;
+use crate::resources::OpenStackInventory;
 
 struct Steps<'a, 'g> {
-    stock: &'a Stock,
+    inventory: &'a OpenStackInventory,
     project: &'a Project,
     layout: &'a Layout,
     spec: &'a Spec,
@@ -52,15 +52,15 @@ struct Steps<'a, 'g> {
 }
 
 pub(crate) fn converge<'a>(
-    stock: &'a Stock,
+    inventory: &'a OpenStackInventory,
     layout: &'a Layout,
     graph: &mut Graph<'a>,
     blueprint: &'a Blueprint,
     user_data: &'a dyn UserData,
 ) -> Result<Infrastructure, Failure> {
     let mut steps = Steps {
-        stock,
-        project: &stock.project,
+        inventory,
+        project: &inventory.project,
         layout,
         spec: &blueprint.spec,
         blueprint,
@@ -80,7 +80,7 @@ pub(crate) fn converge<'a>(
     steps.credential();
     steps.record_choices();
 
-    let mut ground = Ground {
+    let mut prerequisites = Prerequisites {
         network,
         keypair: steps.keypair(),
         placements: steps.placements(),
@@ -93,15 +93,17 @@ pub(crate) fn converge<'a>(
     };
     let (mut servers, mut machines) = (BTreeMap::new(), BTreeMap::new());
     for plan in &blueprint.machines {
-        let (server, machine) = steps.server(&mut ground, plan)?;
+        let (server, machine) = steps.server(&mut prerequisites, plan)?;
         servers.insert(plan.name.as_str(), server);
         machines.insert(plan.name.clone(), machine);
     }
     Ok(Infrastructure {
+        new_volumes: blueprint
+            .missing_volumes(|name| inventory.find(&inventory.volumes, name).is_some()),
         api: steps.api(&ports, &floating)?,
-        volumes: steps.attachments(&ground.volumes, &servers),
+        volumes: steps.attachments(&prerequisites.volumes, &servers),
         machines,
-        paths: [steps.paths, ground.before].concat(),
+        paths: [steps.paths, prerequisites.before].concat(),
     })
 }
 
@@ -199,7 +201,7 @@ impl<'a> Steps<'a, '_> {
     }
 
     /// Declares a change to something that exists.
-    fn mend<T: Resource, I: Inputs<Values: 'a> + 'a>(
+    fn repair<T: Resource, I: Inputs<Values: 'a> + 'a>(
         &mut self,
         (name, thing): (&str, &'a T),
         how: &str,

@@ -30,7 +30,7 @@ impl<'a> Steps<'a, '_> {
             &self.layout.settings.network.availability_zone_hints,
         );
         let found = found(
-            self.stock.find(&self.stock.networks, CLUSTER),
+            self.inventory.find(&self.inventory.networks, CLUSTER),
             self.spec.network_cidr,
         );
         let names = (marks.cluster().to_owned(), CLUSTER.to_owned());
@@ -38,22 +38,22 @@ impl<'a> Steps<'a, '_> {
     }
 
     pub(super) fn subnets(&mut self, network: &Handle<Network>) -> Subnets<'a> {
-        let (stock, marks) = (self.stock, &self.project.marks);
+        let (inventory, marks) = (self.inventory, &self.project.marks);
         let resolvers = &self.layout.resolvers;
         // Resolvers that the operator has set by hand stay, unless the spec names some.
         let are_stated = !self.layout.settings.router.dns_servers.is_empty();
         let mut handles = Subnets::new();
         for (purpose, wanted) in &self.layout.subnets {
             let name = format!("{purpose}.{}", marks.cluster());
-            let borrowed = stock
+            let borrowed = inventory
                 .subnets
                 .iter()
                 .find(|subnet| Some(&subnet.id) == wanted.borrowed.as_ref());
-            let handle = match (borrowed, stock.find(&stock.subnets, purpose)) {
+            let handle = match (borrowed, inventory.find(&inventory.subnets, purpose)) {
                 (Some(borrowed), _) => self.graph.given((), borrowed.clone()),
                 (None, Some(own)) if are_stated && own.dns_nameservers != *resolvers => {
                     let fields = move |()| json!({ "dns_nameservers": resolvers });
-                    self.mend((&name, own), "set its resolvers", (), fields)
+                    self.repair((&name, own), "set its resolvers", (), fields)
                 }
                 (None, own) => {
                     let names = (name.clone(), purpose.clone());
@@ -82,7 +82,7 @@ impl<'a> Steps<'a, '_> {
     /// The router that pods' routes go on, and the steps that give the subnets their way out.
     pub(super) fn router(&mut self, subnets: &Subnets<'a>) -> (Option<Handle<Router>>, Vec<Done>) {
         if !self.layout.makes_subnets() {
-            let mut routers = self.stock.routers.iter();
+            let mut routers = self.inventory.routers.iter();
             let borrowed =
                 routers.find(|router| Some(&router.id) == self.layout.borrowed_router.as_ref());
             return (
@@ -101,15 +101,15 @@ impl<'a> Steps<'a, '_> {
     fn own_router(&mut self) -> Handle<Router> {
         let (project, external) = (self.project, self.layout.external.as_ref());
         let name = project.marks.cluster().replace('.', "-");
-        let existing = self.stock.find(&self.stock.routers, CLUSTER);
-        let way_out = external.map(|external| format!("with its gateway on {}", external.name));
+        let existing = self.inventory.find(&self.inventory.routers, CLUSTER);
+        let nat_route = external.map(|external| format!("with its gateway on {}", external.name));
         let has_gateway = move |router: &Router| {
             external
                 .is_none_or(|external| router.external_gateway_info.network_id == external.network)
         };
         let found = match existing {
-            Some(router) if !has_gateway(router) => Found::Differs(way_out.unwrap_or_default()),
-            _ => found(existing, way_out.unwrap_or_default()),
+            Some(router) if !has_gateway(router) => Found::Differs(nat_route.unwrap_or_default()),
+            _ => found(existing, nat_route.unwrap_or_default()),
         };
         let mut fields = json!({});
         if existing.is_none() {
@@ -140,11 +140,12 @@ impl<'a> Steps<'a, '_> {
     fn interface(&mut self, name: &str, router: &Handle<Router>, subnet: &Handle<Subnet>) -> Done {
         let project = self.project;
         let linked = router.known().zip(subnet.known());
-        let found =
-            match linked.is_some_and(|(router, subnet)| joins(&self.stock.ports, router, subnet)) {
-                true => Found::Matches(()),
-                false => Found::Missing(String::new()),
-            };
+        let found = match linked
+            .is_some_and(|(router, subnet)| joins(&self.inventory.ports, router, subnet))
+        {
+            true => Found::Matches(()),
+            false => Found::Missing(String::new()),
+        };
         let work = Work::new(move |(router, subnet), _| link(project, router, subnet)).or_look(
             move |(router, subnet)| async move {
                 Ok(is_linked(project, &router, &subnet).await?.then_some(()))

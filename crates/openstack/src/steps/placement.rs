@@ -23,16 +23,16 @@ impl<'a> Steps<'a, '_> {
 
     /// A server joins a group only as it is made. Once a group is full, the rest go without.
     pub(super) fn placements(&mut self) -> Placements<'a> {
-        let stock = self.stock;
+        let inventory = self.inventory;
         let mut joining: BTreeMap<Placement, Vec<&str>> = BTreeMap::new();
         for plan in &self.blueprint.machines {
-            if let (None, Some(placement)) = (stock.server(&plan.name), self.placement(plan)) {
+            if let (None, Some(placement)) = (inventory.server(&plan.name), self.placement(plan)) {
                 joining.entry(placement).or_default().push(&plan.name);
             }
         }
         let mut placements = Placements::new();
         for (placement, machines) in joining {
-            let existing = stock.find(&stock.server_groups, &placement.purpose());
+            let existing = inventory.find(&inventory.server_groups, &placement.purpose());
             let members = existing.iter().flat_map(|group| &group.members);
             let staying = members
                 .filter(|member| !self.leaving.contains_key(*member))

@@ -71,7 +71,7 @@ struct Wanted<'a> {
     movable: bool,
 }
 
-type Ground = (Subnet, Option<SecurityGroup>);
+type Prerequisites = (Subnet, Option<SecurityGroup>);
 
 impl<'a> Steps<'a, '_> {
     pub(super) fn ports(
@@ -97,9 +97,9 @@ impl<'a> Steps<'a, '_> {
         }
         let (mut existing, mut missing) = (BTreeMap::new(), Vec::new());
         for wanted in all {
-            match self.stock.find(&self.stock.ports, wanted.purpose) {
+            match self.inventory.find(&self.inventory.ports, wanted.purpose) {
                 Some(port) => {
-                    self.mend_port(port, &wanted);
+                    self.repair_port(port, &wanted);
                     self.pin_late(port, &wanted);
                     existing.insert(wanted.purpose.to_owned(), port.clone());
                 }
@@ -166,11 +166,11 @@ impl<'a> Steps<'a, '_> {
         }
     }
 
-    fn mend_port(&mut self, port: &'a Port, wanted: &Wanted<'a>) {
+    fn repair_port(&mut self, port: &'a Port, wanted: &Wanted<'a>) {
         let Some(group) = &wanted.group else { return };
         // The cloud controller puts groups of its own on nodes.
-        let controllers = self.stock.security_groups.iter().filter(|group| {
-            is_controllers_group(self.stock, group) && port.security_groups.contains(&group.id)
+        let controllers = self.inventory.security_groups.iter().filter(|group| {
+            is_controllers_group(self.inventory, group) && port.security_groups.contains(&group.id)
         });
         let others = controllers.map(|group| &group.id).chain(wanted.more_groups);
         let others: BTreeSet<_> = others.cloned().collect();
@@ -185,7 +185,7 @@ impl<'a> Steps<'a, '_> {
             (false, false) => "set its security groups and allowed addresses",
         };
         let pairs = wanted.pairs.clone();
-        let mended = self.mend((port.name(), port), how, group.clone(), move |own| {
+        let repaired = self.repair((port.name(), port), how, group.clone(), move |own| {
             // On another project's network, merely naming one of the other two is refused.
             let mut fields = json!({ "security_groups": groups(&own) });
             if !pairs_hold {
@@ -196,12 +196,12 @@ impl<'a> Steps<'a, '_> {
             }
             fields
         });
-        self.paths.push(mended.done());
+        self.paths.push(repaired.done());
     }
 
     fn new_ports(&mut self, network: &Handle<Network>, batch: Vec<Wanted<'a>>) -> Handle<PortMap> {
         let (project, way) = (self.project, self.layout.api_way());
-        let ground: Vec<_> = batch
+        let prerequisites: Vec<_> = batch
             .iter()
             .map(|wanted| (wanted.subnet.clone(), wanted.group.clone()))
             .collect();
@@ -211,21 +211,23 @@ impl<'a> Steps<'a, '_> {
             count => Name::new("ports", format!("of {first} and {} more", count - 1)),
         };
         // An OVN balancer that makes way for an amphora holds the API's address.
-        let holders = self.predecessors(&self.stock.balancers, first);
+        let holders = self.predecessors(&self.inventory.balancers, first);
         let (batch, sought) = (Arc::new(batch.clone()), Arc::new(batch));
-        let work = Work::new(move |(network, ground, _): (Network, Vec<Ground>, _), _| {
-            let batch = Arc::clone(&batch);
-            async move {
-                project.notes.set(Topic::Api, way).await?;
-                let made = place(project, &batch, &network, &ground).await?;
-                let pinned = pin(project, &batch, made)
-                    .await
-                    .map_err(Failure::in_doubt)?;
-                pinned.ok_or_else(|| {
-                    Failure::permanent("Neutron made other ports than it was asked for")
-                })
-            }
-        })
+        let work = Work::new(
+            move |(network, prerequisites, _): (Network, Vec<Prerequisites>, _), _| {
+                let batch = Arc::clone(&batch);
+                async move {
+                    project.notes.set(Topic::Api, way).await?;
+                    let made = place(project, &batch, &network, &prerequisites).await?;
+                    let pinned = pin(project, &batch, made)
+                        .await
+                        .map_err(Failure::in_doubt)?;
+                    pinned.ok_or_else(|| {
+                        Failure::permanent("Neutron made other ports than it was asked for")
+                    })
+                }
+            },
+        )
         .or_look(move |_| {
             let batch = Arc::clone(&sought);
             async move {
@@ -234,7 +236,7 @@ impl<'a> Steps<'a, '_> {
         });
         self.graph.ensure(
             name,
-            (network.clone(), ground, holders),
+            (network.clone(), prerequisites, holders),
             Found::Missing(String::new()),
             work,
         )
@@ -252,7 +254,7 @@ impl Wanted<'_> {
         &self,
         project: &Project,
         network: &Network,
-        (subnet, group): &Ground,
+        (subnet, group): &Prerequisites,
         moving: bool,
     ) -> Value {
         let marks = &project.marks;
@@ -288,12 +290,13 @@ async fn place(
     project: &Project,
     batch: &[Wanted<'_>],
     network: &Network,
-    ground: &[Ground],
+    prerequisites: &[Prerequisites],
 ) -> Result<Vec<Port>, Failure> {
     let mut moving = false;
     loop {
-        let ports = batch.iter().zip(ground);
-        let ports = ports.map(|(wanted, ground)| wanted.fields(project, network, ground, moving));
+        let ports = batch.iter().zip(prerequisites);
+        let ports = ports
+            .map(|(wanted, prerequisites)| wanted.fields(project, network, prerequisites, moving));
         let body = json!({ "ports": Vec::from_iter(ports) });
         let client = &project.client;
         let request = client.post::<Vec<Value>>(Port::SERVICE, Port::PATH, "ports", &body);

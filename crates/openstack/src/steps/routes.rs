@@ -11,19 +11,19 @@ use super::ports::{PortMap, Ports};
 use crate::model::{Route, Router};
 use crate::notes::Topic;
 use crate::project::change_routes;
-use crate::stock::Stock;
+use crate::resources::OpenStackInventory;
 
 impl<'a> Steps<'a, '_> {
     /// Adds the missing ones, in one request. Wrong ones are surplus, and go first.
     pub(super) fn routes(&mut self, router: Option<Handle<Router>>, ports: &Ports, links: &[Done]) {
-        let (stock, project) = (self.stock, self.project);
+        let (inventory, project) = (self.inventory, self.project);
         let routed = || self.blueprint.routed();
         let Some(router) = router.filter(|_| routed().next().is_some()) else {
             return;
         };
         let routes = router.known().map_or(&[][..], |router| &router.routes);
         let is_there = |plan: &&MachinePlan| {
-            route_to(stock, plan).is_some_and(|route| routes.contains(&route))
+            route_to(inventory, plan).is_some_and(|route| routes.contains(&route))
         };
         let missing: Arc<[_]> = routed().filter(|plan| !is_there(plan)).collect();
         let found = match missing.len() {
@@ -47,7 +47,7 @@ impl<'a> Steps<'a, '_> {
                 let mut routes = Vec::new();
                 for (plan, ports) in missing.iter().zip(ports) {
                     let route = Route::new(plan.pod_range, ports.get(&plan.name)?.address()?);
-                    if !stock.owns(&router) {
+                    if !inventory.owns(&router) {
                         project
                             .notes
                             .add(Topic::Routes(&router.id), &route.note())
@@ -84,7 +84,10 @@ impl Route {
 }
 
 /// A node's route, if its port exists.
-pub(super) fn route_to(stock: &Stock, plan: &MachinePlan) -> Option<Route> {
-    let address = stock.find(&stock.ports, &plan.name)?.address().ok()?;
+pub(super) fn route_to(inventory: &OpenStackInventory, plan: &MachinePlan) -> Option<Route> {
+    let address = inventory
+        .find(&inventory.ports, &plan.name)?
+        .address()
+        .ok()?;
     Some(Route::new(plan.pod_range, address))
 }

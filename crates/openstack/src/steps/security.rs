@@ -21,13 +21,13 @@ pub(super) type Groups = BTreeMap<Role, Handle<SecurityGroup>>;
 impl<'a> Steps<'a, '_> {
     /// The groups, and the steps that make their rules right.
     pub(super) fn security_groups(&mut self) -> (Groups, Vec<Done>) {
-        let (stock, marks) = (self.stock, &self.project.marks);
+        let (inventory, marks) = (self.inventory, &self.project.marks);
         let mut groups = Groups::new();
         for role in roles(self.spec) {
             let purpose = role_purpose(role);
             let name = self.group_name(role);
             let fields = json!({ "name": name, "description": marks.description(purpose) });
-            let found = found(stock.find(&stock.security_groups, purpose), "");
+            let found = found(inventory.find(&inventory.security_groups, purpose), "");
             let group = self.simple((name, purpose.to_owned()), found, (), move |()| {
                 fields.clone()
             });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use kedger_cloud::{Bearings, MachinePlan, UserData};
+use kedger_cloud::{BootstrapEndpoints, MachinePlan, UserData};
 use kedger_engine::{Done, Failure, Found, Handle, Name, Progress, Work};
 use serde_json::json;
 
@@ -14,13 +14,13 @@ use super::ports::{PortMap, Ports};
 use super::settling::{remedy, reset, settle};
 use super::volumes::{Volumes, free, remember};
 use super::{Running, Steps};
+use crate::instances;
 use crate::layout::{Placement, boot_volume};
 use crate::marks::SPARE;
 use crate::model::{FloatingIp, Network, Port, Resource, Server, ServerGroup, Volume};
-use crate::sightings;
 
 /// What servers are built on.
-pub(super) struct Ground<'a, 'g> {
+pub(super) struct Prerequisites<'a, 'g> {
     pub network: Handle<Network>,
     pub ports: &'g Ports,
     pub floating: &'g BTreeMap<&'a str, Handle<FloatingIp>>,
@@ -45,23 +45,23 @@ type Parts = (
 impl<'a> Steps<'a, '_> {
     pub(super) fn server(
         &mut self,
-        ground: &mut Ground<'a, '_>,
+        prerequisites: &mut Prerequisites<'a, '_>,
         plan: &'a MachinePlan,
     ) -> Result<Running, Failure> {
-        let stock = self.stock;
-        let server = match stock.server(&plan.name) {
-            Some(server) => self.existing_server(ground, plan, server),
-            None => self.new_server(ground, plan)?,
+        let inventory = self.inventory;
+        let server = match inventory.server(&plan.name) {
+            Some(server) => self.existing_server(prerequisites, plan, server),
+            None => self.new_server(prerequisites, plan)?,
         };
-        let floating = ground.floating.get(plan.name.as_str()).cloned();
-        let inputs = (server.clone(), ground.ports.of(&plan.name), floating);
+        let floating = prerequisites.floating.get(plan.name.as_str()).cloned();
+        let inputs = (server.clone(), prerequisites.ports.of(&plan.name), floating);
         let name = Name::new("port", format!("of {}", plan.name));
         let machine = self.derive(
             name,
             inputs,
             move |(id, ports, floating): (String, PortMap, Option<FloatingIp>)| {
-                sightings::machine(
-                    &stock.session,
+                instances::machine(
+                    &inventory.session,
                     &id,
                     ports.get(&plan.name)?,
                     floating.as_ref(),
@@ -73,12 +73,12 @@ impl<'a> Steps<'a, '_> {
 
     fn existing_server(
         &mut self,
-        ground: &Ground,
+        prerequisites: &Prerequisites,
         plan: &'a MachinePlan,
         server: &'a Server,
     ) -> Handle<String> {
         let project = self.project;
-        let port = self.stock.find(&self.stock.ports, &plan.name);
+        let port = self.inventory.find(&self.inventory.ports, &plan.name);
         let plugged = port.is_some_and(|port| port.device_id == server.id);
         let lost = self.lost_volume(plan).filter(|_| server.status == "ACTIVE");
         let found = match (remedy(server), server.status.as_str()) {
@@ -103,7 +103,10 @@ impl<'a> Steps<'a, '_> {
             }
             Ok(server.id.clone())
         });
-        let inputs = (ground.ports.of(&plan.name), ground.before.clone());
+        let inputs = (
+            prerequisites.ports.of(&plan.name),
+            prerequisites.before.clone(),
+        );
         self.graph
             .ensure(Name::new(Server::KIND, &plan.name), inputs, found, work)
     }
@@ -115,20 +118,34 @@ impl<'a> Steps<'a, '_> {
             .volumes
             .iter()
             .filter(|volume| volume.machine == plan.name);
-        let mut own = own.filter_map(|volume| self.stock.find(&self.stock.volumes, &volume.name));
+        let mut own =
+            own.filter_map(|volume| self.inventory.find(&self.inventory.volumes, &volume.name));
         own.find(|volume| plan.is_set_up && volume.holder().is_none())
             .map(Resource::name)
     }
 
     fn new_server(
         &mut self,
-        ground: &mut Ground<'a, '_>,
+        prerequisites: &mut Prerequisites<'a, '_>,
         plan: &'a MachinePlan,
     ) -> Result<Handle<String>, Failure> {
         let project = self.project;
-        let order = Order::new(project, self.layout, plan, ground.keypair.0.clone(), false)?;
-        let (api, user_data) = ((self.front()?, self.blueprint.api_port), ground.user_data);
-        let (placement, group) = ground.placements.get(plan.name.as_str()).cloned().unzip();
+        let order = Order::new(
+            project,
+            self.layout,
+            plan,
+            prerequisites.keypair.0.clone(),
+            false,
+        )?;
+        let (api, user_data) = (
+            (self.front()?, self.blueprint.api_port),
+            prerequisites.user_data,
+        );
+        let (placement, group) = prerequisites
+            .placements
+            .get(plan.name.as_str())
+            .cloned()
+            .unzip();
         let strict = placement.filter(Placement::is_strict);
         let own = self
             .blueprint
@@ -136,17 +153,21 @@ impl<'a> Steps<'a, '_> {
             .iter()
             .filter(|volume| volume.machine == plan.name);
         let volumes: Vec<_> = own
-            .filter_map(|volume| ground.volumes.get(&volume.name).cloned())
+            .filter_map(|volume| prerequisites.volumes.get(&volume.name).cloned())
             .collect();
-        let boot = ground.volumes.get(&boot_volume(&plan.name)).cloned();
+        let boot = prerequisites.volumes.get(&boot_volume(&plan.name)).cloned();
         let mut before = [
-            &ground.before[..],
-            &self.predecessors(&self.stock.servers, &plan.name),
-            &self.predecessors(&self.stock.servers, SPARE),
+            &prerequisites.before[..],
+            &self.predecessors(&self.inventory.servers, &plan.name),
+            &self.predecessors(&self.inventory.servers, SPARE),
         ]
         .concat();
-        before.extend(ground.keypair.1);
-        before.extend(strict.as_ref().and_then(|strict| ground.turns.get(strict)));
+        before.extend(prerequisites.keypair.1);
+        before.extend(
+            strict
+                .as_ref()
+                .and_then(|strict| prerequisites.turns.get(strict)),
+        );
         // Those that leave hold room in the group until they are gone.
         let members = group
             .iter()
@@ -166,9 +187,9 @@ impl<'a> Steps<'a, '_> {
             plan.image
         );
         let addresses = (
-            ground.network.clone(),
-            ground.ports.of(&plan.name),
-            ground.ports.of(api.0),
+            prerequisites.network.clone(),
+            prerequisites.ports.of(&plan.name),
+            prerequisites.ports.of(api.0),
         );
         let work = Work::new(move |parts, progress| {
             create(order.clone(), api, user_data, parts, progress)
@@ -188,7 +209,7 @@ impl<'a> Steps<'a, '_> {
             Found::Missing(detail),
             work,
         );
-        ground
+        prerequisites
             .turns
             .extend(strict.map(|strict| (strict, server.done())));
         Ok(server)
@@ -211,15 +232,15 @@ async fn create(
         }
         remember(project, volume).await?;
     }
-    let bearings = Bearings {
+    let endpoints = BootstrapEndpoints {
         api: (front.get(api.0)?.address()?, api.1).into(),
         downloads: None,
-        way_out: None,
+        nat_route: None,
         mtu: network.mtu.filter(|mtu| *mtu > 0),
     };
     let mut body = json!({ "server": {
         "networks": [{ "port": own.get(&plan.name)?.id }],
-        "user_data": BASE64_STANDARD.encode(user_data.issue(plan, &bearings).await?),
+        "user_data": BASE64_STANDARD.encode(user_data.issue(plan, &endpoints).await?),
     } });
     if let Some(group) = &group {
         body["os:scheduler_hints"] = json!({ "group": group.id });

@@ -4,7 +4,7 @@
 
 use futures::future::{join_all, try_join_all};
 use kedger_cloud::MachinePlan;
-use kedger_engine::{Failure, Nature, Progress};
+use kedger_engine::{Failure, FailureKind, Progress};
 use kedger_spec::Spec;
 use serde_json::json;
 
@@ -42,7 +42,7 @@ pub(crate) async fn reserve(
     }
     release(project).await.map_err(Failure::repeatable)?;
     for (plan, failure) in failures {
-        if failure.nature != Nature::Permanent {
+        if failure.kind != FailureKind::Permanent {
             return Err(failure.repeatable());
         }
         let failure = failure.with("as", "a spare, before its predecessor is removed");

@@ -9,17 +9,17 @@ use super::routes::route_to;
 use crate::layout::{boot_volume, role_purpose, roles};
 use crate::marks::{API, CLUSTER};
 use crate::model::{Resource, Route, Router};
-use crate::removal::{self, Doomed};
-use crate::stock::owns_route;
+use crate::removal::{self, DeletionSet};
+use crate::resources::owns_route;
 
 impl<'a> Steps<'a, '_> {
     pub(super) fn remove_surplus(&mut self) {
-        let stock = self.stock;
+        let inventory = self.inventory;
         let needed = self.needed();
         let routes: Vec<_> = self
             .blueprint
             .routed()
-            .filter_map(|plan| route_to(stock, plan))
+            .filter_map(|plan| route_to(inventory, plan))
             .collect();
         let pods = self.spec.pod_cidr;
         // On the cluster's own router, an operator's routes to other places are left alone.
@@ -29,58 +29,61 @@ impl<'a> Steps<'a, '_> {
                 .parse::<Ipv4Net>()
                 .is_ok_and(|range| pods.contains(&range));
             !routes.contains(route)
-                && ((to_pods && stock.owns(router)) || owns_route(stock, router, route))
+                && ((to_pods && inventory.owns(router)) || owns_route(inventory, router, route))
         };
-        let doomed = Doomed {
+        let doomed = DeletionSet {
             thing: &|id| !needed.contains(id),
             route: &route,
-            sweep: None,
+            delete_options: None,
         };
-        self.leaving = removal::remove(stock, self.graph, &doomed);
+        self.leaving = removal::remove(inventory, self.graph, &doomed);
         self.paths.extend(self.leaving.values());
     }
 
     /// The IDs of the things that stay, or their names where Nova gives them no other.
     fn needed(&self) -> BTreeSet<&'a str> {
-        let (stock, layout, spec) = (self.stock, self.layout, self.spec);
+        let (inventory, layout, spec) = (self.inventory, self.layout, self.spec);
         let mut needed = BTreeSet::new();
-        needed.extend(self.id(&stock.networks, CLUSTER));
-        needed.extend(self.id(&stock.routers, CLUSTER));
+        needed.extend(self.id(&inventory.networks, CLUSTER));
+        needed.extend(self.id(&inventory.routers, CLUSTER));
         needed.extend(
             layout
                 .subnets
                 .keys()
-                .filter_map(|name| self.id(&stock.subnets, name)),
+                .filter_map(|name| self.id(&inventory.subnets, name)),
         );
         let groups = roles(spec).into_iter();
-        needed
-            .extend(groups.filter_map(|role| self.id(&stock.security_groups, role_purpose(role))));
-        let floating = self.wanted_floating_ips().into_iter();
-        needed.extend(floating.filter_map(|(purpose, _)| self.id(&stock.floating_ips, purpose)));
         needed.extend(
-            self.id(&stock.ports, API)
+            groups.filter_map(|role| self.id(&inventory.security_groups, role_purpose(role))),
+        );
+        let floating = self.wanted_floating_ips().into_iter();
+        needed
+            .extend(floating.filter_map(|(purpose, _)| self.id(&inventory.floating_ips, purpose)));
+        needed.extend(
+            self.id(&inventory.ports, API)
                 .filter(|_| layout.makes_front_port()),
         );
         needed.extend(self.sound_balancer().map(Resource::id));
         let keypair = layout.keypair(spec, &self.project.marks.0.ssh_key);
         needed.extend(
             keypair
-                .and_then(|(purpose, _)| stock.find(&stock.keypairs, &purpose))
+                .and_then(|(purpose, _)| inventory.find(&inventory.keypairs, &purpose))
                 .map(Resource::name),
         );
         // A former one is revoked only once the add-ons have been seen to run without it.
-        needed.extend(stock.credentials.iter().flatten().map(Resource::id));
+        needed.extend(inventory.credentials.iter().flatten().map(Resource::id));
 
         for plan in &self.blueprint.machines {
-            needed.extend(self.id(&stock.ports, &plan.name));
+            needed.extend(self.id(&inventory.ports, &plan.name));
             let placement = self.placement(plan);
             needed.extend(
-                placement.and_then(|placement| self.id(&stock.server_groups, &placement.purpose())),
+                placement
+                    .and_then(|placement| self.id(&inventory.server_groups, &placement.purpose())),
             );
-            if let Some(server) = stock.server(&plan.name) {
+            if let Some(server) = inventory.server(&plan.name) {
                 needed.insert(&server.id);
                 needed.extend(self.volumes_for(&boot_volume(&plan.name)));
-                let groups = stock.server_groups.iter();
+                let groups = inventory.server_groups.iter();
                 needed.extend(
                     groups
                         .filter(|group| group.members.contains(&server.id))
@@ -96,12 +99,12 @@ impl<'a> Steps<'a, '_> {
 
     /// Nothing proves a twin empty, so all stay. Preflight names them.
     fn volumes_for(&self, purpose: &str) -> Vec<&'a str> {
-        let volumes = self.stock.volumes.iter();
+        let volumes = self.inventory.volumes.iter();
         let twins = volumes.filter(|volume| self.project.marks.purpose(*volume) == Some(purpose));
         twins.map(Resource::id).collect()
     }
 
     fn id<T: Resource>(&self, things: &'a [T], purpose: &str) -> Option<&'a str> {
-        self.stock.find(things, purpose).map(Resource::id)
+        self.inventory.find(things, purpose).map(Resource::id)
     }
 }

@@ -65,14 +65,14 @@ impl<'a> Steps<'a, '_> {
                 zone: &plan.zone,
                 image: None,
             };
-            let existing = self.stock.find(&self.stock.volumes, &plan.name);
+            let existing = self.inventory.find(&self.inventory.volumes, &plan.name);
             volumes.insert(plan.name.clone(), self.volume(order, existing, Vec::new()));
         }
         for plan in &self.blueprint.machines {
             let order = Order::to_boot(self.layout, plan, &plan.name)?;
-            if let Some(order) = order.filter(|_| self.stock.server(&plan.name).is_none()) {
+            if let Some(order) = order.filter(|_| self.inventory.server(&plan.name).is_none()) {
                 // An earlier server's disk holds that server's identity, so it is never used again.
-                let before = self.predecessors(&self.stock.volumes, &order.name);
+                let before = self.predecessors(&self.inventory.volumes, &order.name);
                 volumes.insert(order.name.clone(), self.volume(order, None, before));
             }
         }
@@ -122,7 +122,7 @@ impl<'a> Steps<'a, '_> {
         volumes: &Volumes,
         servers: &BTreeMap<&str, Handle<String>>,
     ) -> BTreeMap<String, Handle<String>> {
-        let (stock, project) = (self.stock, self.project);
+        let (inventory, project) = (self.inventory, self.project);
         let mut devices = BTreeMap::new();
         for plan in &self.blueprint.volumes {
             let Some((volume, server)) = volumes
@@ -133,7 +133,7 @@ impl<'a> Steps<'a, '_> {
             };
             let inputs = (volume.clone(), server.clone());
             let name = Name::new("attachment", format!("of {}", plan.name));
-            let device = match stock.server(&plan.machine) {
+            let device = match inventory.server(&plan.machine) {
                 None => self.derive(name, inputs, |(volume, _): (Volume, _)| Ok(volume.device())),
                 Some(server) => {
                     let found = match volume
@@ -211,7 +211,7 @@ pub(super) async fn free(
             other.name()
         ))
         .help("detach it, and run this again"),
-        None => Failure::passing(format!(
+        None => Failure::transient(format!(
             "volume {name} is still attached to a deleted server"
         )),
     })
@@ -235,7 +235,7 @@ async fn attach(project: &Project, volume: Volume, server: String) -> Result<Str
             .command(&server, "os-volume_attachments", body)
             .await?;
         if ready(project, &volume.id).await?.holder().is_none() {
-            return Err(Failure::passing(format!(
+            return Err(Failure::transient(format!(
                 "Nova has not attached volume {}",
                 volume.name()
             )));

@@ -17,8 +17,8 @@ fn behind_a_balancer(status: &str) -> Fixture {
 }
 
 async fn stays(fixture: &Fixture) -> bool {
-    let (_, _, stock) = fixture.preflight().await.unwrap();
-    stock.api_balancer(443).is_some()
+    let (_, _, inventory) = fixture.preflight().await.unwrap();
+    inventory.api_balancer(443).is_some()
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use kedger_cloud::{Listeners, Notebook, Offer, Owner};
+use kedger_cloud::{Listeners, Owner, PreflightResult, ProviderState};
 use kedger_engine::Failure;
 use kedger_spec::{Manifests, Source, Spec};
 use serde_json::{Value, json};
@@ -20,13 +20,13 @@ use crate::api::tests::{LOGIN, Log, Seen, serve_all};
 use crate::layout::Layout;
 use crate::preflight;
 use crate::project::Project;
-use crate::stock::Stock;
+use crate::resources::OpenStackInventory;
 
 #[derive(Default)]
 struct Notes(Mutex<BTreeSet<String>>);
 
 #[async_trait]
-impl Notebook for Notes {
+impl ProviderState for Notes {
     fn notes(&self) -> BTreeSet<String> {
         self.0.lock().unwrap().clone()
     }
@@ -36,7 +36,7 @@ impl Notebook for Notes {
         Ok(())
     }
 
-    async fn strike(&self, note: &str) -> Result<(), Failure> {
+    async fn remove_note(&self, note: &str) -> Result<(), Failure> {
         self.0.lock().unwrap().remove(note);
         Ok(())
     }
@@ -151,14 +151,14 @@ impl Fixture {
             name: "demo.test".to_owned(),
             ssh_key: String::new(),
             secret: "hush".into(),
-            credentials: Default::default(),
+            environment: Default::default(),
             has_pools: false,
         };
         let project = Project::new(client.credentials().clone(), &owner, self.notes.clone());
         (Arc::new(project.unwrap()), log)
     }
 
-    async fn preflight(&self) -> Result<(Offer, Layout, Stock), String> {
+    async fn preflight(&self) -> Result<(PreflightResult, Layout, OpenStackInventory), String> {
         let listeners = Listeners {
             api_port: 443,
             api_health_path: None,

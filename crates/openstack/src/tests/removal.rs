@@ -1,4 +1,4 @@
-use kedger_cloud::{Inventory, Sweep};
+use kedger_cloud::{DeleteOptions, Inventory};
 use kedger_engine::Graph;
 
 use super::*;
@@ -26,15 +26,15 @@ async fn fates(fixture: &Fixture, services: Option<Vec<Value>>) -> [Vec<String>;
     review_services(&project, Box::pin(async { services }))
         .await
         .unwrap();
-    let stock = Stock::take(&project).await.unwrap();
+    let inventory = OpenStackInventory::take(&project).await.unwrap();
     let mut graph = Graph::new();
-    stock.clear(&mut graph, Sweep::default());
+    inventory.clear(&mut graph, DeleteOptions::default());
     let names = graph.plan().changes.into_iter().map(|change| change.name);
     let released = names
         .filter(|name| name.kind == "floating IP")
         .map(|name| name.name);
-    let kept = stock
-        .kept(Sweep::default())
+    let kept = inventory
+        .kept(DeleteOptions::default())
         .into_iter()
         .map(|kept| kept.name);
     [released.collect(), kept.collect()]
@@ -68,9 +68,9 @@ async fn the_drivers_backups_are_listed_as_kept_whatever_else_goes() {
     let backup = |cluster| json!({ "id": cluster, "metadata": { "cinder.csi.openstack.org/cluster": cluster } });
     fixture.replies["backups"] = json!(["c1", "c2"].map(backup));
     let (project, log) = fixture.project().await;
-    let mut stock = Stock::take(&project).await.unwrap();
-    stock.backups = list::<Backup>(&project.client, &[]).await.unwrap();
-    let kept = stock.kept(Sweep { volumes: true });
+    let mut inventory = OpenStackInventory::take(&project).await.unwrap();
+    inventory.backups = list::<Backup>(&project.client, &[]).await.unwrap();
+    let kept = inventory.kept(DeleteOptions { volumes: true });
     assert_eq!(Vec::from_iter(kept.iter().map(|one| &one.name)), ["c1"]);
     let request = log.matching("GET /volume/v3/ab12/backups/detail").remove(0);
     assert_eq!(request.header("openstack-api-version"), Some("volume 3.43"));

@@ -1,4 +1,4 @@
-use kedger_pki::{Authority, CertificateRequest, Keys, Request, Usage};
+use kedger_pki::{CertificateAuthority, CertificateRequest, Keys, Request, Usage};
 use rcgen::{CertificateParams, DnType, KeyPair, SanType};
 use serde_json::json;
 use x509_parser::pem::{Pem, parse_x509_pem};
@@ -11,7 +11,7 @@ fn pem(text: &str) -> Pem {
 
 #[test]
 fn a_certificate_says_what_was_asked_and_is_signed_by_its_authority() {
-    let authority = Authority::new("ca", now()).unwrap();
+    let authority = CertificateAuthority::new("ca", now()).unwrap();
     let root = pem(&authority.bundle());
     let root = root.parse_x509().unwrap();
     assert!(root.is_ca());
@@ -55,7 +55,7 @@ fn a_certificate_says_what_was_asked_and_is_signed_by_its_authority() {
 
 #[test]
 fn no_certificate_outlives_its_authority() {
-    let authority = Authority::new("ca", now()).unwrap();
+    let authority = CertificateAuthority::new("ca", now()).unwrap();
     let end = authority.primary().expires().unwrap();
     assert!(end.to_string().starts_with("2040-01-0"));
     let long = Request {
@@ -76,10 +76,12 @@ fn no_certificate_outlives_its_authority() {
 fn every_group_is_an_organization_and_too_many_are_refused() {
     let issue = |count: usize| {
         let organizations = (0..count).map(|index| index.to_string()).collect();
-        Authority::new("ca", now()).unwrap().issue(&Request {
-            organizations,
-            ..request("a")
-        })
+        CertificateAuthority::new("ca", now())
+            .unwrap()
+            .issue(&Request {
+                organizations,
+                ..request("a")
+            })
     };
     let issued = pem(&issue(21).unwrap().certificate);
     let certificate = issued.parse_x509().unwrap();
@@ -93,9 +95,9 @@ fn every_group_is_an_organization_and_too_many_are_refused() {
 
 #[test]
 fn a_stored_secondary_is_trusted_but_does_not_sign() {
-    let [new, old] = ["new", "old"].map(|name| Authority::new(name, now()).unwrap());
+    let [new, old] = ["new", "old"].map(|name| CertificateAuthority::new(name, now()).unwrap());
     let stored = json!({"primary": new.primary(), "secondaries": [old.primary()]});
-    let both: Authority = serde_json::from_value(stored).unwrap();
+    let both: CertificateAuthority = serde_json::from_value(stored).unwrap();
     assert_eq!(both.bundle(), new.bundle() + &old.bundle());
     let leaf = pem(&both.issue(&request("a")).unwrap().certificate);
     assert_eq!(leaf.parse_x509().unwrap().issuer().to_string(), "CN=new");
@@ -151,7 +153,7 @@ fn every_name_in_a_request_is_reported() {
 
 #[test]
 fn anything_but_one_request_is_refused() {
-    let certificate = Authority::new("ca", now()).unwrap().bundle();
+    let certificate = CertificateAuthority::new("ca", now()).unwrap().bundle();
     for text in [String::new(), csr(None).repeat(2), certificate] {
         assert!(CertificateRequest::parse(text.as_bytes()).is_err());
     }
@@ -163,7 +165,7 @@ fn a_ca_with_another_type_of_key_signs_groups_as_they_are_written() {
         let key = KeyPair::generate_for(algorithm).unwrap();
         let root = CertificateParams::default().self_signed(&key).unwrap();
         let stored = json!({"primary": {"certificate": root.pem(), "key": key.serialize_pem()}});
-        let authority: Authority = serde_json::from_value(stored).unwrap();
+        let authority: CertificateAuthority = serde_json::from_value(stored).unwrap();
         let request = Request {
             organizations: ["z,CN=b", "Büro+1", "a"].map(String::from).into(),
             ..request("a")

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use kedger_pki::kubeconfig::{Access, current_cluster, merge, remove};
-use kedger_pki::{Authority, Error};
+use kedger_pki::{CertificateAuthority, Error};
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
 const THEIRS: &str = include_str!("theirs.yaml");
 
 fn access(name: &str) -> Access {
-    let authority = Authority::new("ca", crate::now()).unwrap();
+    let authority = CertificateAuthority::new("ca", crate::now()).unwrap();
     Access {
         name: name.into(),
         server: "https://192.0.2.1".into(),

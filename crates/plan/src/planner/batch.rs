@@ -3,7 +3,7 @@
 use kedger_spec::{Group, Limits, Role};
 
 use super::Rollout;
-use crate::Means;
+use crate::Strategy;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Batch {
@@ -18,7 +18,7 @@ impl Batch {
         let mut limits = group.rolling_update.limits(group.min_size);
         if group.role != Role::Node {
             (limits.surge, limits.unavailable) = (0, 1);
-        } else if roll.means == Means::Reboot {
+        } else if roll.strategy == Strategy::Reboot {
             (limits.surge, limits.unavailable) = (0, limits.unavailable.max(1));
         } else if roll.surge {
             limits.surge = limits.surge.max(1);

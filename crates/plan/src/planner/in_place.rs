@@ -1,14 +1,14 @@
 //! The order in which running machines get new files and programs.
 
-use kedger_node::Aspect;
+use kedger_node::NodeComponent;
 use kedger_spec::Role;
 
 use super::{AT_ONCE, Phase, Planner, removal};
-use crate::{Action, DrainFor, Due, Facts, StateChange};
+use crate::{Action, DrainFor, Facts, PendingUpdate, StateChange};
 
 impl Planner {
     /// Those of the machines that the run waits for.
-    pub(super) fn updates<'a>(&self, facts: &Facts<'a>) -> Vec<&'a Due> {
+    pub(super) fn updates<'a>(&self, facts: &Facts<'a>) -> Vec<&'a PendingUpdate> {
         let mut updates = facts.updates();
         updates.retain(|due| self.scope.awaits(&due.plan, facts.record, facts.observed));
         updates
@@ -17,7 +17,7 @@ impl Planner {
     /// First what restarts nothing, then control planes one at a time, then the others.
     pub(super) fn update_in_place(&mut self, facts: &Facts) -> Vec<Action> {
         let updates = self.updates(facts).into_iter().cloned();
-        let (quiet, disruptive): (Vec<_>, Vec<_>) = updates.partition(Due::is_quiet);
+        let (quiet, disruptive): (Vec<_>, Vec<_>) = updates.partition(PendingUpdate::is_quiet);
         let batches = quiet.chunks(AT_ONCE);
         let mut actions = Vec::from_iter(batches.map(|it| Action::UpdateFiles(it.to_vec())));
         if disruptive.is_empty() {
@@ -40,7 +40,8 @@ impl Planner {
     pub(super) fn update_control_planes(&mut self, facts: &Facts) -> Vec<Action> {
         let updates = self.updates(facts);
         let invalidate = StateChange::Invalidate {
-            credentials: (updates.iter()).any(|due| due.aspects.contains(&Aspect::Credential)),
+            credentials: (updates.iter())
+                .any(|due| due.components.contains(&NodeComponent::Credential)),
             pods: updates.iter().any(|due| due.pods),
         };
         let own = updates.iter().filter(|due| is_of_api_server(due));
@@ -55,7 +56,7 @@ impl Planner {
         let (updates, mut phases) = (self.updates(facts), Vec::new());
         for group in &facts.spec.groups {
             let own = updates.iter().filter(|due| due.plan.group == group.name);
-            let own = own.filter(|due| !due.aspects.is_empty());
+            let own = own.filter(|due| !due.components.is_empty());
             let names = Vec::from_iter(own.map(|due| due.plan.name.clone()));
             let at_once = group.rolling_update.limits(group.min_size).unavailable;
             let batches = canary_first(&names, at_once.max(1) as usize);
@@ -70,21 +71,21 @@ impl Planner {
         let mut batch = Vec::from_iter(updates.cloned());
         // Until the last control plane is done, any may sign with an old CA.
         for due in batch.iter_mut().filter(|due| is_of_api_server(due)) {
-            due.aspects.remove(&Aspect::Credential);
+            due.components.remove(&NodeComponent::Credential);
         }
         if batch.is_empty() {
             return Vec::new();
         }
-        let names = |wanted: fn(&Due) -> bool| {
+        let names = |wanted: fn(&PendingUpdate) -> bool| {
             let chosen = batch.iter().filter(|due| wanted(due));
             Vec::from_iter(chosen.map(|due| due.plan.name.clone()))
         };
         let mut downloads = batch.clone();
-        downloads.retain(|due| due.aspects.contains(&Aspect::Programs));
+        downloads.retain(|due| due.components.contains(&NodeComponent::Programs));
         [
             Vec::from_iter((!downloads.is_empty()).then_some(Action::Download(downloads))),
-            self.drain(&names(Due::needs_drain), DrainFor::Restart, facts),
-            removal::deregister(&names(Due::restarts_api), facts),
+            self.drain(&names(PendingUpdate::needs_drain), DrainFor::Restart, facts),
+            removal::deregister(&names(PendingUpdate::restarts_api), facts),
             vec![Action::Restart(batch.clone()), Action::Rejoin(batch)],
             self.validate(Vec::new()),
         ]
@@ -103,7 +104,7 @@ impl Planner {
     }
 }
 
-fn is_of_api_server(due: &Due) -> bool {
+fn is_of_api_server(due: &PendingUpdate) -> bool {
     due.plan.role == Role::ControlPlane && due.restarts_api()
 }
 

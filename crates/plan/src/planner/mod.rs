@@ -14,10 +14,10 @@ use kedger_cloud::MachinePlan;
 use kedger_engine::Failure;
 use kedger_spec::Role;
 
-use self::rollout::Turn;
+use self::rollout::GroupBatch;
 pub use self::rollout::{Intervals, Rollout};
-use crate::state::Record;
-use crate::{Action, Depth, Facts, Means, Observed, Pending, StateChange, surplus};
+use crate::state::ClusterRecord;
+use crate::{Action, Depth, Facts, Observed, Pending, StateChange, Strategy, surplus};
 
 /// How many machines get files at once, where that restarts nothing.
 const AT_ONCE: usize = 64;
@@ -76,9 +76,9 @@ enum Phase {
     ReplaceAllAtOnce,
     Roll,
     RollGroup { group: String, is_first: bool },
-    ValidateSurge(Turn),
-    Replace(Turn),
-    ValidateTurn(Turn),
+    ValidateSurge(GroupBatch),
+    Replace(GroupBatch),
+    ValidateTurn(GroupBatch),
     EndRoll,
     StopIgnoring,
 
@@ -93,7 +93,7 @@ impl Planner {
     pub fn new(
         goal: Goal,
         pending: Pending,
-        (record, observed): (&Record, &Observed),
+        (record, observed): (&ClusterRecord, &Observed),
         cloud_only: bool,
     ) -> Self {
         use Phase::*;
@@ -116,15 +116,17 @@ impl Planner {
             Goal::RollingUpdate(rollout) => {
                 let selected = &rollout.selected;
                 let autoscaled = autoscaled::removals(selected.autoscaled.iter().cloned());
-                let roll =
-                    match !observed.api_answers && cloud_only && rollout.means == Means::Replace {
-                        true => [autoscaled, vec![ReplaceAllAtOnce], prepare],
-                        false => [
-                            prepare,
-                            vec![RollUnhealthyControlPlanes, UpdateInPlace, Roll],
-                            autoscaled,
-                        ],
-                    };
+                let roll = match !observed.api_answers
+                    && cloud_only
+                    && rollout.strategy == Strategy::Replace
+                {
+                    true => [autoscaled, vec![ReplaceAllAtOnce], prepare],
+                    false => [
+                        prepare,
+                        vec![RollUnhealthyControlPlanes, UpdateInPlace, Roll],
+                        autoscaled,
+                    ],
+                };
                 let groups = selected.groups.iter().map(|it| it.name.clone()).collect();
                 let end = Do(vec![Action::Store(StateChange::EndForcedRoll(groups))]);
                 scope = rollout::scope(selected, &pending, record, observed);
@@ -252,7 +254,7 @@ impl Planner {
 impl Scope {
     /// Whether a reconciliation or a validation waits for a machine of the blueprint. Of the surplus
     /// ones that is only a control plane that still reports, which the others may need for a quorum.
-    pub fn awaits(&self, plan: &MachinePlan, record: &Record, observed: &Observed) -> bool {
+    pub fn awaits(&self, plan: &MachinePlan, record: &ClusterRecord, observed: &Observed) -> bool {
         let is_needed = plan.role == Role::ControlPlane && !observed.is_silent(&plan.name);
         !self.ignored.contains(&plan.name)
             && (is_needed || !plan.leaving || !surplus::lingers(&plan.name, record, observed))

@@ -3,11 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use kedger_node::Aspect;
+use kedger_node::NodeComponent;
 
 use super::{AT_ONCE, Phase, Planner, removal};
 use crate::state::Lifecycle;
-use crate::{Action, Depth, Due, Facts, Pending, StateChange};
+use crate::{Action, Depth, Facts, Pending, PendingUpdate, StateChange};
 
 pub(super) fn phases(pending: &Pending) -> Vec<Phase> {
     let power_on = pending.needs_power;
@@ -28,7 +28,7 @@ pub(super) fn phases(pending: &Pending) -> Vec<Phase> {
 
 /// Add-ons for the new version wait until every machine has it.
 pub(super) fn grow(facts: &Facts) -> Vec<Action> {
-    vec![Action::Reconcile(match facts.record.is_amid_upgrade() {
+    vec![Action::Reconcile(match facts.record.is_upgrading() {
         true => Depth::Joined,
         false => Depth::Installed,
     })]
@@ -40,14 +40,14 @@ impl Planner {
         let repairs = self.pending.broken.iter().map(|(name, fault)| {
             // New programs need their downloads, and an upgrade its order.
             let due = facts.due.get(name);
-            if !fault.is_failing || due.is_some_and(Due::is_upgrade) {
+            if !fault.is_failing || due.is_some_and(PendingUpdate::is_upgrade) {
                 return (name.clone(), BTreeSet::new());
             }
-            let mut aspects = fault.drifted.clone();
-            aspects.extend(due.iter().flat_map(|due| &due.aspects));
+            let mut components = fault.drifted.clone();
+            components.extend(due.iter().flat_map(|due| &due.components));
             // A kubelet gets new certificates only from an API that works.
-            aspects.remove(&Aspect::Credential);
-            (name.clone(), aspects)
+            components.remove(&NodeComponent::Credential);
+            (name.clone(), components)
         });
         let repairs = Vec::from_iter(repairs);
         let batches = repairs.chunks(AT_ONCE);
@@ -67,13 +67,13 @@ impl Planner {
         }
         let lacking = self.updates(facts).into_iter().filter(|due| {
             let (name, entry) = (&due.plan.name, record.machines.get(&due.plan.name));
-            due.aspects.contains(&Aspect::Images)
+            due.components.contains(&NodeComponent::Images)
                 && entry.is_some_and(|entry| entry.lifecycle == Lifecycle::Running)
                 && observed.api_answers
                 && !observed.is_silent(name)
         });
-        let imports = Vec::from_iter(lacking.map(|due| Due {
-            aspects: [Aspect::Images].into(),
+        let imports = Vec::from_iter(lacking.map(|due| PendingUpdate {
+            components: [NodeComponent::Images].into(),
             ..due.clone()
         }));
         let batches = imports.chunks(AT_ONCE);

@@ -7,12 +7,12 @@ use kedger_spec::{Group, Role};
 
 use super::batch::Batch;
 use super::{Phase, Planner, Scope, removal};
-use crate::state::{MachineRecord, Record};
-use crate::{Action, Depth, DrainFor, Facts, Means, Observed, Pending, Selected, StateChange};
+use crate::state::{ClusterRecord, MachineRecord};
+use crate::{Action, Depth, DrainFor, Facts, Observed, Pending, Selected, StateChange, Strategy};
 
 #[derive(Clone, Debug, Default)]
 pub struct Rollout {
-    pub means: Means,
+    pub strategy: Strategy,
     pub selected: Selected,
     /// Whether a worker's replacement comes first even where its group allows no surge.
     pub surge: bool,
@@ -31,7 +31,7 @@ pub struct Intervals {
 
 /// One batch of one group.
 #[derive(Clone, Debug)]
-pub(super) struct Turn {
+pub(super) struct GroupBatch {
     group: String,
     machines: Vec<String>,
     /// How many of them, from the first on, get their replacements beforehand.
@@ -41,9 +41,9 @@ pub(super) struct Turn {
     before: BTreeSet<String>,
 }
 
-impl Turn {
+impl GroupBatch {
     /// The machines that it has created or rebooted so far. A replacement may have the old name.
-    pub fn new_machines(&self, record: &Record) -> Vec<String> {
+    pub fn new_machines(&self, record: &ClusterRecord) -> Vec<String> {
         let is_new = |name: &&String| {
             !self.before.contains(*name) || self.machines.contains(name) && self.surge == 0
         };
@@ -56,7 +56,7 @@ impl Turn {
 pub(super) fn scope(
     selected: &Selected,
     pending: &Pending,
-    record: &Record,
+    record: &ClusterRecord,
     observed: &Observed,
 ) -> Scope {
     let mut scheduled = selected.machines.clone();
@@ -153,7 +153,7 @@ impl Planner {
         }
         let batch = Batch::next(group, &self.rollout, machines.len(), is_first);
         machines.truncate(batch.size());
-        let turn = Turn {
+        let turn = GroupBatch {
             group: name.to_owned(),
             machines: machines.clone(),
             surge: batch.surge,
@@ -165,10 +165,10 @@ impl Planner {
             is_first: false,
         };
         self.then([Phase::ValidateTurn(turn.clone()), next]);
-        let actions = match self.rollout.means {
-            Means::Reboot => self.reboot(&machines, facts),
-            Means::Replace if batch.surge == 0 => self.replace(&turn, facts),
-            Means::Replace => {
+        let actions = match self.rollout.strategy {
+            Strategy::Reboot => self.reboot(&machines, facts),
+            Strategy::Replace if batch.surge == 0 => self.replace(&turn, facts),
+            Strategy::Replace => {
                 self.then([Phase::ValidateSurge(turn.clone()), Phase::Replace(turn)]);
                 let surge = StateChange::Surge {
                     group: name.to_owned(),
@@ -180,7 +180,7 @@ impl Planner {
         [self.confirm(&machines), actions].concat()
     }
 
-    pub(super) fn replace(&mut self, turn: &Turn, facts: &Facts) -> Vec<Action> {
+    pub(super) fn replace(&mut self, turn: &GroupBatch, facts: &Facts) -> Vec<Action> {
         // One that was stopped is gone already, once its replacement has been created.
         let mut machines = turn.machines.clone();
         machines.retain(|name| facts.plan_of(name).is_some());
@@ -204,7 +204,7 @@ impl Planner {
     }
 
     /// What fails on one machine of a group is likely to on all, so only the first runs test pods.
-    pub(super) fn validate_turn(&self, turn: &Turn, facts: &Facts) -> Vec<Action> {
+    pub(super) fn validate_turn(&self, turn: &GroupBatch, facts: &Facts) -> Vec<Action> {
         let role = facts.spec.group(&turn.group).map(|group| group.role);
         let is_untested = turn.is_first && turn.surge < turn.machines.len();
         let mut actions = self.validate(match is_untested && role != Some(Role::Bastion) {
@@ -228,7 +228,7 @@ impl Planner {
 
     /// From each worker group that the roll has yet to finish, a machine that it need not take. That
     /// may be the replacement for which an earlier run stopped.
-    fn already_updated(&self, record: &Record) -> Vec<String> {
+    fn already_updated(&self, record: &ClusterRecord) -> Vec<String> {
         let Scope { scheduled, ignored } = &self.scope;
         let unfinished = scheduled.iter().filter_map(|it| record.machines.get(it));
         let workers = unfinished.filter(|entry| record.role(entry) == Some(Role::Node));
@@ -243,7 +243,7 @@ impl Planner {
     }
 
     /// A group's scheduled machines, the unhealthy first.
-    fn scheduled_of(&self, group: &Group, record: &Record) -> Vec<String> {
+    fn scheduled_of(&self, group: &Group, record: &ClusterRecord) -> Vec<String> {
         let is_own = |name: &&String| {
             let entry = record.machines.get(*name);
             entry.is_some_and(|entry| entry.group == group.name)
@@ -253,7 +253,7 @@ impl Planner {
         names
     }
 
-    fn has_unhealthy(&self, group: &Group, record: &Record) -> bool {
+    fn has_unhealthy(&self, group: &Group, record: &ClusterRecord) -> bool {
         let names = self.scheduled_of(group, record);
         names.iter().any(|name| self.scope.ignored.contains(name))
     }

@@ -1,12 +1,12 @@
 //! What the planner's actions do to the record.
 
-use kedger_node::Aspect;
+use kedger_node::NodeComponent;
 use kedger_spec::Spec;
 
-use super::{MachineRecord, Record};
+use super::{ClusterRecord, MachineRecord};
 use crate::{Afterwards, Deletion, StateChange, blueprint};
 
-impl Record {
+impl ClusterRecord {
     /// `primary_ca` is the ID of the CA that signs. For [`StateChange::BeginUpgrade`], the caller
     /// also adopts the new versions.
     pub fn apply(&mut self, change: &StateChange, spec: &Spec, primary_ca: &str) {
@@ -14,8 +14,8 @@ impl Record {
             StateChange::BeginUpgrade => self.upgrading = true,
             StateChange::Invalidate { credentials, pods } => {
                 for entry in self.machines.values_mut() {
-                    if *credentials && entry.prints.contains_key(&Aspect::Credential) {
-                        entry.doubt(&[Aspect::Credential].into());
+                    if *credentials && entry.hashes.contains_key(&NodeComponent::Credential) {
+                        entry.invalidate(&[NodeComponent::Credential].into());
                     }
                     entry.trusts.retain(|id| !pods || id == primary_ca);
                 }
@@ -25,7 +25,7 @@ impl Record {
                     self.machine(name, |entry| entry.is_surplus = true);
                 }
                 if let Some(group) = spec.group(group) {
-                    blueprint::enrol_more(group, self, machines.len());
+                    blueprint::register_more(group, self, machines.len());
                 }
             }
             StateChange::CedePodRanges => self.has_ceded_ranges = true,
@@ -42,7 +42,7 @@ impl Record {
             Afterwards::KeepEntry => self.machine(&deletion.machine, |entry| {
                 *entry = MachineRecord {
                     address: entry.address.filter(|_| !entry.is_surplus),
-                    ..entry.vacated()
+                    ..entry.reset()
                 };
             }),
             Afterwards::ForgetEntry | Afterwards::DeleteNode => self.forget(&deletion.machine),

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 
 use jiff::Timestamp;
-use kedger_cloud::{Api, Bearings};
-use kedger_node::{Aspect, Prints};
+use kedger_cloud::{Api, BootstrapEndpoints};
+use kedger_node::{ConfigHashes, NodeComponent};
 use kedger_release::Arch;
 use semver::Version;
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,8 @@ pub struct MachineRecord {
     pub zone: String,
     /// The settings that went into its user data.
     pub built_with: Settings,
-    pub bearings: Option<Bearings>,
+    #[serde(rename = "bearings")]
+    pub endpoints: Option<BootstrapEndpoints>,
     pub address: Option<Ipv4Addr>,
     /// The SSH host keys that it may show. There are several only while one replaces another.
     pub host_keys: Vec<String>,
@@ -36,8 +37,8 @@ pub struct MachineRecord {
     #[serde(default)]
     pub kubernetes: Option<Version>,
     /// What it has been given.
-    #[serde(default)]
-    pub prints: Prints,
+    #[serde(rename = "prints", default)]
+    pub hashes: ConfigHashes,
     /// The IDs of the authorities that all its pods have read.
     #[serde(default)]
     pub trusts: BTreeSet<String>,
@@ -86,7 +87,7 @@ impl MachineRecord {
 
     /// Whether it is a control plane that has been given its secrets.
     pub fn has_secrets(&self) -> bool {
-        self.certificates_expire.is_some() && self.prints.contains_key(&Aspect::Api)
+        self.certificates_expire.is_some() && self.hashes.contains_key(&NodeComponent::Api)
     }
 
     /// Whether it is a control plane whose certificate lacks the address at which clients reach the API.
@@ -95,11 +96,11 @@ impl MachineRecord {
     }
 
     /// Forgets all but its place, which its successor takes.
-    pub fn vacate(&mut self) {
-        *self = self.vacated();
+    pub fn reset_for_replacement(&mut self) {
+        *self = self.reset();
     }
 
-    pub fn vacated(&self) -> Self {
+    pub fn reset(&self) -> Self {
         Self {
             group: self.group.clone(),
             slot: self.slot,
@@ -112,8 +113,11 @@ impl MachineRecord {
 
     /// Stops believing that it has these. Store that before changing them, so that a change that is
     /// cut off is made again even if the spec is put back.
-    pub fn doubt(&mut self, aspects: &BTreeSet<Aspect>) {
-        self.prints
-            .extend(aspects.iter().map(|aspect| (*aspect, String::new())));
+    pub fn invalidate(&mut self, components: &BTreeSet<NodeComponent>) {
+        self.hashes.extend(
+            components
+                .iter()
+                .map(|component| (*component, String::new())),
+        );
     }
 }

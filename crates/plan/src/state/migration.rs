@@ -3,9 +3,9 @@
 use kedger_spec::Role;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Record;
+use super::ClusterRecord;
 
-fn migrate(record: &mut Record) {
+fn migrate(record: &mut ClusterRecord) {
     // The first release did not store this, and the groups of its last update tell.
     if record.made_with_workers.is_none() && !record.groups.is_empty() {
         let mut groups = record.groups.values().map(|known| &known.group);
@@ -14,7 +14,7 @@ fn migrate(record: &mut Record) {
     }
 }
 
-impl<'de> Deserialize<'de> for Record {
+impl<'de> Deserialize<'de> for ClusterRecord {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut record = Self::deserialize(deserializer)?;
         migrate(&mut record);
@@ -22,7 +22,7 @@ impl<'de> Deserialize<'de> for Record {
     }
 }
 
-impl Serialize for Record {
+impl Serialize for ClusterRecord {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         Self::serialize(self, serializer)
     }

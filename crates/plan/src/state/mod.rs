@@ -11,8 +11,8 @@ mod restore;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kedger_addons::{Frozen, Holdings};
-use kedger_backup::Uplink;
+use kedger_addons::{InstalledAddons, PinnedVersions};
+use kedger_backup::BackupCredentials;
 use kedger_cloud::Api;
 use kedger_pki::{KeysInUse, Seed};
 use kedger_release::{Arch, Release};
@@ -25,8 +25,8 @@ pub use self::images::{AddonImages, ChartImages, ImageArchive};
 pub use self::lifecycle::{Lifecycle, Transition};
 pub use self::machine::MachineRecord;
 pub use self::pool::{KeptSecret, PoolRecord};
-pub use self::restore::{Restoration, RestoreStage};
-use crate::Means;
+pub use self::restore::{RestoreRecord, RestoreStage};
+use crate::Strategy;
 
 pub const RECORD: &str = "cluster";
 pub const KEYS: &str = "keys";
@@ -39,7 +39,7 @@ pub type Releases = BTreeMap<Arch, Release>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(remote = "Self", rename_all = "camelCase")]
-pub struct Record {
+pub struct ClusterRecord {
     /// Random, and on everything that the cluster owns.
     pub id: String,
     pub cloud: String,
@@ -57,7 +57,8 @@ pub struct Record {
     #[serde(default)]
     pub has_former_cloud_credential: bool,
     /// Where in its cloud the cluster lives. While there is none, nothing has been made.
-    pub home: Option<Value>,
+    #[serde(rename = "home")]
+    pub location: Option<Value>,
     /// The settings that the cluster was built with and cannot change.
     pub built_with: Settings,
     pub releases: Releases,
@@ -72,12 +73,12 @@ pub struct Record {
     pub founders: BTreeSet<String>,
     pub machines: BTreeMap<String, MachineRecord>,
     #[serde(default)]
-    pub chart_pins: Frozen,
+    pub chart_pins: PinnedVersions,
     #[serde(default)]
-    pub addons: Holdings,
+    pub addons: InstalledAddons,
     #[serde(default, skip_serializing_if = "AddonImages::is_empty")]
     pub images: AddonImages,
-    /// The cloud's [`kedger_cloud::Notebook`].
+    /// The cloud's [`kedger_cloud::ProviderState`].
     pub notes: BTreeSet<String>,
     /// The groups that have machines, as the last update knew them.
     #[serde(default)]
@@ -90,15 +91,15 @@ pub struct Record {
     pub upgrading: bool,
     /// The groups that a forced roll has begun with, and by which means.
     #[serde(default)]
-    pub forced: BTreeMap<String, Means>,
+    pub forced: BTreeMap<String, Strategy>,
     /// The keys that every machine, pod and Secret was last seen to have.
     #[serde(default)]
     pub keys_in_use: Option<KeysInUse>,
-    #[serde(default)]
-    pub restoration: Option<Restoration>,
+    #[serde(rename = "restoration", default)]
+    pub restore: Option<RestoreRecord>,
     /// How control planes get into the backup store's bucket.
-    #[serde(default)]
-    pub uplink: Option<Uplink>,
+    #[serde(rename = "uplink", default)]
+    pub backup_credentials: Option<BackupCredentials>,
     /// Only a cluster in Terraform's state has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub journal: Option<Journal>,
@@ -159,7 +160,7 @@ impl Journal {
     }
 }
 
-impl Record {
+impl ClusterRecord {
     pub fn new(id: String, cloud: &str, defaults: Defaults) -> Self {
         Self {
             id,
@@ -169,7 +170,7 @@ impl Record {
             applied: None,
             made_with_workers: None,
             has_former_cloud_credential: false,
-            home: None,
+            location: None,
             built_with: Settings::new(),
             releases: Releases::new(),
             channel: None,
@@ -177,8 +178,8 @@ impl Record {
             founded: false,
             founders: BTreeSet::new(),
             machines: BTreeMap::new(),
-            chart_pins: Frozen::default(),
-            addons: Holdings::default(),
+            chart_pins: PinnedVersions::default(),
+            addons: InstalledAddons::default(),
             images: AddonImages::default(),
             notes: BTreeSet::new(),
             groups: BTreeMap::new(),
@@ -186,8 +187,8 @@ impl Record {
             upgrading: false,
             forced: BTreeMap::new(),
             keys_in_use: None,
-            restoration: None,
-            uplink: None,
+            restore: None,
+            backup_credentials: None,
             journal: None,
             pools: BTreeMap::new(),
             has_had_pools: false,
@@ -233,7 +234,7 @@ impl Record {
     }
 
     /// Whether some nodes have been given a version that others lack.
-    pub fn is_amid_upgrade(&self) -> bool {
+    pub fn is_upgrading(&self) -> bool {
         let machines = self.machines.values();
         let nodes = machines.filter(|it| it.is_set_up() && self.role(it) != Some(Role::Bastion));
         let mut versions = nodes.filter_map(|entry| entry.kubernetes.as_ref());
@@ -241,7 +242,7 @@ impl Record {
     }
 
     /// Whether a control plane or a bastion may be out of service because a run was cut off.
-    pub fn is_amid_roll(&self) -> bool {
+    pub fn is_rolling(&self) -> bool {
         self.machines.values().any(|entry| {
             self.role(entry) != Some(Role::Node)
                 && (entry.lifecycle != Lifecycle::Running || entry.reboot_from.is_some())

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use ipnet::Ipv4Net;
-use kedger_cloud::{MachinePlan, Sighting};
+use kedger_cloud::{CloudInstance, MachinePlan};
 use kedger_node::File;
 use kedger_pki::{Secret, SshKey};
 use kedger_spec::Role;
 use serde::{Deserialize, Serialize};
 
-use super::Record;
+use super::ClusterRecord;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,7 +30,7 @@ pub struct KeptSecret {
     pub content: Secret,
 }
 
-impl Record {
+impl ClusterRecord {
     /// The SSH host keys that a machine may show.
     pub fn host_keys(&self, machine: &str) -> Vec<String> {
         if let Some(entry) = self.machines.get(machine) {
@@ -43,7 +43,7 @@ impl Record {
 
     /// An autoscaled machine in the terms of the others, for what treats all alike. Nothing is ever
     /// made from such a plan.
-    pub fn pool_server(&self, seen: &Sighting) -> Option<MachinePlan> {
+    pub fn pool_server(&self, seen: &CloudInstance) -> Option<MachinePlan> {
         let entry = self.pools.get(seen.pool.as_ref()?);
         Some(MachinePlan {
             name: seen.name.clone(),
@@ -62,8 +62,8 @@ impl Record {
     }
 
     /// The same for each autoscaled machine among these.
-    pub fn pool_servers(&self, sightings: &[Sighting]) -> Vec<MachinePlan> {
-        let plans = sightings.iter().filter_map(|seen| self.pool_server(seen));
+    pub fn pool_servers(&self, instances: &[CloudInstance]) -> Vec<MachinePlan> {
+        let plans = instances.iter().filter_map(|seen| self.pool_server(seen));
         plans.collect()
     }
 }

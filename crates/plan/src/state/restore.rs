@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use kedger_spec::{Role, Spec};
 use serde::{Deserialize, Serialize};
 
-use super::{Record, Transition};
+use super::{ClusterRecord, Transition};
 
 /// The cluster goes on taking writes while a restore is only due, so a later update must not be
 /// surprised by one.
@@ -13,7 +13,7 @@ const LAPSE: SignedDuration = SignedDuration::from_hours(1);
 /// A restore that has begun.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Restoration {
+pub struct RestoreRecord {
     pub backup: String,
     /// Keeps the restored members from talking to any from before.
     pub token: String,
@@ -34,18 +34,18 @@ pub enum RestoreStage {
     Serving,
 }
 
-impl Restoration {
+impl RestoreRecord {
     pub fn has_lapsed(&self, now: Timestamp) -> bool {
         self.stage == RestoreStage::Due && now.duration_since(self.began) > LAPSE
     }
 }
 
-impl Record {
+impl ClusterRecord {
     /// Control planes that are to leave go at once, as they may be beyond reach and no quorum need
     /// dismiss them. After that, or amid another restore, there is no way back.
-    pub fn begin_restore(&mut self, spec: &Spec, mut restoration: Restoration) {
+    pub fn begin_restore(&mut self, spec: &Spec, mut restore: RestoreRecord) {
         let mut is_bound = self
-            .restoration
+            .restore
             .as_ref()
             .is_some_and(|one| one.stage > RestoreStage::Due);
         for entry in self.machines.values_mut() {
@@ -56,9 +56,9 @@ impl Record {
             }
         }
         if is_bound {
-            restoration.stage = RestoreStage::Holding;
+            restore.stage = RestoreStage::Holding;
         }
-        self.restoration = Some(restoration);
+        self.restore = Some(restore);
     }
 }
 
@@ -70,13 +70,13 @@ mod tests {
     fn only_a_restore_that_has_stopped_nothing_lapses() {
         let has_lapsed = |stage, minutes| {
             let (backup, token, began) = (String::new(), String::new(), Timestamp::UNIX_EPOCH);
-            let restoration = Restoration {
+            let restore = RestoreRecord {
                 backup,
                 token,
                 began,
                 stage,
             };
-            restoration.has_lapsed(began + SignedDuration::from_mins(minutes))
+            restore.has_lapsed(began + SignedDuration::from_mins(minutes))
         };
         assert!(has_lapsed(RestoreStage::Due, 61) && !has_lapsed(RestoreStage::Due, 59));
         assert!(!has_lapsed(RestoreStage::Holding, 9999));

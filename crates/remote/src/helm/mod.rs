@@ -24,7 +24,7 @@ const HOOK_TIMEOUT: &str = "--timeout=15m";
 const LINES_SHOWN: usize = 12;
 
 /// What Helm says of failures that time may cure.
-const PASSING: [&str; 9] = [
+const TRANSIENT: [&str; 9] = [
     "cluster unreachable",
     "connection refused",
     "connection reset",
@@ -48,8 +48,8 @@ pub enum HelmError {
 
 impl HelmError {
     /// Whether the same command may succeed later.
-    pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Failed(said) if PASSING.iter().any(|sign| said.contains(sign)))
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Failed(said) if TRANSIENT.iter().any(|sign| said.contains(sign)))
     }
 }
 

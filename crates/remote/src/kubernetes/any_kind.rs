@@ -51,7 +51,7 @@ impl AnyKind {
     }
 
     /// What [`AnyKind::apply`] would make of the object. Nothing is stored.
-    pub async fn rehearse(&self, address: Address<'_>, object: &Value) -> Result<Value, KubeError> {
+    pub async fn dry_run(&self, address: Address<'_>, object: &Value) -> Result<Value, KubeError> {
         self.patch(address, object, true).await
     }
 
@@ -65,7 +65,7 @@ impl AnyKind {
         let Some(live) = live.filter(|live| live["metadata"]["deletionTimestamp"].is_null()) else {
             return Ok(false);
         };
-        match self.rehearse(address, object).await {
+        match self.dry_run(address, object).await {
             Ok(applied) => Ok(essence(applied) == essence(live)),
             // Applying it will say what is wrong with it.
             Err(error) if error.status().is_some() => Ok(false),

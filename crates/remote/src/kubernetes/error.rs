@@ -35,7 +35,7 @@ pub enum KubeError {
 
 impl KubeError {
     /// Whether the same request may succeed later.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Api { status, .. } => matches!(status, 408 | 409 | 429 | 500..),
             Self::NotReady { .. } | Self::Connection(_) | Self::Timeout(_) | Self::Exec(_) => true,

@@ -80,7 +80,7 @@ fn command(proxy: &Proxy, host: &str, port: u16) -> Command {
 
 /// ssh has one exit status for every failure, so only its words tell whose it is.
 fn kind_of(said: &str) -> ErrorKind {
-    const PASSING: [(&str, ErrorKind); 6] = [
+    const TRANSIENT: [(&str, ErrorKind); 6] = [
         ("connect failed: Connection timed out", ErrorKind::TimedOut),
         ("connect failed", ErrorKind::ConnectionRefused),
         // All that is heard through a shared connection.
@@ -90,7 +90,9 @@ fn kind_of(said: &str) -> ErrorKind {
         ("Connection closed by", ErrorKind::ConnectionReset),
         ("Connection reset by", ErrorKind::ConnectionReset),
     ];
-    let found = PASSING.into_iter().find(|(words, _)| said.contains(words));
+    let found = TRANSIENT
+        .into_iter()
+        .find(|(words, _)| said.contains(words));
     found.map_or(ErrorKind::PermissionDenied, |(_, kind)| kind)
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use kedger_pki::{Access, Authority, Request, Usage};
+use kedger_pki::{Access, CertificateAuthority, Request, Usage};
 use kedger_remote::{Kube, KubeError};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -28,7 +28,7 @@ pub fn without_client_check() -> (String, TlsAcceptor) {
 fn identity(port: u16, checks_clients: bool) -> (Access, TlsAcceptor) {
     #[allow(deprecated, reason = "ring is the only crypto backend")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let authority = Authority::new("ca", Timestamp::now()).unwrap();
+    let authority = CertificateAuthority::new("ca", Timestamp::now()).unwrap();
     let request = Request {
         common_name: "test".into(),
         organizations: Vec::new(),
@@ -98,12 +98,12 @@ async fn a_server_that_is_not_ready_names_its_failing_checks() {
             .ends_with("failing checks: etcd, informer-sync"),
         "{error}"
     );
-    assert!(error.is_passing());
+    assert!(error.is_transient());
 }
 
 #[tokio::test]
-async fn answers_are_sorted_into_passing_and_lasting() {
-    for (status, passing) in [
+async fn answers_are_sorted_into_transient_and_lasting() {
+    for (status, transient) in [
         (401, false),
         (403, false),
         (409, true),
@@ -115,8 +115,8 @@ async fn answers_are_sorted_into_passing_and_lasting() {
         let (access, _server) = serve(status, &body.to_string()).await;
         let error = connect(&access).get_text("/version").await.unwrap_err();
         assert_eq!(
-            (error.status(), error.is_passing()),
-            (Some(status), passing)
+            (error.status(), error.is_transient()),
+            (Some(status), transient)
         );
         assert!(error.to_string().ends_with("two lines"));
     }
@@ -134,9 +134,9 @@ async fn another_clusters_server_is_not_trusted() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_silent_server_is_a_passing_failure() {
+async fn a_silent_server_is_a_transient_failure() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (access, _) = credentials(listener.local_addr().unwrap().port());
     let error = connect(&access).ready().await.unwrap_err();
-    assert!(error.is_passing() && error.status().is_none(), "{error}");
+    assert!(error.is_transient() && error.status().is_none(), "{error}");
 }

@@ -365,14 +365,14 @@ async fn the_api_is_reached_through_connect_and_socks_and_a_refused_login_is_fin
         let kube = |proxy| Kube::through(&access, Some(proxy)).unwrap();
         let error = kube(server.with_login("")).ready().await.unwrap_err();
         assert!(
-            matches!(error, KubeError::Proxy(_)) && !error.is_passing(),
+            matches!(error, KubeError::Proxy(_)) && !error.is_transient(),
             "{error}"
         );
         kube(server.proxy()).ready().await.unwrap();
 
         let (closed, _held) = closed_port();
         let down = Kube::through(&credentials(closed.port()).0, Some(server.proxy()));
-        assert!(down.unwrap().ready().await.unwrap_err().is_passing());
+        assert!(down.unwrap().ready().await.unwrap_err().is_transient());
     }
 }
 

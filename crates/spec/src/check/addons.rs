@@ -118,8 +118,10 @@ fn address(text: &str, schemes: &[&str], expected: &str) -> Result<(), String> {
     let known = text
         .split_once("://")
         .is_some_and(|(scheme, _)| schemes.contains(&scheme));
-    let tidy = known && text.chars().all(|c| c.is_ascii_graphic());
-    let url = Url::parse(text).ok().filter(|url| tidy && url.has_host());
+    let clean_up = known && text.chars().all(|c| c.is_ascii_graphic());
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| clean_up && url.has_host());
     let url = url.ok_or_else(|| format!("must be {expected}"))?;
     match url.username().is_empty() && url.password().is_none() {
         true => Ok(()),

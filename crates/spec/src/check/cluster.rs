@@ -101,10 +101,10 @@ pub(super) fn join_window(spec: &Field, cx: &Context) -> Option<Duration> {
 /// The address is never repeated in a message, since it may hold a password.
 pub(super) fn file_repository(spec: &Field) -> Option<String> {
     spec.at("assets.fileRepository").text_that(|text| {
-        let tidy = text.contains("://") && text.chars().all(|c| c.is_ascii_graphic());
+        let clean_up = text.contains("://") && text.chars().all(|c| c.is_ascii_graphic());
         let url = Url::parse(text)
             .ok()
-            .filter(|u| tidy && matches!(u.scheme(), "http" | "https"));
+            .filter(|u| clean_up && matches!(u.scheme(), "http" | "https"));
         let url = url.ok_or("must be an http:// or https:// address")?;
         if !url.username().is_empty() || url.password().is_some() {
             return Err("must not hold credentials, which would end up in user data".into());

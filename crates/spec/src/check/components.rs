@@ -62,7 +62,10 @@ pub(super) fn check_files(spec: &Field, groups: &[Draft]) {
     for key in MERGED_FILES.into_iter().chain(NEEDED_FILES) {
         let field = spec.get("kubeAPIServer").get(key);
         let Some(path) = field.text() else { continue };
-        let texts: Option<Vec<_>> = planes.iter().map(|it| it.fittings.text_of(&path)).collect();
+        let texts: Option<Vec<_>> = planes
+            .iter()
+            .map(|it| it.customization.text_of(&path))
+            .collect();
         let message = format!(
             "{} is not a file asset of every control plane",
             quoted(&path)

@@ -5,20 +5,20 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::field::Field;
-use crate::fields::{self, Fate, Shape};
+use crate::fields::{self, Shape, Support};
 use crate::problem::quoted;
 use crate::{FlagValue, Flags, parse_duration};
 
 /// The flags that the block `section` of a `spec` sets.
 pub(super) fn read(spec: &Field, section: &'static str) -> Flags {
-    let values = targets(spec, section, Fate::Flag)
+    let values = targets(spec, section, Support::Flag)
         .filter_map(|(flag, field, shape)| Some((flag, value(&field, shape)?)));
     Flags(values.collect())
 }
 
 /// The same for keys of a configuration file.
 pub(super) fn config(spec: &Field, section: &'static str) -> BTreeMap<String, Value> {
-    let values = targets(spec, section, Fate::Config).filter_map(|(key, field, shape)| {
+    let values = targets(spec, section, Support::Config).filter_map(|(key, field, shape)| {
         let text = single(&field, shape)?;
         let number = text.parse::<i64>().ok().filter(|_| shape == Shape::Int);
         Some((key, number.map_or(text.into(), Value::from)))
@@ -29,7 +29,7 @@ pub(super) fn config(spec: &Field, section: &'static str) -> BTreeMap<String, Va
 fn targets<'r, 'a>(
     spec: &Field<'r, 'a>,
     section: &'static str,
-    fate: Fate,
+    support: Support,
 ) -> impl Iterator<Item = (String, Field<'r, 'a>, Shape)> {
     let block = spec.get(section);
     let entries = match block.is_absent() {
@@ -38,7 +38,7 @@ fn targets<'r, 'a>(
     };
     let (entries, given) = (entries.into_iter(), block.value());
     entries
-        .filter(move |(_, entry)| entry.fate == fate)
+        .filter(move |(_, entry)| entry.support == support)
         .filter(move |(path, _)| path.split('.').take(1).all(|key| !given[key].is_null()))
         .filter_map(move |(path, entry)| Some((entry.target(path)?, block.at(path), entry.shape)))
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::customization::Layer;
 use super::field::Field;
-use super::fittings::Layer;
-use super::upkeep::Upkeep;
-use super::{Context, cluster, tuning};
+use super::maintenance::Maintenance;
+use super::{Context, cluster, distro_config};
 use crate::problem::{listed, quoted};
 use crate::{Distro, Group, Role, Subnet, SubnetKind, Taint, names};
 
@@ -34,7 +34,7 @@ pub(super) struct Size {
 pub(super) struct Common<'c> {
     /// Without them, references to them are not checked.
     pub subnets: Option<&'c [Subnet]>,
-    pub upkeep: Upkeep,
+    pub maintenance: Maintenance,
     pub layer: Layer,
     pub distro: Distro,
 }
@@ -110,11 +110,11 @@ fn draft<'r, 'a>(root: &Field<'r, 'a>, common: &Common, cx: &Context) -> Draft<'
         alternative_types.extend(default_types.into_iter().skip(1));
     }
     let settings = cluster::settings(&spec, &cx.rules.group_settings);
-    let mut fitted = common.layer.fit(&spec, common.distro, role);
-    fitted.labels.extend(labels(&spec.get("nodeLabels")));
-    add_taints(&mut fitted.taints, taints(&spec.get("taints")));
-    let upkeep = common.upkeep.overridden(&spec, role);
-    let tuning = tuning::group(&spec, common.distro, role);
+    let mut customized = common.layer.fit(&spec, common.distro, role);
+    customized.labels.extend(labels(&spec.get("nodeLabels")));
+    add_taints(&mut customized.taints, taints(&spec.get("taints")));
+    let maintenance = common.maintenance.overridden(&spec, role);
+    let distro_config = distro_config::group(&spec, common.distro, role);
     spec.get("autoscale").boolean();
     let group = placement.and_then(|(subnets, zones)| {
         Some(Group {
@@ -128,12 +128,12 @@ fn draft<'r, 'a>(root: &Field<'r, 'a>, common: &Common, cx: &Context) -> Draft<'
             image: image?,
             subnets,
             zones,
-            labels: fitted.labels,
-            taints: fitted.taints,
-            fittings: fitted.fittings,
-            rolling_update: upkeep.rolling_update,
-            update_policy: upkeep.update_policy,
-            tuning,
+            labels: customized.labels,
+            taints: customized.taints,
+            customization: customized.customization,
+            rolling_update: maintenance.rolling_update,
+            update_policy: maintenance.update_policy,
+            distro_config,
             settings,
             annotations: annotations(root, cx),
         })

@@ -8,19 +8,19 @@ mod autoscaler;
 mod cluster;
 mod components;
 mod config_keys;
+mod customization;
+mod distro_config;
 mod etcd;
 mod field;
-mod fittings;
 mod flags;
 mod groups;
 mod inspect;
+mod maintenance;
 mod network;
 mod packaged;
 mod programs;
 mod subnets;
-mod tuning;
 mod unapplied;
-mod upkeep;
 mod version;
 
 use std::cell::RefCell;
@@ -181,22 +181,22 @@ fn read_spec<'r, 'a>(
     let addon_overrides = addons::overrides(&spec);
     let overridden = addon_overrides.get("metrics-server");
     let has_metrics = overridden.and_then(|it| it.enabled).or(metrics_server) == Some(true);
-    let tuning = tuning::cluster(&spec, distribution, networking, has_metrics, cx);
+    let distro_config = distro_config::cluster(&spec, distribution, networking, has_metrics, cx);
     let ssh_public_keys = cluster::ssh_public_keys(keys);
     let settings = cluster::settings(&spec, &cx.rules.settings);
     let schedule_on_control_planes = spec.get("scheduleOnControlPlanes").boolean();
     let deletion_protection = spec.get("deletionProtection").boolean();
     let network_id = spec.get("networkID").text_that(names::cloud_name);
-    let upkeep = upkeep::Upkeep::default().overridden(&spec, None);
-    let (backups, oidc) = (upkeep::backups(&spec), upkeep::oidc(&spec));
+    let maintenance = maintenance::Maintenance::default().overridden(&spec, None);
+    let (backups, oidc) = (maintenance::backups(&spec), maintenance::oidc(&spec));
     let ranges = network::Ranges::read(&spec, networking, cx);
     let subnets = subnets::read(&spec, &ranges, cx);
     let components = components::read(&spec, distribution, dns_domain.as_deref());
-    let egress_proxy = fittings::egress_proxy(&spec);
+    let egress_proxy = customization::egress_proxy(&spec);
     let common = groups::Common {
         subnets: subnets.as_deref(),
-        upkeep,
-        layer: fittings::Layer::of_cluster(&spec, distribution),
+        maintenance,
+        layer: customization::Layer::of_cluster(&spec, distribution),
         distro: distribution,
     };
     let mut groups = groups::read(groups, &common, cx);
@@ -211,7 +211,7 @@ fn read_spec<'r, 'a>(
     let etcd = etcd::read(&spec, &groups, distribution, cx);
     groups::check_gateway(&spec, &groups, subnets.as_deref(), cx);
     if networking == Some(crate::Networking::Canal) {
-        tuning::check_room_for_canal(&groups, &tuning);
+        distro_config::check_room_for_canal(&groups, &distro_config);
     }
     ranges.check_room(&groups);
     subnets::check_room(&spec, subnets.as_deref(), &groups, cx);
@@ -223,7 +223,7 @@ fn read_spec<'r, 'a>(
         kubernetes_version,
         channel,
         program_versions,
-        tuning,
+        distro_config,
         networking: networking?,
         network_cidr: ranges
             .network

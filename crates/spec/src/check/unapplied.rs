@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Context;
 use super::field::Field;
 use crate::Kind;
-use crate::fields::{self, Entry, Fate, Shape};
+use crate::fields::{self, Entry, Shape, Support};
 use crate::problem::{DID_YOU_MEAN, UNKNOWN_FIELD, nearest};
 
 /// What an API server adds to an object is harmless too.
@@ -95,7 +95,7 @@ impl Review<'_> {
     fn treat(&self, field: &Field, entry: &Entry) {
         let value = field.value();
         let is_harmless = match (entry.operand, value) {
-            _ if entry.fate.is_applied() => false,
+            _ if entry.support.is_applied() => false,
             (Some(word @ ("true" | "false")), _) => {
                 field.boolean().is_none_or(|it| it.to_string() == word)
             }
@@ -103,14 +103,14 @@ impl Review<'_> {
             (Some(harmless), other) => harmless.parse().is_ok_and(|it: Value| it == *other),
             (None, _) => is_off(value) || is_off(&value["enabled"]),
         };
-        match (entry.fate, entry.operand) {
+        match (entry.support, entry.operand) {
             _ if is_harmless => {}
-            (Fate::Needless, _) => {}
-            (Fate::Refused, None) => field.refuse_with("is not supported", entry.note),
-            (Fate::Refused, Some(harmless)) => {
+            (Support::Needless, _) => {}
+            (Support::Refused, None) => field.refuse_with("is not supported", entry.note),
+            (Support::Refused, Some(harmless)) => {
                 field.refuse_with(format!("can only be {harmless}"), entry.note);
             }
-            (Fate::Moot, _) => field.warn("has no meaning here", entry.note),
+            (Support::Moot, _) => field.warn("has no meaning here", entry.note),
             _ => field.warn(
                 format!("has no meaning on the {} cloud", self.cloud),
                 format!("it is applied {}", entry.note),

@@ -1,7 +1,7 @@
 //! The one table that says what becomes of each field under a manifest's `spec`.
 //!
 //! In `fields.txt`, `[Kind path, …]` says whose fields follow, and a line at the margin gives their
-//! [`Fate`] and a note. An indented line names fields, after their [`Shape`] if they are applied.
+//! [`Support`] and a note. An indented line names fields, after their [`Shape`] if they are applied.
 //! `=` gives a flag or a key that does not follow from the name, or the one value that is harmless.
 
 mod schema;
@@ -16,7 +16,7 @@ use crate::Kind;
 
 /// What becomes of a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Support {
     Applied,
     /// Applied, and unknown to kOps.
     Own,
@@ -53,7 +53,7 @@ pub enum Shape {
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub shape: Shape,
-    pub fate: Fate,
+    pub support: Support,
     pub note: &'static str,
     /// What follows its `=`.
     pub operand: Option<&'static str>,
@@ -110,7 +110,7 @@ pub(crate) fn join(path: &str, key: &str) -> String {
     }
 }
 
-impl Fate {
+impl Support {
     pub fn is_applied(self) -> bool {
         !matches!(self, Self::Needless | Self::Moot | Self::Refused)
     }
@@ -120,10 +120,10 @@ impl Entry {
     /// The flag or the configuration key that the field at `path` sets.
     pub fn target(&self, path: &str) -> Option<String> {
         let name = path.rsplit('.').next().unwrap_or(path);
-        match (self.fate, self.operand) {
-            (Fate::Flag | Fate::Config, Some(target)) => Some(target.to_owned()),
-            (Fate::Flag, None) => Some(kebab(name)),
-            (Fate::Config, None) => Some(name.to_owned()),
+        match (self.support, self.operand) {
+            (Support::Flag | Support::Config, Some(target)) => Some(target.to_owned()),
+            (Support::Flag, None) => Some(kebab(name)),
+            (Support::Config, None) => Some(name.to_owned()),
             _ => None,
         }
     }
@@ -148,7 +148,7 @@ fn kebab(name: &str) -> String {
 
 fn parse(text: &'static str) -> BTreeMap<Kind, Table> {
     let mut tables: BTreeMap<Kind, Table> = Kind::ALL.map(|kind| (kind, Table::new())).into();
-    let (mut owners, mut fate, mut note) = (Vec::new(), Fate::Refused, "");
+    let (mut owners, mut support, mut note) = (Vec::new(), Support::Refused, "");
     for line in text
         .lines()
         .filter(|l| !l.is_empty() && !l.starts_with('#'))
@@ -158,10 +158,10 @@ fn parse(text: &'static str) -> BTreeMap<Kind, Table> {
         } else if !line.starts_with(' ') {
             let word;
             (word, note) = line.split_once(": ").unwrap_or((line, ""));
-            fate = named_fate(word);
+            support = named_fate(word);
         } else {
             let mut words = line.split_whitespace();
-            let shape = fate.is_applied().then(|| words.next()).flatten();
+            let shape = support.is_applied().then(|| words.next()).flatten();
             let shape = shape.map_or(Shape::Any, named_shape);
             for word in words {
                 let (name, operand) = match word.split_once('=') {
@@ -171,7 +171,7 @@ fn parse(text: &'static str) -> BTreeMap<Kind, Table> {
                 for (kind, prefix) in &owners {
                     let entry = Entry {
                         shape,
-                        fate,
+                        support,
                         note,
                         operand,
                     };
@@ -193,15 +193,15 @@ fn owner(text: &str) -> (Kind, &str) {
     }
 }
 
-fn named_fate(word: &str) -> Fate {
+fn named_fate(word: &str) -> Support {
     match word {
-        "applied" => Fate::Applied,
-        "own" => Fate::Own,
-        "flag" => Fate::Flag,
-        "config" => Fate::Config,
-        "needless" => Fate::Needless,
-        "moot" => Fate::Moot,
-        "refused" => Fate::Refused,
+        "applied" => Support::Applied,
+        "own" => Support::Own,
+        "flag" => Support::Flag,
+        "config" => Support::Config,
+        "needless" => Support::Needless,
+        "moot" => Support::Moot,
+        "refused" => Support::Refused,
         _ => unreachable!("fields.txt has the fate {word}"),
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Entry, Fate, Shape, join, keys, table};
+use super::{Entry, Shape, Support, join, keys, table};
 use crate::Kind;
 use crate::document::API_VERSION;
 use crate::read::SCHEDULER_KIND;
@@ -44,7 +44,7 @@ fn field(kind: Kind, path: &str) -> Value {
     };
     if let Some(entry) = table(kind).get(path) {
         schema["description"] = describe(path, entry).into();
-        if entry.fate == Fate::Refused && entry.operand.is_none() {
+        if entry.support == Support::Refused && entry.operand.is_none() {
             schema["deprecated"] = true.into();
         }
     }
@@ -74,17 +74,17 @@ fn leaf(shape: Shape) -> Value {
 
 fn describe(path: &str, entry: &Entry) -> String {
     let target = entry.target(path).unwrap_or_default();
-    let fate = match (entry.fate, entry.operand) {
-        (Fate::Applied, _) => "Applied".to_owned(),
-        (Fate::Own, _) => "Applied, and kedger's own".to_owned(),
-        (Fate::Flag, _) => format!("Sets --{target}"),
-        (Fate::Config, _) => format!("Sets {target} in the configuration file"),
-        (Fate::Needless | Fate::Moot, _) => "Without meaning".to_owned(),
-        (Fate::Refused, Some(value)) => format!("Refused unless it is {value}"),
-        (Fate::Refused, None) => "Refused".to_owned(),
+    let support = match (entry.support, entry.operand) {
+        (Support::Applied, _) => "Applied".to_owned(),
+        (Support::Own, _) => "Applied, and kedger's own".to_owned(),
+        (Support::Flag, _) => format!("Sets --{target}"),
+        (Support::Config, _) => format!("Sets {target} in the configuration file"),
+        (Support::Needless | Support::Moot, _) => "Without meaning".to_owned(),
+        (Support::Refused, Some(value)) => format!("Refused unless it is {value}"),
+        (Support::Refused, None) => "Refused".to_owned(),
     };
     match entry.note {
-        "" => fate,
-        note => format!("{fate}: {note}"),
+        "" => support,
+        note => format!("{support}: {note}"),
     }
 }

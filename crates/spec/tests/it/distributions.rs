@@ -152,15 +152,18 @@ fn settings_pass_through_and_are_never_shown() {
     .unwrap()
     .spec;
     assert_eq!(
-        json!(spec.tuning.server),
+        json!(spec.distro_config.server),
         json!({ "debug": true, "etcd-snapshot-retention": "7", "kubelet-arg": ["max-pods=50"] })
     );
     let login = json!({ "auth": { "username": "me", "password": "hunter2" } });
     assert_eq!(
-        spec.tuning.registries,
+        spec.distro_config.registries,
         Some(json!({ "mirrors": { "*": {} }, "configs": { "r.test": login } }))
     );
-    assert_eq!(spec.group("web").unwrap().tuning.before, ["echo hunter2"]);
+    assert_eq!(
+        spec.group("web").unwrap().distro_config.before,
+        ["echo hunter2"]
+    );
     assert!(!format!("{spec:?}").contains("hunter2"));
 }
 
@@ -222,7 +225,7 @@ fn a_setting_that_would_be_skipped_or_would_break_the_cluster_is_refused() {
 fn packaged_addons_are_off_unless_enabled_whatever_disable_names() {
     let off = |block: &str, expected: &[&str], warnings: &[&str]| {
         let checked = checked(&k3s(block, "")).unwrap();
-        assert_eq!(checked.spec.tuning.disabled, expected);
+        assert_eq!(checked.spec.distro_config.disabled, expected);
         assert_problems(&checked.warnings, warnings);
     };
     let all = [
@@ -252,32 +255,35 @@ fn packaged_addons_are_off_unless_enabled_whatever_disable_names() {
 
 #[test]
 fn rke2s_addons_come_with_their_crds_and_a_built_cluster_keeps_its_snapshots() {
-    let tuning = |block: &str, defaults: &Defaults| {
+    let distro_config = |block: &str, defaults: &Defaults| {
         let manifests = crate::manifests(&with(&format!("distribution: rke2\nrke2: {{{block}}}")));
-        check(&manifests, &rules(), defaults).unwrap().spec.tuning
+        check(&manifests, &rules(), defaults)
+            .unwrap()
+            .spec
+            .distro_config
     };
-    let count = |tuning: &Tuning, word: &str| {
-        let names = tuning.disabled.iter();
+    let count = |distro_config: &DistroConfig, word: &str| {
+        let names = distro_config.disabled.iter();
         names.filter(|name| name.contains(word)).count()
     };
     let new = rules().defaults;
-    let plain = tuning("", &new);
+    let plain = distro_config("", &new);
     assert_eq!(
         (count(&plain, "snapshot"), count(&plain, "traefik")),
         (3, 2)
     );
-    let chosen = tuning("enable: [rke2-snapshot-controller, rke2-traefik]", &new);
+    let chosen = distro_config("enable: [rke2-snapshot-controller, rke2-traefik]", &new);
     assert_eq!(
         (count(&chosen, "snapshot"), count(&chosen, "traefik")),
         (0, 0)
     );
     assert_eq!(chosen.server["ingress-controller"], json!(["traefik"]));
-    let by_key = tuning("server: {ingress-controller: ingress-nginx}", &new);
+    let by_key = distro_config("server: {ingress-controller: ingress-nginx}", &new);
     assert_eq!(count(&by_key, "nginx"), 0);
 
     let mut stored = json!(new);
     stored.as_object_mut().unwrap().remove("disablesRke2Extras");
-    let built = tuning("", &serde_json::from_value(stored).unwrap());
+    let built = distro_config("", &serde_json::from_value(stored).unwrap());
     assert_eq!(
         (count(&built, "snapshot"), count(&built, "traefik")),
         (0, 2)
@@ -285,7 +291,7 @@ fn rke2s_addons_come_with_their_crds_and_a_built_cluster_keeps_its_snapshots() {
 }
 
 #[test]
-fn the_keys_are_those_of_the_makers() {
+fn the_keys_are_those_of_the_upstream() {
     for distro in [Distro::K3s, Distro::Rke2] {
         for role in ["server", "agent"] {
             let Some(theirs) = shared_text(&format!("data/k3s/{distro}-{role}.keys")) else {

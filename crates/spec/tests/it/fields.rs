@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kedger_spec::fields::{Entry, Fate, Shape, table};
+use kedger_spec::fields::{Entry, Shape, Support, table};
 use kedger_spec::{Kind, parse_yaml};
 use serde_json::Value;
 
@@ -30,7 +30,10 @@ fn cover(kind: Kind, path: &str, definition: &Value, met: &mut BTreeSet<String>)
             (Shape::Map, Some("object")) => definition["additionalProperties"]["type"] == "string",
             _ => false,
         };
-        assert!(fits && entry.fate != Fate::Own, "{kind} {path}: {entry:?}");
+        assert!(
+            fits && entry.support != Support::Own,
+            "{kind} {path}: {entry:?}"
+        );
         met.insert(path.to_owned());
     }
     if entry.is_some_and(|entry| entry.shape != Shape::Block) {
@@ -63,7 +66,8 @@ fn the_table_has_every_field_of_kops_and_no_other_but_its_own() {
         let mut met = BTreeSet::new();
         cover(kind, "", spec, &mut met);
         let strange = table(kind).iter();
-        let strange = strange.filter(|(path, it)| it.fate != Fate::Own && !met.contains(*path));
+        let strange =
+            strange.filter(|(path, it)| it.support != Support::Own && !met.contains(*path));
         assert_eq!(Vec::from_iter(strange.map(|(path, _)| path)), [""; 0]);
     }
 }
@@ -85,7 +89,7 @@ fn a_field_sets_the_flag_that_it_sets_in_kops() {
             None => path.replace("masterKubelet", "kubelet"),
         };
         // kOps puts these two in a file.
-        if entry.fate == Fate::Flag
+        if entry.support == Support::Flag
             && !["kubeScheduler.qps", "kubeScheduler.burst"].contains(&&**path)
         {
             assert_eq!(entry.target(path).unwrap(), flags[&theirs], "{path}");
@@ -170,13 +174,13 @@ fn split(path: &str) -> (&str, &str) {
 }
 
 fn outcome(entry: &Entry) -> (u8, &'static str) {
-    match entry.fate {
-        Fate::Applied | Fate::Config => (0, "Applied"),
-        Fate::Flag => (1, "Applied as a flag"),
-        Fate::Own => (2, "Applied, and not kOps'"),
-        Fate::Needless => (3, "Without meaning"),
-        Fate::Moot => (4, "Without meaning, and warned of"),
-        Fate::Refused => (5, "Refused"),
+    match entry.support {
+        Support::Applied | Support::Config => (0, "Applied"),
+        Support::Flag => (1, "Applied as a flag"),
+        Support::Own => (2, "Applied, and not kOps'"),
+        Support::Needless => (3, "Without meaning"),
+        Support::Moot => (4, "Without meaning, and warned of"),
+        Support::Refused => (5, "Refused"),
     }
 }
 
@@ -189,8 +193,8 @@ fn reference() -> String {
             let is_repeat =
                 path.starts_with("masterKubelet.") || kind != Kind::Cluster && !section.is_empty();
             let name = match entry.operand {
-                Some(value) if !entry.fate.is_applied() => format!("`{rest}` (but `{value}`)"),
-                Some(flag) if entry.fate == Fate::Flag => format!("`{rest}` (`--{flag}`)"),
+                Some(value) if !entry.support.is_applied() => format!("`{rest}` (but `{value}`)"),
+                Some(flag) if entry.support == Support::Flag => format!("`{rest}` (`--{flag}`)"),
                 _ => format!("`{rest}`"),
             };
             if !is_repeat {

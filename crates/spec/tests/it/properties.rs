@@ -19,7 +19,7 @@ fn noise() -> impl Strategy<Value = String> {
 fn paths() -> impl Strategy<Value = (String, Shape)> {
     let applied = table(Kind::Cluster)
         .iter()
-        .filter(|(_, it)| it.fate.is_applied());
+        .filter(|(_, it)| it.support.is_applied());
     let paths = applied.map(|(path, it)| (path.replace("[]", "[0]"), it.shape));
     prop::sample::select(Vec::from_iter(paths))
 }
@@ -112,11 +112,11 @@ proptest! {
         let text = json!(text);
         for (key, holder) in [("packages", json!([text])), ("fileAssets", json!([{ "path": text }]))] {
             let Ok(found) = checked(&with(&format!("{key}: {holder}"))) else { continue };
-            let fittings = &found.spec.groups[0].fittings;
+            let customization = &found.spec.groups[0].customization;
             let is_word = |name: &String| !name.contains([' ', '\n', '$', '"', '*', '[']);
-            prop_assert!(fittings.packages.iter().all(is_word));
+            prop_assert!(customization.packages.iter().all(is_word));
             let escapes = |path: &String| path.contains("/../") || path.contains('\n');
-            prop_assert!(!fittings.files.keys().any(escapes));
+            prop_assert!(!customization.files.keys().any(escapes));
         }
     }
 }

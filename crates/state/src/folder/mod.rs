@@ -1,8 +1,8 @@
 //! A store in a folder on this machine.
 
+mod blob_store;
 mod disk;
 mod lock;
-mod shelf;
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -11,9 +11,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::{Backend, Error, Holder, Lease, Result};
+pub use blob_store::FolderBlobStore;
 pub use disk::give_to_folder_owner;
 use lock::{Attempt, Lock};
-pub use shelf::FolderShelf;
 
 pub struct Folder {
     root: PathBuf,

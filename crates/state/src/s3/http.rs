@@ -22,7 +22,7 @@ pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 pub const RETRY_TIMEOUT: Duration = Duration::from_secs(8);
 const THROTTLE_PAUSE: Duration = Duration::from_millis(500);
 /// The kind of error after which `object_store` sends any request again.
-const PASSING: HttpErrorKind = HttpErrorKind::Request;
+const TRANSIENT: HttpErrorKind = HttpErrorKind::Request;
 
 /// The thread that connections and leases live on. A lease is thereby renewed while its holder is
 /// busy, and can be released from a `drop`.
@@ -146,8 +146,8 @@ async fn exchange_patiently(
 async fn exchange(client: &Client, request: HttpRequest) -> Result<HttpResponse, HttpError> {
     // Without the query, which can hold a web identity token.
     let line = format!("{} {}", request.method(), request.uri().path());
-    let (parts, body) = client.call(request).await.map_err(passing)?.into_parts();
-    let body = body.bytes().await.map_err(passing)?;
+    let (parts, body) = client.call(request).await.map_err(transient)?.into_parts();
+    let body = body.bytes().await.map_err(transient)?;
     let status = parts.status.as_u16();
     tracing::debug!("state store: {line} -> {status}");
     if parts.status.is_success() {
@@ -159,7 +159,7 @@ async fn exchange(client: &Client, request: HttpRequest) -> Result<HttpResponse,
         404 if code == "NoSuchBucket" => HttpErrorKind::Unknown,
         // These are answers about one object, which `object_store` interprets.
         304 | 404 | 409 | 412 => return Ok(HttpResponse::from_parts(parts, code.into())),
-        408 | 429 | 500 | 502.. => PASSING,
+        408 | 429 | 500 | 502.. => TRANSIENT,
         _ => HttpErrorKind::Unknown,
     };
     let header = parts.headers.get("x-amz-bucket-region");
@@ -177,8 +177,8 @@ async fn exchange(client: &Client, request: HttpRequest) -> Result<HttpResponse,
 
 /// Conditional writes too may be sent twice, since the lock reads back what became of them. They
 /// have to be: MinIO resets a connection on which it has refused one.
-fn passing(error: HttpError) -> HttpError {
-    HttpError::new(PASSING, error)
+fn transient(error: HttpError) -> HttpError {
+    HttpError::new(TRANSIENT, error)
 }
 
 fn element(xml: &str, name: &str) -> Option<String> {

@@ -39,7 +39,7 @@ pub fn length(variables: &Variables) -> Result<Duration> {
 }
 
 #[derive(Clone)]
-enum Standing {
+enum LeaseStatus {
     /// Since the last successful renewal was sent.
     Held(Moment),
     Lost(String),
@@ -47,7 +47,7 @@ enum Standing {
 
 struct Held {
     lock: Lock,
-    standing: Mutex<Standing>,
+    status: Mutex<LeaseStatus>,
     releasing: Notify,
 }
 
@@ -73,7 +73,7 @@ impl Held {
                 Err(Error::LockLost { .. }) => return,
                 Err(error) => tracing::debug!("the lock was not renewed: {error}"),
             }
-            self.stand(Standing::Held(renewed));
+            self.set_status(LeaseStatus::Held(renewed));
         }
     }
 
@@ -90,22 +90,22 @@ impl Held {
     async fn ended(&self) -> Error {
         let usable = self.lock.length * 2 / 3;
         loop {
-            let standing = self.standing().clone();
-            match standing {
-                Standing::Lost(reason) => return self.lose(&reason),
-                Standing::Held(renewed) if renewed.elapsed() >= usable => {
+            let status = self.status().clone();
+            match status {
+                LeaseStatus::Lost(reason) => return self.lose(&reason),
+                LeaseStatus::Held(renewed) if renewed.elapsed() >= usable => {
                     let (store, seconds) = (&self.lock.bucket.address, usable.as_secs());
                     return self.lose(&format!(
                         "it could not be renewed in {store} for {seconds}s"
                     ));
                 }
-                Standing::Held(_) => tokio::time::sleep(TICK).await,
+                LeaseStatus::Held(_) => tokio::time::sleep(TICK).await,
             }
         }
     }
 
     fn lose(&self, reason: &str) -> Error {
-        self.stand(Standing::Lost(reason.to_owned()));
+        self.set_status(LeaseStatus::Lost(reason.to_owned()));
         Error::LockLost {
             name: self.lock.cluster.clone(),
             reason: reason.to_owned(),
@@ -113,15 +113,15 @@ impl Held {
     }
 
     /// A lock that is lost stays lost.
-    fn stand(&self, new: Standing) {
-        let mut standing = self.standing();
-        if matches!(*standing, Standing::Held(_)) {
-            *standing = new;
+    fn set_status(&self, new: LeaseStatus) {
+        let mut status = self.status();
+        if matches!(*status, LeaseStatus::Held(_)) {
+            *status = new;
         }
     }
 
-    fn standing(&self) -> MutexGuard<'_, Standing> {
-        self.standing.lock().unwrap_or_else(PoisonError::into_inner)
+    fn status(&self) -> MutexGuard<'_, LeaseStatus> {
+        self.status.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Makes a change, after asking the store whether the lock has been broken.
@@ -146,7 +146,7 @@ impl BucketLease {
         let runtime = background()?;
         let held = Arc::new(Held {
             lock,
-            standing: Mutex::new(Standing::Held(taken)),
+            status: Mutex::new(LeaseStatus::Held(taken)),
             releasing: Notify::new(),
         });
         let shared = Arc::clone(&held);

@@ -1,5 +1,6 @@
 //! A store in a bucket of S3, or of anything that speaks its protocol.
 
+mod blob_store;
 mod bucket;
 mod credentials;
 mod explain;
@@ -10,7 +11,6 @@ mod options;
 mod probe;
 mod profile;
 mod settings;
-mod shelf;
 
 use std::fmt;
 use std::sync::Arc;
@@ -22,13 +22,13 @@ use tokio::sync::OnceCell;
 
 use crate::layout::{FORMAT, MANIFESTS};
 use crate::{Backend, Error, Holder, Lease, Result, Variables};
+pub use blob_store::BucketBlobStore;
 use bucket::Bucket;
 use lease::BucketLease;
 use lock::Lock;
 pub use options::RequestOptions;
 use probe::Probe;
 pub use settings::checked_endpoint;
-pub use shelf::BucketShelf;
 
 /// What the names of locks and probes start with.
 const WORKING_PREFIX: &str = ".kedger-";

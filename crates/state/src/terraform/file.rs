@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use serde_json::Value;
 
-use super::{CHECKPOINT, CLUSTER, CREDENTIALS, IDENTITY, Lodger, Parcel, STATE};
+use super::{CHECKPOINT, CLUSTER, CREDENTIALS, IDENTITY, InMemoryCluster, PackedState, STATE};
 use crate::{Error, Result};
 
 /// The name under which Terraform itself reads the file.
@@ -43,7 +43,7 @@ pub struct StateFile {
 }
 
 impl StateFile {
-    pub(super) fn read(path: &Path) -> Result<(Self, BTreeMap<String, Lodger>)> {
+    pub(super) fn read(path: &Path) -> Result<(Self, BTreeMap<String, InMemoryCluster>)> {
         let text = fs::read_to_string(path).map_err(|cause| Error::io("read", path, cause))?;
         let state = parse(path, &text)?;
         let (mut clusters, mut words) = (BTreeMap::new(), BTreeMap::new());
@@ -51,7 +51,7 @@ impl StateFile {
             let mut names = Vec::new();
             for attributes in instances(&state, kind) {
                 let word = attributes[STATE].as_str().unwrap_or_default();
-                let Parcel { name, files } = Parcel::unpack(word)
+                let PackedState { name, files } = PackedState::unpack(word)
                     .ok_or_else(|| damaged(path, &format!("a {kind} in it cannot be read")))?;
                 if names.contains(&name) {
                     return Err(Error::refused(
@@ -64,7 +64,7 @@ impl StateFile {
                     .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into())))
                     .collect();
                 words.extend((kind == CLUSTER).then(|| (name.clone(), word.to_owned())));
-                clusters.insert(name.clone(), Lodger { files, credentials });
+                clusters.insert(name.clone(), InMemoryCluster { files, credentials });
                 names.push(name);
             }
         }
@@ -121,17 +121,17 @@ impl StateFile {
     }
 
     /// Stores a cluster's files, if its resource is there to hold them.
-    pub fn save(&mut self, parcel: &Parcel) -> Result<()> {
-        let Some(old) = self.words.get(&parcel.name) else {
+    pub fn save(&mut self, packed_state: &PackedState) -> Result<()> {
+        let Some(old) = self.words.get(&packed_state.name) else {
             return Ok(());
         };
-        let word = parcel.pack();
+        let word = packed_state.pack();
         let text = with_next_serial(&self.text.replace(old, &word))
             .ok_or_else(|| damaged(&self.path, "it has no serial number"))?;
         let file = replace(&self.path, &text);
         self.held = Some(file.map_err(|cause| Error::io("write", &self.path, cause))?);
         self.text = text;
-        self.words.insert(parcel.name.clone(), word);
+        self.words.insert(packed_state.name.clone(), word);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@
 //! and its own lock keeps others out. For the command they come from a state file, and go back.
 
 mod file;
-mod parcel;
+mod packed_state;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use secrecy::SecretString;
 
 use self::file::StateFile;
 pub(crate) use self::file::is_state_file;
-pub use self::parcel::Parcel;
+pub use self::packed_state::PackedState;
 use crate::layout::KEYRING;
 use crate::locate::Environment;
 use crate::{Backend, ClusterStore, Duplicate, Error, Holder, Lease, Result, Store, Variables};
@@ -28,7 +28,7 @@ pub const IDENTITY: &str = "kedger_identity";
 pub const CHECKPOINT: &str = "kedger_checkpoint";
 /// The resource that holds all of a cluster's files, in its attribute [`STATE`].
 pub const CLUSTER: &str = "kedger_cluster";
-/// The attribute that holds a [`Parcel`].
+/// The attribute that holds a [`PackedState`].
 pub const STATE: &str = "state";
 /// The attribute that holds [`Credentials`].
 pub const CREDENTIALS: &str = "credentials";
@@ -36,13 +36,13 @@ pub const CREDENTIALS: &str = "credentials";
 /// Variables for a cluster's cloud, which come before those of the process.
 pub type Credentials = BTreeMap<String, SecretString>;
 
-struct Lodger {
+struct InMemoryCluster {
     files: Duplicate,
     credentials: Credentials,
 }
 
 struct Contents {
-    clusters: BTreeMap<String, Lodger>,
+    clusters: BTreeMap<String, InMemoryCluster>,
     file: Option<StateFile>,
 }
 
@@ -59,7 +59,11 @@ impl Terraform {
         Ok(Self::of(path.display().to_string(), clusters, Some(file)))
     }
 
-    fn of(address: String, clusters: BTreeMap<String, Lodger>, file: Option<StateFile>) -> Self {
+    fn of(
+        address: String,
+        clusters: BTreeMap<String, InMemoryCluster>,
+        file: Option<StateFile>,
+    ) -> Self {
         Self {
             address,
             contents: Arc::new(Mutex::new(Contents { clusters, file })),
@@ -73,16 +77,11 @@ impl Terraform {
 
 impl Store {
     /// The store within Terraform's provider, which holds one cluster and is never written out.
-    pub fn in_terraform(parcel: Parcel, credentials: Credentials) -> Self {
-        let files = parcel.files;
-        let clusters = [(parcel.name, Lodger { files, credentials })].into();
+    pub fn in_terraform(packed_state: PackedState, credentials: Credentials) -> Self {
+        let files = packed_state.files;
+        let clusters = [(packed_state.name, InMemoryCluster { files, credentials })].into();
         let backend = Terraform::of("terraform".to_owned(), clusters, None);
         Self::over(Arc::new(backend), Variables::of_this_process())
-    }
-
-    /// Whether it is Terraform's state, in which what is written may never be saved.
-    pub fn is_terraforms(&self) -> bool {
-        self.backend.is_terraforms()
     }
 
     /// The names of its clusters, with those of which Terraform has saved only the identity.
@@ -105,8 +104,8 @@ impl ClusterStore {
     }
 
     /// All its files as they are stored.
-    pub async fn parcel(&self) -> Result<Parcel> {
-        Ok(Parcel {
+    pub async fn packed_state(&self) -> Result<PackedState> {
+        Ok(PackedState {
             name: self.name.clone(),
             files: self.duplicate().await?,
         })
@@ -114,7 +113,7 @@ impl ClusterStore {
 
     /// Reads from a later copy of its files from now on, if this is Terraform's state. The copy is
     /// saved along with the next change.
-    pub fn catch_up(&self, later: Parcel) {
+    pub fn catch_up(&self, later: PackedState) {
         self.store.backend.catch_up(&self.name, later.files);
     }
 }
@@ -137,7 +136,7 @@ impl Backend for Terraform {
 
     async fn get(&self, cluster: &str, file: &str) -> Result<Option<Vec<u8>>> {
         match self.contents().clusters.get(cluster) {
-            Some(lodger) => lodger.files.get(file, &self.address),
+            Some(held) => held.files.get(file, &self.address),
             None => Ok(None),
         }
     }
@@ -167,19 +166,23 @@ impl Backend for Terraform {
         Ok(())
     }
 
-    fn is_terraforms(&self) -> bool {
-        true
+    fn capabilities(&self) -> crate::Capabilities {
+        crate::Capabilities {
+            saves_at_end: true,
+            stores_only_applied: true,
+            is_confidential: true,
+        }
     }
 
     fn credentials(&self, cluster: &str) -> Credentials {
         let contents = self.contents();
-        let lodger = contents.clusters.get(cluster);
-        lodger.map_or_else(Credentials::new, |one| one.credentials.clone())
+        let held = contents.clusters.get(cluster);
+        held.map_or_else(Credentials::new, |one| one.credentials.clone())
     }
 
     fn catch_up(&self, cluster: &str, files: Duplicate) {
-        if let Some(lodger) = self.contents().clusters.get_mut(cluster) {
-            lodger.files = files;
+        if let Some(held) = self.contents().clusters.get_mut(cluster) {
+            held.files = files;
         }
     }
 }
@@ -192,14 +195,14 @@ struct TerraformLease {
 impl TerraformLease {
     fn change(&self, change: impl FnOnce(&mut Duplicate)) -> Result<()> {
         let Contents { clusters, file } = &mut *self.backend.contents();
-        let Some(lodger) = clusters.get_mut(&self.cluster) else {
+        let Some(held) = clusters.get_mut(&self.cluster) else {
             return Ok(());
         };
-        change(&mut lodger.files);
+        change(&mut held.files);
         file.as_mut().map_or(Ok(()), |file| {
-            file.save(&Parcel {
+            file.save(&PackedState {
                 name: self.cluster.clone(),
-                files: lodger.files.clone(),
+                files: held.files.clone(),
             })
         })
     }

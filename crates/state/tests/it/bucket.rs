@@ -146,7 +146,7 @@ async fn a_web_identity_is_exchanged_for_a_session_that_reads_but_cannot_lock() 
 }
 
 #[tokio::test]
-async fn a_shelf_follows_the_region_from_its_first_request_and_sends_what_a_bucket_demands() {
+async fn a_blob_store_follows_the_region_from_its_first_request_and_sends_what_a_bucket_demands() {
     let Some(minio) = Minio::shared() else { return };
     let mut demanding = proxy(minio, demanding_headers);
     let refused = open(&minio.store("open"), &demanding).lock("create").await;
@@ -169,12 +169,16 @@ async fn a_shelf_follows_the_region_from_its_first_request_and_sends_what_a_buck
         (minio.variables(), "state"),
     ] {
         let address = minio.store(bucket);
-        let shelf = || store(&address, &variables).shelf(&address, "test").unwrap();
-        shelf().write("small", b"text".into()).await.unwrap();
-        assert_eq!(shelf().read("small").await.unwrap().unwrap(), b"text");
-        shelf().delete("small").await.unwrap();
-        shelf().upload("large", &sent).await.unwrap();
-        assert!(shelf().download("large", &received).await.unwrap());
+        let blob_store = || {
+            store(&address, &variables)
+                .blob_store(&address, "test")
+                .unwrap()
+        };
+        blob_store().write("small", b"text".into()).await.unwrap();
+        assert_eq!(blob_store().read("small").await.unwrap().unwrap(), b"text");
+        blob_store().delete("small").await.unwrap();
+        blob_store().upload("large", &sent).await.unwrap();
+        assert!(blob_store().download("large", &received).await.unwrap());
         assert!(std::fs::read(&received).unwrap() == content);
     }
 }
@@ -220,9 +224,9 @@ async fn old_versions_are_pointed_out_when_keys_are_encrypted_or_deleted() {
             .await
             .unwrap();
         assert_eq!(heard.load(Ordering::SeqCst), warnings);
-        let shelf = cluster().shelf().unwrap();
-        shelf.write("file", Vec::new()).await.unwrap();
-        assert_eq!(shelf.is_versioned(), warnings > 0);
+        let blob_store = cluster().blob_store().unwrap();
+        blob_store.write("file", Vec::new()).await.unwrap();
+        assert_eq!(blob_store.is_versioned(), warnings > 0);
     }
 }
 

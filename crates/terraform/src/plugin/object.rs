@@ -14,24 +14,28 @@ pub struct Object(BTreeMap<String, Value>);
 
 /// Terraform sent what is no resource.
 #[derive(Debug)]
-pub struct Garbled;
+pub struct InvalidObject;
 
 impl Object {
     /// `None` stands for a resource that does not exist.
-    pub(super) fn decode(value: Option<DynamicValue>) -> Result<Option<Self>, Garbled> {
+    pub(super) fn decode(value: Option<DynamicValue>) -> Result<Option<Self>, InvalidObject> {
         let DynamicValue { msgpack, json } = value.unwrap_or_default();
         let value = match (msgpack.is_empty(), json.is_empty()) {
-            (false, _) => rmpv::decode::read_value(&mut msgpack.as_slice()).or(Err(Garbled))?,
-            (true, false) => from_json(serde_json::from_slice(&json).or(Err(Garbled))?),
+            (false, _) => {
+                rmpv::decode::read_value(&mut msgpack.as_slice()).or(Err(InvalidObject))?
+            }
+            (true, false) => from_json(serde_json::from_slice(&json).or(Err(InvalidObject))?),
             (true, true) => Value::Nil,
         };
         let entries = match value {
             Value::Nil => return Ok(None),
             Value::Map(entries) => entries.into_iter(),
-            _ => return Err(Garbled),
+            _ => return Err(InvalidObject),
         };
         let entries = entries.map(|(name, value)| Some((name.as_str()?.to_owned(), value)));
-        Ok(Some(Self(entries.collect::<Option<_>>().ok_or(Garbled)?)))
+        Ok(Some(Self(
+            entries.collect::<Option<_>>().ok_or(InvalidObject)?,
+        )))
     }
 
     /// With exactly the schema's attributes, as Terraform demands.
@@ -156,7 +160,7 @@ mod tests {
     use super::*;
     use crate::plugin::Kind;
 
-    fn stored(json: &str) -> Result<Option<Object>, Garbled> {
+    fn stored(json: &str) -> Result<Option<Object>, InvalidObject> {
         Object::decode(Some(DynamicValue {
             json: json.into(),
             msgpack: Vec::new(),

@@ -14,8 +14,8 @@ use kedger_cluster::Error;
 use kedger_state::terraform::{CHECKPOINT, CREDENTIALS, STATE};
 
 use super::OF_IDENTITY;
+use super::diagnostics::Diagnostics;
 use super::identity::Identity;
-use super::voice::Voice;
 use crate::plugin::{Attribute, Call, Change, Kind, Object, Planned, Resource};
 
 /// Both programs' default, and the least that they take.
@@ -60,7 +60,7 @@ impl Resource for Checkpoint {
         let identity = planned.text(OF_IDENTITY)?.to_owned();
         let waiting = call.interrupt.run_until_cancelled(until_saved(&identity));
         if waiting.await.is_none() {
-            Voice::new(call, &planned).fail(&Error::Interrupted);
+            Diagnostics::new(call, &planned).fail(&Error::Interrupted);
             return None;
         }
         planned.set(STATE, &*identity);

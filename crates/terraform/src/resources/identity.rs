@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use kedger_cluster::Error;
-use kedger_state::terraform::{CREDENTIALS, IDENTITY, Parcel, STATE};
+use kedger_state::terraform::{CREDENTIALS, IDENTITY, PackedState, STATE};
 
-use super::voice::Voice;
-use super::workbench::{DELETE_TIMEOUT, Workbench, source};
+use super::diagnostics::Diagnostics;
+use super::session::{DELETE_TIMEOUT, Session, source};
 use super::{ID, NAME};
 use crate::plugin::{Attribute, Call, Change, Diagnostic, Kind, Object, Planned, Resource};
 
@@ -60,34 +60,38 @@ impl Resource for Identity {
     }
 
     async fn create(&self, call: &Call, planned: Object) -> Option<Object> {
-        let voice = Arc::new(Voice::new(call, &planned));
-        let bench = Workbench::new(&voice, Parcel::empty(planned.text(NAME)?), &planned);
+        let diagnostics = Arc::new(Diagnostics::new(call, &planned));
+        let bench = Session::new(
+            &diagnostics,
+            PackedState::empty(planned.text(NAME)?),
+            &planned,
+        );
         let cloud = planned.text(CLOUD)?;
-        voice.heed(bench.kedger.create_identity(&bench.name, cloud).await)?;
-        voice.heed(describe(&bench, planned).await)
+        diagnostics.check(bench.kedger.create_identity(&bench.name, cloud).await)?;
+        diagnostics.check(describe(&bench, planned).await)
     }
 
     /// After a cluster that Terraform has saved, this finds nothing left.
     async fn delete(&self, call: &Call, state: Object) -> Option<Object> {
-        let voice = Arc::new(Voice::new(call, &state));
+        let diagnostics = Arc::new(Diagnostics::new(call, &state));
         let sweeping = async {
-            let bench = Workbench::unpack(&voice, state.text(STATE), &state)?;
-            bench.sweep(false, DELETE_TIMEOUT).await
+            let bench = Session::unpack(&diagnostics, state.text(STATE), &state)?;
+            bench.purge(false, DELETE_TIMEOUT).await
         };
-        voice.heed(sweeping.await).is_none().then_some(state)
+        diagnostics.check(sweeping.await).is_none().then_some(state)
     }
 
     async fn import(&self, call: &Call, id: &str) -> Option<Object> {
         let state = Object::default();
-        let voice = Arc::new(Voice::new(call, &state));
-        let source = voice.heed(source(id))?;
-        let bench = Workbench::new(&voice, Parcel::empty(source.name()), &state);
-        voice.heed(bench.kedger.import_identity(&source).await)?;
-        voice.heed(describe(&bench, state).await)
+        let diagnostics = Arc::new(Diagnostics::new(call, &state));
+        let source = diagnostics.check(source(id))?;
+        let bench = Session::new(&diagnostics, PackedState::empty(source.name()), &state);
+        diagnostics.check(bench.kedger.import_identity(&source).await)?;
+        diagnostics.check(describe(&bench, state).await)
     }
 }
 
-async fn describe(bench: &Workbench, mut state: Object) -> Result<Object, Error> {
+async fn describe(bench: &Session, mut state: Object) -> Result<Object, Error> {
     let summary = bench.kedger.summary(&bench.name).await?;
     state.set(NAME, &*bench.name);
     state.set(CLOUD, &*summary.cloud);

@@ -6,9 +6,9 @@
 
 mod checkpoint;
 mod cluster;
+mod diagnostics;
 mod identity;
-mod voice;
-mod workbench;
+mod session;
 
 use crate::plugin::Resource;
 

@@ -1,91 +1,93 @@
 //! Putting files on a machine and having its set-up bring them into effect. The machine does that
 //! work itself, so it goes on if kedger is cut off.
 
-mod courier;
 mod pulls;
+mod uploader;
 
 use std::collections::BTreeSet;
 
 use kedger_cloud::{Machine, MachinePlan};
 use kedger_distro::setup;
 use kedger_engine::{Failure, Progress};
-use kedger_node::{Aspect, File, Outfit};
-use kedger_plan::Due;
+use kedger_node::{File, NodeComponent, NodeConfig};
+use kedger_plan::PendingUpdate;
 use kedger_plan::state::Transition;
 
-pub(crate) use self::courier::Courier;
-pub(super) use self::courier::with_own_attempt;
-pub(super) use self::pulls::Brought;
-use crate::fleet::Fleet;
-use crate::ledger::Ledger;
+pub(super) use self::pulls::UploadedImages;
+pub(crate) use self::uploader::Uploader;
+pub(super) use self::uploader::with_own_attempt;
+use crate::access::ssh_pool::SshPool;
+use crate::desired::config::ClusterConfig;
 use crate::observe::Snapshot;
-use crate::recipe::Recipe;
+use crate::store::writer::StateWriter;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Installer<'a> {
-    pub recipe: &'a Recipe,
-    pub ledger: &'a Ledger,
-    fleet: &'a Fleet<'a>,
-    courier: &'a Courier,
+    pub config: &'a ClusterConfig,
+    pub state: &'a StateWriter,
+    ssh_pool: &'a SshPool<'a>,
+    uploader: &'a Uploader,
 }
 
 impl<'a> Installer<'a> {
-    pub fn new(snapshot: &'a Snapshot<'a>, courier: &'a Courier) -> Self {
+    pub fn new(snapshot: &'a Snapshot<'a>, uploader: &'a Uploader) -> Self {
         Self {
-            recipe: &snapshot.recipe,
-            ledger: snapshot.ledger,
-            fleet: &snapshot.fleet,
-            courier,
+            config: &snapshot.config,
+            state: snapshot.state,
+            ssh_pool: &snapshot.ssh_pool,
+            uploader,
         }
     }
 
     /// Has a machine download its new programs, and restarts nothing.
     pub async fn download(
         &self,
-        due: &Due,
+        due: &PendingUpdate,
         machine: &Machine,
         progress: &Progress,
     ) -> Result<(), Failure> {
-        let (plan, ledger) = (&due.plan, self.ledger);
-        let files = self.outfit(plan)?.for_downloading();
+        let (plan, state) = (&due.plan, self.state);
+        let files = self.node_config(plan)?.for_downloading();
         let files = files.map_err(Failure::permanent)?;
-        (ledger.store_machine(&plan.name, |entry| entry.doubt(&due.aspects))).await?;
+        (state.store_machine(&plan.name, |entry| entry.invalidate(&due.components))).await?;
         self.run(plan, machine, &files, progress).await
     }
 
     /// Gives a machine what it lacks, and restarts what depends on that.
     pub async fn update(
         &self,
-        due: &Due,
+        due: &PendingUpdate,
         machine: &Machine,
         progress: &Progress,
     ) -> Result<(), Failure> {
-        let (plan, outfit) = (&due.plan, self.outfit(&due.plan)?);
-        let mut aspects: BTreeSet<_> = Aspect::with_dependants(&due.aspects);
-        aspects.insert(Aspect::Setup);
-        let files = outfit.for_changing(&aspects).map_err(Failure::permanent)?;
-        let beginning = self.ledger.store_machine(&plan.name, |entry| {
-            entry.doubt(&aspects);
-            if !aspects.iter().all(|aspect| aspect.is_quiet()) {
+        let (plan, node_config) = (&due.plan, self.node_config(&due.plan)?);
+        let mut components: BTreeSet<_> = NodeComponent::with_dependants(&due.components);
+        components.insert(NodeComponent::Setup);
+        let files = node_config
+            .for_changing(&components)
+            .map_err(Failure::permanent)?;
+        let beginning = self.state.store_machine(&plan.name, |entry| {
+            entry.invalidate(&components);
+            if !components.iter().all(|component| component.is_quiet()) {
                 entry.advance(Transition::BeginRestart);
             }
         });
         beginning.await?;
         self.run(plan, machine, &files, progress).await?;
-        let mut prints = outfit.prints();
-        prints.retain(|aspect, _| aspects.contains(aspect));
-        let api = self.ledger.read(|record| record.api.clone());
-        let ending = self.ledger.store_machine(&plan.name, |entry| {
-            if let Some(api) = api.filter(|_| aspects.contains(&Aspect::Api)) {
+        let mut hashes = node_config.hashes();
+        hashes.retain(|component, _| components.contains(component));
+        let api = self.state.read(|record| record.api.clone());
+        let ending = self.state.store_machine(&plan.name, |entry| {
+            if let Some(api) = api.filter(|_| components.contains(&NodeComponent::Api)) {
                 entry.api_addresses = entry.addresses_for(&api);
             }
-            entry.prints.extend(prints);
+            entry.hashes.extend(hashes);
             entry.advance(Transition::FinishRestart);
-            if aspects.contains(&Aspect::Programs) {
-                entry.kubernetes = Some(self.recipe.cluster.spec.kubernetes_version.clone());
+            if components.contains(&NodeComponent::Programs) {
+                entry.kubernetes = Some(self.config.cluster.spec.kubernetes_version.clone());
             }
-            if aspects.contains(&outfit.renewal()) {
-                entry.certificates_expire = outfit.expires();
+            if components.contains(&node_config.renewal()) {
+                entry.certificates_expire = node_config.expires();
             }
         });
         ending.await
@@ -99,13 +101,13 @@ impl<'a> Installer<'a> {
         files: &[File],
         progress: &Progress,
     ) -> Result<(), Failure> {
-        let shell = self.fleet.reach(&plan.name, machine, progress).await?;
+        let shell = self.ssh_pool.reach(&plan.name, machine, progress).await?;
         setup::install(&shell, files).await?;
-        self.see_through(plan, machine, progress).await
+        self.follow_setup(plan, machine, progress).await
     }
 
-    pub fn outfit(&self, plan: &MachinePlan) -> Result<Outfit, Failure> {
-        let api = self.ledger.read(|record| record.api.clone());
-        (self.recipe).outfit(plan, &self.ledger.machine(&plan.name), api.as_ref())
+    pub fn node_config(&self, plan: &MachinePlan) -> Result<NodeConfig, Failure> {
+        let api = self.state.read(|record| record.api.clone());
+        (self.config).node_config(plan, &self.state.machine(&plan.name), api.as_ref())
     }
 }

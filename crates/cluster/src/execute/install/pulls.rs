@@ -15,15 +15,16 @@ use kedger_remote::kube::Api;
 use kedger_remote::kubernetes::Kube;
 
 use super::Installer;
-use crate::error::{from_kube, from_mirror};
-use crate::health::{self, Ailment, PodState, SYSTEM, Symptom};
+use crate::error::from_mirror;
+use kedger_workloads::from_kube;
+use kedger_workloads::health::{self, PodFailure, PodState, SYSTEM, Symptom};
 
 const SSH_LIMIT: Duration = Duration::from_secs(20);
 /// Where Calico's operator starts its pods, which no release of Helm shows.
 const CALICO: &str = "calico-system";
 
 /// The images that each node has been brought.
-pub(crate) type Brought = BTreeMap<String, BTreeSet<ImageName>>;
+pub(crate) type UploadedImages = BTreeMap<String, BTreeSet<ImageName>>;
 
 impl Installer<'_> {
     /// For a set-up that has failed with a report that names the release's images which it lacks.
@@ -33,10 +34,10 @@ impl Installer<'_> {
         shell: &Shell,
         report: &Report,
     ) -> Result<(), Failure> {
-        let arch = self.ledger.machine(&plan.name).arch;
+        let arch = self.state.machine(&plan.name).arch;
         let release = (self
-            .recipe
-            .node_of(self.recipe.cluster.group(plan)?, &plan.name, arch)?)
+            .config
+            .node_of(self.config.cluster.group(plan)?, &plan.name, arch)?)
         .release;
         let references = release.images.values().map(|image| &image.reference);
         let lacking = references.filter(|it| report.message.split(' ').any(|word| word == *it));
@@ -47,13 +48,13 @@ impl Installer<'_> {
 
     /// Brings the images that add-ons' pods cannot pull, each to a node once. It says whether there
     /// were any.
-    pub async fn bring_addon_images(&self, brought: &mut Brought) -> Result<bool, Failure> {
-        let cluster = &self.recipe.cluster;
-        let kube = cluster.kube(&self.ledger.read(|record| cluster.api(record))?)?;
-        let mut symptoms = health::ailing_addons(&kube).await.map_err(from_kube)?;
+    pub async fn bring_addon_images(&self, brought: &mut UploadedImages) -> Result<bool, Failure> {
+        let cluster = &self.config.cluster;
+        let kube = cluster.kube(&self.state.read(|record| cluster.api(record))?)?;
+        let mut symptoms = health::failing_addons(&kube).await.map_err(from_kube)?;
         (health::explain_pending(&kube, &mut symptoms).await).map_err(from_kube)?;
-        let mut lacking = Brought::new();
-        let pods: Vec<_> = symptoms.iter().filter_map(Symptom::ailment).collect();
+        let mut lacking = UploadedImages::new();
+        let pods: Vec<_> = symptoms.iter().filter_map(Symptom::pod_failure).collect();
         for pod in pods {
             let Some(node) = pod.node.as_ref().filter(|_| self.is_addons(&pod.namespace)) else {
                 continue;
@@ -72,16 +73,16 @@ impl Installer<'_> {
             return Ok(false);
         }
         let nodes = &health::list_nodes(&kube).await.map_err(from_kube)?;
-        let sightings = &self.fleet.sightings().await?;
+        let instances = &self.ssh_pool.instances().await?;
         let deliveries = lacking.iter().map(|(node, names)| async move {
-            let seen = sightings.iter().find(|seen| seen.name == *node);
+            let seen = instances.iter().find(|seen| seen.name == *node);
             let machine = seen.and_then(|seen| seen.machine.as_ref());
             let unknown =
                 || Failure::permanent(format!("{node} is none of the cluster's machines"));
             let (machine, arch) = machine
                 .zip(nodes.get(node).and_then(health::architecture))
                 .ok_or_else(unknown)?;
-            let shell = self.fleet.knock(node, machine, SSH_LIMIT).await;
+            let shell = self.ssh_pool.try_connect(node, machine, SSH_LIMIT).await;
             let shut = |_| Failure::permanent(format!("{node} cannot be reached over SSH"));
             self.bring(&shell.map_err(shut)?, names, arch).await
         });
@@ -92,7 +93,7 @@ impl Installer<'_> {
     /// Any pod can call itself critical, and must not have this computer fetch what it names.
     fn is_addons(&self, namespace: &str) -> bool {
         [SYSTEM, CALICO].contains(&namespace)
-            || self.ledger.read(|record| {
+            || self.state.read(|record| {
                 let mut addons = record.addons.0.values();
                 addons.any(|addon| addon.release_in.as_deref() == Some(namespace))
             })
@@ -105,14 +106,14 @@ impl Installer<'_> {
         arch: Arch,
     ) -> Result<(), Failure> {
         for name in names {
-            let path = (self.courier.fetch_image(name, arch).await).map_err(Failure::permanent)?;
-            let _turn = self.courier.turn().await;
+            let path = (self.uploader.fetch_image(name, arch).await).map_err(Failure::permanent)?;
+            let _turn = self.uploader.turn().await;
             let node = shell.machine();
-            self.courier.kedger.note(format!(
+            self.uploader.kedger.note(format!(
                 "{node} gets {name} over SSH, since it cannot pull it"
             ));
-            let mut archive = crate::load::open(&path).await?;
-            (self.recipe.cluster.distribution)
+            let mut archive = crate::ops::load::open(&path).await?;
+            (self.config.cluster.distribution)
                 .import_images(shell, &mut archive)
                 .await?;
         }
@@ -122,7 +123,7 @@ impl Installer<'_> {
 
 /// The image that a pod cannot pull, and its others from that registry, which would fail next. An
 /// imported image is of no use to a container that always pulls, or is meant never to.
-async fn refused_images(kube: &Kube, pod: &Ailment) -> Result<BTreeSet<ImageName>, Failure> {
+async fn refused_images(kube: &Kube, pod: &PodFailure) -> Result<BTreeSet<ImageName>, Failure> {
     let PodState::NoImage { image } = &pod.state else {
         return Ok(BTreeSet::new());
     };

@@ -1,40 +1,40 @@
 //! How add-ons differ from what the cluster has. Finding that out takes the API alone.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use kedger_addons::{Holding, Reference, read_objects, values};
+use kedger_addons::{AddonResources, Reference, read_objects, values};
 use kedger_cloud::{Addon, Chart};
-use kedger_engine::{Failure, Found, Nature};
+use kedger_engine::{Failure, FailureKind, Found};
 use kedger_remote::helm::{Revision, Status, latest_revision};
 use kedger_remote::kubernetes::{AnyKind, Kube};
 
 use super::wanted::Wanted;
 use super::{UNSEEN, few};
-use crate::charts::address;
 use crate::cluster::Cluster;
-use crate::error::from_kube;
-use crate::ledger::Ledger;
-use crate::observe::Seen;
+use crate::desired::charts::address;
+use crate::observe::Observation;
+use crate::store::writer::StateWriter;
+use kedger_workloads::from_kube;
 
 const AT_ONCE: usize = 8;
 
 pub(super) async fn all(
     wanted: &mut [Wanted],
     cluster: &Cluster,
-    ledger: &Ledger,
-    seen: &Seen,
+    state: &StateWriter,
+    seen: &Observation,
 ) -> Result<(), Failure> {
-    let record = ledger.read(Clone::clone);
+    let record = state.read(Clone::clone);
     let api = record.api.as_ref().filter(|_| seen.api_answers);
     let kube = api.map(|api| cluster.kube(api)).transpose()?;
     let comparing = wanted.iter_mut().map(|wanted| async {
         let holding = record.addons.0.get(&wanted.addon.name);
         let outcome = match &kube {
             Some(kube) => one(wanted, holding, kube).await,
-            None if record.founded && holding.is_some() => Err(Failure::passing("no answer")),
+            None if record.founded && holding.is_some() => Err(Failure::transient("no answer")),
             None => Ok(()),
         };
         match outcome {
-            Err(failure) if failure.nature == Nature::Passing => {
+            Err(failure) if failure.kind == FailureKind::Transient => {
                 tracing::debug!("{} was not seen: {failure}", wanted.addon.name);
                 (wanted.found, wanted.needs_chart) = (Found::Differs(UNSEEN.to_owned()), false);
                 Ok(())
@@ -53,7 +53,11 @@ pub(super) async fn all(
     futures::future::try_join_all(comparing).await.map(drop)
 }
 
-async fn one(wanted: &mut Wanted, holding: Option<&Holding>, kube: &Kube) -> Result<(), Failure> {
+async fn one(
+    wanted: &mut Wanted,
+    holding: Option<&AddonResources>,
+    kube: &Kube,
+) -> Result<(), Failure> {
     let (addon, kinds) = (&wanted.addon, AnyKind::new(kube.clone()));
     let mut changes = Vec::new();
     let release_in = holding.and_then(|holding| holding.release_in.as_deref());

@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 use super::AddonSteps;
 use super::compare::{left_namespace, of_release, own_revision};
 use super::wanted::{Origin, Wanted, setting};
-use crate::charts::{address, from_helm};
-use crate::error::from_kube;
+use crate::desired::charts::{address, from_helm};
 use crate::reconcile::pools;
+use kedger_workloads::from_kube;
 
 /// Helm's credential is in a file while it runs, which a killed kedger leaves behind.
 const HELM_LIFETIME: Duration = Duration::from_secs(3600);
@@ -29,7 +29,7 @@ impl AddonSteps<'_> {
         progress: &Progress,
     ) -> Result<(), Failure> {
         if wanted.origin == Origin::Chosen {
-            crate::cloud_credential::keep(self.cloud, kube).await?;
+            crate::access::cloud_credential::keep(self.cloud, kube).await?;
         }
         let (addon, kinds) = (&self.addon_at(wanted, api)?, AnyKind::new(kube.clone()));
         if let Some(namespace) = left_namespace(addon, self.release_in(addon).as_deref()) {
@@ -60,14 +60,14 @@ impl AddonSteps<'_> {
             match kinds.get(address(&reference)).await.map_err(from_kube)? {
                 None => absent.push(reference),
                 Some(live) if live["metadata"]["deletionTimestamp"].is_string() => {
-                    return Err(Failure::passing(format!(
+                    return Err(Failure::transient(format!(
                         "an earlier {reference} is still being deleted"
                     )));
                 }
                 Some(_) => {}
             }
         }
-        self.ledger
+        self.state
             .store(|record| {
                 record.addons.of(&addon.name);
                 absent
@@ -82,11 +82,11 @@ impl AddonSteps<'_> {
         if wanted.origin != Origin::Chosen {
             return Ok(wanted.addon.clone());
         }
-        let context = (self.recipe, self.cloud, self.ledger);
-        let mut of_cloud = self.cloud.addons(&self.recipe.cluster.spec)?;
+        let context = (self.config, self.cloud, self.state);
+        let mut of_cloud = self.cloud.addons(&self.config.cluster.spec)?;
         of_cloud.extend(pools::autoscaler(context, api.internal)?);
-        let pins = self.ledger.read(|record| record.chart_pins.clone());
-        let chosen = setting(self.recipe, api.internal, &pins).choose(&of_cloud)?;
+        let pins = self.state.read(|record| record.chart_pins.clone());
+        let chosen = setting(self.config, api.internal, &pins).choose(&of_cloud)?;
         let same = chosen
             .into_iter()
             .find(|addon| addon.name == wanted.addon.name);
@@ -121,7 +121,7 @@ impl AddonSteps<'_> {
             _ => {}
         }
         let namespace = Some(chart.namespace.clone());
-        self.ledger
+        self.state
             .store(|record| record.addons.of(name).release_in = namespace)
             .await?;
 
@@ -134,7 +134,7 @@ impl AddonSteps<'_> {
             values: &chart.values,
         };
         if let Some(chart) = &archives.definitions {
-            let kubernetes = self.recipe.cluster.spec.kubernetes_version.to_string();
+            let kubernetes = self.config.cluster.spec.kubernetes_version.to_string();
             let definitions = Installation {
                 chart,
                 values: &json!({}),
@@ -152,12 +152,12 @@ impl AddonSteps<'_> {
     }
 
     fn release_in(&self, addon: &Addon) -> Option<String> {
-        self.ledger
+        self.state
             .read(|record| record.addons.0.get(&addon.name)?.release_in.clone())
     }
 
     pub(super) fn helms_access(&self, api: &Api) -> Result<Access, Failure> {
-        self.recipe
+        self.config
             .cluster
             .access(api, Some(("kedger", HELM_LIFETIME)))
     }
@@ -171,10 +171,7 @@ async fn apply(objects: &[Value], kinds: &AnyKind) -> Result<(), Failure> {
             .await
             .map_err(|error| {
                 let failure = from_kube(error);
-                Failure::new(
-                    failure.nature,
-                    format!("cannot apply {reference}: {failure}"),
-                )
+                Failure::new(failure.kind, format!("cannot apply {reference}: {failure}"))
             })?;
     }
     Ok(())

@@ -8,9 +8,9 @@ use kedger_engine::{Failure, Progress};
 use kedger_remote::kubernetes::{AnyKind, Kube};
 use tokio::time::Instant;
 
-use crate::charts::address;
-use crate::error::from_kube;
-use crate::health::ailing_addons;
+use crate::desired::charts::address;
+use kedger_workloads::from_kube;
+use kedger_workloads::health::failing_addons;
 
 /// How long an operator that runs may take to define its kinds.
 const GRACE: Duration = Duration::from_secs(15);
@@ -44,7 +44,7 @@ impl Installers {
         while !kinds.knows(address).await.map_err(from_kube)? {
             let known = kinds.kinds_seen_in(address.api_version).await;
             if self.0.load(Ordering::Relaxed) > 0
-                || !ailing_addons(kube).await.map_err(from_kube)?.is_empty()
+                || !failing_addons(kube).await.map_err(from_kube)?.is_empty()
             {
                 busy_at = Instant::now();
             }

@@ -14,11 +14,11 @@ use kedger_remote::kubernetes::Kube;
 use kedger_spec::AUTOSCALER;
 
 use self::wanted::{Origin, Wanted};
-use crate::charts::Charts;
+use crate::desired::charts::Charts;
+use crate::desired::config::ClusterConfig;
 use crate::execute::Steps;
-use crate::ledger::Ledger;
 use crate::observe::Snapshot;
-use crate::recipe::Recipe;
+use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
 
 /// What the plan says of something inside a cluster that cannot be looked at.
@@ -27,9 +27,9 @@ pub(super) const UNSEEN: &str = "if it differs, once the API answers";
 /// The add-ons that a cluster should have, and how each compares with what it has.
 pub(super) struct AddonSteps<'a> {
     kedger: &'a Kedger,
-    recipe: &'a Recipe,
+    config: &'a ClusterConfig,
     cloud: &'a dyn Cloud,
-    ledger: &'a Ledger,
+    state: &'a StateWriter,
     wanted: Vec<Wanted>,
     charts: Charts,
     installers: kinds::Installers,
@@ -42,17 +42,17 @@ impl<'a> AddonSteps<'a> {
         snapshot: &'a Snapshot<'a>,
         depth: Depth,
     ) -> Result<Self, Error> {
-        let (kedger, recipe, ledger) = (steps.kedger, &snapshot.recipe, snapshot.ledger);
+        let (kedger, config, state) = (steps.kedger, &snapshot.config, snapshot.state);
         let (spec, cloud, apply) = (
-            &recipe.cluster.spec,
-            snapshot.fleet.cloud,
+            &config.cluster.spec,
+            snapshot.ssh_pool.cloud,
             steps.options.apply,
         );
         let mut addons = Self {
             kedger,
-            recipe,
+            config,
             cloud,
-            ledger,
+            state,
             wanted: Vec::new(),
             charts: kedger.charts(spec)?,
             installers: kinds::Installers::default(),
@@ -62,9 +62,8 @@ impl<'a> AddonSteps<'a> {
         }
         let of_cloud = cloud.addons(spec)?;
         let looking = async {
-            let mut wanted =
-                wanted::list(kedger, (recipe, cloud, ledger), &of_cloud, apply).await?;
-            compare::all(&mut wanted, &recipe.cluster, ledger, &snapshot.seen).await?;
+            let mut wanted = wanted::list(kedger, (config, cloud, state), &of_cloud, apply).await?;
+            compare::all(&mut wanted, &config.cluster, state, &snapshot.seen).await?;
             Ok(wanted)
         };
         addons.wanted = kedger.unless_interrupted(looking).await?;

@@ -7,9 +7,9 @@ use kedger_remote::kubernetes::{AnyKind, Kube};
 
 use super::AddonSteps;
 use super::few;
-use crate::charts::{address, from_helm};
-use crate::error::from_kube;
+use crate::desired::charts::{address, from_helm};
 use crate::execute::POLL;
+use kedger_workloads::from_kube;
 
 impl<'a> AddonSteps<'a> {
     /// Manifests go before charts, whose controllers may have to let their objects go.
@@ -19,7 +19,7 @@ impl<'a> AddonSteps<'a> {
         kube: &Handle<Kube>,
         api: &Handle<Api>,
     ) -> Vec<Done> {
-        let mut leaving = Vec::from_iter(self.ledger.read(|record| record.addons.0.clone()));
+        let mut leaving = Vec::from_iter(self.state.read(|record| record.addons.0.clone()));
         leaving.retain(|(name, _)| self.wanted_addons().all(|addon| addon.name != *name));
         leaving.sort_by_key(|(_, holding)| holding.release_in.is_none());
         let mut removals: Vec<Removal> = Vec::new();
@@ -51,7 +51,7 @@ impl<'a> AddonSteps<'a> {
                         self.uninstall(&name, &namespace, api).await?;
                     }
                     self.prune(&name, None, &AnyKind::new(kube.clone())).await?;
-                    self.ledger
+                    self.state
                         .store(|record| drop(record.addons.0.remove(&name)))
                         .await
                 }
@@ -72,7 +72,7 @@ impl<'a> AddonSteps<'a> {
             .uninstall(&self.helms_access(api)?, name, namespace)
             .await;
         removed.map_err(|error| from_helm(&format!("remove {name}"), error))?;
-        self.ledger
+        self.state
             .store(|record| record.addons.of(name).release_in = None)
             .await
     }
@@ -85,7 +85,7 @@ impl<'a> AddonSteps<'a> {
         kinds: &AnyKind,
     ) -> Result<(), Failure> {
         let dropped = self
-            .ledger
+            .state
             .stage(|record| record.addons.of(name).dropped(addon));
         for object in &dropped {
             if object.holds_data() {
@@ -96,7 +96,7 @@ impl<'a> AddonSteps<'a> {
                 kinds.delete(address(object)).await.map_err(from_kube)?;
             }
         }
-        self.ledger
+        self.state
             .store(|record| {
                 record
                     .addons
@@ -111,7 +111,7 @@ impl<'a> AddonSteps<'a> {
     async fn is_needed(&self, object: &Reference, kinds: &AnyKind) -> Result<bool, Failure> {
         let objects = self.wanted_addons().flat_map(|addon| &addon.objects);
         let wanted: Vec<_> = objects.flat_map(Reference::to).collect();
-        Ok(wanted.iter().any(|wanted| wanted.is_namesake(object))
+        Ok(wanted.iter().any(|wanted| wanted.has_same_name(object))
             && kinds
                 .is_cluster_wide(address(object))
                 .await

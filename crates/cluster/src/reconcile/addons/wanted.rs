@@ -3,18 +3,18 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use kedger_addons::{Frozen, Setting};
+use kedger_addons::{PinnedVersions, Setting};
 use kedger_cloud::{Addon, Cloud};
 use kedger_engine::{Failure, Found};
-use kedger_release::MakersChart;
+use kedger_release::UpstreamChart;
 use kedger_spec::{ManifestSource, UserManifest};
 use tokio::sync::OnceCell;
 
 use crate::Kedger;
-use crate::charts::Charts;
-use crate::ledger::Ledger;
-use crate::recipe::{Recipe, any_release};
+use crate::desired::charts::Charts;
+use crate::desired::config::{ClusterConfig, any_release};
 use crate::reconcile::pools;
+use crate::store::writer::StateWriter;
 
 const LARGEST_MANIFEST: usize = 32 << 20;
 
@@ -38,7 +38,7 @@ pub(super) struct Wanted {
 
 pub(super) struct Archives {
     pub chart: PathBuf,
-    /// See [`MakersChart::definitions`].
+    /// See [`UpstreamChart::definitions`].
     pub definitions: Option<PathBuf>,
 }
 
@@ -70,7 +70,7 @@ impl Wanted {
                 });
             }
             let fetch = |name| charts.of_maker(&chart.repository, name, &chart.version);
-            let maker = MakersChart::named(&chart.name);
+            let maker = UpstreamChart::named(&chart.name);
             let definitions = match maker.and_then(|maker| maker.definitions(&chart.version)) {
                 Some(name) => Some(fetch(name).await?),
                 None => None,
@@ -85,24 +85,24 @@ impl Wanted {
 /// Lists them, and stages their pins and who holds which object from now on.
 pub(super) async fn list(
     kedger: &Kedger,
-    context @ (recipe, _, ledger): (&Recipe, &dyn Cloud, &Ledger),
+    context @ (config, _, state): (&ClusterConfig, &dyn Cloud, &StateWriter),
     of_cloud: &[Addon],
     apply: bool,
 ) -> Result<Vec<Wanted>, Failure> {
-    let (spec, distribution) = (&recipe.cluster.spec, recipe.cluster.distribution);
-    let record = ledger.read(Clone::clone);
+    let (spec, distribution) = (&config.cluster.spec, config.cluster.distribution);
+    let record = state.read(Clone::clone);
     // A new cluster's address is not known yet. Installing puts in the real one.
-    let example = SocketAddr::from(([192, 0, 2, 1], recipe.blueprint.api_port));
+    let example = SocketAddr::from(([192, 0, 2, 1], config.blueprint.api_port));
     let api = record.api.map_or(example, |api| api.internal);
     let autoscaler = pools::autoscaler(context, api)?;
     let offered = [of_cloud, autoscaler.as_slice()].concat();
-    let before = setting(recipe, api, &record.chart_pins);
+    let before = setting(config, api, &record.chart_pins);
     let chosen = before.choose(&offered)?;
     let pins = match apply {
         true => kedger.fit_charts_to_mirror(before, &chosen).await?,
         false => before.freeze(&chosen),
     };
-    let chosen = setting(recipe, api, &pins).choose(&offered)?;
+    let chosen = setting(config, api, &pins).choose(&offered)?;
     let manifests = futures::future::try_join_all(spec.manifests.iter().map(read)).await?;
 
     let lists = [
@@ -112,8 +112,8 @@ pub(super) async fn list(
         ),
         (
             Origin::Distribution,
-            (pools::rights(recipe, &record.id).into_iter())
-                .chain(recipe.cluster.cilium_keys())
+            (pools::rights(config, &record.id).into_iter())
+                .chain(config.cluster.cilium_keys())
                 .collect(),
         ),
         (Origin::Chosen, chosen),
@@ -133,19 +133,23 @@ pub(super) async fn list(
         .collect();
     let addons = || wanted.iter().map(|wanted| &wanted.addon);
     kedger_addons::refuse_clashes(addons())?;
-    ledger.stage(|record| {
+    state.stage(|record| {
         record.chart_pins = pins;
         record.addons.hand_over(addons());
     });
     Ok(wanted)
 }
 
-pub(super) fn setting<'a>(recipe: &'a Recipe, api: SocketAddr, frozen: &'a Frozen) -> Setting<'a> {
+pub(super) fn setting<'a>(
+    config: &'a ClusterConfig,
+    api: SocketAddr,
+    pinned: &'a PinnedVersions,
+) -> Setting<'a> {
     Setting {
-        spec: &recipe.cluster.spec,
-        mtu: recipe.offer.mtu,
+        spec: &config.cluster.spec,
+        mtu: config.preflight.mtu,
         api,
-        frozen,
+        pinned,
     }
 }
 

@@ -1,26 +1,26 @@
 //! Making etcd's members those of the blueprint: growth, repair, and a restore.
 
-mod planes;
+mod converge;
+mod hosts;
 mod restoring;
-mod tend;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kedger_cloud::{Infrastructure, Machine, MachinePlan};
-use kedger_engine::{Action, Done, Failure, Found, Graph, Handle, Name, Work};
+use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Work};
 use kedger_remote::kubernetes::Kube;
 use kedger_spec::Role;
 
-use self::planes::Post;
+use self::hosts::EtcdHost;
+use super::former_node::delete_former_node;
 use super::machines::powered;
-use super::succession::delete_former_node;
 use crate::Kedger;
+use crate::access::ssh_pool::SshPool;
+use crate::desired::config::ClusterConfig;
 use crate::diagnosis::Watch;
-use crate::fleet::Fleet;
-use crate::ledger::Ledger;
-use crate::observe::{Seen, Snapshot};
-use crate::recipe::Recipe;
+use crate::observe::{Observation, Snapshot};
+use crate::store::writer::StateWriter;
 use kedger_cloud::Blueprint;
 use kedger_plan::state::RestoreStage;
 
@@ -29,11 +29,11 @@ pub(crate) const MAIN: &str = "main";
 
 pub(super) struct EtcdSteps<'a> {
     kedger: &'a Kedger,
-    recipe: &'a Recipe,
+    config: &'a ClusterConfig,
     awaited: &'a Blueprint,
-    ledger: &'a Ledger,
-    fleet: &'a Fleet<'a>,
-    seen: &'a Seen,
+    state: &'a StateWriter,
+    ssh_pool: &'a SshPool<'a>,
+    seen: &'a Observation,
     watch: &'a Watch<'a>,
 }
 
@@ -41,10 +41,10 @@ impl<'a> EtcdSteps<'a> {
     pub fn new(kedger: &'a Kedger, snapshot: &'a Snapshot<'a>, watch: &'a Watch<'a>) -> Self {
         Self {
             kedger,
-            recipe: &snapshot.recipe,
+            config: &snapshot.config,
             awaited: &snapshot.awaited,
-            ledger: snapshot.ledger,
-            fleet: &snapshot.fleet,
+            state: snapshot.state,
+            ssh_pool: &snapshot.ssh_pool,
             seen: &snapshot.seen,
             watch,
         }
@@ -52,22 +52,22 @@ impl<'a> EtcdSteps<'a> {
 
     /// One step sees to all members, each as soon as its machine is there, since one may need
     /// another for a quorum. With no sign of work it only looks, while the other steps go on.
-    pub(super) fn tend_members(
+    pub(super) fn converge_members(
         &'a self,
         graph: &mut Graph<'a>,
         infrastructure: &Infrastructure,
         placed: Option<Done>,
     ) -> Result<Option<Done>, Failure> {
-        if !self.ledger.read(|record| record.founded) {
+        if !self.state.read(|record| record.founded) {
             return self.fix_founders().map(|()| None);
         }
-        let posts = self.posts(infrastructure)?;
+        let hosts = self.hosts(infrastructure)?;
         let tasks = match placed {
             Some(_) => Vec::new(),
-            None => self.foreseen(&posts, graph)?,
+            None => self.planned(&hosts, &infrastructure.new_volumes)?,
         };
-        let inputs = (self.door(infrastructure)?, placed);
-        let work = self.tending(posts);
+        let inputs = (self.jump_host(infrastructure)?, placed);
+        let work = self.convergence(hosts);
         let name = Name::new("members", "of etcd");
         if tasks.is_empty() {
             let look = graph.wait(name, inputs, work);
@@ -84,13 +84,18 @@ impl<'a> EtcdSteps<'a> {
         infrastructure: &Infrastructure,
         founded: Done,
     ) -> Result<Option<Done>, Failure> {
-        let posts = self.posts(infrastructure)?;
-        let is_due = self.manner().is_embedded && !self.ledger.read(|record| record.founded);
-        if !is_due || posts.len() == 1 {
+        let hosts = self.hosts(infrastructure)?;
+        let is_due =
+            self.membership_mode().is_embedded && !self.state.read(|record| record.founded);
+        if !is_due || hosts.len() == 1 {
             return Ok(None);
         }
-        let inputs = (self.door(infrastructure)?, Some(founded));
-        let step = graph.wait(Name::new("members", "of etcd"), inputs, self.tending(posts));
+        let inputs = (self.jump_host(infrastructure)?, Some(founded));
+        let step = graph.wait(
+            Name::new("members", "of etcd"),
+            inputs,
+            self.convergence(hosts),
+        );
         Ok(Some(step.done()))
     }
 
@@ -101,53 +106,63 @@ impl<'a> EtcdSteps<'a> {
         graph: &mut Graph<'a>,
         infrastructure: &Infrastructure,
         kube: &Handle<Kube>,
-        tended: Option<Done>,
+        converged: Option<Done>,
     ) -> Result<Option<Done>, Failure> {
-        let Some(tended) = tended.filter(|_| self.manner().is_embedded) else {
+        let Some(converged) = converged.filter(|_| self.membership_mode().is_embedded) else {
             return Ok(None);
         };
-        let mut successors = self.posts(infrastructure)?;
-        successors.retain(|post| post.is_awaited && post.plan.address.is_some());
+        let mut successors = self.hosts(infrastructure)?;
+        successors.retain(|host| host.is_awaited && host.plan.address.is_some());
         if successors.is_empty() {
             return Ok(None);
         }
-        let mut steps = vec![tended];
-        for post in successors.into_iter().map(Arc::new) {
-            let name = Name::new("former node of", &post.plan.name);
-            let work = Work::new(move |(kube, door): (Kube, _), progress| {
-                let post = Arc::clone(&post);
+        let mut steps = vec![converged];
+        for host in successors.into_iter().map(Arc::new) {
+            let name = Name::new("former node of", &host.plan.name);
+            let work = Work::new(move |(kube, jump_host): (Kube, _), progress| {
+                let host = Arc::clone(&host);
                 async move {
-                    self.enter_by(door);
-                    let (plan, distribution) = (post.plan, self.recipe.cluster.distribution);
+                    self.enter_by(jump_host);
+                    let (plan, distribution) = (host.plan, self.config.cluster.distribution);
                     let successor = || {
-                        let machine = post.machine().or(self.seen.machine(&plan.name));
-                        (machine, self.ledger.machine(&plan.name).host_key_replaced)
+                        let machine = host.machine().or(self.seen.machine(&plan.name));
+                        (machine, self.state.machine(&plan.name).host_key_replaced)
                     };
-                    delete_former_node(distribution, self.fleet, plan, &kube, successor, &progress)
-                        .await
+                    delete_former_node(
+                        distribution,
+                        self.ssh_pool,
+                        plan,
+                        &kube,
+                        successor,
+                        &progress,
+                    )
+                    .await
                 }
             });
-            let inputs = (kube.clone(), self.door(infrastructure)?);
+            let inputs = (kube.clone(), self.jump_host(infrastructure)?);
             steps.push(graph.wait(name, inputs, work).done());
         }
         let ended = graph.after(steps, kube).done();
-        let inputs = (self.door(infrastructure)?, Some(ended));
-        let work = self.tending(self.posts(infrastructure)?);
+        let inputs = (self.jump_host(infrastructure)?, Some(ended));
+        let work = self.convergence(self.hosts(infrastructure)?);
         let name = Name::new("members", "of etcd, again");
         Ok(Some(graph.wait(name, inputs, work).done()))
     }
 
-    fn tending(&'a self, posts: Vec<Post<'a>>) -> Work<'a, (Option<Machine>, Option<()>), ()> {
-        let posts = Arc::new(posts);
-        Work::new(move |(door, _), progress| {
-            let posts = Arc::clone(&posts);
+    fn convergence(
+        &'a self,
+        hosts: Vec<EtcdHost<'a>>,
+    ) -> Work<'a, (Option<Machine>, Option<()>), ()> {
+        let hosts = Arc::new(hosts);
+        Work::new(move |(jump_host, _), progress| {
+            let hosts = Arc::clone(&hosts);
             async move {
-                self.enter_by(door);
-                let outcome = self.tend(&posts, &progress).await;
+                self.enter_by(jump_host);
+                let outcome = self.converge(&hosts, &progress).await;
                 self.watch.allow_for_repair(false);
                 match outcome {
                     Ok(()) if self.is_restore_before(RestoreStage::Serving) => {
-                        self.disarm_restored(&posts).await
+                        self.disarm_restored(&hosts).await
                     }
                     outcome => outcome,
                 }
@@ -160,27 +175,25 @@ impl<'a> EtcdSteps<'a> {
         machines.find(|plan| plan.role == Role::Bastion)
     }
 
-    fn door(&self, infrastructure: &Infrastructure) -> Result<Option<Handle<Machine>>, Failure> {
-        let door = self.bastion().map(|plan| powered(infrastructure, plan));
-        door.transpose()
+    fn jump_host(
+        &self,
+        infrastructure: &Infrastructure,
+    ) -> Result<Option<Handle<Machine>>, Failure> {
+        let jump_host = self.bastion().map(|plan| powered(infrastructure, plan));
+        jump_host.transpose()
     }
 
-    fn enter_by(&self, door: Option<Machine>) {
-        if let Some((plan, machine)) = self.bastion().zip(door) {
-            self.fleet.go_through(&plan.name, machine);
+    fn enter_by(&self, jump_host: Option<Machine>) {
+        if let Some((plan, machine)) = self.bastion().zip(jump_host) {
+            self.ssh_pool.go_through(&plan.name, machine);
         }
     }
 
-    /// What the cloud's plan means for etcd. It fails if no volume of `main` is left.
-    fn foreseen(&self, posts: &[Post], graph: &Graph) -> Result<Vec<String>, Failure> {
-        let changes = graph.plan().changes.into_iter();
-        let new: BTreeSet<_> = changes
-            .filter(|change| change.action == Action::Create && change.name.kind == "volume")
-            .map(|change| change.name.name)
-            .collect();
-        let spec = &self.recipe.cluster.spec;
+    /// What the `new` volumes mean for etcd. It fails if no volume of `main` is left.
+    fn planned(&self, hosts: &[EtcdHost], new: &BTreeSet<String>) -> Result<Vec<String>, Failure> {
+        let spec = &self.config.cluster.spec;
         // A restore that has lost its data in turn must get as far as storing that.
-        let is_restoring = self.ledger.read(|record| record.restoration.is_some());
+        let is_restoring = self.state.read(|record| record.restore.is_some());
         for etcd in spec
             .etcd
             .iter()
@@ -192,11 +205,11 @@ impl<'a> EtcdSteps<'a> {
                     .with("evidence", "none of its volumes exists"));
             }
         }
-        let task = |post: &Post| {
-            let (name, volumes) = (&post.plan.name, self.recipe.volumes(post.plan));
+        let task = |host: &EtcdHost| {
+            let (name, volumes) = (&host.plan.name, self.config.volumes(host.plan));
             match (
                 volumes.values().any(|volume| new.contains(volume)),
-                post.is_arriving,
+                host.is_arriving,
             ) {
                 (true, _) => Some(format!("{name} joins as a learner, and then votes")),
                 (false, true) => Some(format!(
@@ -206,11 +219,11 @@ impl<'a> EtcdSteps<'a> {
                     .then(|| format!("{name} joins as a learner if it has lost its data")),
             }
         };
-        Ok(posts.iter().filter_map(task).collect())
+        Ok(hosts.iter().filter_map(task).collect())
     }
 
     fn lost(&self, etcd: &str) -> Failure {
-        let name = &self.recipe.cluster.spec.name;
+        let name = &self.config.cluster.spec.name;
         let message =
             format!("etcd {etcd} has lost its quorum: too few of its members have their data");
         Failure::permanent(message).with_code("etcd-lost").help(format!(
@@ -220,9 +233,9 @@ impl<'a> EtcdSteps<'a> {
 
     /// Control planes that were told of different founders could found two clusters.
     fn fix_founders(&self) -> Result<(), Failure> {
-        let planes = self.recipe.blueprint.control_planes();
+        let planes = self.config.blueprint.control_planes();
         let groups: BTreeSet<_> = planes.map(|plan| plan.group.clone()).collect();
-        self.ledger.stage(|record| {
+        self.state.stage(|record| {
             let has_begun = record.machines.iter().any(|(name, entry)| {
                 record.founders.contains(&entry.group)
                     && entry.host_key_replaced

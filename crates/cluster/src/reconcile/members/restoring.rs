@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use kedger_cloud::Infrastructure;
-use kedger_distro::etcd::{Maintenance, Origin, Plane, Store};
+use kedger_distro::etcd::{ControlPlane, DataDirectory, Maintenance, Origin};
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
 use kedger_remote::k8s_openapi::api::coordination::v1::Lease;
 use kedger_remote::k8s_openapi::api::core::v1::{Node, Pod};
@@ -16,26 +16,26 @@ use kedger_remote::kubernetes::{Kube, KubeError};
 use kedger_spec::{EtcdCluster, Role};
 
 use super::EtcdSteps;
-use super::planes::Post;
+use super::hosts::EtcdHost;
 use crate::Error;
-use crate::error::from_kube;
 use crate::execute::POLL;
-use crate::health::{SYSTEM, list_nodes};
 use crate::observe::Hosts;
-use kedger_plan::state::{Record, Restoration, RestoreStage};
+use kedger_plan::state::{ClusterRecord, RestoreRecord, RestoreStage};
+use kedger_workloads::from_kube;
+use kedger_workloads::health::{SYSTEM, list_nodes};
 
 /// More revisions than any cluster makes in a second. The revision of a restore follows from the
 /// time, and so lies beyond those of all earlier restores, whichever backups they were from.
 const REVISIONS_PER_SECOND: u64 = 10_000;
 
 impl<'a> EtcdSteps<'a> {
-    fn restoration(&self) -> Option<Restoration> {
-        self.ledger.read(|record| record.restoration.clone())
+    fn restore(&self) -> Option<RestoreRecord> {
+        self.state.read(|record| record.restore.clone())
     }
 
     /// Whether a restore has begun, and has yet to reach that stage.
     pub(super) fn is_restore_before(&self, stage: RestoreStage) -> bool {
-        self.restoration().is_some_and(|one| one.stage < stage)
+        self.restore().is_some_and(|one| one.stage < stage)
     }
 
     /// Until this step has ended, the etcd and the API that answer are the wrong ones.
@@ -45,7 +45,7 @@ impl<'a> EtcdSteps<'a> {
         infrastructure: &Infrastructure,
     ) -> Result<Option<Done>, Failure> {
         let Some(due) = self
-            .restoration()
+            .restore()
             .filter(|one| one.stage < RestoreStage::InPlace)
         else {
             return Ok(None);
@@ -54,22 +54,22 @@ impl<'a> EtcdSteps<'a> {
             "all members stop, and start again from the backup {}",
             due.backup
         );
-        let shared = Arc::new((self.posts(infrastructure)?, due));
-        let work = Work::new(move |(door, _), progress| {
+        let shared = Arc::new((self.hosts(infrastructure)?, due));
+        let work = Work::new(move |(jump_host, _), progress| {
             let shared = Arc::clone(&shared);
             async move {
-                self.enter_by(door);
+                self.enter_by(jump_host);
                 self.replace_data(&shared.0, &shared.1, &progress).await
             }
         });
         // Control planes that are dropped must be gone first, or they would serve the old data.
         let has_leavers = self
-            .ledger
+            .state
             .read(|record| record.machines.values().any(|entry| entry.is_surplus));
         let removals = has_leavers.then(|| infrastructure.paths.clone());
         let (name, inputs) = (
             Name::new("data", "of etcd"),
-            (self.door(infrastructure)?, removals),
+            (self.jump_host(infrastructure)?, removals),
         );
         Ok(Some(
             graph
@@ -82,32 +82,32 @@ impl<'a> EtcdSteps<'a> {
     /// the record says that all have it, so doing this again loses nothing.
     async fn replace_data(
         &self,
-        posts: &[Post<'a>],
-        restoration: &Restoration,
+        hosts: &[EtcdHost<'a>],
+        restore: &RestoreRecord,
         progress: &Progress,
     ) -> Result<(), Failure> {
         self.watch.allow_for_repair(true);
-        let (cluster, record) = (&self.recipe.cluster, self.ledger.read(Record::clone));
+        let (cluster, record) = (&self.config.cluster, self.state.read(ClusterRecord::clone));
         let etcd = cluster.distribution.etcd();
         let fetching = async {
             let fetched =
                 self.kedger
-                    .fetch_backup((cluster, &record), Some(&restoration.backup), &[], false);
+                    .fetch_backup((cluster, &record), Some(&restore.backup), &[], false);
             fetched.await.map_err(unfetched)
         };
-        let planes = try_join_all(posts.iter().map(|post| self.await_volumes(post, progress)));
+        let planes = try_join_all(hosts.iter().map(|host| self.await_volumes(host, progress)));
         let (fetched, planes) = tokio::try_join!(fetching, planes)?;
-        let address = |plane: &Plane| (plane.node.group.name.clone(), plane.address);
+        let address = |plane: &ControlPlane| (plane.node.group.name.clone(), plane.address);
         let origin = Origin {
-            token: restoration.token.clone(),
-            revision: restoration.began.as_second().unsigned_abs() * REVISIONS_PER_SECOND,
+            token: restore.token.clone(),
+            revision: restore.began.as_second().unsigned_abs() * REVISIONS_PER_SECOND,
             snapshots: fetched.snapshots.clone(),
             addresses: planes.iter().map(address).collect(),
         };
         progress.status("unpacking the backup on each control plane");
         try_join_all(planes.iter().map(|plane| etcd.unpack(plane, &origin))).await?;
         // A scheduled backup would name too few keys until the schedule is installed again.
-        self.ledger.stage(|record| {
+        self.state.stage(|record| {
             let schedules = record
                 .machines
                 .values_mut()
@@ -122,35 +122,32 @@ impl<'a> EtcdSteps<'a> {
     }
 
     async fn reach_stage(&self, stage: RestoreStage) -> Result<(), Failure> {
-        let reaching = |record: &mut Record| {
-            record
-                .restoration
-                .iter_mut()
-                .for_each(|one| one.stage = stage)
+        let reaching = |record: &mut ClusterRecord| {
+            record.restore.iter_mut().for_each(|one| one.stage = stage)
         };
-        self.ledger.store(reaching).await
+        self.state.store(reaching).await
     }
 
     async fn await_volumes(
         &self,
-        post: &Post<'a>,
+        host: &EtcdHost<'a>,
         progress: &Progress,
-    ) -> Result<Plane<'a>, Failure> {
-        let (cluster, name) = (&self.recipe.cluster, &post.plan.name);
+    ) -> Result<ControlPlane<'a>, Failure> {
+        let (cluster, name) = (&self.config.cluster, &host.plan.name);
         let etcd = cluster.distribution.etcd();
         loop {
-            if let Some(machine) = self.arrived(post) {
-                let shell = self.fleet.reach(name, machine, progress).await?;
-                let stores = self.stores_of(post, &shell).await?;
+            if let Some(machine) = self.arrived(host) {
+                let shell = self.ssh_pool.reach(name, machine, progress).await?;
+                let stores = self.stores_of(host, &shell).await?;
                 let is_mounted = |one: &EtcdCluster| {
                     stores
                         .get(&one.name)
-                        .is_some_and(|store| *store != Store::Absent)
+                        .is_some_and(|store| *store != DataDirectory::Absent)
                 };
                 if cluster.spec.etcd.iter().all(is_mounted) {
-                    let plane = self.plane(post, shell)?;
+                    let plane = self.plane(host, shell)?;
                     // Its set-up would fail if its members kept crashing on their old data.
-                    if post.is_arriving {
+                    if host.is_arriving {
                         etcd.hold(&plane).await?;
                     }
                     return Ok(plane);
@@ -162,14 +159,14 @@ impl<'a> EtcdSteps<'a> {
     }
 
     /// A backup that was taken while etcd was out of space has the alarm in it.
-    pub(super) async fn disarm_restored(&self, posts: &[Post<'a>]) -> Result<(), Failure> {
-        let (cluster, Some(post)) = (&self.recipe.cluster, posts.first()) else {
+    pub(super) async fn disarm_restored(&self, hosts: &[EtcdHost<'a>]) -> Result<(), Failure> {
+        let (cluster, Some(host)) = (&self.config.cluster, hosts.first()) else {
             return Ok(());
         };
-        let away = || Failure::passing(format!("{} does not answer", post.plan.name));
+        let away = || Failure::transient(format!("{} does not answer", host.plan.name));
         let (etcd, shell) = (
             cluster.distribution.etcd(),
-            self.call_on(post).await.ok_or_else(away)?,
+            self.call_on(host).await.ok_or_else(away)?,
         );
         for database in etcd.databases(&shell, &cluster.spec).await? {
             if database.is_full {
@@ -183,13 +180,13 @@ impl<'a> EtcdSteps<'a> {
     }
 
     pub(super) async fn forget_restore(&self) -> Result<(), Failure> {
-        self.ledger.store(|record| record.restoration = None).await
+        self.state.store(|record| record.restore = None).await
     }
 
     /// The API, once it no longer believes in the machines and leaders of the backup's time.
     pub fn catch_up(&'a self, graph: &mut Graph<'a>, kube: Handle<Kube>) -> Handle<Kube> {
         let early = self
-            .restoration()
+            .restore()
             .filter(|one| one.stage < RestoreStage::Serving);
         let Some(began) = early.map(|one| one.began) else {
             return kube;
@@ -207,10 +204,10 @@ impl<'a> EtcdSteps<'a> {
 
     /// Left to Kubernetes, their pods would stay in Services for another minute.
     async fn forget_nodes(&self, kube: &Kube) -> Result<(), KubeError> {
-        let wanted = self.recipe.blueprint.nodes().map(|plan| plan.name.clone());
-        let existing = self.seen.sightings().into_iter().map(|seen| seen.name);
+        let wanted = self.config.blueprint.nodes().map(|plan| plan.name.clone());
+        let existing = self.seen.instances().into_iter().map(|seen| seen.name);
         let is_staying = |name: &String| {
-            self.ledger.read(|record| {
+            self.state.read(|record| {
                 record
                     .machines
                     .get(name)
@@ -248,19 +245,19 @@ impl<'a> EtcdSteps<'a> {
 
     /// It only saves time: a kubelet whose API was away backs off for up to half a minute.
     async fn wake_workers(&self) {
-        let distribution = self.recipe.cluster.distribution;
+        let distribution = self.config.cluster.distribution;
         let survivors = self.awaited.nodes().filter(|plan| plan.role == Role::Node);
         let survivors = survivors.filter(|plan| plan.is_set_up && self.seen.is_running(&plan.name));
         // Those that joined after the backup have no Node now, and would never make one again.
-        let autoscaled = (self.ledger).read(|record| record.pool_servers(&self.seen.sightings()));
+        let autoscaled = (self.state).read(|record| record.pool_servers(&self.seen.instances()));
         let hosts = Hosts {
-            fleet: self.fleet,
-            blueprint: &self.recipe.blueprint,
+            ssh_pool: self.ssh_pool,
+            blueprint: &self.config.blueprint,
             seen: self.seen,
         };
         let waking = survivors.chain(&autoscaled).map(|plan| async move {
             distribution
-                .register_again(&hosts.knock(&plan.name).await?)
+                .register_again(&hosts.try_connect(&plan.name).await?)
                 .await
                 .ok()
         });
@@ -269,13 +266,9 @@ impl<'a> EtcdSteps<'a> {
 
     /// Until then, a restore that is run again carries on, and rolls nothing back.
     pub fn end_restore(&'a self, graph: &mut Graph<'a>, health: &Handle<bool>) {
-        if let Some(restoration) = self.restoration() {
+        if let Some(restore) = self.restore() {
             let work = Work::new(move |(), _| self.forget_restore());
-            graph.wait(
-                Name::new("restore of", restoration.backup),
-                health.done(),
-                work,
-            );
+            graph.wait(Name::new("restore of", restore.backup), health.done(), work);
         }
     }
 }

@@ -8,7 +8,7 @@ use kedger_node::upstream::{encryption, initial_cluster, member_units, peer_url}
 use kedger_spec::EtcdCluster;
 
 use super::DATA;
-use crate::etcd::{Member, Origin, Plane};
+use crate::etcd::{ControlPlane, Member, Origin};
 use crate::etcdctl::{for_all, send_snapshot, unit};
 use crate::{Shell, setup};
 
@@ -25,7 +25,7 @@ pub(super) async fn run(
 
 /// Starts a blank member beside those of `listed`, in a cluster that is `new` or `existing`.
 pub(super) async fn start(
-    plane: &Plane<'_>,
+    plane: &ControlPlane<'_>,
     name: &str,
     listed: &[Member],
     state: &str,
@@ -46,7 +46,7 @@ pub(super) async fn start(
     run(&plane.shell, "join", name, &[&members, state]).await
 }
 
-pub(super) async fn hold(plane: &Plane<'_>) -> Result<(), Failure> {
+pub(super) async fn hold(plane: &ControlPlane<'_>) -> Result<(), Failure> {
     let spec = plane.node.spec;
     let mut files = current_units(plane, &spec.etcd)?;
     files.push(encryption(&plane.node).map_err(Failure::permanent)?);
@@ -55,7 +55,7 @@ pub(super) async fn hold(plane: &Plane<'_>) -> Result<(), Failure> {
 }
 
 pub(super) async fn unpack(
-    plane: &Plane<'_>,
+    plane: &ControlPlane<'_>,
     cluster: &EtcdCluster,
     origin: &Origin,
 ) -> Result<(), Failure> {
@@ -79,17 +79,17 @@ pub(super) async fn unpack(
 }
 
 /// A machine may be so old that its unit still names the founders.
-fn current_units(plane: &Plane, clusters: &[EtcdCluster]) -> Result<Vec<File>, Failure> {
+fn current_units(plane: &ControlPlane, clusters: &[EtcdCluster]) -> Result<Vec<File>, Failure> {
     member_units(&plane.node, plane.address, clusters).map_err(Failure::permanent)
 }
 
-fn own_name<'a>(plane: &Plane, cluster: &'a EtcdCluster) -> Result<&'a str, Failure> {
+fn own_name<'a>(plane: &ControlPlane, cluster: &'a EtcdCluster) -> Result<&'a str, Failure> {
     let mut members = cluster.members.iter();
     let own = members.find(|member| member.group == plane.node.group.name);
     Ok(&own.ok_or_else(|| stranger(plane, &cluster.name))?.name)
 }
 
-fn stranger(plane: &Plane, cluster: &str) -> Failure {
+fn stranger(plane: &ControlPlane, cluster: &str) -> Failure {
     Failure::permanent(format!(
         "{} has no member of etcd {cluster}",
         plane.node.name

@@ -12,7 +12,10 @@ use kedger_spec::Spec;
 
 use super::Upstream;
 use crate::Shell;
-use crate::etcd::{Amendment, Database, Etcd, Maintenance, Manner, Origin, Plane, Roll, Store};
+use crate::etcd::{
+    ControlPlane, DataDirectory, Database, Etcd, Maintenance, MemberList, MembershipChange,
+    MembershipMode, Origin,
+};
 use crate::etcdctl::{self, Etcdctl, for_all};
 
 pub(super) const SNAPSHOT: &str = concat!(
@@ -30,28 +33,38 @@ const DATA: &str = include_str!("data.sh");
 
 #[async_trait]
 impl Etcd for Upstream {
-    fn manner(&self) -> Manner {
-        Manner::default()
+    fn membership_mode(&self) -> MembershipMode {
+        MembershipMode::default()
     }
 
-    async fn rolls(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Roll>, Failure> {
-        MEMBERS.rolls(shell, spec).await
+    async fn member_lists(&self, shell: &Shell, spec: &Spec) -> Result<Vec<MemberList>, Failure> {
+        MEMBERS.member_lists(shell, spec).await
     }
 
     async fn step_down(&self, shell: &Shell, spec: &Spec) -> Result<(), Failure> {
         MEMBERS.step_down(shell, spec).await
     }
 
-    async fn dismiss(&self, via: &Shell, spec: &Spec, address: Ipv4Addr) -> Result<(), Failure> {
-        MEMBERS.dismiss(via, spec, address).await
+    async fn remove_members(
+        &self,
+        via: &Shell,
+        spec: &Spec,
+        address: Ipv4Addr,
+    ) -> Result<(), Failure> {
+        MEMBERS.remove_members(via, spec, address).await
     }
 
     async fn stop(&self, shell: &Shell, spec: &Spec) -> Result<(), Failure> {
         for_all(shell, DATA, "stop", spec).await.map(drop)
     }
 
-    async fn amend(&self, via: &Shell, cluster: &str, change: Amendment) -> Result<(), Failure> {
-        MEMBERS.amend(via, cluster, change).await
+    async fn change_members(
+        &self,
+        via: &Shell,
+        cluster: &str,
+        change: MembershipChange,
+    ) -> Result<(), Failure> {
+        MEMBERS.change_members(via, cluster, change).await
     }
 
     async fn databases(&self, shell: &Shell, spec: &Spec) -> Result<Vec<Database>, Failure> {
@@ -67,7 +80,11 @@ impl Etcd for Upstream {
         MEMBERS.maintain(shell, cluster, task).await
     }
 
-    async fn stores(&self, shell: &Shell, spec: &Spec) -> Result<BTreeMap<String, Store>, Failure> {
+    async fn stores(
+        &self,
+        shell: &Shell,
+        spec: &Spec,
+    ) -> Result<BTreeMap<String, DataDirectory>, Failure> {
         etcdctl::stores(shell, DATA, spec).await
     }
 
@@ -85,11 +102,15 @@ impl Etcd for Upstream {
         data::run(shell, "clear", cluster, &[]).await
     }
 
-    async fn join(&self, plane: &Plane<'_>, roll: &Roll) -> Result<(), Failure> {
-        data::start(plane, &roll.name, &roll.members, "existing").await
+    async fn join(
+        &self,
+        plane: &ControlPlane<'_>,
+        member_list: &MemberList,
+    ) -> Result<(), Failure> {
+        data::start(plane, &member_list.name, &member_list.members, "existing").await
     }
 
-    async fn found(&self, plane: &Plane<'_>, cluster: &str) -> Result<(), Failure> {
+    async fn found(&self, plane: &ControlPlane<'_>, cluster: &str) -> Result<(), Failure> {
         data::start(plane, cluster, &[], "new").await
     }
 
@@ -97,18 +118,18 @@ impl Etcd for Upstream {
         data::run(shell, "release", cluster, &[]).await
     }
 
-    async fn unpack(&self, plane: &Plane<'_>, origin: &Origin) -> Result<(), Failure> {
+    async fn unpack(&self, plane: &ControlPlane<'_>, origin: &Origin) -> Result<(), Failure> {
         for cluster in &plane.node.spec.etcd {
             data::unpack(plane, cluster, origin).await?;
         }
         Ok(())
     }
 
-    async fn hold(&self, plane: &Plane<'_>) -> Result<(), Failure> {
+    async fn hold(&self, plane: &ControlPlane<'_>) -> Result<(), Failure> {
         data::hold(plane).await
     }
 
-    async fn swap(&self, plane: &Plane<'_>) -> Result<(), Failure> {
+    async fn swap(&self, plane: &ControlPlane<'_>) -> Result<(), Failure> {
         for_all(&plane.shell, DATA, "swap", plane.node.spec)
             .await
             .map(drop)

@@ -67,7 +67,7 @@ impl CreateCluster {
             let format = self.output.filter(|&format| format != Format::Table);
             let format =
                 format.ok_or_else(|| Failure::permanent("--dry-run needs -o yaml or -o json"))?;
-            (kedger.judge(kedger_cluster::warnings(&manifests)?)?)
+            (kedger.judge(kedger.dependencies.warnings(&manifests)?)?)
                 .into_iter()
                 .for_each(|warning| context.console.event(Event::Warning(warning)));
             manifests

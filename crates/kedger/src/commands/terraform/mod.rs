@@ -30,7 +30,7 @@ pub async fn write(
         store.manifests().await?.files(),
         kedger.summary(name).await?,
     );
-    let is_handed_over = summary.is_built && !kedger.store.is_terraforms();
+    let is_handed_over = summary.is_built && !kedger.store.capabilities().saves_at_end;
     let values = [
         ("@source@", hcl::to_value(PROVIDER_SOURCE)),
         ("@name@", hcl::to_value(name)),

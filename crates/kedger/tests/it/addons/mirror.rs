@@ -138,7 +138,7 @@ fn a_mirror_gets_the_images_that_its_charts_name() {
     Mirror::like_the_cache(&operator, "own");
     let version = "1.34.3".parse().unwrap();
     upstream.put_chart(
-        kedger_release::MakersChart::METRICS_SERVER.pin(&version),
+        kedger_release::UpstreamChart::METRICS_SERVER.pin(&version),
         IMAGE,
     );
     let fill = |flags: &str| {

@@ -121,8 +121,12 @@ fn private_machines_have_no_public_address_and_leave_through_the_bastion() {
         .as_array()
         .unwrap()
         .clone();
-    let way_out = json!({ "destination": "0.0.0.0/0", "gateway": bastion["private_net"][0]["ip"] });
-    assert!(routes.len() == 3 && routes.contains(&way_out), "{routes:?}");
+    let nat_route =
+        json!({ "destination": "0.0.0.0/0", "gateway": bastion["private_net"][0]["ip"] });
+    assert!(
+        routes.len() == 3 && routes.contains(&nat_route),
+        "{routes:?}"
+    );
     let address = text(&bastion["public_net"]["ipv4"]["ip"]);
     assert_eq!(project.api(NAME)["external"], format!("{address}:443"));
     assert!(project.preview(NAME).stderr.contains("single NAT gateway"));

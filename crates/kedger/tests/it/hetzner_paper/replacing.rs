@@ -3,9 +3,9 @@
 use kedger_sim::faults::{Fault, Faults};
 use serde_json::{Value, json};
 
-use super::mending::{note_as_set_up, pretend_set_up};
 use super::others::Other;
 use super::project::{NAME, Project, text};
+use super::repairing::{note_as_set_up, pretend_set_up};
 use super::served::Served;
 
 const SPARE: &str = "kedger/spare-for";

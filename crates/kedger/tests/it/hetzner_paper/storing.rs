@@ -49,10 +49,9 @@ impl Disk {
 
     /// Leaves room for so many pages.
     fn fill(&self, free: u64) {
-        let mut filler = File::create(self.root.join("filler")).unwrap();
-        while filler.write_all(&[1; PAGE as usize]).is_ok() {}
-        filler
-            .set_len(filler.metadata().unwrap().len() - free * PAGE)
+        let mut sync = File::create(self.root.join("filler")).unwrap();
+        while sync.write_all(&[1; PAGE as usize]).is_ok() {}
+        sync.set_len(sync.metadata().unwrap().len() - free * PAGE)
             .unwrap();
     }
 

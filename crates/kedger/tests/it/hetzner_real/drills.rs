@@ -58,7 +58,7 @@ impl Rehearsal {
     }
 
     /// Sees that the plan holds these words, and that the cluster is whole once it is carried out.
-    fn is_mended(&self, planned: &[&str]) {
+    fn is_repaired(&self, planned: &[&str]) {
         let plan = self
             .operator
             .kedger(&format!("update cluster {NAME}"))
@@ -124,7 +124,7 @@ fn is_ready_again_after_each_loss(control_planes: u32) {
     for server in &lost {
         rehearsal.interfere("DELETE", &format!("servers/{}", server["id"]));
     }
-    rehearsal.is_mended(
+    rehearsal.is_repaired(
         &lost
             .each_ref()
             .map(|server| server["name"].as_str().unwrap()),
@@ -139,7 +139,7 @@ fn is_ready_again_after_each_loss(control_planes: u32) {
         "POST",
         &format!("volumes/{}/actions/detach", successor["volumes"][0]),
     );
-    rehearsal.is_mended(&["restart it", "attachment"]);
+    rehearsal.is_repaired(&["restart it", "attachment"]);
     rehearsal.deletes_everything(NAME);
 }
 
@@ -222,7 +222,7 @@ fn a_running_control_plane_joins_again_on_a_new_volume() {
     );
     rehearsal.interfere("POST", &format!("{volume}/actions/detach"));
     rehearsal.erase(&volume);
-    rehearsal.is_mended(&["joins as a learner"]);
+    rehearsal.is_repaired(&["joins as a learner"]);
     rehearsal.deletes_everything(NAME);
 }
 

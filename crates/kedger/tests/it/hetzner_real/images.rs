@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Child;
 
-use kedger_release::{Arch, MakersChart};
+use kedger_release::{Arch, UpstreamChart};
 use serde_json::{Value, json};
 
 use super::{OPERATOR, Pools, Rehearsal, public};
@@ -56,7 +56,7 @@ fn needs_no_registry(version: &str) {
     pools.enable();
 
     mirror.put_chart(
-        MakersChart::METRICS_SERVER.pin(&version.parse().unwrap()),
+        UpstreamChart::METRICS_SERVER.pin(&version.parse().unwrap()),
         FIRST,
     );
     update().fails_saying(&["lacks the image", FIRST]);
@@ -193,7 +193,7 @@ fn images_come_over_ssh_when_their_registry_refuses_a_node() {
     fs::write(mirror.0.join("kedger-index.json"), index.to_string()).unwrap();
     Mirror(operator.path("")).put_image(&metrics, Arch::host().unwrap());
     mirror.put_chart(
-        MakersChart::METRICS_SERVER.pin(&"1.34.3".parse().unwrap()),
+        UpstreamChart::METRICS_SERVER.pin(&"1.34.3".parse().unwrap()),
         &metrics,
     );
 

@@ -89,7 +89,7 @@ impl Moved {
 }
 
 #[test]
-fn all_of_the_makers_examples_convert() {
+fn all_of_the_upstream_examples_convert() {
     let Some(folder) = shared("data/hetzner-k3s") else {
         return;
     };

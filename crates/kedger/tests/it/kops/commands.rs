@@ -241,10 +241,10 @@ fn a_cluster_of_kops_in_the_store_is_never_changed_and_can_be_printed() {
     assert!(imported.stderr.contains("spec.certManager"), "{imported:?}");
     let imported = imported.succeeds();
     assert!(imported.contains(KEY) && !imported.contains("hunter2"));
-    let mended = imported
+    let repaired = imported
         .replace("old.example", "new.example")
         .replace("enabled: true", "enabled: false");
-    operator.write("new.yaml", mended);
+    operator.write("new.yaml", repaired);
     assert_eq!(
         operator_line("create -f new.yaml")
             .succeeds()

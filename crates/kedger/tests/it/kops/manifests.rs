@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use kedger_spec::fields::{Fate, Shape, table};
+use kedger_spec::fields::{Shape, Support, table};
 use kedger_spec::{Kind, Manifests, Source};
 use serde_json::{Value, json};
 
@@ -145,14 +145,16 @@ fn every_field_that_the_table_calls_applied_is_read() {
     });
     let mut unread = Vec::new();
     for (kind, index) in [(Kind::Cluster, 0), (Kind::InstanceGroup, 2)] {
-        for (path, entry) in table(kind).iter().filter(|(_, it)| it.fate.is_applied()) {
+        for (path, entry) in table(kind).iter().filter(|(_, it)| it.support.is_applied()) {
             let is_read = |values: &Value| {
                 let mut values = values.clone();
                 if path.starts_with("networking.") && entry.shape == Shape::Block {
                     values[0]["spec"]["networking"] = json!({});
                 }
                 put(&mut values[index], path, json!([[{}]]));
-                let found = kedger_cluster::warnings(&gathered(&values)).err();
+                let found = kedger_cluster::Dependencies::new(kedger_providers::ALL)
+                    .warnings(&gathered(&values))
+                    .err();
                 let start = format!("spec.{}", path.replace("[]", "[0]"));
                 found.is_some_and(|all| all.0.iter().any(|it| it.message.starts_with(&start)))
             };
@@ -181,7 +183,7 @@ fn kubernetes_programs_take_every_flag_that_a_field_can_set() {
     let mut values = operator.kedger("get all -o json").json();
     let flags = table(Kind::Cluster)
         .iter()
-        .filter(|(_, it)| it.fate == Fate::Flag);
+        .filter(|(_, it)| it.support == Support::Flag);
     for (path, entry) in flags.clone() {
         let sample = match (path.rsplit('.').next().unwrap(), entry.shape) {
             ("authenticationConfigFile", _) => continue,

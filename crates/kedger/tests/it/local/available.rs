@@ -34,7 +34,7 @@ fn three_control_planes_and_two_workers_from_nothing_and_back() {
     production::nodes_are_fit(&demo.operator, &demo.site, plane, demo.worker());
     demo.strangers_and_nodes_get_only_what_they_must();
     demo.the_administrator_lasts_eighteen_hours();
-    demo.drift_inside_the_cluster_is_planned_and_mended();
+    demo.drift_inside_the_cluster_is_planned_and_repaired();
     demo.diagnosis_names_a_stopped_unit_and_a_dump_keeps_the_states_secrets();
     demo.an_api_server_that_the_service_leaves_out_is_asked_itself();
     demo.delete_leaves_nothing();
@@ -316,7 +316,7 @@ impl Demo {
         assert_eq!((outlasts(17), outlasts(18)), (Some(0), Some(1)));
     }
 
-    fn drift_inside_the_cluster_is_planned_and_mended(&self) {
+    fn drift_inside_the_cluster_is_planned_and_repaired(&self) {
         let worker = self.worker();
         self.operator
             .kubectl(&format!(

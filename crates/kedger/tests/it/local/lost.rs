@@ -51,7 +51,7 @@ fn a_cluster_is_ready_again_after_losing_its_machines_a_volume_and_a_node() {
         .succeeds();
     operator.kubectl("create configmap before").succeeds();
     let site = Site::of(&operator, name);
-    let is_mended = |planned: &str| {
+    let is_repaired = |planned: &str| {
         let plan = operator
             .kedger(&format!("update cluster {name}"))
             .succeeds();
@@ -67,11 +67,11 @@ fn a_cluster_is_ready_again_after_losing_its_machines_a_volume_and_a_node() {
     site.machines
         .iter()
         .for_each(|machine| site.remove(machine));
-    is_mended(&site.machines[1]);
+    is_repaired(&site.machines[1]);
     site.detach_a_volume();
-    is_mended("restart it");
+    is_repaired("restart it");
     operator
         .kubectl(&format!("delete node {}", site.machines[1]))
         .succeeds();
-    is_mended(&site.machines[1]);
+    is_repaired(&site.machines[1]);
 }

@@ -52,7 +52,7 @@ fn after_the_loss_of_every_machine_and_volume_a_restore_brings_objects_and_secre
 
 #[test]
 #[ignore = "slow: scripts/drills runs it"]
-fn without_a_quorum_an_update_founds_nothing_and_a_restore_mends_the_cluster() {
+fn without_a_quorum_an_update_founds_nothing_and_a_restore_repairs_the_cluster() {
     let Some(_turn) = machines() else { return };
     let (operator, site) = build(3, 0);
     back_up(&operator);

@@ -335,12 +335,12 @@ fn a_machine_that_cannot_be_set_up_says_why_and_gets_over_ssh_what_it_is_refused
         .succeeds();
 
     // The machine still asks in vain, and this computer now has a sound mirror.
-    let mended = operator.kedger(&update);
+    let repaired = operator.kedger(&update);
     assert!(
-        mended.stderr.contains("gets its downloads over SSH"),
-        "{mended:?}"
+        repaired.stderr.contains("gets its downloads over SSH"),
+        "{repaired:?}"
     );
-    mended.succeeds();
+    repaired.succeeds();
 
     operator
         .kedger(&format!("delete cluster {name} --yes"))

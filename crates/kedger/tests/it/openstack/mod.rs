@@ -4,9 +4,9 @@
 mod building;
 pub mod cloud;
 mod interrupted;
-mod mending;
 mod real;
 mod refusing;
+mod repairing;
 mod sharing;
 
 use self::cloud::Cloud;
@@ -57,11 +57,11 @@ fn other_shapes_are_built() {
 
 #[test]
 #[ignore = "slow: scripts/drills runs it"]
-fn drift_is_mended() {
+fn drift_is_repaired() {
     let Some(mut cloud) = Cloud::start(PAPER) else {
         return;
     };
-    mending::drift_is_shown_and_mended_and_addresses_stay(&cloud);
+    repairing::drift_is_shown_and_repaired_and_addresses_stay(&cloud);
     assert_eq!(cloud.simulation.end(), [""; 0]);
 }
 

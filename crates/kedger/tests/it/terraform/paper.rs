@@ -140,7 +140,7 @@ fn is_killed_and_destroyed(program: &'static str) {
 }
 
 #[test]
-fn a_stored_cluster_is_handed_over_and_its_drift_is_mended() {
+fn a_stored_cluster_is_handed_over_and_its_drift_is_repaired() {
     let Some(desk) = Desk::paper(TERRAFORM) else {
         return;
     };
@@ -164,16 +164,19 @@ fn a_stored_cluster_is_handed_over_and_its_drift_is_mended() {
     assert!(desk.apply().contains("2 imported"));
     assert_eq!(desk.server_ids(), before);
     desk.sh("rm import.tf").succeeds();
-    let shelf = ".local/state/kedger-terraform";
+    let blob_store = ".local/state/kedger-terraform";
     desk.sh(&format!(
-        "mkdir -p {shelf} && cp -r .local/state/kedger/harbour/backups {shelf}/harbour"
+        "mkdir -p {blob_store} && cp -r .local/state/kedger/harbour/backups {blob_store}/harbour"
     ))
     .succeeds();
     (desk.kedger("delete cluster harbour --unregister --yes")).succeeds();
     desk.has_nothing_to_change();
 
     // Both states keep their backups in that one folder.
-    let shelved = || desk.sh(&format!("find {shelf} -type f | sort")).succeeds();
+    let shelved = || {
+        desk.sh(&format!("find {blob_store} -type f | sort"))
+            .succeeds()
+    };
     let backups = shelved();
     assert!(!backups.is_empty());
     desk.write(

@@ -123,8 +123,8 @@ mod tests {
 
     #[test]
     fn a_second_block_is_noticed_wherever_it_begins() {
-        for filler in 0..6 {
-            let text = format!("{HEADING}{}\n{HEADING}", "A".repeat(filler));
+        for sync in 0..6 {
+            let text = format!("{HEADING}{}\n{HEADING}", "A".repeat(sync));
             let seen = BASE64_STANDARD.encode(text);
             assert!(headings().iter().any(|text| seen[16..].contains(text)));
         }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::credentials::kubeconfig;
 use super::rbac::{binding, subject};
 use crate::setup::Stage;
-use crate::{Error, File, Node, Surroundings};
+use crate::{Error, File, Node, NodeEndpoints};
 
 pub(super) const IDENTITY: Stage = Stage("identity", include_str!("../scripts/identity.sh"));
 pub(super) const KUBECONFIG: &str = "/etc/kubernetes/pool.kubeconfig";
@@ -41,7 +41,7 @@ fn user(pool: &str) -> String {
 /// The pool's two credentials, which last as long as the cluster's authority.
 pub(super) fn files(
     node: &Node,
-    surroundings: &Surroundings,
+    node_endpoints: &NodeEndpoints,
     api: &str,
 ) -> Result<[File; 3], Error> {
     let (authority, range) = (&node.keys.kubernetes, node.spec.network_cidr);
@@ -54,7 +54,7 @@ pub(super) fn files(
         not_before,
         not_after: authority.primary().expires()?,
     })?;
-    let balancer = match surroundings.api.ip() {
+    let balancer = match node_endpoints.api.ip() {
         std::net::IpAddr::V4(address) => address,
         std::net::IpAddr::V6(_) => range.network(),
     };

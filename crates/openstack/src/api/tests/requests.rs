@@ -1,4 +1,4 @@
-use kedger_engine::Nature::{Ambiguous, Passing, Permanent};
+use kedger_engine::FailureKind::{Ambiguous, Permanent, Transient};
 use serde_json::{Value, json};
 
 use super::{LOGIN, PASSWORD, serve, serve_all};
@@ -11,7 +11,7 @@ fn neutron(kind: &str) -> Value {
 #[tokio::test]
 async fn a_failed_creation_is_sorted_and_repeated_only_if_it_had_no_effect() {
     let echo = json!({ "badRequest": { "message": format!("Value: {PASSWORD}, token-1") } });
-    for (answer, nature, sent, words) in [
+    for (answer, kind, sent, words) in [
         (None, Ambiguous, 1, "no answer from Nova"),
         (
             Some((503, json!("<html><h1>Out\nof order</h1></html>"))),
@@ -20,14 +20,14 @@ async fn a_failed_creation_is_sorted_and_repeated_only_if_it_had_no_effect() {
             "Out of order",
         ),
         (Some((201, json!("{\"server\":"))), Ambiguous, 1, "not JSON"),
-        (Some((429, json!(""))), Passing, 8, "HTTP 429"),
+        (Some((429, json!(""))), Transient, 8, "HTTP 429"),
         (
             Some((429, json!("come back tomorrow"))),
-            Passing,
+            Transient,
             1,
             "tomorrow",
         ),
-        (Some((409, neutron("PortInUse"))), Passing, 1, "words"),
+        (Some((409, neutron("PortInUse"))), Transient, 1, "words"),
         (
             Some((409, neutron("OverQuota"))),
             Permanent,
@@ -57,8 +57,8 @@ async fn a_failed_creation_is_sorted_and_repeated_only_if_it_had_no_effect() {
         let made = client.post::<Value>(Service::Compute, "servers", "server", &body);
         let error = made.await.unwrap_err();
         assert_eq!(
-            (error.nature(), log.count("POST /compute")),
-            (nature, sent),
+            (error.kind(), log.count("POST /compute")),
+            (kind, sent),
             "{error}"
         );
         assert!(error.to_string().contains(words), "{error}");
@@ -73,8 +73,8 @@ async fn what_is_harmless_to_repeat_is_repeated_within_bounds() {
         .await
         .unwrap_err();
     assert_eq!(
-        (error.nature(), error.status, &*error.kind),
-        (Passing, Some(500), "Trouble")
+        (error.kind(), error.status, &*error.kind),
+        (Transient, Some(500), "Trouble")
     );
     assert_eq!(log.count("DELETE"), 8);
 }

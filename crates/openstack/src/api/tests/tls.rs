@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use kedger_engine::{Failure, Nature};
+use kedger_engine::{Failure, FailureKind};
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair,
 };
@@ -13,16 +13,16 @@ use super::{Log, credentials};
 use crate::api::{Client, Session};
 use crate::credentials::{ClientCertificate, Credentials};
 
-type Authority = CertifiedIssuer<'static, KeyPair>;
+type CertificateAuthority = CertifiedIssuer<'static, KeyPair>;
 
-fn authority(name: &str) -> Authority {
+fn authority(name: &str) -> CertificateAuthority {
     let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
     params.distinguished_name.push(DnType::CommonName, name);
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
 }
 
-fn issue(authority: &Authority, host: &str) -> (Certificate, KeyPair) {
+fn issue(authority: &CertificateAuthority, host: &str) -> (Certificate, KeyPair) {
     let (params, key) = (
         CertificateParams::new([host.to_owned()]).unwrap(),
         KeyPair::generate().unwrap(),
@@ -34,7 +34,7 @@ fn issue(authority: &Authority, host: &str) -> (Certificate, KeyPair) {
 async fn serve(
     certificate: &Certificate,
     key: &KeyPair,
-    clients: Option<&Authority>,
+    clients: Option<&CertificateAuthority>,
 ) -> Credentials {
     #[allow(deprecated, reason = "ring is the workspace's one crypto backend")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
@@ -79,9 +79,9 @@ async fn serve(
 
 async fn log_in(
     credentials: &Credentials,
-    trusted: Option<&Authority>,
+    trusted: Option<&CertificateAuthority>,
 ) -> Result<Session, Failure> {
-    let ca_pem = trusted.map(Authority::pem);
+    let ca_pem = trusted.map(CertificateAuthority::pem);
     Client::new(Credentials {
         ca_pem,
         ..credentials.clone()
@@ -103,7 +103,7 @@ async fn a_private_authority_is_trusted_when_given_and_named_when_not() {
             text.contains(&credentials.auth_url) && text.contains("CN=Right CA"),
             "{text}"
         );
-        assert_eq!(failure.nature, Nature::Permanent);
+        assert_eq!(failure.kind, FailureKind::Permanent);
     }
     credentials.insecure = true;
     log_in(&credentials, Some(&wrong)).await.unwrap();

@@ -7,27 +7,27 @@
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
-use kedger_distro::etcd::{Amendment, Member, Roll, Store};
+use kedger_distro::etcd::{DataDirectory, Member, MemberList, MembershipChange};
 
 /// A control plane's place in one etcd cluster.
 #[derive(Clone, Debug)]
-pub struct Seat {
+pub struct DesiredMember {
     pub machine: String,
     /// Its member's name.
     pub name: String,
     /// `None` until its machine has one.
     pub address: Option<Ipv4Addr>,
     /// `None` if its machine cannot be asked.
-    pub store: Option<Store>,
+    pub store: Option<DataDirectory>,
     /// Whether this update makes or starts its machine, and so waits for its member.
     pub is_awaited: bool,
 }
 
 /// One etcd cluster, at one moment.
-pub struct Situation<'a> {
+pub struct EtcdStatus<'a> {
     /// As those control planes see it that could be asked.
-    pub rolls: Vec<&'a Roll>,
-    pub seats: &'a [Seat],
+    pub member_lists: Vec<&'a MemberList>,
+    pub desired_members: &'a [DesiredMember],
     /// The addresses of the cluster's machines that are on.
     pub running: &'a BTreeSet<Ipv4Addr>,
     /// Whether a member adds itself as a learner, when it is started.
@@ -36,8 +36,8 @@ pub struct Situation<'a> {
 
 /// A number is the index of a seat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Move {
-    Amend(Amendment),
+pub enum MembershipAction {
+    Amend(MembershipChange),
     Clear(usize),
     Join(usize),
     Release(usize),
@@ -48,7 +48,7 @@ pub enum Move {
     Rest,
 }
 
-impl Seat {
+impl DesiredMember {
     /// A member has no name until it has run.
     fn is(&self, member: &Member) -> bool {
         match member.name.as_str() {
@@ -57,63 +57,78 @@ impl Seat {
         }
     }
 
-    fn member<'r>(&self, roll: &'r Roll) -> Option<&'r Member> {
-        let named = roll.members.iter().find(|member| member.name == self.name);
-        named.or_else(|| roll.members.iter().find(|member| self.is(member)))
+    fn member<'r>(&self, member_list: &'r MemberList) -> Option<&'r Member> {
+        let named = member_list
+            .members
+            .iter()
+            .find(|member| member.name == self.name);
+        named.or_else(|| member_list.members.iter().find(|member| self.is(member)))
     }
 
     fn has_lost_data(&self) -> bool {
-        matches!(self.store, Some(Store::Blank | Store::Damaged))
+        matches!(
+            self.store,
+            Some(DataDirectory::Blank | DataDirectory::Damaged)
+        )
     }
 }
 
 /// Whether the others have a quorum without the member at `teller`, which gave this roll. Its
 /// list may then be out of date, and no change can be made through it.
-pub fn is_hearsay(roll: &Roll, teller: Option<Ipv4Addr>) -> bool {
-    let mut own = roll
+pub fn is_stale(member_list: &MemberList, teller: Option<Ipv4Addr>) -> bool {
+    let mut own = member_list
         .members
         .iter()
         .filter(|member| Some(member.address) == teller);
-    roll.has_quorum() && own.any(|member| !member.is_voter || !member.is_healthy)
+    member_list.has_quorum() && own.any(|member| !member.is_voter || !member.is_healthy)
 }
 
-impl Situation<'_> {
+impl EtcdStatus<'_> {
     /// The roll of a member that has a quorum. Any other may be out of date.
-    pub fn roll(&self) -> Option<&Roll> {
-        self.rolls.iter().copied().find(|roll| roll.has_quorum())
+    pub fn member_list(&self) -> Option<&MemberList> {
+        self.member_lists
+            .iter()
+            .copied()
+            .find(|member_list| member_list.has_quorum())
     }
 
-    pub fn next_move(&self) -> Move {
-        let Some(roll) = self.roll() else {
+    pub fn next_action(&self) -> MembershipAction {
+        let Some(member_list) = self.member_list() else {
             return self.without_quorum();
         };
         // etcd takes no new member while it has a dead one, so those go first.
-        if let Some(member) = roll.members.iter().find(|one| self.is_stale(roll, one)) {
-            return match member.is_voter && roll.voters().count() == 1 {
-                true => Move::GiveUp,
-                false => Move::Amend(Amendment::Remove(member.address)),
+        if let Some(member) = member_list
+            .members
+            .iter()
+            .find(|one| self.is_stale(member_list, one))
+        {
+            return match member.is_voter && member_list.voters().count() == 1 {
+                true => MembershipAction::GiveUp,
+                false => MembershipAction::Amend(MembershipChange::Remove(member.address)),
             };
         }
-        let mut seats = self.seats.iter().enumerate();
-        (seats
+        let mut desired_members = self.desired_members.iter().enumerate();
+        (desired_members
             .clone()
-            .find_map(|(index, seat)| mend(roll, index, seat)))
-        .or_else(|| self.newcomer(roll))
+            .find_map(|(index, desired_member)| repair(member_list, index, desired_member)))
+        .or_else(|| self.next_to_join(member_list))
         .or_else(|| {
-            seats.find_map(|(index, seat)| is_pending(roll, seat).then_some(Move::WaitFor(index)))
+            desired_members.find_map(|(index, desired_member)| {
+                is_pending(member_list, desired_member).then_some(MembershipAction::WaitFor(index))
+            })
         })
-        .unwrap_or(Move::Rest)
+        .unwrap_or(MembershipAction::Rest)
     }
 
-    fn is_stale(&self, roll: &Roll, member: &Member) -> bool {
-        let mut seats = self.seats.iter();
-        match seats
-            .find(|seat| seat.member(roll) == Some(member))
-            .map(|seat| seat.store)
+    fn is_stale(&self, member_list: &MemberList, member: &Member) -> bool {
+        let mut desired_members = self.desired_members.iter();
+        match desired_members
+            .find(|desired_member| desired_member.member(member_list) == Some(member))
+            .map(|desired_member| desired_member.store)
         {
             // A learner that has never run has promised nothing, and can still start.
-            Some(Some(Store::Blank)) => member.is_voter || !member.name.is_empty(),
-            Some(Some(Store::Damaged)) => !member.is_healthy,
+            Some(Some(DataDirectory::Blank)) => member.is_voter || !member.name.is_empty(),
+            Some(Some(DataDirectory::Damaged)) => !member.is_healthy,
             Some(_) => false,
             None => self.is_gone(member),
         }
@@ -121,75 +136,107 @@ impl Situation<'_> {
 
     /// For a member without a seat. Its address may have passed to a new control plane.
     fn is_gone(&self, member: &Member) -> bool {
-        let is_taken = (self.seats.iter()).any(|seat| seat.address == Some(member.address));
+        let is_taken = (self.desired_members.iter())
+            .any(|desired_member| desired_member.address == Some(member.address));
         !member.is_healthy
             && (is_taken || !member.is_voter || !self.running.contains(&member.address))
     }
 
     /// One at a time, and only into a cluster that is well.
-    fn newcomer(&self, roll: &Roll) -> Option<Move> {
-        let mut seats = self.seats.iter();
-        let is_free = roll.is_whole() && !seats.any(|seat| seat.store == Some(Store::Joining));
-        let is_new = |seat: &Seat| seat.store == Some(Store::Blank) && seat.member(roll).is_none();
-        let index = self.seats.iter().position(is_new).filter(|_| is_free)?;
-        let address = self.seats[index].address?;
+    fn next_to_join(&self, member_list: &MemberList) -> Option<MembershipAction> {
+        let mut desired_members = self.desired_members.iter();
+        let is_free = member_list.is_whole()
+            && !desired_members
+                .any(|desired_member| desired_member.store == Some(DataDirectory::Joining));
+        let is_new = |desired_member: &DesiredMember| {
+            desired_member.store == Some(DataDirectory::Blank)
+                && desired_member.member(member_list).is_none()
+        };
+        let index = self
+            .desired_members
+            .iter()
+            .position(is_new)
+            .filter(|_| is_free)?;
+        let address = self.desired_members[index].address?;
         Some(match self.is_embedded {
-            true => Move::Join(index),
-            false => Move::Amend(Amendment::AddLearner(address)),
+            true => MembershipAction::Join(index),
+            false => MembershipAction::Amend(MembershipChange::AddLearner(address)),
         })
     }
 
-    fn without_quorum(&self) -> Move {
-        let find = |wanted: fn(&Seat) -> bool| self.seats.iter().position(wanted);
-        if let Some(index) = find(|seat| seat.store == Some(Store::Held)) {
-            return Move::Release(index);
+    fn without_quorum(&self) -> MembershipAction {
+        let find =
+            |wanted: fn(&DesiredMember) -> bool| self.desired_members.iter().position(wanted);
+        if let Some(index) =
+            find(|desired_member| desired_member.store == Some(DataDirectory::Held))
+        {
+            return MembershipAction::Release(index);
         }
-        let may_return = |member: &Member| match self.seats.iter().find(|seat| seat.is(member)) {
-            Some(seat) => !seat.has_lost_data(),
+        let may_return = |member: &Member| match self
+            .desired_members
+            .iter()
+            .find(|desired_member| desired_member.is(member))
+        {
+            Some(desired_member) => !desired_member.has_lost_data(),
             None => !self.is_gone(member),
         };
         let known: Vec<_> = self
-            .rolls
+            .member_lists
             .iter()
-            .filter(|roll| !roll.members.is_empty())
+            .filter(|member_list| !member_list.members.is_empty())
             .collect();
-        let is_outvoted =
-            !known.is_empty() && !known.iter().any(|roll| roll.has_majority(may_return));
-        if is_outvoted || self.seats.iter().all(Seat::has_lost_data) {
-            return Move::GiveUp;
+        let is_outvoted = !known.is_empty()
+            && !known
+                .iter()
+                .any(|member_list| member_list.has_majority(may_return));
+        if is_outvoted
+            || self
+                .desired_members
+                .iter()
+                .all(DesiredMember::has_lost_data)
+        {
+            return MembershipAction::GiveUp;
         }
-        find(|seat| seat.is_awaited || seat.has_lost_data()).map_or(Move::Rest, Move::WaitFor)
+        find(|desired_member| desired_member.is_awaited || desired_member.has_lost_data())
+            .map_or(MembershipAction::Rest, MembershipAction::WaitFor)
     }
 }
 
 /// What a seat needs that waits for no other.
-fn mend(roll: &Roll, index: usize, seat: &Seat) -> Option<Move> {
-    let (store, address) = (seat.store?, seat.address?);
-    match (store, seat.member(roll)) {
-        (Store::Absent, _) | (Store::Blank | Store::Joining, None) => None,
-        (_, None) => Some(Move::Clear(index)),
-        (Store::Blank, Some(_)) => Some(Move::Join(index)),
-        (_, Some(member)) if member.address != address => Some(Move::Amend(Amendment::Move {
-            from: member.address,
-            to: address,
-        })),
+fn repair(
+    member_list: &MemberList,
+    index: usize,
+    desired_member: &DesiredMember,
+) -> Option<MembershipAction> {
+    let (store, address) = (desired_member.store?, desired_member.address?);
+    match (store, desired_member.member(member_list)) {
+        (DataDirectory::Absent, _) | (DataDirectory::Blank | DataDirectory::Joining, None) => None,
+        (_, None) => Some(MembershipAction::Clear(index)),
+        (DataDirectory::Blank, Some(_)) => Some(MembershipAction::Join(index)),
+        (_, Some(member)) if member.address != address => {
+            Some(MembershipAction::Amend(MembershipChange::Move {
+                from: member.address,
+                to: address,
+            }))
+        }
         // A vote for one that lags would stall a cluster of one.
         (_, Some(member)) if !member.is_voter => member
             .is_healthy
-            .then_some(Move::Amend(Amendment::Promote(address))),
-        (_, Some(_)) => {
-            matches!(store, Store::Held | Store::Joining).then_some(Move::Release(index))
-        }
+            .then_some(MembershipAction::Amend(MembershipChange::Promote(address))),
+        (_, Some(_)) => matches!(store, DataDirectory::Held | DataDirectory::Joining)
+            .then_some(MembershipAction::Release(index)),
     }
 }
 
-fn is_pending(roll: &Roll, seat: &Seat) -> bool {
-    match seat.member(roll) {
+fn is_pending(member_list: &MemberList, desired_member: &DesiredMember) -> bool {
+    match desired_member.member(member_list) {
         Some(member) if member.is_voter && member.is_healthy => {
-            seat.is_awaited && Some(member.address) != seat.address
+            desired_member.is_awaited && Some(member.address) != desired_member.address
         }
-        Some(member) if member.is_voter => seat.is_awaited || seat.store == Some(Store::Absent),
-        _ => seat.is_awaited || seat.store.is_some(),
+        Some(member) if member.is_voter => {
+            desired_member.is_awaited || desired_member.store == Some(DataDirectory::Absent)
+        }
+        _ => desired_member.is_awaited || desired_member.store.is_some(),
     }
 }
 

@@ -9,8 +9,8 @@ use kedger_spec::{Document, Source};
 use kedger_state::terraform::{CREDENTIALS, STATE};
 
 use crate::plugin::{Attribute, Kind, Object};
-use crate::resources::voice::{ALIASES, MANIFESTS};
-use crate::resources::workbench::Workbench;
+use crate::resources::diagnostics::{ALIASES, MANIFESTS};
+use crate::resources::session::Session;
 use crate::resources::{ID, NAME, OF_IDENTITY};
 
 const PHASE: &str = "phase";
@@ -105,7 +105,7 @@ pub fn documents(resource: &Object) -> Result<Vec<Document>, Error> {
 
 /// Sets all that follows from the cluster's files and from `token`.
 pub async fn describe(
-    bench: &Workbench,
+    bench: &Session,
     state: &mut Object,
     token: Option<Secret>,
 ) -> Result<(), Error> {

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use kedger_state::terraform::CLUSTER;
 
 use self::attributes::{ATTRIBUTES, Settings};
-use super::voice::Voice;
+use super::diagnostics::Diagnostics;
 use crate::plugin::{Attribute, Call, Change, Object, Planned, Resource};
 
 pub struct Cluster;
@@ -34,38 +34,38 @@ impl Resource for Cluster {
     }
 
     fn validate(&self, call: &Call, config: &Object) {
-        let voice = Voice::new(call, config);
-        voice.heed(Settings::of(config));
-        voice.heed(attributes::documents(config));
+        let diagnostics = Diagnostics::new(call, config);
+        diagnostics.check(Settings::of(config));
+        diagnostics.check(attributes::documents(config));
     }
 
     async fn read(&self, call: &Call, state: Object) -> Option<Object> {
-        read::refresh(&voice(call, &state), state).await
+        read::refresh(&diagnostics(call, &state), state).await
     }
 
     async fn plan(&self, call: &Call, change: Change) -> Planned {
-        plan::plan(&voice(call, &change.proposed), change).await
+        plan::plan(&diagnostics(call, &change.proposed), change).await
     }
 
     async fn create(&self, call: &Call, planned: Object) -> Option<Object> {
-        apply::create(&voice(call, &planned), planned).await
+        apply::create(&diagnostics(call, &planned), planned).await
     }
 
     async fn update(&self, call: &Call, prior: Object, planned: Object) -> Object {
-        let updated = apply::update(&voice(call, &planned), &prior, planned).await;
+        let updated = apply::update(&diagnostics(call, &planned), &prior, planned).await;
         updated.unwrap_or(prior)
     }
 
     async fn delete(&self, call: &Call, state: Object) -> Option<Object> {
-        apply::delete(&voice(call, &state), state).await
+        apply::delete(&diagnostics(call, &state), state).await
     }
 
     async fn import(&self, call: &Call, id: &str) -> Option<Object> {
-        let voice = voice(call, &Object::default());
-        voice.heed(read::import(&voice, id).await)
+        let diagnostics = diagnostics(call, &Object::default());
+        diagnostics.check(read::import(&diagnostics, id).await)
     }
 }
 
-fn voice(call: &Call, resource: &Object) -> Arc<Voice> {
-    Arc::new(Voice::new(call, resource))
+fn diagnostics(call: &Call, resource: &Object) -> Arc<Diagnostics> {
+    Arc::new(Diagnostics::new(call, resource))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kedger_cluster::{Error, Outcome, the_cluster};
 use kedger_engine::Action;
 use kedger_spec::Document;
-use kedger_state::terraform::{CREDENTIALS, Parcel, STATE};
+use kedger_state::terraform::{CREDENTIALS, PackedState, STATE};
 
 use super::apply::{declare, resume};
 use super::attributes::{
@@ -14,13 +14,13 @@ use super::attributes::{
 use super::read::{find_token, line, replacements};
 use crate::plugin::{Change, Object, Planned};
 use crate::resources::OF_IDENTITY;
-use crate::resources::voice::{MANIFESTS, Voice};
-use crate::resources::workbench::Workbench;
+use crate::resources::diagnostics::{Diagnostics, MANIFESTS};
+use crate::resources::session::Session;
 
-pub async fn plan(voice: &Arc<Voice>, change: Change) -> Planned {
+pub async fn plan(diagnostics: &Arc<Diagnostics>, change: Change) -> Planned {
     let mut state = change.proposed;
     let Some(prior) = change.prior else {
-        voice.heed(foresee_creation(voice, &state, change.is_successor).await);
+        diagnostics.check(plan_creation(diagnostics, &state, change.is_successor).await);
         return state.into();
     };
     // One that was imported has yet to learn of its identity.
@@ -34,10 +34,10 @@ pub async fn plan(voice: &Arc<Voice>, change: Change) -> Planned {
     if prior.list(DRIFT).is_empty() && configured().all(|name| state.agrees(&prior, name)) {
         return state.into();
     }
-    let mut lasting = Lasting::default();
+    let mut lasting = StableAttributes::default();
     if configured().all(|name| state.is_known(name)) {
-        let foreseen = foresee_update(voice, &prior, &state).await;
-        lasting = voice.heed(foreseen).unwrap_or_default();
+        let planned = plan_update(diagnostics, &prior, &state).await;
+        lasting = diagnostics.check(planned).unwrap_or_default();
     }
     let unknown = [
         (STATE, true),
@@ -56,13 +56,13 @@ pub async fn plan(voice: &Arc<Voice>, change: Change) -> Planned {
 
 /// What an update leaves as it is. Other providers can plan only with what is known.
 #[derive(Default)]
-struct Lasting {
+struct StableAttributes {
     host: bool,
     token: bool,
 }
 
-async fn foresee_creation(
-    voice: &Arc<Voice>,
+async fn plan_creation(
+    diagnostics: &Arc<Diagnostics>,
     state: &Object,
     is_successor: bool,
 ) -> Result<(), Error> {
@@ -70,8 +70,8 @@ async fn foresee_creation(
         return Ok(());
     }
     let bench = match state.text(OF_IDENTITY).filter(|_| !is_successor) {
-        Some(word) => resume(voice, Some(word), state).await?,
-        None => stand_in(voice, state, documents(state)?).await?,
+        Some(word) => resume(diagnostics, Some(word), state).await?,
+        None => stand_in(diagnostics, state, documents(state)?).await?,
     };
     declare(&bench, state).await?;
     // Its predecessor still has the names that it will take.
@@ -84,12 +84,12 @@ async fn foresee_creation(
 
 /// An identity for the length of a plan, in place of one that the apply will make.
 async fn stand_in(
-    voice: &Arc<Voice>,
+    diagnostics: &Arc<Diagnostics>,
     state: &Object,
     mut documents: Vec<Document>,
-) -> Result<Workbench, Error> {
+) -> Result<Session, Error> {
     let cluster = the_cluster(&mut documents)?;
-    let bench = Workbench::new(voice, Parcel::empty(cluster.name()), state);
+    let bench = Session::new(diagnostics, PackedState::empty(cluster.name()), state);
     let cloud = cluster.value()["spec"]["cloudProvider"].as_str();
     (bench.kedger)
         .create_identity(&bench.name, cloud.unwrap_or_default())
@@ -97,27 +97,27 @@ async fn stand_in(
     Ok(bench)
 }
 
-async fn foresee_update(
-    voice: &Arc<Voice>,
+async fn plan_update(
+    diagnostics: &Arc<Diagnostics>,
     prior: &Object,
     state: &Object,
-) -> Result<Lasting, Error> {
+) -> Result<StableAttributes, Error> {
     let settings = Settings::of(state)?;
-    let bench = Workbench::unpack(voice, prior.text(STATE), state)?;
+    let bench = Session::unpack(diagnostics, prior.text(STATE), state)?;
     super::apply::adopt(&bench, state).await?;
     let (token, works) = find_token(&bench, &settings, prior).await;
     declare(&bench, state).await?;
     let previewing = bench.kedger.update(&bench.name, settings.update(false));
     let outcome = previewing.await?;
     warn_of_disturbance(&bench, &outcome, &settings);
-    Ok(Lasting {
+    Ok(StableAttributes {
         host: outcome.keeps_address && prior.text(HOST).is_some(),
         token: works && token == attributes::token(prior),
     })
 }
 
 /// Terraform calls all of it an update in place.
-fn warn_of_disturbance(bench: &Workbench, outcome: &Outcome, settings: &Settings) {
+fn warn_of_disturbance(bench: &Session, outcome: &Outcome, settings: &Settings) {
     let changes = outcome.plan.changes.iter();
     let grave = changes.filter(|change| {
         change.action == Action::Delete
@@ -126,7 +126,7 @@ fn warn_of_disturbance(bench: &Workbench, outcome: &Outcome, settings: &Settings
     let lines = Vec::from_iter(grave.map(line).chain(replacements(outcome, settings)));
     if !lines.is_empty() {
         let (name, lines) = (&bench.name, lines.join("\n  "));
-        (bench.voice).warn(format!(
+        (bench.diagnostics).warn(format!(
             "this changes parts of {name} that are in use\n  {lines}"
         ));
     }

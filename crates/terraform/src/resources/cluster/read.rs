@@ -5,30 +5,30 @@ use std::sync::Arc;
 use kedger_cluster::{Error, Outcome, Phase};
 use kedger_engine::Change;
 use kedger_pki::Secret;
-use kedger_state::terraform::{Parcel, STATE};
+use kedger_state::terraform::{PackedState, STATE};
 
 use super::attributes::{self, DRIFT, NEVER_FINISHED, Settings, UNFINISHED, describe, documents};
 use crate::plugin::Object;
 use crate::resources::OF_IDENTITY;
-use crate::resources::voice::{MANIFESTS, Voice};
-use crate::resources::workbench::{Workbench, source};
+use crate::resources::diagnostics::{Diagnostics, MANIFESTS};
+use crate::resources::session::{Session, source};
 
 const UNSEEN: &str = "look again, since the refresh failed";
 const NO_TOKEN: &str = "create token: it is gone, or the API does not answer";
 
 /// Its failure is only a warning. It has the credentials of the last apply, which may have been
 /// revoked since, and must stand in the way neither of new ones nor of a destroy.
-pub async fn refresh(voice: &Arc<Voice>, mut state: Object) -> Option<Object> {
+pub async fn refresh(diagnostics: &Arc<Diagnostics>, mut state: Object) -> Option<Object> {
     // Just imported, it has no credentials yet. Its plan is an update in any case.
     if state.text(OF_IDENTITY).is_none() {
         return Some(state);
     }
     let mut marks = [UNFINISHED, NEVER_FINISHED].into_iter();
     let mark = marks.find(|mark| state.list(DRIFT).contains(mark));
-    let mut drift = match look(voice, &mut state).await {
+    let mut drift = match look(diagnostics, &mut state).await {
         Ok(drift) => drift?,
         Err(error) => {
-            voice.warn(format!("the cluster could not be refreshed\n{error}"));
+            diagnostics.warn(format!("the cluster could not be refreshed\n{error}"));
             vec![UNSEEN.to_owned()]
         }
     };
@@ -38,13 +38,16 @@ pub async fn refresh(voice: &Arc<Voice>, mut state: Object) -> Option<Object> {
 }
 
 /// The drift, unless the command has deleted the cluster.
-async fn look(voice: &Arc<Voice>, state: &mut Object) -> Result<Option<Vec<String>>, Error> {
-    let bench = Workbench::unpack(voice, state.text(STATE), state)?.quiet();
+async fn look(
+    diagnostics: &Arc<Diagnostics>,
+    state: &mut Object,
+) -> Result<Option<Vec<String>>, Error> {
+    let bench = Session::unpack(diagnostics, state.text(STATE), state)?.quiet();
     if !bench.store()?.exists().await? {
         return Ok(None);
     }
     let (kedger, name, settings) = (&bench.kedger, &bench.name, Settings::of(state)?);
-    kedger.recall(name).await?;
+    kedger.read_journal(name).await?;
     let (token, works) = find_token(&bench, &settings, state).await;
     describe(&bench, state, token).await?;
     // From here on, the files are only a draft.
@@ -58,7 +61,7 @@ async fn look(voice: &Arc<Voice>, state: &mut Object) -> Result<Option<Vec<Strin
 
 /// The token to give out, and whether an apply would leave it as it is.
 pub async fn find_token(
-    bench: &Workbench,
+    bench: &Session,
     settings: &Settings,
     state: &Object,
 ) -> (Option<Secret>, bool) {
@@ -91,9 +94,9 @@ pub fn replacements(outcome: &Outcome, settings: &Settings) -> Vec<String> {
     .collect()
 }
 
-pub async fn import(voice: &Arc<Voice>, id: &str) -> Result<Object, Error> {
+pub async fn import(diagnostics: &Arc<Diagnostics>, id: &str) -> Result<Object, Error> {
     let (source, mut state) = (source(id)?, Object::default());
-    let bench = Workbench::new(voice, Parcel::empty(source.name()), &state);
+    let bench = Session::new(diagnostics, PackedState::empty(source.name()), &state);
     bench.kedger.import(&source).await?;
     describe(&bench, &mut state, None).await?;
     state.set_map(MANIFESTS, source.manifests().await?.files());

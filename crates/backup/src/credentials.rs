@@ -1,0 +1,127 @@
+//! How control planes get into the bucket. It is kept in the state, so that it does not change with
+//! whoever runs an update.
+
+use kedger_engine::Failure;
+use kedger_pki::Secret;
+use kedger_state::{Entry, RequestOptions, Store, checked_endpoint};
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, from_state};
+
+const KEY_ID: &str = "KEDGER_BACKUP_ACCESS_KEY_ID";
+const SECRET: &str = "KEDGER_BACKUP_SECRET_ACCESS_KEY";
+const ENDPOINT: &str = "KEDGER_BACKUP_ENDPOINT";
+const ORIGIN: &str = "backupStore";
+
+/// An endpoint, and a key for it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BackupCredentials {
+    /// The operator's. Without one, it is AWS.
+    endpoint: Option<String>,
+    /// Where machines find the same service, if not there.
+    machines_endpoint: Option<String>,
+    pub(crate) region: String,
+    pub(crate) authorities: Option<String>,
+    #[serde(default, skip_serializing_if = "RequestOptions::is_default")]
+    pub(crate) options: RequestOptions,
+    pub(crate) key_id: String,
+    pub(crate) secret: Secret,
+    /// Whether the key was given for backups. An earlier kedger also stored the operator's own.
+    pub is_separate: bool,
+}
+
+impl BackupCredentials {
+    /// The way into the bucket at `address` from now on, given the one that machines have and the
+    /// variables of `store`'s operator. Without one, the error says how to give one.
+    pub async fn choose(
+        store: &Store,
+        address: &str,
+        stored: Option<Self>,
+    ) -> Result<Result<Self>> {
+        let stored = stored.filter(|stored| stored.is_separate);
+        let (named, endpoint) = (separate_key(store)?, endpoint(store)?);
+        let kept = stored
+            .as_ref()
+            .map(|it| (it.key_id.clone(), it.secret.clone()));
+        let is_named = named.is_some();
+        let Some((key_id, secret)) = named.or(kept) else {
+            let failure = Failure::permanent(format!("control planes have no key to {address}"));
+            return Ok(Err(failure.help(format!(
+                "set {KEY_ID} and {SECRET}, and update the cluster"
+            ))));
+        };
+        let entry = store.entry(address, ORIGIN).await.map_err(from_state);
+        let entry = entry.and_then(|entry| {
+            entry.ok_or_else(|| Failure::permanent("the backup store is no bucket"))
+        });
+        let mut backup_credentials = match (entry, stored) {
+            (Ok(entry), Some(mut stored)) if entry.endpoint == stored.endpoint => {
+                stored.learn(entry);
+                stored
+            }
+            // This operator has another endpoint for it, or no way in.
+            (Ok(_), Some(stored)) if !is_named => stored,
+            (Err(_), Some(stored)) => stored,
+            (Ok(entry), stored) => Self {
+                endpoint: entry.endpoint,
+                machines_endpoint: stored.and_then(|stored| stored.machines_endpoint),
+                region: entry.region,
+                authorities: entry.authorities,
+                options: entry.options,
+                key_id: key_id.clone(),
+                secret: secret.clone(),
+                is_separate: true,
+            },
+            (Err(failure), None) => return Ok(Err(failure)),
+        };
+        (backup_credentials.key_id, backup_credentials.secret) = (key_id, secret);
+        backup_credentials.machines_endpoint = endpoint.or(backup_credentials.machines_endpoint);
+        Ok(Ok(backup_credentials))
+    }
+
+    pub(crate) fn endpoint_for_machines(&self) -> Option<&str> {
+        self.machines_endpoint
+            .as_deref()
+            .or(self.endpoint.as_deref())
+    }
+
+    /// Takes over what this operator knows of the same service. A store that is away changes nothing.
+    fn learn(&mut self, entry: Entry) {
+        if entry.is_reachable {
+            self.region = entry.region;
+        }
+        self.authorities = entry.authorities.or(self.authorities.take());
+        if !entry.options.is_default() {
+            self.options = entry.options;
+        }
+    }
+}
+
+fn separate_key(store: &Store) -> Result<Option<(String, Secret)>> {
+    match (store.variable(KEY_ID), store.variable(SECRET)) {
+        (None, None) => Ok(None),
+        (Some(id), Some(secret))
+            if [&id, &secret]
+                .iter()
+                .any(|text| text.contains(char::is_control)) =>
+        {
+            Err(
+                Failure::permanent(format!("{KEY_ID} or {SECRET} holds a control character"))
+                    .help("look for a stray line break"),
+            )
+        }
+        (Some(id), Some(secret)) => Ok(Some((id, Secret::new(secret)))),
+        _ => Err(
+            Failure::permanent(format!("only one of {KEY_ID} and {SECRET} is set"))
+                .help("set both"),
+        ),
+    }
+}
+
+fn endpoint(store: &Store) -> Result<Option<String>> {
+    let checked = store.variable(ENDPOINT).map(|text| checked_endpoint(&text));
+    checked
+        .transpose()
+        .map_err(|_| Failure::permanent(format!("{ENDPOINT} is not a plain HTTP or HTTPS address")))
+}

@@ -1,0 +1,283 @@
+//! SSH connections to a cluster's machines.
+
+mod connect;
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use futures::future::join_all;
+use kedger_cloud::{Blueprint, Cloud, CloudInstance, Machine, MachinePlan};
+use kedger_distro::Shell;
+use kedger_engine::{Failure, Progress};
+use kedger_pki::SshKey;
+use kedger_remote::Proxy;
+use kedger_spec::Role;
+use tokio::time::Instant;
+
+use self::connect::ssh_address;
+use crate::store::writer::StateWriter;
+use kedger_diagnosis::{SshFailure, SshFailureKind};
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+/// OpenSSH holds each rejected login against the client for five seconds, and bans one whose
+/// debt adds up.
+const REJECTION_PAUSE: Duration = Duration::from_secs(6);
+/// For a machine that is only asked, and that nothing waits for.
+pub(crate) const BRIEF: Duration = Duration::from_secs(3);
+/// Longer than dialling and logging in take to give up by themselves.
+const PATIENT: Duration = Duration::from_secs(40);
+/// How long a machine may take to open its SSH port.
+const BOOT_PATIENCE: Duration = Duration::from_secs(300);
+/// How long it may show or want the wrong key: sshd can be up before cloud-init has set them.
+const KEY_PATIENCE: Duration = Duration::from_secs(30);
+/// How often the cloud is asked which machines are on.
+const POWER_INTERVAL: Duration = Duration::from_secs(10);
+
+type Attempts = BTreeMap<String, (Instant, Result<Shell, SshFailure>)>;
+type CloudInstances = Result<Vec<CloudInstance>, Failure>;
+
+pub(crate) struct SshPool<'a> {
+    pub cloud: &'a dyn Cloud,
+    key: &'a SshKey,
+    state: &'a StateWriter,
+    bastion: OnceLock<(String, Machine)>,
+    /// One connection serves all who wait for the bastion, and one all who only knock.
+    waiting: tokio::sync::Mutex<()>,
+    trying: tokio::sync::Mutex<()>,
+    /// The latest for each machine.
+    attempts: Mutex<Attempts>,
+    instances: tokio::sync::Mutex<Option<(Instant, CloudInstances)>>,
+}
+
+impl<'a> SshPool<'a> {
+    pub fn new(cloud: &'a dyn Cloud, key: &'a SshKey, state: &'a StateWriter) -> Self {
+        Self {
+            cloud,
+            key,
+            state,
+            bastion: OnceLock::new(),
+            waiting: tokio::sync::Mutex::default(),
+            trying: tokio::sync::Mutex::default(),
+            attempts: Mutex::default(),
+            instances: tokio::sync::Mutex::default(),
+        }
+    }
+
+    /// Names the bastion through which machines without a public address are reached.
+    pub fn go_through(&self, name: &str, bastion: Machine) {
+        self.bastion.get_or_init(|| (name.to_owned(), bastion));
+    }
+
+    /// Goes through the first bastion that runs, or else the first that exists.
+    pub fn find_bastion(&self, blueprint: &Blueprint, instances: &[CloudInstance]) {
+        let bastions = (blueprint.machines.iter())
+            .filter(|plan| plan.role == Role::Bastion)
+            .filter_map(|plan| instances.iter().find(|seen| seen.name == plan.name));
+        if let Some(seen) = bastions.min_by_key(|seen| !seen.running)
+            && let Some(machine) = &seen.machine
+        {
+            self.go_through(&seen.name, machine.clone());
+        }
+    }
+
+    /// A connection to the machine, waiting for it to boot if need be.
+    pub async fn reach(
+        &self,
+        name: &str,
+        machine: &Machine,
+        progress: &Progress,
+    ) -> Result<Shell, Failure> {
+        let mut jump_host = None;
+        if let Some((name, bastion)) = self.jump_host_for(machine) {
+            let _turn = self.waiting.lock().await;
+            jump_host = Some(self.reach_by(name, bastion, None, progress).await?);
+        }
+        self.reach_by(name, machine, jump_host.as_ref(), progress)
+            .await
+    }
+
+    async fn reach_by(
+        &self,
+        name: &str,
+        machine: &Machine,
+        jump_host: Option<&Shell>,
+        progress: &Progress,
+    ) -> Result<Shell, Failure> {
+        if let Some(shell) = self.open_shell(name) {
+            return Ok(shell);
+        }
+        let start = Instant::now();
+        let mut wrong_since = None;
+        let give_up = |cause: &str| {
+            Failure::permanent(format!("{name} cannot be reached over SSH: {cause}"))
+                .with_code("ssh")
+                .about(name)
+        };
+        loop {
+            let SshFailure { kind, words } =
+                match self.connect(name, machine, jump_host, PATIENT).await {
+                    Ok(shell) => return Ok(shell),
+                    Err(_) if jump_host.is_some_and(Shell::is_broken) => {
+                        return Err(Failure::transient("the connection to the bastion was lost"));
+                    }
+                    Err(ssh_failure) => ssh_failure,
+                };
+            let wrong_keys = matches!(
+                kind,
+                SshFailureKind::WrongHostKey | SshFailureKind::KeyRejected
+            );
+            if kind == SshFailureKind::Forbidden
+                || start.elapsed() > BOOT_PATIENCE
+                || (wrong_keys
+                    && wrong_since.get_or_insert_with(Instant::now).elapsed() > KEY_PATIENCE)
+            {
+                return Err(give_up(&words));
+            }
+            if start.elapsed() > POWER_INTERVAL && self.is_off(name).await {
+                return Err(give_up("it is not running")
+                    .help("`kedger update cluster --yes` starts it again"));
+            }
+            progress.status(words);
+            let pause = match kind {
+                SshFailureKind::KeyRejected => REJECTION_PAUSE,
+                SshFailureKind::WrongHostKey => LONGEST_PAUSE,
+                _ => (start.elapsed() / 30).clamp(Duration::from_millis(100), LONGEST_PAUSE),
+            };
+            progress.pause(pause).await?;
+        }
+    }
+
+    /// A connection to the machine if one can be had within `limit`, or else what is in the way.
+    pub async fn try_connect(
+        &self,
+        name: &str,
+        machine: &Machine,
+        limit: Duration,
+    ) -> Result<Shell, SshFailure> {
+        let mut jump_host = None;
+        if let Some((name, bastion)) = self.jump_host_for(machine) {
+            let _turn = self.trying.lock().await;
+            let opened = self.try_connect_by(name, bastion, None, limit).await;
+            jump_host = Some(opened.map_err(|ssh_failure| {
+                SshFailure::new(
+                    SshFailureKind::NoBastion,
+                    format!(
+                        "its bastion {name} cannot be reached: {}",
+                        ssh_failure.words
+                    ),
+                )
+            })?);
+        }
+        self.try_connect_by(name, machine, jump_host.as_ref(), limit)
+            .await
+    }
+
+    async fn try_connect_by(
+        &self,
+        name: &str,
+        machine: &Machine,
+        jump_host: Option<&Shell>,
+        limit: Duration,
+    ) -> Result<Shell, SshFailure> {
+        let latest = self.attempts().get(name).cloned();
+        match latest {
+            Some((_, Ok(shell))) if !shell.is_broken() => return Ok(shell),
+            Some((when, Err(ssh_failure))) => {
+                let fresh = match ssh_failure.kind {
+                    SshFailureKind::KeyRejected => REJECTION_PAUSE + LONGEST_PAUSE,
+                    _ => LONGEST_PAUSE,
+                };
+                if when.elapsed() < fresh {
+                    return Err(ssh_failure);
+                }
+            }
+            _ => {}
+        }
+        let proxy = Proxy::for_ssh(ssh_address(machine), &|name| std::env::var(name).ok());
+        // A proxy needs time of its own, and names itself if it is at fault.
+        let direct = jump_host.is_some() || matches!(proxy, Ok(None));
+        self.connect(
+            name,
+            machine,
+            jump_host,
+            if direct { limit } else { PATIENT },
+        )
+        .await
+    }
+
+    /// Connections to those control planes that are set up and answer at once.
+    pub async fn control_planes(
+        &self,
+        blueprint: &Blueprint,
+        instances: &[CloudInstance],
+    ) -> Vec<Shell> {
+        self.find_bastion(blueprint, instances);
+        let set_up = blueprint.control_planes().filter(|plan| plan.is_set_up);
+        let knocks = set_up.map(|plan| async move {
+            let seen = instances
+                .iter()
+                .find(|seen| seen.name == plan.name && seen.running)?;
+            let trying = self.try_connect(&plan.name, seen.machine.as_ref()?, BRIEF);
+            tokio::time::timeout(BRIEF * 2, trying).await.ok()?.ok()
+        });
+        join_all(knocks).await.into_iter().flatten().collect()
+    }
+
+    /// Closes the connection to a machine that needs nothing more.
+    pub fn leave(&self, name: &str) {
+        self.attempts().remove(name);
+    }
+
+    /// The same, unless other connections may go through it.
+    pub fn leave_unless_bastion(&self, plan: &MachinePlan) {
+        if plan.role != Role::Bastion {
+            self.leave(&plan.name);
+        }
+    }
+
+    /// The connections that are open. One through a bastion lasts only as long as the bastion's.
+    pub fn into_connections(self) -> Vec<Shell> {
+        let attempts = std::mem::take(&mut *self.attempts()).into_values();
+        attempts.filter_map(|(_, outcome)| outcome.ok()).collect()
+    }
+
+    /// The cluster's machines as the cloud saw them lately. All who ask share one look.
+    pub async fn instances(&self) -> CloudInstances {
+        let mut last = self.instances.lock().await;
+        if let Some((_, seen)) = last
+            .as_ref()
+            .filter(|(when, _)| when.elapsed() < POWER_INTERVAL)
+        {
+            return seen.clone();
+        }
+        let seen = self.cloud.instances().await;
+        *last = Some((Instant::now(), seen.clone()));
+        seen
+    }
+
+    /// The bastion, if the way to the machine leads through it.
+    fn jump_host_for(&self, machine: &Machine) -> Option<&(String, Machine)> {
+        let bastion = self.bastion.get();
+        bastion
+            .filter(|(_, bastion)| machine.public.is_none() && bastion.address != machine.address)
+    }
+
+    /// A look at the cloud that fails proves nothing.
+    async fn is_off(&self, name: &str) -> bool {
+        let instances = self.instances().await.unwrap_or_default();
+        instances
+            .iter()
+            .any(|seen| seen.name == name && !seen.running)
+    }
+
+    /// The connection to a machine, if there is one that works.
+    pub fn open_shell(&self, name: &str) -> Option<Shell> {
+        let shell = self.attempts().get(name)?.1.clone().ok();
+        shell.filter(|shell| !shell.is_broken())
+    }
+
+    fn attempts(&self) -> MutexGuard<'_, Attempts> {
+        self.attempts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

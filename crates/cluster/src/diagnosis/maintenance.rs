@@ -1,0 +1,155 @@
+//! What a cluster needs in order to go on working, though its pods may run well today: certificates
+//! with time left, backups, room in etcd, and a cloud credential. `validate` and `diagnose` share it.
+
+use kedger_distro::Shell;
+use kedger_distro::etcd::Database;
+use kedger_engine::Failure;
+use kedger_plan::etcd::{describe, needs_defragmenting};
+
+use crate::Kedger;
+use crate::access::cloud_credential;
+use crate::access::ssh_pool::{BRIEF, SshPool};
+use crate::access::view::ClusterView;
+use crate::diagnosis::expiry;
+use kedger_diagnosis::Finding;
+use kedger_diagnosis::Link;
+use kedger_plan::state::ClusterRecord;
+use kedger_workloads::health::Symptom;
+
+/// Something that needs the operator.
+#[derive(Clone, Debug)]
+pub(crate) struct Concern {
+    link: Link,
+    cause: &'static str,
+    pub symptom: Symptom,
+    /// If not, it is only a warning.
+    pub fails: bool,
+}
+
+impl Concern {
+    pub fn new(link: Link, cause: &'static str, symptom: Symptom) -> Self {
+        Self {
+            link,
+            cause,
+            symptom,
+            fails: false,
+        }
+    }
+
+    pub fn failing_if(self, fails: bool) -> Self {
+        Self { fails, ..self }
+    }
+
+    pub fn is_of_etcd(&self) -> bool {
+        self.link == Link::Etcd
+    }
+
+    pub fn to_finding(&self) -> Finding {
+        Finding::new(self.link, self.cause, &self.symptom.message).about(&self.symptom.name)
+    }
+}
+
+/// What the first control plane that answers says of etcd's databases. Alarms are a whole cluster's.
+pub(crate) async fn databases(
+    cluster: &crate::cluster::Cluster,
+    control_planes: &[Shell],
+) -> Vec<Database> {
+    for shell in control_planes {
+        let asking = cluster.distribution.etcd().databases(shell, &cluster.spec);
+        match tokio::time::timeout(BRIEF, asking).await {
+            Ok(Ok(databases)) if !databases.is_empty() => return databases,
+            _ => {}
+        }
+    }
+    Vec::new()
+}
+
+fn of_etcd(database: &Database) -> Option<Concern> {
+    let (name, size) = (format!("etcd {}", database.cluster), describe(database));
+    let (cause, message) = if database.is_corrupt {
+        (
+            "etcd-corrupt",
+            format!(
+                "{name} refuses writes, since its members' data differ; `kedger restore cluster` brings back a backup"
+            ),
+        )
+    } else if database.is_full {
+        (
+            "etcd-full",
+            format!(
+                "{name} is out of space and refuses writes: {size}; `kedger update cluster --yes` defragments it and clears the alarm"
+            ),
+        )
+    } else if needs_defragmenting(database) {
+        (
+            "etcd-full",
+            format!(
+                "{name} is mostly free pages: {size}; `kedger update cluster --yes` defragments it"
+            ),
+        )
+    } else {
+        return None;
+    };
+    let concern = Concern::new(
+        Link::Etcd,
+        cause,
+        Symptom::new("Etcd", &database.cluster, message),
+    );
+    Some(concern.failing_if(database.is_full || database.is_corrupt))
+}
+
+/// One line for a failure and its advice.
+pub(crate) fn in_one_line(failure: &Failure) -> String {
+    let parts = [failure.message.as_str()]
+        .into_iter()
+        .chain(failure.advice());
+    Vec::from_iter(parts).join("; ")
+}
+
+impl Kedger {
+    /// All of it, as far as the cloud, the control planes and the API can be asked.
+    pub(crate) async fn concerns(
+        &self,
+        view: &ClusterView,
+        ssh_pool: Option<&SshPool<'_>>,
+    ) -> Vec<Concern> {
+        let (cluster, mut shells) = (&view.cluster, Vec::new());
+        if let Some(ssh_pool) = ssh_pool
+            && let Ok(instances) = ssh_pool.instances().await
+        {
+            shells = ssh_pool.control_planes(&view.blueprint, &instances).await;
+        }
+        let ((), databases, backups, credential) = tokio::join!(
+            expiry::observe(cluster, &view.state, &shells),
+            databases(cluster, &shells),
+            self.backup_concerns(view, &shells),
+            of_cloud_credential(view, ssh_pool),
+        );
+        let certificates =
+            (view.state).read(|record| expiry::concerns(cluster, &view.blueprint, record));
+        let etcd = databases.iter().filter_map(of_etcd);
+        etcd.chain(certificates)
+            .chain(backups)
+            .chain(credential)
+            .collect()
+    }
+}
+
+async fn of_cloud_credential(
+    view: &ClusterView,
+    ssh_pool: Option<&SshPool<'_>>,
+) -> Option<Concern> {
+    let api = view
+        .state
+        .read(|record: &ClusterRecord| record.api.clone())?;
+    let kube = view.cluster.kube(&api).ok()?;
+    let asking = tokio::time::timeout(BRIEF * 3, cloud_credential::refusal(ssh_pool?.cloud, &kube));
+    // Other checks tell of an API or a cloud that does not answer.
+    let refusal = asking.await.ok()?.ok()??;
+    let message = format!(
+        "the add-ons cannot log in to the cloud: {}",
+        in_one_line(&refusal)
+    );
+    let symptom = Symptom::new("Credential", &view.cluster.spec.name, message);
+    Some(Concern::new(Link::Addons, "cloud-credential-refused", symptom).failing_if(true))
+}

@@ -1,0 +1,95 @@
+//! Getting a server onto the network, at the address that it had before, and running.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use kedger_cloud::{Blueprint, Machine, MachinePlan};
+use kedger_engine::Failure;
+use kedger_spec::Role;
+use serde_json::json;
+
+use crate::api::{Error, Id, Server, address_on};
+use crate::project::Project;
+use crate::resources::machine;
+
+/// How often a server is looked at while actions run whose IDs are not known.
+const POLL: Duration = Duration::from_secs(1);
+
+/// A machine's place on the network.
+#[derive(Clone, Copy)]
+pub(super) struct Attachment<'a> {
+    project: &'a Project,
+    plan: &'a MachinePlan,
+    /// Whether other etcd members know it by its address, so that no other will do.
+    has_peers: bool,
+}
+
+impl<'a> Attachment<'a> {
+    pub fn new(project: &'a Project, blueprint: &Blueprint, plan: &'a MachinePlan) -> Self {
+        Self {
+            project,
+            plan,
+            has_peers: plan.role == Role::ControlPlane && blueprint.control_planes().count() > 1,
+        }
+    }
+
+    /// Whether a replacement of the machine takes over its address.
+    pub fn is_reserved(plan: &MachinePlan) -> bool {
+        plan.role == Role::ControlPlane && plan.address.is_some()
+    }
+
+    /// It works from any state. `None` if the server is gone.
+    pub async fn settle(self, id: Id, network: Id) -> Result<Option<Machine>, Failure> {
+        let client = &self.project.client;
+        let mut patient = false;
+        while let Some(server) = self.project.server(id).await? {
+            match (
+                server.status.as_str(),
+                address_on(&server.private_net, network),
+            ) {
+                (_, Some(address)) if server.is_running() => {
+                    return Ok(Some(machine(&server, address)));
+                }
+                _ if patient => tokio::time::sleep(POLL).await,
+                ("running" | "off", None) => self.join(id, network).await?,
+                ("off", Some(_)) => {
+                    client
+                        .achieve(id, "poweron", None, Server::is_running)
+                        .await?
+                }
+                _ => tokio::time::sleep(POLL).await,
+            }
+            // Its state can lag behind an action, so there is a pause before any second one.
+            patient = !patient;
+        }
+        Ok(None)
+    }
+
+    pub async fn join(self, id: Id, network: Id) -> Result<(), Failure> {
+        let outcome = self.attach(id, network, self.plan.address).await;
+        let is_taken = outcome
+            .as_ref()
+            .is_err_and(|error| error.code == "ip_not_available");
+        match self.plan.address.filter(|_| is_taken) {
+            None => Ok(outcome?),
+            Some(address) if self.has_peers => Err(Failure::permanent(format!(
+                "{address}, where etcd's other members look for {}, is taken",
+                self.plan.name
+            ))
+            .help("detach whatever has that address from the network, and run this again")),
+            Some(_) => Ok(self.attach(id, network, None).await?),
+        }
+    }
+
+    async fn attach(self, id: Id, network: Id, address: Option<Ipv4Addr>) -> Result<(), Error> {
+        let mut body = json!({ "network": network });
+        if let Some(address) = address {
+            body["ip"] = json!(address);
+        }
+        let attached = |now: &Server| address_on(&now.private_net, network).is_some();
+        let client = &self.project.client;
+        client
+            .achieve(id, "attach_to_network", Some(body), attached)
+            .await
+    }
+}
