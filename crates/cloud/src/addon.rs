@@ -1,4 +1,4 @@
-//! What is installed into a cluster on top of Kubernetes.
+//! Add-ons: what is installed into a cluster on top of Kubernetes.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ use serde_json::Value;
 pub struct Addon {
     /// Also the name of its Helm release.
     pub name: String,
-    /// For the plan.
+    /// The description that the plan shows.
     pub summary: String,
     /// They may hold secrets.
     pub objects: Vec<Value>,
@@ -37,7 +37,7 @@ pub struct Chart {
 }
 
 impl Chart {
-    /// A maker's chart at the version that goes with the spec's Kubernetes.
+    /// An upstream chart, at the version that matches the spec's Kubernetes version.
     pub fn pinned(maker: UpstreamChart, spec: &Spec, namespace: &str, values: Value) -> Self {
         Self {
             repository: maker.repository.to_owned(),
@@ -49,7 +49,7 @@ impl Chart {
     }
 }
 
-/// An add-on in a made-up setting, to hold its values against its maker's chart.
+/// An add-on with an example configuration, used to check its values against the upstream chart.
 pub struct Example {
     pub addon: Addon,
     /// For each, some object of that kind must have, at any depth, a mapping with these entries

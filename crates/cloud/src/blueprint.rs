@@ -1,4 +1,4 @@
-//! What should exist, in terms that fit every cloud.
+//! The desired infrastructure, in terms that fit every cloud.
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
@@ -10,21 +10,21 @@ use kedger_spec::{Networking, Role, Spec};
 
 use crate::Listeners;
 
-/// Everything that a cluster should have in its cloud. Networks, balancers and access rules
+/// Everything that a cluster should have in its cloud. Networks, load balancers and access rules
 /// follow from the spec in each cloud's own way.
 #[derive(Clone, Debug)]
 pub struct Blueprint {
     pub spec: Spec,
     pub machines: Vec<MachinePlan>,
     pub volumes: Vec<VolumePlan>,
-    /// The control planes that the balancer must not send connections to.
+    /// The control planes that the load balancer must not send connections to.
     pub withdrawn: BTreeSet<String>,
-    /// The port on which control planes and their balancer serve the API.
+    /// The port on which control planes and their load balancer serve the API.
     pub api_port: u16,
-    /// The HTTPS path at which a control plane says, to anyone, that it can take requests. Without
-    /// one, the balancer only checks that it accepts connections.
+    /// The HTTPS path of a control plane's readiness check, which needs no authentication. Without
+    /// one, the load balancer only checks that it accepts connections.
     pub api_health_path: Option<&'static str>,
-    /// A second port at the API's address, for machines that join.
+    /// A second port at the API's address, through which machines join the cluster.
     pub join_port: Option<u16>,
     /// What to serve to machines, on a cloud that serves downloads.
     pub downloads: Option<Downloads>,
@@ -34,7 +34,7 @@ pub struct Blueprint {
 #[derive(Clone, Debug)]
 pub struct Downloads {
     pub folder: PathBuf,
-    /// The programs in it. A machine that finds one unpacked in `cache/<its sum>` uses it there.
+    /// The binaries in it. A machine that finds one unpacked in `cache/<its checksum>` uses it there.
     pub programs: Vec<Download>,
     pub cache: &'static str,
 }
@@ -74,27 +74,27 @@ impl Blueprint {
     }
 }
 
-/// A machine that should exist. Its first address is the cloud's to choose.
+/// A machine that should exist. The cloud chooses its initial address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MachinePlan {
     pub name: String,
-    /// A small number that it keeps for life and no other machine of the cluster has meanwhile.
+    /// A small number that is fixed for the machine's lifetime and unique in the cluster during it.
     pub slot: u32,
     pub group: String,
     pub role: Role,
     pub zone: String,
     pub machine_type: String,
-    /// What to try, in order, when `machine_type` cannot be had.
+    /// The types to try, in order, when `machine_type` is unavailable.
     pub alternative_types: Vec<String>,
     pub image: String,
-    /// The addresses of its pods. A bastion has no use for them.
+    /// Its pod CIDR. Unused on a bastion.
     pub pod_range: Ipv4Net,
     /// The address that it had when it was last reached. A control plane's replacement needs the
     /// same, since etcd's members know each other by their addresses.
     pub address: Option<Ipv4Addr>,
-    /// Whether it has been set up to the end, and so has mounted its volumes and can be restarted.
+    /// Whether its setup has completed, so that it has mounted its volumes and can be restarted.
     pub is_set_up: bool,
-    /// Whether it stays only until it has been drained, so that nothing should come to rely on it.
+    /// Whether it will be removed once it is drained, so that nothing new should depend on it.
     pub leaving: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Rules for manifests that hold on more than one cloud.
+//! Manifest checks that several clouds share.
 
 use kedger_spec::Field;
 

@@ -14,11 +14,11 @@ pub trait AddonCredential: Send + Sync {
     /// The name of the Secret in kube-system that holds it.
     fn secret_name(&self) -> &'static str;
 
-    /// Has [`crate::Cloud::addons`] keep the credential that the cluster holds, unless the operator
-    /// has named another. It fails if the cluster holds none and can be given none.
+    /// Makes [`crate::Cloud::addons`] keep the cluster's current credential, unless the operator has
+    /// supplied another. Fails if the cluster has none and none can be provided.
     fn keep(&self, held: Option<&SecretData>) -> Result<(), Failure>;
 
-    /// Why the cloud refuses that credential, if it does. An error means that it could not be asked.
+    /// Why the cloud rejects that credential, if it does. An error means that the check itself failed.
     async fn refusal(&self, held: &SecretData) -> Result<Option<Failure>, Failure>;
 
     /// Files for control planes alone, by path, for an add-on that would mount a Secret on workers.
@@ -26,8 +26,8 @@ pub trait AddonCredential: Send + Sync {
         Ok(SecretData::new())
     }
 
-    /// Revokes the credentials that kedger made earlier, once the add-ons run with the present one.
-    /// It fails while one still logs in. `secrets` are the earlier values of [`crate::Owner::secret`].
+    /// Revokes the credentials that kedger created earlier, once the add-ons use the current one.
+    /// Fails while one is still valid. `secrets` are the earlier values of [`crate::Owner::secret`].
     async fn revoke_former(&self, _secrets: &[SecretString]) -> Result<(), Failure> {
         Ok(())
     }

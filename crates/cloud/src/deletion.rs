@@ -1,4 +1,4 @@
-//! How far a deletion goes, what it leaves, and what stands in its way.
+//! Cluster deletion: its options, the resources that it keeps, and what blocks it.
 
 use std::pin::Pin;
 
@@ -8,26 +8,26 @@ use serde_json::Value;
 /// A cluster's Services, or `None` if its API does not answer. Nothing is asked until it is awaited.
 pub type Services<'a> = Pin<Box<dyn Future<Output = Option<Vec<Value>>> + Send + 'a>>;
 
-/// What a deletion takes besides what the cluster needs to run.
+/// What a deletion removes besides the cluster's infrastructure.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DeleteOptions {
     /// Also delete the volumes and snapshots that hold users' data.
     pub volumes: bool,
 }
 
-/// Something that a deletion leaves on purpose: users' data, or what may be someone else's.
+/// A resource that a deletion keeps on purpose: users' data, or one that may be someone else's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Kept {
     pub kind: &'static str,
     pub name: String,
-    /// Why it stays, as a clause such as "it holds the claim shop/orders".
+    /// Why it is kept, as a clause such as "it is a backup of a PersistentVolume".
     pub reason: String,
-    /// What it goes on costing before tax: the currency, and hundredths of it.
+    /// Its monthly cost before tax: the currency, and the amount in cents.
     pub monthly: Option<(String, u64)>,
 }
 
-/// Fails for good if something that is to be deleted has users that are not the cluster's. `how`
-/// leads up to them, as "it is used by" does, and `doubt` says why they count as strangers.
+/// Fails permanently if resources outside the cluster (`strangers`) use one that is to be deleted. `how`
+/// introduces them, as in "it is used by", and `doubt` says why they do not count as the cluster's.
 pub fn blocked(how: &str, strangers: &[String], doubt: &str) -> Result<(), Failure> {
     if strangers.is_empty() {
         return Ok(());

@@ -15,7 +15,7 @@ impl Environment {
         Self(variables.collect())
     }
 
-    /// The same, with these in place of any of their names.
+    /// A copy in which `overrides` replace the variables of the same names.
     pub fn with(&self, overrides: BTreeMap<String, SecretString>) -> Self {
         Self(self.0.clone().into_iter().chain(overrides).collect())
     }

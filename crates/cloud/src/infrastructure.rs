@@ -1,4 +1,4 @@
-//! What a cloud's steps need from the rest of a run, and what they give it.
+//! The inputs and outputs of a cloud's steps.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -12,15 +12,15 @@ use crate::MachinePlan;
 /// The addresses that user data may hold: those that exist before any machine does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BootstrapEndpoints {
-    /// Where machines reach the API. A bastion masquerades for the cluster's network, and passes
-    /// this port of its public address on to here. The port for joining is at this address too.
+    /// Where machines reach the API. A bastion does NAT for the cluster's network, and forwards
+    /// this port of its public address to here. The join port is at this address too.
     pub api: SocketAddr,
     /// The URL at which the cloud serves the blueprint's downloads, if it does.
     pub downloads: Option<String>,
     /// For a machine with no public address of its own.
     #[serde(rename = "way_out")]
     pub nat_route: Option<NatRoute>,
-    /// The MTU of its network, if the offer could not tell.
+    /// The MTU of its network, if preflight could not determine it.
     #[serde(default)]
     pub mtu: Option<u16>,
 }
@@ -33,10 +33,10 @@ pub struct NatRoute {
     pub resolvers: Vec<Ipv4Addr>,
 }
 
-/// Makes a machine's user data.
+/// Generates a machine's user data.
 #[async_trait]
 pub trait UserData: Send + Sync {
-    /// Call it just before creating the machine: the credential in it starts to age at once.
+    /// Call it just before creating the machine: the credential in it expires, counting from now.
     async fn issue(
         &self,
         machine: &MachinePlan,
@@ -51,13 +51,13 @@ pub struct Api {
     pub internal: SocketAddr,
     /// For the operator.
     pub external: SocketAddr,
-    /// The addresses that `external` could become by a change of the allow-list. The API's
-    /// certificate holds them from the start, so that such a change needs no machine's help.
+    /// The addresses that `external` could become when the allow-list changes. They are in the API's
+    /// certificate from the start, so that such a change needs no work on any machine.
     pub alternatives: Vec<IpAddr>,
 }
 
 impl Api {
-    /// All that it has or could have.
+    /// Its current and possible addresses.
     pub fn addresses(&self) -> Vec<IpAddr> {
         [
             &[self.internal.ip(), self.external.ip()][..],
@@ -77,30 +77,30 @@ pub struct Machine {
     pub public: Option<Ipv4Addr>,
     /// Public addresses that the operator has attached to it. kedger does not connect to them.
     pub other_public: Vec<Ipv4Addr>,
-    /// What its cloud controller calls it, such as `hcloud://42`.
+    /// The provider ID that the cloud controller uses for it, such as `hcloud://42`.
     pub provider_id: Option<String>,
     /// The topology labels that the controller would give its node, in place of the usual ones.
     pub labels: BTreeMap<String, String>,
 }
 
-/// A machine as an inventory saw it.
+/// The observed state of a machine in the cloud.
 #[derive(Clone, Debug)]
 pub struct CloudInstance {
     pub name: String,
-    /// What the cloud calls it.
+    /// The cloud's ID for it.
     pub id: String,
-    /// The type that it has, if the cloud tells.
+    /// Its actual type, if the cloud reports it.
     pub machine_type: Option<String>,
-    /// `None` while it is only half made.
+    /// `None` while it is only partly created.
     pub machine: Option<Machine>,
     pub running: bool,
-    /// The cloud's own reason why it is out of order, if the cloud says that it is.
+    /// The cloud's error message, if the cloud reports the machine as failed.
     pub fault: Option<String>,
-    /// Its pool, if the autoscaler made it. No blueprint has such a machine.
+    /// Its pool, if the autoscaler created it. No blueprint has such a machine.
     pub pool: Option<String>,
 }
 
-/// A balancer's verdict on one of its targets.
+/// The result of a load balancer's health check of one target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TargetHealth {
     /// The target's address on the cluster's network.
@@ -110,8 +110,8 @@ pub struct TargetHealth {
 }
 
 impl TargetHealth {
-    /// One verdict for each address, from those on its ports: a failure on any counts, and health
-    /// only on all.
+    /// Combines the results for each port into one for each address: it is unhealthy if any port is,
+    /// and healthy only if all are.
     pub fn combine(verdicts: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let mut targets: Vec<Self> = Vec::new();
         for verdict in verdicts {
@@ -138,7 +138,7 @@ pub struct Infrastructure {
     pub volumes: BTreeMap<String, Handle<String>>,
     /// The blueprint's volumes that do not exist yet, and so hold no data.
     pub new_volumes: BTreeSet<String>,
-    /// The rest that traffic depends on, such as routes, balancer targets and removals.
+    /// The other steps that traffic depends on, such as routes, load balancer targets and removals.
     pub paths: Vec<Done>,
 }
 

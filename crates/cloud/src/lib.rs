@@ -1,5 +1,5 @@
-//! What every cloud provides: a catalogue, an inventory, the steps from one to a blueprint, and
-//! evidence. It holds no cloud itself, and nothing here knows what runs on a machine.
+//! The interface of every cloud: a catalogue, an inventory, the steps from that to a blueprint, and
+//! data for diagnosis. It implements no cloud itself, and knows nothing of what runs on a machine.
 
 mod addon;
 mod blueprint;
@@ -39,7 +39,7 @@ pub use listeners::{Forward, Listeners};
 pub use pool::{POOL_LABEL, PoolNetwork, PoolPlan, Pools};
 pub use preflight::{Cost, Intent, PreflightErrors, PreflightResult, Quota};
 
-/// Settings, by the names that the operator knows them by.
+/// Settings, by their user-facing names.
 pub type Settings = BTreeMap<String, serde_json::Value>;
 
 /// The name, among [`Provider::machine_settings`], of the subnet that a machine is in.
@@ -52,7 +52,7 @@ pub trait Provider: Send + Sync {
     fn rules(&self) -> CloudRules;
 
     /// Fills in what the flags of `create cluster` leave to the cloud, such as machine types. It
-    /// must ask the cloud nothing when nothing is left open, since a dry run needs no credentials.
+    /// must send no request when nothing is left to fill in, since a dry run needs no credentials.
     async fn complete(
         &self,
         _options: &mut Options,
@@ -61,21 +61,21 @@ pub trait Provider: Send + Sync {
         Ok(())
     }
 
-    /// What is wrong with the settings that only this cloud reads.
+    /// Validates the settings that only this cloud reads.
     fn check(&self, manifests: &Manifests) -> Vec<Problem>;
 
-    /// What else is wrong with manifests that are about to be stored. Those that an earlier kedger
-    /// has stored are not held to it, so that they still open.
+    /// Stricter checks for manifests that are about to be stored. Manifests that an earlier kedger
+    /// stored are exempt, so that they still load.
     fn check_new(&self, _manifests: &Manifests) -> Vec<Problem> {
         Vec::new()
     }
 
-    /// Those of its settings that a group's machine in `zone` takes only when it is made.
+    /// The cloud-specific settings that apply to a group's machine in `zone` only at creation.
     fn machine_settings(&self, _spec: &Spec, _group: &Group, _zone: &str) -> Settings {
         Settings::new()
     }
 
-    /// Those of its settings that a built cluster cannot change.
+    /// The cloud-specific settings that are immutable once the cluster is built.
     fn fixed_settings(&self, _spec: &Spec) -> Settings {
         Settings::new()
     }
@@ -84,7 +84,7 @@ pub trait Provider: Send + Sync {
     /// them, rather than from the internet.
     fn serves_downloads(&self) -> bool;
 
-    /// Whether a state store at that address means this cloud, when none is named.
+    /// Whether a state store at that address implies this cloud, when no cloud is specified.
     fn is_implied_by(&self, _store: &str, _variable: &dyn Fn(&str) -> Option<String>) -> bool {
         false
     }
@@ -99,35 +99,35 @@ pub trait Provider: Send + Sync {
         None
     }
 
-    /// Its likely offer for a spec, without asking the cloud.
+    /// The likely preflight result for a spec, without sending any request.
     fn estimate(&self, spec: &Spec) -> PreflightResult;
 
-    /// Each add-on that the spec's version of Kubernetes cannot have, and what is lost with it.
+    /// The add-ons that are unavailable for the spec's Kubernetes version, each with the consequence.
     fn left_out(&self, _spec: &Spec) -> Vec<String> {
         Vec::new()
     }
 
-    /// How it holds autoscaled pools, if its rules say that it has an autoscaler.
+    /// Its support for autoscaled pools, if its rules say that it has an autoscaler.
     fn pools(&self) -> Option<&'static dyn Pools> {
         None
     }
 
-    /// Its add-ons for a spec of any cloud, with made-up credentials.
+    /// Its add-ons for a spec of any cloud, with dummy credentials.
     fn addon_examples(&self, _spec: &Spec) -> Vec<Example> {
         Vec::new()
     }
 
-    /// Where a new cluster would live. This is stored before anything is made and passed to every
+    /// Where a new cluster would live. This is stored before anything is created and passed to every
     /// later [`Provider::open`], so that a changed environment cannot hide the cluster.
     fn default_location(&self, environment: &Environment) -> Result<serde_json::Value, Failure>;
 
-    /// Whether the operator has the means to ask this cloud at all.
+    /// Whether the environment has any credentials for this cloud.
     fn has_credentials(&self, _environment: &Environment) -> bool {
         true
     }
 
-    /// The IDs of the clusters of that name, found by the marks on what they own. Such a cluster
-    /// is then opened with [`Provider::default_location`] and an empty notebook.
+    /// The IDs of the clusters of that name, found by their resources' ownership labels. Such a cluster
+    /// is then opened with [`Provider::default_location`] and an empty provider state.
     async fn discover(
         &self,
         _name: &str,
@@ -136,7 +136,7 @@ pub trait Provider: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// The cloud as one cluster sees it.
+    /// Opens the cloud for one cluster.
     fn open(
         &self,
         owner: &Owner,
@@ -152,27 +152,27 @@ pub struct Owner {
     pub name: String,
     /// The public half of the cluster's own SSH key; empty when it is only being deleted.
     pub ssh_key: String,
-    /// Known only to the cluster's state, for a credential of its own in the cloud; as empty as
-    /// `ssh_key`.
+    /// Stored only in the cluster's state, for the cluster's own cloud credential. Like `ssh_key`, it is
+    /// empty when the cluster is only being deleted.
     pub secret: SecretString,
     /// Where the cloud's credentials are found.
     pub environment: Environment,
-    /// Whether it may have autoscaled machines, which can take a request more to find.
+    /// Whether it may have autoscaled machines, which can take an extra request to find.
     pub has_pools: bool,
 }
 
-/// A cloud's notes in the cluster's state, about what it makes that cannot carry the cluster's ID.
+/// A cloud's notes in the cluster's state, about resources that cannot be labelled with the cluster's ID.
 #[async_trait]
 pub trait ProviderState: Send + Sync {
     fn notes(&self) -> BTreeSet<String>;
 
-    /// Stores a note. Call it before making the thing.
+    /// Stores a note. Call it before creating the resource.
     async fn note(&self, note: String) -> Result<(), Failure>;
 
-    /// Removes a note. Call it once the thing is gone.
+    /// Removes a note. Call it once the resource is deleted.
     async fn remove_note(&self, note: &str) -> Result<(), Failure>;
 
-    /// Whether a run that is killed may take its notes with it.
+    /// Whether the notes may be lost if the run is killed.
     fn is_provisional(&self) -> bool {
         false
     }
@@ -181,7 +181,7 @@ pub trait ProviderState: Send + Sync {
 /// One cluster's part of a cloud.
 #[async_trait]
 pub trait Cloud: Send + Sync {
-    /// Holds the spec against the catalogue, changing nothing, and gives every objection at once.
+    /// Validates the spec against the catalogue, changing nothing, and returns all errors at once.
     async fn preflight(
         &self,
         spec: &Spec,
@@ -189,17 +189,17 @@ pub trait Cloud: Send + Sync {
         intent: Intent,
     ) -> Result<PreflightResult, Vec<Failure>>;
 
-    /// The range of a network that a spec may borrow, on a cloud whose networks have one.
+    /// The CIDR of an existing network that a spec may use, on a cloud whose networks have one.
     async fn network_range(&self, _network: &str) -> Result<Option<Ipv4Net>, Failure> {
         Ok(None)
     }
 
-    /// Starts a machine, on a cloud where a run that is cut off can leave one that never ran.
+    /// Starts a machine, on a cloud where an interrupted run can leave one that never ran.
     async fn start_machine(&self, _name: &str) -> Result<(), Failure> {
         Ok(())
     }
 
-    /// Finds everything that the cluster owns, half-made things included.
+    /// Finds everything that the cluster owns, including partly created resources.
     async fn inventory(&self) -> Result<Box<dyn Inventory>, Failure>;
 
     /// The serial of the latest state that has changed the cluster, in as few requests as possible.
@@ -210,13 +210,13 @@ pub trait Cloud: Send + Sync {
     /// Records that serial. It does nothing while the cluster has no resource that could carry it.
     async fn set_serial(&self, serial: u64) -> Result<(), Failure>;
 
-    /// Comes before a deletion, on a cloud where a Service can ask for something to outlive it.
+    /// Called before a deletion, on a cloud where a Service can ask for a resource to be retained.
     async fn review_services(&self, _services: Services<'_>) -> Result<(), Failure> {
         Ok(())
     }
 
-    /// The inventory for a deletion: with it comes what the cluster's controllers made, as far as
-    /// that can be proven. Proof that deleting would destroy goes into the notebook first.
+    /// The inventory for a deletion, with the resources that the cluster's controllers provably created.
+    /// Proof of ownership that the deletion would destroy is first saved in the provider state.
     async fn deletion_inventory(&self) -> Result<Box<dyn Inventory>, Failure> {
         self.inventory().await
     }
@@ -231,7 +231,7 @@ pub trait Cloud: Send + Sync {
         None
     }
 
-    /// The autoscaler, set up for these pools.
+    /// The autoscaler add-on, configured for these pools.
     fn autoscaler(&self, spec: &Spec, _pools: &[PoolPlan]) -> Result<Addon, Failure> {
         Err(Failure::permanent(format!(
             "the {} cloud has no autoscaler",
@@ -244,16 +244,16 @@ pub trait Cloud: Send + Sync {
         None
     }
 
-    /// The cluster's machines alone. Waits ask every few seconds, so it should cost one request.
+    /// Only the cluster's machines. This is polled every few seconds, so it should cost one request.
     async fn instances(&self) -> Result<Vec<CloudInstance>, Failure> {
         Ok(self.inventory().await?.machines())
     }
 
-    /// Has the balancer serve from the control planes that are not withdrawn, and does nothing else.
+    /// Sets the load balancer's targets to the control planes that are not withdrawn, and nothing else.
     async fn sync_targets(&self, blueprint: &Blueprint) -> Result<(), Failure>;
 
-    /// Secures the capacity for these machines, before those that they replace are removed. The next
-    /// [`Inventory::converge`] makes them from it, and gives back what it has no use for.
+    /// Reserves capacity for these machines, before those that they replace are removed. The next
+    /// [`Inventory::converge`] creates them from it, and releases what is unused.
     async fn reserve_machines(
         &self,
         _spec: &Spec,
@@ -264,7 +264,7 @@ pub trait Cloud: Send + Sync {
     }
 
     /// Removes one of the cluster's machines, if it exists, as if it had been lost. Its volumes and
-    /// its address stay for a successor, or until a blueprint no longer has them.
+    /// its address stay for a replacement, or until a blueprint no longer has them.
     async fn remove_machine(&self, name: &str) -> Result<(), Failure>;
 
     /// Lets a machine write to a folder on this computer, from now on, in place of any earlier one.
@@ -274,13 +274,13 @@ pub trait Cloud: Send + Sync {
         )))
     }
 
-    /// What the API's balancer thinks of each of its targets, on all the blueprint's ports
-    /// together; nothing if there is no balancer.
+    /// The health of each target of the API's load balancer, combined over all the blueprint's ports.
+    /// Empty if there is no load balancer.
     async fn balancer_health(&self, _blueprint: &Blueprint) -> Result<Vec<TargetHealth>, Failure> {
         Ok(Vec::new())
     }
 
-    /// The end of a machine's console, as evidence when it cannot be reached.
+    /// The tail of a machine's console log, for diagnosis when it is unreachable.
     async fn console(&self, machine: &str) -> Result<String, Failure>;
 }
 
@@ -292,7 +292,7 @@ pub struct Serial {
     pub removal: String,
 }
 
-/// What a cluster owned at one moment, and the steps that lead on from there.
+/// A snapshot of the resources that a cluster owns, from which steps are planned.
 pub trait Inventory: Send + Sync {
     fn machines(&self) -> Vec<CloudInstance>;
 
@@ -302,12 +302,12 @@ pub trait Inventory: Send + Sync {
     /// The names of the cluster's etcd volumes that are not among `known`.
     fn volumes_besides(&self, known: &[String]) -> Vec<String>;
 
-    /// The bill as it is, and as it will be for the blueprint, on a cloud that has prices.
+    /// The current cost and the blueprint's cost, on a cloud that has prices.
     fn cost(&self, _blueprint: &Blueprint) -> Option<Cost> {
         None
     }
 
-    /// Declares the steps that make the blueprint real and remove what is not in it.
+    /// Declares the steps that create what the blueprint has and remove what it does not.
     fn converge<'a>(
         &'a self,
         graph: &mut Graph<'a>,
@@ -318,12 +318,12 @@ pub trait Inventory: Send + Sync {
     /// Declares the removal of everything: the plan towards an empty blueprint.
     fn clear<'a>(&'a self, graph: &mut Graph<'a>, delete_options: DeleteOptions);
 
-    /// What [`Inventory::clear`] leaves: users' data, and doubtful things.
-    fn kept(&self, _sweep: DeleteOptions) -> Vec<Kept> {
+    /// What [`Inventory::clear`] keeps: users' data, and resources whose ownership is uncertain.
+    fn kept(&self, _options: DeleteOptions) -> Vec<Kept> {
         Vec::new()
     }
 
-    /// If the cloud carries the cluster's mark against deletion, how to take that off by hand.
+    /// If the cluster's deletion protection is set in the cloud, how to remove it by hand.
     fn protection(&self) -> Option<String> {
         None
     }

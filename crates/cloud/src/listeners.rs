@@ -1,28 +1,28 @@
-//! The ports on which control planes, and so their balancer, take connections.
+//! The ports on which control planes, and so their load balancer, take connections.
 
 /// What a distribution's control planes serve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Listeners {
     pub api_port: u16,
-    /// The HTTPS path at which a control plane says, to anyone, that it can take requests. Without
+    /// The HTTPS path of a control plane's readiness check, which needs no authentication. Without
     /// one, a control plane counts as healthy while it accepts connections.
     pub api_health_path: Option<&'static str>,
     /// A second port, through which machines join. Nobody else needs it.
     pub join_port: Option<u16>,
 }
 
-/// One port of a balancer, which leads to the same port of the control planes.
+/// One port of a load balancer, which is forwarded to the same port of the control planes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Forward {
     pub port: u16,
-    /// What to ask for over HTTPS as a check, if connecting is not enough.
+    /// The path of the HTTPS health check, if a TCP check is not enough.
     pub health_path: Option<&'static str>,
     /// Whether only the cluster's own machines should be let in.
     pub is_for_joining: bool,
 }
 
 impl Listeners {
-    /// What the balancer passes on, the API first.
+    /// The ports that the load balancer forwards, the API's first.
     pub fn forwards(self) -> impl Iterator<Item = Forward> + Clone {
         let api = Forward {
             port: self.api_port,

@@ -1,4 +1,4 @@
-//! What a cloud says of a spec before anything is made.
+//! The results of a cloud's checks of a spec, before anything is created.
 
 use std::collections::BTreeMap;
 
@@ -10,29 +10,29 @@ use serde::Serialize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intent {
     Preview,
-    /// Credentials that can only read will not do.
+    /// Read-only credentials are not enough.
     Apply,
 }
 
-/// What a cloud offers for a spec that it can serve.
+/// What preflight found out about a spec that passed.
 #[derive(Clone, Debug, Default)]
 pub struct PreflightResult {
     /// The architecture of each instance group's machines.
     pub architectures: BTreeMap<String, Arch>,
-    /// The MTU of the network between machines. Where only the network itself can tell, machines
-    /// get it with their [`crate::BootstrapEndpoints`], and add-ons find it out.
+    /// The MTU of the network between machines. If it is known only once the network exists, machines
+    /// get it with their [`crate::BootstrapEndpoints`], and add-ons detect it.
     pub mtu: Option<u16>,
-    /// How the MAC address of a machine's interface on that network begins, if it has others too.
+    /// The MAC address prefix of a machine's interface on that network, if it has other interfaces too.
     pub mac_prefix: Option<&'static str>,
-    /// Whether a cloud controller looks after the nodes.
+    /// Whether a cloud controller manages the nodes.
     pub has_controller: bool,
     /// The most bytes that a machine's user data may have.
     pub user_data_limit: Option<usize>,
-    /// What the operator should know before saying yes.
+    /// What the operator should know before confirming.
     pub notes: Vec<String>,
-    /// Why a group that has all its machines could get no other, by its name.
+    /// For groups that have all their machines, by name: why no new machine could be created.
     pub obstacles: Vec<(String, Failure)>,
-    /// The limits that the update draws on, on a cloud that tells them.
+    /// The quotas that the update uses, on a cloud that reports them.
     pub quotas: Vec<Quota>,
 }
 
@@ -46,12 +46,12 @@ impl PreflightResult {
     }
 }
 
-/// Why a cloud cannot serve a spec, in the order in which that was found.
+/// The errors that preflight found, in order.
 #[derive(Debug, Default)]
 pub struct PreflightErrors(Vec<Failure>);
 
 impl PreflightErrors {
-    /// Adds one, unless it is there already: groups often share a fault.
+    /// Adds an error, unless it is a duplicate: groups often have the same one.
     pub fn raise(&mut self, failure: Failure) {
         if !self.0.contains(&failure) {
             self.0.push(failure);
@@ -68,7 +68,7 @@ impl PreflightErrors {
     }
 }
 
-/// How much of a limited thing an update needs.
+/// How much of a quota an update needs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Quota {
     pub name: String,

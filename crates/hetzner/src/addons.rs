@@ -1,4 +1,4 @@
-//! Hetzner's cloud controller and CSI driver, as values for its own charts.
+//! Hetzner's cloud controller and CSI driver, as values for the upstream charts.
 
 use std::collections::BTreeMap;
 
@@ -66,7 +66,7 @@ impl<'a> Account<'a> {
         variables
     }
 
-    /// Each brings the Secret, so that it stays for as long as either does.
+    /// Each includes the Secret, so that it exists as long as either add-on does.
     pub fn addons(&self, spec: &Spec) -> [Addon; 2] {
         let addon = |maker: UpstreamChart, summary: &str, values| Addon {
             name: maker.name.to_owned(),
@@ -77,12 +77,12 @@ impl<'a> Account<'a> {
         [
             addon(
                 UpstreamChart::HCLOUD_CONTROLLER,
-                "balancers for Services; it holds the token",
+                "load balancers for Services; it holds the token",
                 self.controller(spec),
             ),
             addon(
                 UpstreamChart::HCLOUD_CSI,
-                "volumes for claims; it holds the token",
+                "PersistentVolumes; it holds the token",
                 self.driver(spec),
             ),
         ]
@@ -106,13 +106,13 @@ impl<'a> Account<'a> {
             // This gives nodes their private addresses, and the pod the host's network, from which
             // it asks the metadata service whether its server is attached.
             "networking": { "enabled": true, "clusterCIDR": spec.pod_cidr },
-            // kedger makes the routes, and the controller would delete those it does not know.
+            // kedger creates the routes, and the controller would delete those it does not know.
             "args": { "configure-cloud-routes": "false", "secure-port": "0" },
             "env": {
                 "HCLOUD_NETWORK_ROUTES_ENABLED": { "value": "false" },
                 "HCLOUD_INSTANCES_ZONE_LABEL_ENABLED": { "value": "false" },
                 "HCLOUD_LOAD_BALANCERS_LOCATION": { "value": location(spec) },
-                // Firewalls keep balancers from the nodes' public addresses.
+                // Firewalls block load balancers from the nodes' public addresses.
                 "HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP": { "value": "true" },
             },
             // With neither this nor a secure port, a new pod can start on the host beside the old.
@@ -121,10 +121,10 @@ impl<'a> Account<'a> {
             "additionalTolerations": tolerations,
             "podAnnotations": self.restart_with_token(),
         });
-        // It reads the network, too, only as it starts.
+        // It also reads the network only at startup.
         values["podAnnotations"]["kedger/network"] = json!(self.network);
         if spec.uses_ipvs() {
-            // IPVS would bind the balancer's private address on every node, which could then not
+            // IPVS would bind the load balancer's private address on every node, which could then not
             // answer its health checks.
             values["env"]["HCLOUD_LOAD_BALANCERS_DISABLE_PRIVATE_INGRESS"] =
                 json!({ "value": "true" });
@@ -139,9 +139,9 @@ impl<'a> Account<'a> {
         let mut values = json!({
             "controller": {
                 "volumeExtraLabels": { DATA_LABEL: self.cluster_id },
-                // It cannot have the host's network, so the metadata service must not be its source.
+                // It cannot use the host network, so it must not depend on the metadata service.
                 "hcloudVolumeDefaultLocation": location(spec),
-                // It still asks that service once as it starts, and waits in vain.
+                // It still queries that service once at startup, and waits for the timeout.
                 "livenessProbe": { "initialDelaySeconds": 60 },
                 "nodeSelector": { CONTROL_PLANE: spec.distribution.control_plane_label() },
                 "tolerations": spec.control_plane_tolerations(),
@@ -159,7 +159,7 @@ impl<'a> Account<'a> {
         values
     }
 
-    /// A pod reads the token only as it starts.
+    /// A pod reads the token only at startup.
     fn restart_with_token(&self) -> Value {
         let hash = digest(
             &SHA256,
@@ -174,18 +174,18 @@ pub(crate) fn is_enabled(spec: &Spec, chart: UpstreamChart) -> bool {
     changes.is_none_or(|changes| changes.enabled != Some(false))
 }
 
-/// What the cluster loses for want of a version that serves its Kubernetes.
+/// The add-ons that have no version for the cluster's Kubernetes, each with the consequence.
 pub(crate) fn left_out(spec: &Spec) -> Vec<String> {
     let (driver, kubernetes) = (UpstreamChart::HCLOUD_CSI, &spec.kubernetes_version);
     let is_wanted = is_enabled(spec, driver);
     let note = format!(
-        "{} is left out, since no version serves both Kubernetes 1.{} and today's Hetzner API: there is no storage class, and claims get no volumes until the cluster is upgraded",
+        "{} is left out, since no version serves both Kubernetes 1.{} and today's Hetzner API: there is no storage class, and persistent volume claims get no volumes until the cluster is upgraded",
         driver.name, kubernetes.minor
     );
     Vec::from_iter((is_wanted && !driver.serves(kubernetes)).then_some(note))
 }
 
-/// Where a balancer or a volume goes if nothing says otherwise.
+/// The default location of load balancers and volumes.
 fn location(spec: &Spec) -> &str {
     spec.subnets.first().map_or("", |subnet| &subnet.zone)
 }

@@ -1,4 +1,4 @@
-//! Balancers that the cloud controller took over, because a Service names them. Only Kubernetes
+//! Load balancers that the cloud controller took over, because a Service names them. Only Kubernetes
 //! knows how old a Service is, so this is asked before a deletion begins.
 
 use jiff::Timestamp;
@@ -10,16 +10,16 @@ use crate::api::{Balancer, Resource};
 use crate::notes::Note;
 use crate::project::Project;
 
-/// The one label that Hetzner's cloud controller gives the balancer of a Service.
+/// The one label that Hetzner's cloud controller gives the load balancer of a Service.
 pub(crate) const SERVICE: &str = "hcloud-ccm/service-uid";
 
-/// Whether it has the name that the controller gives its own, unless the Service asks for another.
+/// Whether it has the controller's default name for the load balancers that it creates.
 pub(crate) fn has_generated_name(balancer: &Balancer) -> bool {
     let uid = balancer.label(SERVICE).unwrap_or_default();
     balancer.name() == format!("a{:.31}", uid.replace('-', ""))
 }
 
-/// Notes the balancers that are older than their Services.
+/// Notes the load balancers that are older than their Services.
 pub(crate) async fn review_services(
     project: &Project,
     services: Services<'_>,

@@ -13,7 +13,7 @@ use crate::{cloud_labels, layout};
 
 const NAMESPACE: &str = "kube-system";
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
-/// A file, since a variable could hold the user data of only three pools.
+/// A file, since an environment variable could hold the user data of only three pools.
 const FOLDER: &str = "/etc/cluster-autoscaler";
 const CONFIG: &str = "config.json";
 
@@ -100,7 +100,7 @@ impl Autoscaler<'_> {
             flags.insert(format!("balancing-ignore-label_{index}"), label.to_owned());
         }
         let mut annotations = own.pod_annotations;
-        // It reads the Secret only as it starts.
+        // It reads the Secret only at startup.
         let hash = digest(
             &SHA256,
             format!("{} {config}", self.account.token.expose_secret()).as_bytes(),
@@ -125,7 +125,7 @@ impl Autoscaler<'_> {
             "resources": { "requests": own.requests },
             "nodeSelector": { CONTROL_PLANE: self.spec.distribution.control_plane_label() },
             "tolerations": self.spec.control_plane_tolerations(),
-            // One with the old pools must not go on making servers beside its successor.
+            // A pod with the old pools must not keep creating servers while its replacement runs.
             "updateStrategy": { "type": "Recreate" },
         })
     }

@@ -1,4 +1,4 @@
-//! What Hetzner sells, where, and what has taken the place of what it no longer sells.
+//! Hetzner's catalogue: what is sold in which location, and the successors of retired products.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,7 @@ const SUGGESTIONS: usize = 3;
 pub(crate) struct Catalogue {
     pub locations: Vec<Location>,
     pub types: Vec<ServerType>,
-    /// The stock images, and those that the spec names by ID.
+    /// The system images, and those that the spec names by ID.
     pub images: Vec<Image>,
     /// A price list that cannot be read is no reason to stop.
     pub pricing: Option<Pricing>,
@@ -28,7 +28,7 @@ pub(crate) enum StockStatus {
     Sold,
     /// It is sold until then.
     Ending(Timestamp),
-    /// Hetzner's flag for this errs both ways, so of a server type only a refused order is proof.
+    /// Hetzner's flag can be wrong either way, so for a server type only a refused order is proof.
     SoldOut,
     Retired,
     Unknown,
@@ -57,7 +57,7 @@ impl StockStatus {
 }
 
 impl Catalogue {
-    /// `ids` are those of the images to look up besides the stock ones.
+    /// `ids` are those of the images to look up besides the system images.
     pub async fn fetch(client: &Client, ids: BTreeSet<Id>) -> Result<Self, Failure> {
         let inventory = [
             ("type", "system".to_owned()),
@@ -103,7 +103,7 @@ impl Catalogue {
         fitting.find(|one| one.name() == name || one.id().to_string() == name)
     }
 
-    /// The smallest types on sale in a location that could stand in for the named one.
+    /// The smallest types on sale in a location that could replace the named one.
     pub fn alternatives(&self, name: &str, location: &str) -> Vec<&str> {
         let model = self
             .server_type(name)
@@ -128,7 +128,7 @@ impl Catalogue {
             .collect()
     }
 
-    /// The default image where that is a step forward, or else the newest of the same system.
+    /// The default image if that is an upgrade, or else the newest image of the same OS.
     pub fn next_image(&self, name: &str, arch: Arch) -> &str {
         let system = name.split('-').next().unwrap_or(name);
         let sold = self.images.iter().filter(|one| {

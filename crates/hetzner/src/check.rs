@@ -1,4 +1,4 @@
-//! What is wrong with a manifest whatever the project holds.
+//! Manifest checks that need no access to the project.
 
 use kedger_cloud::check_ssh_access;
 use kedger_spec::{Document, Problem, inspect};

@@ -26,7 +26,7 @@ use crate::{
 pub(crate) struct HetznerCloud {
     /// Missing credentials are reported only to those who need them.
     project: Result<Arc<Project>, Failure>,
-    /// What preflight saw, which serves as the next inventory.
+    /// Preflight's inventory, which is reused as the next one.
     seen: Mutex<Option<HetznerInventory>>,
 }
 

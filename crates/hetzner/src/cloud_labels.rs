@@ -7,7 +7,7 @@ use kedger_spec::{Field, Manifests, Problem, Spec, check_label, inspect};
 /// The field, in both kinds of manifest.
 pub(crate) const FIELD: &str = "cloudLabels";
 
-/// How the keys begin that others go by, and who those are.
+/// Reserved key prefixes, and who uses each.
 const RESERVED: [(&str, &str); 5] = [
     ("hetzner.cloud/", "Hetzner"),
     ("kedger/", "kedger"),
@@ -18,7 +18,7 @@ const RESERVED: [(&str, &str); 5] = [
 
 pub(crate) type Labels = BTreeMap<String, String>;
 
-/// Those of a group's servers. The group's go over the cluster's.
+/// The labels of a group's servers. The group's override the cluster's.
 pub(crate) fn of(spec: &Spec, group: &str) -> Labels {
     let of_group = spec.group(group).map(|group| &group.settings);
     let mappings = [&spec.settings].into_iter().chain(of_group);

@@ -1,5 +1,5 @@
-//! What a cluster's controllers made, which does not carry its ID and is the cluster's only on
-//! proof. Sharing a network is no proof: what is doubtful is named and left.
+//! Resources that a cluster's controllers created. They lack its ID, so their ownership needs other
+//! proof. Sharing a network is no proof: uncertain resources are reported and kept.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,13 +20,13 @@ use crate::notes::Note;
 use crate::project::Project;
 use crate::resources::{ControllerResources, HetznerInventory};
 
-/// The cluster's stock with its offspring. When this returns, all proof is in the notebook.
+/// The inventory, with the controllers' resources. On return, all proof is in the provider state.
 pub(crate) async fn deletion_inventory(
     project: &Arc<Project>,
 ) -> Result<HetznerInventory, Failure> {
     let client = &project.client;
     let pricing = async { Ok(client.pricing().await.ok()) };
-    // These two are only named, so a list that cannot be read must not stop the deletion.
+    // These two are only reported, so a list that cannot be read must not stop the deletion.
     let addresses = async { Ok(client.list(&[]).await.unwrap_or_default()) };
     let of_services = [("label_selector", SERVICE.to_owned())];
     let certificates = async { Ok(client.list(&of_services).await.unwrap_or_default()) };
@@ -74,12 +74,12 @@ struct Search<'a> {
     inventory: &'a HetznerInventory,
     pricing: Option<&'a Pricing>,
     found: ControllerResources,
-    /// What deleting the cluster's servers would make impossible to tell.
+    /// Proof of ownership that deleting the cluster's servers would destroy.
     proof: Vec<Note>,
 }
 
 impl Search<'_> {
-    /// A Service's balancer is the cluster's if it sends to the cluster's servers and no others.
+    /// A Service's load balancer is the cluster's if it targets the cluster's servers and no others.
     async fn balancer(&mut self, balancer: &Balancer) -> Result<(), Failure> {
         let inventory = self.inventory;
         if balancer.label(SERVICE).is_none() || balancer.label(OWNER_LABEL).is_some() {
@@ -114,7 +114,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// The controller also takes over an existing balancer that a Service names.
+    /// The controller also takes over an existing load balancer that a Service names.
     fn sign_of_adoption(&self, balancer: &Balancer) -> Option<String> {
         if has_generated_name(balancer) {
             return None;
@@ -127,7 +127,7 @@ impl Search<'_> {
                 "has the label {key}, which the controller does not set"
             ));
         }
-        // By now, a deletion that was cut off may have removed the cluster's oldest resources.
+        // By now, an interrupted deletion may have removed the cluster's oldest resources.
         let is_proven = self
             .inventory
             .notes
@@ -147,7 +147,7 @@ impl Search<'_> {
             .min()
     }
 
-    /// Those that outlive the server or balancer that has them, and go on being billed.
+    /// Reports the Primary IPs that outlive their server or load balancer, and are still billed.
     fn primary_ips(&mut self, addresses: &[PrimaryIp]) {
         let inventory = self.inventory;
         let servers = inventory
@@ -169,19 +169,22 @@ impl Search<'_> {
         self.found.doubtful.extend(kept);
     }
 
-    /// The controller orders them for Services. They are free, and other balancers can use them too.
+    /// The controller orders them for Services. They are free, and other load balancers can use them too.
     fn certificates(&mut self, certificates: &[Certificate]) {
         for certificate in certificates {
             let mut balancers = self.found.balancers.iter();
             let user = balancers.find(|one| one.label(SERVICE) == certificate.label(SERVICE));
             if let Some(balancer) = user {
-                let reason = format!("the controller ordered it for balancer {}", balancer.name());
+                let reason = format!(
+                    "the controller ordered it for load balancer {}",
+                    balancer.name()
+                );
                 self.doubt_part(Certificate::KIND, certificate.name().to_owned(), reason);
             }
         }
     }
 
-    /// A server that was deleted or made between two lists is no stranger.
+    /// A server that was deleted or created between two lists does not count as foreign.
     async fn first_stranger(&self, servers: &[Id]) -> Result<Option<String>, Failure> {
         for &id in servers {
             let server = self.inventory.project.client.get::<Server>(id).await?;
@@ -192,7 +195,7 @@ impl Search<'_> {
         Ok(None)
     }
 
-    /// A claim's volume is the cluster's by its label or, if it has none, by being in use there.
+    /// A PersistentVolumeClaim's volume is the cluster's by its label or, without one, if attached there.
     fn volume(&mut self, volume: &Volume) {
         let inventory = self.inventory;
         if inventory.owns(volume) {
@@ -210,8 +213,8 @@ impl Search<'_> {
         };
         if ours {
             let claim = volume.label("pvc-namespace").zip(volume.label("pvc-name"));
-            let claim = claim.map_or("a claim".to_owned(), |(namespace, name)| {
-                format!("the claim {namespace}/{name}")
+            let claim = claim.map_or("a PersistentVolumeClaim".to_owned(), |(namespace, name)| {
+                format!("PersistentVolumeClaim {namespace}/{name}")
             });
             let reason = format!("it holds the data of {claim} ({} GB)", volume.size);
             self.found.data.push(self.kept(volume, &reason));
@@ -252,7 +255,7 @@ impl Search<'_> {
         }
     }
 
-    /// Only the notebook tells a subnet that kedger added from one that it found.
+    /// Only the provider state tells a subnet that kedger added from one that it found.
     fn subnets(&mut self, network: &Network) {
         let inventory = self.inventory;
         if !inventory.project.state_is_lost {

@@ -6,7 +6,7 @@ use crate::api::{Balancer, Price, Priced, Pricing, PrimaryIp, Resource, Server, 
 use crate::layout::{self, BALANCER_TYPE};
 use crate::resources::HetznerInventory;
 
-/// Something that exists and is paid for.
+/// An existing resource that is billed.
 pub(crate) trait Monthly {
     fn monthly(&self, pricing: &Pricing) -> f64;
 

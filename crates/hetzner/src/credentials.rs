@@ -14,7 +14,7 @@ pub(crate) struct Credentials {
     pub token: SecretString,
     /// Where the token was found, for messages.
     pub source: String,
-    /// Without a slash at its end.
+    /// Without a trailing slash.
     pub endpoint: String,
 }
 
@@ -117,7 +117,7 @@ fn read(path: &Path) -> Result<Config, Failure> {
             "{}:{line}: this is not an hcloud configuration",
             path.display()
         ))
-        .help("mend the file, or set HCLOUD_TOKEN")
+        .help("fix the file, or set HCLOUD_TOKEN")
     })
 }
 

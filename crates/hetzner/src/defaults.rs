@@ -18,7 +18,7 @@ const LEAST_MEMORY_GB: f64 = 4.0;
 const ALTERNATIVES: usize = 3;
 const CATALOGUE_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// What the catalogue gave at the end of 2026, for manifests, which are read without asking it.
+/// Defaults from the catalogue of late 2026, for manifests, which are read without any request.
 const USUAL_TYPES: [(&[&str], &[&str]); 3] = [
     (
         &["fsn1", "nbg1", "hel1"],
@@ -38,7 +38,7 @@ pub(crate) fn types_by_location() -> BTreeMap<String, Vec<String>> {
     entries.collect()
 }
 
-/// Whether kedger may have listed the type, so that the user is not to blame once it is retired.
+/// Whether the type may be one of kedger's defaults, so that its retirement is not the user's error.
 pub(crate) fn is_usual(name: &str) -> bool {
     USUAL_TYPES.iter().any(|(_, types)| types.contains(&name))
 }
@@ -86,8 +86,8 @@ async fn fetch(credentials: Credentials) -> Result<Catalogue, Failure> {
     outcome.map_err(Failure::permanent)?
 }
 
-/// The cheapest fitting type that is listed as in stock in all the locations, and then the cheapest
-/// others, in stock or not.
+/// The cheapest suitable type that is listed as available in all the locations, and then the cheapest
+/// others, available or not.
 fn cheapest_types(catalogue: &Catalogue, locations: &[String]) -> Vec<String> {
     let is_everywhere = |kind: &ServerType, wanted: &[StockStatus]| {
         (locations.iter()).all(|name| wanted.contains(&StockStatus::of_type(kind, name)))

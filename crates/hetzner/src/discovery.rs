@@ -11,7 +11,7 @@ use crate::api::{
 use crate::credentials::Credentials;
 use crate::labels::{CLUSTER, OWNER_LABEL};
 
-/// The IDs on whatever is labelled with that name. Any one thing may be all that is left.
+/// The cluster IDs on all resources labelled with that name. Any one resource may be all that is left.
 pub(crate) async fn cluster_ids(
     name: &str,
     environment: &Environment,

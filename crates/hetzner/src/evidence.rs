@@ -11,8 +11,8 @@ use crate::labels::{Naming, given_name, is_autoscaled, is_spare};
 use crate::project::Project;
 use crate::resources::{HetznerInventory, machine};
 
-/// A server whose address on the cluster's network is `address`. There is none of a server that
-/// the operator's own autoscaler made, nor of one that an autoscaler is deleting, nor of a spare.
+/// The instance for a server with `address` on the cluster's network. `None` for a server that the
+/// operator's own autoscaler created, for one that an autoscaler is deleting, and for a spare.
 fn instance(naming: &Naming, server: &Server, address: Option<Ipv4Addr>) -> Option<CloudInstance> {
     let pool = naming.pool_of(server).map(str::to_owned);
     if is_spare(server) || is_autoscaled(server) && (pool.is_none() || server.status == "deleting")
@@ -31,7 +31,7 @@ fn instance(naming: &Naming, server: &Server, address: Option<Ipv4Addr>) -> Opti
     })
 }
 
-/// The machines and autoscaled servers of a stock.
+/// The machines and autoscaled servers in an inventory.
 pub(crate) fn instances_in(inventory: &HetznerInventory) -> Vec<CloudInstance> {
     let (servers, naming) = (inventory.servers.iter(), &inventory.project.naming);
     let of_server = |server| instance(naming, server, inventory.likely_address(server));
@@ -41,7 +41,7 @@ pub(crate) fn instances_in(inventory: &HetznerInventory) -> Vec<CloudInstance> {
         .collect()
 }
 
-/// The servers alone tell it, unless there are none, as under another project's token, or one of
+/// Listing the servers is enough, unless there are none, as with another project's token, or one of
 /// them is on several networks.
 pub(crate) async fn instances(project: &Arc<Project>) -> Result<Vec<CloudInstance>, Failure> {
     let servers = project.all_servers().await?;

@@ -15,7 +15,7 @@ impl Ids {
         (self.lock()).insert((T::KIND, name.to_owned()), resource.id());
     }
 
-    /// The ID, or the name of a resource that is yet to be made. So the plan shows a change of the
+    /// The ID, or the name of a resource that does not exist yet. That makes the plan show a change to the
     /// add-on, whose step then gets the ID.
     pub fn id_or_name<T: Resource>(&self, name: &str) -> String {
         let id = self.lock().get(&(T::KIND, name.to_owned())).copied();

@@ -1,5 +1,5 @@
-//! Notes on subnets and routes, repeated as labels on the cluster's SSH key while the notebook may
-//! never be saved. The key is the first thing that exists, and the last to go.
+//! Notes on subnets and routes, copied to labels on the cluster's SSH key while the provider state may
+//! never be saved. The key is the first resource to be created, and the last to be deleted.
 
 use kedger_engine::Failure;
 use ring::digest::{SHA256, digest};
@@ -11,7 +11,7 @@ use crate::project::Project;
 const PREFIX: &str = "kedger/note.";
 
 impl Project {
-    /// Puts a note on the key, or takes it off. Call it only during the network's turn.
+    /// Adds a note to the key, or removes it. Call it only while holding the `network_turn` lock.
     pub async fn note_on_key(&self, note: &Note, holds: bool) -> Result<(), Failure> {
         if !self.notes.are_provisional() {
             return Ok(());
@@ -29,7 +29,7 @@ impl Project {
         Ok(())
     }
 
-    /// Enters in the notebook what the cluster's keys among these have on them.
+    /// Copies the notes on those of these keys that are the cluster's into the provider state.
     pub async fn read_key_notes(&self, keys: &[SshKey]) -> Result<(), Failure> {
         let own = keys.iter().filter(|key| self.naming.owns(*key));
         for (name, value) in own.flat_map(Resource::labels) {

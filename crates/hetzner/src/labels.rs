@@ -1,4 +1,4 @@
-//! What resources are called, and the labels that say whose they are.
+//! Resource names and ownership labels.
 
 use ipnet::Ipv4Net;
 use kedger_cloud::Owner;
@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use crate::api::Resource;
 
-/// Holds the cluster's ID on everything that kedger makes, and is all that proves ownership.
+/// Holds the cluster's ID on everything that kedger creates, and is all that proves ownership.
 pub const OWNER_LABEL: &str = "kedger/cluster-id";
-/// Holds the cluster's ID on volumes that its CSI driver makes. Those outlive the cluster.
+/// Holds the cluster's ID on volumes that its CSI driver creates. Those outlive the cluster.
 pub const DATA_LABEL: &str = "kedger/data-of";
 
 pub(crate) const CLUSTER: &str = "kedger/cluster-name";
-/// The name that a thing was made with, by which it is still known after being renamed.
+/// A resource's original name, by which it is still found after being renamed.
 const NAME: &str = "kedger/name";
 /// On a server, the range of all the cluster's pods. It tells which routes are the cluster's.
 pub(crate) const PODS: &str = "kedger/pod-range";
@@ -26,11 +26,11 @@ pub(crate) const SPARE: &str = "kedger/spare-for";
 pub(crate) const POOL: &str = "hcloud/node-group";
 /// The CSI driver's label on its volumes.
 pub(crate) const OF_CLAIM: (&str, &str) = ("managed-by", "csi-driver");
-// kOps' own descriptions. Its `kops.k8s.io/cluster` is left out, for it deletes whatever has that.
+// kOps' descriptive labels. `kops.k8s.io/cluster` is left out, since kOps deletes whatever has it.
 pub(crate) const GROUP: &str = "kops.k8s.io/instance-group";
 pub(crate) const ROLE: &str = "kops.k8s.io/instance-role";
 
-/// The longest value of a label, which every name must be fit for.
+/// The maximum length of a label's value. Every name must fit in one.
 const LONGEST: usize = 63;
 
 /// The names and labels of one cluster.
@@ -59,7 +59,7 @@ impl Naming {
         format!("{},{ROLE}={}", self.selector(), Role::ControlPlane)
     }
 
-    /// The body of a request that makes something: `fields`, with its name and labels added.
+    /// The body of a create request: `fields`, with the name and labels added.
     pub fn body(&self, name: &str, mut fields: Value) -> Value {
         fields["name"] = json!(name);
         let labels = &mut fields["labels"];
@@ -102,7 +102,7 @@ impl Naming {
     }
 }
 
-/// Whether Hetzner's CSI driver made it.
+/// Whether Hetzner's CSI driver created it.
 pub(crate) fn is_of_claim(thing: &impl Resource) -> bool {
     thing.label(OF_CLAIM.0) == Some(OF_CLAIM.1)
 }
@@ -124,7 +124,7 @@ pub(crate) fn pod_range(server: &impl Resource) -> Option<Ipv4Net> {
     server.label(PODS)?.replace('_', "/").parse().ok()
 }
 
-/// The name that something of the cluster's was made with.
+/// The name that one of the cluster's resources was created with.
 pub(crate) fn given_name(thing: &impl Resource) -> &str {
     thing.label(NAME).unwrap_or(thing.name())
 }

@@ -50,7 +50,7 @@ pub(crate) fn needs_gateway(spec: &Spec) -> bool {
     !roles(spec, false).is_empty()
 }
 
-/// All traffic crosses the network's first address, whatever its subnet.
+/// All traffic is routed through the network's first address, whatever its subnet.
 pub(crate) fn nat_route(spec: &Spec) -> NatRoute {
     NatRoute {
         via: Ipv4Addr::from_bits(spec.network_cidr.network().to_bits() | 1),
@@ -58,12 +58,12 @@ pub(crate) fn nat_route(spec: &Spec) -> NatRoute {
     }
 }
 
-/// A balancer has no firewall, so it may face the internet only if everyone is allowed in.
+/// A load balancer has no firewall, so it may face the internet only if everyone is allowed in.
 pub(crate) fn balancer_is_public(spec: &Spec) -> bool {
     spec.api.balancer != Some(Exposure::Internal) && spec.api.access.contains(&EVERYWHERE.into())
 }
 
-/// The machines through which the API is reached while the balancer is not public.
+/// The machines through which the API is reached while the load balancer is not public.
 pub(crate) fn api_hosts(spec: &Spec) -> Role {
     if roles(spec, true).contains(&Role::ControlPlane) {
         Role::ControlPlane
@@ -83,7 +83,7 @@ pub(crate) fn volume_size(plan: &VolumePlan) -> u32 {
     plan.size_gb.max(SMALLEST_VOLUME_GB)
 }
 
-/// What the operator should know about the shape that a spec takes here.
+/// Notes for the operator on how the spec's topology works on Hetzner.
 pub(crate) fn notes(spec: &Spec) -> Vec<String> {
     let mut notes = Vec::new();
     if needs_gateway(spec) {
@@ -102,7 +102,7 @@ pub(crate) fn notes(spec: &Spec) -> Vec<String> {
         } else {
             "control plane"
         };
-        notes.push(format!("Hetzner's balancers have no firewall, so this one stays private and the API is reached through one firewalled {api_hosts}; that address is not highly available"));
+        notes.push(format!("Hetzner's load balancers have no firewall, so this one stays private and the API is reached through one firewalled {api_hosts}; that address is not highly available"));
     }
     notes
 }
@@ -164,7 +164,7 @@ pub(crate) fn subnets(spec: &Spec, network: Option<&Network>) -> Vec<Ipv4Net> {
             .chain(ranges.clone())
             .collect();
         let free = largest_free(spec.network_cidr, &taken)?;
-        // Of another's network, a /24 holds all the servers that it may ever have.
+        // In an existing network, a /24 holds all the servers that the network may ever have.
         match spec.network_id {
             Some(_) => Ipv4Net::new(free.network(), free.prefix_len().max(24)).ok(),
             None => Some(free),
@@ -189,7 +189,7 @@ fn largest_free(within: Ipv4Net, taken: &[Ipv4Net]) -> Option<Ipv4Net> {
         .min_by_key(Ipv4Net::prefix_len)
 }
 
-/// An address for the balancer near the end of a subnet, since servers get theirs from its start.
+/// An address for the load balancer near the end of a subnet, since servers get theirs from its start.
 /// Clusters that share the subnet begin their search at different places.
 pub(crate) fn balancer_address(
     subnet: Ipv4Net,

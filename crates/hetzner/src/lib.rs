@@ -1,6 +1,6 @@
-//! Hetzner Cloud: a cluster's network, firewalls, balancer, servers and volumes in one project.
+//! Hetzner Cloud: a cluster's network, firewalls, load balancer, servers and volumes in one project.
 //!
-//! `api` speaks to the cloud, `preflight` holds a spec against it, and `steps` leads from what
+//! `api` is the client, `preflight` validates a spec against the cloud, and `steps` leads from what
 //! exists to a blueprint. Nothing here knows what runs on a server.
 
 mod addons;
@@ -140,7 +140,7 @@ impl Provider for Hetzner {
         examples
     }
 
-    /// The API has no name for a project. The notebook records which tokens belong to it instead.
+    /// The API has no name for a project. The provider state records which tokens belong to it instead.
     fn default_location(&self, _environment: &Environment) -> Result<serde_json::Value, Failure> {
         Ok(serde_json::json!({}))
     }

@@ -1,4 +1,4 @@
-//! What the cloud cannot remember for a cluster, kept in its notebook.
+//! Facts about a cluster that cannot be stored in the cloud, kept in the provider state.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -16,17 +16,17 @@ pub(crate) enum Note {
     Token(String),
     /// Machines have been told that the API is here.
     ApiAddress(Ipv4Addr),
-    /// The cluster added this to a borrowed network.
+    /// The cluster added this subnet to a pre-existing network.
     Subnet(Id, Ipv4Net),
-    /// The cluster, or its controller, added this to a borrowed network.
+    /// The cluster, or its controller, added this route to a pre-existing network.
     Route(Id, Route),
-    /// The cluster was on this borrowed network.
+    /// The cluster was on this pre-existing network.
     Network(Id),
-    /// This balancer of a Service sent to the cluster's servers.
+    /// This load balancer of a Service targeted the cluster's servers.
     Balancer(Id),
-    /// This balancer is older than its Service, so the controller did not make it.
+    /// This load balancer is older than its Service, so the controller did not make it.
     Adopted(Id),
-    /// This volume of a claim was attached to one of the cluster's servers.
+    /// This volume of a PersistentVolumeClaim was attached to one of the cluster's servers.
     Volume(Id),
     /// Servers of the group may have a label with this key from `cloudLabels`.
     Label { group: String, key: String },
@@ -101,7 +101,7 @@ impl Notes {
     }
 }
 
-/// A part of a network. It can carry no label.
+/// A subnet or a route. Neither can have labels.
 #[derive(Clone, Copy)]
 pub(crate) enum Part {
     Subnet(Ipv4Net),

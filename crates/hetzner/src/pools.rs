@@ -1,7 +1,7 @@
-//! What autoscaled pools are called here, and where their servers stand. Nothing here does I/O.
+//! The names and network settings of autoscaled pools. Nothing here does I/O.
 //!
 //! Only recent autoscalers can label their servers with the cluster's ID, but all label them with
-//! their pool's name. So that name ends with most of the ID, and proves as much.
+//! their pool's name. So that name ends with most of the ID, and also proves ownership.
 
 use kedger_spec::Spec;
 use ring::digest::{SHA256, digest};
@@ -11,7 +11,7 @@ use crate::layout;
 /// A server's name is its host name, which has 63 bytes. The autoscaler adds 17 to the pool's.
 const LONGEST: usize = 46;
 const OF_ID: usize = 8;
-/// Keeps apart the pools whose names begin alike.
+/// Distinguishes pools whose names have the same prefix.
 const OF_HASH: usize = 4;
 
 /// It has no dot, since a host name would end there.
@@ -27,7 +27,7 @@ pub(crate) fn name(cluster_id: &str, cluster: &str, group: &str, zone: &str) -> 
     format!("{words}-{hash:.OF_HASH$}{cluster_id:.OF_ID$}")
 }
 
-/// Whether that cluster named the pool.
+/// Whether the pool's name belongs to that cluster.
 pub(crate) fn is_of(pool: &str, cluster_id: &str) -> bool {
     (cluster_id.get(..OF_ID)).is_some_and(|start| pool.ends_with(start))
 }

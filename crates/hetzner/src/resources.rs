@@ -1,4 +1,4 @@
-//! What a project held at one moment.
+//! The inventory: a snapshot of a project's resources.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -23,12 +23,12 @@ pub(crate) struct HetznerInventory {
     pub project: Arc<Project>,
     /// Only the cluster's own, since a project may have thousands.
     pub servers: Vec<Server>,
-    /// They are the autoscaler's to manage, and count among `servers` only in a deletion.
+    /// The autoscaler manages these. They are included in `servers` only for a deletion.
     pub autoscaled: Vec<Server>,
-    /// They are no machines yet, and likewise count among `servers` only in a deletion.
+    /// These are not machines yet. They too are included in `servers` only for a deletion.
     pub spares: Vec<Server>,
     pub volumes: Vec<Volume>,
-    /// Everyone's.
+    /// All of the project's networks, not only the cluster's.
     pub networks: Vec<Network>,
     pub firewalls: Vec<Firewall>,
     pub balancers: Vec<Balancer>,
@@ -39,9 +39,9 @@ pub(crate) struct HetznerInventory {
     pub controller_resources: ControllerResources,
 }
 
-/// What the cluster's controllers made.
+/// What the cluster's controllers created.
 ///
-/// Routes are not here: once proven they are in the notebook, like those that kedger made. Nor are
+/// Routes are not here: once proven they are in the provider state, like those that kedger created. Nor are
 /// autoscaled servers, whose proof is the cluster's ID, in a label or in their pool's name.
 #[derive(Default)]
 pub(crate) struct ControllerResources {
@@ -97,7 +97,7 @@ impl HetznerInventory {
         Ok(inventory)
     }
 
-    /// The stock, once no subnet or route that a killed run ordered can turn up any more.
+    /// Takes the inventory once no subnet or route that a killed run requested can still appear.
     pub async fn take_at_rest(project: &Arc<Project>) -> Result<Self, Failure> {
         let mut inventory = Self::take(project).await?;
         for network in &mut inventory.networks {
@@ -153,7 +153,7 @@ impl HetznerInventory {
         things.iter().filter(|thing| self.owns(*thing))
     }
 
-    /// The cluster's thing that has this name, or was made with it.
+    /// The cluster's resource that has this name, or was created with it.
     pub fn named<'a, T: Resource>(&'a self, things: &'a [T], name: &str) -> Option<&'a T> {
         let name = shorten(name);
         let renamed = || self.ours(things).find(|thing| given_name(*thing) == name);
@@ -170,7 +170,7 @@ impl HetznerInventory {
         self.ours(&self.balancers).next()
     }
 
-    /// The network that the spec borrows, or else the cluster's own.
+    /// The existing network that the spec names, or else the cluster's own.
     pub fn network(&self, spec: &Spec) -> Option<&Network> {
         let Some(wanted) = &spec.network_id else {
             return self.ours(&self.networks).next();
@@ -178,7 +178,7 @@ impl HetznerInventory {
         borrowed(&self.networks, wanted)
     }
 
-    /// Whether the cluster may change a route that is in its way.
+    /// Whether the cluster may change a conflicting route.
     pub fn owns_route(&self, network: &Network, route: Route) -> bool {
         self.owns(network) || self.notes.contains(&Note::Route(network.id(), route))
     }
@@ -219,16 +219,16 @@ impl HetznerInventory {
         address_on(&server.private_net, network?)
     }
 
-    /// The networks of each of the cluster's servers and balancers.
+    /// The networks of each of the cluster's servers and load balancers.
     pub fn memberships(&self) -> impl Iterator<Item = &[Membership]> {
         let servers = self.servers.iter().map(|one| &one.private_net[..]);
         servers.chain(self.ours(&self.balancers).map(|one| &one.private_net[..]))
     }
 
-    /// Tells the project the IDs of what exists already.
+    /// Records the IDs of the existing resources in the project.
     pub fn record_ids(&self) {
         let (naming, ids) = (&self.project.naming, &self.project.ids);
-        // The spec may borrow any of them. As there, an ID comes before a name.
+        // The spec may name any of them. As in the spec, an ID takes precedence over a name.
         for network in &self.networks {
             ids.insert(network.name(), network);
         }
@@ -284,5 +284,5 @@ pub(crate) fn machine(server: &Server, address: Ipv4Addr) -> Machine {
 pub(crate) fn server_id(machine: &Machine) -> Result<Id, Failure> {
     let provider_id = machine.provider_id.as_deref();
     let id = provider_id.and_then(|id| id.strip_prefix(PROVIDER)?.parse().ok());
-    id.ok_or_else(|| Failure::permanent(format!("{} is no server of Hetzner's", machine.address)))
+    id.ok_or_else(|| Failure::permanent(format!("{} is not a Hetzner server", machine.address)))
 }

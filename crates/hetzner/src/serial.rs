@@ -1,5 +1,5 @@
 //! The serial of the latest state, as a label on one of etcd's volumes. Every cluster has those, and
-//! they outlast its servers.
+//! they outlive its servers.
 
 use kedger_cloud::Serial;
 use kedger_engine::Failure;

@@ -1,4 +1,4 @@
-//! Which control planes the balancer serves from. Its target is a selector, so a label decides.
+//! Which control planes are load balancer targets. The target is a label selector, so a label decides.
 
 use kedger_cloud::{Blueprint, MachinePlan};
 use kedger_engine::Failure;
@@ -11,7 +11,7 @@ use crate::project::Project;
 /// The role of a control plane that the selector must not match.
 const WITHDRAWN: &str = "ControlPlane.withdrawn";
 
-/// The role that a control plane's server should have in its label, if it has another.
+/// The role label that a control plane's server should have, if its current one differs.
 pub(crate) fn due_role(
     blueprint: &Blueprint,
     plan: &MachinePlan,
@@ -34,7 +34,7 @@ async fn set_role(project: &Project, server: &Server, role: String) -> Result<()
 pub(crate) async fn sync_targets(project: &Project, blueprint: &Blueprint) -> Result<(), Failure> {
     let servers: Vec<Server> = project.owned().await?;
     let mut planes: Vec<_> = blueprint.control_planes().collect();
-    // Those that come back go first, so that there is always somewhere to go.
+    // Targets are added back before others are withdrawn, so that there is always one.
     planes.sort_by_key(|plan| blueprint.withdrawn.contains(&plan.name));
     for plan in planes {
         if let Some(server) = servers.iter().find(|one| given_name(*one) == plan.name)

@@ -1,4 +1,4 @@
-//! The add-ons of clusters that are made by the provider's own rules.
+//! The add-ons of clusters that are created by the provider's own rules.
 
 use kedger_cloud::{Addon, Provider};
 use kedger_spec::{Effect, Options, Spec, Taint};

@@ -1,5 +1,5 @@
-//! Who gets which address. Each cluster has a network of its own, so nothing needs allocating:
-//! the first address is the router's, the second the balancer's, and machines follow by slot.
+//! Address assignment. Each cluster has a network of its own, so nothing needs allocating:
+//! the first address is the router's, the second the load balancer's, and machines follow by slot.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;

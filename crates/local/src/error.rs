@@ -2,7 +2,7 @@
 
 use kedger_engine::Failure;
 
-/// Nothing lies between kedger and the host that could make a second try go better.
+/// Always permanent: there is no network between kedger and the host, so a retry would not help.
 pub(crate) fn failure(error: kedger_machines::Error) -> Failure {
     Failure::advised(&error, error.help())
 }

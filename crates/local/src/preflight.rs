@@ -51,7 +51,7 @@ pub(crate) fn errors(host: &Host, spec: &Spec) -> Vec<Failure> {
     errors
 }
 
-/// Manifests written for another cloud work here, and the operator is told what that comes to.
+/// Manifests written for another cloud work here. These notes tell the operator what differs.
 pub(crate) fn notes(spec: &Spec) -> Vec<String> {
     let images = spec
         .groups

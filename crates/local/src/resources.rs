@@ -19,7 +19,7 @@ impl LocalCloud {
     }
 }
 
-/// What a site held at one moment.
+/// A snapshot of a site's resources.
 pub(crate) struct LocalInventory {
     pub cloud: LocalCloud,
     pub found: kedger_machines::Inventory,

@@ -5,7 +5,7 @@ use kedger_spec::Spec;
 /// The one image and the one machine type that this cloud has.
 pub(crate) const IMAGE: &str = "debian-13";
 pub(crate) const MACHINE_TYPE: &str = "container";
-/// The setting that gives machines a way out.
+/// The setting that gives machines internet access.
 pub(crate) const EGRESS: &str = "cloudConfig.local.egress";
 
 pub(crate) fn has_egress(spec: &Spec) -> bool {

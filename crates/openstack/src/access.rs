@@ -1,4 +1,4 @@
-//! Who may reach what: the rules of the security groups and the balancer's allow-list. No I/O.
+//! Who may reach what: the rules of the security groups and the load balancer's allow-list. No I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,7 +22,7 @@ enum Source {
     Role(Role),
 }
 
-/// What may come in to one role's machines.
+/// The ingress rules of one role's machines.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Inbound(BTreeSet<(Traffic, Source)>);
 
@@ -43,7 +43,7 @@ impl Inbound {
         if has_door {
             inbound.role(SSH, Role::Bastion);
         }
-        // Every pod network has protocols and ports of its own, and so has every host's service.
+        // Every CNI has protocols and ports of its own, and so do the hosts' services.
         inbound.role(ANYTHING, Role::ControlPlane);
         inbound.role(ANYTHING, Role::Node);
         inbound.ranges(ANYTHING, spec.routed_range());
@@ -69,8 +69,8 @@ impl Inbound {
         }
     }
 
-    /// Nodes may reach any port already, so this is for the balancer alone. OVN keeps a client's
-    /// address, which shuts strangers out here.
+    /// Nodes may reach any port already, so this is only for the load balancer. OVN preserves the client's
+    /// address, so these rules also block outside clients.
     fn joining(&mut self, port: Option<u16>, spec: &Spec, layout: &Layout) {
         if let Some(port) = port.filter(|_| layout.balancer.is_some()) {
             self.ranges(tcp(port), layout.front_range(spec));
@@ -78,7 +78,7 @@ impl Inbound {
     }
 
     fn node_ports(&mut self, spec: &Spec, layout: &Layout) {
-        // Services' amphorae stand on the cluster's network. On a borrowed one, so do strangers.
+        // Services' amphorae are on the cluster's network. On a pre-existing one, so are other people's servers.
         let amphorae = layout.has_service_balancers && layout.borrowed_network.is_none();
         let (first, last) = spec.components.node_ports;
         for traffic in ["tcp", "udp"].map(|protocol| Some((protocol, first, last))) {
@@ -161,7 +161,7 @@ fn plain(rule: &Rule) -> Rule {
     }
 }
 
-/// Who may use an amphora's listener, sorted; nobody stands for everybody. OVN has no such list.
+/// The sorted CIDRs that may use an amphora's listener; empty allows all. OVN has no such list.
 pub(crate) fn allowed_at_balancer(forward: Forward, spec: &Spec, layout: &Layout) -> Vec<String> {
     // A subnet that no group names any more may still have machines.
     let machines = layout.subnets.values().map(|subnet| subnet.range);

@@ -1,11 +1,11 @@
-//! Which login the add-ons hold. It is the first of these that there is:
+//! Which credential the add-ons use. It is the first of these that is available:
 //!
-//! 1. The application credential that the operator names for the cluster.
-//! 2. One that kedger makes, unless one was named earlier or the manifest forbids it.
-//! 3. The one that the cluster holds.
+//! 1. The application credential that the operator supplies for the cluster.
+//! 2. One that kedger creates, unless one was supplied earlier or the manifest forbids it.
+//! 3. The one that the cluster already has.
 //! 4. The operator's own, if the manifest asks for that.
 //!
-//! The same goes for a client certificate, except that kedger makes none.
+//! The same goes for a client certificate, except that kedger creates none.
 
 use std::collections::BTreeMap;
 
@@ -49,7 +49,7 @@ pub(crate) fn named(owner: &Owner) -> Result<Option<Method>, Failure> {
     }
 }
 
-/// The client certificate that the operator names for the cluster, in one file with its key.
+/// The client certificate that the operator supplies for the cluster, in one file with its key.
 pub(crate) fn named_certificate(owner: &Owner) -> Result<Option<ClientCertificate>, Failure> {
     let Some(path) = owner
         .environment
@@ -98,7 +98,7 @@ pub(crate) fn none_to_give() -> Failure {
 }
 
 impl Project {
-    /// The name of the application credential that kedger makes with a secret.
+    /// The name of the application credential that kedger creates with a secret.
     pub fn credential_name(&self, secret: &SecretString) -> String {
         self.marks.name(&fingerprint(secret.expose_secret()))
     }
@@ -114,7 +114,7 @@ impl Project {
         }
     }
 
-    /// Whether an application credential that kedger made still logs in.
+    /// Whether an application credential that kedger created still logs in.
     pub async fn still_works(&self, user: &str, secret: &SecretString) -> Result<bool, Failure> {
         let method = Method::ApplicationName {
             name: self.credential_name(secret),

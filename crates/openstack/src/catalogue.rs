@@ -1,4 +1,4 @@
-//! What the cloud offers, and finding the one thing that a name or an ID stands for.
+//! What the cloud offers, and looking up a resource by name or ID.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use crate::listing::{list, list_if_allowed};
 use crate::model::{BalancerFlavor, Flavor, Image, Provider, Resource, VolumeType, read};
 use crate::settings::Settings;
 
-/// More names than this help nobody.
+/// The most names that a message lists.
 const MOST_OFFERED: usize = 30;
 
 pub(crate) struct Catalogue {
@@ -75,7 +75,7 @@ impl Catalogue {
     }
 }
 
-/// The inner failure is the name's fault, and the outer one the cloud's.
+/// The inner failure means that the name is wrong, and the outer one that the request failed.
 pub(crate) async fn image(client: &Client, name: &str) -> Result<Result<Image, Failure>, Failure> {
     // No list shows hidden images or the community's, though Nova boots both.
     let path = format!("{}/{name}", Image::PATH);
@@ -84,7 +84,7 @@ pub(crate) async fn image(client: &Client, name: &str) -> Result<Result<Image, F
     {
         return Ok(read(image));
     }
-    // A cloud can have thousands, so all are listed only to say what there is instead.
+    // A cloud can have thousands, so all are listed only to suggest alternatives.
     let mut images = list(client, &[("name", name)]).await?;
     if images.is_empty() {
         images = list(client, &[]).await?;
@@ -110,7 +110,7 @@ pub(crate) fn is_uuid(text: &str) -> bool {
     lengths.eq([8, 4, 4, 4, 12]) && text.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
 }
 
-/// The thing with that ID, or else the only one with that name.
+/// The resource with that ID, or else the only one with that name.
 pub(crate) fn exactly<'a, T: Resource>(
     things: impl IntoIterator<Item = &'a T>,
     kind: &str,

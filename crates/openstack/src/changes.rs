@@ -1,4 +1,4 @@
-//! The settings that an update does not bring into effect on what exists.
+//! The settings that an update cannot apply to existing resources.
 
 use kedger_cloud::{SUBNET_SETTING, Settings as Values};
 use kedger_spec::{Group, Spec};
@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::layout::{subnet_of, wanted_balancer};
 use crate::settings::{GroupSettings, Settings};
 
-/// What a server takes when it is made.
+/// The settings that apply to a server only at creation.
 pub(crate) fn of_machine(spec: &Spec, group: &Group, zone: &str) -> Values {
     let GroupSettings {
         volume_boot,
@@ -15,7 +15,7 @@ pub(crate) fn of_machine(spec: &Spec, group: &Group, zone: &str) -> Values {
         server_group_policy,
         server_group_name,
         cloud_labels,
-        // Ports and floating addresses are mended in place.
+        // Ports and floating IPs are updated in place.
         address_pairs: _,
         associate_public_ip: _,
         additional_security_groups: _,
@@ -23,7 +23,7 @@ pub(crate) fn of_machine(spec: &Spec, group: &Group, zone: &str) -> Values {
     let cluster = Settings::of(spec).unwrap_or_default();
     let mut labels = cluster.cloud_labels;
     labels.extend(cloud_labels);
-    // What follows from a default has names of its own, which machines from before that default
+    // Values derived from a default have their own keys, which machines older than that default
     // have not recorded. They would otherwise count as outdated.
     let volume =
         (volume_boot == Some(true)).then_some((boot_volume.size_gb, &boot_volume.volume_type));
@@ -57,10 +57,10 @@ pub(crate) fn of_machine(spec: &Spec, group: &Group, zone: &str) -> Values {
     values.map(|(name, value)| (name.to_owned(), value)).into()
 }
 
-/// What the network, the volumes and the API's address were made with.
+/// What the network, the volumes and the API's address were created with.
 pub(crate) fn of_cluster(spec: &Spec) -> Values {
     let settings = Settings::of(spec).unwrap_or_default();
-    // Machines know the API by the balancer's address, or else by the first control plane's.
+    // Machines know the API by the load balancer's address, or else by the first control plane's.
     let front = json!(wanted_balancer(spec, &settings));
     let within = |path| format!("spec.cloudConfig.openstack.{path}");
     Values::from([

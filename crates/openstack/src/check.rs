@@ -1,4 +1,4 @@
-//! What is wrong with manifests, or unwise, whatever the project holds.
+//! Manifest errors and warnings that need no access to the project.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ pub fn problems(manifests: &Manifests) -> Vec<Problem> {
     review(manifests).flat_map(|found| found.errors).collect()
 }
 
-/// What new manifests may not have, though stored ones still open with it.
+/// Errors only for new manifests; stored ones that have them still load.
 pub(crate) fn new_problems(manifests: &Manifests) -> Vec<Problem> {
     let found = inspect(&manifests.cluster, |root| {
         let clusters = root.at("spec.etcdClusters");
@@ -36,7 +36,7 @@ pub(crate) fn new_problems(manifests: &Manifests) -> Vec<Problem> {
     found.errors
 }
 
-/// What has no effect, and what is allowed but will disappoint.
+/// Settings that have no effect, or that are allowed but unwise.
 pub(crate) fn warnings(manifests: &Manifests, spec: &Spec) -> Vec<Problem> {
     review(manifests)
         .flat_map(|found| found.warnings)
@@ -63,7 +63,7 @@ fn review(manifests: &Manifests) -> impl Iterator<Item = Inspection<()>> {
     [cluster].into_iter().chain(groups)
 }
 
-/// The groups' annotations, anywhere else in `metadata`.
+/// Reports instance group annotations that are anywhere else in `metadata`.
 fn misplaced(root: &Field, section: &'static str) {
     for (key, field) in root.get("metadata").get(section).entries() {
         if key.starts_with(group::PREFIX) {
@@ -136,7 +136,7 @@ fn server_group(root: &Field, settings: GroupSettings, policies: &mut Policies) 
     }
 }
 
-/// Several control planes promise to outlast a failure, which they do not if it takes most of them.
+/// Several control planes should tolerate a zone failure, but cannot if most of them share a zone.
 fn shared_zone(manifests: &Manifests, spec: &Spec) -> Option<Problem> {
     let control_planes = spec
         .groups
@@ -153,7 +153,7 @@ fn shared_zone(manifests: &Manifests, spec: &Spec) -> Option<Problem> {
         all if all == zones.len() => format!("all {all} control planes"),
         most => format!("{most} of the {} control planes", zones.len()),
     };
-    let message = format!("{who} share one zone, {zone}, so the API will not outlast its failure");
+    let message = format!("{who} share one zone, {zone}, so the API will not survive its failure");
     let problem = Problem::new(manifests.cluster.place("spec.subnets"), message);
     Some(problem.with_help("if the cloud has three zones, spread them with --control-plane-zones"))
 }

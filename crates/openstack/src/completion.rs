@@ -42,7 +42,7 @@ pub(crate) async fn complete(
     choose_flavors(&client, options).await
 }
 
-/// What a role needs of a flavor that nobody has chosen.
+/// A role's minimum requirements, for choosing a default flavor.
 #[derive(Clone, Copy)]
 struct Minimum {
     vcpus: u64,
@@ -120,7 +120,7 @@ async fn image(client: &Client, flags: [&Option<String>; 2]) -> Result<Option<Im
     }
 }
 
-/// The smallest flavor that will do, and then those to fall back on. These boot in the same way,
+/// The smallest suitable flavor, and then the fallbacks. These boot in the same way,
 /// and are at most twice as large.
 fn choose<'a>(
     flavors: &'a [Flavor],
@@ -135,7 +135,7 @@ fn choose<'a>(
         .filter(|one| one.vcpus >= least.vcpus && one.ram >= ram && !has_devices(one))
         .filter(|one| on_volume || one.disk == 0 || has_room(one))
         .collect();
-    // A flavor's own disk takes nothing of the quota of volumes.
+    // A flavor's own disk does not count against the volume quota.
     let needs_volume = |one: &Flavor| !on_volume && one.disk == 0;
     fitting.sort_by_key(|&one| (one.vcpus, one.ram, needs_volume(one), one.disk, &one.name));
     if let Some(&first) = fitting.first() {

@@ -22,7 +22,7 @@ pub(crate) async fn cluster_ids(
             false => Ok(Vec::new()),
         }
     };
-    // Whatever else a cluster has rests on one of these.
+    // All other resources of a cluster depend on one of these.
     let (a, b, c, d, e, f, g) = tokio::try_join!(
         owners::<Network>(client, name),
         owners::<Subnet>(client, name),
@@ -37,7 +37,7 @@ pub(crate) async fn cluster_ids(
         .collect())
 }
 
-/// The IDs of the clusters of a name that have something of a kind in the project.
+/// The IDs of the clusters of that name that own a resource of this kind in the project.
 async fn owners<T: Resource>(client: &Client, cluster: &str) -> Result<Vec<String>, Failure> {
     let things: Vec<T> = list_own(client).await?;
     let marks = things

@@ -38,7 +38,7 @@ pub(crate) fn instances(
     ports: &[Port],
     floating: &[FloatingIp],
 ) -> Vec<CloudInstance> {
-    // One that is on its way out has nothing left that a successor could inherit.
+    // A server that is being deleted has nothing left that a replacement could inherit.
     let staying = servers.iter().filter(|server| !server.is_leaving());
     let instances = staying.filter_map(|server| {
         let port = ports

@@ -1,4 +1,4 @@
-//! What the rest of kedger can ask of a stock, and plan from it.
+//! OpenStack's implementation of the `Inventory` trait.
 
 use kedger_cloud::{
     Blueprint, CloudInstance, DeleteOptions, Infrastructure, Inventory, Kept, Serial, UserData,

@@ -1,4 +1,4 @@
-//! What preflight chose from the cloud's offer, and the decisions that follow from it. No I/O.
+//! What preflight chose from the cloud's catalogue, and the decisions that follow from it. No I/O.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -21,27 +21,27 @@ const SOFT_POLICIES: u16 = 15;
 
 #[derive(Default)]
 pub(crate) struct Layout {
-    /// The address that the balancer has, or had.
+    /// The address that the load balancer has, or had.
     pub front_address: Option<std::net::Ipv4Addr>,
     pub settings: Settings,
     pub microversion: u16,
     pub region: Option<String>,
-    /// What the add-ons must trust, if that is in the operator's system store and not in theirs.
+    /// The CAs that the add-ons must trust, if those are in the operator's trust store and not in theirs.
     pub private_roots: Option<String>,
     /// By name, as in the spec.
     pub groups: BTreeMap<String, GroupLayout>,
     pub subnets: BTreeMap<String, SubnetLayout>,
-    /// What the subnets that are yet to be made get.
+    /// The DNS servers for new subnets.
     pub resolvers: Vec<IpAddr>,
     pub borrowed_network: Option<Network>,
-    /// The router of borrowed subnets, if it must get routes.
+    /// The router of pre-existing subnets, if it must get routes.
     pub borrowed_router: Option<String>,
     /// The router's gateway, and the source of machines' floating IPs.
     pub external: Option<External>,
     pub balancer: Option<BalancerLayout>,
-    /// What the cloud controller makes balancers for Services with.
+    /// The Octavia provider that the cloud controller uses for Services' load balancers.
     pub service_provider: Option<String>,
-    /// Whether Services may have balancers, which go on serving while Octavia is away.
+    /// Whether Services may have load balancers, which keep serving while Octavia is unavailable.
     pub has_service_balancers: bool,
     pub service_floating: Option<External>,
     /// By the zone of their machine. Cinder chooses where there is none.
@@ -53,7 +53,7 @@ pub(crate) struct Layout {
     /// The most servers that a server group may have.
     pub group_limit: Option<usize>,
     pub credential: Option<OwnCredential>,
-    /// The one that the operator has named for the add-ons.
+    /// The application credential that the operator has supplied for the add-ons.
     pub named_login: Option<Method>,
     /// The same for a cloud that asks for a client certificate.
     pub named_certificate: Option<ClientCertificate>,
@@ -65,9 +65,9 @@ pub(crate) struct GroupLayout {
     /// These two may be gone from the cloud while the group has all its machines.
     pub flavor: Option<Flavor>,
     pub image: Option<Image>,
-    /// What to try, in order, when no host has room for `flavor`.
+    /// What to try, in order, when no host has capacity for `flavor`.
     pub alternatives: Vec<Flavor>,
-    /// The IDs of its additional ones.
+    /// The IDs of its additional security groups.
     pub security_groups: Vec<String>,
 }
 
@@ -87,7 +87,7 @@ pub(crate) struct BalancerLayout {
     pub provider: String,
     pub method: String,
     pub flavor: Option<String>,
-    /// `None` for an internal one.
+    /// `None` for an internal load balancer.
     pub floating: Option<External>,
 }
 
@@ -105,7 +105,7 @@ pub(crate) struct Placement {
 }
 
 impl Placement {
-    /// A policy cannot change, so another one is another group.
+    /// A policy is immutable, so a different policy means a different group.
     pub fn purpose(&self) -> String {
         format!("{}-{}", self.name, self.policy)
     }
@@ -116,7 +116,7 @@ impl Placement {
 }
 
 impl BalancerLayout {
-    /// OVN passes packets on with their source, where an amphora is a proxy.
+    /// OVN preserves a packet's source address, whereas an amphora is a proxy.
     pub fn is_ovn(&self) -> bool {
         self.provider == "ovn"
     }
@@ -157,7 +157,7 @@ impl Layout {
         group.ok_or_else(|| Failure::permanent(format!("preflight has not seen the group {name}")))
     }
 
-    /// Whether the cluster makes its subnets, and so a router for them.
+    /// Whether the cluster creates its subnets, and so a router for them.
     pub fn makes_subnets(&self) -> bool {
         self.subnets
             .values()
@@ -189,14 +189,14 @@ impl Layout {
         (public.count(), machines().count())
     }
 
-    /// Whether kedger makes the balancer's port. OVN's provider works only with one of its own.
+    /// Whether kedger creates the load balancer's port. OVN's provider works only with one of its own.
     pub fn makes_front_port(&self) -> bool {
         self.balancer
             .as_ref()
             .is_some_and(|balancer| !balancer.is_ovn())
     }
 
-    /// Whether the operator reaches the API through a bastion, for want of any other way.
+    /// Whether the operator reaches the API through a bastion, because there is no other way.
     pub fn api_through_bastion(&self, spec: &Spec) -> bool {
         self.balancer.is_none()
             && self.exposure(spec, Role::ControlPlane).0 == 0
@@ -248,7 +248,7 @@ impl Layout {
             .then(|| (fingerprint(key), key))
     }
 
-    /// The balancer stands beside the first control plane, and stays where it is once it exists.
+    /// The load balancer is on the first control plane's subnet, and stays there once it exists.
     pub fn front_subnet<'a>(&self, spec: &'a Spec) -> Option<&'a Subnet> {
         let holds_it = |subnet: &&Subnet| {
             let range = self.subnets.get(&subnet.name).map(|one| one.range);
@@ -263,13 +263,13 @@ impl Layout {
         })
     }
 
-    /// The range of the subnet on which the balancer stands.
+    /// The CIDR of the load balancer's subnet.
     pub fn front_range(&self, spec: &Spec) -> Option<Ipv4Net> {
         Some(self.subnets.get(&self.front_subnet(spec)?.name)?.range)
     }
 }
 
-/// Whether the API gets a balancer, and from where that is reached.
+/// Whether the API gets a load balancer, and from where that is reached.
 pub(crate) fn wanted_balancer(spec: &Spec, settings: &Settings) -> Option<Exposure> {
     spec.api.balancer.filter(|_| settings.balancer.is_some())
 }

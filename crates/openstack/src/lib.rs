@@ -1,6 +1,6 @@
-//! OpenStack: a cluster's network, security groups, balancer, servers and volumes in one project.
+//! OpenStack: a cluster's network, security groups, load balancer, servers and volumes in one project.
 //!
-//! `api` speaks to the services, `preflight` holds a spec against them and chooses a `layout`,
+//! `api` is the client, `preflight` validates a spec against the services and chooses a `layout`,
 //! and `steps` and `removal` lead from what exists to a blueprint or to nothing. Nothing here knows
 //! what runs on a server.
 
@@ -93,7 +93,7 @@ impl Provider for OpenStack {
         addons::examples(spec)
     }
 
-    /// Only Keystone can tell the project's ID, so the notebook records it instead.
+    /// Only Keystone can tell the project's ID, so the provider state records it instead.
     fn default_location(&self, _environment: &Environment) -> Result<serde_json::Value, Failure> {
         Ok(serde_json::json!({}))
     }

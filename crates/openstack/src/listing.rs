@@ -1,4 +1,4 @@
-//! Listing resources by their type, which takes a login and no cluster.
+//! Listing resources by their type, which needs a login but no cluster.
 
 use kedger_engine::Failure;
 use serde_json::Value;
@@ -33,7 +33,7 @@ pub(crate) async fn list_own<T: Resource>(client: &Client) -> Result<Vec<T>, Fai
     }
 }
 
-/// Everything of a kind whose path holds another thing's ID.
+/// Everything of a kind whose path holds another resource's ID.
 pub(crate) async fn list_at<T: Resource>(
     client: &Client,
     path: &str,
@@ -50,7 +50,7 @@ pub(crate) async fn list_at<T: Resource>(
         .collect::<Result<_, _>>()?)
 }
 
-/// The same, or `None` if the cloud has no such things or keeps them from the user.
+/// The same, or `None` if the cloud lacks that kind of resource or forbids the user to list it.
 pub(crate) async fn list_if_allowed<T: Resource>(
     client: &Client,
     path: &str,

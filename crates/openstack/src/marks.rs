@@ -1,4 +1,4 @@
-//! What makes a resource the cluster's.
+//! Ownership marks, which identify a resource as the cluster's.
 //!
 //! Neutron cannot tag at creation, so each kind carries the mark in a field that its creating
 //! request can set: the description, the metadata or, failing both, the name.
@@ -17,14 +17,14 @@ pub(crate) const GROUP_KEY: &str = "kedger-group";
 /// A tag on the control planes' security group, for when the state is lost.
 pub(crate) const PROTECTED: &str = "kedger-protected";
 
-/// The purpose of the API's balancer, port and floating IP. A machine's name always has a dash.
+/// The purpose of the API's load balancer, port and floating IP. A machine's name always has a dash.
 pub(crate) const API: &str = "api";
-/// The purpose of a server that holds capacity for a machine's successor.
+/// The purpose of a server that holds capacity for a machine's replacement.
 pub(crate) const SPARE: &str = "spare";
 /// The purpose of the one network, and of the one router.
 pub(crate) const CLUSTER: &str = "cluster";
 
-/// Stands for a key or a secret in a name.
+/// A short hash that represents a key or a secret in a name.
 pub(crate) fn fingerprint(text: &str) -> String {
     format!("{:.8}", hex::encode(digest(&SHA256, text.as_bytes())))
 }
@@ -41,7 +41,7 @@ impl OwnershipMarks {
         format!("kedger cluster {} {}: {purpose}", self.cluster(), self.0.id)
     }
 
-    /// The mark, over the operator's labels.
+    /// The operator's labels, overlaid with the ownership mark.
     pub fn metadata<'a>(
         &self,
         purpose: &str,
@@ -63,12 +63,12 @@ impl OwnershipMarks {
         format!("kedger-{}-{purpose}", self.0.id)
     }
 
-    /// Lets Nova list the cluster's servers alone. It proves nothing.
+    /// Lets Nova list only the cluster's servers. It does not prove ownership.
     pub fn tag(&self) -> String {
         format!("kedger-{}", self.0.id)
     }
 
-    /// What the thing is for, if it is the cluster's.
+    /// What the resource is for, if it is the cluster's.
     pub fn purpose<'a>(&self, thing: &'a impl Resource) -> Option<&'a str> {
         let mark = thing.mark().filter(|mark| mark.id == self.0.id)?;
         Some(mark.purpose)

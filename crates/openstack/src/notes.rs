@@ -1,4 +1,4 @@
-//! What the cloud cannot remember for a cluster, kept in its state as `TOPIC VALUE` lines.
+//! Facts about a cluster that cannot be stored in the cloud, kept in its state as `TOPIC VALUE` lines.
 
 use std::sync::Arc;
 
@@ -16,29 +16,29 @@ pub(crate) const NEW: &str = "new";
 /// What a note is about.
 #[derive(Clone, Copy)]
 pub(crate) enum Topic<'a> {
-    /// The project's ID and the region: an empty inventory is believed only there.
+    /// The project's ID and the region: an empty inventory is trusted only there.
     Home,
-    /// That a request to make something is under way.
+    /// That a create request is in flight.
     Making,
-    /// How the API is served, which machines and certificates are made for.
+    /// How the API is served. Machines and certificates depend on it.
     Api,
     /// That the spec turns the check of the cloud's certificates off.
     Certificates,
-    /// The Octavia provider of the cluster's balancers, once the cloud has shown one.
+    /// The Octavia provider of the cluster's load balancers, once the cloud has shown one.
     Provider,
     /// Whether the nodes' zones were all storage zones when the cluster was built.
     Zones,
-    /// That the API's newest balancer has not been seen active yet.
+    /// That the API's newest load balancer has not been seen active yet.
     Balancer,
     /// Whether a Service's floating IP, by its ID, is released with the cluster or kept.
     ServiceAddress(&'a str),
-    /// The address of a port that must come back with the same, by its purpose.
+    /// The address of a port that must get the same one if it is recreated, by its purpose.
     Address(&'a str),
     /// The ID of the volume that a server has been given for a purpose.
     Volume(&'a str),
     /// The routes added to someone else's router, by its ID.
     Routes(&'a str),
-    /// That the operator has named a credential for the add-ons.
+    /// That the operator has supplied a credential for the add-ons.
     Login,
     /// The user who owns an application credential, by its name.
     Credential(&'a str),

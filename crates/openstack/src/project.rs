@@ -1,4 +1,4 @@
-//! What every step needs: the services, and the means to tell what is the cluster's.
+//! What every step needs: the API client, and helpers to identify the cluster's resources.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +20,7 @@ use crate::watch::{LONGEST_PAUSE, PAUSE, Watch};
 /// The microversion from which Nova tags a server as it makes it.
 pub(crate) const SERVER_TAGS: u16 = 52;
 
-/// The seconds between looks for what a lost request made. Together they outlast such a request.
+/// The seconds between checks for what a lost request created. Their sum exceeds such a request's time.
 const STRAGGLING: [u64; 3] = [1, 3, 6];
 const SOMETHING: &str = "something";
 
@@ -28,14 +28,14 @@ pub(crate) struct Project {
     pub client: Client,
     pub marks: OwnershipMarks,
     pub notes: Notes,
-    /// How many requests that make something have no answer yet.
+    /// How many create requests are in flight.
     under_way: Mutex<usize>,
     servers: Watch<Server>,
     volumes: Watch<Volume>,
 }
 
-/// Looks for what an ambiguous request made. OpenStack goes on with a request whose connection is
-/// lost, and would make a twin if it were sent again meanwhile.
+/// Polls for what an ambiguous request created. OpenStack continues a request whose connection is
+/// lost, and would create a duplicate if it were sent again meanwhile.
 pub(crate) async fn patiently<T, F>(look: impl Fn() -> F) -> Result<Option<T>, Failure>
 where
     F: Future<Output = Result<Option<T>, Failure>>,
@@ -49,7 +49,7 @@ where
     look().await
 }
 
-/// A conflict may be with the thing itself, made by a request whose sender was killed.
+/// A conflict may be with the resource itself, made by a request whose sender was killed.
 pub(crate) fn not_created(error: Error) -> Failure {
     let hopeless = error.kind.starts_with("IpAddress") || error.kind.starts_with("ExternalIp");
     let conflict = error.status == Some(409);
@@ -95,7 +95,7 @@ impl Project {
         .help("use that project's credentials, and that region"))
     }
 
-    /// Sends a request that makes something, with the notes that must be stored before it.
+    /// Sends a create request, after storing the notes that must precede it.
     pub async fn making<T>(&self, request: impl Future<Output = T>) -> Result<T, Failure> {
         let mut under_way = self.under_way.lock().await;
         self.notes.add(Topic::Home, &self.home().await?).await?;
@@ -106,7 +106,7 @@ impl Project {
         let mut under_way = self.under_way.lock().await;
         *under_way -= 1;
         if *under_way == 0 {
-            // A note that stays costs only a wait, and the outcome must not be lost.
+            // A leftover note only causes a wait, and the request's result must not be lost.
             _ = self.notes.remove_note(Topic::Making, SOMETHING).await;
         }
         Ok(outcome)
@@ -130,7 +130,7 @@ impl Project {
         ))
     }
 
-    /// The project's own things of a kind.
+    /// The project's own resources of a kind.
     pub async fn list<T: Resource>(&self) -> Result<Vec<T>, Failure> {
         list_own(&self.client).await
     }
@@ -148,12 +148,12 @@ impl Project {
         value.map(read).transpose()
     }
 
-    /// Something that a step relies on, as it is now.
+    /// The current state of a resource that a step depends on.
     pub async fn require<T: Resource>(&self, id: &str) -> Result<T, Failure> {
         self.get(id).await?.ok_or_else(|| vanished::<T>(id))
     }
 
-    /// The cluster's thing for a purpose, if there is one.
+    /// The cluster's resource for a purpose, if there is one.
     pub async fn find<T: Resource>(&self, purpose: &str) -> Result<Option<T>, Failure> {
         let mut things = self.list::<T>().await?.into_iter();
         Ok(things.find(|thing| self.marks.purpose(thing) == Some(purpose)))
@@ -164,21 +164,21 @@ impl Project {
         patiently(|| self.find(purpose)).await
     }
 
-    /// The project's balancers. Many clouds show them only to users with a role for that.
+    /// The project's load balancers. Many clouds show them only to users with a role for that.
     pub async fn balancers(&self) -> Result<Vec<Balancer>, Failure> {
         let project = self.client.session().await?.project_id;
         let listed =
             list_if_allowed(&self.client, Balancer::PATH, &[("project_id", &project)]).await?;
         if listed.is_none() && self.notes.get(Topic::Address(API)).is_some() {
             let failure = Failure::permanent(
-                "the cluster has a balancer, and this login finds no Octavia that answers it",
+                "the cluster has a load balancer, and this login finds no Octavia that answers it",
             );
             return Err(failure.help("the user may need the role load-balancer_member"));
         }
         Ok(listed.unwrap_or_default())
     }
 
-    /// Makes something, whose fields must hold its mark. After an ambiguous end, [`Self::look`] for it.
+    /// Creates a resource, whose fields must hold its mark. After an ambiguous failure, [`Self::look`] for it.
     pub async fn create<T: Resource>(&self, fields: Value) -> Result<T, Failure> {
         self.create_with(json!({ T::KEY: fields })).await
     }
@@ -195,7 +195,7 @@ impl Project {
         Ok(made)
     }
 
-    /// Some imitations of Neutron drop descriptions in silence. No later run could find what they
+    /// Some reimplementations of Neutron silently drop descriptions. No later run could find what they
     /// have just made, so it is deleted again.
     pub async fn require_marks<T: Resource>(&self, made: &[T]) -> Result<(), Failure> {
         let mut is_dropped = false;
@@ -232,7 +232,7 @@ impl Project {
         self.client.delete(T::SERVICE, &path::<T>(id)).await
     }
 
-    /// Asks something of a server. The caller looks at the server first, so it can be repeated.
+    /// Sends a request about a server. The caller checks the server first, so it is safe to retry.
     pub async fn command(&self, server: &str, at: &str, body: Value) -> Result<Value, Failure> {
         let path = format!("servers/{server}/{at}");
         self.client
@@ -241,7 +241,7 @@ impl Project {
             .map_err(|error| Failure::from(error).repeatable())
     }
 
-    /// One of the cluster's servers, at the next look that all who wait for servers share.
+    /// One of the cluster's servers, from the next poll, which all waiting steps share.
     pub async fn next_server(&self, id: &str) -> Result<Option<Server>, Failure> {
         let fetch = async {
             let tag = self.marks.tag();
@@ -251,7 +251,7 @@ impl Project {
         self.or_get(self.servers.next(id, fetch).await?, id).await
     }
 
-    /// A volume, at the next look that all who wait for volumes share.
+    /// A volume, from the next poll, which all waiting steps share.
     pub async fn next_volume(&self, id: &str) -> Result<Option<Volume>, Failure> {
         self.or_get(self.listed_volume(id).await?, id).await
     }
@@ -261,7 +261,7 @@ impl Project {
         self.volumes.next(id, self.list()).await
     }
 
-    /// A list misses what was deleted softly, has lost its tag, or moved between two pages.
+    /// A list misses what was soft-deleted, has lost its tag, or moved between two pages.
     async fn or_get<T: Resource>(&self, listed: Option<T>, id: &str) -> Result<Option<T>, Failure> {
         match listed {
             Some(thing) => Ok(Some(thing)),
@@ -317,7 +317,7 @@ pub(crate) async fn change_routes(
     }
 }
 
-/// The balancer once Octavia has ended its work on it, or `None` if it is gone.
+/// The load balancer once Octavia has ended its work on it, or `None` if it is gone.
 pub(crate) async fn idle(project: &Project, id: &str) -> Result<Option<Balancer>, Failure> {
     let start = Instant::now();
     loop {

@@ -1,4 +1,4 @@
-//! What a project holds at one moment, and which of it is the cluster's.
+//! The inventory: a snapshot of a project's resources, and which of them are the cluster's.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -37,13 +37,13 @@ pub(crate) struct OpenStackInventory {
     pub snapshots: Vec<Snapshot>,
     pub backups: Vec<Backup>,
     pub balancers: Vec<Balancer>,
-    /// What the API's balancer has inside.
+    /// The listeners and pools of the API's load balancer.
     pub fronts: Vec<Front>,
     /// The user's. `None` if the cloud lets the user have none.
     pub credentials: Option<Vec<Credential>>,
 }
 
-/// One port of a balancer, with what lies behind it.
+/// One listener of a load balancer, with its pool.
 pub(crate) struct Front {
     pub listener: Listener,
     pub pool: Pool,
@@ -100,7 +100,7 @@ impl OpenStackInventory {
         Ok(inventory)
     }
 
-    /// The same, with what an update needs to know of the API's balancer.
+    /// The same, with what an update needs to know of the API's load balancer.
     pub async fn take_whole(project: &Arc<Project>) -> Result<Self, Failure> {
         let mut inventory = Self::take(project).await?;
         if let Some(balancer) = inventory.find(&inventory.balancers, API) {
@@ -109,7 +109,7 @@ impl OpenStackInventory {
         Ok(inventory)
     }
 
-    /// A server that was deleted softly is in no list, and still holds its port and its volumes.
+    /// A soft-deleted server is in no list, and still holds its port and its volumes.
     async fn add_unlisted_servers(&mut self) -> Result<(), Failure> {
         let holders = self.ours(&self.ports).filter_map(Port::server);
         let unlisted = holders.filter(|id| self.servers.iter().all(|server| server.id != *id));
@@ -118,7 +118,7 @@ impl OpenStackInventory {
         Ok(())
     }
 
-    /// OpenStack's names are not unique, so a request that outlives its sender can leave a twin.
+    /// OpenStack's names are not unique, so a request that outlives its sender can leave a duplicate.
     /// The first of each purpose counts, and the rest are surplus.
     fn put_the_used_first(&mut self) {
         let is_front = |port: &Port| self.balancers.iter().any(|one| one.vip_port_id == port.id);
@@ -165,21 +165,21 @@ impl OpenStackInventory {
         things.iter().filter(|thing| self.owns(*thing))
     }
 
-    /// The cluster's thing for a purpose.
+    /// The cluster's resource for a purpose.
     pub fn find<'a, T: Resource>(&self, things: &'a [T], purpose: &str) -> Option<&'a T> {
         things
             .iter()
             .find(|thing| self.project.marks.purpose(*thing) == Some(purpose))
     }
 
-    /// A machine's server, unless it has to be made again.
+    /// A machine's server, unless it has to be recreated.
     pub fn server(&self, machine: &str) -> Option<&Server> {
         self.find(&self.servers, machine)
             .filter(|server| !server.is_lost())
     }
 
-    /// The API's balancer, unless it is certain to serve nothing and so must be made again. One in
-    /// ERROR often goes on serving, and what put it there would stop its successor too.
+    /// The API's load balancer, unless it certainly serves nothing and so must be recreated. One in
+    /// ERROR often keeps serving, and the same cause would break its replacement too.
     pub fn api_balancer(&self, api_port: u16) -> Option<&Balancer> {
         let balancer = self.find(&self.balancers, API)?;
         let may_serve = match balancer.provisioning_status.as_str() {
@@ -193,7 +193,7 @@ impl OpenStackInventory {
         (may_serve && balancer.vip_port_id == self.port(API)?.id).then_some(balancer)
     }
 
-    /// The port of a machine or of the API. An OVN balancer's is its own, and has no mark.
+    /// The port of a machine or of the API. An OVN load balancer's is its own, and has no mark.
     pub fn port(&self, purpose: &str) -> Option<&Port> {
         let of_balancer = || {
             let balancer = self.find(&self.balancers, purpose)?;
@@ -204,7 +204,7 @@ impl OpenStackInventory {
         self.find(&self.ports, purpose).or_else(of_balancer)
     }
 
-    /// The port by which a router stands on a subnet.
+    /// A router's interface port on a subnet.
     pub fn interface(&self, subnet: &str) -> Option<&Port> {
         self.ports
             .iter()
@@ -213,7 +213,7 @@ impl OpenStackInventory {
 }
 
 impl Front {
-    /// Those of a balancer's listeners that have a pool.
+    /// Those of a load balancer's listeners that have a pool.
     pub async fn read(project: &Project, balancer: &str) -> Result<Vec<Self>, Failure> {
         let (client, of) = (&project.client, [("loadbalancer_id", balancer)]);
         let (listeners, pools) =
@@ -252,7 +252,7 @@ impl Credential {
     }
 }
 
-/// A user's application credentials, or `None` if the cloud has or allows no such thing.
+/// A user's application credentials, or `None` if the cloud has or allows no such resource.
 pub(crate) async fn credentials(
     project: &Project,
     user: &str,

@@ -1,5 +1,5 @@
 //! The serial of the latest state, in the metadata of one of etcd's volumes. Every cluster has those,
-//! and they outlast its servers.
+//! and they outlive its servers.
 
 use kedger_cloud::Serial;
 use kedger_engine::Failure;
@@ -56,7 +56,7 @@ pub(crate) async fn set(project: &Project, serial: u64) -> Result<(), Failure> {
         .post::<Value>(Volume::SERVICE, &path, "", &body)
         .await
     {
-        // It has been deleted since the list, and the operation's end picks another.
+        // It has been deleted since it was listed. Another volume is chosen at the end of the operation.
         Err(error) if error.status != Some(404) => Err(Failure::from(error).repeatable()),
         _ => Ok(()),
     }

@@ -1,7 +1,7 @@
-//! What manifests say to OpenStack alone: `cloudConfig.openstack`, and a group's own settings.
+//! OpenStack-specific settings in manifests: `cloudConfig.openstack`, and a group's own settings.
 //!
-//! Throughout, an empty text counts as absent. [`check`](crate::check) runs the same readers on
-//! the manifests, so manifests that pass it give settings without fail.
+//! Throughout, an empty string counts as absent. [`check`](crate::check) runs the same readers on
+//! the manifests, so reading the settings cannot fail for manifests that pass it.
 
 pub(crate) mod cluster;
 pub(crate) mod group;
@@ -18,7 +18,7 @@ use kedger_spec::{Group, Spec};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
     pub router: Router,
-    /// The `loadbalancer` block. Without it the API gets no balancer.
+    /// The `loadbalancer` block. Without it the API gets no load balancer.
     pub balancer: Option<Balancer>,
     pub block_storage: BlockStorage,
     pub monitor: Option<Monitor>,
@@ -65,17 +65,17 @@ impl Default for Settings {
     }
 }
 
-/// The way out of the cluster's network.
+/// The router for egress from the cluster's network.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Router {
     pub external_network: Option<String>,
     pub external_subnet: Option<String>,
-    /// For the subnets that are made: distinct, and all IPv4.
+    /// For the subnets that are created: distinct, and all IPv4.
     pub dns_servers: Vec<IpAddr>,
     pub availability_zone_hints: Vec<String>,
 }
 
-/// How balancers are made: the API's, and those of Services.
+/// How load balancers are created: the API's, and those of Services.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Balancer {
     pub floating_network: Option<String>,
@@ -96,7 +96,7 @@ pub struct Balancer {
 /// Volumes, and the driver that gives them to pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BlockStorage {
-    /// Whether volumes serve servers of any zone.
+    /// Whether volumes can be attached to servers in any zone.
     pub ignore_volume_az: Option<bool>,
     /// The storage zone of etcd's volumes.
     pub override_volume_az: Option<String>,
@@ -107,7 +107,7 @@ pub struct BlockStorage {
     pub metrics_enabled: Option<bool>,
 }
 
-/// How a balancer checks its members. The durations are whole seconds.
+/// How a load balancer checks its members. The durations are whole seconds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Monitor {
     pub delay: Duration,

@@ -1,4 +1,4 @@
-//! One list, fetched again and again, for all the steps that wait for things of one kind.
+//! One polled list, shared by all the steps that wait for resources of one kind.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::model::Resource;
 
-/// The least time from one answer to the next question.
+/// The minimum time from one response to the next request.
 pub(crate) const PAUSE: Duration = Duration::from_millis(1500);
 pub(crate) const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
@@ -22,7 +22,7 @@ struct Look<T> {
 }
 
 impl<T: Resource> Watch<T> {
-    /// The thing, from a list that was asked for after this call began.
+    /// The resource, from a list that was asked for after this call began.
     pub async fn next(
         &self,
         id: &str,

@@ -16,9 +16,9 @@ use super::{Id, field};
 
 /// As many as Hetzner's own clients ask for at once.
 const BATCH: usize = 25;
-/// The least time between polls, for each request that the last one spent in vain.
+/// The minimum time between polls, for each action that the last poll found unfinished.
 const GAP: Duration = Duration::from_millis(500);
-/// With fewer requests than this left, polls must not take what steps need.
+/// With fewer requests left in the rate limit, polling slows down to leave them for the steps.
 const SCARCE: u64 = 100;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -98,8 +98,8 @@ async fn serve(http: Arc<Http>, mut arrivals: mpsc::UnboundedReceiver<Waiter>) {
     }
 }
 
-/// Young actions are looked at soon, and old ones ever more seldom. `polled` is when the last poll
-/// was, and how many actions it asked about in vain.
+/// New actions are polled soon, and older ones less and less often. `polled` is when the last poll
+/// was, and how many actions it found unfinished.
 fn next_poll(
     waiters: &[Waiter],
     polled: Option<(Instant, usize)>,
@@ -119,7 +119,7 @@ fn next_poll(
     Some(soonest.max(polled + backoff.max(gap * requests)))
 }
 
-/// Answers the waiters whose actions have ended, and gives back the others.
+/// Notifies the waiters whose actions have ended, and returns the others.
 async fn poll(http: &Http, mut waiters: Vec<Waiter>) -> Vec<Waiter> {
     waiters.retain(|waiter| !waiter.reply.is_closed());
     let batches = waiters.chunks(BATCH).map(|batch| async move {

@@ -1,4 +1,4 @@
-//! The API's errors, sorted by what another attempt would achieve.
+//! The API's errors, classified by whether a retry can help.
 
 use kedger_engine::{Failure, FailureKind};
 use serde::Deserialize;
@@ -13,7 +13,7 @@ pub(crate) struct Error {
 }
 
 impl Error {
-    /// Whether the cloud is out of what was ordered.
+    /// Whether the cloud has no capacity for what was ordered.
     pub fn is_shortage(&self) -> bool {
         is_shortage(&self.code)
     }
@@ -84,7 +84,7 @@ impl ErrorBody {
     }
 }
 
-/// Whether the cloud is out of something. That seldom passes within a run.
+/// Whether the cloud is out of capacity. That seldom resolves within a run.
 pub(super) fn is_shortage(code: &str) -> bool {
     matches!(
         code,

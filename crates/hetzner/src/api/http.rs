@@ -1,4 +1,4 @@
-//! Requests, paced by the rate limit and repeated where that is safe.
+//! HTTP requests, paced by the rate limit and retried where that is safe.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -57,7 +57,7 @@ impl Http {
         self.remaining.load(Ordering::Relaxed)
     }
 
-    /// A request that may have had an effect is never repeated here: its step must look first.
+    /// A request that may have had an effect is never retried here: its step must check first.
     pub async fn call(
         &self,
         method: Method,

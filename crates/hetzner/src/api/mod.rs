@@ -26,13 +26,13 @@ use crate::credentials::Credentials;
 const BUILD_ATTEMPTS: u32 = 3;
 const REMOVAL_ATTEMPTS: u32 = 60;
 const PAGE: u32 = 50;
-/// The largest ID that the specification allows, which nothing has.
+/// The largest ID that the specification allows, which no resource has.
 const NO_ID: Id = (1 << 53) - 1;
 
 pub(crate) struct Client {
     http: Arc<Http>,
     poller: Poller,
-    /// How often each thing, by its kind and name, was accepted and then failed to build.
+    /// How often each resource, by its kind and name, was accepted and then failed to build.
     failed_builds: Mutex<BTreeMap<(&'static str, String), u32>>,
 }
 
@@ -57,7 +57,7 @@ impl Client {
             let paging = [("page", page.to_string()), ("per_page", PAGE.to_string())];
             let query = [filter, &paging].concat();
             let reply = self.http.call(Method::GET, &path, &query, None).await?;
-            // Something that is made between two pages can push an item onto both.
+            // A resource that is created between two pages can make an item appear on both.
             let items: Vec<T> = field(&reply, T::MANY)?;
             found.extend(items.into_iter().map(|item| (item.id(), item)));
             match reply["meta"]["pagination"]["next_page"].as_u64() {
@@ -80,7 +80,7 @@ impl Client {
         field(&reply, "pricing")
     }
 
-    /// Fails for a token that cannot write, by changing no field of a thing that does not exist.
+    /// Fails for a read-only token, by sending an empty update for a resource that does not exist.
     pub async fn prove_writable(&self) -> Result<(), Failure> {
         let path = format!("/{}/{NO_ID}", PlacementGroup::MANY);
         match self
@@ -95,7 +95,7 @@ impl Client {
         }
     }
 
-    /// Makes something and awaits its actions. It is given as it was before they ran.
+    /// Creates a resource and awaits its actions. Returns it as it was before they ran.
     pub async fn create<T: Resource>(&self, body: &Value) -> Result<T, Error> {
         let path = format!("/{}", T::MANY);
         let reply = self.http.call(Method::POST, &path, &[], Some(body)).await?;
@@ -109,7 +109,7 @@ impl Client {
         Ok(field(&reply, T::ONE)?)
     }
 
-    /// What found no room may linger, locked at first, and keep its name from the next order.
+    /// A resource that failed for lack of capacity may linger, locked at first, and block its name.
     async fn remove_failed<T: Resource>(&self, id: Id) -> Result<(), Failure> {
         let mut attempts = 1..REMOVAL_ATTEMPTS;
         loop {
@@ -124,7 +124,7 @@ impl Client {
         }
     }
 
-    /// Bad luck is worth another order, but not for minutes on end.
+    /// A failed build is worth retrying, but only a few times.
     fn failed_build<T: Resource>(&self, name: &Value, Error { code, failure }: Error) -> Error {
         let builds = self.failed_builds.lock();
         let mut builds = builds.unwrap_or_else(PoisonError::into_inner);
@@ -140,7 +140,7 @@ impl Client {
         Error { code, failure }
     }
 
-    /// Replaces all labels of something.
+    /// Replaces all labels of a resource.
     pub async fn relabel<T: Resource>(
         &self,
         id: Id,
@@ -149,7 +149,7 @@ impl Client {
         self.update::<T>(id, &json!({ "labels": labels })).await
     }
 
-    /// Replaces the name or the labels of something, whichever `body` has.
+    /// Replaces the name or the labels of a resource, whichever `body` has.
     pub async fn update<T: Resource>(&self, id: Id, body: &Value) -> Result<(), Failure> {
         let path = format!("/{}/{id}", T::MANY);
         self.http.call(Method::PUT, &path, &[], Some(body)).await?;
@@ -171,8 +171,8 @@ impl Client {
         self.finish(&reply).await
     }
 
-    /// Runs an action for the sake of a state. However it fails, it has succeeded if that state is
-    /// `reached`, as it is after a lost reply; so this is safe to repeat.
+    /// Runs an action to reach a state. However it fails, it counts as a success if that state is
+    /// `reached`, as it is after a lost reply; so this is safe to retry.
     pub async fn achieve<T: Resource>(
         &self,
         id: Id,
@@ -189,7 +189,7 @@ impl Client {
         if self.get(id).await?.as_ref().is_some_and(reached) {
             return Ok(());
         }
-        // An earlier attempt may be under way, and not show yet.
+        // An earlier attempt may be in progress, and not show yet.
         if error.code.contains("already") {
             error.failure.kind = FailureKind::Transient;
         }
@@ -197,8 +197,8 @@ impl Client {
         Err(error)
     }
 
-    /// Lets the actions that run on something end, however they do. Without their list, a repeated
-    /// action is merely refused.
+    /// Waits for a resource's running actions to end, successfully or not. If they cannot be listed,
+    /// the worst outcome is that a repeated action is refused.
     pub async fn await_actions<T: Resource>(&self, id: Id) {
         let path = format!("/{}/{id}/actions", T::MANY);
         let running = [("status", "running".to_owned())];
@@ -207,7 +207,7 @@ impl Client {
         }
     }
 
-    /// Deletes something, unless it is gone already. This is safe to repeat.
+    /// Deletes a resource, unless it is gone already. This is safe to retry.
     pub async fn delete<T: Resource>(&self, id: Id) -> Result<(), Failure> {
         let path = format!("/{}/{id}", T::MANY);
         let outcome = match self.http.call(Method::DELETE, &path, &[], None).await {

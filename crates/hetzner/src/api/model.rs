@@ -10,12 +10,12 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 pub(crate) type Id = u64;
 
-/// Something that the API lists.
+/// A resource that the API lists.
 pub(crate) trait Resource: DeserializeOwned + Clone + Send + Sync + 'static {
     /// Its key in a reply, and the key and path of its list.
     const ONE: &str;
     const MANY: &str;
-    /// What the operator calls it.
+    /// Its kind, as shown in messages.
     const KIND: &str;
 
     fn head(&self) -> &Head;
@@ -180,14 +180,14 @@ impl Balancer {
         &self.load_balancer_type.name
     }
 
-    /// The bare addresses that it sends to, such as dedicated servers'.
+    /// Its IP targets, such as dedicated servers' addresses.
     pub fn addresses(&self) -> impl Iterator<Item = &str> {
         self.targets
             .iter()
             .filter_map(|target| Some(target.ip.as_ref()?.ip.as_str()))
     }
 
-    /// The servers that it sends to, named or selected.
+    /// Its target servers, listed directly or matched by a label selector.
     pub fn servers(&self) -> impl Iterator<Item = Id> {
         let selected = self.targets.iter().flat_map(|target| &target.targets);
         self.targets
@@ -216,7 +216,7 @@ pub(crate) struct Reference {
 
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct PublicNet {
-    /// Only balancers have this switch.
+    /// Only load balancers have this switch.
     #[serde(default)]
     pub enabled: bool,
     ipv4: Option<PublicAddress>,
@@ -245,7 +245,7 @@ pub(crate) struct Membership {
     pub ip: Option<Ipv4Addr>,
 }
 
-/// The address that a server or a balancer has on a network.
+/// The address that a server or a load balancer has on a network.
 pub(crate) fn address_on(memberships: &[Membership], network: Id) -> Option<Ipv4Addr> {
     memberships
         .iter()
@@ -276,7 +276,7 @@ pub(crate) struct Rule {
     pub source_ips: std::collections::BTreeSet<IpNet>,
 }
 
-/// What a firewall is applied to, or what a balancer sends to.
+/// What a firewall is applied to, or a load balancer's target.
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Target {
     server: Option<Reference>,
@@ -284,10 +284,10 @@ pub(crate) struct Target {
     ip: Option<TargetAddress>,
     #[serde(default)]
     pub use_private_ip: bool,
-    /// The servers that a balancer's selector matches.
+    /// The servers that a load balancer's selector matches.
     #[serde(default, deserialize_with = "or_default")]
     pub targets: Vec<Target>,
-    /// One for each of a balancer's services.
+    /// One for each of a load balancer's services.
     #[serde(default, deserialize_with = "or_default")]
     pub health_status: Vec<HealthStatus>,
 }

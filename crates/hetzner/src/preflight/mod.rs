@@ -1,4 +1,4 @@
-//! Holding a spec against the catalogue and the project before anything is made.
+//! Validates a spec against the catalogue and the project before anything is created.
 
 mod network;
 mod pools;
@@ -111,7 +111,7 @@ impl Review<'_> {
         }
     }
 
-    /// Others' volumes are listed only while some of the cluster's are yet to be made.
+    /// Others' volumes are listed only while some of the cluster's are yet to be created.
     async fn volumes(&mut self) -> Result<(), Failure> {
         let (spec, inventory) = (self.spec, self.inventory);
         let mut missing = Vec::new();
@@ -164,7 +164,7 @@ impl Review<'_> {
     }
 }
 
-/// What can be told of a cluster without asking Hetzner.
+/// The preflight result as far as it is known without asking Hetzner.
 pub(crate) fn estimate(spec: &Spec) -> PreflightResult {
     let architectures = spec.groups.iter().map(|group| {
         let arch = likely_architecture(&group.machine_type);

@@ -7,7 +7,7 @@ use super::Review;
 use crate::api::{Network, Resource};
 use crate::layout::{self, EVERYWHERE};
 
-/// Servers and balancers together.
+/// Servers and load balancers together.
 const MOST_MEMBERS: u64 = 100;
 
 pub(crate) fn no_network(wanted: &str) -> Failure {
@@ -98,9 +98,9 @@ impl Review<'_> {
         if all > MOST_MEMBERS {
             self.object(
                 Failure::permanent(format!(
-                    "a Hetzner network holds at most {MOST_MEMBERS} servers and balancers, and this one would have {all}"
+                    "a Hetzner network holds at most {MOST_MEMBERS} servers and load balancers, and this one would have {all}"
                 ))
-                .with("counted", format!("{machines} machines at the groups' maxSize, the API's balancer, and {others} that are not the cluster's"))
+                .with("counted", format!("{machines} machines at the groups' maxSize, the API's load balancer, and {others} that are not the cluster's"))
                 .help("lower maxSize, or split the work between clusters on networks of their own"),
             );
         }

@@ -1,4 +1,4 @@
-//! The token that the cloud controller, the CSI driver and the autoscaler hold.
+//! The token that the cloud controller, the CSI driver and the autoscaler use.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -16,7 +16,7 @@ pub(crate) const KEY: &str = "token";
 const VARIABLE: &str = "KEDGER_CLUSTER_HCLOUD_TOKEN";
 
 pub(crate) struct ClusterToken {
-    /// The one that the operator has named for the cluster.
+    /// The token that the operator has supplied for the cluster.
     named: Option<SecretString>,
     held: Mutex<Option<SecretString>>,
 }
@@ -36,7 +36,7 @@ impl ClusterToken {
 }
 
 impl Project {
-    /// Fails if Hetzner refuses a token, or if it does not find the cluster that `is_built`.
+    /// Fails if Hetzner rejects the token, or if the cluster `is_built` and the token cannot see it.
     async fn try_token(&self, token: &str, source: String, is_built: bool) -> Result<(), Failure> {
         let endpoint = Some(self.credentials.endpoint.clone());
         let client = Client::new(Credentials::new(token, source.clone(), endpoint)?)?;
@@ -50,7 +50,7 @@ impl Project {
         }
     }
 
-    /// A token that does not work must not take the place of one that does.
+    /// A token that does not work must not replace one that does.
     pub async fn check_named_token(&self, is_built: bool) -> Result<(), Failure> {
         match self
             .cluster_token
@@ -65,7 +65,7 @@ impl Project {
         }
     }
 
-    /// The operator's own goes only to a cluster that has none.
+    /// The operator's own token is used only if the cluster has none.
     pub fn token_for_addons(&self) -> SecretString {
         let ClusterToken { named, held } = &self.cluster_token;
         let held = held.lock().unwrap_or_else(PoisonError::into_inner);

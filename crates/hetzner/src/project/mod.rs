@@ -1,4 +1,4 @@
-//! What every step needs: the API, and the means to tell what is the cluster's.
+//! What every step needs: the API client, and helpers to identify the cluster's resources.
 
 pub(crate) mod cluster_token;
 
@@ -28,10 +28,10 @@ pub(crate) struct Project {
     pub notes: Notes,
     pub ids: Ids,
     pub catalogue: OnceCell<Catalogue>,
-    /// A network takes one change of its subnets and routes at a time. With the turn comes the
-    /// network as it was once no earlier attempt was under way, while no failure has made that stale.
+    /// A lock, since a network takes one subnet or route change at a time. It caches the network as read
+    /// when no earlier attempt was in progress, until a failure makes that copy stale.
     pub network_turn: Mutex<Option<Network>>,
-    /// Whether the notebook lacks the token that is noted before anything is made.
+    /// Whether the provider state lacks the token that is noted before anything is created.
     pub state_is_lost: bool,
     token_noted: OnceCell<()>,
     /// The latest list of the cluster's servers, and when it was asked for.
@@ -63,21 +63,21 @@ impl Project {
         })
     }
 
-    /// Stands for the token in the notebook, without giving it away.
+    /// Identifies the token in the provider state without revealing it.
     pub fn token_note(&self) -> Note {
         let token = self.credentials.token.expose_secret();
         let hash = digest(&SHA256, format!("{} {token}", self.naming.0.id).as_bytes());
         Note::Token(format!("{:.16}", hex::encode(hash)))
     }
 
-    /// Call this before making or deleting anything: an empty inventory is believed only under a
+    /// Call this before creating or deleting anything: an empty inventory is trusted only with a
     /// token that has been seen to belong to the cluster's project.
     pub async fn note_token(&self) -> Result<(), Failure> {
         let noting = || async { self.notes.write(&self.token_note()).await };
         self.token_noted.get_or_try_init(noting).await.copied()
     }
 
-    /// Makes something with the cluster's labels. After an ambiguous end, [`Self::find`] it.
+    /// Creates a resource with the cluster's labels. After an ambiguous failure, [`Self::find`] it.
     pub async fn create<T: Resource>(&self, name: &str, fields: Value) -> Result<T, Error> {
         self.note_token().await?;
         let made = self.client.create(&self.naming.body(name, fields)).await;
@@ -89,7 +89,7 @@ impl Project {
         self.client.delete::<T>(id).await
     }
 
-    /// The cluster's thing of that name, if there is one. Another's is an error.
+    /// The cluster's resource of that name, if any. One that belongs to someone else is an error.
     pub async fn find<T: Resource>(&self, name: &str) -> Result<Option<T>, Failure> {
         let mut named: Vec<T> = self.client.list(&[("name", name.to_owned())]).await?;
         named.sort_by_key(|thing| self.naming.owns(thing));
@@ -99,7 +99,7 @@ impl Project {
         }
     }
 
-    /// Something that a step relies on, as it is now.
+    /// The current state of a resource that a step depends on.
     pub async fn read<T: Resource>(&self, id: Id) -> Result<T, Failure> {
         self.client.get(id).await?.ok_or_else(|| {
             Failure::permanent(format!("{} {id} has been deleted meanwhile", T::KIND))
@@ -131,7 +131,7 @@ impl Project {
     /// One of the cluster's servers as it is now. Steps that ask together share one list.
     pub async fn server(&self, id: Id) -> Result<Option<Server>, Failure> {
         let asked = Instant::now();
-        // Lets the others that the same poll woke ask before the list is fetched.
+        // Lets the other steps that the same poll woke get here before the list is fetched.
         tokio::task::yield_now().await;
         let mut latest = self.servers.lock().await;
         if latest.as_ref().is_none_or(|(at, _)| *at < asked) {

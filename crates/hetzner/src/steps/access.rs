@@ -1,4 +1,4 @@
-//! Who may get in: SSH keys and firewalls.
+//! Access control: SSH keys and firewalls.
 
 use std::collections::BTreeMap;
 
@@ -77,7 +77,7 @@ impl<'a> Steps<'a, '_> {
         self.graph.ensure(step, (), found, work)
     }
 
-    /// The key carries the mark against deletion, since it is the first thing that exists.
+    /// The key carries the deletion protection label, since it is the first resource to be created.
     fn marked_key(&mut self, key: &'a SshKey) -> Handle<String> {
         let (project, protected) = (self.project, self.blueprint.spec.deletion_protection);
         let found = if key.label(PROTECTED).is_some() == protected || !self.inventory.owns(key) {
@@ -112,7 +112,7 @@ impl<'a> Steps<'a, '_> {
                     .extend(server.map(Resource::id));
             }
         }
-        // The autoscaler looks for it only as it starts, so it must not wait for a first worker.
+        // The autoscaler looks for it only at startup, so it must not wait for a first worker.
         if pools::exposures(&blueprint.spec).any(|is_public| is_public) {
             let scaled = inventory.autoscaled.iter().filter(|server| {
                 let is_ours = self.project.naming.pool_of(*server).is_some();
@@ -126,7 +126,7 @@ impl<'a> Steps<'a, '_> {
             .collect()
     }
 
-    /// `servers` exist already. New ones get the firewall as they are made, and so are never open.
+    /// `servers` exist already. New ones get the firewall as they are created, and so are never open.
     fn firewall(&mut self, role: Role, servers: Vec<Id>) -> Handle<Id> {
         let (inventory, project) = (self.inventory, self.project);
         let name = project.naming.firewall(role);

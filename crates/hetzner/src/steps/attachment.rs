@@ -1,4 +1,4 @@
-//! Getting a server onto the network, at the address that it had before, and running.
+//! Attaches a server to the network, at its previous address, and starts it.
 
 use std::net::Ipv4Addr;
 use std::time::Duration;
@@ -12,10 +12,10 @@ use crate::api::{Error, Id, Server, address_on};
 use crate::project::Project;
 use crate::resources::machine;
 
-/// How often a server is looked at while actions run whose IDs are not known.
+/// How often a server is polled while actions with unknown IDs are running.
 const POLL: Duration = Duration::from_secs(1);
 
-/// A machine's place on the network.
+/// A machine's attachment to the network.
 #[derive(Clone, Copy)]
 pub(super) struct Attachment<'a> {
     project: &'a Project,
@@ -59,7 +59,7 @@ impl<'a> Attachment<'a> {
                 }
                 _ => tokio::time::sleep(POLL).await,
             }
-            // Its state can lag behind an action, so there is a pause before any second one.
+            // Its state can lag behind an action, so there is a pause before the next action.
             patient = !patient;
         }
         Ok(None)

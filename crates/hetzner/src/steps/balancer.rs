@@ -1,4 +1,4 @@
-//! The API's balancer, and the addresses at which the API is reached.
+//! The API's load balancer, and the addresses at which the API is reached.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
@@ -14,7 +14,7 @@ use crate::layout::{self, BALANCER_TYPE};
 use crate::notes::Note;
 use crate::project::Project;
 
-/// A balancer that is on the network and faces the right way.
+/// A load balancer that is on the network, and is public or private as desired.
 #[derive(Clone, Copy)]
 pub(super) struct Ready {
     id: Id,
@@ -30,7 +30,7 @@ impl From<&Balancer> for Ready {
     }
 }
 
-/// What the balancer should be.
+/// The load balancer's desired state.
 #[derive(Clone, Copy)]
 struct Wanted<'a> {
     project: &'a Project,
@@ -54,8 +54,8 @@ impl Wanted<'_> {
         }
     }
 
-    /// It is made without a network, where it would get any address, and so has to be public at
-    /// first. It has no targets until that is put right.
+    /// It is created without a network, where it would get an arbitrary address, and so has to be public
+    /// at first. It has no targets until that is corrected.
     async fn make(self, network: Id) -> Result<Ready, Failure> {
         let fields = json!({
             "load_balancer_type": BALANCER_TYPE,
@@ -136,7 +136,7 @@ impl Wanted<'_> {
 }
 
 impl<'a> Steps<'a, '_> {
-    /// Where machines reach the API. Once one has been told, that holds for good.
+    /// Where machines reach the API. Once a machine has been given the address, it never changes.
     pub(super) fn api_address(&self) -> Result<SocketAddrV4, Failure> {
         let (inventory, spec) = (self.inventory, &self.blueprint.spec);
         let network = inventory.network(spec);
@@ -155,8 +155,10 @@ impl<'a> Steps<'a, '_> {
                 layout::balancer_address(roomiest, &self.project.naming.0.id, &taken)
             });
         let address = address.ok_or_else(|| {
-            Failure::permanent("the cluster's subnets have no address left for the API's balancer")
-                .help("give spec.subnets a larger cidr")
+            Failure::permanent(
+                "the cluster's subnets have no address left for the API's load balancer",
+            )
+            .help("give spec.subnets a larger cidr")
         })?;
         Ok(SocketAddrV4::new(address, self.blueprint.api_port))
     }
@@ -188,7 +190,7 @@ impl<'a> Steps<'a, '_> {
         self.graph.ensure(name, network.clone(), found, work)
     }
 
-    /// A selector takes in each control plane as it is made, so this waits for none of them.
+    /// A label selector matches each control plane as it is created, so this waits for none of them.
     pub(super) fn targets(&mut self, balancer: &Handle<Ready>) -> Done {
         let (project, spec) = (self.project, &self.blueprint.spec);
         let what = "the control planes".to_owned();
@@ -268,7 +270,7 @@ impl<'a> Steps<'a, '_> {
     }
 }
 
-/// `None` if the balancer lacks the target.
+/// `None` if the load balancer lacks the target.
 fn target_is_private(project: &Project, balancer: &Balancer) -> Option<bool> {
     let selector = project.naming.control_planes();
     let target = balancer

@@ -1,7 +1,7 @@
-//! What keeps something from being deleted: whatever uses it and is not being deleted itself.
+//! What blocks a resource's deletion: whatever uses it and is not being deleted itself.
 //!
-//! Each check fails at once and for good, where the cloud would only say "in use", or would take
-//! the thing from under its user.
+//! Each check fails immediately and permanently, where the cloud would only say "in use", or would
+//! delete the resource while it is in use.
 
 use ipnet::Ipv4Net;
 use kedger_engine::Failure;
@@ -42,7 +42,7 @@ pub(super) async fn of_network(
     blocked("it is used by", coupled.collect())
 }
 
-/// Looks for those that have an address in this range of a network.
+/// Looks for servers and load balancers with an address in this range of a network.
 pub(super) async fn of_range(
     inventory: &HetznerInventory,
     network: Id,

@@ -1,4 +1,4 @@
-//! The steps that remove all of a cluster, each thing before what it rests on.
+//! The steps that delete a whole cluster, each resource before those that it depends on.
 
 use kedger_cloud::DeleteOptions;
 use kedger_engine::{Failure, Graph, Name, Removal, Work};
@@ -15,9 +15,9 @@ struct Clearing<'a, 'g> {
     inventory: &'a HetznerInventory,
     project: &'a Project,
     graph: &'g mut Graph<'a>,
-    /// What every member of the network rests on.
+    /// What every member of the network depends on.
     prerequisites: Vec<Removal>,
-    /// What each server holds on to.
+    /// What each server uses.
     held: Vec<(Id, Removal)>,
 }
 
@@ -42,8 +42,8 @@ pub(crate) fn clear<'a>(
     for volume in &inventory.volumes {
         clearing.volume(volume, "", &[]);
     }
-    // Without a state, nothing is remembered of a run that is cut off. What proves that a thing is
-    // the cluster's must then outlast it: the key bears the cluster's name, and servers are targets.
+    // Without a state, an interrupted run leaves no record. So the proof that a resource is the cluster's
+    // must be deleted after it: the key has the cluster's name, and servers are load balancer targets.
     let forgetful = inventory.project.state_is_lost || provisional;
     if provisional {
         clearing.prerequisites.extend(&keys);
@@ -69,8 +69,8 @@ pub(crate) fn clear<'a>(
 }
 
 impl<'a> Clearing<'a, '_> {
-    /// The cluster's own network, or the subnets that it added to another. Those go before `keys`,
-    /// which bear their notes.
+    /// The cluster's own network, or the subnets that it added to a pre-existing one. Those are deleted before
+    /// `keys`, which carry their notes.
     fn networks(&mut self, keys: &[Removal]) {
         let (inventory, project) = (self.inventory, self.project);
         for network in &inventory.networks {

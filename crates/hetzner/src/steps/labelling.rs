@@ -1,7 +1,7 @@
 //! The labels of servers that exist: a control plane's role, and the operator's own.
 //!
 //! A request replaces all of a server's labels, so each server has one step for both. Labels that
-//! were added by other means stay, which is why the notebook says which keys came from the spec.
+//! were added by other means stay, which is why the provider state says which keys came from the spec.
 
 use kedger_cloud::MachinePlan;
 use kedger_engine::{Done, Failure, Found, Name, Work};

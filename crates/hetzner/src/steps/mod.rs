@@ -1,7 +1,7 @@
 //! The steps from what a project holds to a blueprint, or to nothing.
 //!
-//! A step that makes something looks for it by name after an ambiguous end. Every other step is
-//! safe to repeat.
+//! A step that creates a resource looks for it by name after an ambiguous failure. Every other step is
+//! safe to retry.
 
 mod access;
 mod attachment;
@@ -93,7 +93,7 @@ pub(crate) fn converge<'a>(
 }
 
 impl<'a> Steps<'a, '_> {
-    /// Declares something that needs no other step and, once made, no care.
+    /// Declares a resource that depends on no other step and is never updated.
     fn simple<T: Resource>(&mut self, name: String, found: Found<Id>, fields: Value) -> Handle<Id> {
         let project = self.project;
         let step = Name::new(T::KIND, &name);

@@ -15,7 +15,7 @@ use crate::notes::Part;
 use crate::project::Project;
 
 impl Part {
-    /// On a borrowed network it is noted first, so that delete finds it whatever happens next.
+    /// On a pre-existing network it is noted first, so that delete finds it whatever happens next.
     async fn add(
         self,
         project: &Project,
@@ -44,7 +44,7 @@ impl Part {
         if borrowed {
             project.notes.write(&self.note(network)).await?;
             let noted = project.note_on_key(&self.note(network), true).await;
-            // Routes may be more than a key takes labels, and the servers prove most of them anyway.
+            // There may be more routes than a key can have labels, and the servers prove most of them anyway.
             if matches!(self, Self::Subnet(_)) {
                 noted?;
             }
@@ -54,7 +54,7 @@ impl Part {
             .achieve(network, action, Some(body), |now| self.is_in(now));
         let added = added.await;
         *turn = added.is_ok().then_some(at_rest);
-        // With a code, the cloud has refused it and it has been seen to be absent.
+        // With an error code, the cloud has refused it and it is confirmed to be absent.
         let refused =
             |error: &Error| !error.code.is_empty() && error.failure.kind == FailureKind::Permanent;
         if borrowed && added.as_ref().is_err_and(refused) {
@@ -100,7 +100,7 @@ pub(super) fn wanted_routes(blueprint: &kedger_cloud::Blueprint) -> Vec<(Ipv4Net
 }
 
 impl<'a> Steps<'a, '_> {
-    /// The network's ID, once it has its subnets. They wait for `key` if it is to bear their notes.
+    /// The network's ID, once it has its subnets. They wait for `key` if it is to carry their notes.
     pub(super) fn network(&mut self, key: Option<Done>) -> Result<Handle<Id>, Failure> {
         let (inventory, project, spec) = (self.inventory, self.project, &self.blueprint.spec);
         let zone = inventory.network_zone(spec)?;

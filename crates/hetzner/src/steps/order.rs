@@ -44,7 +44,7 @@ impl Order<'_> {
         let mut fields = base_fields(spec, plan, &ssh_keys);
         fields["user_data"] = json!(self.issue_user_data().await?);
         fields["labels"] = self.labels().await?;
-        // An order cannot choose an address, so one that has to is attached before it first starts.
+        // A create request cannot set an address, so a server that needs one is attached before it starts.
         if Attachment::is_reserved(plan) {
             fields["start_after_create"] = json!(false);
         } else {
@@ -71,7 +71,7 @@ impl Order<'_> {
     }
 
     /// Makes the machine from a spare server, which stays a spare until the last call. So this is
-    /// safe to repeat. Its volumes are left to their own steps.
+    /// safe to retry. Its volumes are left to their own steps.
     pub async fn rebuild(&self, id: Id, parts: Parts) -> Result<Machine, Failure> {
         let (project, plan, client) = (self.project, self.plan, &self.project.client);
         let (network, (_, firewall, placement), ..) = parts;
@@ -127,7 +127,7 @@ impl Order<'_> {
     }
 }
 
-/// What the order of a machine and that of a spare have in common.
+/// The request fields that machines and spares have in common.
 pub(super) fn base_fields(spec: &Spec, plan: &MachinePlan, ssh_keys: &[String]) -> Value {
     json!({
         "image": plan.image,

@@ -1,4 +1,4 @@
-//! Spread groups, which keep a group's machines on different hosts.
+//! Spread placement groups, which keep a group's machines on different hosts.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use crate::api::{Id, PlacementGroup, Resource};
 pub(crate) const SPREAD: usize = 10;
 
 impl<'a> Steps<'a, '_> {
-    /// The group of each machine that is yet to be made. Others stay where they are: a server can
+    /// The group of each machine that is yet to be created. Others stay where they are: a server can
     /// join a group only while it is off.
     pub(super) fn placements(&mut self, spares: &Assigned) -> BTreeMap<&'a str, Handle<Id>> {
         let (inventory, blueprint, naming) = (self.inventory, self.blueprint, &self.project.naming);

@@ -18,7 +18,7 @@ use crate::cost::server_type_price;
 use crate::layout;
 use crate::resources::machine;
 
-/// What servers are built on.
+/// What servers depend on.
 pub(super) struct Prerequisites<'a> {
     pub network: Handle<Id>,
     pub api: SocketAddrV4,
@@ -102,14 +102,14 @@ impl<'a> Steps<'a, '_> {
                         .help("run this again to replace it")
                 })
         });
-        // It must not come up before its firewall is whole.
+        // It must not start before its firewall is complete.
         let firewall = prerequisites.firewalls.get(&plan.role).map(Handle::done);
         let inputs = (prerequisites.network.clone(), firewall);
         self.graph
             .ensure(Name::new(Server::KIND, &plan.name), inputs, found, work)
     }
 
-    /// A volume that was taken from under a running server. Its mount there is dead, and attaching
+    /// A volume that was detached from a running server. Its mount there is dead, and attaching
     /// it again does not bring that back.
     fn lost_volume(&self, plan: &MachinePlan, server: &Server) -> Option<&'a str> {
         let inventory = self.inventory;
@@ -169,7 +169,7 @@ impl<'a> Steps<'a, '_> {
                 .and_then(|one| one.holder());
             let release = holder.and_then(|id| prerequisites.leaving.get(&id));
             after.extend(release);
-            // One that another server keeps is left to its attachment step.
+            // A volume that stays attached to another server is left to its attachment step.
             if holder.is_none() || release.is_some() {
                 volumes.extend(prerequisites.volumes.get(volume.name.as_str()).cloned());
             }

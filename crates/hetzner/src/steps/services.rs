@@ -1,4 +1,4 @@
-//! The services of the API's balancer: one for each port that it passes on.
+//! The services of the API's load balancer: one for each port that it forwards.
 
 use kedger_cloud::{Blueprint, Forward};
 use kedger_engine::Failure;
@@ -7,16 +7,16 @@ use serde_json::{Value, json};
 use crate::api::{Balancer, Resource};
 use crate::project::Project;
 
-/// A port that the balancer passes on, and how it checks its targets there.
+/// A port that the load balancer forwards, and its health check.
 #[derive(Clone, Copy)]
 pub(super) struct Service {
     pub forward: Forward,
-    /// How many checks in a row decide, in both directions.
+    /// How many consecutive checks mark a target healthy or unhealthy.
     retries: u64,
 }
 
-/// Of several control planes, one that fails a check should get no more connections. To take the
-/// only one out helps nobody, so one slow answer must not do that.
+/// Of several control planes, one that fails a check should get no more connections. Removing the
+/// only one helps nobody, so one slow answer must not do that.
 pub(super) fn services(blueprint: &Blueprint) -> impl Iterator<Item = Service> {
     let is_alone = blueprint.control_planes().count() == 1;
     let retries = if is_alone { 2 } else { 1 };
@@ -50,7 +50,7 @@ pub(super) fn is_served(service: Service, balancer: &Balancer) -> bool {
     })
 }
 
-/// Adds the service or puts it right, if need be.
+/// Adds or repairs the service, if needed.
 pub(super) async fn restore(
     project: &Project,
     balancer: &Balancer,

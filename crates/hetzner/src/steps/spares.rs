@@ -1,6 +1,6 @@
-//! Spare servers. Only an accepted order proves that Hetzner has room for a machine's successor, but
-//! the successor may need the machine's name, address and volumes. So a server without any of those
-//! is ordered first and kept off, and becomes the successor once the machine is gone.
+//! Spare servers. Only an accepted order proves that Hetzner has capacity for a replacement, but that
+//! may need the old machine's name, address and volumes. So a server without any of those is
+//! ordered first and kept powered off, and becomes the replacement once the old machine is gone.
 
 use std::collections::BTreeMap;
 
@@ -46,7 +46,7 @@ fn fits(spare: &Server, spec: &Spec, plan: &MachinePlan) -> bool {
         && spare.public_net.address().is_some() == layout::is_public(spec, plan)
 }
 
-/// Sees to it that each of the machines has a spare, and that there are no others.
+/// Ensures that each of the machines has a spare, and that there are no other spares.
 pub(crate) async fn reserve(
     inventory: &HetznerInventory,
     spec: &Spec,
@@ -81,7 +81,7 @@ pub(crate) async fn reserve(
 
 fn fields(inventory: &HetznerInventory, spec: &Spec, plan: &MachinePlan) -> Result<Value, Failure> {
     let naming = &inventory.project.naming;
-    // A rebuild takes the keys of the order, and a server without any gets an expired root password.
+    // A rebuild reuses the original SSH keys, and a server without any gets an expired root password.
     let same = || {
         inventory
             .ssh_keys

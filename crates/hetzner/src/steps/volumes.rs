@@ -1,4 +1,4 @@
-//! etcd's volumes. They are left unformatted, and go only with their members.
+//! etcd's volumes. They are left unformatted, and are deleted only with their members.
 
 use std::collections::BTreeMap;
 
@@ -91,7 +91,7 @@ impl<'a> Steps<'a, '_> {
     }
 }
 
-/// One that is found after a lost reply or a killed run may still be in the making.
+/// A volume that is found after a lost reply or a killed run may still be being created.
 fn ready(volume: &Volume) -> Result<Id, Failure> {
     match volume.status.as_str() {
         "creating" => Err(Failure::transient("it is still being made")),
@@ -104,7 +104,7 @@ fn device(volume: Id) -> String {
 }
 
 async fn attach(project: &Project, id: Id, server: Id) -> Result<(), Failure> {
-    // A new server is made with its volumes, and one list shows that for all of them.
+    // A new server is created with its volumes, and one list shows that for all of them.
     if project
         .server(server)
         .await?
@@ -122,7 +122,7 @@ async fn attach(project: &Project, id: Id, server: Id) -> Result<(), Failure> {
     Ok(project.client.achieve(id, "attach", body, attached).await?)
 }
 
-/// Detaches a volume, but not from under a server that is someone else's.
+/// Detaches a volume, unless its server belongs to someone else.
 pub(super) async fn release(project: &Project, volume: &Volume) -> Result<(), Failure> {
     let Some(holder) = volume.holder() else {
         return Ok(());

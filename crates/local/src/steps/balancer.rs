@@ -1,4 +1,4 @@
-//! The API's balancer and its targets.
+//! The API's load balancer and its targets.
 
 use std::net::{Ipv4Addr, SocketAddr};
 

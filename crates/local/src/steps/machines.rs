@@ -79,7 +79,7 @@ impl<'a> Steps<'a, '_> {
         state: &MachineState,
     ) -> Handle<Machine> {
         let (site, address) = (self.site, state.spec.address);
-        // Until the mount of a volume that was taken from it ends, that cannot be attached again.
+        // A detached volume cannot be attached again until its stale mount is gone.
         let lost = self
             .lost_volume(plan)
             .filter(|_| plan.is_set_up && state.running);

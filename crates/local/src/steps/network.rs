@@ -18,7 +18,7 @@ impl Steps<'_, '_> {
             self.blueprint.spec.network_cidr,
             has_egress(&self.blueprint.spec),
         );
-        let what = format!("{cidr}, with {} way out", if egress { "a" } else { "no" });
+        let what = format!("{cidr}, with {}egress", if egress { "" } else { "no " });
         let marks = marks::of(&self.blueprint.spec, &self.inventory.marks);
         let found = match &self.inventory.found.network {
             None => Found::Missing(what),

@@ -45,7 +45,7 @@ pub(crate) fn clear<'a>(inventory: &'a LocalInventory, graph: &mut Graph<'a>) {
         &inventory.found,
         &inventory.cloud.name,
     );
-    // The network is the first of a site and the last, so the site's own folders go with it.
+    // The network is a site's first resource and its last, so the site's folders are deleted with it.
     let network = found.network.as_ref().map(|state| {
         let work = Work::new(move |(), _| async move { site.remove_site().await.map_err(failure) });
         graph.remove(

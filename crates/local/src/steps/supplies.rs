@@ -12,7 +12,7 @@ use crate::error::failure;
 use crate::settings::IMAGE;
 
 impl<'a> Steps<'a, '_> {
-    /// All clusters share the image, so no deletion removes it. The balancer and the mirror run from it too.
+    /// All clusters share the image, so it is never deleted. The load balancer and the mirror run from it too.
     pub(super) fn image(&mut self) -> Option<Done> {
         let host = &self.inventory.cloud.host;
         if host.image_is_built() {

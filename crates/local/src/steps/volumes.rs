@@ -8,7 +8,7 @@ use super::Steps;
 use crate::error::failure;
 
 impl<'a> Steps<'a, '_> {
-    /// It follows the network only so that whatever exists of a site always includes its network.
+    /// It depends on the network only so that a partly created site always includes its network.
     pub(super) fn volume(&mut self, network: Done, plan: &'a VolumePlan) -> Done {
         let site = self.site;
         let exists = self

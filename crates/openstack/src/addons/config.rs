@@ -99,7 +99,7 @@ fn set_login(section: &mut Section, method: &Method, scope: Option<&Scope>) -> R
         }
         Method::Token(_) => {
             return Err(Failure::permanent(
-                "the cloud controller and the volume driver need a lasting login, and a token expires",
+                "the cloud controller and the volume driver need a long-lived login, and a token expires",
             ));
         }
     }

@@ -1,4 +1,4 @@
-//! The values in made-up settings, with what the makers' charts must make of them.
+//! The values for example configurations, with what the upstream charts must render from them.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use super::{Account, FOLDER, Login, SECRET};
 use crate::credentials::{Credentials, Method};
 use crate::settings::{BlockStorage, Settings};
 
-/// It looks like a number, as a random one may.
+/// It looks like a number, as a random ID may.
 const CLUSTER_ID: &str = "12345678";
 const IMAGE: &str = "registry.example:5000/cinder:v1";
 

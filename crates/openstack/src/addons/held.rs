@@ -11,7 +11,7 @@ use crate::credentials::{ClientCertificate, Domain, Method, Named, Scope};
 pub(crate) fn held_login(secret: &SecretData) -> Option<(Method, Option<Scope>)> {
     let text = secret.get("cloud.conf")?.expose_secret();
     let entries = text.lines().filter_map(|line| line.split_once(" = "));
-    // Once its other control characters are escaped too, a value of gcfg's is a string of JSON's.
+    // Once its other control characters are escaped too, a gcfg value is a JSON string.
     let unquoted = |value: &str| {
         let escape = |c: char| match c.is_control() {
             true => format!("\\u{:04x}", u32::from(c)),

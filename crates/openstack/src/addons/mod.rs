@@ -1,4 +1,4 @@
-//! OpenStack's cloud controller and Cinder's CSI driver, as values for their own charts.
+//! OpenStack's cloud controller and the Cinder CSI driver, as values for the upstream charts.
 
 mod config;
 mod examples;
@@ -25,9 +25,9 @@ use crate::credentials::{ClientCertificate, Credentials, Method, Scope};
 use crate::settings::Settings;
 
 const NAMESPACE: &str = "kube-system";
-/// The name that the makers' manuals use.
+/// The name that the upstream documentation uses.
 pub(crate) const SECRET: &str = "cloud-config";
-/// Where the pods of both have the Secret's files.
+/// Where both add-ons' pods mount the Secret.
 const FOLDER: &str = "/etc/config";
 /// Where control planes have them, for the Cinder driver. On workers this folder is empty.
 const HOST_FOLDER: &str = "/etc/kedger/cloud-config";
@@ -44,14 +44,14 @@ pub enum Login<'a> {
     },
     /// Whoever runs kedger.
     Operators,
-    /// One that the operator has named for the cluster, or that the cluster holds already.
+    /// One that the operator has supplied for the cluster, or that the cluster already has.
     Given(&'a Method, Option<&'a Scope>),
 }
 
-/// What the two must know of a cluster's project.
+/// What the two add-ons must know of a cluster's project.
 #[derive(Clone, Copy)]
 pub struct Account<'a> {
-    /// Both mark what they make with it, which is how a deletion finds that.
+    /// Both add-ons tag what they create with it, which is how a deletion finds those resources.
     pub cluster_id: &'a str,
     pub credentials: &'a Credentials,
     /// The CAs to trust when the credentials name none, unless the public ones will do.
@@ -72,7 +72,7 @@ pub struct Account<'a> {
 }
 
 impl Account<'_> {
-    /// Each brings the Secret, so that it stays for as long as either does.
+    /// Each includes the Secret, so that it exists as long as either add-on does.
     pub fn addons(&self, spec: &Spec) -> Result<Vec<Addon>, Failure> {
         let files = config::files(self)?;
         let digest = self.digest(&files);
@@ -88,7 +88,7 @@ impl Account<'_> {
             chart: Some(Chart::pinned(maker, spec, NAMESPACE, values)),
         };
         let purpose = match self.has_balancers {
-            true => "balancers for Services",
+            true => "load balancers for Services",
             false => "nodes' addresses",
         };
         let controller = addon(
@@ -98,7 +98,7 @@ impl Account<'_> {
         );
         let mut driver = addon(
             UpstreamChart::CINDER_CSI,
-            "volumes for claims",
+            "PersistentVolumes",
             values.driver(),
         );
         if self.settings.block_storage.create_storage_class != Some(false) {
@@ -123,7 +123,7 @@ impl Account<'_> {
         }
     }
 
-    /// A pod reads the files only as it starts, so it carries this. Whoever may list pods can see
+    /// A pod reads the files only at startup, so it carries this digest. Whoever may list pods can see
     /// it, and a plain hash would let them try passwords quickly.
     fn digest(&self, files: &BTreeMap<&str, String>) -> String {
         let (salt, text) = (self.cluster_id.as_bytes(), json!(files).to_string());
@@ -161,7 +161,7 @@ fn secret(files: &BTreeMap<&str, String>) -> Value {
     })
 }
 
-/// Under kOps' name. The chart's own classes choose a volume's zone before its pod has one.
+/// Named as in kOps. The chart's own StorageClasses choose a volume's zone before its pod is scheduled.
 fn storage_class() -> Value {
     json!({
         "apiVersion": "storage.k8s.io/v1",

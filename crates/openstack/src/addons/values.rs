@@ -19,7 +19,7 @@ pub(super) struct Values<'a> {
 impl Values<'_> {
     pub fn controller(&self) -> Value {
         let has = |version| reaches(self.spec, UpstreamChart::OPENSTACK_CONTROLLER, version);
-        // Not `route`: kedger makes the routes, and that would delete those it does not know.
+        // Not `route`: kedger creates the routes, and that would delete those it does not know.
         let mut controllers = vec!["cloud-node", "cloud-node-lifecycle"];
         controllers.extend(self.account.has_balancers.then_some("service"));
         // It must not wait for a pod network, which may be waiting for its addresses.
@@ -30,11 +30,11 @@ impl Values<'_> {
         let mut tolerations = self.spec.control_plane_tolerations();
         tolerations.extend(taints.map(tolerate));
         let mut values = json!({
-            // The chart writes it into YAML as it is, where an ID might pass for a number.
+            // The chart writes it into YAML unquoted, where an ID might be parsed as a number.
             "cluster": { "name": json!(self.account.cluster_id).to_string() },
             "enabledControllers": controllers,
             "secret": { "create": false, "name": SECRET },
-            // With no Secret to make of it, this only goes into the checksum that the pods carry.
+            // Since the chart creates no Secret, this only affects the checksum that the pods carry.
             "cloudConfig": { "global": { "digest": self.digest } },
             "nodeSelector": { CONTROL_PLANE: self.spec.distribution.control_plane_label() },
             "tolerations": tolerations,
@@ -49,7 +49,7 @@ impl Values<'_> {
             values["extraEnv"] = env;
         }
         if has("2.31.0") {
-            // Nor for the cluster's DNS.
+            // It must not wait for the cluster's DNS either.
             values["dnsPolicy"] = "Default".into();
         }
         values

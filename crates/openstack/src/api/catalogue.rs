@@ -45,7 +45,7 @@ impl Endpoint {
     }
 }
 
-/// What the first login tells, which later ones do not change.
+/// What the first login returns, which later logins do not change.
 pub(super) struct Directory {
     pub session: Session,
     /// The types of the services that have an endpoint.
@@ -76,7 +76,7 @@ impl Directory {
         Ok(directory)
     }
 
-    /// What a service's paths are appended to, without a slash at its end.
+    /// The base URL of a service, without a trailing slash.
     pub fn root(&self, service: Service) -> Result<&str, Failure> {
         self.roots[&service].as_deref().map_err(Failure::clone)
     }
@@ -118,7 +118,7 @@ impl Catalogue {
         if let Some(url) = choice.and_then(|choice| choice.url.as_deref()) {
             return Ok(url);
         }
-        // This one is known to be in reach, which the catalogue's often is not.
+        // This URL is known to be reachable, which the catalogue's often is not.
         if service == Service::Identity {
             return Ok(&credentials.auth_url);
         }

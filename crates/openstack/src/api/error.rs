@@ -1,4 +1,4 @@
-//! The services' errors, each in its own format, sorted by what another attempt would achieve.
+//! The services' errors, each in its own format, classified by whether a retry can help.
 
 use std::fmt;
 use std::time::Duration;
@@ -17,10 +17,10 @@ pub struct Error {
     pub status: Option<u16>,
     /// Neutron's type of error, such as `OverQuota`. Other services give none.
     pub kind: String,
-    /// The service's own words.
+    /// The service's own error message.
     pub message: String,
     pub(super) failure: Box<Failure>,
-    /// How long the service asks to be left alone.
+    /// The delay that the service asks for in `Retry-After`.
     pub(super) retry_after: Option<Duration>,
 }
 
@@ -51,12 +51,12 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 impl Error {
-    /// What another attempt would achieve.
+    /// Whether a retry can help.
     pub fn kind(&self) -> FailureKind {
         self.failure.kind
     }
 
-    /// Reads a refusal. A service may quote what it was sent, so `secrets` are struck out.
+    /// Parses an error response. A service may quote the request, so `secrets` are redacted.
     pub(super) fn refusal(service: Service, status: u16, body: &str, secrets: &[&str]) -> Self {
         let reply = serde_json::from_str(body).unwrap_or(Value::Null);
         let error_type = reply["NeutronError"]["type"].as_str().unwrap_or_default();
@@ -104,7 +104,7 @@ impl Error {
     }
 }
 
-/// Octavia and Glance have their words at the top. The others wrap them, under varying keys.
+/// Octavia and Glance have their message at the top level. The others nest it, under varying keys.
 fn words(reply: &Value) -> Option<&str> {
     let wrapped = reply.as_object()?.values();
     let mut places = [reply].into_iter().chain(wrapped);

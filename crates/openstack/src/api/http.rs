@@ -1,4 +1,4 @@
-//! Single requests, and when to repeat them.
+//! Single requests, and when to retry them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use super::{Error, Service, tls};
 use crate::credentials::Credentials;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// Less than Apache's five seconds: a POST on a connection that is just being closed is in doubt.
+/// Less than Apache's five seconds: a POST on a connection that is being closed has an unknown outcome.
 const IDLE: Duration = Duration::from_secs(3);
 const ATTEMPTS: u32 = 8;
 /// No attempt starts later than this after the first.
@@ -184,9 +184,9 @@ impl Http {
     }
 }
 
-/// What is left of one request's attempts.
+/// The remaining attempts of one request.
 pub(super) struct Attempts {
-    /// Whether it does no harm to arrive twice.
+    /// Whether the request is idempotent.
     harmless: bool,
     start: Instant,
     failed: u32,
@@ -207,14 +207,14 @@ impl Attempts {
         self.failed < ATTEMPTS
     }
 
-    /// Waits for the next attempt, or gives the error back if there is to be none.
+    /// Waits for the next attempt, or returns the error if there will be none.
     pub async fn pause(&mut self, mut error: Error) -> Result<(), Error> {
         if self.harmless && error.kind() == FailureKind::Ambiguous {
             error.failure.kind = FailureKind::Transient;
         }
         let backoff = FIRST_BACKOFF * (1 << self.failed);
         let pause = backoff.max(error.retry_after.unwrap_or_default());
-        // A conflict lasts until something else changes, which is for the caller to look at.
+        // A conflict lasts until something else changes, so the caller has to handle it.
         let may_pass = error.kind() == FailureKind::Transient && error.status != Some(409);
         if !may_pass || pause > PATIENCE.saturating_sub(self.start.elapsed()) || !self.take_one() {
             return Err(error);

@@ -18,13 +18,13 @@ use super::refusal::no_project;
 use super::{Error, Service, Session, read};
 use crate::credentials::{Credentials, Domain, Method, Named, Scope};
 
-/// How long before its end a token is renewed, unless that is over half its life. Nova goes on
+/// How long before it expires a token is renewed, unless that is over half its life. Nova keeps
 /// using a request's token while it builds a server.
 const MARGIN: Duration = Duration::from_secs(15 * 60);
 
 pub(super) struct Token {
     pub secret: SecretString,
-    /// By the wall clock, which goes on while a laptop sleeps.
+    /// By the wall clock, which keeps running while a laptop sleeps.
     due: Option<SystemTime>,
     discarded: AtomicBool,
     grant: Grant,
@@ -35,7 +35,7 @@ impl Token {
         self.due.is_some_and(|due| due <= SystemTime::now())
     }
 
-    /// Has the next request log in again, unless another already has.
+    /// Makes the next request log in again, unless another already has.
     pub fn discard(&self) {
         self.discarded.store(true, Ordering::Relaxed);
     }
@@ -79,7 +79,7 @@ impl Grant {
 pub(super) struct Keystone {
     http: Http,
     pub credentials: Credentials,
-    /// A refusal is kept too: asking again could get the account locked.
+    /// A rejection is cached too: retrying could get the account locked.
     latest: Mutex<Option<Result<Arc<Token>, Failure>>>,
     directory: OnceCell<Directory>,
 }
@@ -94,7 +94,7 @@ impl Keystone {
         }
     }
 
-    /// A token that is good for a while. All who wait for a new one share one login, however it ends.
+    /// A token that stays valid for a while. Concurrent callers share one login, even if it fails.
     pub async fn token(&self) -> Result<Arc<Token>, Failure> {
         let (mut latest, waited) = match self.latest.try_lock() {
             Ok(latest) => (latest, false),

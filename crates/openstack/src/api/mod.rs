@@ -50,7 +50,7 @@ pub struct Client {
     keystone: Keystone,
     slots: Semaphore,
     nova_minor: OnceCell<u16>,
-    /// The longest page that Nova has given, which its unpublished limit is at least.
+    /// The longest page that Nova has returned: a lower bound on its unpublished page limit.
     nova_page: AtomicUsize,
 }
 
@@ -128,7 +128,7 @@ impl Client {
         }
     }
 
-    /// Sends `body`, and reads the reply's `key`, or all of it if that is empty. It is not repeated
+    /// Sends `body`, and reads the reply's `key`, or all of it if that is empty. It is not retried
     /// if it may have arrived: then the failure is ambiguous.
     pub async fn post<T: DeserializeOwned>(
         &self,
@@ -141,7 +141,7 @@ impl Client {
         read(service, path, key, field(&reply.await?, key))
     }
 
-    /// Like [`Self::post`], but repeated after any failure that may pass.
+    /// Like [`Self::post`], but retried after any transient failure.
     pub async fn put<T: DeserializeOwned>(
         &self,
         service: Service,
@@ -194,7 +194,7 @@ impl Client {
                 Err(error) => error,
             };
             drop(slot);
-            // A service asks the others with this token, and takes their refusal for "not found".
+            // A service calls the others with this token, and reports their rejection of it as "not found".
             let has_lapsed = match error.status {
                 Some(401) => !renewed || token.is_due(),
                 Some(400) => token.is_due(),

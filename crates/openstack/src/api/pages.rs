@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::error::unreadable;
 use super::{Client, Error, Service};
 
-/// Nova cuts this list at its limit without a word, and continues it by offset.
+/// Nova silently truncates this list at its limit, and paginates it by offset.
 const BY_OFFSET: &str = "os-server-groups";
 /// Nova's lists that have that same limit.
 const LIMITED: [&str; 5] = [
@@ -42,7 +42,7 @@ struct Progress {
 }
 
 impl Progress {
-    /// Something that is made between two pages can push an item onto both. Says whether any is new.
+    /// A resource created between two pages can make an item appear on both. Returns whether any is new.
     fn add(&mut self, page: &[Value]) -> bool {
         let before = self.items.len();
         let id = |item: &Value| item["id"].as_str().map(str::to_owned);
@@ -107,7 +107,7 @@ impl Client {
         }
     }
 
-    /// Whether Nova has given a longer page before, so that this one cannot have been cut.
+    /// Whether Nova has returned a longer page before, so that this one cannot have been truncated.
     fn is_short(&self, service: Service, path: &str, length: usize) -> bool {
         service == Service::Compute
             && LIMITED.contains(&path)

@@ -71,7 +71,7 @@ pub(super) fn no_project() -> Failure {
     Failure::permanent("the credentials for OpenStack name no project")
 }
 
-/// What was refused, and what to do.
+/// What was rejected, and the help text.
 fn refused(method: &Method) -> (String, &'static str) {
     let application = "check its secret, and that it has not expired or been deleted";
     match method {

@@ -1,4 +1,4 @@
-//! Whom to trust, and what to say about a certificate that is not trusted.
+//! Which CAs to trust, and the errors for an untrusted certificate.
 
 use std::sync::Arc;
 
@@ -51,13 +51,13 @@ fn certificates(pem: &str) -> Vec<CertificateDer<'static>> {
     parsed.flatten().collect()
 }
 
-/// The usual checks, whose errors it completes with the certificate's issuer.
+/// The standard verifier, with the certificate's issuer added to its errors.
 #[derive(Debug)]
 struct Verifier {
     insecure: bool,
     /// What `cacert` holds.
     bundle: Vec<CertificateDer<'static>>,
-    /// Having no authority at all is no fault until HTTPS is used.
+    /// Having no CA at all is not an error until HTTPS is used.
     usual: Result<Arc<dyn ServerCertVerifier>, Error>,
     system: Option<Arc<SystemTrust>>,
     provider: Arc<CryptoProvider>,
@@ -89,7 +89,7 @@ impl Verifier {
     }
 
     /// Private clouds often serve the very certificate that `cacert` holds. OpenSSL and Go accept
-    /// that, but the usual checks do not if it is marked as an authority.
+    /// that, but the standard verifier does not if it is marked as a CA.
     fn verify_listed(
         certificate: &CertificateDer<'_>,
         name: &ServerName<'_>,
@@ -196,7 +196,7 @@ impl Untrusted {
     }
 }
 
-/// The failure for an error of TLS that will not pass.
+/// The failure for a TLS error that is permanent.
 pub(super) fn refusal(endpoint: &str, error: &Error) -> Option<Failure> {
     use AlertDescription as Alert;
     let help = match error {

@@ -1,4 +1,4 @@
-//! Agreeing on a microversion with Nova.
+//! Negotiating a microversion with Nova.
 
 use kedger_engine::Failure;
 use reqwest::Method;
@@ -8,7 +8,7 @@ use super::catalogue::split_version;
 use super::http::Request;
 use super::{Client, Service};
 
-/// Train's. Later ones add nothing that kedger needs.
+/// That of the Train release. Later ones add nothing that kedger needs.
 const NEWEST_MINOR: u16 = 79;
 
 impl Client {

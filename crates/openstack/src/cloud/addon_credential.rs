@@ -26,7 +26,7 @@ impl OpenStackCloud {
         );
         let floating = layout.service_floating.as_ref();
         let certificate = self.reviewed().held_certificate.clone();
-        // It stands in until the cluster's API has told what the cluster holds.
+        // A placeholder until the cluster's current credential has been read from its API.
         let unknown = Login::Own {
             user_id: "",
             name: "",

@@ -38,7 +38,7 @@ pub(crate) struct OpenStackCloud {
     reviewed: Mutex<Reviewed>,
 }
 
-/// What the last preflight left.
+/// The results of the last preflight.
 #[derive(Default)]
 pub(crate) struct Reviewed {
     layout: Option<Arc<Layout>>,
@@ -59,7 +59,7 @@ impl OpenStackCloud {
         }
     }
 
-    /// For those who have no spec: the last update has noted what its spec said of certificates.
+    /// For callers without a spec: the last update has noted whether to verify certificates.
     pub fn project(&self) -> Result<&Arc<Project>, Failure> {
         self.connect(
             Notes(Arc::clone(&self.provider_state))

@@ -1,4 +1,4 @@
-//! `clouds.yaml`, `secure.yaml` and `clouds-public.yaml`: where they are and how they add up.
+//! `clouds.yaml`, `secure.yaml` and `clouds-public.yaml`: where they are and how they are merged.
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;

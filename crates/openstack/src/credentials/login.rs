@@ -1,4 +1,4 @@
-//! Who logs in, with what proof, and to which project.
+//! Who logs in, with which authentication method, and to which project.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::options::Options;
 
-/// A proof of identity.
+/// An authentication method.
 #[derive(Clone, Debug)]
 pub enum Method {
     Password {
@@ -42,7 +42,7 @@ pub enum Named {
     Name(String, Domain),
 }
 
-/// Within which a name is unique.
+/// The domain within which a name is unique.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Domain {
     Id(String),
@@ -113,7 +113,7 @@ fn token(options: &Options) -> Result<Method, Failure> {
     Ok(Method::Token(token.into()))
 }
 
-/// An application credential has its project in it, and Keystone refuses it any scope.
+/// An application credential is bound to its project, and Keystone rejects any scope with it.
 pub(super) fn scope(options: &Options, method: &Method) -> Result<Option<Scope>, Failure> {
     if let Method::ApplicationId { .. } | Method::ApplicationName { .. } = method {
         return Ok(None);

@@ -31,7 +31,7 @@ pub struct Credentials {
     /// Without one, the login itself decides the project.
     pub scope: Option<Scope>,
     pub region: Option<String>,
-    /// The only authorities to trust, as PEM. Without them, the system's are trusted.
+    /// The only CAs to trust, as PEM. Without them, the system's are trusted.
     pub ca_pem: Option<String>,
     /// Whether any certificate is accepted.
     pub insecure: bool,
@@ -39,7 +39,7 @@ pub struct Credentials {
     pub(crate) endpoints: BTreeMap<Service, EndpointChoice>,
 }
 
-/// What is shown to a cloud that asks for a certificate.
+/// The certificate for a cloud that requires mutual TLS.
 #[derive(Clone, Debug)]
 pub struct ClientCertificate {
     pub chain_pem: String,
@@ -51,13 +51,13 @@ pub struct ClientCertificate {
 pub(crate) struct EndpointChoice {
     /// `public`, `internal` or `admin`.
     pub interface: String,
-    /// Takes the place of the catalogue's.
+    /// Overrides the catalogue's URL.
     pub url: Option<String>,
 }
 
 /// The process's variables, and the folders that do not depend on them.
 struct Environment {
-    /// None is empty.
+    /// Empty variables are left out.
     variables: BTreeMap<String, String>,
     current: PathBuf,
     system: PathBuf,
@@ -77,7 +77,7 @@ impl Environment {
         self.variables.get(name).map(|value| value.trim())
     }
 
-    /// A path as a shell would take it.
+    /// Expands a path as a shell would.
     fn path(&self, written: &str) -> PathBuf {
         match (written.strip_prefix("~/"), self.get("HOME")) {
             (Some(rest), Some(home)) => PathBuf::from(home).join(rest),

@@ -19,7 +19,7 @@ const SPELLINGS: [(&str, &str); 7] = [
     ("cloud", "profile"),
 ];
 
-/// The variables that the `openstack` client puts before a file's options, by how they begin.
+/// The prefixes of the variables that override a file's options in the `openstack` client.
 const OVERRIDING: [&str; 15] = [
     "application_credential_",
     "auth_type",
@@ -71,7 +71,7 @@ impl Options {
         options
     }
 
-    /// Puts a layer over what is there. Within it, a current name beats an old one.
+    /// Overlays a layer on the existing options. Within it, a current name overrides an old one.
     pub fn overlay(&mut self, mut layer: Vec<Written>) {
         layer.retain(|one| !one.value.is_null() && one.value != "");
         layer.sort_by_key(|one| current_name(&one.key) == one.key.replace('-', "_"));
@@ -119,7 +119,7 @@ impl Options {
         self.text(key)?.ok_or_else(|| self.missing(key))
     }
 
-    /// Spaces count. The end of a line, as an `openrc` from Windows leaves it, does not.
+    /// Spaces are kept. A trailing line ending, as an `openrc` from Windows leaves it, is removed.
     pub fn secret(&self, key: &str) -> Result<SecretString, Failure> {
         let text = self.exact(key)?.ok_or_else(|| self.missing(key))?;
         Ok(text.trim_end_matches(['\r', '\n']).into())
@@ -132,7 +132,7 @@ impl Options {
             .transpose()
     }
 
-    /// Of several, the first.
+    /// The first, if there are several.
     pub fn region(&self) -> Result<Option<String>, Failure> {
         let names = match self.value("region_name") {
             Some(Value::Array(names)) => names.first().and_then(Value::as_str),

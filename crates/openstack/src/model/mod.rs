@@ -17,7 +17,7 @@ use crate::api::Service;
 /// Something that a service lists, makes and deletes.
 pub(crate) trait Resource: DeserializeOwned + Clone + Send + Sync + 'static {
     const SERVICE: Service;
-    /// In the operator's words.
+    /// Its kind, as shown in messages.
     const KIND: &'static str;
     const PATH: &'static str;
     /// The key of one in a body; that of a list has an `s` added.
@@ -29,7 +29,7 @@ pub(crate) trait Resource: DeserializeOwned + Clone + Send + Sync + 'static {
     fn mark(&self) -> Option<Mark<'_>>;
 }
 
-/// Reads a reply, in which null means what absence does.
+/// Parses a reply, treating null fields as absent.
 pub(crate) fn read<T: Resource>(mut value: Value) -> Result<T, Failure> {
     drop_nulls(&mut value);
     serde_json::from_value(value).map_err(|error| {
@@ -331,7 +331,7 @@ impl Port {
         self.fixed_ips.iter().any(|fixed| fixed.subnet_id == subnet)
     }
 
-    /// Whether it is a router's foot on a subnet: of a plain, a distributed or a replicated one.
+    /// Whether it is a router's interface on a subnet, for a legacy, distributed or HA router.
     pub fn is_router_interface(&self) -> bool {
         let owner = self.device_owner.as_str();
         owner.starts_with("network:router_interface")
@@ -347,7 +347,7 @@ impl FloatingIp {
 }
 
 impl Server {
-    /// Whether it has never run and never will, or is on its way out.
+    /// Whether it has never run and never will, or is being deleted.
     pub fn is_lost(&self) -> bool {
         (self.status == "ERROR" && self.launched_at.is_empty()) || self.is_leaving()
     }

@@ -43,7 +43,7 @@ impl Review<'_> {
             .filter(|_| exposure == Exposure::Public);
         if exposure == Exposure::Public && floating.is_none() && self.errors.is_empty() {
             let failure = Failure::permanent(
-                "a public balancer needs an external network, and none is named",
+                "a public load balancer needs an external network, and none is named",
             );
             self.object(
                 failure.help(
@@ -66,7 +66,7 @@ impl Review<'_> {
         self.layout.balancer = Some(chosen);
     }
 
-    /// Turning the controller's balancers off would cut all traffic to the cluster's Services.
+    /// Turning the controller's load balancers off would cut all traffic to the cluster's Services.
     fn without_octavia(&mut self, is_needed_for_api: bool) {
         let inventory = self.inventory;
         let network = inventory
@@ -80,22 +80,22 @@ impl Review<'_> {
         self.layout.has_service_balancers = was_used;
         if is_needed_for_api {
             let failure = Failure::permanent(
-                "the cloud has no Octavia for this user, so the API cannot have a balancer",
+                "the cloud has no Octavia for this user, so the API cannot have a load balancer",
             );
             self.object(failure.help(
                 "ask for the role load-balancer_member, or leave out --api-loadbalancer-type, or spec.cloudConfig.openstack.loadbalancer; the API is then served by one control plane",
             ));
         } else if was_used && self.catalogue.has_octavia {
             let failure = Failure::permanent(
-                "the cluster's Services get balancers from Octavia, which refuses this login",
+                "the cluster's Services get load balancers from Octavia, which refuses this login",
             );
             self.object(failure.help("ask for the role load-balancer_member"));
         } else if was_used {
-            self.offer.note("Octavia is no longer in the cloud's catalogue: Services keep their balancers, and get no new ones until an update finds it again");
+            self.offer.note("Octavia is no longer in the cloud's catalogue: Services keep their load balancers, and get no new ones until an update finds it again");
         }
     }
 
-    /// An address has only one balancer, so a successor could be tried only with the API down.
+    /// An address can have only one load balancer, so trying a replacement would take the API down.
     fn keep_balancer(&mut self, present: &Balancer, chosen: &mut BalancerLayout) {
         let (name, id) = (present.name(), &present.id);
         let replace = format!(
@@ -103,7 +103,7 @@ impl Review<'_> {
         );
         if present.provisioning_status == "ERROR" {
             self.offer.note(format!(
-                "balancer {name} is in ERROR, and is left because it may still be serving. The cloud's operators can fail it over. To replace it, {replace}"
+                "load balancer {name} is in ERROR, and is left because it may still be serving. The cloud's operators can fail it over. To replace it, {replace}"
             ));
         }
         let providers = [present.provider.as_str(), &chosen.provider];
@@ -112,7 +112,7 @@ impl Review<'_> {
         let is_resized = (chosen.flavor.as_ref()).is_some_and(|one| *one != present.flavor_id);
         if !is_same || is_resized {
             self.offer.note(format!(
-                "balancer {name} keeps its provider and flavor, since it is serving. To replace it, {replace}"
+                "load balancer {name} keeps its provider and flavor, since it is serving. To replace it, {replace}"
             ));
         }
         // The other provider's method may be one that this one lacks.
@@ -142,13 +142,14 @@ impl Review<'_> {
             true => {
                 self.object(failure.help("set loadbalancer.flavorID to one's ID, or remove it"))
             }
-            false => self
-                .offer
-                .note(format!("no new balancer can be made: {}", failure.message)),
+            false => self.offer.note(format!(
+                "no new load balancer can be made: {}",
+                failure.message
+            )),
         }
     }
 
-    /// Where balancers' floating IPs come from.
+    /// Where load balancers' floating IPs come from.
     fn floating(&self, wanted: &settings::Balancer) -> Result<Option<External>, Failure> {
         let gateway = self.layout.external.as_ref();
         let named = wanted
@@ -163,7 +164,7 @@ impl Review<'_> {
             .filter(|gateway| gateway.network != floating.network && self.layout.makes_subnets())
         {
             Some(gateway) => Err(Failure::permanent(format!(
-                "balancers' floating IPs are to come from {}, but the router's gateway is on {}",
+                "load balancers' floating IPs are to come from {}, but the router's gateway is on {}",
                 floating.name, gateway.name
             ))
             .help("make loadbalancer.floatingNetwork the same as router.externalNetwork")),
@@ -171,7 +172,7 @@ impl Review<'_> {
         }
     }
 
-    /// Says how the operator gets in, and refuses what would shut everybody out.
+    /// Notes how the operator reaches the cluster, and rejects a layout that nobody could reach.
     pub(super) fn reach(&mut self) {
         if !self.errors.is_empty() {
             return;
@@ -190,14 +191,14 @@ impl Review<'_> {
         let mut notes = Vec::new();
         match &layout.balancer {
             Some(balancer) if balancer.floating.is_some() => {}
-            Some(_) => notes.push(format!("the API's balancer is internal: {inside}")),
+            Some(_) => notes.push(format!("the API's load balancer is internal: {inside}")),
             None => {
                 let how = match (public_control_planes, has_door) {
                     (0, true) => "through the bastion's floating IP".to_owned(),
                     (0, false) => format!("at its private address; {inside}"),
                     _ => "at its floating IP".to_owned(),
                 };
-                notes.push(format!("the API has no balancer, so it is not highly available: everything uses the first control plane, which you reach {how}; --api-loadbalancer-type gives a new cluster one"));
+                notes.push(format!("the API has no load balancer, so it is not highly available: everything uses the first control plane, which you reach {how}; --api-loadbalancer-type gives a new cluster one"));
             }
         }
         if !has_door && machines(spec).any(|(group, zone)| !layout.is_public(spec, group, zone)) {
@@ -205,7 +206,7 @@ impl Review<'_> {
         }
         if layout.external.is_none() && layout.makes_subnets() {
             notes.push(
-                "the cloud has no external network, so machines have no way out to download from"
+                "the cloud has no external network, so machines have no internet access for their downloads"
                     .to_owned(),
             );
         }

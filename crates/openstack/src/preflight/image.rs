@@ -35,7 +35,7 @@ const UNSUPPORTED: [&str; 25] = [
     "talos",
     "windows",
 ];
-/// An installer's disc, a kernel and a ramdisk.
+/// An installer ISO, a kernel and a ramdisk.
 const NOT_A_DISK: [&str; 3] = ["iso", "aki", "ari"];
 
 /// An image that does not say is taken to be for x86, as Nova takes it on such hosts.

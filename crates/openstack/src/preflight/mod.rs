@@ -1,4 +1,4 @@
-//! Holding a spec against the cloud's offer and the project before anything is made.
+//! Validates a spec against the cloud's catalogue and the project before anything is created.
 
 mod balancer;
 mod image;
@@ -114,12 +114,12 @@ impl Review<'_> {
         self.errors.raise(failure);
     }
 
-    /// The value, or else an objection.
+    /// Returns the value, or records the error.
     fn take<T>(&mut self, result: Result<T, Failure>) -> Option<T> {
         result.map_err(|failure| self.object(failure)).ok()
     }
 
-    /// What the cloud has withdrawn does not keep a group that has all its machines from updates.
+    /// A flavor or image that the cloud has withdrawn does not block a group that has all its machines.
     fn object_if_lacking(&mut self, group: &Group, failure: Failure) {
         if self.lacking(group).0 > 0 {
             return self.object(failure);
@@ -127,7 +127,7 @@ impl Review<'_> {
         self.add_obstacle(group, failure);
     }
 
-    /// Keeps a roll from deleting the group's machines.
+    /// Keeps a rolling update from deleting the group's machines.
     fn add_obstacle(&mut self, group: &Group, failure: Failure) {
         self.offer.note(format!(
             "{} could get no new machine: {}",
@@ -143,7 +143,7 @@ impl Review<'_> {
         inventory.project.notes.get(topic)
     }
 
-    /// How many of a group's servers are yet to be made, and how many of those replace a lost one.
+    /// How many of a group's servers are yet to be created, and how many of those replace a lost one.
     fn lacking(&self, group: &Group) -> (u64, u64) {
         let servers = self.inventory.ours(&self.inventory.servers);
         let servers = servers.filter(|server| server.metadata.get(GROUP_KEY) == Some(&group.name));
@@ -190,7 +190,7 @@ impl Review<'_> {
         }
     }
 
-    /// Chooses whether kedger makes the add-ons' credential, and as which user.
+    /// Chooses whether kedger creates the add-ons' credential, and as which user.
     async fn credential(&mut self) -> Result<(), Failure> {
         let (inventory, project) = (self.inventory, &self.inventory.project);
         self.layout.named_certificate = addon_login::named_certificate(&project.marks.0)?;
@@ -218,7 +218,7 @@ impl Review<'_> {
             .iter()
             .flatten()
             .any(|one| one.name == name);
-        // A colleague's ends when they leave. This user's own is not listed to every login.
+        // A colleague's credential ends when they leave. Not every login can list this user's own.
         let noted = match project
             .notes
             .get(Topic::Credential(&name))
@@ -229,7 +229,7 @@ impl Review<'_> {
         };
         match noted.or((is_mine || may_make).then(|| me.clone())) {
             Some(user) => self.layout.credential = Some(OwnCredential { name, user }),
-            // A cluster that has been built may hold one.
+            // A cluster that has been built may already have a credential.
             None if self.noted(Topic::Api).is_none() => return Err(addon_login::none_to_give()),
             None => {}
         }
@@ -237,7 +237,7 @@ impl Review<'_> {
     }
 }
 
-/// What can be told of a cluster without asking OpenStack.
+/// The preflight result as far as it is known without asking OpenStack.
 pub(crate) fn estimate(spec: &Spec) -> PreflightResult {
     let architectures = spec
         .groups

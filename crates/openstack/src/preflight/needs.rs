@@ -10,17 +10,17 @@ use crate::layout::{BOOT, boot_volume, machines, role_purpose, roles};
 use crate::marks::{API, CLUSTER, GROUP_KEY};
 use crate::model::Resource;
 
-/// Neutron gives each new security group two, for what goes out.
+/// Neutron gives each new security group two egress rules.
 const OWN_RULES: usize = 2;
 
-/// How much is needed: of what, in the operator's words, and under which key the service has it.
+/// Each need: the quota's name in messages, its key in the service, and the amount.
 pub(super) type Needs = Vec<(String, String, u64)>;
 
 const CORES: &str = "maxTotalCores totalCoresUsed";
 const RAM: &str = "maxTotalRAMSize totalRAMUsed";
 
 impl Review<'_> {
-    /// How much more a group takes of Nova and of Cinder once its servers have been replaced.
+    /// How much more Nova and Cinder quota a group uses once its servers have been replaced.
     pub(super) fn of_replacements(&self, group: &Group) -> (Needs, Needs) {
         let (inventory, chosen) = (self.inventory, self.layout.groups.get(&group.name));
         let flavor = chosen.and_then(|chosen| chosen.flavor.as_ref());
@@ -222,7 +222,7 @@ impl Review<'_> {
         rows.collect()
     }
 
-    /// How many boot volumes of a group have no sound server, and so go before new ones are made.
+    /// How many of a group's boot volumes have no healthy server, and so are deleted before new ones exist.
     fn spare_disks(&self, group: &Group) -> u64 {
         let inventory = self.inventory;
         let purposes = inventory

@@ -1,4 +1,4 @@
-//! The external network, and what is borrowed.
+//! Checks of the external network, and of the existing networks and subnets that the cluster uses.
 
 use std::collections::BTreeSet;
 
@@ -55,7 +55,7 @@ impl<'a> Review<'a> {
         self.first_boot();
     }
 
-    /// Whether a new server on a borrowed subnet can get its address, user data and downloads.
+    /// Whether a new server on a pre-existing subnet can get its address, user data and downloads.
     fn first_boot(&mut self) {
         let spec = self.spec;
         for (group, zone) in machines(spec) {
@@ -80,7 +80,7 @@ impl<'a> Review<'a> {
         }
     }
 
-    /// What Neutron refuses unless its operators say otherwise, which it does not tell.
+    /// Warns of Neutron's default limits and policies. The API does not show whether a cloud changed them.
     fn usual_limits(&mut self) {
         let (spec, layout) = (self.spec, &self.layout);
         let routed = spec.networking == Networking::Kubenet;
@@ -113,7 +113,7 @@ impl<'a> Review<'a> {
         }
     }
 
-    /// The subnets of the borrowed network.
+    /// The subnets of the pre-existing network.
     fn neighbours(&self) -> impl Iterator<Item = &'a Subnet> {
         let network = self.layout.borrowed_network.as_ref().map(Resource::id);
         self.inventory
@@ -234,7 +234,7 @@ impl<'a> Review<'a> {
         })
     }
 
-    /// The router that gets `kubenet`'s routes, if none of its own stands in their way.
+    /// The router that gets `kubenet`'s routes, if none of its existing routes conflicts with them.
     fn borrowed_router(&self) -> Result<Option<String>, Failure> {
         let (spec, inventory) = (self.spec, self.inventory);
         let nodes = machines(spec).filter(|(group, _)| group.role != Role::Bastion);
@@ -263,7 +263,7 @@ impl<'a> Review<'a> {
             Failure::permanent("kubenet needs routes on a router, and the nodes' subnets are not all on one of this project's")
                 .help("choose --networking cilium, calico or flannel, which need none")
         })?;
-        // A wider route, such as a default one, gives way to the cluster's.
+        // A wider route, such as a default one, is no conflict: the cluster's takes precedence.
         let collides = |destination: Ipv4Net| spec.pod_cidr.contains(&destination);
         let mut strangers = router
             .routes

@@ -12,7 +12,7 @@ use crate::layout::{GroupLayout, machines};
 use crate::model::{Flavor, Resource, VolumeType};
 use crate::notes::{Topic, ZONES_DIFFER};
 
-/// With less, the API server and etcd are killed for want of memory.
+/// With less, the API server and etcd are OOM-killed.
 const CONTROL_PLANE_RAM_MB: u64 = 1700;
 
 impl Review<'_> {

@@ -1,4 +1,4 @@
-//! What an update needs of each quota, beside what is free.
+//! Compares what an update needs of each quota with what is free.
 
 use std::collections::BTreeMap;
 
@@ -76,7 +76,7 @@ impl Review<'_> {
         self.hold(cinder, in_cinder);
         self.hold_replacements(&more_nova, &all_nova, in_nova);
         self.hold_replacements(&more_cinder, &all_cinder, in_cinder);
-        // Octavia tells limits, and no use.
+        // Octavia reports limits, but not usage.
         let balancers = || inventory.balancers.iter();
         let used = BTreeMap::from([
             ("load_balancer", balancers().count()),
@@ -90,7 +90,7 @@ impl Review<'_> {
         Ok(())
     }
 
-    /// A roll deletes a server before it makes the next, so it must not begin with too little.
+    /// A rolling update deletes a server before it creates the next, so the quota must suffice beforehand.
     /// `more` holds each group's growth, and `all` that of every group and of the update itself.
     fn hold_replacements(
         &mut self,
@@ -125,7 +125,7 @@ impl Review<'_> {
         }
     }
 
-    /// A soft policy is only a wish, so machines beyond a group's limit can go without.
+    /// A soft policy is best effort, so machines beyond a server group's limit can do without one.
     fn hold_groups(&mut self, limit: &Value) {
         let Some(limit) = limit.as_u64() else { return };
         self.layout.group_limit = usize::try_from(limit).ok();
@@ -151,7 +151,7 @@ impl Review<'_> {
     }
 }
 
-/// A service's limits, if anything is needed of it. A cloud that hides them stops nothing here.
+/// A service's limits, if anything is needed of it. It is not an error if the cloud hides them.
 async fn ask(
     client: &Client,
     service: Service,
@@ -169,7 +169,7 @@ async fn ask(
     }
 }
 
-/// A limit that is negative or absent is none.
+/// A limit that is negative or absent means unlimited.
 fn free<const N: usize>(limit: &Value, used: [&Value; N]) -> Option<u64> {
     Some(
         limit

@@ -1,4 +1,4 @@
-//! The resolvers of new subnets. Neutron's own default often resolves nothing.
+//! The DNS resolvers of new subnets. Neutron's own default often resolves nothing.
 
 use std::net::IpAddr;
 

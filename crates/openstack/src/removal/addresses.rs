@@ -1,7 +1,7 @@
-//! The floating IPs that the cloud controller made for Services.
+//! The floating IPs that the cloud controller created for Services.
 //!
 //! A Service can ask for its address to outlive it, and only Kubernetes knows which do. A released
-//! address cannot be had back, so one goes only once its Service has been seen not to ask.
+//! address cannot be recovered, so it is released only after checking that its Service does not ask.
 
 use kedger_cloud::{Kept, Services};
 use kedger_engine::Failure;
@@ -29,7 +29,7 @@ pub(crate) fn is_services_address(inventory: &OpenStackInventory, address: &Floa
     is_made_for(&inventory.project.marks.0.id, address)
 }
 
-/// Notes which addresses go with the cluster, while Kubernetes can still tell.
+/// Notes which addresses to release with the cluster, while Kubernetes can still tell.
 pub(crate) async fn review_services(
     project: &Project,
     services: Services<'_>,

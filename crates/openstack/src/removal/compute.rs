@@ -12,7 +12,7 @@ use crate::project::Project;
 impl<'a> Removals<'a, '_> {
     pub(super) fn keys(&mut self) {
         let (inventory, project) = (self.inventory, self.project);
-        // Keys do not bear the cluster's name, so something that does must outlast them.
+        // Keys do not carry the cluster's name, so a resource that does must be deleted after them.
         let groups = || inventory.security_groups.iter().map(Resource::id);
         // Nova knows a keypair by its name alone.
         for keypair in inventory
@@ -99,7 +99,7 @@ impl<'a> Removals<'a, '_> {
                 .ports
                 .iter()
                 .filter(|port| port.device_id == server.id);
-            // Until a server is built, its port and its volumes do not say that they are its own.
+            // Until a server is built, its port and its volumes do not show that they belong to it.
             let ports = ports
                 .chain(inventory.find(&inventory.ports, purpose))
                 .map(Resource::id);
@@ -111,7 +111,7 @@ impl<'a> Removals<'a, '_> {
                 .server_groups
                 .iter()
                 .filter(|group| group.members.contains(&server.id));
-            // While the controller runs, it would make its balancers again.
+            // While the controller runs, it would make its load balancers again.
             let services = inventory
                 .balancers
                 .iter()
@@ -134,7 +134,7 @@ pub(crate) async fn remove_server(project: &Project, id: &str) -> Result<(), Fai
     project.delete::<Server>(id).await?;
     while let Some(server) = project.next_server(id).await? {
         match (server.status.as_str(), server.task.as_str()) {
-            // Nova still lists it while it lets go of its volumes.
+            // Nova still lists it while it detaches its volumes.
             ("DELETED", _) => {}
             // It would hold its port and its volumes until the cloud reclaims it.
             ("SOFT_DELETED", "") => drop(
@@ -153,7 +153,7 @@ pub(crate) async fn remove_server(project: &Project, id: &str) -> Result<(), Fai
 }
 
 pub(crate) async fn remove_volume(project: &Project, id: &str) -> Result<(), Failure> {
-    // Once it has been asked to go: Cinder's answer. A repeated request is refused too.
+    // Cinder's answer to the delete request, once that is sent. A repeated request is refused too.
     let mut answer: Option<Result<(), Failure>> = None;
     let stuck = |state: String| {
         let attachments = format!(

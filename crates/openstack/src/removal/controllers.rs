@@ -1,5 +1,5 @@
-//! What the cloud controller and the CSI driver made. Both are told the cluster's ID in place of
-//! a name, and write it on everything, so that proves whose a thing is.
+//! What the cloud controller and the CSI driver created. Both are told the cluster's ID in place of
+//! a name, and write it on everything, so it proves ownership.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ pub(crate) fn is_controllers_group(inventory: &OpenStackInventory, group: &Secur
             .ends_with(&format!(" in cluster {}", id(inventory)))
 }
 
-/// A balancer has the name of the Service that it was made for, and a tag for each that uses it.
+/// A load balancer has the name of the Service that it was made for, and a tag for each that uses it.
 pub(super) fn is_controllers_balancer(inventory: &OpenStackInventory, balancer: &Balancer) -> bool {
     let mut services = balancer.tags.iter().filter(|tag| tag.starts_with(SERVICE));
     is_our_service(inventory, &balancer.name) && services.all(|tag| is_our_service(inventory, tag))
@@ -60,8 +60,8 @@ pub(super) fn kept(inventory: &OpenStackInventory, delete_options: DeleteOptions
                     .get(&format!("csi.storage.k8s.io/pvc/{part}"))
             };
             let claim = claim("namespace").zip(claim("name"));
-            let claim = claim.map_or("a claim".to_owned(), |(namespace, name)| {
-                format!("the claim {namespace}/{name}")
+            let claim = claim.map_or("a PersistentVolumeClaim".to_owned(), |(namespace, name)| {
+                format!("PersistentVolumeClaim {namespace}/{name}")
             });
             line(
                 Volume::KIND,
@@ -77,10 +77,10 @@ pub(super) fn kept(inventory: &OpenStackInventory, delete_options: DeleteOptions
         line(
             Snapshot::KIND,
             one.name(),
-            format!("it holds a claim's data, in {} GB", one.size),
+            format!("it holds PersistentVolume data, in {} GB", one.size),
         )
     });
-    // Backups are made to outlast their volumes, so no flag takes them.
+    // Backups are meant to outlive their volumes, so no flag deletes them.
     let backups = inventory
         .backups
         .iter()

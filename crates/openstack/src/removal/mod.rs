@@ -1,7 +1,7 @@
-//! The steps that remove what exists and should not. Nothing is taken from under someone else.
+//! The steps that delete unwanted resources. Nothing is deleted while someone else uses it.
 //!
-//! OpenStack lets much be deleted that is in use, and refuses the rest in many ways, so the order
-//! comes from what each thing rests on: bases are declared first, and go last.
+//! OpenStack allows deleting many resources that are in use, and refuses the rest in many ways, so the
+//! order follows the dependencies: a dependency is declared first, and deleted last.
 
 mod addresses;
 mod compute;
@@ -20,12 +20,12 @@ use crate::model::{Credential, Resource, Route, Router};
 use crate::project::Project;
 use crate::resources::{OpenStackInventory, owns_route};
 
-/// Which of the cluster's things go.
+/// Which of the cluster's resources are deleted.
 pub(crate) struct DeletionSet<'d> {
     /// By ID.
     pub thing: &'d dyn Fn(&str) -> bool,
     pub route: &'d dyn Fn(&Router, &Route) -> bool,
-    /// Set if the cluster itself goes, and with it what its controllers made.
+    /// Set if the whole cluster is deleted, including what its controllers created.
     pub delete_options: Option<DeleteOptions>,
 }
 
@@ -58,7 +58,7 @@ pub(crate) fn clear<'a>(
     );
 }
 
-/// Declares removals, and gives them by ID.
+/// Declares removals, and returns them by ID.
 pub(crate) fn remove<'a>(
     inventory: &'a OpenStackInventory,
     graph: &mut Graph<'a>,
@@ -116,7 +116,7 @@ pub(crate) fn kept(inventory: &OpenStackInventory, delete_options: DeleteOptions
 }
 
 impl<'a> Removals<'a, '_> {
-    /// Those of the cluster's things that go.
+    /// Those of the cluster's resources that are to be deleted.
     fn going<T: Resource>(&self, things: &'a [T]) -> Vec<&'a T> {
         self.inventory
             .ours(things)
@@ -124,7 +124,7 @@ impl<'a> Removals<'a, '_> {
             .collect()
     }
 
-    /// The same, and with the cluster those that `is_controllers` proves its controllers made.
+    /// The same, plus, if the whole cluster is deleted, those that `is_controllers` accepts.
     fn going_or<T: Resource>(
         &self,
         things: &'a [T],
@@ -136,7 +136,7 @@ impl<'a> Removals<'a, '_> {
         self.going(things).into_iter().chain(theirs).collect()
     }
 
-    /// Declares a removal, which goes before those of the things with the IDs in `rests_on`.
+    /// Declares a removal, which runs before those of the resources with the IDs in `rests_on`.
     fn declare<F: Future<Output = Result<(), Failure>> + Send + 'a>(
         &mut self,
         (id, name, detail): (&str, Name, String),
@@ -155,7 +155,7 @@ impl<'a> Removals<'a, '_> {
 
 const NOTHING: [&str; 0] = [];
 
-/// A thing's ID and its line in the plan.
+/// A resource's ID and its line in the plan.
 fn about<T: Resource>(thing: &T, detail: impl ToString) -> (&str, Name, String) {
     (
         thing.id(),

@@ -24,7 +24,7 @@ impl<'a> Removals<'a, '_> {
             });
         }
         for subnet in self.going(&inventory.subnets) {
-            // Neutron takes a network's subnets with it.
+            // Neutron deletes a network's subnets with it.
             if let Some(&whole) = self.declared.get(&subnet.network_id) {
                 self.declared.insert(subnet.id.clone(), whole);
                 continue;
@@ -122,7 +122,7 @@ impl<'a> Removals<'a, '_> {
             let address = port.address().map(|address| address.to_string());
             let line = about(port, address.unwrap_or_default());
             self.declare(line, bases, move || async move {
-                // Neutron would take it from under any server, also one that Nova cannot describe.
+                // Neutron would delete it even while a server uses it, also one that Nova cannot describe.
                 let holder = inventory
                     .servers
                     .iter()
@@ -150,7 +150,7 @@ impl<'a> Removals<'a, '_> {
             if routes.is_empty() {
                 continue;
             }
-            // The ports that they lead to are what proves them the cluster's once the state is lost.
+            // If the state is lost, only the ports that they lead to prove that they are the cluster's.
             let ports = inventory
                 .ports
                 .iter()
@@ -189,7 +189,7 @@ impl<'a> Removals<'a, '_> {
         for balancer in self.going_or(&inventory.balancers, is_controllers_balancer) {
             // An amphora has ports on the subnets of its members too.
             let subnets = inventory.subnets.iter().map(Resource::id);
-            // A floating IP that stays needs the router until its balancer is gone.
+            // A floating IP that stays needs the router until its load balancer is gone.
             let links = inventory
                 .ports
                 .iter()
@@ -288,7 +288,7 @@ async fn remove_balancer(project: &Project, balancer: &Balancer) -> Result<(), F
     }
 }
 
-/// After a refusal because something is in use, names the strangers among the ports that use it.
+/// After an "in use" error, names the ports that use the resource and are not the cluster's.
 async fn name_users(
     inventory: &OpenStackInventory,
     outcome: Result<(), Error>,
@@ -310,7 +310,7 @@ async fn name_users(
             "it is used by",
             strangers.iter().map(|port| user(inventory, port)).collect(),
         )?;
-        // The subnet has neither a balancer nor a member any more, and the refusal will pass.
+        // The subnet has neither a load balancer nor a member any more, so the error is transient.
         for port in monitors {
             inventory.project.delete::<Port>(&port.id).await?;
         }
@@ -326,7 +326,7 @@ fn is_ovn_monitor(inventory: &OpenStackInventory, port: &Port) -> bool {
             .any(|subnet| port.is_on(&subnet.id))
 }
 
-/// What a port stands for, in the words of whoever made it.
+/// Describes the resource that a port belongs to.
 fn user(inventory: &OpenStackInventory, port: &Port) -> String {
     let server = inventory
         .servers

@@ -19,7 +19,7 @@ pub(crate) const PATHS: [&str; 4] = [CONFIG, CONTROLLER_NAME, "cloudLabels", "ss
 pub(crate) const OVN_METHOD: &str = "SOURCE_IP_PORT";
 const METHODS: [&str; 4] = ["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", OVN_METHOD];
 
-/// The provider of Neutron's own balancers, which Octavia has replaced.
+/// The provider of Neutron's own load balancers, which Octavia has replaced.
 pub(crate) const LEGACY_PROVIDER: &str = "haproxy";
 
 /// Octavia's limit.
@@ -98,8 +98,8 @@ fn balancer(block: &Field) -> Balancer {
     let use_octavia = octavia.boolean();
     if use_octavia == Some(false) {
         octavia.warn(
-            "the balancer is made with Octavia all the same, since Neutron no longer has its own",
-            "set useOctavia to true (--os-octavia), or ask for no balancer",
+            "the load balancer is made with Octavia all the same, since Neutron no longer has its own",
+            "set useOctavia to true (--os-octavia), or ask for no load balancer",
         );
     }
     Balancer {

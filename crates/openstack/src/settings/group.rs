@@ -24,7 +24,7 @@ pub(crate) const POLICY: &str = "openstack.kops.io/serverGroupAffinity";
 const SERVER_GROUP: &str = "openstack.kops.io/serverGroupName";
 const BOOT: &str = "openstack.kops.io/osVolumeBoot";
 const BOOT_SIZE: &str = "openstack.kops.io/osVolumeSize";
-/// Each pair has a key of its own, which goes on with a slash and a number.
+/// Each pair has a key of its own: this prefix, a slash and a number.
 const PAIR: &str = "openstack.kops.io/allowedAddressPair";
 const ANNOTATIONS: [&str; 5] = [BOOT, BOOT_SIZE, POLICY, SERVER_GROUP, PAIR];
 
@@ -70,7 +70,7 @@ pub(crate) fn read(root: &Field) -> GroupSettings {
     }
 }
 
-/// Other tools' annotations are none of our business, unless they end like one of ours.
+/// Other tools' annotations are ignored, unless they end like one of ours.
 fn refuse_if_meant_for_us(key: &str, field: &Field) {
     let known = ANNOTATIONS.map(|known| known.trim_start_matches(PREFIX));
     let (domain, rest) = key.split_once('/').unwrap_or(("", key));

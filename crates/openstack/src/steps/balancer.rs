@@ -1,4 +1,4 @@
-//! The API's balancer: made whole in one request, and mended part by part.
+//! The API's load balancer: created in one request, and repaired part by part.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -26,17 +26,17 @@ pub(super) struct Order<'a> {
     pub blueprint: &'a Blueprint,
 }
 
-/// The balancer's port, if kedger makes it; its subnet; the control planes' ports.
+/// The load balancer's port, if kedger creates it; its subnet; the control planes' ports.
 type Prerequisites = (Option<PortMap>, Subnet, Vec<PortMap>, Vec<()>);
 
 impl<'a> Steps<'a, '_> {
-    /// The API's balancer, unless it must be made again. A new one gets the same address.
+    /// The API's load balancer, unless it must be recreated. A new one gets the same address.
     pub(super) fn sound_balancer(&self) -> Option<&'a Balancer> {
         self.layout.balancer.as_ref()?;
         self.inventory.api_balancer(self.blueprint.api_port)
     }
 
-    /// OVN's makes its port itself, which then joins `ports`.
+    /// An OVN load balancer creates its own port, which is then added to `ports`.
     pub(super) fn balancer(
         &mut self,
         ports: &mut Ports,
@@ -224,7 +224,7 @@ impl<'a> Order<'a> {
     }
 }
 
-/// Switches members off and on, which unlike a weight of zero every provider can do.
+/// Disables and enables members, which every provider supports, unlike a weight of zero.
 pub(crate) async fn sync_targets(project: &Project, blueprint: &Blueprint) -> Result<(), Failure> {
     let balancers = project.balancers().await?;
     let Some(balancer) = balancers
@@ -246,7 +246,7 @@ pub(crate) async fn sync_targets(project: &Project, blueprint: &Blueprint) -> Re
             (serves != member.admin_state_up).then_some((serves, path))
         }));
     }
-    // Those that come back go first, so that there is always somewhere to go.
+    // Members are enabled before others are disabled, so that there is always one.
     for (serves, path) in changes.into_iter().rev() {
         active(project, &balancer.id).await?;
         let body = json!({ "member": { "admin_state_up": serves } });
@@ -259,7 +259,7 @@ pub(crate) async fn sync_targets(project: &Project, blueprint: &Blueprint) -> Re
     Ok(())
 }
 
-/// The balancer's port, once it is active.
+/// The load balancer's port, once it is active.
 async fn serving(project: &Project, id: &str) -> Result<PortMap, Failure> {
     let port = project
         .require(&active(project, id).await?.vip_port_id)
@@ -284,7 +284,7 @@ pub(super) async fn active(project: &Project, id: &str) -> Result<Balancer, Fail
         ),
     };
     Err(Failure::permanent(format!(
-        "Octavia has put balancer {} in {status}",
+        "Octavia has put load balancer {} in {status}",
         balancer.name()
     ))
     .help(format!(

@@ -1,4 +1,4 @@
-//! Floating IPs, for the balancer and for machines that face the outside.
+//! Floating IPs, for the load balancer and for machines that face the outside.
 
 use std::collections::BTreeMap;
 
@@ -56,7 +56,7 @@ impl<'a> Steps<'a, '_> {
         let port = inventory
             .port(purpose)
             .filter(|port| !self.leaving.contains_key(&port.id));
-        // An OVN balancer that is made again brings a new port.
+        // An OVN load balancer that is recreated brings a new port.
         let port = port.filter(|port| inventory.owns(*port) || self.sound_balancer().is_some());
         let found = match existing {
             Some(one) if port.is_some_and(|port| port.id == one.port_id) => {

@@ -37,7 +37,7 @@ impl<'a> Steps<'a, '_> {
         let Some(own) = &self.layout.credential else {
             return;
         };
-        // Keystone shows a colleague's to nobody else, so the note has to be believed.
+        // Keystone shows a colleague's credential to nobody else, so the note has to be trusted.
         let exists = own.user != inventory.session.user_id
             || inventory.credentials.is_none()
             || inventory

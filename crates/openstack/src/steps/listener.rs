@@ -1,4 +1,4 @@
-//! One port of the API's balancer: its listener, pool, members and monitor.
+//! One port of the API's load balancer: its listener, pool, members and monitor.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -15,10 +15,10 @@ use crate::model::{HealthMonitor, Listener, Pool, Port, Resource};
 use crate::project::vanished;
 use crate::resources::Front;
 
-/// An amphora cuts a silent connection after 50 s, and a watch or a shell is often silent longer.
+/// An amphora closes an idle connection after 50 s, and a watch or a shell is often idle longer.
 const IDLE_MILLISECONDS: u32 = 3_600_000;
 
-/// What the balancer should have for one port.
+/// What the load balancer should have for one port.
 #[derive(Clone, Copy)]
 pub(super) struct Service<'a> {
     pub order: Order<'a>,
@@ -127,7 +127,7 @@ impl Service<'_> {
         monitor
     }
 
-    /// The listener with all behind it, as part of a new balancer.
+    /// The listener with its pool, members and monitor, as part of a new load balancer.
     pub fn fields(self, members: &[PortMap]) -> Result<Value, Failure> {
         let (mut listener, mut pool) = (self.listener(), self.pool());
         pool["members"] = self.members(members)?.into();
@@ -136,8 +136,8 @@ impl Service<'_> {
         Ok(listener)
     }
 
-    /// Adds the pool, the listener and the monitor where they are missing. It looks first, so it
-    /// can be repeated.
+    /// Adds the pool, the listener and the monitor where they are missing. It checks first, so it
+    /// is safe to retry.
     pub async fn complete(self, balancer: &str) -> Result<(), Failure> {
         let (project, of) = (self.order.project, [("loadbalancer_id", balancer)]);
         let client = &project.client;

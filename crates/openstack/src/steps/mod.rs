@@ -1,7 +1,7 @@
 //! The steps from what a project holds to a blueprint.
 //!
-//! A step that makes something looks for its mark after an ambiguous end. Every other step is
-//! safe to repeat.
+//! A step that creates a resource looks for its mark after an ambiguous failure. Every other step is
+//! safe to retry.
 
 mod balancer;
 mod floating;
@@ -182,7 +182,7 @@ impl<'a> Steps<'a, '_> {
         ))
     }
 
-    /// Declares something that needs no care once it is made.
+    /// Declares a resource that is never updated once it is created.
     fn simple<T: Resource, I: Inputs<Values: 'a> + 'a>(
         &mut self,
         (name, purpose): (String, String),
@@ -232,7 +232,7 @@ impl<'a> Steps<'a, '_> {
         self.graph.wait(name, inputs, work)
     }
 
-    /// The removals of the cluster's things of a purpose, which a successor must wait for.
+    /// The removals of the cluster's resources of a purpose, which a replacement must wait for.
     fn predecessors<T: Resource>(&self, things: &[T], purpose: &str) -> Vec<Done> {
         let old = things
             .iter()
@@ -242,7 +242,7 @@ impl<'a> Steps<'a, '_> {
     }
 }
 
-/// A thing as it is, or else what will be made.
+/// A resource as it is, or else what will be created.
 fn found<T: Clone>(thing: Option<&T>, detail: impl ToString) -> Found<T> {
     thing
         .cloned()

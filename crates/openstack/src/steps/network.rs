@@ -1,4 +1,4 @@
-//! The network, its subnets and their router. Borrowed ones are used as they are.
+//! The network, its subnets and their router. Existing ones are used as they are.
 
 use std::collections::BTreeMap;
 
@@ -79,7 +79,7 @@ impl<'a> Steps<'a, '_> {
         handles
     }
 
-    /// The router that pods' routes go on, and the steps that give the subnets their way out.
+    /// The router that gets the pod routes, and the steps that give the subnets egress.
     pub(super) fn router(&mut self, subnets: &Subnets<'a>) -> (Option<Handle<Router>>, Vec<Done>) {
         if !self.layout.makes_subnets() {
             let mut routers = self.inventory.routers.iter();
@@ -102,14 +102,17 @@ impl<'a> Steps<'a, '_> {
         let (project, external) = (self.project, self.layout.external.as_ref());
         let name = project.marks.cluster().replace('.', "-");
         let existing = self.inventory.find(&self.inventory.routers, CLUSTER);
-        let nat_route = external.map(|external| format!("with its gateway on {}", external.name));
+        let gateway_detail =
+            external.map(|external| format!("with its gateway on {}", external.name));
         let has_gateway = move |router: &Router| {
             external
                 .is_none_or(|external| router.external_gateway_info.network_id == external.network)
         };
         let found = match existing {
-            Some(router) if !has_gateway(router) => Found::Differs(nat_route.unwrap_or_default()),
-            _ => found(existing, nat_route.unwrap_or_default()),
+            Some(router) if !has_gateway(router) => {
+                Found::Differs(gateway_detail.unwrap_or_default())
+            }
+            _ => found(existing, gateway_detail.unwrap_or_default()),
         };
         let mut fields = json!({});
         if existing.is_none() {
@@ -167,7 +170,7 @@ async fn link(project: &Project, router: Router, subnet: Subnet) -> Result<(), F
         .await
     {
         Ok(_) => Ok(()),
-        // Neutron refuses a repetition, which the client makes after a lost reply.
+        // Neutron refuses a repeated request, which the client sends after a lost reply.
         Err(_) if is_linked(project, &router, &subnet).await? => Ok(()),
         Err(error) => Err(not_created(error)),
     }

@@ -1,4 +1,4 @@
-//! Ordering one server from Nova, with the first of its group's flavors that a host has room for.
+//! Ordering one server from Nova, with the first of its group's flavors that a host has capacity for.
 
 use kedger_cloud::MachinePlan;
 use kedger_engine::{Failure, Progress};
@@ -21,7 +21,7 @@ pub(super) struct Order<'a> {
     keypair: Option<String>,
     /// The request for its boot volume, if it has one.
     pub boot: Option<Value>,
-    /// Whether it only holds the machine's capacity.
+    /// Whether it only reserves capacity for the machine.
     is_spare: bool,
 }
 
@@ -46,7 +46,7 @@ impl<'a> Order<'a> {
         })
     }
 
-    /// Gives the server's ID once it runs. `base` is the part of the request that the caller decides.
+    /// Returns the server's ID once it runs. `base` is the part of the request that the caller decides.
     pub async fn place(
         &self,
         base: &Value,

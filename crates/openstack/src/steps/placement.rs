@@ -13,7 +13,7 @@ use crate::model::ServerGroup;
 /// The microversion from which a group has one policy, not a list.
 const ONE_POLICY: u16 = 64;
 
-/// For each machine that is yet to be made, its group, if it has one.
+/// For each machine that is yet to be created, its group, if it has one.
 pub(super) type Placements<'a> = BTreeMap<&'a str, (Placement, Handle<ServerGroup>)>;
 
 impl<'a> Steps<'a, '_> {
@@ -21,7 +21,7 @@ impl<'a> Steps<'a, '_> {
         self.layout.placement(self.spec.group(&plan.group)?)
     }
 
-    /// A server joins a group only as it is made. Once a group is full, the rest go without.
+    /// A server joins a group only as it is created. Once a group is full, the rest go without.
     pub(super) fn placements(&mut self) -> Placements<'a> {
         let inventory = self.inventory;
         let mut joining: BTreeMap<Placement, Vec<&str>> = BTreeMap::new();

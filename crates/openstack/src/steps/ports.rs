@@ -1,4 +1,4 @@
-//! Ports. They come before servers and the balancer and outlive both, so every address is known
+//! Ports. They come before servers and the load balancer and outlive both, so every address is known
 //! early and survives a replacement.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -46,7 +46,7 @@ pub(super) struct Ports {
 }
 
 impl Ports {
-    /// Names the step that gives a port which something else makes.
+    /// Registers the step for a port that is created elsewhere.
     pub fn add(&mut self, purpose: &str, step: Handle<PortMap>) {
         self.new.insert(purpose.to_owned(), step);
     }
@@ -61,13 +61,13 @@ impl Ports {
 struct Wanted<'a> {
     purpose: &'a str,
     subnet: Handle<Subnet>,
-    /// The balancer's has none: Octavia gives it its own.
+    /// The load balancer's has none: Octavia gives it its own.
     group: Option<Handle<SecurityGroup>>,
     more_groups: &'a [String],
     pairs: Vec<Pair>,
     /// Whether certificates and other machines hold its address.
     pinned: bool,
-    /// Whether it may take another address if the former cannot be had.
+    /// Whether it may take another address if its former one is unavailable.
     movable: bool,
 }
 
@@ -137,7 +137,7 @@ impl<'a> Steps<'a, '_> {
             ip_address: pair.ip.clone(),
             mac_address: pair.mac.clone(),
         });
-        // etcd follows a lone member, or a restored one. Nothing follows the API's address.
+        // etcd can adapt to a new address of a single or restored member. The API's address cannot change.
         let is_alone = self.blueprint.control_planes().count() == 1;
         let movable = (is_alone || plan.address.is_none()) && self.front()? != plan.name;
         Ok(Wanted {
@@ -186,7 +186,7 @@ impl<'a> Steps<'a, '_> {
         };
         let pairs = wanted.pairs.clone();
         let repaired = self.repair((port.name(), port), how, group.clone(), move |own| {
-            // On another project's network, merely naming one of the other two is refused.
+            // On another project's network, even naming one of the other two fields is refused.
             let mut fields = json!({ "security_groups": groups(&own) });
             if !pairs_hold {
                 fields["allowed_address_pairs"] = json!(pairs);
@@ -210,7 +210,7 @@ impl<'a> Steps<'a, '_> {
             1 => Name::new(Port::KIND, format!("of {first}")),
             count => Name::new("ports", format!("of {first} and {} more", count - 1)),
         };
-        // An OVN balancer that makes way for an amphora holds the API's address.
+        // An OVN load balancer that is being replaced by an amphora still holds the API's address.
         let holders = self.predecessors(&self.inventory.balancers, first);
         let (batch, sought) = (Arc::new(batch.clone()), Arc::new(batch));
         let work = Work::new(
@@ -277,7 +277,7 @@ impl Wanted<'_> {
         if !self.pairs.is_empty() {
             fields["allowed_address_pairs"] = json!(self.pairs);
         }
-        // A borrowed network may have it off, and its ports would then be open to all.
+        // A pre-existing network may have it off, and its ports would then be open to all.
         if network.port_security_enabled == Some(false) {
             fields["port_security_enabled"] = true.into();
         }
@@ -341,7 +341,7 @@ fn refuses_address(error: &Error) -> bool {
     is_forbidden || ["IpAddressAlreadyAllocated", "IpAddressInUse"].contains(&error.kind.as_str())
 }
 
-/// The batch's ports, if all are among `ports`, with the addresses that must last noted.
+/// The batch's ports, if all are among `ports`. Notes the addresses that must not change.
 async fn pin(
     project: &Project,
     batch: &[Wanted<'_>],

@@ -77,7 +77,7 @@ impl Route {
         format!("{} via {}", self.destination, self.nexthop)
     }
 
-    /// Stands for a router's routes where other things have an ID.
+    /// Stands for a router's routes where other resources have an ID.
     pub fn key(router: &str) -> String {
         format!("routes of {router}")
     }

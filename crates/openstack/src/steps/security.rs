@@ -19,7 +19,7 @@ const RULES: &str = "security-group-rules";
 pub(super) type Groups = BTreeMap<Role, Handle<SecurityGroup>>;
 
 impl<'a> Steps<'a, '_> {
-    /// The groups, and the steps that make their rules right.
+    /// The groups, and the steps that reconcile their rules.
     pub(super) fn security_groups(&mut self) -> (Groups, Vec<Done>) {
         let (inventory, marks) = (self.inventory, &self.project.marks);
         let mut groups = Groups::new();
@@ -82,7 +82,7 @@ impl<'a> Steps<'a, '_> {
         };
         let ids = groups.iter().filter_map(known).collect();
         let found = match groups.get(&role).and_then(Handle::known) {
-            None => Found::Missing(format!("{} for what may come in", inbound.count())),
+            None => Found::Missing(format!("{} for ingress", inbound.count())),
             Some(group) => match inbound.compare(&group.id, &group.security_group_rules, &ids) {
                 (add, remove) if add.is_empty() && remove.is_empty() => Found::Matches(()),
                 (add, remove) => {

@@ -19,7 +19,7 @@ use crate::layout::{Placement, boot_volume};
 use crate::marks::SPARE;
 use crate::model::{FloatingIp, Network, Port, Resource, Server, ServerGroup, Volume};
 
-/// What servers are built on.
+/// What servers depend on.
 pub(super) struct Prerequisites<'a, 'g> {
     pub network: Handle<Network>,
     pub ports: &'g Ports,
@@ -27,9 +27,9 @@ pub(super) struct Prerequisites<'a, 'g> {
     pub keypair: (Option<String>, Option<Done>),
     pub placements: Placements<'a>,
     pub volumes: Volumes,
-    /// A machine needs its way out from its first second, and its rules before that.
+    /// A machine needs egress as soon as it boots, and its security group rules before that.
     pub before: Vec<Done>,
-    /// The last server so far of each strict group. Nova's hosts race if they come at once.
+    /// The latest server of each group with a strict policy. Concurrent creations race in Nova.
     pub turns: BTreeMap<Placement, Done>,
     pub user_data: &'a dyn UserData,
 }
@@ -111,7 +111,7 @@ impl<'a> Steps<'a, '_> {
             .ensure(Name::new(Server::KIND, &plan.name), inputs, found, work)
     }
 
-    /// A volume that was taken from under its mount. Attaching it again would not revive that.
+    /// A volume that was detached while mounted. Attaching it again would not restore the mount.
     fn lost_volume(&self, plan: &MachinePlan) -> Option<&'a str> {
         let own = self
             .blueprint
@@ -168,7 +168,7 @@ impl<'a> Steps<'a, '_> {
                 .as_ref()
                 .and_then(|strict| prerequisites.turns.get(strict)),
         );
-        // Those that leave hold room in the group until they are gone.
+        // Servers that are being removed count towards the group's limit until they are gone.
         let members = group
             .iter()
             .filter_map(Handle::known)

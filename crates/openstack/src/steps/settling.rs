@@ -9,7 +9,7 @@ use crate::watch::PAUSE;
 
 const REASON_LOOKS: usize = 5;
 
-/// What brings a server back from the state that it rests in: in words, and as Nova's action.
+/// How to start a server from its current state: a description, and Nova's action.
 pub(super) fn remedy(server: &Server) -> Option<(&'static str, Value)> {
     let (words, action) = match server.status.as_str() {
         "SHUTOFF" => ("start it", "os-start"),
@@ -27,7 +27,7 @@ pub(super) fn reset() -> Value {
     json!({ "reboot": { "type": "HARD" } })
 }
 
-/// Waits until the server runs. It is given its remedy once.
+/// Waits until the server runs, applying its [`remedy`] at most once.
 pub(super) async fn settle(
     project: &Project,
     id: &str,

@@ -1,6 +1,6 @@
-//! Spare servers. Only a running server proves that Nova has room for a machine's successor, but the
-//! successor may need the machine's port and volumes. So a server without either holds the capacity
-//! while the machine is removed, and is deleted just before the successor is ordered.
+//! Spare servers. Only a running server proves that Nova has capacity for a machine's replacement, but the
+//! replacement may need the machine's port and volumes. So a server without either holds the capacity
+//! while the machine is removed, and is deleted just before the replacement is ordered.
 
 use futures::future::{join_all, try_join_all};
 use kedger_cloud::MachinePlan;
@@ -16,10 +16,10 @@ use crate::model::{Server, Volume};
 use crate::project::Project;
 use crate::removal::{remove_server, remove_volume};
 
-/// The microversion from which a server can be made without a network.
+/// The microversion from which a server can be created without a network.
 const NO_NETWORK: u16 = 37;
 
-/// Gives each of the machines a spare. If one cannot be had, none is left.
+/// Creates a spare for each of the machines. If one cannot be created, all are deleted.
 pub(crate) async fn reserve(
     project: &Project,
     layout: &Layout,
@@ -46,7 +46,7 @@ pub(crate) async fn reserve(
             return Err(failure.repeatable());
         }
         let failure = failure.with("as", "a spare, before its predecessor is removed");
-        // Nova and Cinder have no codes for these, only words.
+        // Nova and Cinder have no error codes for these, only messages.
         let said = failure.message.to_lowercase();
         if !said.contains("no valid host") && !said.contains("quota") {
             return Err(failure

@@ -1,4 +1,4 @@
-//! Telling what the cluster owns and the blueprint does not have.
+//! Finds the resources that the cluster owns and the blueprint does not have.
 
 use std::collections::BTreeSet;
 
@@ -40,7 +40,7 @@ impl<'a> Steps<'a, '_> {
         self.paths.extend(self.leaving.values());
     }
 
-    /// The IDs of the things that stay, or their names where Nova gives them no other.
+    /// The IDs of the resources that stay, or their names where Nova gives them no other.
     fn needed(&self) -> BTreeSet<&'a str> {
         let (inventory, layout, spec) = (self.inventory, self.layout, self.spec);
         let mut needed = BTreeSet::new();
@@ -97,7 +97,7 @@ impl<'a> Steps<'a, '_> {
         needed
     }
 
-    /// Nothing proves a twin empty, so all stay. Preflight names them.
+    /// A duplicate cannot be proven empty, so all are kept. Preflight reports them.
     fn volumes_for(&self, purpose: &str) -> Vec<&'a str> {
         let volumes = self.inventory.volumes.iter();
         let twins = volumes.filter(|volume| self.project.marks.purpose(*volume) == Some(purpose));

@@ -1,4 +1,4 @@
-//! Volumes for etcd and for booting. A new server is made with its own attached.
+//! Volumes for etcd and for booting. A new server is created with its own attached.
 
 use std::collections::BTreeMap;
 
@@ -163,7 +163,7 @@ pub(super) async fn place(project: &Project, mut fields: Value) -> Result<Volume
     if volume.status != "error" {
         return Ok(volume);
     }
-    // Only now is it certain that it holds nothing. A later run would not dare.
+    // Only now is it certain to be empty. A later run could not safely delete it.
     project
         .delete::<Volume>(&id)
         .await
@@ -191,7 +191,7 @@ async fn ready(project: &Project, id: &str) -> Result<Volume, Failure> {
         return Ok(volume);
     }
     Err(Failure::permanent(format!("Cinder has put volume {} in {}", volume.name(), volume.status))
-        .help(format!("have the cloud's operators mend it or, if it never held data, run `openstack volume delete {id}`")))
+        .help(format!("have the cloud's operators repair it or, if it never held data, run `openstack volume delete {id}`")))
 }
 
 /// The volume, once no server but `server` has it.

@@ -47,7 +47,7 @@ struct Fixture {
     cluster: Value,
     cp: Value,
     web: Value,
-    /// By the end of a path: a list, a whole reply, or the status of a refusal.
+    /// By the end of a path: a list, a whole reply, or an error status.
     replies: Value,
     /// The type of a service that the catalogue has under another, and that other.
     renamed: Option<(&'static str, &'static str)>,
@@ -188,7 +188,7 @@ fn zones(names: &[&str]) -> Value {
     json!({ "availabilityZoneInfo": Vec::from_iter(zones) })
 }
 
-/// The description by which the cluster knows its own.
+/// The description that marks a resource as the cluster's.
 fn mark(purpose: &str) -> String {
     format!("kedger cluster demo.test c1: {purpose}")
 }

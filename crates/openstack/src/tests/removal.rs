@@ -6,7 +6,7 @@ use crate::listing::list;
 use crate::model::Backup;
 use crate::removal::review_services;
 
-/// The Services `kept` and `plain` have a balancer each, and a deleted one has left its address.
+/// The Services `kept` and `plain` have a load balancer each, and a deleted one has left its address.
 fn with_services() -> Fixture {
     let mut fixture = Fixture::new();
     let address = |last: u8, port: &str| {
@@ -54,7 +54,7 @@ async fn a_services_address_is_released_only_once_it_is_known_not_to_be_wanted()
     let expected = [&["192.0.2.2"][..], &["192.0.2.1", "192.0.2.3"]];
     assert_eq!(fates(&fixture, Some(services)).await, expected);
 
-    // A deletion that was cut off has left neither Kubernetes nor the balancers.
+    // A deletion that was interrupted has left neither Kubernetes nor the load balancers.
     fixture.replies["loadbalancers"] = json!([]);
     for index in 0..2 {
         fixture.replies["floatingips"][index]["port_id"] = Value::Null;

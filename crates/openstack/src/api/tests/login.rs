@@ -27,7 +27,7 @@ async fn all_who_find_the_token_refused_share_one_renewal() {
         .await
         .unwrap();
     assert_eq!(log.count(LOGIN), 2);
-    // No more were under way with the first token than there are slots.
+    // No more were in progress with the first token than there are slots.
     assert!(log.count("GET") <= 20 + 8);
     let session = client.session().await.unwrap();
     assert_eq!(

@@ -30,7 +30,7 @@ fn issue(authority: &CertificateAuthority, host: &str) -> (Certificate, KeyPair)
     (params.signed_by(&key, authority).unwrap(), key)
 }
 
-/// A Keystone that asks for a certificate if it has an authority for `clients`.
+/// A Keystone that asks for a client certificate if it has a CA for `clients`.
 async fn serve(
     certificate: &Certificate,
     key: &KeyPair,
