@@ -175,10 +175,7 @@ impl Search<'_> {
             let mut balancers = self.found.balancers.iter();
             let user = balancers.find(|one| one.label(SERVICE) == certificate.label(SERVICE));
             if let Some(balancer) = user {
-                let reason = format!(
-                    "the controller ordered it for load balancer {}",
-                    balancer.name()
-                );
+                let reason = format!("it was ordered for load balancer {}", balancer.name());
                 self.doubt_part(Certificate::KIND, certificate.name().to_owned(), reason);
             }
         }

@@ -78,7 +78,7 @@ impl Inbound {
     }
 
     fn node_ports(&mut self, spec: &Spec, layout: &Layout) {
-        // Services' amphorae are on the cluster's network. On a pre-existing one, so are other people's servers.
+        // Services' amphorae are on the cluster's network. On a pre-existing one, so are others' servers.
         let amphorae = layout.has_service_balancers && layout.borrowed_network.is_none();
         let (first, last) = spec.components.node_ports;
         for traffic in ["tcp", "udp"].map(|protocol| Some((protocol, first, last))) {

@@ -155,10 +155,8 @@ impl<'a> Steps<'a, '_> {
                 layout::balancer_address(roomiest, &self.project.naming.0.id, &taken)
             });
         let address = address.ok_or_else(|| {
-            Failure::permanent(
-                "the cluster's subnets have no address left for the API's load balancer",
-            )
-            .help("give spec.subnets a larger cidr")
+            Failure::permanent("the cluster's subnets have no address left for its load balancer")
+                .help("give spec.subnets a larger cidr")
         })?;
         Ok(SocketAddrV4::new(address, self.blueprint.api_port))
     }

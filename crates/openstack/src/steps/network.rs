@@ -102,17 +102,14 @@ impl<'a> Steps<'a, '_> {
         let (project, external) = (self.project, self.layout.external.as_ref());
         let name = project.marks.cluster().replace('.', "-");
         let existing = self.inventory.find(&self.inventory.routers, CLUSTER);
-        let gateway_detail =
-            external.map(|external| format!("with its gateway on {}", external.name));
+        let detail = external.map(|external| format!("with its gateway on {}", external.name));
         let has_gateway = move |router: &Router| {
             external
                 .is_none_or(|external| router.external_gateway_info.network_id == external.network)
         };
         let found = match existing {
-            Some(router) if !has_gateway(router) => {
-                Found::Differs(gateway_detail.unwrap_or_default())
-            }
-            _ => found(existing, gateway_detail.unwrap_or_default()),
+            Some(router) if !has_gateway(router) => Found::Differs(detail.unwrap_or_default()),
+            _ => found(existing, detail.unwrap_or_default()),
         };
         let mut fields = json!({});
         if existing.is_none() {
