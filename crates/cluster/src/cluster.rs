@@ -22,7 +22,7 @@ use crate::{Dependencies, Error, Kedger, KubeClient};
 use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
 use kedger_workloads::from_kube;
 
-/// kedger's own credential is never written down, and outlasts any run.
+/// kedger's own credential is never stored, and is valid for longer than any run.
 const OWN_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone)]
@@ -36,7 +36,7 @@ pub(crate) struct Cluster {
     pub api_server: Option<String>,
     /// The groups whose machines this operation leaves as they are.
     pub held: BTreeSet<String>,
-    /// What the spec was read from, for an update to note as applied.
+    /// The manifests that the spec was read from, which an update records as applied.
     pub manifests: Option<Arc<Manifests>>,
 }
 
@@ -58,14 +58,14 @@ impl Kedger {
             .await
     }
 
-    /// A stored cluster, with these in place of its stored manifests.
+    /// Opens a stored cluster with `manifests` in place of its stored ones.
     pub(crate) async fn open_with(
         &self,
         manifests: Manifests,
     ) -> Result<(Cluster, ClusterRecord), Error> {
         let store = self.store.cluster(manifests.cluster.name())?;
         let mut record: ClusterRecord = required(&store, RECORD).await?;
-        // It has been moved out of Terraform's state, and every change is stored as it is made.
+        // A cluster that was moved out of Terraform's state needs no journal: each change is stored at once.
         record
             .journal
             .take_if(|_| !self.store.capabilities().saves_at_end);
@@ -85,7 +85,7 @@ impl Kedger {
     }
 }
 
-/// A record that every cluster has.
+/// Reads a record that every cluster must have, and fails if it is missing.
 pub(crate) async fn required<T: DeserializeOwned>(
     store: &ClusterStore,
     record: &str,
@@ -98,7 +98,7 @@ pub(crate) async fn required<T: DeserializeOwned>(
 }
 
 impl Kedger {
-    /// The cloud that a cluster lives in, or would.
+    /// Opens the cloud that a cluster runs in, or would run in.
     pub(crate) fn cloud_of(
         &self,
         name: &str,
@@ -128,7 +128,7 @@ impl Kedger {
                 .into(),
             environment: (self.dependencies.environment)
                 .with(store.map(|store| store.credentials()).unwrap_or_default()),
-            // A deletion may have no state that would tell.
+            // Without keys this may be a deletion with no state, so assume that there are pools.
             has_pools: keys.is_none() || state.read(|record| record.has_had_pools),
         };
         provider.open(
@@ -142,7 +142,7 @@ impl Kedger {
     }
 }
 
-/// It follows from the SSH key, which no machine holds, and so is replaced along with that.
+/// The cloud credential's secret. It is derived from the SSH key, which no machine holds, and rotates with it.
 pub(crate) fn cloud_secret(ssh: &SshKey) -> String {
     let key = hmac::Key::new(hmac::HMAC_SHA256, ssh.private.expose().as_bytes());
     hex::encode(hmac::sign(&key, b"cloud credential"))
@@ -175,7 +175,7 @@ impl Cluster {
         }
     }
 
-    /// Where its API is, once it has been built that far.
+    /// The API's addresses. Fails if the cluster has not been built that far.
     pub fn api(&self, record: &ClusterRecord) -> Result<Api, Failure> {
         let name = &self.spec.name;
         let unbuilt = || {
@@ -185,7 +185,7 @@ impl Cluster {
         record.api.clone().ok_or_else(unbuilt)
     }
 
-    /// How to reach the API; as `user`, with every right, for a while, if one is given.
+    /// How to reach the API. With `user`, it includes an admin certificate of that name and lifetime.
     pub fn access(&self, api: &Api, user: Option<(&str, Duration)>) -> Result<Access, Failure> {
         let client = user
             .map(|(user, lifetime)| self.distribution.administrator(&self.keys, user, lifetime));
@@ -209,7 +209,7 @@ impl Cluster {
         (self.kube_client)(&self.access(api, Some(("kedger", OWN_LIFETIME)))?).map_err(from_kube)
     }
 
-    /// What is on a machine of that role, which reaches the API at `balancer`.
+    /// The units and files on a machine of that role, which reaches the API at `balancer`.
     pub fn unit_layout(&self, role: Role, balancer: Option<SocketAddr>) -> UnitLayout {
         match role {
             Role::Bastion => UnitLayout::of_bastion(),

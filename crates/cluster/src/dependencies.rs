@@ -9,7 +9,7 @@ use kedger_spec::{Manifests, Place, Problem, Problems};
 
 pub type Providers = &'static [&'static dyn Provider];
 
-/// Makes the client for a cluster's API. It is offered an administrator's access, and may use its own.
+/// Makes the client for a cluster's API. It is given admin credentials, and may use its own instead.
 pub type KubeClient = Arc<dyn Fn(&Access) -> Result<Kube, KubeError> + Send + Sync>;
 
 #[derive(Clone)]
@@ -35,7 +35,7 @@ impl Dependencies {
         Vec::from_iter(served.map(|it| it.rules().defaults.kubernetes_version))
     }
 
-    /// The cloud of that name, which was given at `place`.
+    /// The provider of that name. `place` is where the user gave the name, for the error.
     pub(crate) fn provider(
         &self,
         name: Option<&str>,

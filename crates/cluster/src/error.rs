@@ -1,4 +1,4 @@
-//! How operations fail.
+//! The error type of all operations.
 
 use std::fmt;
 
@@ -92,7 +92,7 @@ impl From<Stopped> for Error {
                 let failure = Failure::permanent("the time ran out")
                     .with_code("timeout")
                     .with("waiting", lines.join("\n"))
-                    .help("the same command carries on from here");
+                    .help("the same command continues from here");
                 let steps = stopped.unfinished.into_iter().take(NAMED_STEPS);
                 failures.push(steps.map(|it| it.name.name).fold(failure, Failure::about));
             }

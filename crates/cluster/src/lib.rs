@@ -56,17 +56,17 @@ pub use store::applied::Removal;
 pub use terraform::declare::the_cluster;
 pub use terraform::identity::Summary;
 
-/// Something that an operation has to say while it runs.
+/// What an operation reports while it runs.
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// About the operator's input.
+    /// A warning about the user's manifests or flags.
     Warning(Problem),
-    /// About anything else.
+    /// Any other message.
     Note(String),
     Step(kedger_engine::Event),
 }
 
-/// What every operation works with.
+/// The state store, dependencies and settings that all operations share.
 #[derive(Clone)]
 pub struct Kedger {
     pub store: Store,
@@ -74,9 +74,9 @@ pub struct Kedger {
     /// Where downloads come from, in place of each cluster's own setting.
     pub mirror: Option<String>,
     pub report: Arc<dyn Fn(Event) + Send + Sync>,
-    /// Ends an operation early, at a point from which the next can carry on.
+    /// Cancels an operation, at a point from which the next run can continue.
     pub interrupt: CancellationToken,
-    /// Whether a field that nobody knows is an error, and not only a warning.
+    /// Whether an unknown field is an error, and not only a warning.
     pub strict: bool,
     /// Where to reach a cluster's API, in place of its own address.
     pub api_server: Option<String>,
@@ -87,7 +87,7 @@ impl Kedger {
         (self.report)(Event::Note(text.into()));
     }
 
-    /// The same, with nothing to say.
+    /// A copy that reports no events.
     fn quiet(&self) -> Self {
         Self {
             report: Arc::new(|_| {}),
@@ -95,7 +95,7 @@ impl Kedger {
         }
     }
 
-    /// Passes on warnings about manifests, unless some are errors to a strict operator.
+    /// Returns the warnings about manifests. In strict mode, unknown fields are errors instead.
     pub fn judge(&self, mut warnings: Vec<Problem>) -> Result<Vec<Problem>, Problems> {
         if self.strict && warnings.iter().any(Problem::is_unknown_field) {
             warnings.retain(Problem::is_unknown_field);
@@ -150,7 +150,7 @@ impl Kedger {
             })
     }
 
-    /// For work that only looks, and so can be dropped at any moment.
+    /// Runs read-only work, which is safe to drop at any moment, until the user interrupts.
     async fn unless_interrupted<T>(
         &self,
         work: impl Future<Output = Result<T, Error>>,
@@ -162,7 +162,7 @@ impl Kedger {
     }
 }
 
-/// The moment `timeout` from now. One too long for the clock is as good as none.
+/// The instant `timeout` from now, capped so that a huge timeout cannot overflow the clock.
 fn deadline(timeout: Duration) -> Instant {
     Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()))
 }

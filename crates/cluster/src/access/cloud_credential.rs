@@ -25,7 +25,7 @@ async fn held(
     Ok(data.map(|data| data.into_iter().map(text).collect()))
 }
 
-/// Tells the cloud what the cluster holds. Call it before making add-ons that are to be installed.
+/// Gives the provider the credential that the cluster already has. Call it before building add-ons to install.
 pub(crate) async fn keep(cloud: &dyn Cloud, kube: &Kube) -> Result<(), Failure> {
     match cloud.addon_credential() {
         Some(credential) => credential.keep(held(credential, kube).await?.as_ref()),
@@ -33,7 +33,7 @@ pub(crate) async fn keep(cloud: &dyn Cloud, kube: &Kube) -> Result<(), Failure> 
     }
 }
 
-/// Why the cloud refuses the credential that the cluster holds, if it does.
+/// Why the cloud rejects the cluster's credential, if it does.
 pub(crate) async fn refusal(cloud: &dyn Cloud, kube: &Kube) -> Result<Option<Failure>, Failure> {
     let Some(credential) = cloud.addon_credential() else {
         return Ok(None);

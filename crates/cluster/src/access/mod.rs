@@ -1,4 +1,4 @@
-//! The ways into a cluster: SSH connections, a read-only view, and what keeps its secrets out of logs.
+//! Access to a cluster: SSH connections, a read-only view, and the redaction of its secrets in logs.
 
 pub(crate) mod cloud_credential;
 pub(crate) mod redactor;

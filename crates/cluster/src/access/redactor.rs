@@ -1,4 +1,4 @@
-//! Taking out of logs the secrets that some program may have printed.
+//! Redacts from logs the secrets that some program may have printed.
 
 use std::collections::BTreeSet;
 
@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use crate::cluster::Cluster;
 
 const MASK: &str = "(secret)";
-/// Anything shorter would be found in every other word.
+/// A shorter secret would also match ordinary words.
 const SHORTEST: usize = 6;
-/// What the name of a secret variable or setting has in it.
-const TELLTALES: [&str; 7] = [
+/// A variable or setting is secret if its name contains one of these.
+const SECRET_WORDS: [&str; 7] = [
     "token",
     "secret",
     "password",
@@ -35,7 +35,7 @@ impl Redactor {
         ];
         let mut values: Vec<_> = stored.into_iter().flatten().collect();
         values.extend(unnamed_secrets(&cluster.keys));
-        // The cloud's credentials are in what it gives its controllers.
+        // The cloud's credentials are in what it returns its controllers.
         let addons = cloud.and_then(|cloud| cloud.addons(&cluster.spec).ok());
         for addon in addons.into_iter().flatten() {
             values.extend(
@@ -48,7 +48,7 @@ impl Redactor {
         Self::of_values(&values)
     }
 
-    /// Knows the secrets in these, by the names that they go by, and those in the environment.
+    /// Redacts the secrets in `values` and in the environment, which it recognizes by their names.
     pub fn of_values(values: &[Value]) -> Self {
         let mut found = BTreeSet::new();
         values
@@ -73,7 +73,7 @@ impl Redactor {
         Self(secrets)
     }
 
-    /// The text without those, any private key, and any login in an address.
+    /// The text without the known secrets, any private key, and any credentials in a URL.
     pub fn clean(&self, text: &str) -> String {
         let mut text = without_logins(&without_keys(text));
         for secret in &self.0 {
@@ -96,7 +96,7 @@ impl Redactor {
     }
 }
 
-/// What the keys hold under names that do not give it away.
+/// The secrets in `keys` whose field names do not mark them as secret.
 fn unnamed_secrets(keys: &Keys) -> Vec<Value> {
     let ciphers = keys.secrets_key.all();
     let mut values: Vec<_> = ciphers
@@ -104,7 +104,7 @@ fn unnamed_secrets(keys: &Keys) -> Vec<Value> {
         .collect();
     for secret in keys.stored.values() {
         let stored: Value = serde_json::from_str(secret.expose()).unwrap_or_default();
-        // Cilium's IPsec keys are words of one line.
+        // Cilium's IPsec keys are separated by spaces on one line.
         let words = stored["keys"]
             .as_str()
             .unwrap_or_default()
@@ -120,14 +120,14 @@ fn is_secret_name(name: &str) -> bool {
     let only_points = ["name", "file", "path"]
         .iter()
         .any(|end| name.ends_with(end));
-    name == "auth" || !only_points && TELLTALES.iter().any(|word| name.contains(word))
+    name == "auth" || !only_points && SECRET_WORDS.iter().any(|word| name.contains(word))
 }
 
-/// Finds the secrets in a value that goes by `name`.
+/// Finds the secrets in a value whose key is `name`.
 fn collect_secrets(name: &str, value: &Value, found: &mut BTreeSet<String>) {
     match value {
         Value::Object(fields) => {
-            // A variable's `value` goes by the name beside it or above it.
+            // A variable's `value` is named by the sibling `name` field, or else by the parent key.
             let own = fields.get("name").and_then(Value::as_str).unwrap_or(name);
             for (key, field) in fields {
                 collect_secrets(if key == "value" { own } else { key }, field, found);
@@ -154,7 +154,7 @@ fn collect_secrets(name: &str, value: &Value, found: &mut BTreeSet<String>) {
     }
 }
 
-/// A key that is cut off at either end takes with it all up to that end.
+/// Masks private keys. If one is truncated, all text up to that end of the input is masked.
 fn without_keys(text: &str) -> String {
     let pieces: Vec<_> = text.split(KEY_ARMOUR).collect();
     let ends_a_key = |piece: &str| {
@@ -190,7 +190,7 @@ fn without_logins(text: &str) -> String {
     pieces.collect::<Vec<_>>().join("://")
 }
 
-/// A manifest without the parts in which its author may have put anything.
+/// A manifest with its free-form fields masked, since they may contain secrets.
 pub(crate) fn without_values(value: Value) -> Value {
     let field = |(name, value): (String, Value)| {
         let value = match (name.as_str(), value) {

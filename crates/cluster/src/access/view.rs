@@ -1,4 +1,4 @@
-//! A stored cluster, opened to be looked at: without its lock, and storing nothing.
+//! A stored cluster, opened read-only: it takes no lock and stores nothing.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ pub(crate) struct ClusterView {
     pub cluster: Cluster,
     pub blueprint: Blueprint,
     pub state: Arc<StateWriter>,
-    /// Missing credentials are reported only to those who need them.
+    /// Missing cloud credentials are an error only for the operations that need the cloud.
     cloud: Result<Box<dyn Cloud>, Failure>,
     connections: tokio::sync::Mutex<Vec<Shell>>,
 }
@@ -59,7 +59,7 @@ impl ClusterView {
         };
         let instances = ssh_pool.instances().await.unwrap_or_default();
         let shells = ssh_pool.control_planes(&self.blueprint, &instances).await;
-        // One that goes through a bastion lasts only as long as the bastion's.
+        // A connection through a bastion lasts only as long as the connection to the bastion.
         self.connections
             .lock()
             .await
@@ -67,7 +67,7 @@ impl ClusterView {
         shells
     }
 
-    /// The machines that the autoscaler has made, as far as the cloud can be asked.
+    /// The machines that the autoscaler has made, or none if the cloud cannot be queried.
     pub async fn pool_servers(&self, ssh_pool: Option<&SshPool<'_>>) -> Vec<MachinePlan> {
         let has_had_pools = self.state.read(|record| record.has_had_pools);
         let Some(ssh_pool) = ssh_pool.filter(|_| has_had_pools) else {
@@ -77,7 +77,7 @@ impl ClusterView {
         self.state.read(|record| record.pool_servers(&instances))
     }
 
-    /// Those of the blueprint, and then the autoscaler's.
+    /// The blueprint's machines, followed by the autoscaler's.
     pub async fn machines(&self, ssh_pool: Option<&SshPool<'_>>) -> Vec<MachinePlan> {
         [
             self.blueprint.machines.clone(),

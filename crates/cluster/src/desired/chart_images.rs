@@ -1,4 +1,4 @@
-//! Finding out which images the built-in charts name, by rendering them.
+//! Finds the images that the built-in charts use, by rendering the charts.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -40,7 +40,7 @@ impl Charts {
                 images.extend(self.images(&addon, chart, archive, kubernetes).await?);
             }
         }
-        // An example of a setting that names an image has one under this reserved domain.
+        // The examples of image overrides use this reserved domain.
         let is_example = |host: &str| host.split(':').any(|name| name.ends_with(".example"));
         images.retain(|image| !is_example(image.host()));
         Ok(images)
@@ -79,7 +79,7 @@ pub(crate) fn examples(providers: Providers, spec: &Spec) -> Vec<Example> {
     own.chain(of_clouds).collect()
 }
 
-/// A cluster in which the user has chosen nothing but the version.
+/// A spec with the default for everything but the version.
 fn example_spec(kubernetes: &Version) -> Result<Spec, Failure> {
     let example = || Some("example".to_owned());
     let rules = CloudRules {

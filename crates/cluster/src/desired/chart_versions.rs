@@ -15,8 +15,8 @@ use crate::error::from_mirror;
 use crate::{Error, Kedger};
 
 impl Lookup<'_> {
-    /// Aims at the newest patch of each installed chart. It gives the name and both versions of
-    /// those that change.
+    /// Selects the newest patch of each installed chart. Returns the name, the old version and the
+    /// new version of those that change.
     pub async fn newest_charts(
         self,
         desired: &mut Desired,
@@ -132,7 +132,7 @@ async fn in_mirror(
     Ok(None)
 }
 
-/// One repository that is down must not stand in the way of an upgrade.
+/// The newest patch in the chart's repository. A repository that is down must not block an upgrade.
 async fn in_repository(
     kedger: &Kedger,
     charts: &Charts,

@@ -1,4 +1,4 @@
-//! Getting hold of Helm and of charts.
+//! Fetches Helm and charts.
 
 use std::path::{Path, PathBuf};
 
@@ -39,7 +39,7 @@ impl crate::Kedger {
 }
 
 impl Charts {
-    /// With a mirror, Helm and the makers' charts come from there alone.
+    /// With a mirror, Helm and the upstream charts come only from there.
     pub fn new(providers: crate::Providers, mirror: Option<Location>, report: Report) -> Self {
         Self {
             providers,
@@ -49,8 +49,8 @@ impl Charts {
         }
     }
 
-    /// Adds to a mirror the charts pinned for a Kubernetes version that it lacks, and gives each
-    /// chart's name, version and outcome. Unless it `may_fetch`, it gives only those that are there.
+    /// Adds to a mirror the missing charts that are pinned for a Kubernetes version, and returns each
+    /// chart's name, version and outcome. Without `may_fetch`, it returns only those already there.
     pub async fn store(
         &self,
         folder: &Path,
@@ -58,15 +58,15 @@ impl Charts {
         may_fetch: bool,
     ) -> Vec<(&'static str, &'static str, Result<(), Failure>)> {
         let mut outcomes = Vec::new();
-        for maker in UpstreamChart::ALL {
-            if !maker.serves(kubernetes) {
+        for chart in UpstreamChart::ALL {
+            if !chart.serves(kubernetes) {
                 continue;
             }
-            let version = maker.pin(kubernetes);
+            let version = chart.pin(kubernetes);
             let is_there = |name: &&str| folder.join(chart_path(name, version)).is_file();
-            for name in maker.parts(version).filter(|it| may_fetch || is_there(it)) {
+            for name in chart.parts(version).filter(|it| may_fetch || is_there(it)) {
                 let outcome = self
-                    .store_one(folder, maker.repository, name, version)
+                    .store_one(folder, chart.repository, name, version)
                     .await;
                 outcomes.push((name, version, outcome));
             }
@@ -93,7 +93,7 @@ impl Charts {
 
     pub(crate) async fn helm(&self) -> Result<&Helm, Failure> {
         let fetching = || async {
-            let unknown = || Failure::permanent("kedger knows no Helm for this kind of computer");
+            let unknown = || Failure::permanent("kedger has no Helm build for this platform");
             let platform = Platform::host().ok_or_else(unknown)?;
             let program = self
                 .program(platform)
@@ -104,7 +104,7 @@ impl Charts {
         self.helm.get_or_try_init(fetching).await
     }
 
-    /// The archive of a chart that kedger has chosen.
+    /// The archive of a built-in chart, from the mirror if there is one.
     pub(crate) async fn of_maker(
         &self,
         repository: &str,
@@ -174,7 +174,7 @@ pub(crate) fn from_helm(doing: &str, error: HelmError) -> Failure {
     Failure::new(kind, format!("Helm cannot {doing}")).with("evidence", error)
 }
 
-/// Where to ask the API for an object.
+/// An object's address in the Kubernetes API.
 pub(crate) fn address(object: &Reference) -> Address<'_> {
     Address {
         api_version: &object.api_version,

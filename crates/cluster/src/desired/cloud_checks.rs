@@ -3,7 +3,7 @@
 use kedger_cloud::Provider;
 use kedger_spec::{Manifests, Place, Problem, Problems};
 
-/// Adds the cloud's own objections to the outcome of checking manifests.
+/// Adds the cloud's own validation errors to the result of checking manifests.
 pub(crate) fn also_check<T>(
     provider: &dyn Provider,
     manifests: &Manifests,
@@ -27,7 +27,7 @@ pub(crate) fn also_check_new<T>(
     add(problems, also_check(provider, manifests, checked))
 }
 
-/// A cluster that an earlier kedger stored with it still opens, and is not updated.
+/// A cluster that an earlier kedger stored with `alwaysAllow` can still be opened, but not updated.
 pub(crate) fn always_allow(place: Option<Place>) -> Problem {
     Problem::new(
         place,
@@ -41,7 +41,7 @@ fn add<T>(mut own: Vec<Problem>, checked: Result<T, Problems>) -> Result<T, Prob
         Ok(checked) if own.is_empty() => Ok(checked),
         Ok(_) => Err(Problems(own)),
         Err(Problems(mut all)) => {
-            // Both may stumble over the same field on the way to their own.
+            // Both checks may report the same invalid field.
             own.retain(|problem| !all.contains(problem));
             all.extend(own);
             Err(Problems(all))

@@ -1,4 +1,4 @@
-//! All that the files of a cluster's machines are made from.
+//! The inputs from which the files of a cluster's machines are rendered.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
@@ -14,7 +14,7 @@ use kedger_spec::{Group, Role};
 use crate::cluster::Cluster;
 use kedger_plan::state::{ClusterRecord, MachineRecord, Releases};
 
-/// Stands in where no network exists yet to tell its own.
+/// The MTU that is assumed until the network exists and reports its own.
 const ETHERNET_MTU: u16 = 1500;
 
 pub(crate) struct ClusterConfig {
@@ -112,7 +112,7 @@ impl ClusterConfig {
         (self.cluster.distribution).worker_secret_files(&node, &self.node_endpoints(endpoints))
     }
 
-    /// What a machine that has been made should have. A control plane's own part needs `api`.
+    /// The desired config of an existing machine. A control plane's own part needs `api`.
     pub fn node_config(
         &self,
         machine: &MachinePlan,
@@ -231,8 +231,8 @@ impl ClusterConfig {
         volumes.collect()
     }
 
-    /// Where a control plane stands, given the addresses of all, in the blueprint's order, and
-    /// the devices of its own [`ClusterConfig::volumes`].
+    /// A control plane's placement, given the addresses of all control planes, in the blueprint's
+    /// order, and the devices of its own [`ClusterConfig::volumes`].
     pub fn placement(
         &self,
         machine: &MachinePlan,
@@ -249,7 +249,7 @@ impl ClusterConfig {
             .collect();
         Ok(Placement {
             address: *peers.get(&machine.group).ok_or_else(|| {
-                Failure::permanent(format!("{} is no control plane", machine.name))
+                Failure::permanent(format!("{} is not a control plane", machine.name))
             })?,
             peers,
             devices: self.volumes(machine).into_keys().zip(devices).collect(),
@@ -259,7 +259,7 @@ impl ClusterConfig {
     }
 }
 
-/// Images have the same names on every architecture, so any release tells them.
+/// Images have the same names on every architecture, so any release will do.
 pub(crate) fn any_release(releases: &Releases) -> Result<&Release, Failure> {
     releases
         .values()

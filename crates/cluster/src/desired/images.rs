@@ -1,7 +1,7 @@
 //! Finding the add-ons' images in the cluster's mirror, before anything is made.
 //!
-//! A chart is rendered only when it or its values have changed. Its images are then on record, and
-//! nodes get them as they do the release's.
+//! A chart is rendered only when it or its values have changed. Its images are then recorded in the
+//! state, and nodes get them in the same way as the release's images.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -27,8 +27,8 @@ use kedger_plan::blueprint;
 use kedger_plan::state::{ChartImages, ImageArchive};
 
 impl Lookup<'_> {
-    /// Stages the images of the version that the manifests want, and of the one that runs until an
-    /// upgrade begins. With `for_new_machines`, the mirror must still have those on record.
+    /// Stages the images of the desired version, and of the running one until an upgrade begins.
+    /// With `for_new_machines`, it checks that the mirror still has the recorded ones.
     pub async fn images(self, desired: &Desired, for_new_machines: bool) -> Result<(), Error> {
         let wanted = &desired.cluster.spec.kubernetes_version;
         let running = self.state.read(|record| record.version().cloned());
@@ -89,7 +89,7 @@ impl Lookup<'_> {
             known.retain(|_, chart| !chart.archives.is_empty());
             return Ok(known);
         };
-        // Only a mirror with an index gives a release archives.
+        // A release has image archives only if its mirror has an index.
         let mut of_releases = config.releases.values().flat_map(|it| it.images.values());
         if of_releases.any(|image| image.archive.is_none()) || spec.has_registry_for("*") {
             return Ok(BTreeMap::new());
@@ -106,7 +106,7 @@ impl Lookup<'_> {
         };
         let chosen = setting.choose(&of_cloud)?;
         let pins = match self.apply {
-            // The reconciliation that installs them says what it has replaced.
+            // Stay quiet here: the reconciliation that installs the charts reports the replaced pins.
             true => {
                 self.kedger
                     .quiet()
@@ -202,10 +202,10 @@ impl Search<'_> {
         &self.config.cluster.spec
     }
 
-    /// Of all that decides which archives a chart needs.
+    /// A hash of everything that decides which archives a chart needs.
     fn digest(&self, chart: &Chart) -> String {
         let mut values = chart.values.clone();
-        // The autoscaler's stand for its pools' user data, which lists these very images.
+        // The autoscaler's podAnnotations depend on its pools' user data, which lists these same images.
         values.as_object_mut().map(|it| it.remove("podAnnotations"));
         let architectures = Vec::from_iter(self.architectures());
         let registries = self.spec().mirrored_registries();

@@ -1,4 +1,4 @@
-//! Changes that a built cluster cannot follow.
+//! Refuses changes to the fields that are immutable once a cluster is built.
 
 use kedger_engine::Failure;
 use kedger_release::{ETCD_BEFORE_3_6, intermediate_release};
@@ -17,7 +17,7 @@ const IN_STEPS: &str = "add another control plane, update the cluster, and then 
 /// A failure, and the path in the cluster's manifest that it is about.
 type Refusal<'a> = (&'a str, Failure);
 
-/// Refuses each change that the cluster cannot follow, at its line in `manifest`.
+/// Refuses each change to an immutable field, at its line in `manifest`.
 pub(crate) fn refuse_impossible(
     cluster: &Cluster,
     record: &ClusterRecord,
@@ -70,7 +70,7 @@ fn fixed<'a>(path: &'a str, record: &ClusterRecord) -> Refusal<'a> {
     )
 }
 
-/// What is wrong with the change of the groups that have machines, and of their etcd members.
+/// The first forbidden change to the groups that have machines, or to their etcd members.
 fn groups(spec: &Spec, record: &ClusterRecord) -> Option<Failure> {
     let is_made = |name: &str| {
         let mut machines = record.machines.values();
@@ -104,7 +104,7 @@ fn groups(spec: &Spec, record: &ClusterRecord) -> Option<Failure> {
             && own.any(|entry| api.is_some() && entry.address.map(Into::into) == api)
         {
             let failure = Failure::permanent(format!(
-                "{name} cannot be deleted: without a balancer, machines reach the API at its address"
+                "{name} cannot be deleted: without a load balancer, machines reach the API at its address"
             ));
             return Some(
                 failure.help(
@@ -167,9 +167,9 @@ fn groups(spec: &Spec, record: &ClusterRecord) -> Option<Failure> {
     })
 }
 
-/// An upgrade can be taken back as long as some control plane has not had it.
+/// An upgrade can be rolled back as long as some control plane has not been upgraded.
 fn version(wanted: &Version, record: &ClusterRecord) -> Option<Failure> {
-    // One that was restarting may have finished by itself.
+    // A control plane that was restarting may have finished its upgrade by itself.
     let planes = record
         .machines
         .values()
@@ -196,7 +196,7 @@ fn version(wanted: &Version, record: &ClusterRecord) -> Option<Failure> {
         ));
         return Some(failure.help(format!("upgrade to 1.{} first", oldest.minor + 1)));
     }
-    // Once the upgrade has begun, the way out is to finish it.
+    // Once the upgrade has begun, the only fix is to finish it.
     let first =
         intermediate_release(planes, wanted).filter(|_| record.version() != Some(wanted))?;
     let failure = Failure::permanent(format!(

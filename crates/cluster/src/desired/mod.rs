@@ -1,4 +1,4 @@
-//! What the manifests want, with the builds, charts and images that have been looked up for it.
+//! The desired state: the manifests, and the builds, charts and images that were resolved for them.
 
 pub(crate) mod chart_images;
 mod chart_versions;
@@ -31,7 +31,7 @@ pub(crate) struct Desired {
     pub cluster: Cluster,
     pub preflight: PreflightResult,
     pub download_source: DownloadSource,
-    /// Of the version that the manifests want.
+    /// The releases of the desired Kubernetes version.
     pub releases: Releases,
     /// The charts' versions that an upgrade has found.
     pub chart_pins: Option<PinnedVersions>,
@@ -39,13 +39,13 @@ pub(crate) struct Desired {
     pub has_patches: bool,
 }
 
-/// Looks versions and downloads up. What it finds for the running version is staged in `ledger`.
+/// Resolves versions and downloads. What it finds for the running version is staged in `state`.
 #[derive(Clone, Copy)]
 pub(crate) struct Lookup<'a> {
     pub kedger: &'a Kedger,
     pub cloud: &'a dyn Cloud,
     pub state: &'a StateWriter,
-    /// If not, it downloads nothing.
+    /// If false, nothing is downloaded.
     pub apply: bool,
     pub deadline: Instant,
 }
@@ -57,7 +57,7 @@ impl Desired {
         self.has_patches || record.version().is_some_and(|running| running < wanted)
     }
 
-    /// Makes the versions that the cluster is to get those that machines are given.
+    /// Records the desired versions as the ones that machines are given from now on.
     pub fn adopt_versions(&self, record: &mut ClusterRecord) {
         record.adopt(&self.releases);
         if let Some(pins) = &self.chart_pins {
@@ -81,7 +81,7 @@ impl Desired {
         }
     }
 
-    /// For the cluster as it will be in the end. It changes `copy` to match.
+    /// The config of the cluster after any pending upgrade. It updates `copy` to match.
     pub fn final_config(&self, copy: &mut ClusterRecord) -> Result<ClusterConfig, Failure> {
         self.adopt_versions(copy);
         let listeners = self.cluster.distribution.listeners();

@@ -27,7 +27,7 @@ impl Lookup<'_> {
                 .iter()
                 .filter(|(_, entry)| !entry.is_surplus)
         };
-        // A pool may be the first to need an architecture, and its user data holds the sums.
+        // A pool may be the first to need an architecture, and its user data contains the checksums.
         let is_unknown = |group: &kedger_spec::Group| {
             let arch = desired.preflight.architectures.get(&group.name);
             group.autoscale
@@ -41,8 +41,8 @@ impl Lookup<'_> {
                 && entry.kubernetes.as_ref().is_some_and(|v| v != wanted)
         });
         let names_others = (record.releases.values()).any(|it| order.named.would_change(it));
-        // An unfinished upgrade has its backup, and may be what broke the cluster, so a change of
-        // its versions waits for nothing.
+        // An unfinished upgrade already has its backup, and may be what broke the cluster, so a
+        // change of its versions takes effect at once.
         let awaits_patches = names_others && record.version() == Some(wanted) && !record.upgrading;
         desired.has_patches = awaits_patches;
         // Until an upgrade has begun, new machines get the versions that the cluster runs.
@@ -71,7 +71,7 @@ impl Lookup<'_> {
         Box::pin(self.images(desired, lacks_machines)).await
     }
 
-    /// Aims at today's pins, or what the mirror has, in place of the builds that the cluster keeps.
+    /// Selects the current pins, or what the mirror has, in place of the cluster's recorded builds.
     pub async fn newest_releases(self, desired: &mut Desired) -> Result<(), Error> {
         let spec = &desired.cluster.spec;
         let order = Order {
@@ -90,7 +90,7 @@ impl Lookup<'_> {
         Ok(())
     }
 
-    /// Makes sure that new machines can have their downloads, before any is removed for one.
+    /// Checks that new machines can get their downloads, before any machine is removed for replacement.
     pub async fn secure_downloads(self, desired: &mut Desired) -> Result<(), Error> {
         let order = Order::of(&desired.cluster.spec);
         desired.releases = self.releases_of(desired, &order, self.effort(true)).await?;
@@ -131,8 +131,8 @@ impl Lookup<'_> {
             ))
             .await;
         }
-        let foreseeing = download_source.plan(order, effort, &architectures, &pinned);
-        (kedger.unless_interrupted(async { Ok(foreseeing.await?) })).await
+        let planning = download_source.plan(order, effort, &architectures, &pinned);
+        (kedger.unless_interrupted(async { Ok(planning.await?) })).await
     }
 }
 
@@ -147,7 +147,7 @@ pub(crate) fn release_changes(
     pairs.flat_map(|(old, new)| old.changes(new)).collect()
 }
 
-/// An outline is only a guess at what a mirror has, so it is judged once it has been looked up.
+/// Refuses unsafe changes of etcd's version. A release outline is a guess, so it is checked once resolved.
 fn refuse_etcd_hazards(record: &ClusterRecord, coming: &Releases) -> Result<(), Failure> {
     let has_etcd = |release: &&Release| release.files.contains_key(&Component::KubeApiserver);
     let etcd =
@@ -159,7 +159,7 @@ fn refuse_etcd_hazards(record: &ClusterRecord, coming: &Releases) -> Result<(), 
         .filter(has_etcd);
     for old in running {
         let new = coming.get(&old.arch).filter(|new| new.has_sums());
-        // An upgrade that is taken back has not reached every member, so the data is unchanged.
+        // An upgrade that is rolled back has not reached every member, so the data is unchanged.
         let new = new.filter(|new| new.kubernetes >= old.kubernetes);
         let Some((from, to)) = etcd(old).zip(new.and_then(etcd)) else {
             continue;
@@ -218,7 +218,7 @@ mod tests {
         assert!(refusal.contains("--kubernetes-version 1.33.4"), "{refusal}");
         assert!(verdict(new(), releases("1.35.0", "3.5.16"), false).contains("cannot read"));
         assert!(verdict(fixed(), releases("1.34.3", "3.7.2"), false).contains("skips"));
-        // Their releases hold etcd for its tools alone.
+        // k3s and rke2 releases include etcd only for its tools.
         let k3s = releases("1.33.10+k3s1", "3.5.16");
         assert_eq!(verdict(k3s, releases("1.34.3+k3s1", "3.6.14"), false), "");
     }

@@ -1,4 +1,4 @@
-//! What a change of each setting takes: nothing but an update, new machines, or a new cluster.
+//! What a change of each setting requires: only an update, new machines, or a new cluster.
 
 use kedger_spec::{Group, Role, Spec};
 use ring::digest::{SHA256, digest};
@@ -49,7 +49,7 @@ pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
         oidc: _,
         egress_proxy: _,
         schedule_on_control_planes: _,
-        // The cloud decides.
+        // The provider decides which of these can change.
         settings: _,
     } = &cluster.spec;
     let mut names: Vec<_> = etcd.iter().map(|etcd| &etcd.name).collect();
@@ -108,7 +108,7 @@ pub(crate) fn subnet_path(name: &str) -> String {
     format!("spec.subnets[{name}]")
 }
 
-/// The settings that a machine takes when it is made, and never again.
+/// The settings that are fixed when a machine is created.
 pub(crate) fn machine_settings(cluster: &Cluster, group: &Group, zone: &str) -> Settings {
     let Group {
         image,
@@ -128,12 +128,12 @@ pub(crate) fn machine_settings(cluster: &Cluster, group: &Group, zone: &str) -> 
         taints: _,
         rolling_update: _,
         update_policy: _,
-        // The cloud decides.
+        // The provider decides which of these can change.
         subnets: _,
         settings: _,
         annotations: _,
     } = group;
-    // Scripts may hold passwords, and settings are shown.
+    // Scripts are hashed, since they may contain passwords and settings are shown to the user.
     let sum = |value: Value| json!(hex::encode(digest(&SHA256, value.to_string().as_bytes())));
     let mut all = settings([
         ("additionalUserData", sum(json!(customization.user_data))),
@@ -174,8 +174,8 @@ pub(crate) fn is_placement(setting: &str) -> bool {
     [ZONE, kedger_cloud::SUBNET_SETTING].contains(&setting)
 }
 
-/// The settings that have another value now. What only one side knows has not changed, since the
-/// other was written by another version of kedger.
+/// The settings whose values have changed. One that only one side has counts as unchanged, since
+/// the other side was written by another version of kedger.
 pub(crate) fn changed<'a>(
     built_with: &'a Settings,
     now: &'a Settings,

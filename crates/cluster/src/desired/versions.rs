@@ -1,4 +1,4 @@
-//! Which version a channel stands for, and whether a version is still looked after.
+//! Resolves release channels to versions, and warns about versions past their end of life.
 
 use jiff::Zoned;
 use jiff::civil::Date;
@@ -12,18 +12,18 @@ use crate::error::from_mirror;
 use crate::{Error, Kedger};
 use kedger_plan::state::{Channel, ClusterRecord};
 
-/// Fills in what the manifests leave to earlier decisions.
+/// Fills in the fields that the manifests omit from the decisions recorded in the state.
 pub(crate) fn complete(spec: &mut Spec, record: &ClusterRecord) {
-    read_journal(spec, record);
+    apply_channel_version(spec, record);
     // Losing its workers must not move a cluster's pods to the machines that hold its keys.
     if record.made_with_workers == Some(true) {
         spec.schedule_on_control_planes.get_or_insert(false);
     }
 }
 
-/// Gives a spec that names a channel the version which is frozen for it. Until there is one, the
+/// Gives a spec that names a channel the version which is pinned for it. Until there is one, the
 /// version that the cluster runs is the best guess.
-pub(crate) fn read_journal(spec: &mut Spec, record: &ClusterRecord) {
+pub(crate) fn apply_channel_version(spec: &mut Spec, record: &ClusterRecord) {
     let guess = record.version().filter(|_| spec.channel.is_some());
     let is_own = |version: &&Version| Distro::of(version) == Some(spec.distribution);
     if let Some(version) = pinned(spec, record).or(guess.filter(is_own)) {
@@ -31,7 +31,7 @@ pub(crate) fn read_journal(spec: &mut Spec, record: &ClusterRecord) {
     }
 }
 
-/// The spec's channel, if no version is frozen for it.
+/// The spec's channel, if no version is pinned for it.
 pub(crate) fn unasked<'s>(spec: &'s Spec, record: &ClusterRecord) -> Option<&'s str> {
     let channel = spec.channel.as_deref();
     channel.filter(|_| pinned(spec, record).is_none())
@@ -45,7 +45,7 @@ fn pinned<'r>(spec: &Spec, record: &'r ClusterRecord) -> Option<&'r Version> {
 }
 
 impl Kedger {
-    /// Asks the spec's channel, unless that has been done, and freezes its answer in `record`.
+    /// Resolves the spec's channel, unless that has been done, and pins the version in `record`.
     pub(crate) async fn settle_version(
         &self,
         spec: &mut Spec,
@@ -63,7 +63,7 @@ impl Kedger {
                 record.channel = Some(Channel { name, version });
             }
         }
-        read_journal(spec, record);
+        apply_channel_version(spec, record);
         Ok(())
     }
 
@@ -75,12 +75,12 @@ impl Kedger {
     }
 }
 
-/// What the operator may not expect of the spec's versions.
+/// Warnings about the spec's versions.
 pub(crate) fn warnings(spec: &Spec, provider: &dyn Provider) -> Vec<Problem> {
     [of_age(spec, provider), unused_versions(spec)].concat()
 }
 
-/// The versions that the manifest names, and that do not take their pins' places.
+/// Warnings about versions that the manifest names, but that do not override kedger's pins.
 fn unused_versions(spec: &Spec) -> Vec<Problem> {
     let Order { version, named, .. } = Order::of(spec);
     let unused = named
@@ -103,7 +103,7 @@ fn unused_versions(spec: &Spec) -> Vec<Problem> {
     warnings.collect()
 }
 
-/// What a cluster loses by the age of its version.
+/// Warnings about an old version: its end of life, and what the provider leaves out for it.
 fn of_age(spec: &Spec, provider: &dyn Provider) -> Vec<Problem> {
     let left_out = provider.left_out(spec).into_iter();
     let age = end_of_life(spec, Zoned::now().date()).into_iter();
@@ -111,7 +111,7 @@ fn of_age(spec: &Spec, provider: &dyn Provider) -> Vec<Problem> {
         .collect()
 }
 
-/// The same for manifests, if they tell the minor version without a channel being asked.
+/// The same for manifests, if their minor version is known without resolving a channel.
 pub(crate) fn planned_warnings(manifests: &Manifests, provider: &dyn Provider) -> Vec<Problem> {
     let rules = provider.rules();
     let checked = kedger_spec::check_stored(manifests, &rules, &rules.defaults).ok();

@@ -1,4 +1,4 @@
-//! When machines' certificates and the authorities end, and what follows from that.
+//! Checks when the machines' certificates and the CAs expire.
 
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
@@ -19,14 +19,14 @@ const DAY: SignedDuration = SignedDuration::from_hours(24);
 /// An update renews them a month earlier.
 const WARNING_DAYS: i32 = 60;
 const FAILURE_DAYS: i32 = 30;
-/// Rotating an authority takes three updates and new kubeconfigs for everybody.
+/// Rotating a CA takes three updates and new kubeconfigs for everybody.
 const AUTHORITY_WARNING_DAYS: i32 = 365;
 
 fn is_within(end: Timestamp, days: i32) -> bool {
     end.duration_since(Timestamp::now()) < DAY * days
 }
 
-/// Stages what the control planes themselves say. For one that does not answer, the record stands.
+/// Stages the expiry times read from the control planes. One that does not answer keeps its recorded time.
 pub(crate) async fn observe(cluster: &Cluster, state: &StateWriter, control_planes: &[Shell]) {
     let unit_layout = UnitLayout {
         certificates: cluster.unit_layout(Role::ControlPlane, None).certificates,
@@ -43,14 +43,14 @@ pub(crate) async fn observe(cluster: &Cluster, state: &StateWriter, control_plan
     join_all(looks).await;
 }
 
-/// Stages when the first of the certificates expires that an inspection has read.
+/// Stages the earliest expiry time of the certificates that an inspection has read.
 pub(crate) fn note(state: &StateWriter, machine: &str, inspection: &Inspection) {
     if let Some(end) = inspection.certificates.values().min() {
         state.stage(|record| record.machine(machine, |it| it.certificates_expire = Some(*end)));
     }
 }
 
-/// What has ended, or soon will.
+/// The certificates and CAs that have expired, or soon will.
 pub(crate) fn concerns(
     cluster: &Cluster,
     blueprint: &Blueprint,

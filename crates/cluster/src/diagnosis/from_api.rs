@@ -1,4 +1,4 @@
-//! The evidence that the API has.
+//! Collects evidence from the Kubernetes API.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -18,7 +18,7 @@ use kedger_diagnosis::evidence::Evidence;
 use kedger_workloads::health::{self, PodFailure, PodState, SYSTEM, Symptom};
 
 const LIMIT: Duration = Duration::from_secs(3);
-/// For what passes through the API server to a kubelet, which begins only once the API has answered.
+/// The timeout for requests that the API server proxies to a kubelet, which start once the API has answered.
 const KUBELET_LIMIT: Duration = Duration::from_millis(2500);
 const LOGGED_PODS: usize = 3;
 

@@ -30,16 +30,16 @@ use kedger_diagnosis::evidence::{Evidence, MachineFacts, Survey};
 /// Each machine costs this computer one connection, and a bastion one tunnel.
 pub(crate) const AT_ONCE: usize = 64;
 const LOGIN_LIMIT: Duration = Duration::from_millis(3500);
-/// For those who need the machine, and not an answer soon.
+/// The login timeout for callers that need the machine more than a quick answer.
 const VISIT_LIMIT: Duration = Duration::from_secs(20);
-/// The script's own questions give up much sooner, so this is for a machine that hardly runs.
+/// The script's own checks time out much sooner, so this is for a machine that barely responds.
 const SCRIPT_LIMIT: Duration = Duration::from_secs(10);
-/// For what the cloud adds to the picture, which diagnosis can do without.
+/// The timeout for optional evidence from the cloud.
 const CLOUD_LIMIT: Duration = Duration::from_secs(10);
-/// How many machines are asked about how many others that do not answer this computer.
+/// How many machines probe those that this computer cannot reach, and how many of those they probe.
 const SECOND_OPINIONS: usize = 5;
 
-/// Looks at one cluster, as often as needed.
+/// Collects evidence about one cluster, as often as needed.
 pub(crate) struct EvidenceCollector<'a> {
     pub cluster: &'a Cluster,
     pub blueprint: &'a Blueprint,
@@ -52,7 +52,7 @@ pub(crate) struct EvidenceCollector<'a> {
     memory: Mutex<Memory>,
 }
 
-/// What one look leaves for the next.
+/// What is kept from one round of collection to the next.
 #[derive(Default)]
 pub(super) struct Memory {
     /// The SSH ports, on the cluster's network, of machines that did not answer.
@@ -87,7 +87,7 @@ impl<'a> EvidenceCollector<'a> {
         }
     }
 
-    /// All but the survey and the balancer's verdicts, which cost the cloud more requests.
+    /// All evidence but the survey and the load balancer's target health, which cost more cloud requests.
     pub(super) async fn gather(&self) -> Evidence {
         let mut evidence = Evidence {
             now: Timestamp::now(),
@@ -124,7 +124,7 @@ impl<'a> EvidenceCollector<'a> {
             .iter()
             .chain(&autoscaled)
             .enumerate();
-        let hearings: Vec<_> = plans
+        let inspections: Vec<_> = plans
             .map(|(index, plan)| {
                 let doubted = if index < SECOND_OPINIONS {
                     &doubted[..]
@@ -134,7 +134,7 @@ impl<'a> EvidenceCollector<'a> {
                 self.inspect(plan, &instances, doubted)
             })
             .collect();
-        let machine_facts: Vec<_> = stream::iter(hearings).buffered(AT_ONCE).collect().await;
+        let machine_facts: Vec<_> = stream::iter(inspections).buffered(AT_ONCE).collect().await;
         let silent = machine_facts
             .iter()
             .filter(|machine| machine.ssh_failure().is_some());
@@ -170,7 +170,7 @@ impl<'a> EvidenceCollector<'a> {
         machine_facts
     }
 
-    /// What is known of a machine before it is asked.
+    /// What is known of a machine before it is inspected.
     fn machine_facts(&self, plan: &MachinePlan, instances: &[CloudInstance]) -> MachineFacts {
         let (entry, api) = self.state.read(|record| {
             let entry = record.machines.get(&plan.name).cloned();
@@ -313,7 +313,7 @@ async fn optional<T: Default>(what: &str, asking: impl Future<Output = Result<T,
         .unwrap_or_default()
 }
 
-/// A plan that is only read makes no machine.
+/// A stub, since a plan that is never run creates no machine.
 struct NoUserData;
 
 #[async_trait]

@@ -1,5 +1,5 @@
-//! What a cluster needs in order to go on working, though its pods may run well today: certificates
-//! with time left, backups, room in etcd, and a cloud credential. `validate` and `diagnose` share it.
+//! What a cluster needs in order to keep working, even if it is healthy today: unexpired certificates,
+//! backups, free space in etcd, and a cloud credential. `validate` and `diagnose` share these checks.
 
 use kedger_distro::Shell;
 use kedger_distro::etcd::Database;
@@ -16,7 +16,7 @@ use kedger_diagnosis::Link;
 use kedger_plan::state::ClusterRecord;
 use kedger_workloads::health::Symptom;
 
-/// Something that needs the operator.
+/// A problem that needs the operator's attention.
 #[derive(Clone, Debug)]
 pub(crate) struct Concern {
     link: Link,
@@ -49,7 +49,7 @@ impl Concern {
     }
 }
 
-/// What the first control plane that answers says of etcd's databases. Alarms are a whole cluster's.
+/// The status of etcd's databases, from the first control plane that answers. Alarms are cluster-wide.
 pub(crate) async fn databases(
     cluster: &crate::cluster::Cluster,
     control_planes: &[Shell],
@@ -107,7 +107,7 @@ pub(crate) fn in_one_line(failure: &Failure) -> String {
 }
 
 impl Kedger {
-    /// All of it, as far as the cloud, the control planes and the API can be asked.
+    /// Runs all these checks, as far as the cloud, the control planes and the API can be reached.
     pub(crate) async fn concerns(
         &self,
         view: &ClusterView,
@@ -144,7 +144,7 @@ async fn of_cloud_credential(
         .read(|record: &ClusterRecord| record.api.clone())?;
     let kube = view.cluster.kube(&api).ok()?;
     let asking = tokio::time::timeout(BRIEF * 3, cloud_credential::refusal(ssh_pool?.cloud, &kube));
-    // Other checks tell of an API or a cloud that does not answer.
+    // Other checks report an API or a cloud that does not answer.
     let refusal = asking.await.ok()?.ok()??;
     let message = format!(
         "the add-ons cannot log in to the cloud: {}",

@@ -1,5 +1,5 @@
-//! Collects the evidence that `kedger-diagnosis` judges: once for `diagnose cluster`, and again and
-//! again while something waits.
+//! Collects the evidence that `kedger-diagnosis` evaluates: once for `diagnose cluster`, and
+//! repeatedly while an operation waits.
 
 pub(crate) mod expiry;
 mod from_api;
@@ -19,7 +19,7 @@ use kedger_diagnosis::evidence::Evidence;
 use kedger_diagnosis::{Diagnosis, Finding, Link, rules};
 use kedger_workloads::health::{HealthChecker, Symptom};
 
-/// For the test pods to start and do their work.
+/// How long the test pods may take to start and run their checks.
 const PROBE_LIMIT: Duration = Duration::from_secs(20);
 
 impl Kedger {
@@ -37,8 +37,8 @@ impl Kedger {
     }
 }
 
-/// Adds the concerns that fail a validation. An etcd that refuses writes explains all else, and what is
-/// only due would be noise beside a cluster that is broken.
+/// Adds the concerns that fail a validation. An etcd that refuses writes explains every other
+/// failure, and overdue maintenance is left out when the cluster is broken, since it would be noise.
 pub(crate) fn with_concerns(diagnosis: Diagnosis, concerns: &[Concern]) -> Diagnosis {
     let failing = concerns.iter().filter(|concern| concern.fails);
     let (of_etcd, due): (Vec<_>, Vec<_>) = failing
@@ -96,7 +96,7 @@ impl EvidenceCollector<'_> {
                 && finding.help.contains("kedger update cluster")
             {
                 finding.help = format!(
-                    "an update mends no autoscaled machine; `kedger delete instance {machine} --yes` removes it"
+                    "an update does not repair autoscaled machines; `kedger delete instance {machine} --yes` removes it"
                 );
             }
         }

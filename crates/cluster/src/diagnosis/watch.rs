@@ -1,4 +1,4 @@
-//! Diagnosis beside a wait: it ends one that cannot succeed, and explains one that has failed.
+//! Diagnosis that runs during a wait: it ends a wait that cannot succeed, and explains one that has failed.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,7 +18,7 @@ use kedger_diagnosis::evidence::Evidence;
 use kedger_diagnosis::rules;
 use kedger_workloads::health::{Symptom, SymptomKind};
 
-/// The pause between two looks, and what each machine adds to it.
+/// The pause between two rounds of diagnosis, and what each machine adds to it.
 const PAUSE: Duration = Duration::from_secs(4);
 const PAUSE_PER_MACHINE: Duration = Duration::from_millis(50);
 const BALANCER_INTERVAL: Duration = Duration::from_secs(10);
@@ -26,7 +26,7 @@ const BALANCER_INTERVAL: Duration = Duration::from_secs(10);
 pub(crate) struct Watch<'a> {
     collector: EvidenceCollector<'a>,
     waiter: Waiter,
-    /// How often the wait has examined the cluster, and what its test pods last found.
+    /// How many health checks the wait has run, and what its test pods last found.
     probed: Mutex<(u64, Vec<Symptom>)>,
     balancer: tokio::sync::Mutex<Option<(Instant, Vec<TargetHealth>)>>,
     is_repairing: AtomicBool,
@@ -46,7 +46,7 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// While etcd's members are repaired, what follows from their absence ends no wait.
+    /// While etcd's members are repaired, faults that their absence causes do not end the wait.
     pub fn allow_for_repair(&self, is_under_way: bool) {
         self.is_repairing.store(is_under_way, Ordering::Relaxed);
     }
@@ -56,7 +56,7 @@ impl<'a> Watch<'a> {
         Arc::clone(&self.restarts)
     }
 
-    /// Takes the outcome of the wait's latest examination, which saves making more test pods.
+    /// Records the result of the wait's latest health check, which saves making more test pods.
     pub fn examined(&self, symptoms: &[Symptom]) {
         if symptoms
             .iter()
@@ -69,7 +69,7 @@ impl<'a> Watch<'a> {
         *last = (last.0 + 1, probed.cloned().collect());
     }
 
-    /// Returns only once a fault has lasted. `on_look` gets the stage of each machine that is in one.
+    /// Returns only once a fault has persisted. `on_look` gets the current setup stage of each machine.
     pub async fn until_fault(&self, mut on_look: impl FnMut(Vec<(String, String)>)) -> Diagnosis {
         let machines = u32::try_from(self.collector.blueprint.machines.len()).unwrap_or(u32::MAX);
         let pause = PAUSE + PAUSE_PER_MACHINE * machines;
@@ -96,7 +96,7 @@ impl<'a> Watch<'a> {
             });
             let proven = pending_findings.weigh(&findings, self.waiter, began);
             if !proven.is_empty() {
-                // What was proven may itself follow from something in the cloud.
+                // A confirmed fault may itself be caused by something in the cloud.
                 evidence.survey = self.collector.survey().await;
                 let mut findings = self.collector.judge(&evidence);
                 findings.retain(|finding| {
@@ -108,7 +108,7 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// Why the cluster does not work now, for a wait that has run out.
+    /// Why the cluster does not work now, for a wait that has timed out.
     pub async fn conclude(&self) -> Diagnosis {
         let mut evidence = self.collector.gather_all().await;
         self.add_probed(&mut evidence);
@@ -159,7 +159,7 @@ impl<'a> Watch<'a> {
     }
 }
 
-/// Units are stopped for a repair, and new certificates wait for a restore.
+/// Whether a finding counts even during a repair, when units are stopped and new certificates await a restore.
 fn outlasts_repair(finding: &Finding) -> bool {
     finding.link == Link::Etcd || (finding.link < Link::Units && finding.link != Link::Certificates)
 }
@@ -170,8 +170,8 @@ fn names(failures: &[Failure], machine: &str) -> bool {
     subjects.any(|subject| subject == machine)
 }
 
-/// What lasts comes before the failures, and what may only be slow after them. A failure that says
-/// the same as a finding gives way to it, and leaves it the lines that it lacks.
+/// Persistent faults come before the failures, and possibly transient ones after them. A finding
+/// replaces a failure with the same message, and takes over the details that it lacks.
 fn combine(findings: Vec<Finding>, failures: Vec<Failure>, resources_exist: bool) -> Vec<Failure> {
     let repeats = |finding: &Finding, failure: &Failure| finding.message == failure.message;
     let concerns = |finding: &&Finding| match resources_exist {

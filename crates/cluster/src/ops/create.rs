@@ -19,19 +19,19 @@ use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
 
 pub(crate) const ID_LENGTH: usize = 12;
 
-/// What a document does to a stored one of its name.
+/// How a document treats a stored one of the same name.
 #[derive(Clone, Copy)]
 pub(crate) enum Mode {
     Create,
     Replace {
         force: bool,
     },
-    /// Together they are all that the cluster has from now on.
+    /// The documents replace all of the cluster's manifests.
     Declare,
 }
 
 impl Dependencies {
-    /// Checks a new cluster's manifests as storing them would, and gives their warnings.
+    /// Checks a new cluster's manifests as storing them would, and returns their warnings.
     pub fn warnings(&self, manifests: &Manifests) -> Result<Vec<Problem>, Problems> {
         check(self, manifests, None, Parity::Odd).map(|(_, warnings)| warnings)
     }
@@ -65,10 +65,10 @@ impl Kedger {
             return require_no_remains(&store).await;
         }
         let failure = Failure::permanent(format!("{name} already exists in {}", self.store));
-        Err(failure.help(format!("`kedger update cluster {name} --yes --admin` builds it, or carries on where an earlier run stopped; for another cluster, choose another name")).into())
+        Err(failure.help(format!("`kedger update cluster {name} --yes --admin` builds it, or continues where an earlier run stopped; for another cluster, choose another name")).into())
     }
 
-    /// Holds a new cluster's manifests against its cloud, so that what cannot be built is not stored.
+    /// Checks a new cluster's manifests against its cloud, so that what cannot be built is not stored.
     pub async fn preflight(&self, manifests: &Manifests, intent: Intent) -> Result<(), Error> {
         let provider = self.dependencies.provider_of(manifests)?;
         let rules = provider.rules();
@@ -95,7 +95,7 @@ impl Kedger {
     }
 
     /// Stores new clusters, and new groups and keys of stored ones: all of them, or none if any is
-    /// wrong. It gives the warnings about them.
+    /// wrong. It returns the warnings about them.
     pub async fn create(&self, documents: Vec<Document>) -> Result<Vec<Problem>, Error> {
         self.accept(documents, Mode::Create).await
     }
@@ -119,8 +119,8 @@ impl Kedger {
         documents
             .iter_mut()
             .for_each(|document| document.set_creation_timestamp(&now));
-        // Checking before locking keeps bad input from making so much as the store's folder, and
-        // checking again after it sees what another run stored in between.
+        // Checking before locking keeps bad input from even creating the store's folder, and
+        // checking again afterwards catches what another run stored in between.
         self.gather(documents.clone(), mode).await?;
         let operation = match mode {
             Mode::Create => "create",
@@ -134,7 +134,7 @@ impl Kedger {
             );
         }
         let (clusters, warnings) = self.gather(documents, mode).await?;
-        // Terraform has caught up with its control planes, and its update asks the cloud.
+        // Terraform skips this: it has read its control planes' journal, and its update checks the cloud.
         for name in locks.keys().filter(|_| !matches!(mode, Mode::Declare)) {
             if self.store.cluster(name)?.exists().await? {
                 self.require_current(name).await?;
@@ -190,7 +190,7 @@ impl Kedger {
                 if matches!(mode, Mode::Declare) {
                     manifests.succeed(old);
                 }
-                // A group can only be created on its own, so its members come with it.
+                // A group can only be created on its own, so its etcd members are added with it.
                 let has_grown = matches!(mode, Mode::Create)
                     && record.location.is_some()
                     && manifests.add_members();
@@ -260,7 +260,7 @@ async fn require_no_remains(store: &ClusterStore) -> Result<(), Error> {
     if !store.has_files().await? {
         return Ok(());
     }
-    // A creation that was cut off leaves keys, and perhaps a record that knows of no cloud.
+    // An interrupted creation leaves keys, and perhaps a record with no cloud location.
     if store
         .read::<ClusterRecord>(RECORD)
         .await?
@@ -271,16 +271,16 @@ async fn require_no_remains(store: &ClusterStore) -> Result<(), Error> {
     Err(store.lacks_manifests().into())
 }
 
-/// Which numbers of control planes will do.
+/// Which numbers of control planes are allowed.
 #[derive(Clone, Copy)]
 pub(crate) enum Parity {
     Odd,
-    /// They are added and deleted one at a time.
+    /// Even numbers too, since control planes are added and deleted one at a time.
     Any,
 }
 
-/// Gives the warnings about manifests that are to be stored, and the cluster if it is built. Any
-/// other may still lack groups.
+/// Returns the warnings about manifests that are to be stored, and the cluster if it is built. A
+/// cluster that is not built may still lack groups.
 pub(crate) fn check_change(
     dependencies: &Dependencies,
     manifests: &Manifests,
@@ -307,7 +307,7 @@ pub(crate) fn check_change(
     Ok((Some(cluster), warnings))
 }
 
-/// The warnings about stored manifests. They are needed only if a change's, `new`, name a misspelling.
+/// The warnings about stored manifests. They are needed only if the `new` warnings include a misspelling.
 pub(crate) fn warnings_about(
     dependencies: &Dependencies,
     stored: &Manifests,

@@ -12,22 +12,22 @@ use crate::ops::create::{Parity, check_change};
 use crate::{Error, Kedger};
 use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
 
-/// What an edit came to.
+/// The result of an edit.
 #[derive(Clone, Debug, Default)]
 pub struct Edited {
     pub is_changed: bool,
-    /// Whether the cluster has machines, which an update must bring to the change.
+    /// Whether the cluster has machines, so that an update must apply the change to them.
     pub is_built: bool,
-    /// Whether its Kubernetes has ever answered.
+    /// Whether its Kubernetes API has ever answered.
     pub has_run: bool,
     pub warnings: Vec<Problem>,
-    /// The groups whose machines must be replaced, each with the settings for which.
+    /// The groups whose machines must be replaced, each with the settings that require it.
     pub to_replace: BTreeMap<String, Vec<String>>,
 }
 
 impl Kedger {
-    /// Has `change` work on the manifests as they are under the lock, and stores the outcome if it is
-    /// sound. Without `apply`, it only says whether it would be.
+    /// Applies `change` to the stored manifests under the lock, and stores the result if it is
+    /// valid. Without `apply`, it only validates.
     pub async fn edit(
         &self,
         name: &str,

@@ -1,4 +1,4 @@
-//! Giving people access.
+//! Exports credentials for kubeconfigs.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ pub const ADMIN_LIFETIME: Duration = Duration::from_secs(18 * 3600);
 /// How far a control plane's clock may lag behind this computer's.
 const SKEW: SignedDuration = SignedDuration::from_mins(5);
 
-/// Somebody who has only the rights that the cluster's bindings give.
+/// A user who has only the permissions that the cluster's RBAC bindings grant.
 #[derive(Clone, Debug)]
 pub struct User {
     pub name: String,
@@ -22,17 +22,17 @@ pub struct User {
     pub lifetime: Duration,
 }
 
-/// By which way kubectl reaches the API, and as whom if it gets no credential.
+/// Which address kubectl uses for the API, and which user if it gets no credential.
 #[derive(Clone, Debug, Default)]
 pub struct Route {
-    /// By the address that the cluster's own machines use.
+    /// Whether to use the address that the cluster's own machines use.
     pub internal: bool,
     /// A user that the kubeconfig has already.
     pub user: Option<String>,
 }
 
 impl Kedger {
-    /// The same access by another way.
+    /// Applies `route` to `access`.
     pub async fn reroute(&self, mut access: Access, route: &Route) -> Result<Access, Error> {
         if route.internal && self.api_server.is_none() {
             let (cluster, record) = self.quiet().open(&access.name).await?;
@@ -42,8 +42,8 @@ impl Kedger {
         Ok(access)
     }
 
-    /// How to reach a cluster's API, with a credential that has every right if `admin` gives its
-    /// lifetime. It needs only the store.
+    /// How to reach a cluster's API, with an admin credential if `admin` gives its lifetime. It
+    /// needs only the state store.
     pub async fn access(&self, name: &str, admin: Option<Duration>) -> Result<Access, Error> {
         let (cluster, record) = self.quiet().open(name).await?;
         Ok(cluster.access(
@@ -52,7 +52,7 @@ impl Kedger {
         )?)
     }
 
-    /// The same with a certificate for a named user. Nothing can revoke it before it ends.
+    /// The same with a certificate for a named user. It cannot be revoked before it expires.
     pub async fn access_as(&self, name: &str, user: &User) -> Result<Access, Error> {
         for word in user.groups.iter().chain([&user.name]) {
             if word.is_empty() || word.contains(char::is_control) || word.starts_with("system:") {

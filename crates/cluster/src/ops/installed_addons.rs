@@ -1,4 +1,4 @@
-//! What the record says has been done to a cluster.
+//! The installed add-ons and the last kedger version, as recorded in the state.
 
 use serde::Serialize;
 
@@ -10,7 +10,7 @@ use kedger_plan::state::{ClusterRecord, RECORD};
 #[derive(Clone, Debug, Serialize)]
 pub struct InstalledAddon {
     pub name: String,
-    /// That of its Helm release, if it has one.
+    /// The namespace of its Helm release, if it has one.
     pub namespace: Option<String>,
     /// How many objects kedger has made for it, besides the release's.
     pub objects: usize,

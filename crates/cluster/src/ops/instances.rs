@@ -12,7 +12,7 @@ use kedger_plan::PoolStatus;
 use kedger_plan::state::ClusterRecord;
 use kedger_workloads::health::{list_nodes, unreadiness};
 
-/// The list is most wanted when the API is down.
+/// Short, since the list is needed most when the API is down.
 const API_LIMIT: Duration = Duration::from_secs(4);
 
 /// A row of `get instances`, in the shape of kOps' JSON.
@@ -25,7 +25,7 @@ pub struct InstanceStatus {
     /// `UpToDate` or `NeedsUpdate`.
     pub status: &'static str,
     pub roles: Vec<&'static str>,
-    /// Empty while all is well.
+    /// Empty while the machine is healthy.
     pub state: &'static str,
     #[serde(rename = "internalIP")]
     pub internal_ip: Option<Ipv4Addr>,

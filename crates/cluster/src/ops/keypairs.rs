@@ -1,4 +1,4 @@
-//! Rotating a cluster's lasting keys. This changes only the store; an update carries it to machines.
+//! Rotating a cluster's long-lived keys. This changes only the store; an update brings them to the machines.
 
 use jiff::Timestamp;
 use kedger_engine::Failure;
@@ -22,7 +22,7 @@ pub struct KeypairInfo {
     pub not_after: Option<Timestamp>,
     pub is_primary: bool,
     pub is_distrusted: bool,
-    /// Whether the store has it. A machine's own keys are only there.
+    /// Whether the store has the private key. A machine's own keys are only on that machine.
     pub has_private_key: bool,
 }
 
@@ -36,7 +36,7 @@ pub enum Rotation {
     },
     /// Without an ID, the newest candidate.
     Promote(Option<String>),
-    /// Without IDs, all that have been primary.
+    /// Without IDs, all former primaries.
     Distrust(Vec<String>),
     Trust(Vec<String>),
 }
@@ -79,7 +79,7 @@ impl Kedger {
         Ok(lasting.chain(issued).collect())
     }
 
-    /// Takes one step in each keyset, or in none if any would break the cluster. It gives the keys
+    /// Takes one step in each keyset, or in none if any would break the cluster. It returns the keys
     /// that changed.
     pub async fn rotate(
         &self,
@@ -122,7 +122,7 @@ impl Kedger {
         }
         record.keys_in_use = is_built.then_some(in_use);
         record.has_former_cloud_credential |= is_built && keys.ssh.public != ssh_before;
-        // The record only ever claims less than before, so it is safe on its own.
+        // The record now lists no more keys in use than before, so it is safe if the second write fails.
         locked.write(RECORD, &record).await?;
         locked.write(KEYS, &keys).await?;
         self.keep_state_copy(name).await;
@@ -141,7 +141,7 @@ fn refuse_unrotatable(cluster: &Cluster, keysets: &[Purpose]) -> Result<(), Fail
         .help("`kedger update cluster --yes` renews its certificates, and the keyset ssh and the agents' token can be rotated; for other keys, make a new cluster"))
 }
 
-/// `in_use` is what a built cluster is known to have. It loses what the step puts in doubt.
+/// `in_use` is the keys that a built cluster is known to have. The step removes what it invalidates.
 fn take_step(
     keys: &mut Keys,
     purpose: Purpose,

@@ -12,7 +12,7 @@ use crate::{Error, Kedger};
 const TIMEOUT: Duration = Duration::from_secs(3600);
 
 impl Kedger {
-    /// Imports an OCI or Docker archive on every machine, and gives the names of its images.
+    /// Imports an OCI or Docker archive on every machine, and returns the names of its images.
     pub async fn load_image(&self, name: &str, archive: &Path) -> Result<BTreeSet<String>, Error> {
         let view = &self.view(name).await?;
         view.state.read(|record| view.cluster.api(record))?;

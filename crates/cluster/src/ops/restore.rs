@@ -25,20 +25,20 @@ const TOKEN_LENGTH: usize = 16;
 pub struct Restore {
     /// Whether to do it. If not, nothing is locked, stored or made.
     pub apply: bool,
-    /// Without one: that of a restore that was cut off, or else the latest, unless etcd has a quorum.
+    /// Defaults to the backup of an interrupted restore, or else to the latest, unless etcd has a quorum.
     pub backup: Option<String>,
     pub timeout: Duration,
 }
 
 impl Kedger {
-    /// Takes a cluster's data back to a backup, makes what is missing, and waits until it works.
+    /// Restores a cluster's data from a backup, creates what is missing, and waits until it works.
     pub async fn restore(&self, name: &str, restore: Restore) -> Result<Outcome, Error> {
         let work = |locked| self.restore_locked(name, &restore, locked);
         self.holding_if(restore.apply, name, "restore cluster", work)
             .await
     }
 
-    /// Calls off a restore that has stopped nothing yet, and gives its backup's ID.
+    /// Cancels a restore that has stopped nothing yet, and returns its backup's ID.
     pub async fn abandon_restore(&self, name: &str) -> Result<Option<String>, Error> {
         let store = self.store.cluster(name)?;
         store.require().await?;
@@ -61,7 +61,7 @@ impl Kedger {
         self.holding(&store, "restore cluster", work).await
     }
 
-    /// Drops a restore that was left long ago, before it had stopped anything.
+    /// Drops a restore that was abandoned long ago, before it had stopped anything.
     pub(crate) fn let_restore_lapse(&self, record: &mut ClusterRecord) {
         let now = Timestamp::now();
         if let Some(lapsed) = record.restore.take_if(|one| one.has_lapsed(now)) {
@@ -92,7 +92,7 @@ impl Kedger {
             begun.filter(|one| Some(&one.backup) == id && one.stage >= RestoreStage::InPlace)
         {
             self.note(format!(
-                "the data of backup {} is in place already, so its restore carries on",
+                "the data of backup {} is in place already, so its restore continues",
                 begun.backup
             ));
             return self.update_opened((cluster, record), options, locked).await;
@@ -155,7 +155,7 @@ impl Kedger {
             },
         );
         if let Some(locked) = &locked {
-            // What an update would refuse must be refused before it is bound to restore.
+            // Preview the update first, so that it refuses anything before the restore is recorded.
             let opened = (cluster.clone(), record.clone());
             self.quiet()
                 .update_opened(
@@ -207,7 +207,7 @@ async fn with_quorum(cluster: &Cluster, control_planes: &[Shell]) -> Option<(She
     None
 }
 
-/// An API server reads what it wrote itself, and what the minor version before it did.
+/// An API server can read the data of its own minor version and of the one before.
 fn require_fit(id: &str, has: &Version, runs: &Version) -> Result<(), Failure> {
     let cause = match runs.minor.checked_sub(has.minor) {
         Some(0 | 1) => return Ok(()),
@@ -219,8 +219,8 @@ fn require_fit(id: &str, has: &Version, runs: &Version) -> Result<(), Failure> {
     Err(Failure::permanent(message).help("`kedger get backups` shows the version of each"))
 }
 
-/// Makes the backup's Secrets readable, and has them written again if they depend on other keys
-/// than today's primaries. No authority or signing key is trusted again.
+/// Makes the backup's Secrets readable, and has them rewritten if they depend on other keys than
+/// the current primaries. No old CA or signing key is trusted again.
 fn admit_keys(keys: &mut Keys, of_backup: &Keys, record: &mut ClusterRecord) {
     let (now, then) = (keys.in_use(), of_backup.in_use());
     let in_use = record.keys_in_use.get_or_insert_with(|| now.clone());

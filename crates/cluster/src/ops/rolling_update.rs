@@ -1,7 +1,7 @@
 //! Replacing or rebooting machines while the cluster keeps serving.
 //!
-//! A roll keeps no list of its own. What is left to do follows from the record and the spec, so it
-//! resumes after any interruption, and goes back when the spec does.
+//! A rolling update keeps no work list. What is left to do follows from the record and the spec, so
+//! it resumes after any interruption, and rolls back when the spec is reverted.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use crate::observe::Observation;
 use crate::operation::{Operation, Options};
 use crate::{Error, Kedger, Outcome, RollingUpdateOptions};
 
-/// Asked before each machine; `false` ends the roll. It may block.
+/// Called before each machine; `false` ends the rolling update. It may block.
 pub type Confirmation = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
 #[derive(Clone)]
@@ -29,29 +29,29 @@ pub struct RollingUpdateRequest {
     pub apply: bool,
     pub strategy: Strategy,
     pub selection: Selection,
-    /// Whether a worker's replacement comes first even where its group allows no surge.
+    /// Whether a worker's replacement is created first even if its group allows no surge.
     pub surge: bool,
     pub rolling: RollingUpdateOptions,
     pub intervals: Intervals,
     pub confirmation: Option<Confirmation>,
 }
 
-/// What a roll did, or would do.
+/// What a rolling update did, or would do.
 #[derive(Clone, Debug)]
 pub struct RollingUpdateOutcome {
-    /// As they were before.
+    /// The groups' status before the rolling update.
     pub groups: Vec<GroupStatus>,
     pub machines: Vec<String>,
     /// The update that comes with it.
     pub update: Outcome,
-    /// Whether the API has another address now, as it can without a public balancer.
+    /// Whether the API's address has changed, as it can without a public load balancer.
     pub has_moved: bool,
-    /// Whether it ended early for want of consent.
+    /// Whether it ended early because the user declined a confirmation.
     pub declined: bool,
 }
 
 impl RollingUpdateRequest {
-    /// Replaces what is stale, with the usual care.
+    /// Replaces the outdated machines, with the default options.
     pub fn of_stale(apply: bool) -> Self {
         Self {
             apply,
@@ -83,7 +83,7 @@ impl Kedger {
         roll: &RollingUpdateRequest,
         locked: Option<Locked>,
     ) -> Result<RollingUpdateOutcome, Error> {
-        // Replacing one machine is a job of its own.
+        // Replacing named machines must not apply other pending edits.
         let (cluster, record) = match roll.selection.machines.is_empty() {
             true => self.open(name).await?,
             false => self.open_applied(name, None).await?,
@@ -153,7 +153,7 @@ impl Kedger {
         })
     }
 
-    /// Chooses the machines, and stages what must be remembered if the roll is cut off.
+    /// Selects the machines, and stages what is needed to resume an interrupted rolling update.
     async fn select(
         &self,
         operation: &Operation<'_>,

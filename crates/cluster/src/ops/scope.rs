@@ -7,7 +7,7 @@ use crate::cluster::Cluster;
 use kedger_plan::Selection;
 use kedger_plan::state::ClusterRecord;
 
-/// Takes the changes to other groups out of the cluster's spec, and holds their machines.
+/// Removes the changes to other groups from the cluster's spec, and marks their machines as held.
 pub(super) fn narrow(
     cluster: &mut Cluster,
     record: &ClusterRecord,
@@ -51,7 +51,7 @@ pub(super) fn narrow(
         let failure = Failure::permanent(format!("those groups cannot be updated alone: {cause}"));
         return Err(failure.help("leave out --instance-group and --instance-group-roles"));
     }
-    // Private machines cannot do without a new bastion.
+    // A new bastion is always kept, since private machines cannot be reached without it.
     let is_held = |group: &Group| held.iter().any(|other| other.name == group.name);
     (spec.groups).retain(|it| !is_held(it) && (is_chosen(it) || it.role == Role::Bastion));
     cluster.held = held.iter().map(|group| group.name.clone()).collect();

@@ -1,4 +1,4 @@
-//! The secrets that an operator stores with a cluster. No message repeats any of one.
+//! The secrets that an operator stores with a cluster. No message includes any part of one.
 
 use kedger_cloud::Addon;
 use kedger_engine::Failure;
@@ -21,7 +21,7 @@ impl Kedger {
         Ok(keys.stored.into_keys().collect())
     }
 
-    /// With `force`, it takes the place of a stored one.
+    /// With `force`, it replaces a stored secret.
     pub async fn create_secret(
         &self,
         name: &str,
@@ -51,8 +51,9 @@ impl Kedger {
                 .components
                 .own_encryption
         {
-            let failure =
-                Failure::permanent(format!("{name} could read nothing that it has encrypted"));
+            let failure = Failure::permanent(format!(
+                "{name} could not read the data that it has encrypted"
+            ));
             return Err(failure
                 .help("it is needed while spec.encryptionConfig is true")
                 .into());
@@ -100,7 +101,7 @@ impl Kedger {
     }
 }
 
-/// The file as JSON, once it is seen to be what its name says.
+/// The file as JSON, after checking that it is a valid secret of that kind.
 fn read(which: StoredSecret, source: &Source) -> Result<Secret, Error> {
     let text = source.text().map_err(Problems::from)?;
     let value = match <[Value; 1]>::try_from(parse_yaml(&source.name, &text)?) {

@@ -14,23 +14,23 @@ use crate::{Error, Kedger};
 /// A connection to a machine, as the account `kedger`.
 pub struct SshSession {
     shell: Shell,
-    /// All that a machine of this distribution may run outside its units.
+    /// The programs that a machine of this distribution may run outside its systemd units.
     programs: Vec<Program>,
-    /// The bastion's is among them.
+    /// Keeps the connection to the bastion open.
     _connections: Vec<Shell>,
 }
 
 /// What to show of a machine's journal.
 #[derive(Clone, Debug)]
 pub struct Logs {
-    /// All units if there is none.
+    /// `None` means all units.
     pub unit: Option<String>,
     pub lines: u32,
     pub follow: bool,
 }
 
 impl Kedger {
-    /// Logs in to the machine whose name is `machine`, or is the only one to begin so.
+    /// Logs in to the machine whose name is `machine`, or else the only one with that prefix.
     pub async fn ssh_session(&self, name: &str, machine: &str) -> Result<SshSession, Error> {
         let view = self.view(name).await?;
         let ssh_pool = view.ssh_pool();
@@ -86,7 +86,7 @@ impl ClusterView {
 }
 
 impl SshSession {
-    /// Runs a command, or with none a login shell, and gives its exit status. A single word is a
+    /// Runs a command, or with none a login shell, and returns its exit status. A single word is a
     /// line for the shell; several are a program and its arguments, taken as they are.
     pub async fn run(&self, command: &[String], streams: Streams<'_>) -> Result<u32, Failure> {
         let command = match command {
@@ -96,7 +96,7 @@ impl SshSession {
         self.shell.attach(&command, streams).await
     }
 
-    /// Prints its journal, or a program's own log, and gives the exit status of what reads that.
+    /// Prints the systemd journal, or a program's own log, and returns the exit status of the reader.
     pub async fn logs(&self, logs: &Logs, streams: Streams<'_>) -> Result<u32, Failure> {
         let mut command = journalctl(logs);
         if let Some(unit) = &logs.unit {
@@ -109,7 +109,7 @@ impl SshSession {
         self.shell.attach_as_root(&command, streams).await
     }
 
-    /// journalctl says no more of a misspelt unit than of a silent one.
+    /// Fails if the unit does not exist: journalctl treats a misspelt unit like one with no logs.
     async fn require_unit(&self, unit: &str) -> Result<(), Failure> {
         let asking = ["systemctl", "show", "-P", "LoadState", "--", unit];
         if self

@@ -1,4 +1,4 @@
-//! A bearer token with every right and no end, for programs that cannot ask for a new one.
+//! A cluster-admin bearer token that never expires, for programs that cannot request a new one.
 
 use std::time::Duration;
 
@@ -40,10 +40,10 @@ impl Kedger {
         .await
     }
 
-    /// Gives the token of that version, made if need be, and revokes all others.
+    /// Returns the token of that version, made if need be, and revokes all others.
     pub async fn issue_token(&self, name: &str, version: &str) -> Result<Secret, Error> {
         let kube = self.kube(name).await?;
-        // With its old name, a Secret would be given its old token again.
+        // A Secret that reused its old name would get its old token again.
         let fresh = format!("{ACCOUNT}-{}", kedger_pki::random_id(8)?);
         let start = Instant::now();
         self.unless_interrupted(async {

@@ -18,7 +18,7 @@ use crate::{Error, Kedger, Removal};
 pub enum Phase {
     /// Until the cloud's resources exist.
     Infrastructure,
-    /// Until the cluster is seen to work.
+    /// Until the cluster passes validation.
     Cluster,
 }
 
@@ -30,13 +30,13 @@ pub struct Update {
     pub timeout: Duration,
 }
 
-/// How carefully machines that are in use are changed.
+/// How machines that are in use are drained and validated when they change.
 #[derive(Clone, Copy, Debug)]
 pub struct RollingUpdateOptions {
     pub drain_timeout: Duration,
-    /// How long the cluster may take to be well again after each machine.
+    /// How long the cluster may take to be healthy again after each machine.
     pub validation_timeout: Duration,
-    /// How many times in a row it must be seen to be.
+    /// How many validations in a row must pass.
     pub validate_count: u32,
     pub post_drain_delay: Duration,
     pub fail_on_drain_error: bool,
@@ -63,19 +63,19 @@ impl Default for RollingUpdateOptions {
 #[derive(Clone, Debug)]
 pub struct Outcome {
     pub plan: Plan,
-    /// The machines that only a roll can bring to the spec.
+    /// The machines that only a rolling update can bring to the spec.
     pub outdated: Vec<Outdated>,
     pub cost: Option<Cost>,
     pub quotas: Vec<Quota>,
-    /// Whether the cluster was seen to work. One that waits for the operator's own pod network
-    /// has been taken as far as kedger can take it, and does not.
+    /// Whether the cluster passed validation. It is false for a cluster that waits for the
+    /// operator's own CNI, although kedger has done all that it can.
     pub works: bool,
     /// Whether the API keeps the address that it had, even if the outdated machines are replaced.
     pub keeps_address: bool,
 }
 
 impl Kedger {
-    /// Plans the way from what exists to the stored spec and, if asked to, goes it.
+    /// Plans the changes from what exists to the stored spec and, with `apply`, makes them.
     pub async fn update(&self, name: &str, update: Update) -> Result<Outcome, Error> {
         let options = Options::of_update(update);
         let work =
@@ -104,7 +104,7 @@ impl Kedger {
             .await
     }
 
-    /// Carries out a removal from the manifests, and no other edit that is waiting.
+    /// Applies a removal from the manifests, and no other pending edit.
     pub async fn remove(
         &self,
         name: &str,

@@ -25,8 +25,8 @@ const VERSION: &str = "spec.kubernetesVersion";
 pub struct Upgrade {
     /// Whether to do it. If not, nothing is locked, stored or made.
     pub apply: bool,
-    /// As a manifest would have it, or a minor version for its newest patch. Without one, the
-    /// newest that is one step away.
+    /// A version as in a manifest, or a minor version for its newest patch. Defaults to the newest
+    /// that skips no minor version.
     pub version: Option<String>,
     /// Whether to replace machines, and not change them in place.
     pub replace: bool,
@@ -47,7 +47,7 @@ pub struct Upgraded {
 }
 
 impl Kedger {
-    /// Stores the version, once nothing speaks against it, and takes the cluster there.
+    /// Stores the version once all checks have passed, and upgrades the cluster to it.
     pub async fn upgrade(&self, name: &str, upgrade: Upgrade) -> Result<Upgraded, Error> {
         let work = |locked| self.upgrade_locked(name, &upgrade, locked);
         self.holding_if(upgrade.apply, name, "upgrade cluster", work)
@@ -113,7 +113,7 @@ impl Kedger {
         })
     }
 
-    /// The cluster and its manifests with another version, if nothing speaks against that.
+    /// The cluster and its manifests with another version, if that change is allowed.
     async fn with_version(
         &self,
         stored: &Cluster,
@@ -138,7 +138,7 @@ impl Kedger {
         Ok((cluster, manifests))
     }
 
-    /// A channel is asked anew, since to upgrade to it is to want what it says today.
+    /// Resolves `text` to a version. A channel is queried again, since an upgrade wants its current version.
     async fn exact_version(
         &self,
         cluster: &Cluster,
@@ -239,7 +239,7 @@ fn next_known(has: &Version, known: impl IntoIterator<Item = Version>) -> Versio
     near.fold(has.clone(), Version::max)
 }
 
-/// Aims at the newest patches, and gives the charts that change. An upgrade that has begun is
+/// Selects the newest patches, and returns the charts that change. An upgrade that has begun is
 /// finished with the versions that it began with.
 async fn find_newest(
     operation: &mut Operation<'_>,

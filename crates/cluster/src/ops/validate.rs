@@ -32,15 +32,15 @@ pub struct Validate {
 #[derive(Clone, Debug)]
 pub struct Validation {
     pub groups: Vec<Group>,
-    /// The last examination. It has failures unless the cluster passed.
+    /// The result of the last health check. It has failures unless the cluster passed.
     pub health: Health,
     /// The causes of those failures.
     pub diagnosis: Diagnosis,
-    /// What does not keep the cluster from working yet.
+    /// Problems that do not yet keep the cluster from working.
     pub warnings: Vec<Symptom>,
 }
 
-/// What the examinations of one validation share.
+/// The state that the health checks of one validation share.
 struct ValidationRun<'a> {
     view: &'a ClusterView,
     ssh_pool: Option<&'a SshPool<'a>>,
@@ -48,13 +48,13 @@ struct ValidationRun<'a> {
     checker: HealthChecker<'a>,
     health: Health,
     max_unready: usize,
-    /// What is wrong with the workers that are excused.
+    /// What is wrong with the workers that `max_unready` tolerates.
     tolerated: Vec<Symptom>,
 }
 
 impl Kedger {
-    /// Examines the cluster until it has passed often enough, the time is up, or a fault shows that
-    /// it will not pass. It needs no lock.
+    /// Checks the cluster until it has passed often enough, the wait times out, or a fault shows
+    /// that it will not pass. It needs no lock.
     pub async fn validate(&self, name: &str, validate: Validate) -> Result<Validation, Error> {
         let view = self.view(name).await?;
         let (record, ssh_pool) = (view.state.read(ClusterRecord::clone), view.ssh_pool());
@@ -69,7 +69,7 @@ impl Kedger {
             max_unready: validate.max_unready,
             tolerated: Vec::new(),
         };
-        // The watch would end the wait for a worker that is excused.
+        // The watch would end the wait because of a worker that is tolerated.
         let may_give_up = !validate.wait.is_zero() && validate.max_unready == 0;
         let validating = async {
             Ok(tokio::select! {
@@ -85,7 +85,7 @@ impl Kedger {
             let concerns = self.concerns(&view, ssh_pool.as_ref().ok());
             let (diagnosis, mut concerns): (Result<_, Error>, _) =
                 tokio::join!(validating, concerns);
-            // They may have been put right during the wait.
+            // They may have been fixed during the wait.
             if !validate.wait.is_zero() && concerns.iter().any(|concern| concern.fails) {
                 concerns = self.concerns(&view, view.ssh_pool().ok().as_ref()).await;
             }
@@ -101,13 +101,13 @@ impl Kedger {
         let warnings = warnings.into_iter().map(|concern| concern.symptom);
         let warnings = warnings.chain(run.tolerated).collect();
         if health.failures.is_empty() {
-            // The fault was proven while an examination was still waiting.
+            // The fault was confirmed while a health check was still running.
             let findings = diagnosis.findings.iter();
             health.failures = findings
                 .map(|finding| Symptom::new("Cluster", name, finding.message.clone()))
                 .collect();
         }
-        // etcd's trouble explains the rest, and the rest matters more than what is only due.
+        // etcd's failures come first, since they explain the rest. Overdue maintenance comes last.
         let (causes, due): (Vec<_>, Vec<_>) = failing.into_iter().partition(|it| it.is_of_etcd());
         let [causes, due] = [causes, due].map(|all| all.into_iter().map(|it| it.symptom));
         health.failures = causes.chain(health.failures).chain(due).collect();
@@ -142,7 +142,7 @@ impl Kedger {
         }
     }
 
-    /// A fault is hopeless only if nobody has been working on the cluster meanwhile.
+    /// A fault is permanent only if no other command has been working on the cluster meanwhile.
     async fn until_permanent_fault(&self, view: &ClusterView, watch: &Watch<'_>) -> Diagnosis {
         let mut told = BTreeMap::new();
         loop {
@@ -160,7 +160,7 @@ impl Kedger {
         }
     }
 
-    /// Takes over what another command has stored since, and says whether there is or was one.
+    /// Reloads the record, and returns whether another command holds the lock or has changed it.
     async fn catch_up(&self, view: &ClusterView) -> Result<bool, kedger_state::Error> {
         let store = self.store.cluster(&view.cluster.spec.name)?;
         let is_locked = !store.holders().await?.is_empty();
@@ -187,7 +187,7 @@ impl ValidationRun<'_> {
         self.watch.examined(&self.health.failures);
     }
 
-    /// If all that fails is a few workers, has the rest of the cluster examined without them.
+    /// If only a few workers fail, checks the rest of the cluster without them.
     async fn ignore_workers(&mut self) -> Option<Vec<Symptom>> {
         let (cluster, mut blueprint) = (&self.view.cluster, self.view.blueprint.clone());
         let (mut ignored, mut failures) = (Vec::<Symptom>::new(), self.health.failures.clone());
@@ -220,8 +220,8 @@ impl ValidationRun<'_> {
     }
 }
 
-/// Kubernetes takes most of a minute to miss a machine; the cloud knows at once. The other checks
-/// need no cloud, so an operator who cannot ask it still gets an answer.
+/// Kubernetes takes most of a minute to notice a lost machine; the cloud knows at once. The other
+/// checks need no cloud, so an operator who cannot reach it still gets an answer.
 async fn every_machine_is_running(
     ssh_pool: Option<&SshPool<'_>>,
     blueprint: &Blueprint,

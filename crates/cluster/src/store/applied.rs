@@ -1,5 +1,5 @@
-//! The manifests that an update last began to apply. A command with one job starts from these, so
-//! that it carries out no edit that is waiting for an update.
+//! The manifests that an update last began to apply. A single-purpose command starts from these, so
+//! that it applies no edit that is waiting for an update.
 
 use kedger_engine::Failure;
 use kedger_pki::Keys;
@@ -101,8 +101,8 @@ impl Kedger {
         }
     }
 
-    /// The same for a restore. Which control planes it does without, and where the backups are, is
-    /// its own business, and so comes from the stored manifests.
+    /// Opens the applied manifests for a restore. The removal of control planes and the backups'
+    /// location concern the restore itself, and so come from the stored manifests.
     pub(crate) async fn open_to_restore(
         &self,
         name: &str,
@@ -129,7 +129,7 @@ impl Kedger {
         Ok((cluster, record))
     }
 
-    /// What an update applies that leaves the cluster's held groups as they are.
+    /// The manifests that a partial update applies: the stored ones, with the held groups as last applied.
     pub(crate) async fn applied_but_held(
         &self,
         cluster: &Cluster,
@@ -156,7 +156,7 @@ fn digest_of(manifests: &str, keys: &Keys) -> String {
     hex::encode(digest(&SHA256, both.as_bytes()))
 }
 
-/// A cluster's manifests as YAML, and the digest of them and its keys, unless the record has just those as applied.
+/// A cluster's manifests as YAML, and the digest of them and its keys, unless already recorded as applied.
 pub(crate) fn news(cluster: &Cluster, state: &StateWriter) -> Option<(String, String)> {
     let text = kedger_spec::to_yaml(&cluster.manifests.as_ref()?.documents());
     let digest = digest_of(&text, &cluster.keys);

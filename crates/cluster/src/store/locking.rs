@@ -30,9 +30,9 @@ impl Kedger {
         }
     }
 
-    /// Runs `work` with the lock. If that is lost, the work is dropped where it stands, as if
-    /// killed, since somebody else may be changing the cluster by then. However else it ends,
-    /// the copy of the state among the backups follows.
+    /// Runs `work` with the lock. If the lock is lost, the work is dropped at once, as if killed,
+    /// since somebody else may be changing the cluster by then. After any other outcome, the copy
+    /// of the state in the backup store is updated.
     pub(crate) async fn holding<T, F: Future<Output = Result<T, Error>>>(
         &self,
         store: &ClusterStore,
@@ -44,7 +44,7 @@ impl Kedger {
         let outcome = tokio::select! {
             biased;
             error = lost => return Err(error.into()),
-            // Operations are large, and each layer that held one in place would copy it on the stack.
+            // Boxed, because operations are large futures that each layer would otherwise copy on the stack.
             outcome = Box::pin(work(locked)) => outcome,
         };
         Box::pin(self.keep_state_copy(store.name())).await;

@@ -1,8 +1,8 @@
-//! Telling a state that is behind its cluster.
+//! Detects a stale state: one that is behind its cluster.
 //!
 //! An operation that changes a cluster raises the serial in its state, and records it in the cloud,
 //! both before its first change and after its last. Control planes and the backup store get it with
-//! their copies of the state. A state whose serial is less than any of those changes nothing.
+//! their copies of the state. A state with a lower serial than any of those may change nothing.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ use kedger_plan::state::{ClusterRecord, RECORD};
 const PATIENCE: Duration = Duration::from_secs(5);
 const RECOVER: &str = "name the store that has the later state, or bring this one up to date with `kedger recover state`";
 
-/// The clock has a say, so that of two copies of one state, the one that is used later has more.
+/// Serials follow the clock, so that of two copies of one state, the one used later has the higher serial.
 pub(crate) fn next(serial: u64) -> u64 {
     (serial + 1).max(Timestamp::now().as_millisecond().unsigned_abs())
 }
@@ -56,8 +56,8 @@ fn check_cloud(name: &str, record: &ClusterRecord, serial: Option<Serial>) -> Re
     )))
 }
 
-/// Fails if the cloud has a later serial, or a machine or an etcd volume that the state has never
-/// heard of. `volumes` are those that it has.
+/// Fails if the cloud has a later serial, or a machine or an etcd volume that is not in the state.
+/// `volumes` are the volumes that the state has.
 pub(crate) fn check_inventory(
     name: &str,
     record: &ClusterRecord,
@@ -65,7 +65,7 @@ pub(crate) fn check_inventory(
     volumes: &[String],
 ) -> Result<(), Failure> {
     check_cloud(name, record, inventory.serial())?;
-    // Terraform loses the state of a run that is cut off. Its strangers are asked what they know.
+    // Terraform loses an interrupted run's state, so its unknown machines are checked by their journals.
     if record.journal.is_some() {
         return Ok(());
     }

@@ -1,4 +1,4 @@
-//! The record while steps change it.
+//! Shares the cluster's record among the steps that change it, and stores it.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,7 +14,7 @@ use crate::error::from_state;
 use crate::store::journal::{JournalHosts, seal};
 use kedger_plan::state::{APPLIED, ClusterRecord, MachineRecord, RECORD};
 
-/// Lets many steps store their progress. Changes made during one write share the next.
+/// Lets many steps store their progress. Changes made during one write are batched into the next.
 pub(crate) struct StateWriter {
     current: Mutex<ClusterRecord>,
     stored: tokio::sync::Mutex<ClusterRecord>,
@@ -37,7 +37,7 @@ impl StateWriter {
         read(&self.current())
     }
 
-    /// One with the same record, whose changes are never stored.
+    /// A copy with the same record, whose changes are never stored.
     pub fn copy(&self) -> Arc<Self> {
         Self::new(self.read(ClusterRecord::clone), None)
     }
@@ -88,7 +88,7 @@ impl StateWriter {
         self.journal_hosts.hand_out(&stored, locked.cluster()).await
     }
 
-    /// Has the machine keep the journal from now on, if it is one that does. `door` carries `shell`.
+    /// Has the machine keep the journal from now on, if it should. `shell` goes through `jump_host`.
     pub fn add_journal_host(&self, shell: &Shell, jump_host: Option<&Shell>) {
         if self.locked.is_some() {
             self.read(|record| {
@@ -109,7 +109,7 @@ impl StateWriter {
         }
     }
 
-    /// Stores the manifests that are being applied. The next [`StateWriter::store`] makes them count.
+    /// Stores the manifests that are being applied. The next [`StateWriter::store`] commits them.
     pub async fn store_applied(&self, text: &str, digest: String) -> Result<(), Failure> {
         if let Some(locked) = &self.locked {
             let written = locked.write(APPLIED, text).await;
@@ -126,7 +126,7 @@ impl StateWriter {
         }
     }
 
-    /// Gives the lock back, once nothing else uses the ledger.
+    /// Returns the lock, once nothing else uses this writer.
     pub fn into_locked(self: Arc<Self>) -> Option<Locked> {
         Arc::into_inner(self)?.locked
     }

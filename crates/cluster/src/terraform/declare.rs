@@ -15,7 +15,7 @@ const RANGE: &str = "spec.networkCIDR";
 
 impl Kedger {
     /// Makes these the manifests of a cluster that has its identity, in place of all that it had.
-    /// It gives the warnings about them.
+    /// It returns the warnings about them.
     pub async fn declare(
         &self,
         name: &str,
@@ -38,8 +38,8 @@ impl Kedger {
         self.accept(documents, Mode::Declare).await
     }
 
-    /// The range of a network that the manifest names and does not describe, since it may not have
-    /// existed when that was written. The cloud is asked only the first time.
+    /// The CIDR of a network that the manifest names without one, since the network may not have
+    /// existed when the manifest was written. The cloud is asked only the first time.
     async fn borrowed_range(
         &self,
         store: &ClusterStore,

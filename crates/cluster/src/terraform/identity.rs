@@ -13,7 +13,7 @@ use crate::{Error, Kedger};
 use kedger_plan::state::Journal;
 use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
 
-/// What is known of a cluster without asking anybody.
+/// What the state alone says about a cluster.
 #[derive(Clone, Debug)]
 pub struct Summary {
     /// Random, and on everything that the cluster owns.
@@ -58,7 +58,7 @@ impl Kedger {
         mut record: ClusterRecord,
         keys: &Keys,
     ) -> Result<(), Error> {
-        // A sweep must know where to look, though nothing else was ever saved.
+        // A purge must know where to look, even if nothing else was ever saved.
         let provider = self.dependencies.provider(Some(&record.cloud), None)?;
         record.location = Some(record.location.map_or_else(
             || provider.default_location(&self.dependencies.environment),
@@ -88,7 +88,7 @@ impl Kedger {
         Ok(locked.write_manifests(&manifests).await?)
     }
 
-    /// Gives a cluster that was imported the journal of its identity, which was imported apart.
+    /// Gives an imported cluster the journal of its identity, which was imported separately.
     pub async fn adopt_journal(&self, name: &str, identity: &ClusterStore) -> Result<(), Error> {
         let store = self.store.cluster(name)?;
         let mut record: ClusterRecord = required(&store, RECORD).await?;
@@ -105,7 +105,7 @@ impl Kedger {
         Ok(())
     }
 
-    /// It needs no manifests.
+    /// Reads only the record, so it works before any manifests are stored.
     pub async fn summary(&self, name: &str) -> Result<Summary, Error> {
         let record: ClusterRecord = required(&self.store.cluster(name)?, RECORD).await?;
         let machines = record.machines.values();

@@ -20,7 +20,7 @@ pub(super) fn ssh_address(machine: &Machine) -> SocketAddr {
 }
 
 impl SshPool<'_> {
-    /// Tries once, for `limit` at most, and remembers how it went.
+    /// Tries to connect once, for `limit` at most, and caches the outcome.
     pub(super) async fn connect(
         &self,
         name: &str,
@@ -31,7 +31,7 @@ impl SshPool<'_> {
         let outcome = self
             .log_in(name, ssh_address(machine), jump_host, limit)
             .await;
-        // Tunnels end with the connection that carries them, so one that is in use stays.
+        // Tunnels close with the connection that carries them, so keep an existing connection.
         if let Some(shell) = self.open_shell(name) {
             return Ok(shell);
         }

@@ -20,18 +20,18 @@ use crate::store::writer::StateWriter;
 use kedger_diagnosis::{SshFailure, SshFailureKind};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
-/// OpenSSH holds each rejected login against the client for five seconds, and bans one whose
-/// debt adds up.
+/// OpenSSH penalizes the client five seconds for each rejected login, and bans a client whose
+/// penalties add up.
 const REJECTION_PAUSE: Duration = Duration::from_secs(6);
-/// For a machine that is only asked, and that nothing waits for.
+/// The timeout for a best-effort query of a machine that nothing waits for.
 pub(crate) const BRIEF: Duration = Duration::from_secs(3);
-/// Longer than dialling and logging in take to give up by themselves.
+/// Longer than the timeouts of dialling and logging in themselves.
 const PATIENT: Duration = Duration::from_secs(40);
 /// How long a machine may take to open its SSH port.
 const BOOT_PATIENCE: Duration = Duration::from_secs(300);
-/// How long it may show or want the wrong key: sshd can be up before cloud-init has set them.
+/// How long a wrong host key or a rejected key is tolerated: sshd can start before cloud-init sets them.
 const KEY_PATIENCE: Duration = Duration::from_secs(30);
-/// How often the cloud is asked which machines are on.
+/// How often the cloud is asked which machines are running.
 const POWER_INTERVAL: Duration = Duration::from_secs(10);
 
 type Attempts = BTreeMap<String, (Instant, Result<Shell, SshFailure>)>;
@@ -42,10 +42,10 @@ pub(crate) struct SshPool<'a> {
     key: &'a SshKey,
     state: &'a StateWriter,
     bastion: OnceLock<(String, Machine)>,
-    /// One connection serves all who wait for the bastion, and one all who only knock.
+    /// Callers of `reach` share one attempt to connect to the bastion, and callers of `try_connect` another.
     waiting: tokio::sync::Mutex<()>,
     trying: tokio::sync::Mutex<()>,
-    /// The latest for each machine.
+    /// The latest connection attempt for each machine.
     attempts: Mutex<Attempts>,
     instances: tokio::sync::Mutex<Option<(Instant, CloudInstances)>>,
 }
@@ -148,7 +148,7 @@ impl<'a> SshPool<'a> {
         }
     }
 
-    /// A connection to the machine if one can be had within `limit`, or else what is in the way.
+    /// Connects to the machine within `limit`, or returns why that failed.
     pub async fn try_connect(
         &self,
         name: &str,
@@ -195,7 +195,7 @@ impl<'a> SshPool<'a> {
             _ => {}
         }
         let proxy = Proxy::for_ssh(ssh_address(machine), &|name| std::env::var(name).ok());
-        // A proxy needs time of its own, and names itself if it is at fault.
+        // A proxy needs extra time, so that its own error can name it if it is at fault.
         let direct = jump_host.is_some() || matches!(proxy, Ok(None));
         self.connect(
             name,
@@ -214,14 +214,14 @@ impl<'a> SshPool<'a> {
     ) -> Vec<Shell> {
         self.find_bastion(blueprint, instances);
         let set_up = blueprint.control_planes().filter(|plan| plan.is_set_up);
-        let knocks = set_up.map(|plan| async move {
+        let attempts = set_up.map(|plan| async move {
             let seen = instances
                 .iter()
                 .find(|seen| seen.name == plan.name && seen.running)?;
             let trying = self.try_connect(&plan.name, seen.machine.as_ref()?, BRIEF);
             tokio::time::timeout(BRIEF * 2, trying).await.ok()?.ok()
         });
-        join_all(knocks).await.into_iter().flatten().collect()
+        join_all(attempts).await.into_iter().flatten().collect()
     }
 
     /// Closes the connection to a machine that needs nothing more.
@@ -229,20 +229,20 @@ impl<'a> SshPool<'a> {
         self.attempts().remove(name);
     }
 
-    /// The same, unless other connections may go through it.
+    /// The same, unless the machine is a bastion, which other connections may go through.
     pub fn leave_unless_bastion(&self, plan: &MachinePlan) {
         if plan.role != Role::Bastion {
             self.leave(&plan.name);
         }
     }
 
-    /// The connections that are open. One through a bastion lasts only as long as the bastion's.
+    /// The open connections. One through a bastion lasts only as long as the connection to the bastion.
     pub fn into_connections(self) -> Vec<Shell> {
         let attempts = std::mem::take(&mut *self.attempts()).into_values();
         attempts.filter_map(|(_, outcome)| outcome.ok()).collect()
     }
 
-    /// The cluster's machines as the cloud saw them lately. All who ask share one look.
+    /// The cloud's list of the cluster's machines, cached briefly so that all callers share one request.
     pub async fn instances(&self) -> CloudInstances {
         let mut last = self.instances.lock().await;
         if let Some((_, seen)) = last
@@ -256,14 +256,14 @@ impl<'a> SshPool<'a> {
         seen
     }
 
-    /// The bastion, if the way to the machine leads through it.
+    /// The bastion, if the machine must be reached through it.
     fn jump_host_for(&self, machine: &Machine) -> Option<&(String, Machine)> {
         let bastion = self.bastion.get();
         bastion
             .filter(|(_, bastion)| machine.public.is_none() && bastion.address != machine.address)
     }
 
-    /// A look at the cloud that fails proves nothing.
+    /// Whether the cloud reports the machine as stopped. A failed request counts as no.
     async fn is_off(&self, name: &str) -> bool {
         let instances = self.instances().await.unwrap_or_default();
         instances

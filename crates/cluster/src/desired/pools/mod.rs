@@ -1,9 +1,9 @@
 //! Autoscaled pools. Nothing here does I/O.
 //!
 //! kedger makes a group's first `minSize` machines, and the autoscaler up to `maxSize`. Neither
-//! counts the other's. The autoscaler's come and go at any time, so no blueprint has them and the
-//! record says nothing of any one of them: the cloud tells which exist, and each one's Node what it
-//! was made from.
+//! counts the other's. Autoscaled machines come and go at any time, so they are in neither the
+//! blueprint nor the state: the cloud reports which exist, and the labels of each one's Node record
+//! what it was made from.
 
 mod revision;
 mod user_data;
@@ -70,7 +70,7 @@ impl Cluster {
         self.provider.pools().ok_or_else(unable)
     }
 
-    /// Enters the spec's pools. One that it no longer has stays until its servers are gone.
+    /// Records the spec's pools. A pool that was removed from the spec stays until its servers are gone.
     pub fn register_pools(&self, record: &mut ClusterRecord) -> Result<(), Failure> {
         for pool in self.pools(&record.id) {
             record.has_had_pools = true;
@@ -87,7 +87,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// The pools on record that the spec no longer has.
+    /// The pools in the state that the spec no longer has.
     pub fn former_pools(&self, record: &ClusterRecord) -> Vec<String> {
         let wanted = self.pools(&record.id);
         let mut names: Vec<_> = record.pools.keys().cloned().collect();

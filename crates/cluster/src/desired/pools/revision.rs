@@ -1,4 +1,4 @@
-//! Whether an autoscaled machine is what its pool would make now.
+//! Whether an autoscaled machine matches its pool's current config.
 
 use kedger_cloud::CloudInstance;
 use kedger_pki::{Purpose, StoredSecret};
@@ -13,23 +13,23 @@ use crate::desired::settings::machine_settings;
 use kedger_plan::state::ClusterRecord;
 use kedger_plan::{NEEDS_UPDATE, PoolMember, PoolStatus};
 
-/// Stands for the version and the keys, which an update brings to every machine.
+/// The label with a hash of the version and the keys, which an update brings to every machine.
 const MADE_FOR: &str = "kedger/made-for";
-/// Stands for the settings, which wait for a roll.
+/// The label with a hash of the settings, which only a rolling update applies.
 const MADE_WITH: &str = "kedger/made-with";
 
-/// A label, and the revision of kedger's own settings for nodes. An update gives a machine with
-/// another revision today's files in place, so raise it when running machines need a change of them.
+/// A label, and the revision of kedger's own settings for nodes. An update rewrites the files of a
+/// machine with another revision in place, so raise it when running machines need new files.
 pub(crate) const NODE_DEFAULTS: (&str, &str) = ("kedger/node-defaults", "1");
 
 impl Cluster {
-    /// The labels by which a pool's nodes say what they were made from.
+    /// The labels that record which config a pool's nodes were made from.
     pub(super) fn revision(&self, cluster_id: &str, pool: &Pool) -> [(String, String); 2] {
         let (spec, group) = (&self.spec, pool.group);
         let mut keys = self.keys.in_use();
         let known_to_workers = [Purpose::Kubernetes, Purpose::ServiceAccount, Purpose::Ssh];
         keys.retain(|purpose, _| known_to_workers.contains(purpose));
-        // A worker lets in every trusted SSH key alike, and holds tokens of the primary signer alone.
+        // A worker accepts every trusted SSH key alike, and holds tokens only from the primary signing key.
         keys.entry(Purpose::Ssh).or_default().primary = None;
         let signers = keys.entry(Purpose::ServiceAccount).or_default();
         signers.trusted.clear();
@@ -48,7 +48,7 @@ impl Cluster {
                 json!(self.keys.stored.get(&StoredSecret::DockerConfig))
             ],
         ]);
-        // The ID keeps whoever can read Nodes from guessing at a password in the settings.
+        // The ID salts the hash, so that whoever can read Nodes cannot guess a password in the settings.
         let print = |facts: Value| {
             let hash = digest(&SHA256, format!("{cluster_id} {facts}").as_bytes());
             format!("{:.12}", hex::encode(hash))

@@ -1,4 +1,4 @@
-//! What the autoscaler is told of each pool. It comes out the same until something in it changes.
+//! The autoscaler's config for each pool. The output is stable until an input changes.
 
 use std::net::SocketAddr;
 
@@ -41,7 +41,7 @@ impl ClusterConfig {
         plans.collect()
     }
 
-    /// A pool's plan without its user data, and the files for that, with secrets made afresh.
+    /// A pool's plan without its user data, and the files for that, with newly generated secrets.
     pub fn draft_pool<'a>(
         &'a self,
         cluster_id: &str,

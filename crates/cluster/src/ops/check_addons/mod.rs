@@ -1,4 +1,4 @@
-//! Holding kedger's values against the makers' real charts and a real API server.
+//! Checks kedger's Helm values against the real upstream charts and a real API server.
 
 pub(crate) mod port_clashes;
 use std::collections::BTreeSet;
@@ -36,8 +36,8 @@ pub struct ChartCheck {
 }
 
 impl Kedger {
-    /// Checks every pinned chart, from `folder` if one is given. The cluster gains and loses the
-    /// namespaces and definitions that it lacks; everything else is a dry run.
+    /// Checks every pinned chart, from `folder` if one is given. Missing namespaces and CRDs are
+    /// created in the cluster and then deleted; everything else is a dry run.
     pub async fn check_addons(
         &self,
         name: &str,
@@ -112,7 +112,7 @@ fn examples(providers: crate::Providers, spec: &Spec) -> Vec<(Version, Example)>
     distinct
 }
 
-/// One example under examination.
+/// The check of one example.
 struct ExampleCheck<'a> {
     charts: &'a Charts,
     helm: &'a Helm,
@@ -133,8 +133,8 @@ impl ExampleCheck<'_> {
         let namespace =
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": chart.namespace}});
         let mut objects = vec![namespace];
-        let maker = UpstreamChart::named(&chart.name);
-        if let Some(name) = maker.and_then(|maker| maker.definitions(&chart.version)) {
+        let upstream = UpstreamChart::named(&chart.name);
+        if let Some(name) = upstream.and_then(|upstream| upstream.definitions(&chart.version)) {
             objects.extend(
                 self.render(&self.find(name).await?, &json!({}), true)
                     .await?,
@@ -147,13 +147,13 @@ impl ExampleCheck<'_> {
         let mut faults = kedger_addons::unmet(self.example, &objects);
         faults.extend(port_clashes::find(&objects, self.units));
         faults.extend(self.refusals(&objects, true).await?);
-        // Between the two, so that a changed definition is in force when its objects are judged.
+        // Between the two, so that a changed CRD is in effect when its objects are validated.
         faults.extend(self.idle_values(&path).await?);
         faults.extend(self.refusals(&objects, false).await?);
         Ok((objects.len(), faults))
     }
 
-    /// What the server has against the namespaces and definitions, or else against the rest.
+    /// The API server's errors for the namespaces and CRDs if `of_foundations`, or else for the other objects.
     async fn refusals(
         &mut self,
         objects: &[Value],
@@ -163,7 +163,7 @@ impl ExampleCheck<'_> {
         for object in objects {
             let reference = Reference::within(object, &self.chart.namespace)?;
             if reference.is_foundation() == of_foundations
-                && let Err(error) = self.preflight(&reference, object).await
+                && let Err(error) = self.validate(&reference, object).await
             {
                 faults.push(format!("{reference}: {error}"));
             }
@@ -230,9 +230,9 @@ impl ExampleCheck<'_> {
         Ok(faults)
     }
 
-    /// Has the API server judge an object. It can do so only once the object's namespace and
-    /// definition really exist. A definition that the cluster had before is left as it is.
-    async fn preflight(&mut self, reference: &Reference, object: &Value) -> Result<(), KubeError> {
+    /// Has the API server validate an object. It can do so only once the object's namespace and CRD
+    /// really exist. A CRD that the cluster already had is left as it is.
+    async fn validate(&mut self, reference: &Reference, object: &Value) -> Result<(), KubeError> {
         let address = address(reference);
         if reference.is_foundation() && self.kinds.get(address).await?.is_none() {
             self.made.push(reference.clone());
@@ -240,7 +240,7 @@ impl ExampleCheck<'_> {
         if self.made.contains(reference) {
             return self.kinds.apply(address, object).await;
         }
-        // The server takes a moment to serve a definition that is new or has changed.
+        // The server takes a moment to serve a CRD that is new or has changed.
         for _ in 0..RETRIES {
             if self.kinds.dry_run(address, object).await.is_ok() {
                 return Ok(());

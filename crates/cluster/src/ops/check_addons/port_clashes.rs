@@ -1,4 +1,4 @@
-//! The host ports that a chart's pods take, held against those of the nodes' own units.
+//! Finds conflicts between the host ports of a chart's pods and those of the nodes' own units.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +21,7 @@ pub(crate) fn of_units(spec: &Spec) -> BTreeSet<HostPort> {
     distributions.into_iter().flat_map(of).collect()
 }
 
-/// A sentence for each port that both a workload and a unit want.
+/// A message for each port that both a workload and a unit use.
 pub(crate) fn find(objects: &[Value], units: &BTreeSet<HostPort>) -> Vec<String> {
     let mut clashes = Vec::new();
     for object in objects {

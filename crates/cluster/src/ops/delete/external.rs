@@ -1,4 +1,4 @@
-//! Deleting a cluster whose state is lost, by the marks on what it owns.
+//! Deleting a cluster whose state is lost, by the ownership labels or tags on its resources.
 
 use futures::future::join_all;
 use kedger_cloud::Provider;
@@ -25,8 +25,8 @@ struct Candidate {
 }
 
 impl Kedger {
-    /// Removes all that a cluster's marks prove to be its own. It writes to no state and no
-    /// kubeconfig, and takes no lock.
+    /// Removes every resource whose ownership labels or tags prove it to be the cluster's. It
+    /// writes to no state and no kubeconfig, and takes no lock.
     pub async fn delete_external(
         &self,
         name: &str,
@@ -34,7 +34,7 @@ impl Kedger {
         delete: Delete,
     ) -> Result<Deletion, Error> {
         let store = self.store.cluster(name)?;
-        // Whoever names the ID has seen which cluster it is. Otherwise nothing may go unchecked.
+        // A user who gives the ID has identified the cluster. Otherwise every check must succeed.
         let must_be_sure = delete.apply && external.id.is_none();
         let looking = async {
             let found = self.find(name, external, must_be_sure).await?;
@@ -77,11 +77,11 @@ impl Kedger {
                     if must_be_sure && provider.has_credentials(&self.dependencies.environment) =>
                 {
                     let cloud = provider.rules().name;
-                    let invalidate = format!(
+                    let unsearched = format!(
                         "the cloud {cloud} could not be searched, and may have a cluster named {name}"
                     );
-                    let invalidate = Failure::permanent(invalidate).with("cause", failure.message);
-                    return Err(invalidate
+                    let unsearched = Failure::permanent(unsearched).with("cause", failure.message);
+                    return Err(unsearched
                         .help("say which cluster is meant with --cloud or --id")
                         .into());
                 }
@@ -98,14 +98,14 @@ impl Kedger {
     }
 }
 
-/// Fails if the store still has the cluster's state or, for one who must be sure, if it may.
+/// Fails if the store still has the cluster's state or, with `must_be_sure`, if it cannot be read.
 async fn require_lost(store: &ClusterStore, id: &str, must_be_sure: bool) -> Result<(), Failure> {
     let (name, address) = (store.name(), store.address());
     match store.read::<ClusterRecord>(RECORD).await {
         Ok(Some(record)) if record.id == id => Err(Failure::permanent(format!(
             "the state of {name} is not lost: it is in {address}"
         ))
-        .help("leave out --external; the state proves more than the marks do")),
+        .help("leave out --external; the state identifies its resources better than their labels or tags do")),
         Ok(_) | Err(kedger_state::Error::Damaged { .. }) => Ok(()),
         Err(error) if must_be_sure => Err(Failure::permanent(format!(
             "the state of {name} may not be lost: {error}"

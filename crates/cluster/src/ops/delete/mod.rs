@@ -1,4 +1,4 @@
-//! Removing a cluster. It needs neither Kubernetes, nor SSH, nor manifests that still check.
+//! Removing a cluster. It needs neither Kubernetes, nor SSH, nor valid manifests.
 
 mod external;
 mod rounds;
@@ -25,7 +25,7 @@ pub struct Delete {
     /// Whether to carry the plan out. If not, nothing is locked, stored or removed.
     pub apply: bool,
     pub delete_options: DeleteOptions,
-    /// Whether its backups go too.
+    /// Whether its backups are deleted too.
     pub backups: bool,
     pub timeout: Duration,
 }
@@ -39,7 +39,7 @@ pub struct Deletion {
 
 impl Kedger {
     /// Removes all that the cluster owns, then its entries in `kubeconfigs`, and last its state, so
-    /// that whatever stops this leaves what is needed to carry on.
+    /// that an interrupted deletion can be resumed.
     pub async fn delete(
         &self,
         name: &str,
@@ -66,8 +66,8 @@ impl Kedger {
         self.clear(name, &*cloud, delete).await
     }
 
-    /// Removes a cluster's state and nothing else, or with `apply` off only sees that it could. It
-    /// gives the backups that stay.
+    /// Removes a cluster's state and nothing else, or with `apply` off only checks that it could.
+    /// It returns the backups that are kept.
     pub async fn unregister(&self, name: &str, apply: bool) -> Result<Vec<Kept>, Error> {
         let store = self.existing(name).await?;
         if !apply {
@@ -76,7 +76,7 @@ impl Kedger {
         }
         let remove = |locked: Locked| async move {
             unprotected(locked.cluster()).await?;
-            // The cluster lives on, so the copy of its state stays even without a backup.
+            // The cluster keeps running, so the copy of its state stays even without a backup.
             let kept = self.leave_backups(name, false, false).await?;
             locked.remove().await?;
             Ok(kept)
@@ -111,7 +111,7 @@ impl Kedger {
     ) -> Result<Deletion, Error> {
         let name = store.name();
         unprotected(store).await?;
-        // Even a state that knows of no cloud may be only an old copy.
+        // Always ask the cloud: a state with no cloud location may be only an old copy.
         let cloud = self.cloud_of(name, None, state)?;
         let reviewing = async {
             let reviewed = cloud.review_services(Box::pin(self.services(name))).await;
@@ -139,7 +139,7 @@ impl Kedger {
         Ok(deletion)
     }
 
-    /// The cluster's Services, if its API answers. A deletion goes on without them.
+    /// The cluster's Services, if its API answers. Otherwise the deletion continues without them.
     async fn services(&self, name: &str) -> Option<Vec<Value>> {
         let (cluster, record) = self.open(name).await.ok()?;
         let kube = cluster.kube(record.api.as_ref()?).ok()?;
@@ -161,7 +161,7 @@ impl Kedger {
 async fn record_to_delete(store: &ClusterStore) -> Result<ClusterRecord, Error> {
     required(store, RECORD).await.map_err(|error| match error {
         Error::Failed(failures) => Error::Failed(Vec::from_iter(failures.into_iter().map(|failure| {
-            failure.with("or", "`kedger delete cluster --external` deletes it by its marks in the cloud, and --unregister then removes its state")
+            failure.with("or", "`kedger delete cluster --external` deletes it by its labels or tags in the cloud, and --unregister then removes its state")
         }))),
         error => error,
     })

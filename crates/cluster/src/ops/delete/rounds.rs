@@ -1,4 +1,4 @@
-//! Listing and deleting by turns. Only a list that is empty proves that everything is gone.
+//! Alternates between listing and deleting. Only an empty list proves that everything is gone.
 
 use kedger_cloud::{Cloud, Inventory, Kept};
 use kedger_engine::{AfterFailure, Change, Failure, Graph};
@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{Delete, Deletion, protected};
 use crate::{Error, Kedger};
 
-/// How often something new may turn up in the inventory after all before it was deleted.
+/// How many times new resources may appear in the inventory after the earlier ones were deleted.
 const ROUNDS: usize = 5;
 
 impl Kedger {
@@ -19,7 +19,7 @@ impl Kedger {
     ) -> Result<Deletion, Error> {
         let mut deletion = Deletion::default();
         let outcome = self.rounds(name, cloud, delete, &mut deletion).await;
-        // The next run may not find the clues that led to these.
+        // Report the kept resources now: the next run may not find them, if what referred to them is gone.
         for kept in deletion.kept.iter().filter(|_| outcome.is_err()) {
             self.note(describe(kept));
         }
@@ -36,21 +36,20 @@ impl Kedger {
         let deadline = crate::deadline(delete.timeout);
         let mut inventory = self.deletion_inventory(cloud).await?;
         if let Some(how) = inventory.protection() {
-            return Err(protected(name).help(format!("the cloud has that mark; an update with spec.deletionProtection set to false lifts it, or {how}")).into());
+            return Err(protected(name).help(format!("the protection is set in the cloud; an update with spec.deletionProtection set to false lifts it, or {how}")).into());
         }
         let mut failed = None;
         for round in 0.. {
             let mut graph = Graph::new();
             inventory.clear(&mut graph, delete.delete_options);
             let changes = graph.plan().changes;
-            let has_unrecorded_changes =
-                deletion.add(&changes, inventory.kept(delete.delete_options));
+            let has_new_resources = deletion.add(&changes, inventory.kept(delete.delete_options));
             let Some(last) = changes.last().filter(|_| delete.apply) else {
                 break;
             };
-            // What failed is tried again only if what blocked it may be among the things that a
-            // controller has made since the last list.
-            if let Some(error) = failed.filter(|_| !has_unrecorded_changes || round == ROUNDS) {
+            // A failed deletion is retried only if there are new resources, since one that a
+            // controller has made after the last listing may be what blocked it.
+            if let Some(error) = failed.filter(|_| !has_new_resources || round == ROUNDS) {
                 return Err(error);
             }
             if round == ROUNDS {
@@ -73,7 +72,7 @@ impl Kedger {
         Ok(())
     }
 
-    /// It can be dropped although it writes notes, since each is stored whole or not at all.
+    /// Safe to cancel although it writes to the provider state, since each note is stored atomically.
     async fn deletion_inventory(&self, cloud: &dyn Cloud) -> Result<Box<dyn Inventory>, Error> {
         self.unless_interrupted(async { Ok(cloud.deletion_inventory().await?) })
             .await
@@ -94,8 +93,8 @@ fn describe(kept: &Kept) -> String {
 }
 
 impl Deletion {
-    /// Adds a round, and says whether it deletes anything that no earlier one did. What an earlier
-    /// round kept stays listed: the clue that led to it may have been deleted since.
+    /// Adds a round, and returns whether it deletes anything that no earlier one did. What an earlier
+    /// round kept stays listed: the resource that referred to it may have been deleted since.
     fn add(&mut self, changes: &[Change], kept: Vec<Kept>) -> bool {
         let known = self.plan.changes.len();
         let news = changes

@@ -185,7 +185,7 @@ impl Bundle<'_> {
     }
 }
 
-/// What a command printed, its complaints included.
+/// A command's stdout and stderr.
 async fn output(shell: &Shell, command: &[String]) -> Result<String, Failure> {
     let words: Vec<_> = command.iter().map(String::as_str).collect();
     let late = |_| {

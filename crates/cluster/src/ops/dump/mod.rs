@@ -25,11 +25,11 @@ pub struct Extent {
     pub kubernetes: bool,
     /// The most machines whose logs are collected, control planes first.
     pub machines: usize,
-    /// How long each of those may take.
+    /// The timeout for each of those machines.
     pub patience: Duration,
 }
 
-/// What a cluster has, as far as kOps' dump goes in its shape, and what is wrong with it.
+/// A cluster's resources and machines, in the format of kOps' dump, and what is wrong with it.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Dump {
     pub resources: Vec<Name>,
@@ -87,7 +87,7 @@ impl Kedger {
 }
 
 fn describe(inventory: &dyn Inventory, blueprint: &Blueprint) -> Dump {
-    // The plan towards nothing names everything, and is never run.
+    // The deletion plan names every resource. It is never run.
     let mut graph = Graph::new();
     inventory.clear(&mut graph, DeleteOptions::default());
     let instances = inventory.machines().into_iter().map(|seen| {

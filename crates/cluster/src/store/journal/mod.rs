@@ -1,7 +1,7 @@
-//! The sealed copy of a cluster's state that its control planes keep.
+//! The journal: the encrypted copy of a cluster's state that its control planes keep.
 //!
-//! They get it at the end of each operation that changes the cluster, and `recover state` reads it.
-//! Their host keys follow from the seed that seals it, so an old state can still log in to ask.
+//! They get it at the end of each operation that changes the cluster, and `recover state` reads it. Their
+//! host keys are derived from the seed that encrypts it, so an old state can still log in to read it.
 //!
 //! Terraform saves a resource only when its operation has ended. So there each change of the record
 //! goes to the control planes at once, and the next run finds it. Terraform has saved the seed before
@@ -28,7 +28,7 @@ pub(crate) use self::unknown_machines::is_unknown;
 use crate::error::from_state;
 use kedger_plan::state::{ClusterRecord, Journal};
 
-/// How long a control plane that has gone silent holds up a run, once.
+/// How long an unresponsive control plane can delay a run. It does so only once.
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// The host key in a machine's user data.
@@ -45,7 +45,7 @@ pub(crate) async fn seal(journal: &Journal, store: &ClusterStore) -> Result<Stri
     (journal.seed.seal(&packed_state.pack())).map_err(Failure::permanent)
 }
 
-/// Terraform's identity has its own. Any other follows from the SSH key, which no machine holds.
+/// A Terraform identity has its own seed. Any other is derived from the SSH key, which no machine holds.
 pub(crate) fn seed(record: &ClusterRecord, keys: &Keys) -> Seed {
     match &record.journal {
         Some(journal) => journal.seed.clone(),
@@ -64,7 +64,7 @@ pub(crate) fn permanent_host_key(
     key.map_err(Failure::permanent)
 }
 
-/// Gives control planes a copy, and says which took it. A cluster must be repairable while none does.
+/// Writes a copy to control planes, and returns which took it. A repair must work even if none does.
 pub(crate) async fn hand_to(shells: &[Shell], serial: u64, sealed: &str) -> Vec<bool> {
     let writes = shells.iter().map(|shell| async move {
         let written = tokio::time::timeout(PATIENCE, journal::write(shell, serial, sealed)).await;
@@ -76,13 +76,13 @@ pub(crate) async fn hand_to(shells: &[Shell], serial: u64, sealed: &str) -> Vec<
     join_all(writes).await
 }
 
-/// The control planes that a run has logged in to. With each goes the connection to the bastion
-/// that carries its own.
+/// The control planes that a run has logged in to, each with the connection to its bastion, which
+/// must stay open.
 #[derive(Default)]
 pub(crate) struct JournalHosts(Mutex<BTreeMap<String, (Shell, Option<Shell>)>>);
 
 impl JournalHosts {
-    /// Takes a connection on, if its machine is one that keeps the journal.
+    /// Adds a connection, if its machine is one that keeps the journal.
     pub fn add_journal_host(
         &self,
         record: &ClusterRecord,
@@ -95,7 +95,7 @@ impl JournalHosts {
         }
     }
 
-    /// Gives the journal to all that take it.
+    /// Writes the journal to every host, and drops those where that fails.
     pub async fn hand_out(
         &self,
         record: &ClusterRecord,

@@ -23,25 +23,25 @@ use kedger_plan::state::{ClusterRecord, Journal, KEYS, RECORD};
 
 const LOOK_LIMIT: Duration = Duration::from_secs(8);
 
-/// What came of asking one machine for the journal.
+/// The result of asking one machine for the journal.
 pub(super) struct Answer {
     pub machine: String,
-    /// The error says what was in the way.
+    /// The error says why the journal could not be read.
     pub outcome: Result<Reply, String>,
 }
 
 pub(super) struct Reply {
     pub shell: Shell,
     pub jump_host: Option<Shell>,
-    /// What it keeps, unsealed.
+    /// The machine's copy of the state, decrypted.
     pub copy: Option<String>,
-    /// In Terraform's state: its copy and that copy's revision, if that is later than the record.
+    /// Only under Terraform: the machine's copy and its revision, if that is later than the record.
     pub later: Option<(i64, PackedState)>,
 }
 
 impl Kedger {
-    /// Brings a cluster in Terraform's state up to what its control planes know, as far as they
-    /// can be asked. It needs only the identity, and changes nothing in the cloud.
+    /// Updates a cluster in Terraform's state from the journal on its control planes, as far as
+    /// they can be reached. It needs only the identity, and changes nothing in the cloud.
     pub async fn read_journal(&self, name: &str) -> Result<(), Error> {
         self.read_journal_from_replies(name).await.map(drop)
     }
@@ -72,7 +72,7 @@ impl Kedger {
         Ok(())
     }
 
-    /// Recalls, and says whether another resource has taken the cluster over since this state.
+    /// Reads the journal, and returns whether another resource has taken the cluster over since this state.
     pub async fn has_new_owner(&self, name: &str) -> Result<bool, Error> {
         let store = self.store.cluster(name)?;
         let takeovers = async || {
@@ -84,7 +84,7 @@ impl Kedger {
         Ok(takeovers().await? > known)
     }
 
-    /// Gives the replies of the control planes that had a later copy.
+    /// Returns the replies of the control planes that had a later copy.
     async fn read_journal_from_replies(&self, name: &str) -> Result<Vec<Reply>, Error> {
         let store = self.store.cluster(name)?;
         let record = store.read::<ClusterRecord>(RECORD).await?;
@@ -108,14 +108,14 @@ impl Kedger {
     }
 }
 
-/// The machines that kedger orders. The autoscaler's are no business of the journal's.
+/// The machines that kedger creates. The journal does not track the autoscaler's.
 pub(super) async fn own_machines(cloud: &dyn Cloud) -> Result<Vec<CloudInstance>, Failure> {
     let mut instances = cloud.instances().await?;
     instances.retain(|seen| seen.pool.is_none());
     Ok(instances)
 }
 
-/// Asks each machine that may be a control plane, and has got as far as the network.
+/// Asks each machine that may be a control plane and already has an address.
 pub(super) async fn ask(
     cloud: &dyn Cloud,
     keys: &Keys,
@@ -125,7 +125,7 @@ pub(super) async fn ask(
     let seed = &seed(record, keys);
     let state = StateWriter::new(with_all_host_keys(seed, record, instances)?, None);
     let ssh_pool = &SshPool::new(cloud, &keys.ssh, &state);
-    // Without the journal there may be no telling which is the bastion, and any public machine will do.
+    // Without the journal the bastion may be unknown, and any public machine works as a jump host.
     let jump_hosts = instances.iter().filter(|seen| seen.running);
     let jump_hosts = jump_hosts.filter_map(|seen| Some((&seen.name, seen.machine.clone()?)));
     let jump_hosts = jump_hosts.filter(|(_, machine)| machine.public.is_some());
@@ -168,7 +168,7 @@ pub(super) async fn ask(
     Ok(answers.collect().await)
 }
 
-/// The record, in which each machine that exists may also show the keys that the seed gives it.
+/// A copy of the record that also accepts, for each existing machine, the host keys derived from the seed.
 fn with_all_host_keys(
     seed: &Seed,
     record: &ClusterRecord,
@@ -181,7 +181,7 @@ fn with_all_host_keys(
         };
         let is_unknown = super::unknown_machines::is_unknown(&record, seen);
         let entry = record.machines.entry(seen.name.clone()).or_default();
-        // The key in user data stays as worthless as it is once it has been replaced.
+        // The host key in user data is never trusted again once it has been replaced.
         if let Some(journal) = record
             .journal
             .as_ref()

@@ -1,4 +1,4 @@
-//! Machines that carry the cluster's ID, and were ordered by a run that left no word of them.
+//! Machines that carry the cluster's ID, and were created by a run that did not record them.
 
 use std::time::Duration;
 
@@ -13,14 +13,14 @@ use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
 use kedger_plan::state::{ClusterRecord, MachineRecord};
 
-/// How long a machine that was ordered a moment ago may take to let kedger in.
+/// How long a newly created machine may take to accept an SSH login.
 const BOOT_PATIENCE: Duration = Duration::from_secs(240);
-/// Short enough, and too long for OpenSSH to take rejected logins amiss.
+/// Long enough that OpenSSH's penalties for rejected logins do not add up to a ban.
 const PAUSE: Duration = Duration::from_secs(6);
 
 impl Kedger {
-    /// Has the control planes keep the journal from now on, and removes the strangers, so that the
-    /// first pass makes them anew. Their volumes stay.
+    /// Has the control planes keep the journal from now on, and removes the unknown machines, so
+    /// that the first reconciliation creates them again. Their volumes stay.
     pub(crate) async fn take_over(
         &self,
         cluster: &Cluster,
@@ -33,8 +33,8 @@ impl Kedger {
             return Ok(());
         }
         let deadline = deadline.min(crate::deadline(BOOT_PATIENCE));
-        let hearing = async { Ok(verify_unknown(cluster, cloud, &record, deadline).await?) };
-        let (mut unknown_machines, answers) = self.unless_interrupted(hearing).await?;
+        let verifying = async { Ok(verify_unknown(cluster, cloud, &record, deadline).await?) };
+        let (mut unknown_machines, answers) = self.unless_interrupted(verifying).await?;
         for answer in answers
             .iter()
             .filter(|one| !unknown_machines.contains(&one.machine))
@@ -43,11 +43,11 @@ impl Kedger {
                 state.add_journal_host(&reply.shell, reply.jump_host.as_ref());
             }
         }
-        // Any pass removes a machine that has no place in the record.
+        // Every reconciliation removes the machines that have no entry in the record.
         unknown_machines.retain(|name| record.machines.contains_key(name));
         if !unknown_machines.is_empty() {
             self.note(format!(
-                "a run that was cut off never set up these machines, which are made anew: {}",
+                "a run that was cut off never set up these machines, which are created again: {}",
                 unknown_machines.join(", ")
             ));
         }
@@ -65,8 +65,8 @@ impl Kedger {
     }
 }
 
-/// The strangers, once each that may be a control plane has shown that it knows no more than the
-/// record does. Else it might hold etcd, and be replaced by one that founds another.
+/// Returns the unknown machines, after checking that no possible control plane has a later journal than
+/// the record. Such a machine might hold etcd's data, and its replacement would start an empty cluster.
 async fn verify_unknown(
     cluster: &Cluster,
     cloud: &dyn Cloud,
@@ -83,7 +83,7 @@ async fn verify_unknown(
         for seen in
             stopped.filter(|seen| unknown_machines.contains(&seen.name) && seen.machine.is_some())
         {
-            // It may still be busy with the order of the run that was cut off.
+            // The cloud may still be busy with the interrupted run's request.
             if let Err(failure) = cloud.start_machine(&seen.name).await {
                 tracing::debug!("{} was not started: {failure}", seen.name);
             }
@@ -98,14 +98,14 @@ async fn verify_unknown(
         match silent {
             None => return Ok((unknown_machines, answers)),
             Some((machine, cause)) if Instant::now() + PAUSE > deadline => {
-                return Err(unheard(machine, cause));
+                return Err(cannot_verify(machine, cause));
             }
             Some(_) => tokio::time::sleep(PAUSE).await,
         }
     }
 }
 
-/// Whether the record has no word of its order, or only of a predecessor's.
+/// Whether the record does not know that the machine was created, or knows only an earlier one of its name.
 pub(crate) fn is_unknown(record: &ClusterRecord, seen: &CloudInstance) -> bool {
     let id = seen
         .machine
@@ -124,7 +124,7 @@ fn knows_more(machine: &str) -> Failure {
     .help("if nobody else is at work on the cluster, run this again")
 }
 
-fn unheard(machine: &str, cause: &str) -> Failure {
+fn cannot_verify(machine: &str, cause: &str) -> Failure {
     Failure::permanent(format!(
         "a run that was cut off made {machine}, which cannot be asked how far that got"
     ))
@@ -139,7 +139,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_machine_is_a_stranger_unless_the_record_has_its_own_order() {
+    fn a_machine_is_unknown_unless_the_record_has_its_creation() {
         let seen = CloudInstance {
             name: "a".to_owned(),
             id: "2".to_owned(),
