@@ -1,4 +1,4 @@
-//! What the planner asks for. Each action is safe to cut off and to repeat.
+//! What the planner asks for. Each action is safe to interrupt and to repeat.
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
@@ -9,7 +9,7 @@ use kedger_node::NodeComponent;
 
 use crate::PendingUpdate;
 
-/// Machines are given by their names. One that an action lists several of works on them at once.
+/// Machines are given by name. An action that lists several works on them concurrently.
 #[derive(Clone, Debug)]
 pub enum Action {
     /// Tells the operator something.
@@ -19,7 +19,7 @@ pub enum Action {
     Store(StateChange),
     /// Runs the step graph that creates and starts what the blueprint has, and removes the rest.
     Reconcile(Depth),
-    /// Gives broken machines the files of these parts and starts their units. It waits for no
+    /// Gives broken machines the files of these components and starts their units. It waits for no
     /// health, since that may need the other machines' repair too.
     Repair(Vec<(String, BTreeSet<NodeComponent>)>),
     Defragment(Database),
@@ -27,7 +27,7 @@ pub enum Action {
     BackUp,
     /// Imports images on those of the machines that can be reached.
     ImportImages(Vec<PendingUpdate>),
-    /// Brings changes into effect that restart nothing.
+    /// Applies changes that restart nothing.
     UpdateFiles(Vec<PendingUpdate>),
     Download(Vec<PendingUpdate>),
     /// Fails unless a new pod starts, since evicted pods would not come back.
@@ -72,7 +72,7 @@ pub enum Action {
     /// Counts the pods that no node has room for.
     CountUnschedulable,
     DeleteAutoscaled(String),
-    /// Waits until no more pods lack room than were last counted.
+    /// Waits until there are no more unschedulable pods than were last counted.
     AwaitRoom(String),
 }
 
@@ -91,7 +91,7 @@ pub enum Depth {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DrainFor {
-    /// Pods would outlive it, so those that have nowhere else to go may stay.
+    /// Pods survive a restart, so those that have nowhere else to go may stay.
     Restart,
     Shutdown,
 }
@@ -125,7 +125,7 @@ pub enum StateChange {
         credentials: bool,
         pods: bool,
     },
-    /// Marks these machines of a group as surplus, and enters as many new ones.
+    /// Marks these machines of a group as surplus, and adds entries for as many new ones.
     Surge {
         group: String,
         machines: Vec<String>,

@@ -124,7 +124,7 @@ fn register(spec: &Spec, record: &mut ClusterRecord) {
     }
 }
 
-/// Enters new machines of a group, each in the zone that has the fewest.
+/// Adds entries for new machines of a group, each in the zone that has the fewest.
 pub(crate) fn register_more(group: &Group, record: &mut ClusterRecord, count: usize) {
     if count == 0 {
         return;
@@ -143,7 +143,7 @@ pub(crate) fn register_more(group: &Group, record: &mut ClusterRecord, count: us
         )
     };
     let mut zones: Vec<_> = group.zones.iter().map(census).collect();
-    // Without a balancer, the control plane with the lowest slot has the API's address.
+    // Without a load balancer, the control plane with the lowest slot has the API's address.
     let planes = record
         .machines
         .values()

@@ -53,7 +53,7 @@ impl<'a> Facts<'a> {
     }
 
     /// The autoscaled machines that stay, and were created with older node defaults. An outdated one
-    /// is left out, since its new files would also bring it the settings that wait for a roll.
+    /// is left out, since its new files would also bring it the settings that wait for a rolling update.
     pub(crate) fn autoscaled_lacking_defaults(&self) -> Vec<String> {
         let observed = self.observed;
         let lacking = observed.autoscaled().filter(|(name, member)| {

@@ -23,7 +23,7 @@ pub struct DesiredConfig {
     pub trusts: BTreeSet<String>,
     /// When certificates that it got now would expire.
     pub certificates_expire: Option<Timestamp>,
-    /// The part with which it gets new certificates.
+    /// The component with which it gets new certificates.
     pub renewed_with: NodeComponent,
 }
 
@@ -48,9 +48,9 @@ impl PendingUpdate {
         desired: &DesiredConfig,
         now: Timestamp,
     ) -> Option<Self> {
-        let differing = desired.hashes.iter().filter(|(component, print)| {
+        let differing = desired.hashes.iter().filter(|(component, hash)| {
             let had = entry.hashes.get(component);
-            had.map_or(entry.is_set_up(), |had| had != *print)
+            had.map_or(entry.is_set_up(), |had| had != *hash)
         });
         let mut components: BTreeSet<_> = differing.map(|(component, _)| *component).collect();
         let renewal = needs_renewal(entry.certificates_expire, desired.certificates_expire, now);
@@ -107,7 +107,7 @@ impl PendingUpdate {
         };
         parts.extend(self.renewal.then(|| "renewed certificates".to_owned()));
         parts.extend(self.needs_drain().then(|| "after a drain".to_owned()));
-        parts.extend((self.pods).then(|| "pods restarted to trust the new authority".to_owned()));
+        parts.extend((self.pods).then(|| "pods restarted to trust the new CA".to_owned()));
         format!("in place: {}", parts.join(", "))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! An operation is a loop: the caller observes the cluster, a [`Planner`] turns those [`Facts`] into
 //! the next [`Action`]s, and the caller executes them. What must survive an interruption is in the
-//! [`state::ClusterRecord`], so a new planner carries on where an old one was cut off.
+//! [`state::ClusterRecord`], so a new planner continues where an old one was interrupted.
 
 mod action;
 pub mod blueprint;

@@ -23,7 +23,7 @@ pub struct Observed {
 
 #[derive(Clone, Debug, Default)]
 pub struct ObservedMachine {
-    /// What its cloud calls it.
+    /// Its ID in the cloud.
     pub id: String,
     pub power: Power,
     pub node: NodeState,
@@ -67,7 +67,7 @@ pub struct PoolMember {
     pub has_defaults: bool,
 }
 
-/// What is to become of an autoscaled machine.
+/// Whether an autoscaled machine stays or is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PoolStatus {
     /// As far as can be told: a machine without a Node has not said what it was made from.
@@ -85,7 +85,7 @@ pub struct Fault {
     pub stopped_units: Vec<String>,
     /// Whether a unit keeps crashing, or its own API server is not ready.
     pub is_failing: bool,
-    /// The parts of a failing machine whose files are not the desired ones, whatever the state says.
+    /// The components of a failing machine whose files are not the desired ones, whatever the state says.
     pub drifted: BTreeSet<NodeComponent>,
 }
 
@@ -115,7 +115,7 @@ impl Observed {
         self.is_running(name) && self.node_state(name) == NodeState::Ready
     }
 
-    /// Whether the API answers, and hears nothing from the machine.
+    /// Whether the API answers, and the machine's kubelet does not report to it.
     pub fn is_silent(&self, name: &str) -> bool {
         self.api_answers
             && matches!(

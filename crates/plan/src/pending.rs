@@ -12,7 +12,7 @@ use crate::{Facts, Fault, Observed, PendingUpdate, PoolStatus, etcd, surplus};
 
 #[derive(Clone, Debug, Default)]
 pub struct Pending {
-    /// Machines that serve nobody, and are deleted before anything else is done.
+    /// Machines that are out of service, and are deleted before anything else is done.
     pub(crate) out_of_service: Vec<String>,
     /// Whether stopped machines must be started first, since one of those must leave etcd.
     pub(crate) needs_power: bool,
@@ -188,7 +188,7 @@ fn is_out_of_service(name: &str, entry: &MachineRecord, facts: &Facts) -> bool {
         || entry.kubernetes.as_ref().is_some_and(|has| has != version)
 }
 
-/// A machine's fault, if other files or a start of its units may cure it.
+/// A machine's fault, if other files or a start of its units may fix it.
 fn repairable(name: &str, entry: &MachineRecord, facts: &Facts) -> Option<Fault> {
     // A restore stops units on purpose.
     let is_left_alone = facts.record.restore.is_some() || facts.held.contains(&entry.group);
@@ -201,7 +201,7 @@ fn repairable(name: &str, entry: &MachineRecord, facts: &Facts) -> Option<Fault>
             is_failing: true,
             ..Fault::default()
         }),
-        // The reconciliation renews expired certificates, and finishes a restart that was cut off.
+        // The reconciliation renews expired certificates, and finishes a restart that was interrupted.
         Lifecycle::Running if !due.is_some_and(|due| due.renewal) => {
             let mut fault = facts.observed.machines.get(name)?.fault.clone()?;
             fault.is_failing &= !fault.drifted.is_empty() || due.is_some_and(|it| !it.is_quiet());

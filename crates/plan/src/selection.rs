@@ -25,7 +25,7 @@ pub struct Selection {
     pub roles: Vec<Role>,
     /// By name, or by the cloud's ID.
     pub machines: Vec<String>,
-    /// Whether to take those that have no need of it too.
+    /// Whether to also take machines that need no update.
     pub force: bool,
 }
 
@@ -36,7 +36,7 @@ pub struct Boot {
     pub needs_reboot: bool,
 }
 
-/// What a [`Selection`] comes to.
+/// The result of a [`Selection`].
 #[derive(Clone, Debug, Default)]
 pub struct Selected {
     pub groups: Vec<GroupStatus>,
@@ -96,7 +96,7 @@ impl Selection {
             .collect())
     }
 
-    /// Chooses the machines, and marks in `record` what must be remembered if the run is cut off. A
+    /// Chooses the machines, and marks in `record` what must be remembered if the run is interrupted. A
     /// reboot takes only machines that are in `boots`.
     pub fn select(
         &self,
@@ -112,7 +112,7 @@ impl Selection {
             are_named,
             ..Selected::default()
         };
-        // The same command again carries on with a forced roll, and does not start it afresh.
+        // Repeating the command continues a forced rolling update, and does not restart it.
         let begun = record.forced.clone();
         for (name, group) in self.candidates(spec, record, observed)? {
             let is_forced = self.force && (are_named || begun.get(&group.name) != Some(&strategy));
@@ -149,7 +149,7 @@ impl Selection {
             match pool.map(|pool| pool.status) {
                 _ if !needs_it => {}
                 None => _ = selected.machines.insert(name),
-                // The update before the roll removes it anyway.
+                // The update that precedes the rolling update removes it anyway.
                 Some(PoolStatus::Obsolete(_)) => {}
                 Some(_) => (selected.autoscaled).extend(selected.takes(group).then_some(name)),
             }

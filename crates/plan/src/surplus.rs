@@ -1,4 +1,4 @@
-//! The machines that their groups have no room for, and how the cluster looks until they are gone.
+//! The machines beyond their groups' sizes, and how the cluster looks until they are gone.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -8,8 +8,8 @@ use kedger_spec::{Role, Spec};
 use crate::Observed;
 use crate::state::ClusterRecord;
 
-/// Decides anew which machines are surplus. Outdated ones go before the others, so a roll that was
-/// cut off with a machine too many goes on, or back, as the spec now says.
+/// Recomputes which machines are surplus. Outdated ones go first, so a rolling update that was
+/// interrupted with a surge machine continues or rolls back, as the spec now says.
 pub fn mark(spec: &Spec, record: &mut ClusterRecord, observed: &Observed) {
     let entries = record.machines.values_mut();
     entries.for_each(|entry| entry.is_surplus = true);

@@ -1,4 +1,4 @@
-//! Changing and deleting autoscaled machines. The state says nothing of one, so its Node does.
+//! Changing and deleting autoscaled machines. They have no entries in the state, so their Nodes are used.
 
 use kedger_cloud::MachinePlan;
 use kedger_engine::{Action, Failure, Progress};
@@ -62,7 +62,7 @@ pub(super) async fn import_images(
     Ok(())
 }
 
-/// Restarts its kubelet with the current node defaults. Its pods run on.
+/// Restarts its kubelet with the current node defaults. Its pods keep running.
 pub(super) async fn give_defaults(
     hosts: Hosts<'_>,
     installer: Installer<'_>,
@@ -106,7 +106,7 @@ fn plans(hosts: Hosts<'_>, installer: Installer<'_>) -> impl Iterator<Item = Mac
     (installer.state.read(|it| it.pool_servers(&instances))).into_iter()
 }
 
-/// Installs the files and runs the stages that they name. It says whether the machine still exists,
+/// Installs the files and runs the stages that they name. Returns whether the machine still exists,
 /// since the autoscaler may delete it at any time.
 async fn run(
     hosts: Hosts<'_>,

@@ -1,4 +1,4 @@
-//! Deleting a machine: for good, or so that a reconciliation replaces it.
+//! Deleting a machine: permanently, or so that a reconciliation replaces it.
 
 use kedger_distro::Shell;
 use kedger_engine::{Action, Failure, Progress};
@@ -127,7 +127,7 @@ impl<'a> Deleter<'a> {
         Ok(())
     }
 
-    /// A control plane's replacement may inherit its Node, and must not be asked to go too.
+    /// A control plane's replacement may inherit its Node, and must not be marked for replacement too.
     async fn remove_annotation(self, name: &str) -> Result<(), Failure> {
         if (self.hosts.seen.machines.get(name)).is_some_and(|machine| machine.is_annotated) {
             let patch = json!({ "metadata": { "annotations": { NEEDS_UPDATE: null } } });

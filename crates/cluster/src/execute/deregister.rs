@@ -50,19 +50,19 @@ async fn await_quorum_without(
     };
     let start = Instant::now();
     loop {
-        let (_, rolls) = etcd::members(cluster, hosts, Some(&plan.name)).await?;
-        let needs_it = |roll: &&MemberList| !roll.can_spare(address) && !roll.is_whole();
-        let Some(roll) = rolls.iter().find(needs_it) else {
+        let (_, lists) = etcd::members(cluster, hosts, Some(&plan.name)).await?;
+        let needs_it = |list: &&MemberList| !list.can_spare(address) && !list.is_whole();
+        let Some(list) = lists.iter().find(needs_it) else {
             return Ok(());
         };
         if start.elapsed() > PATIENCE {
-            let (machine, etcd) = (&plan.name, &roll.name);
+            let (machine, etcd) = (&plan.name, &list.name);
             let message = format!("without {machine}, etcd {etcd} would have no quorum");
             return Err(Failure::permanent(message)
-                .with("members", roll)
-                .help("`kedger diagnose cluster` says why the others are unwell"));
+                .with("members", list)
+                .help("`kedger diagnose cluster` says why the others are unhealthy"));
         }
-        progress.status(format!("etcd {} cannot spare it yet: {roll}", roll.name));
+        progress.status(format!("etcd {} cannot spare it yet: {list}", list.name));
         progress.pause(POLL).await?;
     }
 }
@@ -80,17 +80,17 @@ async fn await_other_target(
             .balancer_health(hosts.blueprint)
             .await?;
         let mut others = targets.iter().filter(|it| Some(it.address) != plan.address);
-        // A load balancer without health checks has no verdict to wait for.
+        // A load balancer without health checks has no result to wait for.
         let checks = targets.iter().any(|one| one.healthy.is_some());
         if !checks || others.any(|one| one.healthy == Some(true)) {
             return Ok(());
         }
         if start.elapsed() > PATIENCE {
             let name = &plan.name;
-            let message = format!("the balancer finds no control plane healthy but {name}");
+            let message = format!("the load balancer finds no control plane healthy but {name}");
             return Err(Failure::permanent(message).help("`kedger diagnose cluster` says why"));
         }
-        progress.status("waiting for the balancer to find another control plane healthy");
+        progress.status("waiting for the load balancer to find another control plane healthy");
         progress.pause(POLL * 5).await?;
     }
 }

@@ -1,4 +1,4 @@
-//! Getting pods off nodes, and leaving none cordoned when that fails.
+//! Draining nodes, and uncordoning them if that fails.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use crate::observe::Connector;
 use crate::store::writer::StateWriter;
 use kedger_workloads::drain::{self, Eviction};
 
-/// For taking a cordon back, which must not hold up the error.
+/// The timeout for uncordoning, which must not delay the error.
 const UNCORDON_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) async fn drain(
@@ -59,7 +59,7 @@ pub(super) async fn undo_on_failure(
     outcome
 }
 
-/// Waits until new pods get the current CA bundle, and gives the pods that were started before.
+/// Waits until new pods get the current CA bundle, and returns the pods that were started before.
 pub(super) async fn await_ca_bundle(
     steps: Steps<'_>,
     api: Connector<'_>,

@@ -1,4 +1,4 @@
-//! What operations ask of etcd as a whole: a member with a quorum, a backup, and its free space back.
+//! Operations on etcd as a whole: finding a member with a quorum, backing up, and defragmenting.
 
 use kedger_cloud::{Blueprint, MachinePlan};
 use kedger_distro::Shell;
@@ -29,16 +29,13 @@ pub(super) async fn members(
             outcome = etcd
                 .member_lists(&shell, spec)
                 .await
-                .map(|member_lists| (shell, member_lists));
+                .map(|lists| (shell, lists));
         }
-        // A learner takes no change of the members.
-        let votes = |member_list: &MemberList| {
-            member_list.has_quorum()
-                && member_list
-                    .voters()
-                    .any(|one| Some(one.address) == plan.address)
+        // A learner does not accept membership changes.
+        let votes = |list: &MemberList| {
+            list.has_quorum() && list.voters().any(|one| Some(one.address) == plan.address)
         };
-        if (outcome.as_ref()).is_ok_and(|(_, member_lists)| member_lists.iter().all(votes)) {
+        if (outcome.as_ref()).is_ok_and(|(_, lists)| lists.iter().all(votes)) {
             break;
         }
     }
@@ -69,15 +66,12 @@ pub(crate) async fn require_all_healthy(
     let refusal = |cause: String| {
         Failure::permanent(format!("{} cannot be upgraded without a healthy etcd quorum", cluster.spec.name))
             .with("evidence", cause)
-            .help("`kedger diagnose cluster` says what is wrong, and `kedger update cluster --yes` mends most of it")
+            .help("`kedger diagnose cluster` says what is wrong, and `kedger update cluster --yes` fixes most of it")
     };
     let found = members(cluster, hosts, None).await;
-    let (_, member_lists) = found.map_err(|failure| refusal(failure.message))?;
-    match member_lists
-        .iter()
-        .find(|member_list| !member_list.is_whole())
-    {
-        Some(member_list) => Err(refusal(format!("etcd {}: {member_list}", member_list.name))),
+    let (_, lists) = found.map_err(|failure| refusal(failure.message))?;
+    match lists.iter().find(|list| !list.is_whole()) {
+        Some(list) => Err(refusal(format!("etcd {}: {list}", list.name))),
         None => Ok(()),
     }
 }

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use crate::observe::Connector;
 use kedger_workloads::health::SYSTEM;
 
-/// All of this only saves time.
+/// A short timeout, since releasing leases only saves time.
 const LIMIT: Duration = Duration::from_secs(3);
 const LEASES: [&str; 2] = ["kube-controller-manager", "kube-scheduler"];
 
@@ -37,7 +37,7 @@ impl Held {
         Self(held)
     }
 
-    /// Call it only once the holders have ended.
+    /// Call it only once the holders have stopped.
     pub async fn release(self, api: Connector<'_>) {
         let Some(leases) = leases(api) else { return };
         for (name, holder) in self.0 {

@@ -1,5 +1,5 @@
-//! Carries out the planner's actions. Each executor is a function that takes what it uses, and is
-//! safe to cut off and to repeat.
+//! Executes the planner's actions. Each executor is a function that takes what it uses, and is
+//! safe to interrupt and to repeat.
 
 mod autoscaled;
 mod delete;
@@ -31,10 +31,10 @@ use crate::observe::Snapshot;
 use crate::store::writer::StateWriter;
 use crate::{Confirmation, Error, Kedger};
 
-/// How often a wait looks again.
+/// The polling interval of waits.
 pub(crate) const POLL: Duration = Duration::from_millis(200);
 
-/// What one action notes for a later one of the same run.
+/// What one action records for a later one of the same run.
 #[derive(Default)]
 pub(crate) struct Memory {
     failures: KnownFailures,
@@ -128,7 +128,7 @@ pub(crate) async fn on_machines(
             let known = if *tolerates { &memory.failures } else { &none };
             let supervisor = Supervisor::new(snapshot, uploader);
             let outcome = validator.run(steps, &supervisor, known, canaries).await;
-            steps.tolerate(outcome, "going on, though the cluster is not well: ")
+            steps.tolerate(outcome, "going on, though the cluster is not healthy: ")
         }
 
         Action::Drain(machines, purpose) => drain::drain(steps, api, machines, *purpose).await,
@@ -196,7 +196,7 @@ pub(crate) async fn store(
     Ok(storing.await?)
 }
 
-/// It asks on another thread, since the lock must go on being renewed while somebody thinks it over.
+/// It asks on another thread, since the lock must still be renewed while the prompt waits.
 pub(crate) async fn confirm(
     kedger: &Kedger,
     confirmation: Option<&Confirmation>,

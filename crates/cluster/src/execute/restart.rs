@@ -1,4 +1,4 @@
-//! Giving one running machine new files and programs, and seeing it come back.
+//! Updating one running machine's files and programs, and waiting until it is back.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -25,7 +25,7 @@ use kedger_workloads::health::silence;
 /// How long a kubelet that runs may take to report.
 const PATIENCE: Duration = Duration::from_secs(180);
 
-/// The state goes on saying that the machine lacks `aspects`, so that an orderly restart follows once
+/// The state still marks `components` as outdated on the machine, so that an orderly restart follows once
 /// the cluster works again.
 pub(super) async fn repair(
     hosts: Hosts<'_>,
@@ -49,7 +49,7 @@ pub(super) async fn repair(
         .await?;
         setup::install(&shell, &files).await?;
     }
-    // The reconciliation follows a set-up that has never ended, and that starts the units itself.
+    // The reconciliation waits for an unfinished set-up, which starts the units itself.
     if !plan.is_set_up {
         return Ok(());
     }
@@ -64,7 +64,7 @@ pub(super) async fn repair(
     .await
 }
 
-/// Those whose machines answer at once.
+/// The updates whose machines can be reached over SSH right now.
 pub(super) async fn reachable<'a>(
     hosts: Hosts<'_>,
     all: &'a [PendingUpdate],
@@ -117,7 +117,7 @@ pub(super) async fn restart(
     if let Some(held) = held {
         held.release(api).await;
     }
-    // A kubelet that starts takes its pods for unready until it has probed them.
+    // A restarted kubelet reports its pods as not ready until it has probed them.
     drain::await_ready(&api.kube()?, name, &ready, &progress).await
 }
 

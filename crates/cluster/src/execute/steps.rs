@@ -28,7 +28,7 @@ impl<'k> Steps<'k> {
         self
     }
 
-    /// Of a wait that begins now.
+    /// The deadline of a wait that begins now.
     pub fn deadline(self) -> Instant {
         (self.options.each_wait).map_or(self.options.deadline, crate::deadline)
     }

@@ -1,4 +1,4 @@
-//! Running steps with diagnosis beside them, so that a wait which cannot succeed ends with its cause.
+//! Runs steps with diagnosis in parallel, so that a wait which cannot succeed ends with its cause.
 
 use std::pin::pin;
 
@@ -28,7 +28,7 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    /// Call it once the cloud's steps have ended. Until then, what is missing or off is no fault.
+    /// Call it once the cloud's steps have ended. Until then, a missing or stopped resource is not a fault.
     pub fn start_diagnosing(&self) {
         _ = self.resources_exist.set(());
     }
@@ -62,7 +62,7 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    /// A failed pull ends the wait only if bringing the image over SSH fails too, or does not help.
+    /// A failed pull ends the wait only if uploading the image over SSH fails too, or does not help.
     async fn until_persistent_fault(&self) -> Vec<Failure> {
         let mut brought = UploadedImages::new();
         loop {

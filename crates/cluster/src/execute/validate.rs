@@ -1,4 +1,4 @@
-//! Seeing that a cluster is healthy before the next machine is disturbed.
+//! Validating that a cluster is healthy before the next machine is disturbed.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -19,12 +19,12 @@ use kedger_workloads::health::{HealthChecker, Symptom, SymptomKind};
 
 /// On how many nodes a new pod is tried. One that starts is enough.
 const TRIED_NODES: usize = 5;
-/// How long it may take, with a controller manager that has yet to be elected.
+/// How long that pod may take to start, allowing for a controller manager's leader election.
 const POD_PATIENCE: Duration = Duration::from_secs(120);
-/// How long the API may refuse it, with a webhook that is only restarting.
+/// How long the API may reject that pod, allowing for a webhook that is only restarting.
 const REFUSAL_PATIENCE: Duration = Duration::from_secs(15);
 
-/// What was wrong before a change, and so cannot be held against it.
+/// The failures from before a change, which the change therefore did not cause.
 #[derive(Clone, Default)]
 pub(super) struct KnownFailures(BTreeSet<String>);
 
@@ -43,7 +43,7 @@ impl KnownFailures {
 }
 
 /// With `cni` networking, nodes become Ready only once the operator has installed a plug-in. A spec
-/// that lists charts or manifests is taken to have it among them.
+/// that lists charts or manifests is assumed to include it.
 pub(crate) fn awaits_own_network(spec: &Spec, symptom: &Symptom) -> bool {
     spec.networking == Networking::Cni
         && spec.charts.is_empty()
@@ -138,7 +138,7 @@ impl<'a> Validator<'a> {
         }
     }
 
-    /// Tries pods on some machines against one on another.
+    /// Runs test pods on `machines`, and on one other node as their peer.
     async fn await_pods(
         self,
         machines: &[String],
@@ -166,7 +166,7 @@ impl<'a> Validator<'a> {
         outcome
     }
 
-    /// Nodes that are not Ready take no part. If there are only such, there is nothing to lose.
+    /// Skips nodes that are not Ready. If no node is Ready, a drain can do no harm.
     pub async fn await_new_pod(
         self,
         observed: &Observed,
@@ -190,7 +190,7 @@ impl<'a> Validator<'a> {
             if start.elapsed() > patience {
                 break Err(Failure::permanent("no new pod starts, so evicted pods would not come back")
                     .with("evidence", symptom.message)
-                    .help("correct that, and run this again; a roll with --fail-on-validate-error=false goes on regardless"));
+                    .help("correct that, and run this again; a rolling update with --fail-on-validate-error=false continues anyway"));
             }
             progress.status(&symptom.message);
             if let Err(halted) = progress.pause(POLL).await {

@@ -18,7 +18,7 @@ use crate::diagnosis::AT_ONCE;
 use crate::diagnosis::expiry;
 use crate::store::writer::StateWriter;
 
-/// Inspects each machine that is set up and answers at once, and gives the faults by machine. It also
+/// Inspects each machine that is set up and answers at once, and returns the faults by machine. It also
 /// stages when the control planes' certificates expire.
 pub(crate) async fn find(
     cluster: &Cluster,
@@ -89,7 +89,7 @@ fn fault(unit_layout: &UnitLayout, inspection: &Inspection) -> Option<Fault> {
 }
 
 /// Compares the files on each failing machine with the desired ones. A machine that does not answer
-/// is taken to have what the state says.
+/// is assumed to have what the state says.
 pub(crate) async fn with_drift(snapshot: Snapshot<'_>) -> Observation {
     let compare = async |name: &String| {
         let plan = snapshot.plan(name).ok()?;

@@ -130,7 +130,7 @@ impl Observation {
     }
 }
 
-/// Whether the API may answer, and its answer would hold.
+/// Whether the API may answer, and its answer would stay valid.
 fn can_ask(record: &ClusterRecord, instances: &[CloudInstance]) -> bool {
     let mut restore = record.restore.iter();
     let awaits_restore = restore.any(|restore| restore.stage < RestoreStage::Serving);

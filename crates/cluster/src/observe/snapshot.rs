@@ -1,4 +1,4 @@
-//! One observation, with what should exist beside it, and the ways to the machines and the API.
+//! One observation, together with the desired state and the connections to the machines and the API.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -20,7 +20,7 @@ use crate::diagnosis::{EvidenceCollector, Watch};
 use crate::store::writer::StateWriter;
 use kedger_diagnosis::debounce::Waiter;
 
-const KNOCK_LIMIT: Duration = Duration::from_secs(5);
+const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Snapshot<'a> {
     pub config: ClusterConfig,
@@ -32,7 +32,7 @@ pub(crate) struct Snapshot<'a> {
 }
 
 impl<'a> Snapshot<'a> {
-    /// With the cluster as it can be now. New machines' entries are staged in `ledger`.
+    /// With the cluster as it can be now. New machines' entries are staged in `state`.
     pub fn current(
         desired: &'a Desired,
         (cloud, state): (&'a dyn Cloud, &'a StateWriter),
@@ -56,7 +56,7 @@ impl<'a> Snapshot<'a> {
         })
     }
 
-    /// With the cluster as it will be in the end. `copy` must be a ledger that is never stored.
+    /// With the cluster as it will be in the end. `copy` must be a copy of the state that is never stored.
     pub fn at_goal(
         desired: &'a Desired,
         (cloud, copy): (&'a dyn Cloud, &'a StateWriter),
@@ -111,7 +111,7 @@ impl<'a> Snapshot<'a> {
 }
 
 impl ClusterConfig {
-    /// What each of the blueprint's machines that exists lacks.
+    /// The pending update of each existing machine of the blueprint.
     pub fn all_due(
         &self,
         record: &ClusterRecord,
@@ -166,13 +166,13 @@ impl<'a> Hosts<'a> {
             .await
     }
 
-    /// A connection, if one can be had at once.
+    /// A connection, if the machine can be reached right now.
     pub async fn try_connect(self, name: &str) -> Option<Shell> {
         (self.ssh_pool).find_bastion(self.blueprint, &self.seen.instances());
         let machine = self.seen.machine(name);
         let machine = machine.filter(|_| self.seen.is_running(name))?;
         self.ssh_pool
-            .try_connect(name, machine, KNOCK_LIMIT)
+            .try_connect(name, machine, CONNECT_LIMIT)
             .await
             .ok()
     }

@@ -23,8 +23,8 @@ use crate::store::writer::StateWriter;
 use crate::{Error, Kedger, Phase};
 
 impl<'k> Operation<'k> {
-    /// Does all that can fail by the operator's input, and stores nothing. In Terraform's state it
-    /// first deletes the machines that an apply which was cut off never set up.
+    /// Does everything that bad input can make fail, and stores nothing. In Terraform's state it
+    /// first deletes the machines that an interrupted apply never set up.
     pub async fn begin(
         kedger: &'k Kedger,
         (mut cluster, mut record): (Cluster, ClusterRecord),
@@ -170,7 +170,7 @@ impl Survey<'_> {
             let seen =
                 Observation::look(cluster, &record, instances.clone(), options.phase).await?;
             if seen.api_answers {
-                // Installing asks again, and fails for what fails here.
+                // Installing the add-ons tries this again, and reports any error.
                 _ = cloud_credential::keep(cloud, &cluster.kube(&cluster.api(&record)?)?).await;
             }
             Ok::<_, Error>(seen)

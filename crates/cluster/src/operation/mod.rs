@@ -34,12 +34,12 @@ pub(crate) struct Operation<'k> {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Options {
-    /// If not, nothing is stored or made.
+    /// If false, nothing is stored or created.
     pub apply: bool,
     pub phase: Phase,
     pub rolling: RollingUpdateOptions,
     pub deadline: Instant,
-    /// For an operation that lasts as long as its machines are many: the limit of each wait.
+    /// The timeout of each wait, for an operation whose duration grows with the number of machines.
     pub each_wait: Option<Duration>,
 }
 
@@ -97,7 +97,7 @@ impl Operation<'_> {
         Ok(ending)
     }
 
-    /// Observes once, and executes what the planner makes of that.
+    /// Observes once, and executes the planner's next actions.
     async fn step(
         &mut self,
         planner: &mut Planner,
@@ -131,7 +131,7 @@ impl Operation<'_> {
                     let observation = self.look().await?;
                     ending.works = match self.reconcile(observation, depth, planner.scope()).await {
                         Err(error @ Error::Failed(_)) if depth == Depth::Verified => {
-                            steps.tolerate(Err(error), "the cluster is not well: ")?;
+                            steps.tolerate(Err(error), "the cluster is not healthy: ")?;
                             false
                         }
                         outcome => outcome?.works,
@@ -174,7 +174,7 @@ impl Operation<'_> {
         Box::pin(reconcile::run(request, before_changes)).await
     }
 
-    /// The machines alone, which costs the cloud one request.
+    /// Observes only the machines, which takes one request to the cloud.
     pub async fn observe(&self) -> Result<Observation, Error> {
         let (cluster, record) = (&self.desired.cluster, self.state.read(ClusterRecord::clone));
         let looking = async {

@@ -85,7 +85,7 @@ impl Operation<'_> {
         }
     }
 
-    /// What makes an outcome of a reconciliation that starts from this observation.
+    /// Returns a function that builds the outcome of a reconciliation starting from this observation.
     fn outcome_from(&self, seen: &Observation) -> impl FnOnce(Reconciled) -> Outcome + use<> {
         let (outdated, api) = self.state.read(|record| {
             let api = record.api.as_ref().map(|api| api.external.ip());

@@ -60,10 +60,10 @@ impl Operation<'_> {
         if let Some((text, digest)) = applied::news(&self.desired.cluster, &self.state) {
             self.state.store_applied(&text, digest).await?;
         }
-        self.serial_tracker(self.serial_tracker.has_resources).await
+        self.advance_serial(self.serial_tracker.has_resources).await
     }
 
-    async fn serial_tracker(&self, has_resources: bool) -> Result<(), Error> {
+    async fn advance_serial(&self, has_resources: bool) -> Result<(), Error> {
         self.state
             .store(|record| record.serial = serial::next(record.serial))
             .await?;
@@ -89,18 +89,18 @@ impl Operation<'_> {
     }
 
     /// If the operation has changed anything, however it has ended, the cloud and the control planes
-    /// learn of the state that it leaves.
+    /// are told of the final state.
     pub async fn conclude<T>(&self, outcome: Result<T, Error>) -> Result<T, Error> {
         if !self.serial_tracker.has_begun() || matches!(outcome, Err(Error::Interrupted)) {
             return outcome;
         }
         let ending = async {
-            self.serial_tracker(true).await?;
+            self.advance_serial(true).await?;
             self.kedger
                 .unless_interrupted(self.hand_out_journal())
                 .await
         };
-        // A cloud that has just failed the operation must not hold up its error.
+        // A cloud that has just failed the operation must not delay its error.
         let limit = if outcome.is_ok() {
             PATIENCE
         } else {

@@ -1,4 +1,4 @@
-//! The steps for the add-ons' cloud credential: its files on control planes, and the end of former ones.
+//! The steps for the add-ons' cloud credential: its files on control planes, and revoking former ones.
 
 use kedger_cloud::{Infrastructure, Machine, MachinePlan};
 use kedger_distro::setup;
@@ -37,8 +37,8 @@ impl<'a> CredentialSteps<'a> {
         }
     }
 
-    /// The files that control planes should have, and their fingerprint. The state holds that, so
-    /// the SSH key is mixed in against guessing at a password.
+    /// The files that control planes should have, and their fingerprint. That is stored in the state, so
+    /// the SSH key is mixed in to prevent guessing a password from it.
     fn credential_files(&self) -> Result<Option<(Vec<File>, String)>, Failure> {
         let cluster = &self.config.cluster;
         let Some(credential) = self.ssh_pool.cloud.addon_credential() else {
@@ -54,7 +54,7 @@ impl<'a> CredentialSteps<'a> {
         Ok((!files.is_empty()).then(|| (files, format!("{:.16}", hex::encode(hash.finish())))))
     }
 
-    /// Gives the steps that the cloud's add-ons must wait for, since they read the files as they start.
+    /// Returns the steps that the cloud's add-ons must wait for, since they read the files as they start.
     pub(super) fn deliver(
         &'a self,
         graph: &mut Graph<'a>,
@@ -62,7 +62,7 @@ impl<'a> CredentialSteps<'a> {
         kube: &Handle<Kube>,
         set_up: &[Done],
     ) -> Result<Vec<Done>, Failure> {
-        let Some((_, print)) = self.credential_files()? else {
+        let Some((_, fingerprint)) = self.credential_files()? else {
             return Ok(Vec::new());
         };
         let mut steps = Vec::new();
@@ -74,7 +74,7 @@ impl<'a> CredentialSteps<'a> {
                 .filter(|_| self.seen.exists(&plan.name));
             let detail = "for the volume driver, over SSH".to_owned();
             let found = match has {
-                Some(has) if has == print => continue,
+                Some(has) if has == fingerprint => continue,
                 Some(_) => Found::Differs(detail),
                 None => Found::Missing(detail),
             };
@@ -104,7 +104,7 @@ impl<'a> CredentialSteps<'a> {
         progress: Progress,
     ) -> Result<(), Failure> {
         cloud_credential::keep(self.ssh_pool.cloud, &kube).await?;
-        let Some((files, print)) = self.credential_files()? else {
+        let Some((files, fingerprint)) = self.credential_files()? else {
             return Ok(());
         };
         let shell = self.ssh_pool.reach(&plan.name, &machine, &progress).await?;
@@ -113,11 +113,11 @@ impl<'a> CredentialSteps<'a> {
             .await?;
         setup::put(&shell, &files).await?;
         self.state
-            .store_machine(&plan.name, |entry| entry.cloud_files = Some(print))
+            .store_machine(&plan.name, |entry| entry.cloud_files = Some(fingerprint))
             .await
     }
 
-    /// Once the add-ons have been seen to run: the cloud must take their credential, and no former one.
+    /// Once the add-ons have been seen to run: the cloud must accept their credential, and no former one.
     pub(super) fn settle(
         &'a self,
         graph: &mut Graph<'a>,

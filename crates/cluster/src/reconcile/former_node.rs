@@ -1,7 +1,7 @@
 //! The Node of a machine that replaces another of its name, or whose Node was deleted.
 //!
 //! A Node's provider ID cannot change, and the cloud controller would look for a server that is
-//! gone. So the Node is made anew, which a kubelet does only as it starts.
+//! gone. So the Node must be registered again, which a kubelet does only as it starts.
 //!
 //! The cloud controller deletes such a Node once it is not Ready, and on k3s and rke2 that removes
 //! the etcd member, which the successor takes over with the volume. So kedger deletes it first, in a
@@ -47,7 +47,7 @@ pub(crate) async fn delete_outgoing_node(
 }
 
 /// Deletes the Node that a server's predecessor has left, without waiting for the set-up.
-/// `successor` gives the machine once it exists, and whether it has its lasting host key.
+/// `successor` returns the machine once it exists, and whether it has its permanent host key.
 pub(super) async fn delete_former_node<'m>(
     distribution: &dyn Distribution,
     ssh_pool: &SshPool<'_>,
@@ -79,7 +79,7 @@ pub(super) async fn delete_former_node<'m>(
     }
 }
 
-/// Sees to it that a machine can register, or has.
+/// Ensures that a machine's kubelet can register its Node, or already has.
 pub(super) async fn allow_registration(
     distribution: &dyn Distribution,
     ssh_pool: &SshPool<'_>,
@@ -88,7 +88,7 @@ pub(super) async fn allow_registration(
     machine: &Machine,
     progress: &Progress,
 ) -> Result<(), Failure> {
-    // A machine that is new in every way has no Node but its own.
+    // A machine that replaces no other cannot inherit a Node.
     if plan.address.is_none() {
         return Ok(());
     }
@@ -160,7 +160,7 @@ async fn annotate_and_delete(
         uid: None,
     });
     nodes.delete(&name, &unchanged).await?;
-    // They have nothing left to do, and the server that would lift them may be stopped.
+    // The finalizers have nothing left to do, and the server that would remove them may be stopped.
     let lifting = amend(json!({ "uid": node.uid(), "finalizers": null }));
     lifting.await.map(drop)
 }

@@ -15,7 +15,7 @@ use crate::execute::{POLL, awaits_own_network};
 use crate::observe::Snapshot;
 use kedger_workloads::health::HealthChecker;
 
-/// How long one and the same thing may keep a cluster from working, pulling its images included.
+/// How long the same symptom may last, including the time to pull images.
 const PATIENCE: Duration = Duration::from_secs(480);
 
 pub(super) struct HealthStep<'a> {

@@ -1,4 +1,4 @@
-//! The end of a rotation's step: what is stored inside the cluster follows its keys.
+//! The end of a key rotation's step: rewriting the cluster's Secrets with the current keys.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use kedger_engine::{Done, Found, Graph, Handle, Name, Progress, Work};
@@ -13,9 +13,9 @@ use kedger_workloads::from_kube;
 
 const PAGE: u32 = 200;
 const AT_ONCE: usize = 8;
-const LASTING_TOKEN: &str = "kubernetes.io/service-account-token";
+const LONG_LIVED_TOKEN: &str = "kubernetes.io/service-account-token";
 
-/// Notes that the cluster has its keys, which lets a rotation take its next step. Declare it only
+/// Records that the cluster uses its current keys, which lets a rotation take its next step. Declare it only
 /// when every machine has what it should.
 pub(super) fn settle<'a>(
     graph: &mut Graph<'a>,
@@ -28,8 +28,8 @@ pub(super) fn settle<'a>(
         .state
         .read(|record| record.keys_in_use.clone())
         .unwrap_or_default();
-    let tends_all = snapshot.awaited.machines.len() == snapshot.config.blueprint.machines.len();
-    if has == wanted || !tends_all {
+    let awaits_all = snapshot.awaited.machines.len() == snapshot.config.blueprint.machines.len();
+    if has == wanted || !awaits_all {
         return after;
     }
     let is_new = |purpose| {
@@ -63,7 +63,7 @@ pub(super) fn settle<'a>(
     after
 }
 
-/// An API server encrypts anew whatever it read with a key that is not its primary.
+/// On a write, an API server re-encrypts whatever it read with a key that is not its primary.
 async fn rewrite_secrets(
     kube: &Kube,
     renew_tokens: bool,
@@ -95,7 +95,8 @@ async fn rewrite_secrets(
 }
 
 async fn rewrite(kube: &Kube, mut secret: Secret, renew_tokens: bool) -> Result<(), KubeError> {
-    let is_token = secret.type_.as_deref() == Some(LASTING_TOKEN) && secret.immutable != Some(true);
+    let is_token =
+        secret.type_.as_deref() == Some(LONG_LIVED_TOKEN) && secret.immutable != Some(true);
     if let Some(data) = secret.data.as_mut().filter(|_| renew_tokens && is_token) {
         // The controller manager fills it in again, signed with the new key.
         data.remove("token");

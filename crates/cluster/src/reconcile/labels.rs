@@ -10,7 +10,7 @@ use kedger_remote::kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-/// Lists what kedger set, so that it takes back only that and leaves what others added.
+/// Lists what kedger set, so that it removes only that and leaves what others added.
 const OWNED: &str = "kedger/owned";
 
 /// kedger does a cloud controller's first job itself, because waiting for one is a classic hang.
@@ -38,7 +38,7 @@ struct Owned {
     taints: BTreeSet<String>,
 }
 
-/// The merge patch that makes the node say what it should, or `None` if it does. Without a
+/// The merge patch that brings the Node to its desired state, or `None` if it is there. Without a
 /// `pod_range`, Kubernetes gives it one.
 pub(super) fn patch(
     node: &Node,

@@ -30,11 +30,11 @@ pub(super) struct MachineSteps<'a> {
     seen: &'a Observation,
     watch: &'a Watch<'a>,
     installer: Installer<'a>,
-    /// Held by the control plane whose turn it is to restart.
+    /// Held by the control plane that is restarting, so that they restart one at a time.
     turn: Mutex<()>,
 }
 
-/// The ends of the machines' steps.
+/// The last step of each machine.
 pub(super) struct Declared {
     /// Each of the awaited nodes, in their order, once it is set up.
     pub nodes: Vec<Handle<Machine>>,
@@ -68,7 +68,7 @@ impl UserData for MachineSteps<'_> {
         let node_config = config.node_config(machine, &made, None)?;
         (made.hashes, made.certificates_expire) = (node_config.hashes(), node_config.expires());
         let storing = self.state.store_machine(&machine.name, |entry| {
-            // An earlier request for this machine may yet succeed, so its key stays good.
+            // An earlier request for this machine may yet succeed, so its key stays valid.
             made.host_keys = std::mem::take(&mut entry.host_keys);
             made.host_keys.push(host_key.public.clone());
             *entry = made;
@@ -131,8 +131,8 @@ impl<'a> MachineSteps<'a> {
         })
     }
 
-    /// Restarts a machine that the other steps could wait for in vain: one whose last restart did not
-    /// end, or a control plane whose certificates are of no use.
+    /// Restarts a machine that the other steps would otherwise wait for forever: one whose last restart did not
+    /// finish, or a control plane whose certificates are unusable.
     fn finish_restart(
         &'a self,
         graph: &mut Graph<'a>,
@@ -154,9 +154,9 @@ impl<'a> MachineSteps<'a> {
         let work = Work::new(move |(machine, _): (Machine, Api), progress| async move {
             let due = self.state.read(|record| self.config.due(plan, record))?;
             if let Some(mut due) = due.filter(|_| has_expired || is_restarting()) {
-                // Meanwhile the API is not to be trusted, and that is no reason to give up.
+                // API errors are expected meanwhile, and must not fail the run.
                 let _repair = may_lack_address.then(|| self.watch.expect_restart());
-                // Control planes that still have a quorum take turns.
+                // Control planes that still have a quorum restart one at a time.
                 let _turn = match has_expired {
                     true => None,
                     false => Some(self.turn.lock().await),
@@ -176,7 +176,7 @@ impl<'a> MachineSteps<'a> {
         graph.wait(Name::new("restart of", name), (machine, api.clone()), work)
     }
 
-    /// Makes a bastion the way to machines that have no public address.
+    /// Makes a bastion the jump host for machines that have no public address.
     fn use_as_jump_host(
         &'a self,
         graph: &mut Graph<'a>,
@@ -277,7 +277,7 @@ impl<'a> MachineSteps<'a> {
         )
     }
 
-    /// A state that has never heard of the machine must know the key, since it reads the journal over SSH.
+    /// The key is derived, since a state with no entry for the machine needs it to read the journal over SSH.
     async fn next_host_key(&self, shell: &Shell, machine: &Machine) -> Result<String, Failure> {
         let seed = (self.state).read(|record| journal::seed(record, &self.config.cluster.keys));
         let key = journal::permanent_host_key(&seed, shell.machine(), machine)?;
@@ -285,7 +285,7 @@ impl<'a> MachineSteps<'a> {
         Ok(key.public)
     }
 
-    /// It delivers even nothing, since the machine may have been made when there was something.
+    /// Runs even with no secrets, since the machine may have been created when there were some to wait for.
     fn deliver_workers_secrets(
         &'a self,
         graph: &mut Graph<'a>,
@@ -375,8 +375,8 @@ impl<'a> MachineSteps<'a> {
                 (entry.certificates_expire, entry.api_addresses) =
                     (node_config.expires(), api.addresses());
             }
-            for (component, print) in node_config.hashes() {
-                entry.hashes.entry(component).or_insert(print);
+            for (component, hash) in node_config.hashes() {
+                entry.hashes.entry(component).or_insert(hash);
             }
         });
         noting.await

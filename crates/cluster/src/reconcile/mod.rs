@@ -92,7 +92,7 @@ pub(crate) async fn run(
     let plan = graph.plan();
     if steps.options.apply {
         before_run(!plan.changes.is_empty()).await?;
-        // The store learns where the cluster lives before anything is there.
+        // The cluster's location is stored before anything is created there.
         state.store(|_| {}).await?;
         let deadline = steps.deadline();
         let outcome =
@@ -133,7 +133,7 @@ struct Parts<'a> {
     supervisor: &'a Supervisor<'a>,
 }
 
-/// The outline. Each step starts as soon as the steps that it names have ended. It gives the step
+/// The outline. Each step starts as soon as the steps that it names have ended. Returns the step
 /// that says whether the cluster works, if the graph goes that far.
 fn declare<'a>(
     graph: &mut Graph<'a>,
@@ -180,7 +180,7 @@ fn declare<'a>(
         return Ok(None);
     }
     let mut schedules = parts.backups.schedule(graph, infrastructure, &rest)?;
-    // A rotation may take its next step only once backups name the present keys. Nothing else
+    // A rotation may take its next step only once backups name the current keys. Nothing else
     // waits for the schedule.
     let in_use = Some(snapshot.config.cluster.keys.in_use());
     if snapshot.state.read(|record| record.keys_in_use != in_use) {

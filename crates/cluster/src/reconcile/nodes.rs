@@ -82,7 +82,7 @@ impl<'a> NodeSteps<'a> {
     ) -> Result<Vec<Done>, Failure> {
         let mut ends = Vec::new();
         for (plan, mut machine) in self.awaited.nodes().zip(machines) {
-            // A machine that was off may still be reporting in the API's memory.
+            // A machine that was off may still have a Node that looks as if it reports.
             let has_joined = self.seen.is_running(&plan.name)
                 && self.seen.node(&plan.name).is_some_and(|node| {
                     let is_inherited = |machine| is_of_predecessor(node, machine);
@@ -125,7 +125,7 @@ impl<'a> NodeSteps<'a> {
         Ok(ends)
     }
 
-    /// How the plan speaks of work on a machine's node.
+    /// How the plan describes work on a machine's Node.
     fn due(&self, plan: &MachinePlan, what: String) -> Found<()> {
         match self
             .state
@@ -173,7 +173,7 @@ impl<'a> NodeSteps<'a> {
                 enquire_at = Instant::now() + ENQUIRY_INTERVAL;
             }
             let nodes = self.node_cache.nodes(&kube).await.map_err(from_kube)?;
-            let Some(ssh_failure) = nodes.get(name).map_or_else(
+            let Some(reason) = nodes.get(name).map_or_else(
                 || Some("its kubelet has not registered".to_owned()),
                 silence,
             ) else {
@@ -181,11 +181,9 @@ impl<'a> NodeSteps<'a> {
                 return Ok(machine);
             };
             if start.elapsed() > PATIENCE {
-                return Err(Failure::permanent(format!(
-                    "{name} did not join: {ssh_failure}"
-                )));
+                return Err(Failure::permanent(format!("{name} did not join: {reason}")));
             }
-            progress.status(ssh_failure);
+            progress.status(reason);
             progress.pause(POLL).await?;
         }
     }

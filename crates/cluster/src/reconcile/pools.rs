@@ -1,4 +1,4 @@
-//! What a reconciliation does for autoscaled pools: it tells the autoscaler of them, and clears up after it.
+//! What a reconciliation does for autoscaled pools: it tells the autoscaler of them, and cleans up after it.
 
 use std::net::SocketAddr;
 
@@ -52,7 +52,7 @@ impl<'a> NodeSteps<'a> {
     }
 
     /// The autoscaler leaves its machines' Nodes to a cloud controller, which not every cluster has.
-    /// And a drain that was cut off leaves a cordon.
+    /// And a drain that was interrupted leaves a cordon.
     pub(super) fn clean_up_autoscaled_nodes(
         &'a self,
         graph: &mut Graph<'a>,
@@ -79,7 +79,7 @@ impl<'a> NodeSteps<'a> {
         steps.collect()
     }
 
-    /// Its machine may have been made between the look at the cloud and that at the nodes.
+    /// Its machine may have been created between listing the machines and listing the Nodes.
     async fn retire_if_gone(&self, kube: Kube, name: &str) -> Result<(), Failure> {
         let machines = self.ssh_pool.instances().await?;
         match machines.iter().any(|seen| seen.name == name) {

@@ -24,7 +24,7 @@ pub enum Transition {
     BeginRestart,
     FinishRestart,
     BeginDeletion,
-    /// A restore leaves the deletion to the reconciliation, since no quorum need remove its members.
+    /// A restore leaves the deletion to the reconciliation, since its etcd members need not be removed first.
     CancelDeletion,
 }
 

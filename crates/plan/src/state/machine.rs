@@ -23,10 +23,10 @@ pub struct MachineRecord {
     #[serde(rename = "bearings")]
     pub endpoints: Option<BootstrapEndpoints>,
     pub address: Option<Ipv4Addr>,
-    /// The SSH host keys that it may show. There are several only while one replaces another.
+    /// The SSH host keys that it may present. There are several only while one replaces another.
     pub host_keys: Vec<String>,
     pub host_key_replaced: bool,
-    /// What its cloud controller calls it, which tells it from a successor of the same name.
+    /// Its Node's provider ID, which distinguishes it from a replacement of the same name.
     #[serde(default)]
     pub provider_id: Option<String>,
     #[serde(flatten)]
@@ -36,16 +36,16 @@ pub struct MachineRecord {
     /// The version that it has run.
     #[serde(default)]
     pub kubernetes: Option<Version>,
-    /// What it has been given.
+    /// The hashes of the components that it has been given.
     #[serde(rename = "prints", default)]
     pub hashes: ConfigHashes,
-    /// The IDs of the authorities that all its pods have read.
+    /// The IDs of the CAs that all its pods have read.
     #[serde(default)]
     pub trusts: BTreeSet<String>,
     /// The API's addresses in a control plane's certificate.
     #[serde(default)]
     pub api_addresses: Vec<IpAddr>,
-    /// When the first of the certificates ends that it does not renew as it runs.
+    /// The earliest expiry among the certificates that it does not renew by itself.
     #[serde(default)]
     pub certificates_expire: Option<Timestamp>,
     /// The fingerprint of a control plane's backup schedule.
@@ -54,13 +54,13 @@ pub struct MachineRecord {
     /// The fingerprint of the files with which a control plane's add-ons log in to the cloud.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cloud_files: Option<String>,
-    /// Whether a forced roll has yet to replace it, though its settings are current.
+    /// Whether a forced rolling update has yet to replace it, though its settings are current.
     #[serde(default, rename = "condemned")]
     pub must_be_replaced: bool,
-    /// Whether its group has no room for it.
+    /// Whether it is beyond its group's size.
     #[serde(default, rename = "leaving")]
     pub is_surplus: bool,
-    /// The boot ID before a reboot that a roll has asked for. A new one means that it has happened.
+    /// The boot ID before a reboot that a rolling update asked for. A new one means that it has happened.
     #[serde(default)]
     pub reboot_from: Option<String>,
 }
@@ -95,7 +95,7 @@ impl MachineRecord {
         self.has_secrets() && !self.api_addresses.contains(&api.external.ip())
     }
 
-    /// Forgets all but its place, which its successor takes.
+    /// Clears everything but its group, slot, zone and address, which its replacement takes.
     pub fn reset_for_replacement(&mut self) {
         *self = self.reset();
     }
@@ -111,8 +111,8 @@ impl MachineRecord {
         }
     }
 
-    /// Stops believing that it has these. Store that before changing them, so that a change that is
-    /// cut off is made again even if the spec is put back.
+    /// Marks these components as outdated. Store that before changing them, so that a change that is
+    /// interrupted is made again even if the spec is reverted.
     pub fn invalidate(&mut self, components: &BTreeSet<NodeComponent>) {
         self.hashes.extend(
             components

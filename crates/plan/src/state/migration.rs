@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::ClusterRecord;
 
 fn migrate(record: &mut ClusterRecord) {
-    // The first release did not store this, and the groups of its last update tell.
+    // The first release did not store this, so it is derived from the groups of its last update.
     if record.made_with_workers.is_none() && !record.groups.is_empty() {
         let mut groups = record.groups.values().map(|known| &known.group);
         let has_workers = groups.any(|group| group.role == Role::Node && group.min_size > 0);

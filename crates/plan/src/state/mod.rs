@@ -44,7 +44,7 @@ pub struct ClusterRecord {
     pub id: String,
     pub cloud: String,
     pub defaults: Defaults,
-    /// Rises whenever the cluster is changed. A state with a lower one than its cluster has seen changes nothing.
+    /// Rises whenever the cluster is changed. A state with a lower serial than its cluster's is refused.
     #[serde(default)]
     pub serial: u64,
     /// The digest of the manifests in the record [`APPLIED`], and of the keys of that time.
@@ -53,10 +53,10 @@ pub struct ClusterRecord {
     /// Whether it had workers at its first update.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub made_with_workers: Option<bool>,
-    /// Whether the cloud credential that follows from a former SSH key may still log in.
+    /// Whether the cloud credential that was derived from a former SSH key may still log in.
     #[serde(default)]
     pub has_former_cloud_credential: bool,
-    /// Where in its cloud the cluster lives. While there is none, nothing has been made.
+    /// Where in its cloud the cluster lives. While there is none, nothing has been created.
     #[serde(rename = "home")]
     pub location: Option<Value>,
     /// The settings that the cluster was built with and cannot change.
@@ -86,10 +86,10 @@ pub struct ClusterRecord {
     /// How many machines have left. It goes into new names, so that none is used twice.
     #[serde(default)]
     pub departures: u64,
-    /// Whether an upgrade has begun and not been seen to its end.
+    /// Whether an upgrade has begun and has not been verified as complete.
     #[serde(default)]
     pub upgrading: bool,
-    /// The groups that a forced roll has begun with, and by which means.
+    /// The groups in which a forced rolling update has begun, each with its strategy.
     #[serde(default)]
     pub forced: BTreeMap<String, Strategy>,
     /// The keys that every machine, pod and Secret was last seen to have.
@@ -106,10 +106,10 @@ pub struct ClusterRecord {
     /// The autoscaled pools that may have machines, by their names.
     #[serde(default)]
     pub pools: BTreeMap<String, PoolRecord>,
-    /// Once it has, Kubernetes chooses nodes' pod ranges for good: a slot's may have been given away.
+    /// Once set, Kubernetes always chooses nodes' pod ranges: a slot's range may be in use by another node.
     #[serde(default)]
     pub has_had_pools: bool,
-    /// Whether every control plane has been told so. Until then kedger goes on giving ranges.
+    /// Whether every control plane has been told so. Until then kedger still assigns ranges.
     #[serde(default)]
     pub has_ceded_ranges: bool,
     /// The version of kedger that last changed the cluster.
@@ -137,7 +137,7 @@ pub struct Channel {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Journal {
     pub seed: Seed,
-    /// Of two copies of the record, the later has the greater.
+    /// Of two copies of the record, the later has the higher revision.
     pub revision: i64,
     /// How often the creation of a resource has found the cluster running, and taken it over.
     #[serde(default)]
@@ -154,7 +154,7 @@ impl Journal {
         }
     }
 
-    /// The clock has a say, so that a run which could not read a copy still overtakes it.
+    /// Uses the clock too, so that a run which could not read a copy still gets a higher revision.
     pub fn advance(&mut self, now: jiff::Timestamp) {
         self.revision = (self.revision + 1).max(now.as_millisecond());
     }
@@ -241,7 +241,7 @@ impl ClusterRecord {
         self.founded && versions.any(|version| Some(version) != self.version())
     }
 
-    /// Whether a control plane or a bastion may be out of service because a run was cut off.
+    /// Whether a control plane or a bastion may be out of service because a run was interrupted.
     pub fn is_rolling(&self) -> bool {
         self.machines.values().any(|entry| {
             self.role(entry) != Some(Role::Node)
@@ -249,7 +249,7 @@ impl ClusterRecord {
         })
     }
 
-    /// Notes the spec's groups, and what a cluster's first update decides for good.
+    /// Records the spec's groups, and what a cluster's first update decides permanently.
     pub fn remember(&mut self, spec: &Spec, keys: KeysInUse) {
         self.made_with_workers.get_or_insert(spec.has_workers());
         self.keys_in_use.get_or_insert(keys);
@@ -284,7 +284,7 @@ impl ClusterRecord {
         }
     }
 
-    /// Takes a machine that is gone off the record, and frees its slot.
+    /// Removes the entry of a machine that is gone, and frees its slot.
     pub fn forget(&mut self, name: &str) {
         self.departures += u64::from(self.machines.remove(name).is_some());
     }

@@ -16,7 +16,7 @@ use super::ClusterRecord;
 pub struct PoolRecord {
     pub group: String,
     pub zone: String,
-    /// All of its servers show it.
+    /// Shared by all of its servers.
     pub host_key: SshKey,
     /// By their paths on a server.
     pub secrets: BTreeMap<String, KeptSecret>,
@@ -31,7 +31,7 @@ pub struct KeptSecret {
 }
 
 impl ClusterRecord {
-    /// The SSH host keys that a machine may show.
+    /// The SSH host keys that a machine may present.
     pub fn host_keys(&self, machine: &str) -> Vec<String> {
         if let Some(entry) = self.machines.get(machine) {
             return entry.host_keys.clone();
@@ -41,8 +41,8 @@ impl ClusterRecord {
         Vec::from_iter(entry.map(|entry| entry.host_key.public.clone()))
     }
 
-    /// An autoscaled machine in the terms of the others, for what treats all alike. Nothing is ever
-    /// made from such a plan.
+    /// A plan for an autoscaled machine, for code that treats all machines alike. Nothing is ever
+    /// created from such a plan.
     pub fn pool_server(&self, seen: &CloudInstance) -> Option<MachinePlan> {
         let entry = self.pools.get(seen.pool.as_ref()?);
         Some(MachinePlan {

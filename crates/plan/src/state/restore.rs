@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{ClusterRecord, Transition};
 
-/// The cluster goes on taking writes while a restore is only due, so a later update must not be
-/// surprised by one.
+/// How long a restore may stay `Due`. The cluster still takes writes meanwhile, so a much later update
+/// must not perform the restore unexpectedly.
 const LAPSE: SignedDuration = SignedDuration::from_hours(1);
 
 /// A restore that has begun.
@@ -24,13 +24,13 @@ pub struct RestoreRecord {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum RestoreStage {
-    /// Nothing that serves has been touched, so it can still be called off.
+    /// Nothing that serves has been touched, so it can still be cancelled.
     Due,
     /// Members may have been stopped. None has run on the backup's data.
     Holding,
     /// Every control plane has the data, and the cluster may take writes again.
     InPlace,
-    /// The API no longer believes in machines that are gone.
+    /// The Nodes of machines that are gone have been deleted.
     Serving,
 }
 
@@ -41,8 +41,8 @@ impl RestoreRecord {
 }
 
 impl ClusterRecord {
-    /// Control planes that are to leave go at once, as they may be beyond reach and no quorum need
-    /// dismiss them. After that, or amid another restore, there is no way back.
+    /// Dropped control planes are deleted at once, as they may be unreachable and need not be removed from
+    /// etcd first. After that, or during another restore, the restore cannot be cancelled.
     pub fn begin_restore(&mut self, spec: &Spec, mut restore: RestoreRecord) {
         let mut is_bound = self
             .restore

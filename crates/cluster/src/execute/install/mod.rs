@@ -1,5 +1,5 @@
-//! Putting files on a machine and having its set-up bring them into effect. The machine does that
-//! work itself, so it goes on if kedger is cut off.
+//! Putting files on a machine and running its set-up to apply them. The machine does that
+//! work itself, so it continues if kedger is interrupted.
 
 mod pulls;
 mod uploader;

@@ -1,4 +1,4 @@
-//! Bringing a node over SSH an image that it cannot pull.
+//! Uploading an image over SSH to a node that cannot pull it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -20,14 +20,14 @@ use kedger_workloads::from_kube;
 use kedger_workloads::health::{self, PodFailure, PodState, SYSTEM, Symptom};
 
 const SSH_LIMIT: Duration = Duration::from_secs(20);
-/// Where Calico's operator starts its pods, which no release of Helm shows.
+/// Where Calico's operator starts its pods, which no Helm release lists.
 const CALICO: &str = "calico-system";
 
-/// The images that each node has been brought.
+/// The images that have been uploaded to each node.
 pub(crate) type UploadedImages = BTreeMap<String, BTreeSet<ImageName>>;
 
 impl Installer<'_> {
-    /// For a set-up that has failed with a report that names the release's images which it lacks.
+    /// Uploads the release's images that a failed set-up's report names as missing.
     pub(super) async fn bring_release_images(
         &self,
         plan: &MachinePlan,
@@ -46,7 +46,7 @@ impl Installer<'_> {
         self.bring(shell, &names, release.arch).await
     }
 
-    /// Brings the images that add-ons' pods cannot pull, each to a node once. It says whether there
+    /// Uploads the images that add-ons' pods cannot pull, each to a node once. Returns whether there
     /// were any.
     pub async fn bring_addon_images(&self, brought: &mut UploadedImages) -> Result<bool, Failure> {
         let cluster = &self.config.cluster;
@@ -90,7 +90,7 @@ impl Installer<'_> {
         Ok(true)
     }
 
-    /// Any pod can call itself critical, and must not have this computer fetch what it names.
+    /// Any pod can call itself critical, and that must not make this computer fetch the image that it names.
     fn is_addons(&self, namespace: &str) -> bool {
         [SYSTEM, CALICO].contains(&namespace)
             || self.state.read(|record| {
@@ -149,7 +149,7 @@ async fn refused_images(kube: &Kube, pod: &PodFailure) -> Result<BTreeSet<ImageN
             ))
         })
         .collect();
-    // The sandbox's is no container's.
+    // The sandbox image is not listed in any container.
     policies
         .entry(refused.clone())
         .or_insert(Some("IfNotPresent"));

@@ -1,4 +1,4 @@
-//! Seeing a set-up through, and bringing a machine over SSH what it cannot download.
+//! Following a machine's set-up to its end, and uploading over SSH what the machine cannot download.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -17,9 +17,9 @@ use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use super::Installer;
 use crate::Kedger;
 
-/// How long a machine may keep trying by itself, since its own line is the faster by far.
+/// How long a machine may keep trying by itself, since its own connection is much faster.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(8);
-/// All share this computer's uplink.
+/// Concurrent uploads, which all share this computer's bandwidth.
 const AT_ONCE: usize = 4;
 
 /// Fetches each file once for all machines, and keeps it until the update ends.
@@ -33,7 +33,7 @@ pub(crate) struct Uploader {
 #[derive(Default)]
 struct FileCache {
     folder: Option<TempDir>,
-    /// By their sums, or by an image's name and architecture.
+    /// By checksum, or by an image's name and architecture.
     files: BTreeMap<String, Result<PathBuf, String>>,
 }
 
@@ -93,7 +93,7 @@ impl Uploader {
         outcome
     }
 
-    /// The right to send something to a machine.
+    /// Waits for a free upload slot.
     pub async fn turn(&self) -> Option<SemaphorePermit<'_>> {
         self.turns.acquire().await.ok()
     }
@@ -117,7 +117,7 @@ impl Uploader {
     }
 }
 
-/// Whether the files would help, if they came another way.
+/// Whether downloads are failing in a way that an upload would fix.
 fn lacks_downloads(report: &Report) -> bool {
     report.stage == stage::DOWNLOAD
         && report
@@ -133,11 +133,11 @@ async fn follow_to_its_end(shell: &Shell, progress: &Progress) -> Result<Report,
     setup::follow(shell, show).await
 }
 
-/// Adds to a failed pull why this computer could not make up for it.
+/// Adds to a failed pull why this computer could not upload the image instead.
 pub(crate) fn with_own_attempt(failure: Failure, cause: &Failure) -> Failure {
     failure.with(
         "here",
-        format!("this computer cannot bring it the image: {}", cause.message),
+        format!("this computer cannot upload the image: {}", cause.message),
     )
 }
 
@@ -161,7 +161,8 @@ impl Installer<'_> {
         })
         .await?;
         if lacks_downloads(&report) {
-            self.help_out(plan, &shell, &report, progress).await?;
+            self.upload_downloads(plan, &shell, &report, progress)
+                .await?;
             report = follow_to_its_end(&shell, progress).await?;
         }
         if report.trouble() == Some(StageFailure::NoImage) {
@@ -195,8 +196,8 @@ impl Installer<'_> {
         machine.public.is_some() || bastions.all(|bastion| is_set_up(&bastion.name))
     }
 
-    /// Fails if neither the machine nor this computer has any hope of the files.
-    async fn help_out(
+    /// Fails if neither the machine nor this computer can get the files, and a retry would not help.
+    async fn upload_downloads(
         &self,
         plan: &MachinePlan,
         shell: &Shell,
@@ -218,14 +219,14 @@ impl Installer<'_> {
         };
         let failure = match (report.state, report.trouble()) {
             (State::Failed, _) => setup::failure(name, report),
-            // A host that is busy for both may yet recover.
+            // A download server that is overloaded for both may still recover.
             (_, Some(StageFailure::Other)) => return Ok(()),
             _ => Failure::permanent(format!("{name} cannot be given its downloads"))
                 .with("evidence", &report.evidence),
         };
         Err(failure.with(
             "here",
-            format!("this computer cannot bring it the file: {cause}"),
+            format!("this computer cannot get the file either: {cause}"),
         ))
     }
 

@@ -27,10 +27,10 @@ pub(super) async fn all(
     let api = record.api.as_ref().filter(|_| seen.api_answers);
     let kube = api.map(|api| cluster.kube(api)).transpose()?;
     let comparing = wanted.iter_mut().map(|wanted| async {
-        let holding = record.addons.0.get(&wanted.addon.name);
+        let installed = record.addons.0.get(&wanted.addon.name);
         let outcome = match &kube {
-            Some(kube) => one(wanted, holding, kube).await,
-            None if record.founded && holding.is_some() => Err(Failure::transient("no answer")),
+            Some(kube) => one(wanted, installed, kube).await,
+            None if record.founded && installed.is_some() => Err(Failure::transient("no answer")),
             None => Ok(()),
         };
         match outcome {
@@ -55,12 +55,12 @@ pub(super) async fn all(
 
 async fn one(
     wanted: &mut Wanted,
-    holding: Option<&AddonResources>,
+    installed: Option<&AddonResources>,
     kube: &Kube,
 ) -> Result<(), Failure> {
     let (addon, kinds) = (&wanted.addon, AnyKind::new(kube.clone()));
     let mut changes = Vec::new();
-    let release_in = holding.and_then(|holding| holding.release_in.as_deref());
+    let release_in = installed.and_then(|installed| installed.release_in.as_deref());
     if let Some(chart) = &addon.chart {
         let revision = own_revision(kube, &addon.name, chart, release_in).await?;
         changes.extend(of_release(revision.as_ref(), chart, &kinds).await?);
@@ -71,14 +71,14 @@ async fn one(
     }
     let unapplied = unapplied(addon, &kinds).await?;
     changes.extend((!unapplied.is_empty()).then(|| format!("applies {}", few(unapplied))));
-    let dropped = holding
-        .map(|holding| holding.dropped(Some(addon)))
+    let dropped = installed
+        .map(|installed| installed.dropped(Some(addon)))
         .unwrap_or_default();
     changes.extend((!dropped.is_empty()).then(|| format!("removes {}", few(dropped))));
 
     if changes.is_empty() {
         wanted.found = Found::Matches(());
-    } else if holding.is_some() {
+    } else if installed.is_some() {
         wanted.found = Found::Differs(changes.join("; "));
     }
     Ok(())
@@ -126,7 +126,7 @@ pub(super) async fn of_release(
     };
     let mut changes = Vec::new();
     if revision.status != Status::Deployed {
-        changes.push("mends a release that did not finish".to_owned());
+        changes.push("repairs a release that did not finish".to_owned());
     }
     if revision.chart != *name {
         changes.push(format!("{} -> {name} {version}", revision.chart));
@@ -142,13 +142,13 @@ pub(super) async fn of_release(
     Ok(changes)
 }
 
-/// Only workloads: other objects, such as Jobs, may go by design.
+/// Only workloads: other objects, such as Jobs, may be deleted by design.
 async fn lost_workloads(
     revision: &Revision,
     chart: &Chart,
     kinds: &AnyKind,
 ) -> Result<Vec<Reference>, Failure> {
-    // Helm reads YAML that kedger finds fault with, and such a chart is still installed.
+    // Helm accepts YAML that kedger rejects, and such a chart is still installed.
     let objects = read_objects(&chart.name, &revision.manifest).unwrap_or_default();
     let references = objects
         .iter()

@@ -1,4 +1,4 @@
-//! Installing or upgrading one add-on. Every move can be repeated.
+//! Installing or upgrading one add-on. Every step can be repeated.
 
 use std::time::Duration;
 

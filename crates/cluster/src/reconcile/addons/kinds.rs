@@ -1,4 +1,4 @@
-//! Telling a kind that is misspelt from one whose definition is on its way.
+//! Distinguishing a misspelt kind from one whose CRD is not installed yet.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::desired::charts::address;
 use kedger_workloads::from_kube;
 use kedger_workloads::health::failing_addons;
 
-/// How long an operator that runs may take to define its kinds.
+/// How long a running operator may take to create its CRDs.
 const GRACE: Duration = Duration::from_secs(15);
 /// How long other add-ons may take to run, since they may in turn wait for this one.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -48,7 +48,7 @@ impl Installers {
             {
                 busy_at = Instant::now();
             }
-            // A definition's group must have a dot in it.
+            // A CRD's group must have a dot in it.
             let definable = address.api_version.contains('.');
             if !definable || busy_at.elapsed() > GRACE || start.elapsed() > PATIENCE {
                 let message = format!(

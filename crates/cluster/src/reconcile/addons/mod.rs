@@ -1,4 +1,4 @@
-//! What a cluster gets once its API answers: kedger's own objects, the makers' charts, and the
+//! What a cluster gets once its API answers: kedger's own objects, upstream charts, and the
 //! operator's charts and manifests. All are installed before any is waited for.
 
 mod compare;
@@ -21,7 +21,7 @@ use crate::observe::Snapshot;
 use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
 
-/// What the plan says of something inside a cluster that cannot be looked at.
+/// What the plan says of a Kubernetes object while the API is unavailable.
 pub(super) const UNSEEN: &str = "if it differs, once the API answers";
 
 /// The add-ons that a cluster should have, and how each compares with what it has.
@@ -36,7 +36,7 @@ pub(super) struct AddonSteps<'a> {
 }
 
 impl<'a> AddonSteps<'a> {
-    /// Does all that can go wrong by the operator's input, so that it does before anything is made.
+    /// Does everything that bad input can make fail, so that it fails before anything is created.
     pub async fn prepare(
         steps: Steps<'a>,
         snapshot: &'a Snapshot<'a>,
@@ -87,7 +87,7 @@ impl<'a> AddonSteps<'a> {
         graph
     }
 
-    /// Removals come first, since a newcomer may take a leaver's place. The operator's charts go in
+    /// Removals come first, since a new add-on may replace a removed one. The operator's charts are installed
     /// one after another, and so do the manifests; whatever needs something from the other list
     /// tries again until it is there.
     pub fn declare(
@@ -105,7 +105,7 @@ impl<'a> AddonSteps<'a> {
             if wanted.origin != Origin::Distribution {
                 after.extend(&removed);
             }
-            // As it starts it looks up what its machines will need, and does without what is missing.
+            // At startup the autoscaler looks up its machines' cloud resources, and ignores missing ones.
             if wanted.addon.name == AUTOSCALER {
                 after.extend(resources);
             }

@@ -12,7 +12,7 @@ use crate::execute::POLL;
 use kedger_workloads::from_kube;
 
 impl<'a> AddonSteps<'a> {
-    /// Manifests go before charts, whose controllers may have to let their objects go.
+    /// Manifests go before charts, whose controllers may have to remove finalizers from the manifests' objects.
     pub(super) fn remove_addons(
         &'a self,
         graph: &mut Graph<'a>,
@@ -21,15 +21,15 @@ impl<'a> AddonSteps<'a> {
     ) -> Vec<Done> {
         let mut leaving = Vec::from_iter(self.state.read(|record| record.addons.0.clone()));
         leaving.retain(|(name, _)| self.wanted_addons().all(|addon| addon.name != *name));
-        leaving.sort_by_key(|(_, holding)| holding.release_in.is_none());
+        leaving.sort_by_key(|(_, installed)| installed.release_in.is_none());
         let mut removals: Vec<Removal> = Vec::new();
-        for (name, holding) in leaving {
-            let release = holding
+        for (name, installed) in leaving {
+            let release = installed
                 .release_in
                 .iter()
                 .map(|namespace| format!("its release in {namespace}"));
             let (staying, going): (Vec<_>, Vec<_>) =
-                holding.objects.iter().partition(|it| it.holds_data());
+                installed.objects.iter().partition(|it| it.holds_data());
             let mut detail = few(release.chain(going.iter().map(ToString::to_string)));
             if !staying.is_empty() {
                 detail += &format!(
@@ -41,7 +41,7 @@ impl<'a> AddonSteps<'a> {
             let (step, kube, api) = (Name::new("add-on", &name), kube.clone(), api.clone());
             let work = Work::new(move |(), progress: Progress| {
                 let (name, kube, api) = (name.clone(), kube.clone(), api.clone());
-                let release_in = holding.release_in.clone();
+                let release_in = installed.release_in.clone();
                 async move {
                     let (kube, api) = (
                         once_known(&kube, &progress).await?,
@@ -107,7 +107,7 @@ impl<'a> AddonSteps<'a> {
             .await
     }
 
-    /// Whether it is a wanted object under another namespace, of a kind that has none.
+    /// Whether it is a wanted object under another namespace, of a cluster-scoped kind.
     async fn is_needed(&self, object: &Reference, kinds: &AnyKind) -> Result<bool, Failure> {
         let objects = self.wanted_addons().flat_map(|addon| &addon.objects);
         let wanted: Vec<_> = objects.flat_map(Reference::to).collect();

@@ -21,7 +21,7 @@ const LARGEST_MANIFEST: usize = 32 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
     Distribution,
-    /// A maker's chart that kedger or the cloud has chosen.
+    /// An upstream chart that kedger or the cloud has chosen.
     Chosen,
     UsersChart,
     UsersManifest,
@@ -43,7 +43,7 @@ pub(super) struct Archives {
 }
 
 impl Wanted {
-    /// As it stands in a cluster that is yet to be made.
+    /// The add-on as planned for a cluster that does not exist yet.
     fn new(addon: Addon, origin: Origin) -> Self {
         let summary = match &addon.chart {
             Some(chart) => format!("{} {}: {}", chart.name, chart.version, addon.summary),
@@ -70,11 +70,12 @@ impl Wanted {
                 });
             }
             let fetch = |name| charts.of_maker(&chart.repository, name, &chart.version);
-            let maker = UpstreamChart::named(&chart.name);
-            let definitions = match maker.and_then(|maker| maker.definitions(&chart.version)) {
-                Some(name) => Some(fetch(name).await?),
-                None => None,
-            };
+            let upstream = UpstreamChart::named(&chart.name);
+            let definitions =
+                match upstream.and_then(|upstream| upstream.definitions(&chart.version)) {
+                    Some(name) => Some(fetch(name).await?),
+                    None => None,
+                };
             let chart = fetch(&chart.name).await?;
             Ok(Archives { chart, definitions })
         };
@@ -82,7 +83,7 @@ impl Wanted {
     }
 }
 
-/// Lists them, and stages their pins and who holds which object from now on.
+/// Lists them, and stages their pinned versions and which add-on owns which object from now on.
 pub(super) async fn list(
     kedger: &Kedger,
     context @ (config, _, state): (&ClusterConfig, &dyn Cloud, &StateWriter),

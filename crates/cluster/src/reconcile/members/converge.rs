@@ -1,4 +1,4 @@
-//! Looking at etcd and making one move, until there is none left.
+//! Observing etcd and making one membership change at a time, until none is needed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
@@ -17,13 +17,13 @@ use super::hosts::EtcdHost;
 use crate::execute::POLL;
 use kedger_plan::etcd::membership::{DesiredMember, EtcdStatus, MembershipAction, is_stale};
 
-/// How long nothing may change once every machine is there. A learner may have gigabytes to get.
+/// How long nothing may change once every machine is there. A learner may have gigabytes to copy.
 const PATIENCE: Duration = Duration::from_secs(300);
-/// The same without a quorum, when nothing is on its way but an election.
+/// The same without a quorum, when only a leader election is awaited.
 const ELECTION_PATIENCE: Duration = Duration::from_secs(90);
 const BOOT_POLL: Duration = Duration::from_secs(1);
 
-/// What the control planes said, in the order of their posts.
+/// What the control planes said, in the order of the hosts.
 #[derive(Default)]
 struct Survey {
     shells: Vec<Option<Shell>>,
@@ -31,7 +31,7 @@ struct Survey {
     stores: Vec<BTreeMap<String, DataDirectory>>,
 }
 
-/// What came of one look at one etcd cluster.
+/// The result of one round for one etcd cluster.
 enum Turn {
     Rested,
     Moved,
@@ -54,7 +54,7 @@ impl<'a> EtcdSteps<'a> {
             if turns.iter().all(|turn| matches!(turn, Turn::Rested)) {
                 return Ok(());
             }
-            // A move that changes nothing, such as a learner's start that fails, is no progress.
+            // An action that changes nothing, such as a learner's start that fails, is no progress.
             let now = Some(survey.summary());
             let is_early = hosts.iter().zip(&survey.stores).any(is_on_its_way);
             if before != now || is_early {
@@ -100,13 +100,11 @@ impl<'a> EtcdSteps<'a> {
         };
         for (host, shell) in hosts.iter().zip(&survey.shells) {
             let Some(shell) = shell else { continue };
-            let mut member_lists = etcd.member_lists(shell, spec).await.unwrap_or_default();
-            member_lists.retain(|member_list| !is_stale(member_list, host.address()));
-            survey.member_lists.extend(
-                member_lists
-                    .into_iter()
-                    .map(|member_list| (shell.clone(), member_list)),
-            );
+            let mut lists = etcd.member_lists(shell, spec).await.unwrap_or_default();
+            lists.retain(|list| !is_stale(list, host.address()));
+            survey
+                .member_lists
+                .extend(lists.into_iter().map(|list| (shell.clone(), list)));
             if spec
                 .etcd
                 .iter()
@@ -115,7 +113,7 @@ impl<'a> EtcdSteps<'a> {
                 break;
             }
         }
-        // After the rolls, so that a member which is on one with its name had its data by now.
+        // Read after the member lists, so that a member that is listed by name already has its data.
         let stores = hosts
             .iter()
             .zip(&survey.shells)
@@ -141,10 +139,7 @@ impl<'a> EtcdSteps<'a> {
         let is_embedded = self.membership_mode().is_embedded;
         let status = EtcdStatus {
             is_embedded,
-            member_lists: survey
-                .views(name)
-                .map(|(_, member_list)| member_list)
-                .collect(),
+            member_lists: survey.views(name).map(|(_, list)| list).collect(),
             desired_members: &desired_members(etcd, is_embedded, hosts, &survey.stores),
             running: &self.running_addresses(),
         };
@@ -156,7 +151,7 @@ impl<'a> EtcdSteps<'a> {
         let why = match step {
             MembershipAction::Rest => return Ok(Turn::Rested),
             MembershipAction::GiveUp if name != MAIN => {
-                progress.status(format!("{name}: it is lost, and is founded anew"));
+                progress.status(format!("{name}: it is lost, and is recreated empty"));
                 match self.found_new_cluster(name, hosts, survey).await {
                     Ok(()) => return Ok(Turn::Moved),
                     Err(failure) if failure.kind == FailureKind::Transient => {
@@ -166,7 +161,7 @@ impl<'a> EtcdSteps<'a> {
                 }
             }
             MembershipAction::GiveUp => {
-                // With its data lost, a restore cannot carry on, and the next must begin anew.
+                // With its data lost, a restore cannot continue, and the next must start from the beginning.
                 self.forget_restore().await?;
                 return Err(self
                     .lost(name)
@@ -188,17 +183,17 @@ impl<'a> EtcdSteps<'a> {
                 }
             }
         };
-        let mut member_lists = status
+        let mut lists = status
             .member_list()
             .into_iter()
             .chain(status.member_lists.iter().copied());
-        let member_list = member_lists.find(|member_list| !member_list.members.is_empty());
+        let list = lists.find(|list| !list.members.is_empty());
         let why = why.with(
             "members",
-            member_list.map(MemberList::to_string).unwrap_or_default(),
+            list.map(MemberList::to_string).unwrap_or_default(),
         );
         let why = why.help(match has_quorum {
-            true => "etcd takes a new member only while all others are well; `kedger diagnose cluster` tells more",
+            true => "etcd takes a new member only while all others are healthy; `kedger diagnose cluster` tells more",
             false => "`kedger diagnose cluster` tells more; if most members are lost, `kedger restore cluster` brings back a backup",
         });
         Ok(Turn::Stuck { has_quorum, why })
@@ -230,7 +225,7 @@ impl<'a> EtcdSteps<'a> {
                 let own = etcd.member_lists(&shell, &cluster.spec).await?;
                 match own
                     .iter()
-                    .find(|member_list| member_list.name == name && member_list.has_quorum())
+                    .find(|list| list.name == name && list.has_quorum())
                 {
                     Some(own) => Err(split_brain(shell.machine(), own, &quorum()?.1)),
                     None => etcd.clear(&shell, name).await,
@@ -249,14 +244,14 @@ impl<'a> EtcdSteps<'a> {
         hosts: &[EtcdHost<'a>],
         survey: &Survey,
     ) -> Result<(), Failure> {
-        // Without `main` there is no cluster to repair, and a member out of reach might hold a quorum's data.
+        // Without `main` there is no cluster to repair, and an unreachable member might hold a quorum's data.
         let shells: Option<Vec<_>> = survey.shells.iter().cloned().collect();
         let shells = shells
             .filter(|_| survey.quorum(MAIN).is_some())
             .unwrap_or_default();
         let Some((host, founder)) = hosts.first().zip(shells.first()) else {
             return Err(Failure::transient(format!(
-                "etcd {name} is lost, and is founded anew once every control plane answers and etcd {MAIN} has a quorum"
+                "etcd {name} is lost, and is recreated empty once every control plane answers and etcd {MAIN} has a quorum"
             )));
         };
         let etcd = self.config.cluster.distribution.etcd();
@@ -288,13 +283,12 @@ impl Survey {
     fn views<'s>(&'s self, etcd: &str) -> impl Iterator<Item = &'s (Shell, MemberList)> {
         self.member_lists
             .iter()
-            .filter(move |(_, member_list)| member_list.name == etcd)
+            .filter(move |(_, list)| list.name == etcd)
     }
 
-    /// The roll that counts, and a way to change it.
+    /// The member list that has a quorum, and a connection through which to change it.
     fn quorum(&self, etcd: &str) -> Option<&(Shell, MemberList)> {
-        self.views(etcd)
-            .find(|(_, member_list)| member_list.has_quorum())
+        self.views(etcd).find(|(_, list)| list.has_quorum())
     }
 
     fn shows_loss(&self) -> bool {
@@ -302,13 +296,13 @@ impl Survey {
         stores.any(|store| matches!(store, DataDirectory::Blank | DataDirectory::Damaged))
     }
 
-    /// What only a move changes, unlike health, which may come and go.
+    /// What only a membership change affects, unlike health, which may come and go.
     fn summary(&self) -> BTreeSet<(String, String, Ipv4Addr, bool)> {
-        let members = self.member_lists.iter().flat_map(|(_, member_list)| {
-            let members = member_list.members.iter();
+        let members = self.member_lists.iter().flat_map(|(_, list)| {
+            let members = list.members.iter();
             members.map(|one| {
                 (
-                    member_list.name.clone(),
+                    list.name.clone(),
                     one.name.clone(),
                     one.address,
                     one.is_voter,
@@ -319,7 +313,7 @@ impl Survey {
     }
 }
 
-/// The steps that make a machine and set it up have their own patience.
+/// The steps that create a machine and set it up have their own timeouts.
 fn is_on_its_way((host, stores): (&EtcdHost, &BTreeMap<String, DataDirectory>)) -> bool {
     host.is_awaited
         && (stores.is_empty() || stores.values().any(|store| *store == DataDirectory::Absent))
@@ -414,7 +408,7 @@ fn no_progress(turns: Vec<Turn>) -> Failure {
     })
 }
 
-/// It is passing, since a member that has just been removed may not know it yet.
+/// The failure is transient, since a member that has just been removed may not know it yet.
 fn split_brain(machine: &str, own: &MemberList, others: &MemberList) -> Failure {
     Failure::transient(format!(
         "{machine} runs an etcd {} of its own ({own}) beside the others' ({others}); delete the volumes of the wrong one",

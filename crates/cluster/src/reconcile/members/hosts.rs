@@ -1,4 +1,4 @@
-//! The control planes, as they become reachable while other steps make them.
+//! The control planes, as they become reachable while other steps create them.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -13,18 +13,18 @@ use super::super::machines::powered;
 use super::EtcdSteps;
 use kedger_plan::state::RestoreStage;
 
-const KNOCK: Duration = Duration::from_secs(3);
+const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 
 /// A control plane of the blueprint.
 pub(super) struct EtcdHost<'a> {
     pub plan: &'a MachinePlan,
-    /// Whether this pass sets it up.
+    /// Whether this reconciliation sets it up.
     pub is_arriving: bool,
-    /// Whether this pass sets it up, starts it, gives it a volume, or restores it.
+    /// Whether this reconciliation sets it up, starts it, gives it a volume, or restores it.
     pub is_awaited: bool,
     /// `None` if nothing is to wait for it.
     machine: Option<Handle<Machine>>,
-    /// Of its volumes, by etcd cluster.
+    /// The devices of its volumes, by etcd cluster.
     devices: BTreeMap<String, Handle<String>>,
 }
 
@@ -49,7 +49,7 @@ impl<'a> EtcdSteps<'a> {
         let is_restoring = self.is_restore_before(RestoreStage::Serving);
         let host = |plan: &'a MachinePlan| {
             let machine = powered(infrastructure, plan)?;
-            let is_tended = is_restoring
+            let is_in_scope = is_restoring
                 || self
                     .awaited
                     .machines
@@ -67,16 +67,16 @@ impl<'a> EtcdSteps<'a> {
                 && devices.values().all(|device| device.known().is_some());
             Ok(EtcdHost {
                 plan,
-                is_arriving: is_tended && !is_set_up,
-                is_awaited: is_restoring || (is_tended && !is_ready),
-                machine: is_tended.then_some(machine),
+                is_arriving: is_in_scope && !is_set_up,
+                is_awaited: is_restoring || (is_in_scope && !is_ready),
+                machine: is_in_scope.then_some(machine),
                 devices,
             })
         };
         self.config.blueprint.control_planes().map(host).collect()
     }
 
-    /// Its machine, once that is on and has a host key that will stay.
+    /// Its machine, once that is on and has its permanent host key.
     pub(super) fn arrived<'p>(&self, host: &'p EtcdHost) -> Option<&'p Machine> {
         let machine = host.machine()?;
         let is_settled = self.state.read(|record| {
@@ -86,11 +86,11 @@ impl<'a> EtcdSteps<'a> {
         is_settled.then_some(machine)
     }
 
-    /// A connection to it, if one can be had now.
+    /// A connection to it, if it can be reached right now.
     pub(super) async fn call_on(&self, host: &EtcdHost<'a>) -> Option<Shell> {
         let trying = self
             .ssh_pool
-            .try_connect(&host.plan.name, self.arrived(host)?, KNOCK);
+            .try_connect(&host.plan.name, self.arrived(host)?, CONNECT_LIMIT);
         trying.await.ok()
     }
 

@@ -24,7 +24,7 @@ use crate::store::writer::StateWriter;
 use kedger_cloud::Blueprint;
 use kedger_plan::state::RestoreStage;
 
-/// The others hold only what expires, and are founded anew if they are lost.
+/// The other etcd clusters hold only data that expires, and are recreated empty if they are lost.
 pub(crate) const MAIN: &str = "main";
 
 pub(super) struct EtcdSteps<'a> {
@@ -50,8 +50,8 @@ impl<'a> EtcdSteps<'a> {
         }
     }
 
-    /// One step sees to all members, each as soon as its machine is there, since one may need
-    /// another for a quorum. With no sign of work it only looks, while the other steps go on.
+    /// One step handles all members, each as soon as its machine is there, since one may need
+    /// another for a quorum. If no change is expected it only checks, and no other step waits for it.
     pub(super) fn converge_members(
         &'a self,
         graph: &mut Graph<'a>,
@@ -100,7 +100,7 @@ impl<'a> EtcdSteps<'a> {
     }
 
     /// Deletes the Nodes that replaced servers have left. If the cloud controller was first, it has
-    /// removed their members, perhaps after `tended`. So the members are seen to once more.
+    /// removed their members, perhaps after `converged`. So the members are reconciled once more.
     pub(super) fn replace_server_nodes(
         &'a self,
         graph: &mut Graph<'a>,
@@ -192,7 +192,7 @@ impl<'a> EtcdSteps<'a> {
     /// What the `new` volumes mean for etcd. It fails if no volume of `main` is left.
     fn planned(&self, hosts: &[EtcdHost], new: &BTreeSet<String>) -> Result<Vec<String>, Failure> {
         let spec = &self.config.cluster.spec;
-        // A restore that has lost its data in turn must get as far as storing that.
+        // A restore that has lost its data in turn must get far enough to record that.
         let is_restoring = self.state.read(|record| record.restore.is_some());
         for etcd in spec
             .etcd

@@ -1,4 +1,4 @@
-//! The steps of a restore: the data goes in place, and the cluster meets the machines of today.
+//! The steps of a restore: replacing etcd's data, and reconciling it with the machines that exist now.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ use kedger_workloads::from_kube;
 use kedger_workloads::health::{SYSTEM, list_nodes};
 
 /// More revisions than any cluster makes in a second. The revision of a restore follows from the
-/// time, and so lies beyond those of all earlier restores, whichever backups they were from.
+/// time, and so is higher than those of all earlier restores, whichever backups they were from.
 const REVISIONS_PER_SECOND: u64 = 10_000;
 
 impl<'a> EtcdSteps<'a> {
@@ -63,10 +63,10 @@ impl<'a> EtcdSteps<'a> {
             }
         });
         // Control planes that are dropped must be gone first, or they would serve the old data.
-        let has_leavers = self
+        let has_surplus = self
             .state
             .read(|record| record.machines.values().any(|entry| entry.is_surplus));
-        let removals = has_leavers.then(|| infrastructure.paths.clone());
+        let removals = has_surplus.then(|| infrastructure.paths.clone());
         let (name, inputs) = (
             Name::new("data", "of etcd"),
             (self.jump_host(infrastructure)?, removals),
@@ -78,7 +78,7 @@ impl<'a> EtcdSteps<'a> {
         ))
     }
 
-    /// Leaves every control plane held, with the backup's data. No member runs on that data before
+    /// Leaves every control plane stopped, with the backup's data. No member runs on that data before
     /// the record says that all have it, so doing this again loses nothing.
     async fn replace_data(
         &self,
@@ -163,10 +163,10 @@ impl<'a> EtcdSteps<'a> {
         let (cluster, Some(host)) = (&self.config.cluster, hosts.first()) else {
             return Ok(());
         };
-        let away = || Failure::transient(format!("{} does not answer", host.plan.name));
+        let unreachable = || Failure::transient(format!("{} does not answer", host.plan.name));
         let (etcd, shell) = (
             cluster.distribution.etcd(),
-            self.call_on(host).await.ok_or_else(away)?,
+            self.call_on(host).await.ok_or_else(unreachable)?,
         );
         for database in etcd.databases(&shell, &cluster.spec).await? {
             if database.is_full {
@@ -183,7 +183,7 @@ impl<'a> EtcdSteps<'a> {
         self.state.store(|record| record.restore = None).await
     }
 
-    /// The API, once it no longer believes in the machines and leaders of the backup's time.
+    /// The API, once the backup's stale Nodes and leader leases have been deleted.
     pub fn catch_up(&'a self, graph: &mut Graph<'a>, kube: Handle<Kube>) -> Handle<Kube> {
         let early = self
             .restore()
@@ -221,7 +221,7 @@ impl<'a> EtcdSteps<'a> {
             .keys()
             .filter(|name| !real.contains(*name))
         {
-            unless_overtaken(nodes.delete(name, &DeleteParams::default()).await)?;
+            ignore_conflict(nodes.delete(name, &DeleteParams::default()).await)?;
         }
         // A pod that waits for a node has the empty name.
         let names = real.iter().map(String::as_str).chain([""]);
@@ -238,12 +238,12 @@ impl<'a> EtcdSteps<'a> {
                     resource_version: None,
                     uid: pod.uid(),
                 });
-            unless_overtaken(pods.delete(&pod.name_any(), &at_once).await)?;
+            ignore_conflict(pods.delete(&pod.name_any(), &at_once).await)?;
         }
         Ok(())
     }
 
-    /// It only saves time: a kubelet whose API was away backs off for up to half a minute.
+    /// It only saves time: a kubelet whose API was unavailable backs off for up to half a minute.
     async fn wake_workers(&self) {
         let distribution = self.config.cluster.distribution;
         let survivors = self.awaited.nodes().filter(|plan| plan.role == Role::Node);
@@ -264,7 +264,7 @@ impl<'a> EtcdSteps<'a> {
         join_all(waking).await;
     }
 
-    /// Until then, a restore that is run again carries on, and rolls nothing back.
+    /// Until then, a restore that is run again continues, and rolls nothing back.
     pub fn end_restore(&'a self, graph: &mut Graph<'a>, health: &Handle<bool>) {
         if let Some(restore) = self.restore() {
             let work = Work::new(move |(), _| self.forget_restore());
@@ -274,12 +274,12 @@ impl<'a> EtcdSteps<'a> {
 }
 
 fn unfetched(error: Error) -> Failure {
-    Failure::permanent("the backup that is being restored cannot be had")
+    Failure::permanent("cannot download the backup that is being restored")
         .with("evidence", error)
-        .help("`kedger restore cluster --backup ID --yes` goes on with another")
+        .help("`kedger restore cluster --backup ID --yes` continues with another")
 }
 
-/// Controllers would wait for the leaders of the backup's time to give up.
+/// Controllers would wait for the leader leases in the backup to expire.
 async fn end_leases(kube: &Kube, began: Timestamp) -> Result<(), KubeError> {
     let leases = Api::<Lease>::namespaced(kube.client(), SYSTEM);
     for lease in leases.list(&ListParams::default()).await? {
@@ -295,12 +295,12 @@ async fn end_leases(kube: &Kube, began: Timestamp) -> Result<(), KubeError> {
             resource_version: lease.metadata.resource_version,
             uid: None,
         });
-        unless_overtaken(leases.delete(&name, &unchanged).await)?;
+        ignore_conflict(leases.delete(&name, &unchanged).await)?;
     }
     Ok(())
 }
 
-fn unless_overtaken<T>(outcome: Result<T, kedger_remote::kube::Error>) -> Result<(), KubeError> {
+fn ignore_conflict<T>(outcome: Result<T, kedger_remote::kube::Error>) -> Result<(), KubeError> {
     match outcome.map_err(KubeError::from) {
         Err(error) if !matches!(error.status(), Some(404 | 409)) => Err(error),
         _ => Ok(()),

@@ -1,15 +1,15 @@
-//! The next safe move for one etcd cluster.
+//! The next safe membership change for one etcd cluster.
 //!
-//! Each move leaves something that can be observed, so nothing is stored. Data is cleared only
-//! after its member has left the roll, and a learner is added only for a blank volume. So data
-//! whose member is on the roll belongs to that member.
+//! Each change leaves something that can be observed, so nothing is stored. Data is cleared only
+//! after its member has been removed, and a learner is added only for a blank volume. So data
+//! whose member is in the member list belongs to that member.
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use kedger_distro::etcd::{DataDirectory, Member, MemberList, MembershipChange};
 
-/// A control plane's place in one etcd cluster.
+/// The member that a control plane should have in one etcd cluster.
 #[derive(Clone, Debug)]
 pub struct DesiredMember {
     pub machine: String,
@@ -19,13 +19,13 @@ pub struct DesiredMember {
     pub address: Option<Ipv4Addr>,
     /// `None` if its machine cannot be asked.
     pub store: Option<DataDirectory>,
-    /// Whether this update makes or starts its machine, and so waits for its member.
+    /// Whether this update creates or starts its machine, and so waits for its member.
     pub is_awaited: bool,
 }
 
 /// One etcd cluster, at one moment.
 pub struct EtcdStatus<'a> {
-    /// As those control planes see it that could be asked.
+    /// From each control plane that could be reached.
     pub member_lists: Vec<&'a MemberList>,
     pub desired_members: &'a [DesiredMember],
     /// The addresses of the cluster's machines that are on.
@@ -34,7 +34,7 @@ pub struct EtcdStatus<'a> {
     pub is_embedded: bool,
 }
 
-/// A number is the index of a seat.
+/// A number is an index into the desired members.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MembershipAction {
     Amend(MembershipChange),
@@ -44,7 +44,7 @@ pub enum MembershipAction {
     WaitFor(usize),
     /// Too few members have their data for there ever to be a quorum again.
     GiveUp,
-    /// What may still be wrong is no matter of membership.
+    /// The membership is right, whatever else may be wrong.
     Rest,
 }
 
@@ -57,12 +57,9 @@ impl DesiredMember {
         }
     }
 
-    fn member<'r>(&self, member_list: &'r MemberList) -> Option<&'r Member> {
-        let named = member_list
-            .members
-            .iter()
-            .find(|member| member.name == self.name);
-        named.or_else(|| member_list.members.iter().find(|member| self.is(member)))
+    fn member<'r>(&self, list: &'r MemberList) -> Option<&'r Member> {
+        let named = list.members.iter().find(|member| member.name == self.name);
+        named.or_else(|| list.members.iter().find(|member| self.is(member)))
     }
 
     fn has_lost_data(&self) -> bool {
@@ -73,36 +70,32 @@ impl DesiredMember {
     }
 }
 
-/// Whether the others have a quorum without the member at `teller`, which gave this roll. Its
+/// Whether the others have a quorum without the member at `source`, which returned this list. The
 /// list may then be out of date, and no change can be made through it.
-pub fn is_stale(member_list: &MemberList, teller: Option<Ipv4Addr>) -> bool {
-    let mut own = member_list
+pub fn is_stale(list: &MemberList, source: Option<Ipv4Addr>) -> bool {
+    let mut own = list
         .members
         .iter()
-        .filter(|member| Some(member.address) == teller);
-    member_list.has_quorum() && own.any(|member| !member.is_voter || !member.is_healthy)
+        .filter(|member| Some(member.address) == source);
+    list.has_quorum() && own.any(|member| !member.is_voter || !member.is_healthy)
 }
 
 impl EtcdStatus<'_> {
-    /// The roll of a member that has a quorum. Any other may be out of date.
+    /// The list from a member that has a quorum. Any other may be out of date.
     pub fn member_list(&self) -> Option<&MemberList> {
         self.member_lists
             .iter()
             .copied()
-            .find(|member_list| member_list.has_quorum())
+            .find(|list| list.has_quorum())
     }
 
     pub fn next_action(&self) -> MembershipAction {
-        let Some(member_list) = self.member_list() else {
+        let Some(list) = self.member_list() else {
             return self.without_quorum();
         };
         // etcd takes no new member while it has a dead one, so those go first.
-        if let Some(member) = member_list
-            .members
-            .iter()
-            .find(|one| self.is_stale(member_list, one))
-        {
-            return match member.is_voter && member_list.voters().count() == 1 {
+        if let Some(member) = list.members.iter().find(|one| self.is_stale(list, one)) {
+            return match member.is_voter && list.voters().count() == 1 {
                 true => MembershipAction::GiveUp,
                 false => MembershipAction::Amend(MembershipChange::Remove(member.address)),
             };
@@ -110,20 +103,20 @@ impl EtcdStatus<'_> {
         let mut desired_members = self.desired_members.iter().enumerate();
         (desired_members
             .clone()
-            .find_map(|(index, desired_member)| repair(member_list, index, desired_member)))
-        .or_else(|| self.next_to_join(member_list))
+            .find_map(|(index, desired_member)| repair(list, index, desired_member)))
+        .or_else(|| self.next_to_join(list))
         .or_else(|| {
             desired_members.find_map(|(index, desired_member)| {
-                is_pending(member_list, desired_member).then_some(MembershipAction::WaitFor(index))
+                is_pending(list, desired_member).then_some(MembershipAction::WaitFor(index))
             })
         })
         .unwrap_or(MembershipAction::Rest)
     }
 
-    fn is_stale(&self, member_list: &MemberList, member: &Member) -> bool {
+    fn is_stale(&self, list: &MemberList, member: &Member) -> bool {
         let mut desired_members = self.desired_members.iter();
         match desired_members
-            .find(|desired_member| desired_member.member(member_list) == Some(member))
+            .find(|desired_member| desired_member.member(list) == Some(member))
             .map(|desired_member| desired_member.store)
         {
             // A learner that has never run has promised nothing, and can still start.
@@ -134,7 +127,7 @@ impl EtcdStatus<'_> {
         }
     }
 
-    /// For a member without a seat. Its address may have passed to a new control plane.
+    /// For a member that is not a desired one. Its address may have passed to a new control plane.
     fn is_gone(&self, member: &Member) -> bool {
         let is_taken = (self.desired_members.iter())
             .any(|desired_member| desired_member.address == Some(member.address));
@@ -142,15 +135,15 @@ impl EtcdStatus<'_> {
             && (is_taken || !member.is_voter || !self.running.contains(&member.address))
     }
 
-    /// One at a time, and only into a cluster that is well.
-    fn next_to_join(&self, member_list: &MemberList) -> Option<MembershipAction> {
+    /// One at a time, and only into a healthy cluster.
+    fn next_to_join(&self, list: &MemberList) -> Option<MembershipAction> {
         let mut desired_members = self.desired_members.iter();
-        let is_free = member_list.is_whole()
+        let is_free = list.is_whole()
             && !desired_members
                 .any(|desired_member| desired_member.store == Some(DataDirectory::Joining));
         let is_new = |desired_member: &DesiredMember| {
             desired_member.store == Some(DataDirectory::Blank)
-                && desired_member.member(member_list).is_none()
+                && desired_member.member(list).is_none()
         };
         let index = self
             .desired_members
@@ -183,12 +176,10 @@ impl EtcdStatus<'_> {
         let known: Vec<_> = self
             .member_lists
             .iter()
-            .filter(|member_list| !member_list.members.is_empty())
+            .filter(|list| !list.members.is_empty())
             .collect();
-        let is_outvoted = !known.is_empty()
-            && !known
-                .iter()
-                .any(|member_list| member_list.has_majority(may_return));
+        let is_outvoted =
+            !known.is_empty() && !known.iter().any(|list| list.has_majority(may_return));
         if is_outvoted
             || self
                 .desired_members
@@ -202,14 +193,14 @@ impl EtcdStatus<'_> {
     }
 }
 
-/// What a seat needs that waits for no other.
+/// The action for one desired member that does not have to wait for any other.
 fn repair(
-    member_list: &MemberList,
+    list: &MemberList,
     index: usize,
     desired_member: &DesiredMember,
 ) -> Option<MembershipAction> {
     let (store, address) = (desired_member.store?, desired_member.address?);
-    match (store, desired_member.member(member_list)) {
+    match (store, desired_member.member(list)) {
         (DataDirectory::Absent, _) | (DataDirectory::Blank | DataDirectory::Joining, None) => None,
         (_, None) => Some(MembershipAction::Clear(index)),
         (DataDirectory::Blank, Some(_)) => Some(MembershipAction::Join(index)),
@@ -219,7 +210,7 @@ fn repair(
                 to: address,
             }))
         }
-        // A vote for one that lags would stall a cluster of one.
+        // Promoting a learner that lags would stall a cluster of one.
         (_, Some(member)) if !member.is_voter => member
             .is_healthy
             .then_some(MembershipAction::Amend(MembershipChange::Promote(address))),
@@ -228,8 +219,8 @@ fn repair(
     }
 }
 
-fn is_pending(member_list: &MemberList, desired_member: &DesiredMember) -> bool {
-    match desired_member.member(member_list) {
+fn is_pending(list: &MemberList, desired_member: &DesiredMember) -> bool {
+    match desired_member.member(list) {
         Some(member) if member.is_voter && member.is_healthy => {
             desired_member.is_awaited && Some(member.address) != desired_member.address
         }

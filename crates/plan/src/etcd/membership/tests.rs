@@ -14,7 +14,7 @@ fn voter(host: u8, is_healthy: bool) -> Member {
     }
 }
 
-/// An etcd cluster that does as it is told, and objects to what is unsafe.
+/// An etcd cluster that does as it is told, and panics at an unsafe change.
 struct World {
     member_list: MemberList,
     desired_members: Vec<DesiredMember>,
@@ -58,16 +58,15 @@ impl World {
     }
 
     fn next_action(&self) -> MembershipAction {
-        let mut member_list = self.member_list.clone();
-        if !member_list.has_quorum() {
-            member_list
-                .members
+        let mut list = self.member_list.clone();
+        if !list.has_quorum() {
+            list.members
                 .iter_mut()
                 .for_each(|one| one.is_healthy = false);
         }
         let status = EtcdStatus {
             is_embedded: self.is_embedded,
-            member_lists: vec![&member_list],
+            member_lists: vec![&list],
             desired_members: &self.desired_members,
             running: &self.running,
         };
@@ -153,7 +152,7 @@ impl World {
         );
     }
 
-    /// The moves until there are no more.
+    /// Runs the actions until there are no more, and returns them.
     fn play(&mut self) -> Vec<MembershipAction> {
         let mut moves = Vec::new();
         while let step = self.next_action()
@@ -167,16 +166,16 @@ impl World {
     }
 }
 
-/// Whether the seats and nobody else are healthy voters, each at its address.
-fn is_settled(member_list: &MemberList, desired_members: &[DesiredMember]) -> bool {
-    let is_seated = |desired_member: &DesiredMember| {
+/// Whether exactly the desired members are healthy voters, each at its address.
+fn is_settled(list: &MemberList, desired_members: &[DesiredMember]) -> bool {
+    let is_member = |desired_member: &DesiredMember| {
         desired_member
-            .member(member_list)
+            .member(list)
             .is_some_and(|one| Some(one.address) == desired_member.address)
     };
-    member_list.is_whole()
-        && member_list.members.len() == desired_members.len()
-        && desired_members.iter().all(is_seated)
+    list.is_whole()
+        && list.members.len() == desired_members.len()
+        && desired_members.iter().all(is_member)
 }
 
 fn admission(host: u8) -> [MembershipAction; 5] {
@@ -265,7 +264,7 @@ fn without_any_data_nothing_is_founded() {
 }
 
 #[test]
-fn a_member_without_a_seat_stays_while_its_machine_runs_unless_a_seat_has_its_address() {
+fn an_unwanted_member_stays_while_its_machine_runs_unless_a_desired_one_has_its_address() {
     let mut world = World::of("VVg");
     world.running.insert(at(2));
     assert_eq!(world.next_action(), MembershipAction::Rest);
@@ -301,9 +300,9 @@ fn restored_members_are_released_without_waiting_for_a_quorum() {
 
 #[test]
 fn only_a_healthy_voter_speaks_for_a_quorum() {
-    let mut member_list = World::of("VVvV").member_list;
-    member_list.members[3].is_voter = false;
-    let doubted = [0, 2, 3].map(|host| is_stale(&member_list, Some(at(host))));
-    assert_eq!(doubted, [false, true, true]);
+    let mut list = World::of("VVvV").member_list;
+    list.members[3].is_voter = false;
+    let stale = [0, 2, 3].map(|host| is_stale(&list, Some(at(host))));
+    assert_eq!(stale, [false, true, true]);
     assert!(!is_stale(&World::of("vvv").member_list, Some(at(0))));
 }
