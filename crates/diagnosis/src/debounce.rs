@@ -8,15 +8,15 @@ use tokio::time::Instant;
 use super::Finding;
 use super::finding::Prognosis;
 
-/// Who waits.
+/// The kind of operation that is waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Waiter {
-    /// An update, which mends some things itself.
+    /// An update, which repairs some faults itself.
     Mender,
     Onlooker,
 }
 
-/// What must stay the same from look to look. New evidence that changes the patience starts it anew.
+/// What must stay the same between checks. Evidence that changes the grace period restarts the timer.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct FindingKey {
     cause: &'static str,
@@ -30,12 +30,12 @@ struct PendingFinding {
     occurrence: Option<String>,
 }
 
-/// The lasting findings that have been seen without a break.
+/// The persistent findings that every check has seen since they first appeared.
 #[derive(Default)]
 pub struct PendingFindings(BTreeMap<FindingKey, PendingFinding>);
 
 impl PendingFindings {
-    /// Takes one look's findings, and gives the causes that have lasted long enough.
+    /// Takes the findings of one check, and returns the causes that have outlasted their grace period.
     pub fn weigh(
         &mut self,
         findings: &[Finding],
@@ -69,7 +69,7 @@ impl PendingFindings {
         proven
     }
 
-    /// When the next of them will have lasted long enough, of those that had not at the last look.
+    /// When the next grace period ends, among those that were still running at the last check.
     pub fn due_after(&self, last_look: Instant) -> Option<Instant> {
         let times = self.0.values().map(|pending| pending.due);
         times.filter(|&due| due > last_look).min()
@@ -85,7 +85,7 @@ mod tests {
         Finding::new(Link::Setup, cause, "")
     }
 
-    /// The causes that are proven after these looks, which are ten seconds apart.
+    /// The causes that are confirmed after these checks, which are ten seconds apart.
     fn proven(waiter: Waiter, looks: &[&[Finding]]) -> Vec<&'static str> {
         let (mut pending_findings, start) = (PendingFindings::default(), Instant::now());
         let weigh = |(index, findings): (u64, &&[Finding])| {

@@ -19,20 +19,20 @@ use kedger_workloads::health::{Symptom, unreadiness};
 #[derive(Clone, Default)]
 pub struct Evidence {
     pub now: Timestamp,
-    /// Whether anything was ever made.
+    /// Whether any of the cluster's resources was ever created.
     pub begun: bool,
     /// Why the cloud could not be asked, if it could not.
     pub cloud_error: Option<Failure>,
     pub survey: Survey,
     pub machines: Vec<MachineFacts>,
     pub balancer: Vec<TargetHealth>,
-    /// Where the API is, and what it said to this computer about its readiness.
+    /// The API's addresses, and the result of a readiness check from this computer.
     pub api: Option<(Api, Result<(), KubeError>)>,
     /// Whether the API listed its nodes.
     pub nodes_listed: bool,
     /// What is wrong with add-ons and test pods.
     pub symptoms: Vec<Symptom>,
-    /// Which of a wait's examinations the test pods' symptoms are from.
+    /// The number of the health check, within one wait, that produced the test pods' symptoms.
     pub examination: u64,
     /// The last output of the first few pods that crash, by their names.
     pub pod_logs: BTreeMap<String, String>,
@@ -57,9 +57,9 @@ pub struct MachineFacts {
     pub set_up: bool,
     pub unit_layout: UnitLayout,
     pub instance: Option<CloudInstance>,
-    /// `None` if there was nothing to try.
+    /// `None` if no login could be attempted.
     pub ssh: Option<Result<Inspection, SshFailure>>,
-    /// The end of its console, if SSH gave nothing and its cloud keeps one.
+    /// The end of its console log, if SSH failed and its cloud keeps one.
     pub console: String,
     pub node: Option<Node>,
     /// Why the API server could not call its kubelet.
@@ -71,7 +71,7 @@ impl Evidence {
         matches!(self.api, Some((_, Ok(()))))
     }
 
-    /// The balancer's verdict on a machine.
+    /// The result of the load balancer's health check of a machine.
     pub fn is_healthy_target(&self, machine: &MachineFacts) -> Option<bool> {
         let address = machine.address()?;
         self.balancer
@@ -80,7 +80,7 @@ impl Evidence {
             .healthy
     }
 
-    /// Whether others show that a machine does its job, whatever kedger can see of it.
+    /// Whether the API or the load balancer shows that a machine works, even if SSH to it fails.
     pub fn is_confirmed_working(&self, machine: &MachineFacts) -> bool {
         match (machine.role, &machine.node) {
             (Role::Bastion, _) => self.api_is_ready(),
@@ -114,7 +114,7 @@ impl MachineFacts {
         self.instance.as_ref()?.machine.as_ref()
     }
 
-    /// The same, if its cloud says that it runs.
+    /// The machine, if its cloud reports it as running.
     pub fn running(&self) -> Option<&Machine> {
         self.instance
             .as_ref()
@@ -135,7 +135,7 @@ impl MachineFacts {
         self.ssh.as_ref()?.as_ref().err()
     }
 
-    /// How its set-up stands, and how long it has been in that stage.
+    /// The latest report of its set-up, and how long it has been in that stage.
     pub fn latest_report(&self) -> Option<(&Report, SignedDuration)> {
         let seen = self.seen()?;
         let (report, since) = Report::latest_report(&seen.reports)?;
@@ -145,7 +145,7 @@ impl MachineFacts {
         ))
     }
 
-    /// The report that counts, unless the set-up is complete.
+    /// The latest report, unless the set-up is complete.
     pub fn unfinished(&self) -> Option<&Report> {
         Some(self.latest_report()?.0).filter(|report| report.state != State::Complete)
     }
@@ -155,7 +155,7 @@ impl MachineFacts {
             .is_some_and(|(report, _)| report.state == State::Complete)
     }
 
-    /// The stage that it has not got past, by its own account or else its console's.
+    /// The set-up stage that it has not finished, from its reports or else from its console log.
     pub fn stage(&self) -> Option<String> {
         let on_console = Report::on_console(&self.console);
         let report = match self.latest_report() {

@@ -1,4 +1,4 @@
-//! What diagnosis says.
+//! The results of a diagnosis.
 
 use std::time::Duration;
 
@@ -29,14 +29,14 @@ pub enum Link {
     Backups,
 }
 
-/// What waiting can be expected to do about a finding. The gravest comes first.
+/// Whether waiting can resolve a finding. The most severe comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Prognosis {
-    /// Nothing, once it has been seen for this long.
+    /// It is persistent, and ends a wait, once it has been seen for this grace period.
     Lasting(Duration),
-    /// It may only be slow, so it ends no wait, and explains one that runs out.
+    /// It may only be slow, so it never ends a wait early, but it explains a timeout.
     Open,
-    /// The cluster can work all the same, so it explains nothing.
+    /// Advisory: the cluster can still work, so it does not explain a failure.
     Aside,
 }
 
@@ -47,32 +47,32 @@ pub struct Finding {
     /// A name that stays the same from release to release.
     pub cause: &'static str,
     pub machines: Vec<String>,
-    /// Where the first machine's set-up stands, unless it is complete.
+    /// The first machine's set-up stage, unless its set-up is complete.
     pub stage: Option<String>,
     pub message: String,
     pub evidence: String,
     pub help: String,
     #[serde(skip)]
     pub prognosis: Prognosis,
-    /// What tells it from others with its cause, such as a unit's name.
+    /// What distinguishes it from other findings with the same cause, such as a unit's name.
     #[serde(skip)]
     pub subject: String,
-    /// Which failure it rests on, if its evidence outlives that: a wait ends only on a new one.
+    /// Identifies the failure, if its evidence remains after recovery: only a new one ends a wait.
     #[serde(skip)]
     pub occurrence: Option<String>,
-    /// Whether an update that is under way deals with it.
+    /// Whether an update in progress repairs it.
     #[serde(skip)]
     pub repairable: bool,
 }
 
-/// All findings, the gravest first. A cluster that works has none.
+/// All findings, the most severe first. A healthy cluster has none.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Diagnosis {
     pub findings: Vec<Finding>,
 }
 
 impl Finding {
-    /// In a rule about one machine, `message` goes on from the machine's name.
+    /// In a rule about one machine, the machine's name is put before `message`.
     pub fn new(link: Link, cause: &'static str, message: impl Into<String>) -> Self {
         Self {
             link,
@@ -89,7 +89,7 @@ impl Finding {
         }
     }
 
-    /// Adds lines of evidence. They come from outside, and go to a terminal.
+    /// Adds lines of evidence, sanitized because they are untrusted and go to a terminal.
     pub fn showing(mut self, lines: impl IntoIterator<Item = impl ToString>) -> Self {
         const WIDTH: usize = 500;
         let printable = |line: &str| {
@@ -158,7 +158,6 @@ impl Finding {
         self.prognosis == Prognosis::Aside
     }
 
-    /// The same as an error.
     pub fn to_failure(&self) -> Failure {
         let several = if self.machines.len() > 1 {
             &self.machines[..]
@@ -176,9 +175,9 @@ impl Finding {
 }
 
 impl Diagnosis {
-    /// Joins the findings that have one cause, keeping the words of the gravest.
+    /// Merges the findings that have the same cause, keeping the text of the most severe.
     pub fn of(mut single: Vec<Finding>) -> Self {
-        // How long a lasting one must last says nothing about its place in the chain.
+        // The length of a grace period must not affect the order.
         single.sort_by_key(|finding| finding.prognosis.max(Prognosis::Lasting(Duration::MAX)));
         let mut findings: Vec<Finding> = Vec::new();
         for finding in single {
@@ -199,7 +198,6 @@ impl Diagnosis {
         Self { findings }
     }
 
-    /// Each finding as an error.
     pub fn failures(&self) -> Vec<Failure> {
         self.findings.iter().map(Finding::to_failure).collect()
     }

@@ -1,7 +1,7 @@
 //! Finds the first broken link between a cloud and a working cluster. Nothing here does I/O.
 //!
 //! The caller collects [`evidence::Evidence`], and the [`rules`] turn it into findings. During a
-//! wait, [`pending`] decides when a finding has lasted long enough to end it.
+//! wait, [`debounce`] decides when a finding has lasted long enough to end it.
 
 pub mod debounce;
 pub mod evidence;
@@ -12,5 +12,5 @@ mod ssh_failure;
 pub use finding::{Diagnosis, Finding, Link, Prognosis};
 pub use ssh_failure::{SshFailure, SshFailureKind};
 
-/// The cause that an update answers by uploading the image itself.
+/// The cause that an update repairs by uploading the image itself.
 pub const IMAGE_PULL_FAILED: &str = "image-pull-failed";

@@ -18,7 +18,7 @@ pub enum SshFailureKind {
     Silence,
     /// Nothing listens.
     Refusal,
-    /// Something takes the connection, and does not get as far as a login.
+    /// The connection is accepted, but the SSH handshake does not get as far as a login.
     NoGreeting,
     WrongHostKey,
     KeyRejected,

@@ -1,4 +1,4 @@
-//! etcd's members: who they are, and how they come and go.
+//! Listing, adding and removing etcd's members.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,8 +14,8 @@ use kedger_spec::Spec;
 
 use crate::Shell;
 
-/// What can be done to etcd from a control plane. Everything is safe to repeat, and what etcd
-/// refuses only for now is a passing failure.
+/// Operations on etcd from a control plane. All are idempotent, and what etcd refuses only
+/// temporarily is a transient failure.
 #[async_trait]
 pub trait Etcd: Send + Sync {
     fn membership_mode(&self) -> MembershipMode;
@@ -65,13 +65,13 @@ pub trait Etcd: Send + Sync {
         spec: &Spec,
     ) -> Result<BTreeMap<String, DataDirectory>, Failure>;
 
-    /// Has a machine use the volume at `device`, if it waits for another or holds on to a lost one.
+    /// Mounts the volume at `device`, if the machine waits for another or still has a lost one mounted.
     async fn mount(&self, shell: &Shell, cluster: &str, device: &str) -> Result<(), Failure>;
 
     /// Stops a member and moves its data aside, which leaves it [`DataDirectory::Blank`].
     async fn clear(&self, shell: &Shell, cluster: &str) -> Result<(), Failure>;
 
-    /// Starts a blank member that is on the roll, or is embedded. It becomes [`DataDirectory::Held`], or
+    /// Starts a blank member that is in the member list, or is embedded. It becomes [`DataDirectory::Held`], or
     /// [`DataDirectory::Joining`].
     async fn join(&self, plane: &ControlPlane<'_>, member_list: &MemberList)
     -> Result<(), Failure>;
@@ -82,7 +82,7 @@ pub trait Etcd: Send + Sync {
     /// Lets a held member run, and the machine's API server use it.
     async fn release(&self, shell: &Shell, cluster: &str) -> Result<(), Failure>;
 
-    /// Makes new data for each of a machine's members, beside that which they use.
+    /// Restores a snapshot for each of a machine's members, beside the data that they use.
     async fn unpack(&self, plane: &ControlPlane<'_>, origin: &Origin) -> Result<(), Failure>;
 
     /// Stops a machine's API and members until they are released, also across a reboot. Its API
@@ -93,13 +93,13 @@ pub trait Etcd: Send + Sync {
     async fn swap(&self, plane: &ControlPlane<'_>) -> Result<(), Failure>;
 }
 
-/// How a distribution's members come to be.
+/// How a distribution adds etcd members.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct MembershipMode {
     /// Whether a member is part of a server, which adds it as a learner when it starts. Then one
-    /// server founds etcd, the others join in turn, and each member is named after its machine.
+    /// server bootstraps etcd, the others join in turn, and each member is named after its machine.
     pub is_embedded: bool,
-    /// How long a machine may need before its member so much as starts.
+    /// How long a machine may take before its member even starts.
     pub warm_up: Duration,
 }
 
@@ -124,7 +124,7 @@ pub enum MembershipChange {
 pub struct Database {
     /// As in the spec, such as `main`.
     pub cluster: String,
-    /// Of its file, in bytes. That shrinks only by defragmentation.
+    /// The size of its file, in bytes, which shrinks only by defragmentation.
     pub size: u64,
     pub size_in_use: u64,
     /// Whether its cluster has reached the quota, and refuses writes.
@@ -137,7 +137,7 @@ pub struct Database {
 pub enum Maintenance {
     /// Drops the history of the whole cluster.
     Compact,
-    /// Shrinks this member's file. The member answers nobody meanwhile.
+    /// Shrinks this member's file. The member serves no requests meanwhile.
     Defragment,
     /// Clears the alarms of the whole cluster.
     Disarm,
@@ -149,7 +149,7 @@ pub enum DataDirectory {
     /// It is not mounted.
     Absent,
     Blank,
-    /// Its server has been started to add its own member, which may not be on the roll yet.
+    /// Its server has been started to add its own member, which may not be in the member list yet.
     Joining,
     /// Data that the machine's API server may not use yet: a learner's, or a restore's.
     Held,
@@ -161,13 +161,13 @@ pub enum DataDirectory {
 /// What all members of a restore start from.
 #[derive(Clone, Debug)]
 pub struct Origin {
-    /// Keeps them from talking to any member from before.
+    /// The cluster token, which keeps them from talking to any member from before the restore.
     pub token: String,
-    /// Where their revisions go on. All before it count as compacted, so that watchers list anew.
+    /// The revision to continue from. Older ones are marked as compacted, so controllers reload their caches.
     pub revision: u64,
     /// A file on this computer for each etcd cluster.
     pub snapshots: BTreeMap<String, Arc<File>>,
-    /// Of each control plane, by its group.
+    /// The address of each control plane, by its group.
     pub addresses: BTreeMap<String, Ipv4Addr>,
 }
 
@@ -184,7 +184,7 @@ pub struct MemberList {
 pub struct Member {
     /// Empty until it has run.
     pub name: String,
-    /// Where the others look for it.
+    /// The address in its peer URL.
     pub address: Ipv4Addr,
     /// If not, it is a learner.
     pub is_voter: bool,
@@ -199,7 +199,7 @@ impl MemberList {
         self.members.iter().filter(|member| member.is_voter)
     }
 
-    /// Whether most voters are of that kind.
+    /// Whether a majority of the voters satisfy `counts`.
     pub fn has_majority(&self, counts: impl Fn(&Member) -> bool) -> bool {
         2 * self.voters().filter(|member| counts(member)).count() > self.voters().count()
     }
@@ -238,7 +238,7 @@ impl fmt::Display for Member {
             name => name,
         };
         let state = match (self.is_healthy, self.is_voter, self.is_leader) {
-            (false, ..) => "is unwell",
+            (false, ..) => "is unhealthy",
             (true, false, _) => "learns",
             (true, true, false) => "votes",
             (true, true, true) => "leads",
@@ -251,7 +251,7 @@ impl fmt::Display for Member {
 mod tests {
     use super::*;
 
-    /// `V` is a voter and `L` a learner; in lower case they are unwell.
+    /// `V` is a voter and `L` a learner; in lower case they are unhealthy.
     fn member_list(members: &str) -> MemberList {
         let member = |(index, kind): (u8, char)| Member {
             name: index.to_string(),

@@ -1,4 +1,4 @@
-//! The sealed copy of a cluster's state that a control plane keeps. Nothing on the machine reads it.
+//! The encrypted copy of a cluster's state that a control plane keeps. Nothing on the machine reads it.
 
 use kedger_engine::Failure;
 

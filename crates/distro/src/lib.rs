@@ -30,7 +30,7 @@ pub use rancher::Rancher;
 pub use shell::Shell;
 pub use upstream::Upstream;
 
-/// What a group's Node objects should say.
+/// The desired labels and taints of a group's Nodes.
 #[derive(Clone, Debug)]
 pub struct LabelsAndTaints {
     pub labels: BTreeMap<String, String>,
@@ -40,7 +40,7 @@ pub struct LabelsAndTaints {
 /// A way to turn machines into a cluster.
 #[async_trait]
 pub trait Distribution: Send + Sync {
-    /// The ports that control planes serve, and how a balancer checks them.
+    /// The ports that control planes serve, and how a load balancer checks their health.
     fn listeners(&self) -> Listeners;
 
     /// The files in a machine's user data.
@@ -69,8 +69,8 @@ pub trait Distribution: Send + Sync {
         addresses: Option<(Ipv4Addr, &[IpAddr])>,
     ) -> Result<NodeConfig, Failure>;
 
-    /// Has a control plane finish its requests and stop serving, for good, and says whether it
-    /// has. Its etcd runs on, so one that cannot part the two goes on serving.
+    /// Has a control plane finish its requests and stop serving permanently, and returns whether it
+    /// did. Its etcd must keep running, so a distribution that cannot stop them separately keeps serving.
     async fn stop_serving(&self, shell: &Shell) -> Result<bool, Failure>;
 
     /// A credential with every right.
@@ -95,10 +95,10 @@ pub trait Distribution: Send + Sync {
 
     fn marks(&self, spec: &Spec, group: &Group, zone: &str) -> LabelsAndTaints;
 
-    /// Gives a machine a new credential if the one it has can no longer get it in, and says so.
+    /// Replaces a machine's join credential if it is no longer valid, and returns whether it did.
     async fn readmit(&self, shell: &Shell, node: &Node<'_>) -> Result<bool, Failure>;
 
-    /// Readies a running machine for the deletion of its Node. It says whether that took stopping
+    /// Prepares a running machine for the deletion of its Node. Returns whether that required stopping
     /// something, which [`Distribution::register_again`] starts again.
     async fn let_node_go(&self, _shell: &Shell) -> Result<bool, Failure> {
         Ok(false)
@@ -117,7 +117,7 @@ pub trait Distribution: Send + Sync {
         true
     }
 
-    /// Makes a running machine register as a node anew, once its Node has been deleted.
+    /// Makes a running machine register as a node again, once its Node has been deleted.
     async fn register_again(&self, shell: &Shell) -> Result<(), Failure>;
 
     /// What diagnosis looks at on a node of that role, in a cluster whose machines reach the API
@@ -131,7 +131,7 @@ pub trait Distribution: Send + Sync {
 
     /// A shell script for a control plane. With the arguments `take CLUSTER` it prints a checked
     /// snapshot of that etcd cluster, unless the machine is cut off from the quorum. With
-    /// `leads CLUSTER` it succeeds on one control plane alone.
+    /// `leads CLUSTER` it succeeds on only one control plane.
     fn snapshot_script(&self) -> &'static str;
 
     /// Gives a machine's runtime the images in an OCI or Docker archive, and returns their names.
@@ -148,9 +148,9 @@ pub trait Distribution: Send + Sync {
         nodes: &BTreeMap<String, Machine>,
     ) -> Result<Vec<String>, KubeError>;
 
-    /// Lets a node have the certificate with which it serves logs and exec, if it has asked.
-    /// It returns false while the node is known to ask once more. `is_serving` tells whether
-    /// it has one already.
+    /// Approves a node's CSR for the kubelet serving certificate, which logs and exec need.
+    /// It returns false while the node is expected to send another CSR. `is_serving` tells whether
+    /// it has a certificate already.
     async fn certify(
         &self,
         kube: &Kube,

@@ -4,7 +4,7 @@ use kedger_engine::Failure;
 
 use crate::Shell;
 
-/// It is another after every boot.
+/// The kernel's boot ID, which changes with every boot.
 pub async fn boot_id(shell: &Shell) -> Result<String, Failure> {
     let id = shell.run(&["cat", "/proc/sys/kernel/random/boot_id"]);
     Ok(id.await?.trim().to_owned())

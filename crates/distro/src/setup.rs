@@ -13,13 +13,13 @@ use crate::Shell;
 
 /// The set-up program's status when the cause of its failure is in its record.
 const FAILED_ON_RECORD: u32 = 99;
-/// The last file of a delivery, by which it knows that all have come.
+/// The last file of a delivery, which tells the set-up program that all have arrived.
 const END_OF_SECRETS: &str = "/var/lib/kedger/received.next";
 /// Where it looks for the key that replaces the one from user data.
 const NEXT_HOST_KEY: &str = "/etc/ssh/ssh_host_ed25519_key.next";
 
 /// Starts the set-up, or restarts one that failed, and follows it until it is complete, or fails, or
-/// `go_on` has had enough. It gives the last report.
+/// `go_on` returns false. Returns the last report.
 pub async fn follow(
     shell: &Shell,
     mut go_on: impl FnMut(&Report) -> bool + Send,
@@ -56,13 +56,13 @@ pub fn failure(machine: &str, report: &Report) -> Failure {
         .help(&report.help)
 }
 
-/// The sums of the downloads that a machine does not have in place.
+/// The checksums of the downloads that a machine does not have in place.
 pub async fn lacking(shell: &Shell) -> Result<Vec<String>, Failure> {
     let sums = shell.run(&[PROGRAM, "lacking"]).await?;
     Ok(sums.lines().map(str::to_owned).collect())
 }
 
-/// Gives a machine a download. Its set-up checks the sum as it would have otherwise.
+/// Uploads a file in place of a download. The machine's set-up still verifies the checksum.
 pub async fn bring(
     shell: &Shell,
     sum: &str,
@@ -102,7 +102,7 @@ pub async fn install(shell: &Shell, files: &[File]) -> Result<(), Failure> {
     Err(Failure::permanent(message).with("evidence", output.stderr))
 }
 
-/// The parts of `outfit` that have a file which the machine lacks, or has with another content.
+/// The components of `node_config` with a file that is missing on the machine, or differs there.
 pub async fn drifted(
     shell: &Shell,
     node_config: &NodeConfig,

@@ -10,7 +10,7 @@ use kedger_remote::ssh::{Lines, Session, SshError, Streams};
 use kedger_remote::{Output, Stream};
 use tokio::io::AsyncRead;
 
-/// An SSH connection whose errors name its machine. A lost one is a passing failure.
+/// An SSH connection whose errors name its machine. A lost connection is a transient failure.
 #[derive(Clone)]
 pub struct Shell {
     machine: Arc<str>,
@@ -80,13 +80,13 @@ impl Shell {
         Err(Failure::permanent(message).with("evidence", output.stderr + &output.stdout))
     }
 
-    /// Runs a command whose status is an answer.
+    /// Runs a command, and returns its output whatever its exit status.
     pub async fn attempt(
         &self,
         command: &[&str],
         input: impl AsyncRead + Unpin + Send,
     ) -> Result<Output, Failure> {
-        // A script among the words would fill the screen.
+        // Only the first line is logged, since an inline script would fill the screen.
         let words = command.join(" ");
         let first_line = words.lines().next().unwrap_or_default();
         tracing::debug!("{}: {first_line}", self.machine);

@@ -1,4 +1,4 @@
-//! What a run reports while it goes.
+//! The progress events of a run.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{Action, Failure, Name, StepId};
 
-/// A moment in a run. Every `Started` is followed by `Finished`, `Failed` or `Abandoned`.
+/// An event of a run. Every `Started` is followed by `Finished`, `Failed` or `Abandoned`.
 #[derive(Clone, Debug)]
 pub enum Event {
     Started {
@@ -28,7 +28,7 @@ pub enum Event {
         step: StepId,
         message: String,
     },
-    /// The run ended first.
+    /// The run ended before the step did.
     Abandoned {
         step: StepId,
     },
@@ -48,7 +48,7 @@ pub struct StepTiming {
 /// Receives events. It must return quickly.
 pub type Observer = Arc<dyn Fn(Event) + Send + Sync>;
 
-/// A running step's line to the executor.
+/// Lets a running step report its status and notice cancellation.
 #[derive(Clone)]
 pub struct Progress {
     step: StepId,
@@ -81,7 +81,7 @@ impl Progress {
         }
     }
 
-    /// Waits between two looks at something. Fails once the run is ending: pass that on with `?`.
+    /// Sleeps between two polls. Fails once the run is ending: pass that on with `?`.
     pub async fn pause(&self, duration: Duration) -> Result<(), Failure> {
         let sleep = self.halt.run_until_cancelled(tokio::time::sleep(duration));
         sleep.await.ok_or_else(Self::halted)

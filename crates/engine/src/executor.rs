@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::graph::Step;
 use crate::{Action, Event, Failure, Graph, Name, Observer, Progress, StepId, StepTiming};
 
-/// How long a change that is under way may take to finish once the run is cut short.
+/// How long a change in progress may take to finish once the run is stopped early.
 const GRACE: Duration = Duration::from_secs(5);
 
 /// What becomes of the other steps when one fails.
@@ -93,7 +93,7 @@ struct Executor<'a, 'r> {
     futures: FuturesUnordered<BoxFuture<'a, (StepId, Result<(), Failure>)>>,
     halting: CancellationToken,
     failures: Vec<(Name, Failure)>,
-    /// For each step that has become ready, the input that ended last.
+    /// For each step that has become ready, the input that finished last.
     causes: BTreeMap<StepId, StepId>,
     timings: BTreeMap<StepId, StepTiming>,
 }

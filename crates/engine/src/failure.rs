@@ -11,7 +11,7 @@ pub enum FailureKind {
     Permanent,
     /// Nothing happened, or repeating it is harmless.
     Transient,
-    /// It may have taken effect, so look before trying again.
+    /// It may have taken effect, so check that before retrying.
     Ambiguous,
 }
 
@@ -74,7 +74,7 @@ impl Failure {
         self
     }
 
-    /// What to do about it.
+    /// The text of its `help` lines.
     pub fn advice(&self) -> impl Iterator<Item = &str> {
         let lines = self.details.iter().filter(|(label, _)| *label == HELP);
         lines.map(|(_, text)| text.as_str())
@@ -90,20 +90,19 @@ impl Failure {
         self
     }
 
-    /// Adds what to do about it.
     #[must_use]
     pub fn help(self, text: impl fmt::Display) -> Self {
         self.with(HELP, text)
     }
 
-    /// Replaces what to do about it, for a caller that knows better.
+    /// Replaces the help, for a caller that has more specific advice.
     #[must_use]
     pub fn with_other_help(mut self, text: impl fmt::Display) -> Self {
         self.details.retain(|(label, _)| *label != HELP);
         self.help(text)
     }
 
-    /// For a failure that comes after something was made: it leads to a look, not to a second one.
+    /// For a failure after something was created: a retry looks it up first, to avoid a duplicate.
     #[must_use]
     pub fn in_doubt(mut self) -> Self {
         if self.kind == FailureKind::Transient {
@@ -112,7 +111,7 @@ impl Failure {
         self
     }
 
-    /// For a failure of something that does no harm when it is done twice: it needs no look.
+    /// For a failure of an idempotent action, which can be retried without a lookup.
     #[must_use]
     pub fn repeatable(mut self) -> Self {
         if self.kind == FailureKind::Ambiguous {

@@ -23,7 +23,7 @@ pub enum Found<T> {
 pub struct Removal(StepId);
 
 impl Removal {
-    /// An input for a step that needs this thing gone, such as its successor of the same name.
+    /// An input for a step that needs this resource gone, such as its replacement of the same name.
     pub fn done(self) -> Done {
         Done(self.0)
     }
@@ -35,7 +35,7 @@ pub(crate) type Start<'a> =
 pub(crate) struct Step<'a> {
     /// The steps that must end first.
     pub after: Vec<StepId>,
-    /// `None` for a step with nothing to do, which still passes its order on.
+    /// `None` for a step with nothing to do. Its dependents still wait for its inputs.
     pub job: Option<(Change, Start<'a>)>,
 }
 
@@ -122,7 +122,7 @@ impl<'a> Graph<'a> {
     }
 
     /// Declares something to delete. Declare such things in the order in which they were made,
-    /// each naming what it rests on: it is then deleted before those.
+    /// each naming what it depends on: it is then deleted before those.
     pub fn remove(
         &mut self,
         name: Name,

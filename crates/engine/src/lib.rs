@@ -1,7 +1,7 @@
 //! The step graph, its plan and its executor. It knows no cloud and no Kubernetes.
 //!
 //! A step names its inputs through the typed [`Handle`]s of steps declared before it, so a cycle
-//! cannot be written down. Removals name what they rest on in the same way, and run in reverse.
+//! cannot be written down. Removals name their dependencies in the same way, and run in reverse.
 
 mod event;
 mod executor;

@@ -56,7 +56,7 @@ impl Outline {
         steps.filter_map(|(index, (job, _))| job.as_ref().map(|job| (index, job.0, &job.1)))
     }
 
-    /// Steps with nothing to do are left out, and pass their order on.
+    /// Steps with nothing to do are left out, and their dependents are linked to their inputs.
     fn edges(&self) -> Vec<(usize, usize)> {
         let mut edges = Vec::new();
         for (to, ..) in self.jobs() {

@@ -1,4 +1,4 @@
-//! What a step does, and how it is tried again.
+//! What a step does, and how it is retried.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::{Failure, FailureKind, Progress};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
-/// How long passing failures are borne, counted from the first.
+/// How long transient failures are retried, counted from the first.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 type Call<'a, V, T> =
@@ -33,8 +33,8 @@ impl<'a, V, T> Work<'a, V, T> {
         }
     }
 
-    /// Says how to find out whether an attempt with an ambiguous end took effect.
-    /// Without this, such an end is final, because a second attempt could make a second thing.
+    /// Sets the lookup that tells whether an attempt with an ambiguous failure took effect.
+    /// Without one, such a failure is final, because a retry could create a duplicate.
     #[must_use]
     pub fn or_look<F>(mut self, look: impl Fn(V) -> F + Send + Sync + 'a) -> Self
     where

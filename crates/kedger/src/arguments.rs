@@ -57,7 +57,7 @@ pub fn role(text: &str) -> Result<Role, &'static str> {
     Role::named(text).ok_or("the roles are control-plane, node and bastion")
 }
 
-/// For choosing among groups that exist. Here only control planes run API servers.
+/// For selecting existing groups. kOps' `apiserver` role maps to control planes, which run the API.
 pub fn role_among(text: &str) -> Result<Role, &'static str> {
     match text.eq_ignore_ascii_case("apiserver") {
         true => Ok(Role::ControlPlane),
@@ -79,7 +79,7 @@ pub fn path(text: &str) -> Result<PathBuf, String> {
 /// A file, or standard input for `-`. One byte past the limit is read, so that the parser refuses it.
 pub fn source(path: &Path) -> Result<Source, Failure> {
     if !path.exists() && path.to_string_lossy().contains("://") {
-        // It is left out of the message, since an address can hold a password.
+        // The URL is left out of the message, since it can hold a password.
         let failure = Failure::permanent("an address is given where a file is needed");
         return Err(failure.help("download it first, or pipe it in and give -"));
     }

@@ -120,7 +120,7 @@ impl Context {
         }))
     }
 
-    /// If the store is Terraform's state, adds what a run that was cut off has left on the machines.
+    /// If the store is Terraform's state, adds the journal that an interrupted run left on the machines.
     /// What is wrong with a store is reported only by commands that need one.
     pub async fn catch_up(&self) -> Result<(), Error> {
         let Some(kedger) = self
@@ -164,8 +164,8 @@ impl Context {
         }
     }
 
-    /// Fails if manifests are of another cluster than `--name` says. Commands that `destroy` also
-    /// heed the environment's name.
+    /// Fails if manifests belong to a cluster other than the one in `--name`. With `destroys`, the
+    /// name in the environment is checked too.
     pub fn agrees_with(&self, documents: &[Document], destroys: bool) -> Result<(), Failure> {
         let named = self
             .named(None)?
@@ -226,11 +226,11 @@ impl Context {
             .to_owned()
     }
 
-    /// Says how to carry on, if the outcome is an interruption.
+    /// Prints how to resume, if the outcome is an interruption.
     pub fn resumable<T>(&self, outcome: Result<T, Error>, command: &str) -> Result<T, Error> {
         if let Err(Error::Interrupted) = outcome {
             self.console.say(format!(
-                "Interrupted. Nothing is lost; to carry on, run\n  {command}"
+                "Interrupted. Nothing is lost; to continue, run\n  {command}"
             ));
         }
         outcome

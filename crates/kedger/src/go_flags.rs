@@ -1,10 +1,10 @@
-//! The ways in which Go's programs let a command line be written, put as clap wants them.
+//! Rewriting the flag syntax that Go programs accept into the syntax that clap expects.
 
 use std::ffi::OsString;
 
 use clap::{Arg, Command};
 
-/// kOps' flags for which an empty value means none, though it would be a wrong one to clap.
+/// kOps' flags for which an empty value means unset, though clap would reject it.
 const MAY_BE_EMPTY: [&str; 16] = [
     "cert",
     "cloud",

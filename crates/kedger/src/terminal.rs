@@ -1,4 +1,4 @@
-//! Lending the operator's terminal to a machine.
+//! Attaching the operator's terminal to an SSH session.
 
 use std::io::{self, stdin};
 
@@ -24,7 +24,7 @@ impl RawTerminal {
         Ok(Self { before })
     }
 
-    /// What the machine should imitate.
+    /// The terminal type and size for the remote PTY.
     pub fn describe(&self) -> Terminal {
         let (sender, receiver) = watch::channel(size());
         tokio::spawn(report_sizes(sender));

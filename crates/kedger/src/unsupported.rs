@@ -16,7 +16,7 @@ enum Takes {
 enum Verdict {
     /// What it asks for happens anyway, or makes no difference.
     Needless,
-    /// Unless it is empty, false, or this.
+    /// It is refused unless it is empty, false, or this value.
     Refused(&'static str),
 }
 
@@ -31,7 +31,7 @@ const FORMAT: &str =
     "no version of kedger bars an older one, unless the state's format has changed";
 const ROUNDS: &str = "kedger tries again as soon as that can help, until --wait is over";
 
-/// The command, the flag, and why. A flag of no command is everywhere.
+/// The command, the flag, and the reason. A flag with an empty command is global.
 #[rustfmt::skip]
 const FLAGS: &[(&str, &str, Takes, Verdict, &str)] = &[
     ("", "add_dir_header", Nothing, Needless, LOGS),
@@ -79,7 +79,7 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("toolbox addons", "apply", "channels are kOps' internal format; list the manifests under spec.addons, and update the cluster"),
 ];
 
-/// Has clap know them all, and show none.
+/// Registers all these commands and flags with clap, as hidden.
 pub fn admit(mut root: Command) -> Command {
     for (path, name, takes, ..) in FLAGS {
         let flag = Arg::new(name).long(name).hide(true).global(path.is_empty());

@@ -12,7 +12,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Terraform and OpenTofu both look here, unless their configuration says where else to.
 const USUAL_MIRROR: &str = ".terraform.d/plugins";
 
-/// Gives the path of the copy.
+/// Returns the path of the installed copy.
 pub fn install(mirror: Option<PathBuf>) -> io::Result<PathBuf> {
     let usual = || Some(std::env::home_dir()?.join(USUAL_MIRROR));
     let mirror = (mirror.or_else(usual))

@@ -9,7 +9,7 @@ use kedger_engine::{Failure, FailureKind};
 use kedger_remote::KubeError;
 
 pub fn from_kube(error: KubeError) -> Failure {
-    // An API server that has only just started may not know yet who is allowed what.
+    // An API server that has only just started may not have loaded its RBAC rules yet.
     let early = matches!(error.status(), Some(403 | 404));
     Failure::new(
         if error.is_transient() || early {

@@ -1,4 +1,4 @@
-//! The API servers, their balancer, and the ways to it.
+//! The API servers, their load balancer, and connectivity to it.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use kedger_spec::Role;
 
 use super::{Evidence, Finding, Link, MachineFacts, log_tail};
 
-/// By then every balancer has checked a new API server.
+/// By this age, every load balancer has run a health check on a new API server.
 const NOTICED: Duration = Duration::from_secs(60);
 
 fn with_role(evidence: &Evidence, role: Role) -> impl Iterator<Item = &MachineFacts> {
@@ -18,8 +18,8 @@ fn with_role(evidence: &Evidence, role: Role) -> impl Iterator<Item = &MachineFa
         .filter(move |machine| machine.role == role)
 }
 
-/// Whether an API server may be ready while somebody cannot reach it, which only the balancer's
-/// verdicts explain.
+/// Whether an API server may be ready while a client cannot reach it, which only the load
+/// balancer's health checks can explain.
 pub fn needs_target_health(evidence: &Evidence) -> bool {
     let may_serve = |machine: &MachineFacts| {
         machine.finds_api_ready() || (machine.set_up && machine.ssh_failure().is_some())
@@ -46,7 +46,7 @@ pub(super) fn its_api_server_is_ready(
         .api
         .as_ref()
         .filter(|api| machine.role == Role::ControlPlane && !api.is_ready())?;
-    // A busy one may miss the inspection's short time limit.
+    // A busy API server may miss the inspection's short time limit.
     if api.status.is_none()
         && evidence.api_is_ready()
         && evidence.is_healthy_target(machine) != Some(false)
@@ -54,7 +54,7 @@ pub(super) fn its_api_server_is_ready(
         return None;
     }
     let (unit, part, state) = machine.units().find(|(_, part, _)| part.is(Part::Api))?;
-    // A server may wait for ever for something else, before it starts its API.
+    // A k3s or rke2 server may block forever on something else before it starts its API.
     let is_waiting = part == Part::Server && api.status.is_none();
     let finding = Finding::new(
         Link::Api,
@@ -89,9 +89,9 @@ pub(super) fn the_balancer_finds_it_healthy(
     {
         return None;
     }
-    let finding = Finding::new(Link::Balancer, "balancer-unhealthy", "serves the API, and the balancer cannot reach it")
-        .showing([format!("its API server says that it is ready, and the balancer calls {} unhealthy", machine.address()?)])
-        .help("a firewall or a security group must let the balancer reach the control planes on every port that it passes on");
+    let finding = Finding::new(Link::Balancer, "balancer-unhealthy", "serves the API, and the load balancer cannot reach it")
+        .showing([format!("its API server says that it is ready, and the load balancer calls {} unhealthy", machine.address()?)])
+        .help("a firewall or a security group must let the load balancer reach the control planes on every port that it forwards");
     Some(finding.lasting(20).advisory_if(harmless))
 }
 
@@ -106,13 +106,13 @@ pub(super) fn this_computer_reaches_the_api(evidence: &Evidence) -> Vec<Finding>
     let finding = match (error, serving) {
         (KubeError::Untrusted(_), _) => {
             Finding::new(Link::Api, "api-untrusted", format!("what answers at {address} has no valid certificate from this cluster"))
-                .help("check this computer's clock, and that no proxy on the way opens TLS")
+                .help("check this computer's clock, and that no proxy on the way intercepts TLS")
                 .lasting(10)
         }
         (KubeError::Connection(_) | KubeError::Timeout(_) | KubeError::Proxy(_), Some(machine)) => {
             Finding::new(Link::Api, "api-blocked", format!("the API works, and this computer cannot reach it at {address}"))
                 .showing([format!("the API server on {} is ready", machine.name)])
-                .help("spec.kubernetesApiAccess, and any firewall or proxy on the way to the balancer, must admit this computer")
+                .help("spec.kubernetesApiAccess, and any firewall or proxy on the way to the load balancer, must admit this computer")
                 .lasting(20)
         }
         _ => Finding::new(Link::Api, "api-not-ready", format!("the API at {address} is not ready"))
@@ -129,7 +129,7 @@ pub(super) fn it_reaches_the_api(evidence: &Evidence, machine: &MachineFacts) ->
     let answer = machine.seen()?.api.as_ref()?;
     let finding = Finding::new(Link::Api, "api-unreachable", format!("cannot reach the API at {}, which works", api.internal))
         .showing(answer.words.iter().take(5))
-        .help("routes, firewalls and security groups must let it reach the balancer over the cluster's network");
+        .help("routes, firewalls and security groups must let it reach the load balancer over the cluster's network");
     Some(finding.lasting_if(answer.status.is_none(), 20))
 }
 

@@ -1,4 +1,4 @@
-//! What the cloud says.
+//! Rules about the cloud's inventory.
 
 use kedger_engine::{Action, Change};
 

@@ -4,12 +4,12 @@ use kedger_distro::inspection::{Member, Part};
 
 use super::{Evidence, Finding, Link, MachineFacts, log_tail};
 
-/// The mean time of a sync, in seconds, at which elections begin to fail. etcd asks for 0.01.
+/// The mean fsync time, in seconds, at which leader elections begin to fail. etcd recommends 0.01.
 const SLOW_SYNC: f64 = 0.25;
 const ENOUGH_SYNCS: f64 = 10.0;
 const RESTORE: &str = "`kedger restore cluster` brings back a backup";
 
-/// For a member that may have lost its data.
+/// The help for a member that may have lost its data.
 pub(super) fn repair() -> String {
     format!(
         "`kedger update cluster --yes` has a member without data join the others; if they have no quorum, {RESTORE}"
@@ -20,7 +20,7 @@ pub(super) fn its_volumes_are_mounted(_: &Evidence, machine: &MachineFacts) -> O
     let mut volumes = machine.units().filter(|(_, part, _)| *part == Part::Volume);
     volumes.find_map(|(name, _, unit)| {
         let finding = match unit.state.as_str() {
-            // A unit that is formatting its volume says nothing.
+            // A unit that is formatting its volume logs nothing.
             "activating" if unit.journal.last().is_some_and(|line| line.ends_with("is not attached")) => {
                 Finding::new(Link::Etcd, "etcd-volume-missing", "does not see a volume of etcd")
                     .help("`kedger update cluster --yes` attaches it; if the cloud says that it is attached, detach it there first")
@@ -42,7 +42,7 @@ pub(super) fn its_members_are_admitted(_: &Evidence, machine: &MachineFacts) -> 
     Some(Finding::new(Link::Etcd, "etcd-not-admitted", message).help(repair()))
 }
 
-/// A member asks only while it has no leader.
+/// A machine tests the connections to its peers only while its member has no leader.
 pub(super) fn it_reaches_its_peers(evidence: &Evidence, machine: &MachineFacts) -> Option<Finding> {
     let ports: Vec<_> = machine
         .unit_layout

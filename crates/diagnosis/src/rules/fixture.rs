@@ -199,7 +199,7 @@ impl Evidence {
         self.machines[index].ssh = Some(Err(SshFailure::new(kind, "it says no")));
     }
 
-    /// Takes away the API, as this computer sees it.
+    /// Makes the API unreachable from this computer.
     pub fn lose_api(&mut self) {
         self.api.as_mut().unwrap().1 = Err(KubeError::Timeout(Duration::from_secs(3)));
         self.nodes_listed = false;
@@ -208,7 +208,7 @@ impl Evidence {
             .for_each(|machine| machine.node = None);
     }
 
-    /// Takes it away from everybody.
+    /// Makes the API unreachable from everywhere.
     pub fn kill_api(&mut self) {
         self.lose_api();
         self.balancer

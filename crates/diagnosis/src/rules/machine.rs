@@ -6,11 +6,11 @@ use kedger_node::setup::{StageFailure, stage};
 
 use super::{Evidence, Finding, Link, MachineFacts};
 
-/// Less than etcd sets aside for its next log.
+/// The space that etcd preallocates for its next WAL file.
 const LEAST_BYTES: u64 = 64 << 20;
 const LEAST_INODES: u64 = 100;
 const NOTABLE_SKEW: SignedDuration = SignedDuration::from_secs(30);
-/// Certificates are dated back by an hour.
+/// Certificates are backdated by an hour.
 const FATAL_SKEW: SignedDuration = SignedDuration::from_mins(55);
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// By then the network stage has tried three times to configure the interface itself.
@@ -74,7 +74,7 @@ pub(super) fn its_certificates_are_valid(
     let ending = |by| own.clone().filter(move |(_, expiry)| **expiry < by);
     let lines = |by| ending(by).map(|(path, expiry)| format!("{path} is valid until {expiry}"));
     let help =
-        "`kedger update cluster --yes` renews them; an authority takes `kedger create keypair`";
+        "`kedger update cluster --yes` renews them; a CA needs `kedger create keypair`";
     let soon = evidence.now.checked_add(EXPIRY_NOTICE).ok()?;
     if ending(evidence.now).next().is_some() {
         let finding = Finding::new(
@@ -108,7 +108,7 @@ pub(super) fn it_has_its_private_address(_: &Evidence, machine: &MachineFacts) -
     let finding = Finding::new(Link::Machine, "private-address-missing", "has no working interface on the cluster's network")
         .showing([format!("the cloud has attached it as {address}, and it has:")])
         .showing(interfaces)
-        .help("its interface is down or got no address by DHCP; reboot the machine, or delete it to have it made anew");
+        .help("its interface is down or got no address by DHCP; reboot the machine, or delete it to have it recreated");
     let (report, age) = machine.latest_report()?;
     Some(match report.stage.as_str() {
         stage::START | stage::IMAGE => finding,

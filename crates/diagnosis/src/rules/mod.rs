@@ -94,7 +94,7 @@ pub fn judge(evidence: &Evidence) -> Vec<Finding> {
     let is_bastion = |machine: &MachineFacts| machine.role == Role::Bastion;
     let mut broken = held.iter().filter(|held| !held.finding.is_advisory());
     if broken.any(|held| held.machine.is_some_and(is_bastion)) {
-        // It is the way in and the way out for the machines that have no public address.
+        // Machines without a public address depend on the bastion for both SSH and egress.
         let is_behind = |machine: &MachineFacts| {
             !is_bastion(machine)
                 && machine
@@ -158,7 +158,7 @@ impl Held<'_> {
     }
 }
 
-/// The end of a journal, from a unit's own complaints if there are any.
+/// The end of a journal, limited to the unit's own errors if there are any.
 fn log_tail(journal: &[String]) -> Vec<&str> {
     const SHOWN: usize = 3;
     // klog begins errors with E and fatal ones with F, and then the date.

@@ -1,4 +1,4 @@
-//! From a machine that is set up to a node that takes pods.
+//! Rules about a machine that is set up, until it is a node that can run pods.
 
 use kedger_distro::inspection::Part;
 use kedger_remote::KubeError;
@@ -9,7 +9,7 @@ use kedger_workloads::health::{condition, lacks_pod_network, silence, unreadines
 
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
-/// Adds the last words of the unit that makes a machine a node, and where to find more.
+/// Adds the end of the log of the kubelet, or of its unit, and the command that shows more.
 fn with_agent_log(finding: Finding, machine: &MachineFacts) -> Finding {
     let agent = machine.units().find(|(_, part, _)| part.is(Part::Agent));
     let (name, words) = agent.map_or(("", Vec::new()), |(name, _, unit)| {
@@ -106,7 +106,7 @@ pub(super) fn the_api_server_reaches_its_kubelet(
                 .help("`kedger update cluster --yes` approves its request"),
         );
     }
-    // The API server answers other questions, so it is waiting for the kubelet.
+    // The API server answers other requests, so a timeout means that it is waiting for the kubelet.
     let evidence = match error {
         KubeError::Timeout(limit) => {
             format!("a call through the API server got no answer in {limit:?}")
@@ -121,7 +121,7 @@ pub(super) fn the_api_server_reaches_its_kubelet(
     )
     .showing([evidence])
     .help("a firewall or a security group must let control planes reach port 10250 on every node");
-    // Without a look at the machine, it may as well be rebooting.
+    // If the machine could not be inspected, it may only be rebooting.
     Some(finding.lasting_if(machine.seen().is_some(), 20))
 }
 

@@ -6,7 +6,7 @@ use kedger_workloads::health::{PodFailure, PodState, Symptom, SymptomKind};
 
 const ADDON_NOT_READY: &str = "addon-not-ready";
 pub(super) const PULL_HELP: &str = "check the image's name, and that nodes can reach its registry; if that refuses their addresses, set spec.containerd.registryMirrors or use a mirror that `kedger mirror` has filled; `kedger update cluster --yes` brings the image over SSH if this computer can get it";
-/// How a kubelet says that an image is absent or forbidden, or that there is no way to its registry.
+/// The kubelet's errors for an image that is missing or forbidden, or whose registry is unreachable.
 const HOPELESS: [&str; 9] = [
     "not found",
     "Unauthorized",
@@ -19,7 +19,7 @@ const HOPELESS: [&str; 9] = [
     "ErrImageNeverPull",
 ];
 
-/// Whether test pods could still show something that comes before this finding.
+/// Whether test pods could still reveal a cause that is earlier in the chain than this finding.
 pub fn needs_test_pods(finding: &Finding) -> bool {
     finding.is_advisory() || finding.cause == ADDON_NOT_READY
 }
@@ -98,11 +98,11 @@ pub(super) fn addons_do_not_crash(evidence: &Evidence) -> Vec<Finding> {
         .help(format!(
             "`kubectl -n {namespace} logs {name} -c {container} --previous` tells more"
         ));
-        // Many add-ons crash until what they need is there, and are then slow to be tried again.
+        // Many add-ons crash until their dependencies are up, and the restart backoff then delays them.
         let had_its_chance = started.is_some_and(|started| started >= evidence.last_change)
             && (pod.uses_host_network || pod.serves_dns || !others_are_starting);
         let finding = finding.lasting_if(had_its_chance, 20);
-        // After a crash or two it may be running well, and only not ready yet.
+        // After a crash or two it may have recovered, and only not be ready yet.
         let finding = if *restarts < 3 {
             finding.occurring(format!("{started:?}"))
         } else {
@@ -114,7 +114,7 @@ pub(super) fn addons_do_not_crash(evidence: &Evidence) -> Vec<Finding> {
 }
 
 pub(super) fn pods_reach_each_other(evidence: &Evidence) -> Vec<Finding> {
-    // A network's own pods may be among those that are starting.
+    // The CNI plug-in's own pods may be among those that are starting.
     let patience = if evidence.symptoms.iter().all(|symptom| symptom.by_probe) {
         15
     } else {
@@ -132,7 +132,7 @@ pub(super) fn pods_reach_each_other(evidence: &Evidence) -> Vec<Finding> {
     findings.collect()
 }
 
-/// It ends no wait, since a webhook's own pods may be starting.
+/// This never ends a wait early, since a webhook's own pods may be starting.
 pub(super) fn pods_can_be_created(evidence: &Evidence) -> Vec<Finding> {
     let refused = evidence
         .symptoms
@@ -182,7 +182,7 @@ pub(super) fn test_pods_run_and_resolve_names(evidence: &Evidence) -> Vec<Findin
                 .help("CoreDNS must have pods, and kube-proxy or the network must lead its Service's address to them")
                 .lasting(15).occurring(evidence.examination),
             SymptomKind::Unexplained => Finding::new(Link::Api, "check-failed", "a check failed, or could not be made")
-                .help("`kedger validate cluster` runs the checks with more patience"),
+                .help("`kedger validate cluster` runs the checks with longer timeouts"),
             _ => Finding::new(Link::PodNetwork, "test-pod-failed", "a test pod does not run")
                 .help("`kubectl -n kube-system get events` tells more"),
         };

@@ -24,7 +24,7 @@ pub(super) fn cloud_init_has_started_it(_: &Evidence, machine: &MachineFacts) ->
         "read /var/log/cloud-init-output.log with `kedger ssh {}`",
         machine.name
     );
-    // The last stage starts the set-up, whatever became of the others.
+    // cloud-init's last stage starts the set-up, even if earlier stages failed.
     let last = CLOUD_INIT_UNITS
         .last()
         .and_then(|name| seen.units.get(*name));
@@ -56,7 +56,7 @@ pub(super) fn it_gets_its_downloads_and_packages(
     machine: &MachineFacts,
 ) -> Option<Finding> {
     let report = machine.unfinished()?;
-    // One that was killed between two tries is not going to try again.
+    // A set-up that was killed between two attempts is not going to retry.
     if report.state != State::Failed && stopped_set_up(machine).is_some() {
         return None;
     }
@@ -90,7 +90,7 @@ pub(super) fn it_gets_its_downloads_and_packages(
         _ => (
             "packages-failed",
             Some("it cannot install the packages that its image lacks"),
-            "use an image that has them, or mend its package sources",
+            "use an image that has them, or fix its package sources",
         ),
     };
     let failed = report.state == State::Failed;
@@ -153,7 +153,7 @@ fn stopped_set_up(machine: &MachineFacts) -> Option<&UnitState> {
     unit.filter(|unit| ["failed", "inactive"].contains(&unit.state.as_str()) && !unit.has_job)
 }
 
-/// The stages that need nothing of other machines.
+/// Checks the stages that do not depend on other machines.
 pub(super) fn it_has_done_its_own_part(_: &Evidence, machine: &MachineFacts) -> Option<Finding> {
     let report = machine.unfinished()?;
     if report.stage == stage::SECRETS {
@@ -168,7 +168,7 @@ pub(super) fn it_has_done_its_own_part(_: &Evidence, machine: &MachineFacts) -> 
                 .help("`kedger update cluster --yes` brings them over SSH"),
         );
     }
-    // A stage that waits for others says so.
+    // A stage that waits for other machines reports a message.
     report
         .message
         .is_empty()

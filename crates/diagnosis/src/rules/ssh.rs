@@ -6,12 +6,12 @@ use super::{Evidence, Finding, Link, MachineFacts};
 use crate::SshFailureKind;
 use kedger_workloads::health::silence;
 
-/// How many seconds a port may stay shut when the machine is known to be up, when others that were
-/// made with it answer, and when nothing tells a firewall from a slow boot.
+/// How many seconds the SSH port may stay closed: when the machine is known to be up, when others
+/// of its role answer, and when a firewall cannot be told apart from a slow boot.
 const IF_BOOTED: u64 = 10;
 const IF_OTHERS_ANSWER: u64 = 90;
 const IF_UNKNOWN: u64 = 120;
-/// A machine that refuses may be waiting for an interface, which systemd does for two minutes.
+/// A machine that refuses connections may be waiting for an interface, as systemd does for two minutes.
 const IF_REFUSING: u64 = 180;
 
 /// How cloud-init and systemd say on a console that a machine got no user data, or failed on it.
@@ -59,7 +59,7 @@ pub(super) fn its_console_shows_no_failed_boot(
         console_lines(machine).find(|line| FAILED_BOOT.iter().any(|words| line.contains(words)))?;
     let finding = Finding::new(Link::CloudInit, "cloud-init-failed", "did not get through its first boot")
         .showing([format!("console: {line}")])
-        .help("its image must run cloud-init, and the cloud must give it its user data; delete the machine to have it made anew");
+        .help("its image must run cloud-init, and the cloud must give it its user data; delete the machine to have it recreated");
     Some(finding.lasting(15))
 }
 
@@ -136,17 +136,17 @@ pub(super) fn it_lets_kedger_in(evidence: &Evidence, machine: &MachineFacts) -> 
         SshFailureKind::Forbidden => (
             "ssh-forbidden",
             "is behind something that does not let SSH through",
-            "mend the proxy or its setting, or allow forwarding on the bastion",
+            "fix the proxy or its setting, or allow forwarding on the bastion",
         ),
         SshFailureKind::KeyRejected => (
             "ssh-key-rejected",
             "rejects the cluster's SSH key",
-            "the account `kedger` or its authorized_keys was changed, or sshd does not admit it; restore it, or delete the machine to have it made anew",
+            "the account `kedger` or its authorized_keys was changed, or sshd does not admit it; restore it, or delete the machine to have it recreated",
         ),
         SshFailureKind::WrongHostKey if machine.met => (
             "ssh-host-key-changed",
             "shows another SSH host key than before",
-            "it was rebuilt, or something else answers at its address; delete the machine to have it made anew",
+            "it was rebuilt, or something else answers at its address; delete the machine to have it recreated",
         ),
         SshFailureKind::WrongHostKey => (
             "ssh-host-key-wrong",
@@ -168,7 +168,7 @@ pub(super) fn it_lets_kedger_in(evidence: &Evidence, machine: &MachineFacts) -> 
     Some(weighed(finding, patience, evidence, machine))
 }
 
-/// A cluster that is set up works without SSH.
+/// Without a grace period the finding may be only advisory, since a running cluster needs no SSH.
 fn weighed(
     finding: Finding,
     patience: Option<u64>,

@@ -6,7 +6,7 @@ use kedger_distro::inspection::{Part, UnitState};
 
 use super::{Evidence, Finding, Link, MachineFacts, log_tail};
 
-/// It must be more than a unit takes to settle, so that one which has recovered ends no wait.
+/// Longer than a unit takes to settle, so that a unit which has recovered does not end a wait.
 const PATIENCE: u64 = 15;
 const RECENT: Duration = Duration::from_secs(3600);
 const MORE_MEMORY: &str =
@@ -60,7 +60,7 @@ pub(super) fn what_its_units_start_stays_up(
     evidence: &Evidence,
     machine: &MachineFacts,
 ) -> Option<Finding> {
-    // They end with their unit, and take a while to start after it.
+    // These programs stop with their unit, and take a while to start after it.
     let (.., unit) = machine.units().find(|(_, part, _)| part.is(Part::Agent))?;
     if !matches!(unit.state.as_str(), "active" | "activating") || unit.age.as_secs() < PATIENCE {
         return None;
@@ -106,7 +106,7 @@ pub(super) fn no_unit_was_killed_for_memory(
     )
 }
 
-/// Without it, a unit's failure is only a consequence.
+/// Whether a unit's dependencies work. If they do not, its failure is only a consequence.
 fn has_what_it_needs(evidence: &Evidence, machine: &MachineFacts, part: Part) -> bool {
     let members = || {
         machine
@@ -126,7 +126,7 @@ fn has_what_it_needs(evidence: &Evidence, machine: &MachineFacts, part: Part) ->
     }
 }
 
-/// The lines just before a unit last ended. Older complaints are not what ended it.
+/// The lines just before a unit last exited. Older errors did not cause that exit.
 fn last_run(journal: &[String]) -> &[String] {
     const LINES: usize = 12;
     let end = journal
@@ -136,8 +136,8 @@ fn last_run(journal: &[String]) -> &[String] {
     &journal[end.saturating_sub(LINES)..end]
 }
 
-/// Under cgroup v1, systemd does not learn who sent SIGKILL. Time after time, and not for a timeout
-/// of systemd's own, it is the kernel.
+/// Under cgroup v1, systemd does not learn who sent SIGKILL. If it happens repeatedly, and not
+/// because of systemd's own timeouts, it is the kernel's OOM killer.
 fn keeps_being_killed(unit: &UnitState) -> bool {
     let count = |words| {
         unit.journal

@@ -1,4 +1,4 @@
-//! Reading what a control plane says of etcd. Nothing here does I/O.
+//! Parsing the output of the etcd scripts. Nothing here does I/O.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
@@ -11,7 +11,7 @@ use crate::etcd::{DataDirectory, Database, Member, MemberList};
 /// Lines of a topic, a member's unit and a value.
 pub(crate) struct Answer(pub String);
 
-/// A member, and the number by which etcd knows it.
+/// A member with its etcd member ID.
 pub(super) struct Entry {
     pub id: u64,
     pub member: Member,
@@ -46,7 +46,7 @@ impl Answer {
         self.values("own", cluster).find_map(address_in)
     }
 
-    /// `None` if the machine's own member did not say who they are.
+    /// `None` if the machine's own member did not return a member list.
     pub(super) fn entries(&self, cluster: &str) -> Option<Vec<Entry>> {
         let listed = self.values("members", cluster).next()?;
         let listed: Vec<Listed> = serde_json::from_str(listed).ok()?;
@@ -59,7 +59,7 @@ impl Answer {
             let status = statuses.iter().map(|one| &one[0]["Status"]).find(is_own);
             let leader = status.and_then(|status| status["leader"].as_u64());
             let is_healthy = match listed.is_learner {
-                // It answers nobody until it has applied all that came before its own start.
+                // A learner serves no requests until it has applied all entries from before its own start.
                 true => !reads.is_empty() && leader.is_some_and(|leader| leader != 0),
                 false => reads.iter().any(|read| is_own(&read)),
             };
@@ -142,7 +142,7 @@ mod tests {
         let answer = Answer([MEMBERS, READ].concat());
         assert_eq!(
             answer.member_list("main").to_string(),
-            "a at 192.0.2.1 leads, b at 192.0.2.2 learns, a new member at 192.0.2.3 is unwell"
+            "a at 192.0.2.1 leads, b at 192.0.2.2 learns, a new member at 192.0.2.3 is unhealthy"
         );
         assert_eq!(
             answer.member_list("events").to_string(),

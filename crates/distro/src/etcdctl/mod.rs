@@ -18,11 +18,11 @@ use self::answer::{Answer, Entry};
 use crate::Shell;
 use crate::etcd::{DataDirectory, Database, Maintenance, MemberList, MembershipChange};
 
-/// One distribution's way to etcdctl.
+/// How one distribution runs etcdctl.
 pub(crate) struct Etcdctl {
-    /// Its own places, followed by `members.sh`.
+    /// The distribution's `places.sh`, followed by `members.sh`.
     pub script: &'static str,
-    /// Where the others reach the member of an etcd cluster at an address.
+    /// The peer URL of an etcd cluster's member at an address.
     pub peer_url: fn(&str, Ipv4Addr) -> String,
 }
 
@@ -87,7 +87,7 @@ impl Etcdctl {
         let url = |address| format!("--peer-urls={}", (self.peer_url)(cluster, address));
         let id = entry_at(via, &answer, cluster, address)?.as_ref().map(id);
         match (change, id) {
-            // A member takes the name that it starts with.
+            // The name is a placeholder: a member takes the name that it starts with.
             (MembershipChange::AddLearner(_), None) => {
                 self.tell(
                     via,
@@ -133,7 +133,7 @@ impl Etcdctl {
     }
 
     /// etcd refuses a change while it is unsafe, and for five seconds after a member has connected.
-    /// Each caller looks at the members first, so any refusal is worth another try.
+    /// Each caller lists the members first, so any refusal is safe to retry.
     async fn tell(&self, via: &Shell, cluster: &str, words: &[&str]) -> Result<(), Failure> {
         let unit = unit(cluster);
         let command = [&["sh", "-s", "--", "tell", &unit], words].concat();
@@ -171,7 +171,7 @@ pub(crate) async fn send_snapshot(shell: &Shell, file: &File, target: &str) -> R
         .map(drop)
 }
 
-/// Several read a snapshot at once, and it has no name by which each could open it. Each read is of
+/// Several uploads read a snapshot at once, and it has no path by which each could open it. Each read is of
 /// one small piece of a local file, which is too brief to hand to another thread.
 struct Reader<'a> {
     file: &'a File,

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use kedger_node::setup::Report;
 
-/// One look at a machine. What could not be found out is absent.
+/// One inspection of a machine. What could not be found out is absent.
 #[derive(Clone, Debug, Default)]
 pub struct Inspection {
     /// The time by its own clock.
@@ -34,7 +34,7 @@ pub struct Inspection {
     /// Its etcd members that answer.
     pub etcd: BTreeMap<String, Member>,
     pub api: Option<Readiness>,
-    /// The connections that it tried, each with why it failed if it did.
+    /// The TCP connections that it tested, each with its error if it failed.
     pub knocks: BTreeMap<SocketAddr, Result<(), String>>,
 }
 
@@ -101,7 +101,7 @@ impl Inspection {
             match line.splitn(3, '\t').collect::<Vec<_>>()[..] {
                 ["uptime", _, value] => uptime = seconds(value).unwrap_or_default(),
                 ["report", _, value] => seen.reports.extend(Report::parse(value)),
-                // A machine's words reach the operator's terminal.
+                // Control characters are removed, since this text reaches the operator's terminal.
                 [topic, subject, value] => {
                     let [subject, value] =
                         [subject, value].map(|text| text.replace(char::is_control, " "));
@@ -115,7 +115,7 @@ impl Inspection {
         seen
     }
 
-    /// A line that makes no sense is left out.
+    /// A line that cannot be parsed is skipped.
     fn take(&mut self, topic: &str, subject: String, value: &str, uptime: Duration) -> Option<()> {
         let words: Vec<_> = value.split_whitespace().collect();
         match topic {
@@ -156,7 +156,7 @@ fn seconds(text: &str) -> Option<Duration> {
     Duration::try_from_secs_f64(text.split(' ').next()?.parse().ok()?).ok()
 }
 
-/// A result too long to have come whole is full of errors.
+/// Invalid JSON is a result that was truncated, which happens only when it is full of errors.
 fn cloud_init_errors(result: &str) -> Vec<String> {
     let Ok(result) = serde_json::from_str::<serde_json::Value>(result) else {
         return vec![result.to_owned()];

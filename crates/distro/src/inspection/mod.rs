@@ -1,4 +1,4 @@
-//! Looking at a machine with one command, which changes nothing and needs nothing of its set-up.
+//! Inspecting a machine with one read-only command, which works even if its set-up has not run.
 
 mod answer;
 
@@ -23,9 +23,9 @@ pub const CLOUD_INIT_UNITS: [&str; 5] = [
 /// What a distribution keeps on a machine of one role.
 #[derive(Clone, Debug, Default)]
 pub struct UnitLayout {
-    /// Each before those that need it.
+    /// In dependency order.
     pub units: Vec<(String, Part)>,
-    /// What a unit starts that does not write to its journal, each before those that need it.
+    /// The programs that a unit starts and that do not log to its journal, in dependency order.
     pub programs: Vec<Program>,
     pub etcd: Vec<EtcdMember>,
     /// Where it writes, besides the root file system.
@@ -34,9 +34,9 @@ pub struct UnitLayout {
     pub certificates: Vec<String>,
     /// The one among them that [`crate::Distribution::readmit`] replaces.
     pub credential: Option<&'static str>,
-    /// Where it asks whether the API is ready.
+    /// The URL at which it checks the API's readiness.
     pub api: Option<String>,
-    /// The files of the certificate and the key with which it asks, if it needs any.
+    /// The client certificate and key files for that check, if it needs any.
     pub api_client: Vec<String>,
 }
 
@@ -107,7 +107,7 @@ impl UnitLayout {
     }
 }
 
-/// Looks at a machine. `peers` are the other control planes, and `doubted` what it is to connect to.
+/// Inspects a machine. `peers` are the other control planes; it tests connections to `doubted`.
 pub async fn inspect(
     shell: &Shell,
     unit_layout: &UnitLayout,

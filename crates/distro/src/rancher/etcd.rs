@@ -50,7 +50,7 @@ impl Etcd for Rancher {
             .iter_mut()
             .flat_map(|member_list| &mut member_list.members)
         {
-            // A server names its member after its node, and adds a random word.
+            // A server names its member after its node, and adds a random suffix.
             member
                 .name
                 .truncate(member.name.rfind('-').unwrap_or(member.name.len()));
@@ -113,7 +113,7 @@ impl Etcd for Rancher {
         run(shell, &["clear"]).await
     }
 
-    /// It goes to a member, since a balancer may not serve its own targets, or know who is well.
+    /// Joins through a member, since a load balancer may not serve its own targets, or know which are healthy.
     async fn join(
         &self,
         plane: &ControlPlane<'_>,

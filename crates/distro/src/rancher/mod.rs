@@ -36,7 +36,7 @@ impl Distribution for Rancher {
     fn listeners(&self) -> Listeners {
         Listeners {
             api_port: API_PORT,
-            // Those without a certificate get 401 everywhere.
+            // Clients without a certificate get 401 on every path.
             api_health_path: None,
             join_port: Some(self.0.supervisor_port()).filter(|port| *port != API_PORT),
         }
@@ -109,9 +109,9 @@ impl Distribution for Rancher {
         Ok(false)
     }
 
-    /// An rke2 server that sees its Node go ends its API server and its etcd, which outlive its unit.
+    /// An rke2 server whose Node is deleted stops its API server and its etcd, which outlive its unit.
     /// It watches its Node only once its own API server runs. A timer starts it again if kedger is
-    /// cut off, since its set-up may be waiting for it.
+    /// interrupted, since its set-up may be waiting for it.
     async fn let_node_go(&self, shell: &Shell) -> Result<bool, Failure> {
         if self.0.0 != Distro::Rke2 {
             return Ok(false);
@@ -139,7 +139,7 @@ impl Distribution for Rancher {
         annotations.collect()
     }
 
-    /// The others are kept in etcd, and a server stops if its files differ from those.
+    /// The other keys are kept in etcd, and a server stops if its files differ from those.
     fn can_rotate(&self, purpose: Purpose) -> bool {
         purpose == Purpose::Ssh
     }

@@ -42,7 +42,7 @@ pub(super) fn of(layout: Layout, role: Role, balancer: Option<SocketAddr>) -> Un
     unit_layout
 }
 
-/// k3s has all but containerd within itself. rke2 has a kubelet apart, which runs the rest as pods.
+/// k3s embeds everything but containerd. rke2 has a separate kubelet, which runs the rest as static pods.
 fn programs(layout: Layout, role: Role) -> Vec<Program> {
     let child = |name, log| Program {
         name,

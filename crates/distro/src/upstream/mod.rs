@@ -166,7 +166,7 @@ impl Distribution for Upstream {
         let Some(public) = machine.public.filter(|_| node.has_controller && !is_final) else {
             return Ok(true);
         };
-        // Earlier, the change would cancel its first request, and it would back off for up to 32 s.
+        // Adding the address earlier would cancel the kubelet's first CSR, and it would back off for up to 32 s.
         if is_serving {
             serving::add_external_ip(kube, node.name, public).await?;
         }
@@ -174,7 +174,7 @@ impl Distribution for Upstream {
     }
 }
 
-/// Those that every distribution gets from kedger.
+/// The add-ons that every distribution gets from kedger.
 pub(crate) fn common_addons(spec: &Spec, release: &Release) -> Result<Vec<Addon>, Failure> {
     Ok(vec![coredns(spec, release)?])
 }

@@ -16,7 +16,7 @@ use serde_json::json;
 const SIGNER: &str = "kubernetes.io/kubelet-serving";
 const CONFLICT: u16 = 409;
 
-/// Those of `nodes` that have a request which nobody has approved or denied.
+/// Those of `nodes` that have a pending CSR.
 pub(super) async fn uncertified(
     kube: &Kube,
     nodes: &BTreeMap<String, Machine>,
@@ -29,7 +29,7 @@ pub(super) async fn uncertified(
     Ok(waiting.map(|(node, _)| node.clone()).collect())
 }
 
-/// Approves a node's requests, and says whether the newest has the machine's public address.
+/// Approves a node's CSRs, and returns whether the newest has the machine's public address.
 pub(super) async fn certify(kube: &Kube, node: &str, machine: &Machine) -> Result<bool, KubeError> {
     let mut asked = Vec::new();
     for request in list(kube).await? {
@@ -44,13 +44,13 @@ pub(super) async fn certify(kube: &Kube, node: &str, machine: &Machine) -> Resul
             .is_none_or(|it| addresses.contains(&it.into()));
         asked.push((request.creation_timestamp(), has_public));
     }
-    // Kubernetes deletes old requests, so a node that has been certified may have none.
+    // Kubernetes deletes old CSRs, so a node that has its certificate may have none.
     Ok(asked.iter().max().is_none_or(|(_, has_public)| *has_public))
 }
 
-/// A kubelet asks again whenever its Node's addresses change, and a cloud controller adds the
+/// A kubelet sends a new CSR whenever its Node's addresses change, and a cloud controller adds the
 /// public one up to five minutes after the node has joined. kedger adds it first, so that the
-/// second request comes while there is somebody to approve it.
+/// second CSR comes while kedger is still running to approve it.
 pub(super) async fn add_external_ip(
     kube: &Kube,
     name: &str,
@@ -78,7 +78,7 @@ pub(super) async fn add_external_ip(
     });
     let (options, patch) = (PatchParams::default(), Patch::Merge(patch));
     match (nodes.patch_status(name, &options, &patch).await).map_err(KubeError::from) {
-        // Somebody else has written first, and the caller looks again.
+        // Another client has written first, and the caller retries.
         Err(error) if error.status() == Some(CONFLICT) => Ok(()),
         outcome => outcome.map(drop),
     }
@@ -95,7 +95,7 @@ fn is_pending(request: &Request) -> bool {
     statuses.all(|status| status.conditions.iter().all(Vec::is_empty))
 }
 
-/// The addresses in a request, if that node made it and asks for nothing but what is its own.
+/// The addresses in a CSR, if that node sent it and it has only the node's own names and addresses.
 fn addresses(request: &Request, node: &str, machine: &Machine) -> Option<Vec<IpAddr>> {
     let user = request.spec.username.as_ref()?;
     if user.strip_prefix("system:node:") != Some(node) {

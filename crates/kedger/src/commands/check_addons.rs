@@ -11,11 +11,11 @@ use crate::output::{print, table};
 
 #[derive(clap::Args)]
 pub struct CheckAddons {
-    /// A running cluster that can be spared, whose API server judges the objects
+    /// A running, disposable cluster, whose API server validates the objects
     #[arg(value_name = "NAME")]
     cluster: Option<String>,
     /// A folder with each chart as NAME-VERSION.tgz or NAME-VERSION/ [default: the mirror if one
-    /// is set, or else the makers' repositories]
+    /// is set, or else the upstream repositories]
     #[arg(long, value_name = "DIR", value_parser = arguments::path)]
     charts: Option<PathBuf>,
 }

@@ -11,7 +11,7 @@ use crate::output::print;
 #[command(arg_required_else_help = true)]
 pub struct Completion {
     shell: Shell,
-    /// Offer the words without saying what they do
+    /// Complete commands and flags without their descriptions
     #[arg(long, switch(false))]
     no_descriptions: bool,
 }

@@ -30,7 +30,7 @@ enum What {
     /// Add a key to a keyset, which begins its rotation
     #[command(alias = "keypairs")]
     Keypair(super::keypairs::CreateKeypair),
-    /// Admit an operator's SSH key to the machines
+    /// Authorize an operator's SSH key on the machines
     #[command(alias = "sshpublickeys")]
     Sshpublickey(super::ssh_keys::CreateSshKey),
     /// Store a secret with a cluster

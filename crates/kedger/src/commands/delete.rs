@@ -58,14 +58,14 @@ enum What {
     Instancegroup(super::groups::DeleteGroup),
     /// With --yes, drain one machine and replace it
     Instance(super::rolling_update::DeleteInstance),
-    /// Stop admitting the operators' SSH keys, or one of them
+    /// Revoke the operators' SSH keys, or one of them
     #[command(alias = "sshpublickeys")]
     Sshpublickey(super::ssh_keys::DeleteSshKey),
     /// Remove stored secrets
     Secret(super::secrets::DeleteSecret),
     /// Show who holds a cluster's lock; with --yes, break it
     Lock(super::lock::DeleteLock),
-    /// Encrypt a cluster's state anew, without these age keys
+    /// Re-encrypt a cluster's state without these age keys
     #[command(alias = "recipients")]
     Recipient(super::encryption::DeleteRecipient),
 }
@@ -84,7 +84,7 @@ pub struct DeleteCluster {
     /// Also delete its backups
     #[arg(long, switch(false))]
     delete_backups: bool,
-    /// Find the cluster by its marks in the cloud, since its state is lost
+    /// Find the cluster by its labels or tags in the cloud, since its state is lost
     #[arg(long, switch(false))]
     external: bool,
     /// With --external, the cloud to search [else: all]
@@ -176,7 +176,7 @@ impl DeleteCluster {
                 volumes: self.delete_volumes,
             },
             backups: self.delete_backups,
-            // As in kOps, a wait of zero has no end.
+            // As in kOps, a wait of zero means no timeout.
             timeout: if self.wait.is_zero() {
                 Duration::MAX
             } else {
@@ -201,7 +201,7 @@ impl DeleteCluster {
         }
     }
 
-    /// The flags that carry this same deletion out.
+    /// The flags that apply this same deletion.
     fn flags(&self) -> String {
         let switches = [
             (self.external, "--external "),

@@ -67,7 +67,7 @@ impl Dump {
     }
 }
 
-/// Logs are for their owner to pass on, so new folders are private.
+/// New folders are private, so that only their owner decides who sees the logs.
 fn write(path: &Path, text: &str) -> Result<(), Failure> {
     let make = |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder);
     let written = path

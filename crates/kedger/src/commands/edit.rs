@@ -114,7 +114,7 @@ pub fn find<'a>(
         .ok_or(unknown)
 }
 
-/// No lock is held while an editor is open, so somebody else may have come first.
+/// No lock is held while an editor is open, so somebody else may have changed the manifest.
 fn take_over(stored: &mut Document, original: &Document, edited: Document) -> Result<(), Failure> {
     if edited == *original {
         return Ok(());
@@ -130,7 +130,7 @@ fn take_over(stored: &mut Document, original: &Document, edited: Document) -> Re
     Ok(())
 }
 
-/// Says what was stored, and what it takes for that to have effect.
+/// Prints what was stored, and the command that applies it.
 pub fn report(context: &Context, cluster: &str, done: &str, edited: Edited) -> Result<(), Failure> {
     if !edited.is_changed {
         context.console.say("Edit cancelled, no changes made.");
@@ -150,13 +150,13 @@ pub fn report(context: &Context, cluster: &str, done: &str, edited: Edited) -> R
         true => "update cluster",
         false => "rolling-update cluster",
     };
-    let sync_targets = if edited.is_built {
+    let goal = if edited.is_built {
         "make the change"
     } else {
         "build it"
     };
     context.console.say(format!(
-        "To {sync_targets}, run\n  {}",
+        "To {goal}, run\n  {}",
         context.suggest(command, cluster, "--yes")
     ));
     Ok(())

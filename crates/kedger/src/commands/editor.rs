@@ -13,7 +13,7 @@ use crate::context::{Context, variable};
 /// Begins the lines that kedger puts above the manifest, and takes away again.
 const REMARK: &str = "#| ";
 
-/// Whether an editor can be expected to reach anybody.
+/// Whether an editor can be used: one is configured, or there is a terminal.
 pub fn is_at_hand() -> bool {
     chosen().is_some() || std::io::stdin().is_terminal()
 }
@@ -22,8 +22,8 @@ fn chosen() -> Option<String> {
     ["KOPS_EDITOR", "EDITOR"].into_iter().find_map(variable)
 }
 
-/// Lets the operator edit `document`, and gives the outcome to `store`. On a terminal, what that
-/// refuses as wrong is opened again, until it is right or left as it is.
+/// Lets the operator edit `document`, and passes the result to `store`. On a terminal, an invalid
+/// manifest is opened again, until it is valid or left unchanged.
 pub async fn edit(
     context: &Context,
     document: &Document,

@@ -10,7 +10,7 @@ use crate::output::{Format, print};
 
 #[derive(clap::Subcommand)]
 pub enum Encrypt {
-    /// Encrypt it with age, to your key or passphrase; if it is encrypted, do so anew
+    /// Encrypt it with age, to your key or passphrase; if it is encrypted, re-encrypt it
     State(EncryptState),
 }
 
@@ -104,7 +104,7 @@ impl DeleteRecipient {
         apply(context, &context.explicit(None)?, &change).await?;
         context.console.say(
             "warning: this takes back nothing that they could read before: the cluster's \
-             authorities and SSH key are unchanged, and older copies of the state still open \
+             CAs and SSH key are unchanged, and older copies of the state still open \
              with their keys",
         );
         Ok(())

@@ -138,7 +138,7 @@ impl Login {
     }
 }
 
-/// Gives kubectl the cluster's present address and authorities.
+/// Updates the kubeconfig with the cluster's current address and CAs.
 pub async fn renew(context: &Context, name: &str) -> Result<(), Error> {
     Login::default().merge(context, name, None).await
 }
@@ -212,7 +212,7 @@ fn write(
         .map_err(|error| {
             let again = context.suggest("export kubeconfig", &access.name, "--admin");
             Failure::permanent(error).help(format!(
-                "the cluster is not affected; mend that, and run `{again}`"
+                "the cluster is not affected; fix that, and run `{again}`"
             ))
         })?;
     context.console.say(format!(

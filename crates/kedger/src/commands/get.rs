@@ -56,7 +56,7 @@ enum What {
         #[arg(value_name = "NAME")]
         cluster: Option<String>,
     },
-    /// A cluster's lasting keys, and when its certificates expire
+    /// A cluster's CAs and other long-lived keys, and when its certificates expire
     #[command(alias = "keypair")]
     Keypairs(super::keypairs::GetKeypairs),
     /// The operators' SSH keys

@@ -102,7 +102,7 @@ impl DeleteGroup {
     }
 }
 
-/// Deletes what the manifests describe. It gives the clusters among them, which are left to the caller.
+/// Deletes what the manifests describe, except whole clusters, whose names it returns to the caller.
 pub async fn delete_from_files(
     context: &Context,
     paths: &[PathBuf],
@@ -149,7 +149,7 @@ pub async fn delete_from_files(
     Ok(whole)
 }
 
-/// As in kOps, a group's machines go at once.
+/// As in kOps, a group's machines are deleted immediately, not by the next update.
 async fn delete(
     context: &Context,
     name: &str,
@@ -198,7 +198,7 @@ async fn delete(
     }
     if edited.is_built {
         let again = context.suggest("update cluster", name, "--yes");
-        // A cluster that has only its cloud resources gets no more than that.
+        // A cluster that has only its infrastructure stays in that phase.
         let phase = if edited.has_run {
             Phase::Cluster
         } else {
@@ -213,7 +213,7 @@ async fn delete(
         if matches!(outcome, Err(Error::Failed(_))) {
             context
                 .console
-                .say(format!("The change is stored. To carry on, run\n  {again}"));
+                .say(format!("The change is stored. To continue, run\n  {again}"));
         }
         outcome?;
     }

@@ -52,7 +52,7 @@ async fn kops(context: &Context, named: Option<String>) -> Result<(), Error> {
         let files = store.kops_cluster(name).await?;
         let files = files.ok_or_else(|| absent(&format!("{name} ")))?;
         let manifests = kedger_import::kops(&files.manifests, &files.ssh_public_keys)?;
-        // It is printed all the same, since mending it is the operator's next step.
+        // An invalid manifest is still printed, since fixing it is the operator's next step.
         let found = crate::context::dependencies()
             .warnings(&manifests)
             .unwrap_or_else(|mut refusals| {

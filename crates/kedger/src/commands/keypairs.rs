@@ -50,13 +50,13 @@ pub struct CreateKeypair {
     /// A keyset that `get keypairs` lists, or all
     #[arg(value_name = "KEYSET", value_parser = keysets)]
     keysets: Keysets,
-    /// The certificate of an authority of your own
+    /// The certificate of your own CA
     #[arg(long, value_name = "FILE", requires = "key", value_parser = arguments::path)]
     cert: Option<PathBuf>,
     /// Its key, in PKCS #8
     #[arg(long, value_name = "FILE", requires = "cert", value_parser = arguments::path)]
     key: Option<PathBuf>,
-    /// Have it sign at once: before the cluster is built, or when the authority has expired
+    /// Make it the signing key at once: before the cluster is built, or when the CA has expired
     #[arg(long, switch(false))]
     primary: bool,
 }

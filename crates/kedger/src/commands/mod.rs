@@ -72,7 +72,7 @@ pub enum Command {
     /// Take a cluster to a newer Kubernetes
     #[command(subcommand)]
     Upgrade(upgrade::Upgrade),
-    /// Have a new key sign
+    /// Make a new key the primary, which signs
     #[command(subcommand)]
     Promote(keypairs::Promote),
     /// Stop trusting old keys
@@ -119,7 +119,7 @@ pub enum Command {
     Load(load::Load),
     /// Fill a folder with all that nodes download, Helm and charts, for use without internet
     Mirror(mirror::Mirror),
-    /// Look under the bonnet
+    /// Tools for debugging and maintenance
     #[command(subcommand)]
     Toolbox(toolbox::Toolbox),
     /// Print a shell's script that completes commands and flags

@@ -12,7 +12,7 @@ use crate::output::{describe_plan, print};
 
 #[derive(clap::Subcommand)]
 pub enum Restore {
-    /// Check a backup and show the way back to it; with --yes, go it and wait until the cluster works
+    /// Check a backup and show the restore plan; with --yes, restore it and wait until the cluster works
     Cluster(RestoreCluster),
 }
 
@@ -21,13 +21,13 @@ pub struct RestoreCluster {
     /// The cluster's name
     #[arg(value_name = "NAME")]
     cluster: Option<String>,
-    /// Carry it out, giving up all that was written since the backup
+    /// Restore it, discarding all that was written since the backup
     #[arg(short, long, switch(false))]
     yes: bool,
     /// The backup, as `get backups` names it [else: the latest, unless etcd has a quorum]
     #[arg(long, value_name = "ID", value_parser = arguments::selector)]
     backup: Option<String>,
-    /// Call off a restore that was cut off before it stopped anything
+    /// Cancel a restore that was interrupted before it stopped anything
     #[arg(long, switch(false), conflicts_with = "backup")]
     abandon: bool,
     /// Point kubectl at the cluster, whose address may be new

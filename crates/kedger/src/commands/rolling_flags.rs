@@ -1,4 +1,4 @@
-//! The flags of commands that disturb machines in use.
+//! The flags of commands that disrupt machines in use.
 
 use std::time::Duration;
 
@@ -8,22 +8,22 @@ use crate::arguments::{self, Flag};
 
 #[derive(clap::Args)]
 pub struct RollingUpdateFlags {
-    /// How long a node's pods may take to leave; 0 for no limit
+    /// How long draining a node may take; 0 for no limit
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = arguments::duration)]
     drain_timeout: Duration,
     /// A pause after each drain
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = arguments::duration)]
     post_drain_delay: Duration,
-    /// How long a machine may take to come back, and the cluster to be well again
+    /// How long a machine may take to come back, and the cluster to be healthy again
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = arguments::duration)]
     validation_timeout: Duration,
-    /// How many times in a row the cluster must be seen to be well after each machine
+    /// How many times in a row the cluster must pass validation after each machine
     #[arg(long, value_name = "COUNT", default_value_t = 1)]
     validate_count: u32,
     /// Stop if a node cannot be drained
     #[arg(long, switch(true))]
     fail_on_drain_error: bool,
-    /// Stop if the cluster is not well
+    /// Stop if the cluster fails validation
     #[arg(long, switch(true))]
     fail_on_validate_error: bool,
 }

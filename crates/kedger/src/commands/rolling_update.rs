@@ -34,7 +34,7 @@ pub struct RollCluster {
     /// Carry it out
     #[arg(short, long, switch(false))]
     yes: bool,
-    /// Take machines that have no need of it too
+    /// Also include machines that need no update
     #[arg(long, switch(false))]
     force: bool,
     /// Reboot the machines whose updates ask for it, and replace none
@@ -227,7 +227,7 @@ fn describe(
         (_, true) => "No rolling-update required.\n".to_owned(),
         (false, false) => format!("To {verb}: {}\n", rolled.machines.join(", ")),
         (true, false) if rolled.declined => {
-            "The rolling update was stopped; the same command carries on.\n".to_owned()
+            "The rolling update was stopped; the same command continues it.\n".to_owned()
         }
         (true, false) => "Rolling update completed.\n".to_owned(),
     };

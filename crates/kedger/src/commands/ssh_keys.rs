@@ -42,7 +42,7 @@ fn key_file(text: &str) -> Result<PathBuf, String> {
 }
 
 impl CreateSshKey {
-    /// Where the word after the command is the key's name, which is always `admin`.
+    /// For the old form, in which the argument is the key's name, which is always `admin`.
     pub fn of_admin(self) -> Self {
         Self {
             cluster: self.cluster.filter(|word| word != "admin"),

@@ -27,7 +27,7 @@ pub enum Toolbox {
     /// Look at a cluster's add-ons
     #[command(subcommand)]
     Addons(Addons),
-    /// For maintainers: hold kedger's values against the makers' charts
+    /// For maintainers: check kedger's Helm values against the upstream charts
     CheckAddons(super::check_addons::CheckAddons),
 }
 

@@ -20,7 +20,7 @@ const DRIFTED: u8 = 2;
 
 #[derive(clap::Subcommand)]
 pub enum Update {
-    /// Show what differs from the stored cluster; with --yes, mend it and wait until it works
+    /// Show what differs from the stored cluster; with --yes, apply the changes and wait until it works
     Cluster(UpdateCluster),
 }
 
@@ -55,7 +55,7 @@ pub struct UpdateCluster {
     /// End a preview with status 2 if there is something to change
     #[arg(long, switch(false))]
     pub detailed_exitcode: bool,
-    /// Afterwards, show the steps that the time depended on
+    /// Afterwards, show the steps on the critical path and their durations
     #[arg(long, switch(false))]
     pub timings: bool,
     /// The format of the plan
@@ -106,7 +106,7 @@ impl UpdateCluster {
         self.run_on(context, &name).await
     }
 
-    /// The flags that carry this same update out.
+    /// The flags that apply this same update.
     fn flags(&self) -> String {
         let groups = self
             .instance_group

@@ -9,7 +9,7 @@ use crate::output::{describe_plan, print, table};
 
 #[derive(clap::Subcommand)]
 pub enum Upgrade {
-    /// Show the way to a newer Kubernetes and the newest patches; with --yes, back the cluster up and take it there
+    /// Show the upgrade to a newer Kubernetes and the newest patches; with --yes, back the cluster up and upgrade it
     Cluster(UpgradeCluster),
 }
 

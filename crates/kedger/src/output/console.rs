@@ -11,7 +11,7 @@ use kedger_engine::{Action, Event as StepEvent, StepId, StepTiming};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-/// In a pipe, a step says what it is doing only once it has run this long, and again as often.
+/// In a pipe, a step prints its status only after this long, and then at most this often.
 const PIPE_QUIET: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -31,7 +31,7 @@ struct Step {
     action: Action,
     name: String,
     spoke: Instant,
-    /// A status that came too soon after the last to be said in a pipe.
+    /// A status that came too soon after the last to be printed in a pipe.
     unsaid: Option<String>,
     bar: Option<ProgressBar>,
 }
@@ -77,7 +77,7 @@ impl Console {
         }
     }
 
-    /// Asks a question that only a yes answers.
+    /// Asks for confirmation. Anything but yes declines.
     pub fn agrees(&self, question: &str) -> bool {
         self.say(format!("{question} [y/N]"));
         let mut answer = String::new();
@@ -106,7 +106,7 @@ impl Console {
         }
     }
 
-    /// Says where the command's time has gone.
+    /// Prints the command's critical path.
     pub fn timings(&self) {
         let path = self.0.path.lock().unwrap_or_else(PoisonError::into_inner);
         self.say(super::timings::describe(
@@ -200,8 +200,8 @@ impl Console {
         }
     }
 
-    /// Keeps the live lines moving, and in a pipe says where a step has come to rest. One task does
-    /// for all what would take a thread for each.
+    /// Animates the spinners, and in a pipe prints the statuses that were held back. One task serves
+    /// all steps, where each spinner would otherwise need a thread.
     pub async fn animate(self) {
         loop {
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -223,7 +223,7 @@ fn past(action: Action) -> &'static str {
     }
 }
 
-/// Takes the detail that libraries trace, a line at a time.
+/// Receives the libraries' tracing output, a line at a time.
 impl Write for Console {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         self.stamped(&format!(

@@ -1,4 +1,4 @@
-//! What a deletion takes and leaves, for people and for programs.
+//! What a deletion removes and keeps, for people and for programs.
 
 use kedger_cluster::{Deletion, Kept};
 use kedger_engine::Plan;

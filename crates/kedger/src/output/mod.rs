@@ -64,7 +64,7 @@ pub fn print(text: &str) -> Result<(), Failure> {
     }
 }
 
-/// A text from a machine or an API, without what could drive the operator's terminal.
+/// Text from a machine or an API, without control characters that could affect the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
 }

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use kedger_engine::StepTiming;
 
-/// Less would be shown as nothing.
+/// A shorter gap would be printed as 0.0s.
 const NOTABLE: Duration = Duration::from_millis(50);
 
-/// The steps in order, and the time between them, in which kedger looks and plans.
+/// The steps in order, and the gaps between them, in which kedger reads the inventory and plans.
 pub fn describe(path: &[StepTiming], start: Instant, end: Instant) -> String {
     let row = |since: Instant, took: Duration, what: String| {
         let seconds = |duration: Duration| format!("{:.1}s", duration.as_secs_f32());

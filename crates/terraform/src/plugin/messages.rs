@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 
-/// Any message of which nothing matters.
+/// Any message whose fields are all ignored.
 #[derive(Message)]
 pub struct Empty {}
 

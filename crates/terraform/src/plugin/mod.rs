@@ -1,4 +1,4 @@
-//! Being a plug-in of Terraform's: the handshake, the connection, and protocol 6.
+//! Terraform's plug-in interface: the handshake, the connection, and protocol 6.
 
 mod messages;
 mod object;
@@ -27,7 +27,7 @@ pub use self::resource::{Call, Change, Planned, Resource};
 pub use self::schema::{Attribute, Kind};
 use self::tls::Identity;
 
-/// By which a plug-in knows that Terraform has started it. It is no secret.
+/// The magic cookie that tells a plug-in that Terraform has started it. It is not a secret.
 const COOKIE: (&str, &str) = (
     "TF_PLUGIN_MAGIC_COOKIE",
     "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2",
@@ -132,7 +132,7 @@ fn watch_signals(interrupt: &CancellationToken, end: &CancellationToken) -> io::
     Ok(())
 }
 
-/// With Terraform dead, nothing would save what is done, and the next run may have begun.
+/// Returns when Terraform has died: nothing would save further work, and the next run may have begun.
 async fn orphaned(parent: u32) {
     while parent_id() == parent {
         tokio::time::sleep(PARENT_POLL).await;

@@ -12,7 +12,7 @@ use super::messages::DynamicValue;
 #[derive(Clone, Default)]
 pub struct Object(BTreeMap<String, Value>);
 
-/// Terraform sent what is no resource.
+/// Terraform sent a value that cannot be decoded as a resource.
 #[derive(Debug)]
 pub struct InvalidObject;
 
@@ -104,7 +104,7 @@ impl Object {
             .insert(name.to_owned(), Value::Map(entries.collect()));
     }
 
-    /// Says that only the apply will tell its value.
+    /// Marks the attribute as "known after apply".
     pub fn set_unknown(&mut self, name: &str) {
         self.0.insert(name.to_owned(), Value::Ext(0, vec![0]));
     }
@@ -114,13 +114,13 @@ impl Object {
         self.0.insert(name.to_owned(), other.get(name).clone());
     }
 
-    /// Makes null what is still unknown, which no state may be.
+    /// Sets unknown values to null, since a state must not contain any.
     pub(super) fn settle(&mut self) {
         self.0.retain(|_, value| is_known(value));
     }
 }
 
-/// Every extension is a value that is not known yet, with or without hints about it.
+/// Every MessagePack extension is an unknown value, with or without refinements.
 fn is_known(value: &Value) -> bool {
     match value {
         Value::Ext(..) => false,

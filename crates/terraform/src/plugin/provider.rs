@@ -11,15 +11,15 @@ use super::messages::{
 use super::schema::{VERSION, schema};
 use super::{Call, Change, Diagnostic, Object, Resource};
 
-/// Terraform plans a replacement as an update and then as a creation, and hands the second what
-/// the first gave it to keep.
+/// Terraform plans a replacement as an update and then as a creation, and passes the first plan's
+/// private data to the second.
 const EXISTS: &[u8] = b"exists";
-/// As much as a program's main thread has, since operations are large.
+/// The same as a main thread's stack, since the operations' futures are large.
 const STACK_BYTES: usize = 8 << 20;
 
 pub struct Provider {
     resources: &'static [&'static dyn Resource],
-    /// Ends the work in hand early.
+    /// Cancels the work in progress.
     pub interrupt: CancellationToken,
     /// Ends the process, once all requests are answered.
     pub end: CancellationToken,
@@ -148,8 +148,8 @@ impl Provider {
     }
 }
 
-/// Runs `work` on a thread of its own, so that clusters are built side by side, and the request
-/// to stop is heard meanwhile.
+/// Runs `work` on its own thread, so that clusters are built in parallel, and a request to stop
+/// is still handled meanwhile.
 async fn apart<T: Send + 'static>(
     call: &Call,
     work: impl AsyncFnOnce(&Call) -> T + Send + 'static,
@@ -160,11 +160,11 @@ async fn apart<T: Send + 'static>(
         .build()?;
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
     thread.spawn(move || {
-        // Nobody is left to tell if Terraform has hung up.
+        // The receiver is gone if Terraform has disconnected.
         _ = sender.send(runtime.block_on(work(&call)));
         runtime.shutdown_background();
     })?;
-    let crashed = |_| Status::internal("the provider has crashed; the next run carries on");
+    let crashed = |_| Status::internal("the provider has crashed; the next run continues");
     receiver.await.map_err(crashed)
 }
 

@@ -50,7 +50,7 @@ pub struct Change {
 /// What an apply will make of a resource.
 pub struct Planned {
     pub state: Object,
-    /// The attribute for whose sake it must be destroyed and made again, if any.
+    /// The attribute that forces its replacement, if any.
     pub replaced_for: Option<&'static str>,
 }
 
@@ -73,7 +73,7 @@ pub trait Resource: Sync {
 
     fn attributes(&self) -> &'static [Attribute];
 
-    /// Finds what is wrong with a configuration without asking anybody.
+    /// Validates a configuration without any network call.
     fn validate(&self, _call: &Call, _config: &Object) {}
 
     /// The resource as it is now.
@@ -81,7 +81,7 @@ pub trait Resource: Sync {
         Some(state)
     }
 
-    /// It is asked again just before the apply, and must keep to what it called known.
+    /// Terraform calls it again just before the apply, and values that were known must not change.
     async fn plan(&self, call: &Call, change: Change) -> Planned;
 
     /// Whatever exists after an error is tainted, so that the next apply destroys it first.

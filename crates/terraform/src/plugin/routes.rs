@@ -17,7 +17,7 @@ use super::provider::Provider;
 /// As much as Terraform itself sends. A large cluster's state is beyond gRPC's usual limit.
 const LARGEST_MESSAGE: usize = 256 << 20;
 
-/// Terraform takes "unimplemented" for an answer from all that is optional, such as the streams
+/// Terraform accepts "unimplemented" from every optional method, such as the streams
 /// of a plug-in's output.
 pub async fn route(
     provider: Arc<Provider>,

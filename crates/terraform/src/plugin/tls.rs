@@ -30,7 +30,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// One that admits only the holder of the certificate in `client`, if there is one.
+    /// An identity that accepts only the client with the certificate in `client`, if there is one.
     pub fn for_client(client: Option<String>) -> io::Result<Option<Self>> {
         let client = client.filter(|pem| !pem.is_empty());
         let identity = client.map(|pem| Self::new(&pem)).transpose();

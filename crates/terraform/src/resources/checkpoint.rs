@@ -1,10 +1,10 @@
 //! `kedger_checkpoint`: waiting until Terraform has saved an identity.
 //!
 //! During an apply, Terraform saves its state only when a resource is done, and then only if it has
-//! not done so for a while. So a resource that takes that while has all before it saved.
+//! not saved for an interval. So a resource that waits that long gets all earlier ones saved.
 //!
 //! OpenTofu 1.11 is the exception when it begins a local state: its first save has only the resource
-//! that set it off. So a checkpoint holds the identity too, and can do all that one does.
+//! that triggered it. So a checkpoint holds the identity too, and can do all that an identity does.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ use super::diagnostics::Diagnostics;
 use super::identity::Identity;
 use crate::plugin::{Attribute, Call, Change, Kind, Object, Planned, Resource};
 
-/// Both programs' default, and the least that they take.
+/// The default in both Terraform and OpenTofu, and the minimum that they accept.
 const USUAL_INTERVAL_SECONDS: u64 = 20;
 const MARGIN: Duration = Duration::from_millis(250);
 const POLL: Duration = Duration::from_millis(100);
@@ -72,7 +72,7 @@ impl Resource for Checkpoint {
     }
 }
 
-/// Until the identity is seen to be saved, or the end of this resource is sure to be.
+/// Waits until the identity is saved, or until finishing this resource is sure to trigger a save.
 async fn until_saved(identity: &str) {
     let (mut last, mut since) = (Vec::new(), Instant::now());
     while since.elapsed() < interval().saturating_add(MARGIN) {

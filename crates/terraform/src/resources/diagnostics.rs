@@ -1,4 +1,4 @@
-//! Saying to Terraform what the command would print.
+//! Reporting kedger's errors and warnings as Terraform diagnostics.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -15,10 +15,10 @@ use crate::plugin::{Call, Diagnostic, Object};
 pub const MANIFESTS: &str = "manifests";
 pub const ALIASES: &str = "aliases";
 
-/// Terraform plans once more just before it applies, in the same process.
+/// The warnings already given, since Terraform plans again just before it applies, in the same process.
 static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-/// Diagnostics about one resource: without its secrets, and in the words of its module.
+/// Diagnostics about one resource, with its secrets redacted and its module's aliases applied.
 pub struct Diagnostics {
     pub call: Call,
     redactor: Redactor,
@@ -45,7 +45,7 @@ impl Diagnostics {
         let texts = match error {
             Error::Input(problems) => problems.0.iter().map(Problem::to_string).collect(),
             Error::Failed(failures) => failures.iter().map(Failure::to_string).collect(),
-            Error::Interrupted => vec!["interrupted\nThe next run carries on.".to_owned()],
+            Error::Interrupted => vec!["interrupted\nThe next run continues.".to_owned()],
         };
         for text in texts {
             let (summary, detail) = self.words(&text);
@@ -88,7 +88,7 @@ impl Diagnostics {
 
     fn words(&self, text: &str) -> (String, String) {
         let mut text = self.redactor.clean(text);
-        // One word can be a part of another.
+        // The longest goes first, since one word can be a part of another.
         let mut aliases = Vec::from_iter(&self.aliases);
         aliases.sort_by_key(|(word, _)| std::cmp::Reverse(word.len()));
         for (word, alias) in aliases {

@@ -50,7 +50,7 @@ impl Resource for Identity {
         } = change;
         let differs = |name: &&str| prior.as_ref().is_some_and(|it| !proposed.agrees(it, name));
         if prior.is_none() && proposed.is_known(NAME) && proposed.is_known(CLOUD) {
-            // Making one has no effect but in memory, and shows what would be refused.
+            // Creating an identity only affects memory, and shows what would be refused.
             self.create(call, proposed.clone()).await;
         }
         Planned {
@@ -61,41 +61,41 @@ impl Resource for Identity {
 
     async fn create(&self, call: &Call, planned: Object) -> Option<Object> {
         let diagnostics = Arc::new(Diagnostics::new(call, &planned));
-        let bench = Session::new(
+        let session = Session::new(
             &diagnostics,
             PackedState::empty(planned.text(NAME)?),
             &planned,
         );
         let cloud = planned.text(CLOUD)?;
-        diagnostics.check(bench.kedger.create_identity(&bench.name, cloud).await)?;
-        diagnostics.check(describe(&bench, planned).await)
+        diagnostics.check(session.kedger.create_identity(&session.name, cloud).await)?;
+        diagnostics.check(describe(&session, planned).await)
     }
 
-    /// After a cluster that Terraform has saved, this finds nothing left.
+    /// If Terraform has already destroyed the cluster, this finds nothing left.
     async fn delete(&self, call: &Call, state: Object) -> Option<Object> {
         let diagnostics = Arc::new(Diagnostics::new(call, &state));
-        let sweeping = async {
-            let bench = Session::unpack(&diagnostics, state.text(STATE), &state)?;
-            bench.purge(false, DELETE_TIMEOUT).await
+        let purging = async {
+            let session = Session::unpack(&diagnostics, state.text(STATE), &state)?;
+            session.purge(false, DELETE_TIMEOUT).await
         };
-        diagnostics.check(sweeping.await).is_none().then_some(state)
+        diagnostics.check(purging.await).is_none().then_some(state)
     }
 
     async fn import(&self, call: &Call, id: &str) -> Option<Object> {
         let state = Object::default();
         let diagnostics = Arc::new(Diagnostics::new(call, &state));
         let source = diagnostics.check(source(id))?;
-        let bench = Session::new(&diagnostics, PackedState::empty(source.name()), &state);
-        diagnostics.check(bench.kedger.import_identity(&source).await)?;
-        diagnostics.check(describe(&bench, state).await)
+        let session = Session::new(&diagnostics, PackedState::empty(source.name()), &state);
+        diagnostics.check(session.kedger.import_identity(&source).await)?;
+        diagnostics.check(describe(&session, state).await)
     }
 }
 
-async fn describe(bench: &Session, mut state: Object) -> Result<Object, Error> {
-    let summary = bench.kedger.summary(&bench.name).await?;
-    state.set(NAME, &*bench.name);
+async fn describe(session: &Session, mut state: Object) -> Result<Object, Error> {
+    let summary = session.kedger.summary(&session.name).await?;
+    state.set(NAME, &*session.name);
     state.set(CLOUD, &*summary.cloud);
     state.set(ID, &*summary.id);
-    state.set(STATE, &*bench.pack().await?);
+    state.set(STATE, &*session.pack().await?);
     Ok(state)
 }

@@ -45,7 +45,7 @@ impl Session {
         }
     }
 
-    /// The same, from the files that are packed in `word`.
+    /// Opens a session on the files that are packed in `word`.
     pub fn unpack(
         diagnostics: &Arc<Diagnostics>,
         word: Option<&str>,
@@ -58,7 +58,7 @@ impl Session {
         Ok(Self::new(diagnostics, packed_state, resource))
     }
 
-    /// The same, with nothing to say on the way.
+    /// Discards progress events and warnings.
     #[must_use]
     pub fn quiet(mut self) -> Self {
         self.kedger.report = Arc::new(drop);

@@ -14,10 +14,10 @@ use kedger_remote::kubernetes::{Kube, KubeError};
 use crate::health::trouble;
 
 pub(super) enum EvictionBlocker {
-    /// The pod has been evicted, and is taking its time.
+    /// The pod has been evicted, and is still terminating.
     Ending(String),
     Budget(BudgetViolation),
-    /// The API refuses the pod's eviction for a reason of its own.
+    /// The API refuses the eviction for a reason other than an exhausted PodDisruptionBudget.
     Refusal(String, String),
     /// The API does not answer.
     Api(String),
@@ -28,7 +28,7 @@ pub(super) struct BudgetViolation {
     budget: String,
     healthy: i32,
     needed: i32,
-    /// The budget's pods that are not ready, each with the reason.
+    /// The PodDisruptionBudget's pods that are not ready, each with the reason.
     unready: Vec<(String, String)>,
 }
 
@@ -50,7 +50,7 @@ impl EvictionBlocker {
             [_, _, ..] => {
                 let names: Vec<_> = own.iter().map(|(budget, _)| budget.name_any()).collect();
                 let cause = format!(
-                    "it falls under several disruption budgets, {}",
+                    "it falls under several PodDisruptionBudgets, {}",
                     names.join(" and ")
                 );
                 return Ok(Self::Refusal(name, cause));
@@ -76,7 +76,7 @@ impl EvictionBlocker {
         }))
     }
 
-    /// Whether only this node could take the pods that a budget waits for.
+    /// Whether a PodDisruptionBudget waits only for unschedulable pods, which need this node.
     pub fn is_for_want_of_room(&self) -> bool {
         let Self::Budget(BudgetViolation { unready, .. }) = self else {
             return false;
@@ -91,12 +91,12 @@ impl EvictionBlocker {
         let failure = Failure::permanent(format!("{node} was not drained in {timeout:?}: {self}"));
         let help = match self {
             Self::Budget(BudgetViolation { unready, .. }) if unready.is_empty() => {
-                "the budget allows no eviction even with all its pods ready: add a replica, or loosen it"
+                "the PodDisruptionBudget allows no eviction even with all its pods ready: add a replica, or loosen it"
             }
             _ if self.is_for_want_of_room() => {
-                "make room for its pods with another node or with maxSurge, or loosen the budget"
+                "make room for its pods with another node or with maxSurge, or loosen the PodDisruptionBudget"
             }
-            Self::Budget(_) => "mend its other pods, or loosen the budget",
+            Self::Budget(_) => "fix its other pods, or loosen the PodDisruptionBudget",
             Self::Ending(_) => "look at the pod's finalizers and its terminationGracePeriodSeconds",
             Self::Refusal(..) | Self::Api(_) => "`kedger diagnose cluster` may say more",
         };
@@ -110,7 +110,7 @@ impl EvictionBlocker {
             .collect();
         failure
             .with("unready", lines.join("\n"))
-            .help(format!("{help}; the same command then carries on"))
+            .help(format!("{help}; the same command then continues"))
     }
 }
 
@@ -126,7 +126,7 @@ impl fmt::Display for EvictionBlocker {
                 ..
             }) => write!(
                 f,
-                "the disruption budget {budget} keeps the pod {pod}, with {healthy} ready and {needed} needed"
+                "the PodDisruptionBudget {budget} keeps the pod {pod}, with {healthy} ready and {needed} needed"
             ),
             Self::Refusal(pod, cause) => write!(f, "the pod {pod} cannot be evicted: {cause}"),
             Self::Api(cause) => write!(f, "the API does not answer: {cause}"),

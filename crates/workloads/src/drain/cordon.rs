@@ -1,4 +1,4 @@
-//! Closing a node to new pods and to external balancers, and opening it again.
+//! Cordoning a node and excluding it from external load balancers, and undoing both.
 
 use kedger_engine::Failure;
 use kedger_remote::k8s_openapi::api::core::v1::Node;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::from_kube;
 
-/// Lists what kedger did, so that an operator's own cordon outlasts kedger's.
+/// The annotation that lists kedger's changes, so that uncordoning leaves an operator's own cordon.
 const DONE: &str = "kedger/cordoned";
 const CORDON: &str = "cordon";
 const EXCLUSION: &str = "exclusion";

@@ -1,4 +1,4 @@
-//! Evicting a node's pods, as far as their disruption budgets allow.
+//! Evicting a node's pods, as far as their PodDisruptionBudgets allow.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -18,18 +18,18 @@ use crate::health::silence;
 
 const POLL: Duration = Duration::from_millis(200);
 const LONGEST_POLL: Duration = Duration::from_secs(3);
-/// How long the scheduler gets to change its mind about a pod that it finds no room for.
+/// How long a pod must stay unschedulable before the scheduler is assumed to have no node for it.
 const UNSCHEDULED_AFTER: Duration = Duration::from_secs(3);
-/// A volume that is still attached is detached by force when its machine goes, so this is no failure.
+/// This timeout is not an error, since deleting the machine detaches its volumes by force.
 const DETACH_PATIENCE: Duration = Duration::from_secs(120);
 const AT_ONCE: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Eviction<'a> {
     pub timeout: Duration,
-    /// Whether a pod may stay if its budget waits for others that no node has room for.
+    /// Whether a pod may stay if its PodDisruptionBudget waits only for unschedulable pods.
     pub spares_unscheduled: bool,
-    /// The pods to evict by their UIDs, DaemonSets' too. Without it, all that a drain would.
+    /// The UIDs of the pods to evict, which may be DaemonSet pods. `None` means all that a drain evicts.
     pub only: Option<&'a BTreeSet<String>>,
 }
 
@@ -59,10 +59,10 @@ pub async fn evict(
     let (start, mut unscheduled_since) = (Instant::now(), None);
     loop {
         let blocker = match round(kube, node, eviction).await {
-            Ok(obstacles) if obstacles.is_empty() => break,
-            Ok(mut obstacles) => {
+            Ok(blockers) if blockers.is_empty() => break,
+            Ok(mut blockers) => {
                 if !(eviction.spares_unscheduled
-                    && obstacles.iter().all(EvictionBlocker::is_for_want_of_room))
+                    && blockers.iter().all(EvictionBlocker::is_for_want_of_room))
                 {
                     unscheduled_since = None;
                 } else if unscheduled_since.get_or_insert_with(Instant::now).elapsed()
@@ -70,8 +70,8 @@ pub async fn evict(
                 {
                     return Ok(());
                 }
-                obstacles.sort_by_key(|blocker| matches!(blocker, EvictionBlocker::Ending(_)));
-                obstacles.swap_remove(0)
+                blockers.sort_by_key(|blocker| matches!(blocker, EvictionBlocker::Ending(_)));
+                blockers.swap_remove(0)
             }
             Err(error) if error.is_transient() => EvictionBlocker::Api(error.to_string()),
             Err(error) => return Err(from_kube(error)),
@@ -90,7 +90,7 @@ pub async fn evict(
     }
 }
 
-/// Asks for the eviction of each pod that is left, and gives what keeps each there.
+/// Requests the eviction of each remaining pod, and returns what blocks each one.
 async fn round(
     kube: &Kube,
     node: &str,
@@ -100,7 +100,7 @@ async fn round(
     pods.retain(|pod| eviction.takes(pod));
     let is_ending = |pod: &Pod| pod.metadata.deletion_timestamp.is_some();
     if pods.iter().any(is_ending) && is_silent(kube, node).await? {
-        // No kubelet will ever say that they have ended.
+        // The kubelet is down, so it will never confirm that they have terminated.
         pods.retain(|pod| !is_ending(pod));
     }
     let asking: Vec<_> = pods.iter().map(|pod| ask(kube, pod)).collect();
@@ -127,7 +127,7 @@ async fn ask(kube: &Kube, pod: &Pod) -> Result<EvictionBlocker, KubeError> {
     match pods.evict(&name, &params).await.map_err(KubeError::from) {
         Ok(_) => Ok(ending),
         Err(error) if matches!(error.status(), Some(404 | 409)) => Ok(ending),
-        // A budget, two budgets, a webhook, or a namespace that is being deleted.
+        // A PodDisruptionBudget, several of them, a webhook, or a namespace that is being deleted.
         Err(error) if error.status().is_some() => {
             EvictionBlocker::of_refusal(kube, pod, &error).await
         }

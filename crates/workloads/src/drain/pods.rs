@@ -13,12 +13,12 @@ use tokio::time::Instant;
 use crate::from_kube;
 use crate::health::trouble;
 
-/// What Kubernetes mounts in pods, so that they can trust the API.
+/// The ConfigMap with the CA bundle, which Kubernetes mounts in pods so that they can trust the API.
 const AUTHORITIES: &str = "kube-root-ca.crt";
 const POLL: Duration = Duration::from_millis(250);
 /// How long after its start a kubelet may still find a running pod unready.
 const SETTLING: Duration = Duration::from_secs(1);
-/// A pod that stays unready is its owner's matter, and its budget's.
+/// A pod that is still unready after this is left to its owner and its PodDisruptionBudget.
 const READY_PATIENCE: Duration = Duration::from_secs(120);
 const PAGE: u32 = 500;
 
@@ -49,7 +49,7 @@ pub async fn count_unscheduled(kube: &Kube) -> Result<usize, Failure> {
     Ok(pods.map_err(|error| from_kube(error.into()))?.items.len())
 }
 
-/// Waits until no more pods are without a node than were `before`.
+/// Waits until the number of unscheduled pods is at most `before`.
 pub async fn await_room(kube: &Kube, before: usize, progress: &Progress) -> Result<(), Failure> {
     loop {
         match count_unscheduled(kube).await?.saturating_sub(before) {
@@ -91,7 +91,7 @@ pub async fn await_ready(
     Ok(())
 }
 
-/// Waits until every namespace gives its pods these authorities.
+/// Waits until every namespace's root CA ConfigMap holds this bundle.
 pub async fn await_published(
     kube: &Kube,
     bundle: &str,
@@ -119,7 +119,7 @@ pub async fn await_published(
     }
 }
 
-/// The UIDs of all pods that have been given the authorities.
+/// The UIDs of all pods that mount the CA bundle.
 pub async fn pods_with_authority(kube: &Kube) -> Result<BTreeSet<String>, Failure> {
     let (pods, mut uids) = (Api::<Pod>::all(kube.client()), BTreeSet::new());
     let mut params = ListParams::default().limit(PAGE);

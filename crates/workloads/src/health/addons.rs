@@ -12,7 +12,7 @@ use super::events::{self, FAILED_CREATE};
 use super::workloads::{is_critical, trouble};
 use super::{PodFailure, Symptom, SymptomKind};
 
-/// How far a Deployment, a DaemonSet or a StatefulSet has come.
+/// The rollout status of a Deployment, a DaemonSet or a StatefulSet.
 struct Rollout {
     kind: &'static str,
     metadata: ObjectMeta,
@@ -24,8 +24,8 @@ struct Rollout {
     outdated: i32,
 }
 
-/// Those count that kedger applied or had Helm install, and those that call themselves critical,
-/// as the ones do that a network's operator makes. A DaemonSet may lack its pod on `excused` nodes.
+/// Checks the workloads that kedger applied or installed with Helm, and those with a critical priority
+/// class, such as a CNI operator creates. A DaemonSet may lack its pod on `ignored` nodes.
 pub(super) async fn every_addon_has_rolled_out(
     kube: &Kube,
     ignored: usize,
@@ -159,7 +159,7 @@ impl Rollout {
         }
     }
 
-    /// What keeps the first of its pods that is not ready.
+    /// Why the first of its unready pods is not ready.
     async fn cause(&self, kube: &Kube) -> Result<Option<(PodFailure, String)>, KubeError> {
         let labels = self
             .template

@@ -31,10 +31,10 @@ use self::probe::{Pace, Probe};
 
 pub const SYSTEM: &str = "kube-system";
 const API: &str = "API";
-/// For removing the test pods, which must not hold up a verdict.
+/// The timeout for removing the test pods, which must not delay the result.
 const CLEAN_UP_LIMIT: Duration = Duration::from_secs(3);
 
-/// The outcome of one examination, in the shape of kOps' JSON.
+/// The outcome of one health check, in the shape of kOps' JSON.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Health {
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -131,7 +131,7 @@ pub struct NodeStatus {
     pub status: String,
 }
 
-/// Examines one cluster, as often as needed.
+/// Checks the health of one cluster, as often as needed.
 pub struct HealthChecker<'a> {
     blueprint: &'a Blueprint,
     kube: Kube,
@@ -182,7 +182,7 @@ impl<'a> HealthChecker<'a> {
         looking.await.unwrap_or_else(|error| self.no_answer(&error))
     }
 
-    /// An API that refuses a check says why, as for a webhook that is down or an etcd that is full.
+    /// Keeps the API's reason for refusing a check, such as a webhook that is down or a full etcd.
     pub fn failed_check(&self, error: &KubeError) -> Vec<Symptom> {
         let name = &self.blueprint.spec.name;
         let symptom = match error.status() {
@@ -220,7 +220,7 @@ impl<'a> HealthChecker<'a> {
         self.probe.start().await
     }
 
-    /// The last check alone, with little patience.
+    /// Runs only the test pods' check, with short timeouts.
     pub async fn probe_quickly(&self) -> Result<Vec<Symptom>, KubeError> {
         self.probe
             .pods_resolve_names_and_reach_each_other(Pace::QUICK)
@@ -237,7 +237,7 @@ impl<'a> HealthChecker<'a> {
         outcome.unwrap_or_else(|error| self.failed_check(&error).pop())
     }
 
-    /// Removes what examining put into the cluster. Left behind, it removes itself in minutes.
+    /// Removes the test pods' Job. If it is left behind, it removes itself in minutes.
     pub async fn clean_up(&self) {
         let _ = tokio::time::timeout(CLEAN_UP_LIMIT, self.probe.stop()).await;
     }

@@ -55,7 +55,7 @@ pub fn is_of_predecessor(node: &Node, machine: &Machine) -> bool {
         .is_some_and(|(theirs, own)| theirs != own)
 }
 
-/// Why nothing is heard from a node's kubelet, if nothing is. It may report and not be Ready.
+/// Why a node's kubelet is not reporting, if it is not. A kubelet that reports NotReady gives `None`.
 pub fn silence(node: &Node) -> Option<String> {
     unreadiness(node)
         .filter(|_| condition(node, "Ready").is_none_or(|ready| ready.status == "Unknown"))
@@ -162,7 +162,7 @@ pub(super) async fn every_control_plane_serves_the_api(
     Ok(symptoms)
 }
 
-/// API servers that start together can write each other out of those endpoints, for ten seconds.
+/// API servers that start together can remove each other from those endpoints, for ten seconds.
 async fn says_it_is_ready(kube: &Kube, blueprint: &Blueprint, node: &str) -> bool {
     let Some(path) = blueprint.api_health_path else {
         return false;

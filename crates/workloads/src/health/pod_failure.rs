@@ -1,4 +1,4 @@
-//! What kind of thing keeps a pod from being ready.
+//! Classifying why a pod is not ready.
 
 use jiff::Timestamp;
 use kedger_remote::k8s_openapi::api::core::v1::{ContainerStatus, Pod};
@@ -34,7 +34,7 @@ pub enum PodState {
         exit_code: i32,
         /// Such as `Error` or `OOMKilled`.
         reason: String,
-        /// When the run began that ended so.
+        /// When the run that crashed had started.
         started: Option<Timestamp>,
         restarts: i32,
     },
@@ -82,7 +82,7 @@ fn no_image(container: &ContainerStatus) -> Option<PodState> {
     })
 }
 
-/// A pod that crashes is running, or has just ended, at many of the moments at which it is seen.
+/// Reads the last state too, since a pod in a crash loop is often seen while it is running.
 fn crash(container: &ContainerStatus) -> Option<PodState> {
     let states = [&container.state, &container.last_state]
         .into_iter()

@@ -13,7 +13,7 @@ use super::{
     Health, HealthChecker, Symptom, SymptomKind, kubelet_answers, list_nodes, nodes, unreadiness,
 };
 
-/// The autoscaled nodes that are coming or going. Their pods say nothing of an add-on.
+/// The autoscaled nodes that are joining or leaving. Their pods do not show an add-on's health.
 pub(super) async fn unsettled_nodes(kube: &Kube) -> Result<BTreeSet<String>, KubeError> {
     let autoscaled = ListParams::default().labels(POOL_LABEL);
     let nodes = Api::<Node>::all(kube.client()).list(&autoscaled).await?;
@@ -22,12 +22,12 @@ pub(super) async fn unsettled_nodes(kube: &Kube) -> Result<BTreeSet<String>, Kub
 }
 
 impl HealthChecker<'_> {
-    /// Adds these machines to an examination. Each must be a ready node that serves logs and exec.
+    /// Adds these machines to a health check. Each must be a ready node that serves logs and exec.
     pub async fn include(&self, machines: &[MachinePlan], health: &mut Health) {
         if machines.is_empty() {
             return;
         }
-        // The examination has said so if the API does not answer.
+        // If the API does not answer, the health check has already reported that.
         let Ok(known) = list_nodes(&self.kube).await else {
             return;
         };

@@ -1,4 +1,4 @@
-//! The check that only pods can make: one on each node, which asks DNS for a name and fetches
+//! The check that needs test pods: one on each node, which resolves a DNS name and fetches
 //! full-size packets from the pod on the next node.
 
 use std::collections::BTreeMap;
@@ -22,16 +22,16 @@ use super::{PodFailure, PodState, SYSTEM, Symptom, SymptomKind};
 const PAYLOAD: usize = 65_536;
 /// How long add-ons are waited for before the network is suspected of holding them up.
 const SUSPICION: Duration = Duration::from_secs(20);
-/// After this the Job ends and removes itself, should kedger not.
+/// After this the Job ends and removes itself, in case kedger does not.
 const LIFETIME: Duration = Duration::from_secs(600);
 const AT_ONCE: usize = 16;
 
-/// How much time the check gives.
+/// The check's timeouts.
 #[derive(Clone, Copy)]
 pub(super) struct Pace {
-    /// To the pods to start, pulling their image included.
+    /// For the pods to start, including the image pull.
     start: Duration,
-    /// To each question, in seconds.
+    /// For each DNS lookup or download, in seconds.
     answer: &'static str,
 }
 
@@ -46,7 +46,7 @@ impl Pace {
     };
 }
 
-/// The pods belong to a Job, which proves the controller manager and the scheduler as well.
+/// The pods belong to a Job, which tests the controller manager and the scheduler as well.
 pub(super) struct Probe<'a> {
     blueprint: &'a Blueprint,
     image: &'a str,
@@ -128,7 +128,7 @@ impl<'a> Probe<'a> {
         Ok(symptoms)
     }
 
-    /// What the pods say of the network alone, if they have had their time and all run.
+    /// Only the packet loss between the test pods, once they have had time to start and all run.
     pub async fn lost_packets(&self) -> Result<Vec<Symptom>, KubeError> {
         if self
             .job
@@ -190,7 +190,7 @@ impl<'a> Probe<'a> {
     async fn try_ring(&self, probe_pods: &[ProbePod<'_>], pace: Pace) -> Vec<Symptom> {
         let pairs = probe_pods.iter().zip(probe_pods.iter().cycle().skip(1));
         let ring: Vec<_> = pairs
-            .map(|(post, next)| self.try_from(post, next, pace))
+            .map(|(source, next)| self.try_from(source, next, pace))
             .collect();
         let symptoms: Vec<_> = stream::iter(ring).buffered(AT_ONCE).collect().await;
         symptoms.into_iter().flatten().collect()
@@ -263,7 +263,7 @@ impl<'a> Probe<'a> {
 
     async fn try_from(
         &self,
-        post: &ProbePod<'_>,
+        source: &ProbePod<'_>,
         next: &ProbePod<'_>,
         pace: Pace,
     ) -> Option<Symptom> {
@@ -274,9 +274,9 @@ impl<'a> Probe<'a> {
         let lookup = ["timeout", pace.answer, "nslookup", &name];
         let [large, small] =
             [&large, &small].map(|url| ["timeout", pace.answer, "wget", "-q", "-O", "-", url]);
-        let run = |command| self.kube.exec(SYSTEM, &post.pod, command);
+        let run = |command| self.kube.exec(SYSTEM, &source.pod, command);
         let about = |kind, sign, predicate: String| {
-            Some(Symptom::about(kind, post.machine, predicate.trim_end()).with(sign))
+            Some(Symptom::about(kind, source.machine, predicate.trim_end()).with(sign))
         };
         let (looked_up, fetched, small) =
             match futures::try_join!(run(&lookup), run(&large), run(&small)) {
@@ -328,7 +328,7 @@ impl<'a> Probe<'a> {
             .map(|machine| &machine.name)
             .collect();
         let on_these = json!({ "nodeSelectorTerms": [{ "matchExpressions": [{ "key": "kubernetes.io/hostname", "operator": "In", "values": names }] }] });
-        // The label keeps this run's pods apart without minding those of another run.
+        // The label spreads this run's pods over the nodes, regardless of another run's pods.
         let labels = json!({ "kedger/probe": jiff::Timestamp::now().as_nanosecond().to_string() });
         let apart = json!({ "topologyKey": "kubernetes.io/hostname", "labelSelector": { "matchLabels": labels } });
         json!({

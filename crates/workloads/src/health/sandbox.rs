@@ -8,7 +8,7 @@ use kedger_remote::kubernetes::{Kube, KubeError};
 use super::events::FAILED_SANDBOX;
 use super::{PodState, Symptom, SymptomKind};
 
-/// Gives each pending pod whose latest event is such a failure that image, and the event's message.
+/// Marks each pending pod whose latest event is such a failure with the image and the event's message.
 pub async fn explain_pending(kube: &Kube, symptoms: &mut [Symptom]) -> Result<(), KubeError> {
     if !symptoms.iter().any(is_pending_on_a_node) {
         return Ok(());

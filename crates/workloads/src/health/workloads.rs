@@ -9,7 +9,7 @@ use kedger_remote::kubernetes::{Kube, KubeError};
 
 use super::{PodFailure, SYSTEM, Symptom, SymptomKind};
 
-/// Those on the `excused` nodes do not count.
+/// Pods on the `ignored` nodes do not count.
 pub(super) async fn every_critical_pod_is_ready(
     kube: &Kube,
     ignored: &BTreeSet<String>,
@@ -35,7 +35,7 @@ pub(super) async fn every_critical_pod_is_ready(
 }
 
 /// k3s and rke2 mark the Job of every packaged chart as critical, though it may have no node to run
-/// on, or fail until another chart is in. Those that bring nodes up use the host's network.
+/// on, or fail until another chart is installed. The Jobs that bootstrap nodes use the host network.
 fn is_optional_helm_job(pod: &Pod) -> bool {
     let host_network = pod.spec.as_ref().and_then(|spec| spec.host_network);
     pod.labels().contains_key("helmcharts.helm.cattle.io/chart") && host_network != Some(true)

@@ -78,7 +78,7 @@ pub(super) async fn unpack(
     run(&plane.shell, "unpack", name, &words).await
 }
 
-/// A machine may be so old that its unit still names the founders.
+/// Renders the units again, since an old machine's unit may still list the initial members.
 fn current_units(plane: &ControlPlane, clusters: &[EtcdCluster]) -> Result<Vec<File>, Failure> {
     member_units(&plane.node, plane.address, clusters).map_err(Failure::permanent)
 }

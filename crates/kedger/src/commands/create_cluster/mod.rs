@@ -32,7 +32,7 @@ pub struct CreateCluster {
     /// The format of the manifests, or of the plan
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
-    /// Afterwards, show the steps that the time depended on
+    /// Afterwards, show the steps on the critical path and their durations
     #[arg(long, switch(false))]
     timings: bool,
     /// How long building may take

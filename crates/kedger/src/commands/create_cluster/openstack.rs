@@ -28,7 +28,7 @@ pub struct OpenStack {
     /// Octavia's provider, such as amphora or ovn
     #[arg(long, value_name = "PROVIDER")]
     os_octavia_provider: Option<String>,
-    /// The subnet of the external network that balancers' floating IPs come from
+    /// The subnet of the external network that load balancers' floating IPs come from
     #[arg(long, value_name = "SUBNET")]
     os_lb_floating_subnet: Option<String>,
 }

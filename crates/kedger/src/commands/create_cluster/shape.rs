@@ -85,7 +85,7 @@ pub struct Shape {
     /// Labels for the cloud's machines, such as "Owner=Platform,Tier=test"
     #[arg(long, value_name = "LABELS")]
     cloud_labels: Option<String>,
-    /// Whose Kubernetes: kubernetes, k3s or rke2
+    /// The Kubernetes distribution: kubernetes, k3s or rke2
     #[arg(long, value_name = "NAME")]
     distribution: Option<String>,
     /// The version, such as 1.34.3 or v1.34.3+k3s1; for k3s and rke2 also a channel, such as stable
@@ -99,7 +99,7 @@ pub struct Shape {
         allow_hyphen_values = true
     )]
     kubernetes_feature_gates: Vec<String>,
-    /// How pods reach each other: cilium, calico, flannel, canal, kubenet or cni
+    /// The pod network (CNI): cilium, calico, flannel, canal, kubenet or cni
     #[arg(long, value_name = "KIND")]
     networking: Option<String>,
     /// The machines' address range
@@ -144,7 +144,7 @@ pub struct Shape {
     /// A key that may log in to machines [default: ~/.ssh/id_ed25519.pub, ~/.ssh/id_rsa.pub]
     #[arg(long, value_name = "FILE", value_parser = arguments::path)]
     ssh_public_key: Option<PathBuf>,
-    /// Give local machines a way out to this computer's network
+    /// Give local machines egress to this computer's network
     #[arg(long, switch(false))]
     local_egress: bool,
     /// Set a field of the Cluster, such as spec.clusterDNSDomain=corp.local

@@ -14,7 +14,7 @@ use crate::output::print;
 const CONFIGURATION: (&str, &str) = ("kubernetes.tf", include_str!("kubernetes.tf.in"));
 const IMPORTS: (&str, &str) = ("import.tf", include_str!("import.tf.in"));
 const MANIFESTS: &str = "manifests";
-/// How each of the two begins.
+/// The header of both generated files.
 const MARK: &str = "# Written by kedger";
 
 /// Writes a configuration that holds the stored manifests. It asks no cloud and stores nothing.
@@ -63,13 +63,13 @@ pub async fn write(
     Ok(())
 }
 
-/// The address comes last, since only that may hold anything.
+/// The address is substituted last, since only it may contain text that looks like a placeholder.
 fn fill(template: &str, values: &[(&str, hcl::Result<hcl::Value>)]) -> Result<String, Failure> {
     values
         .iter()
         .try_fold(template.to_owned(), |text, (hole, value)| {
             let value = value.as_ref().map_err(Failure::permanent)?;
-            // A value would be written as it is, if it looked like a template.
+            // An `hcl::Value` that looks like a template would be written unescaped.
             let value = hcl::Expression::from(value.clone());
             let value = hcl::format::to_string(&value).map_err(Failure::permanent)?;
             Ok(text.replace(hole, &value.replace('\n', "\n  ")))

@@ -1,4 +1,4 @@
-//! What a `kedger_cluster` takes and gives.
+//! The inputs and outputs of a `kedger_cluster`.
 
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ pub const TOKEN: &str = "token";
 pub const KUBECONFIG: &str = "kubeconfig";
 pub const DRIFT: &str = "drift";
 
-/// The two lines of `drift` that only an apply takes away.
+/// The two lines of `drift` that only an apply clears.
 pub const UNFINISHED: &str = "finish the last apply";
 pub const NEVER_FINISHED: &str = "finish the first apply";
 const USUAL_TIMEOUT: Duration = Duration::from_mins(20);
@@ -39,7 +39,7 @@ pub const ATTRIBUTES: &[Attribute] = &[
     Attribute::optional(TIMEOUT, Kind::Text, "How long an update or a deletion may take, apart from replacing machines: 20m, unless this says otherwise."),
     Attribute::optional(PHASE, Kind::Text, "How far an apply goes: infrastructure, or by default cluster."),
     Attribute::optional(KEEP_OUTDATED, Kind::Flag, "Leaves machines that need replacing to `kedger rolling-update cluster`."),
-    Attribute::optional(DELETE_VOLUMES, Kind::Flag, "Has a destroy also delete the volumes of claims, with their data."),
+    Attribute::optional(DELETE_VOLUMES, Kind::Flag, "Has a destroy also delete the volumes of PersistentVolumeClaims, with their data."),
     Attribute::optional(ALIASES, Kind::TextMap, "Words of messages, such as spec.networkID, and what a module calls them."),
     Attribute::computed(ID, Kind::Text, "The identity's ID."),
     Attribute::computed(NAME, Kind::Text, "The cluster's name."),
@@ -52,7 +52,7 @@ pub const ATTRIBUTES: &[Attribute] = &[
     Attribute::computed(STATE, Kind::Text, "All that kedger stores of the cluster, with its keys.").sensitive(),
 ];
 
-/// How the cluster is to be looked after.
+/// The attributes that control how an apply runs.
 pub struct Settings {
     pub phase: Phase,
     pub timeout: Duration,
@@ -105,18 +105,18 @@ pub fn documents(resource: &Object) -> Result<Vec<Document>, Error> {
 
 /// Sets all that follows from the cluster's files and from `token`.
 pub async fn describe(
-    bench: &Session,
+    session: &Session,
     state: &mut Object,
     token: Option<Secret>,
 ) -> Result<(), Error> {
-    state.set(STATE, &*bench.pack().await?);
-    let summary = bench.kedger.summary(&bench.name).await?;
+    state.set(STATE, &*session.pack().await?);
+    let summary = session.kedger.summary(&session.name).await?;
     state.set(ID, &*summary.id);
-    state.set(NAME, &*bench.name);
+    state.set(NAME, &*session.name);
     state.set(VERSION, summary.version.map(|it| it.to_string()).as_deref());
     state.set(TOKEN, token.as_ref().map(Secret::expose));
     if summary.has_api {
-        let access = bench.kedger.access(&bench.name, None).await?;
+        let access = session.kedger.access(&session.name, None).await?;
         let kubeconfig = token.map(|token| access.to_yaml_with(&token));
         state.set(HOST, &*access.server);
         state.set(CA_CRT, &*access.authority);

@@ -23,7 +23,7 @@ pub async fn plan(diagnostics: &Arc<Diagnostics>, change: Change) -> Planned {
         diagnostics.check(plan_creation(diagnostics, &state, change.is_successor).await);
         return state.into();
     };
-    // One that was imported has yet to learn of its identity.
+    // An imported cluster has no identity attribute yet, so setting it does not force a replacement.
     if prior.text(OF_IDENTITY).is_some() && !state.agrees(&prior, OF_IDENTITY) {
         let replaced_for = Some(OF_IDENTITY);
         return Planned {
@@ -69,32 +69,32 @@ async fn plan_creation(
     if !state.is_known(MANIFESTS) || !state.is_known(CREDENTIALS) {
         return Ok(());
     }
-    let bench = match state.text(OF_IDENTITY).filter(|_| !is_successor) {
+    let session = match state.text(OF_IDENTITY).filter(|_| !is_successor) {
         Some(word) => resume(diagnostics, Some(word), state).await?,
         None => stand_in(diagnostics, state, documents(state)?).await?,
     };
-    declare(&bench, state).await?;
-    // Its predecessor still has the names that it will take.
+    declare(&session, state).await?;
+    // A replacement is not previewed, since the old cluster's resources still have its names.
     if !is_successor {
         let preview = Settings::of(state)?.update(false);
-        bench.kedger.update(&bench.name, preview).await?;
+        session.kedger.update(&session.name, preview).await?;
     }
     Ok(())
 }
 
-/// An identity for the length of a plan, in place of one that the apply will make.
+/// A temporary identity for a plan, in place of the one that the apply will create.
 async fn stand_in(
     diagnostics: &Arc<Diagnostics>,
     state: &Object,
     mut documents: Vec<Document>,
 ) -> Result<Session, Error> {
     let cluster = the_cluster(&mut documents)?;
-    let bench = Session::new(diagnostics, PackedState::empty(cluster.name()), state);
+    let session = Session::new(diagnostics, PackedState::empty(cluster.name()), state);
     let cloud = cluster.value()["spec"]["cloudProvider"].as_str();
-    (bench.kedger)
-        .create_identity(&bench.name, cloud.unwrap_or_default())
+    (session.kedger)
+        .create_identity(&session.name, cloud.unwrap_or_default())
         .await?;
-    Ok(bench)
+    Ok(session)
 }
 
 async fn plan_update(
@@ -103,21 +103,21 @@ async fn plan_update(
     state: &Object,
 ) -> Result<StableAttributes, Error> {
     let settings = Settings::of(state)?;
-    let bench = Session::unpack(diagnostics, prior.text(STATE), state)?;
-    super::apply::adopt(&bench, state).await?;
-    let (token, works) = find_token(&bench, &settings, prior).await;
-    declare(&bench, state).await?;
-    let previewing = bench.kedger.update(&bench.name, settings.update(false));
+    let session = Session::unpack(diagnostics, prior.text(STATE), state)?;
+    super::apply::adopt(&session, state).await?;
+    let (token, works) = find_token(&session, &settings, prior).await;
+    declare(&session, state).await?;
+    let previewing = session.kedger.update(&session.name, settings.update(false));
     let outcome = previewing.await?;
-    warn_of_disturbance(&bench, &outcome, &settings);
+    warn_of_disturbance(&session, &outcome, &settings);
     Ok(StableAttributes {
         host: outcome.keeps_address && prior.text(HOST).is_some(),
         token: works && token == attributes::token(prior),
     })
 }
 
-/// Terraform calls all of it an update in place.
-fn warn_of_disturbance(bench: &Session, outcome: &Outcome, settings: &Settings) {
+/// Warns of disruptive changes, since Terraform shows them all as one in-place update.
+fn warn_of_disturbance(session: &Session, outcome: &Outcome, settings: &Settings) {
     let changes = outcome.plan.changes.iter();
     let grave = changes.filter(|change| {
         change.action == Action::Delete
@@ -125,8 +125,8 @@ fn warn_of_disturbance(bench: &Session, outcome: &Outcome, settings: &Settings) 
     });
     let lines = Vec::from_iter(grave.map(line).chain(replacements(outcome, settings)));
     if !lines.is_empty() {
-        let (name, lines) = (&bench.name, lines.join("\n  "));
-        (bench.diagnostics).warn(format!(
+        let (name, lines) = (&session.name, lines.join("\n  "));
+        (session.diagnostics).warn(format!(
             "this changes parts of {name} that are in use\n  {lines}"
         ));
     }

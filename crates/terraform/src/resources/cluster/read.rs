@@ -16,8 +16,8 @@ use crate::resources::session::{Session, source};
 const UNSEEN: &str = "look again, since the refresh failed";
 const NO_TOKEN: &str = "create token: it is gone, or the API does not answer";
 
-/// Its failure is only a warning. It has the credentials of the last apply, which may have been
-/// revoked since, and must stand in the way neither of new ones nor of a destroy.
+/// A failed refresh is only a warning. It uses the credentials of the last apply, which may have
+/// been revoked since, and must block neither new credentials nor a destroy.
 pub async fn refresh(diagnostics: &Arc<Diagnostics>, mut state: Object) -> Option<Object> {
     // Just imported, it has no credentials yet. Its plan is an update in any case.
     if state.text(OF_IDENTITY).is_none() {
@@ -37,20 +37,20 @@ pub async fn refresh(diagnostics: &Arc<Diagnostics>, mut state: Object) -> Optio
     Some(state)
 }
 
-/// The drift, unless the command has deleted the cluster.
+/// The drift, unless the `kedger` command has deleted the cluster.
 async fn look(
     diagnostics: &Arc<Diagnostics>,
     state: &mut Object,
 ) -> Result<Option<Vec<String>>, Error> {
-    let bench = Session::unpack(diagnostics, state.text(STATE), state)?.quiet();
-    if !bench.store()?.exists().await? {
+    let session = Session::unpack(diagnostics, state.text(STATE), state)?.quiet();
+    if !session.store()?.exists().await? {
         return Ok(None);
     }
-    let (kedger, name, settings) = (&bench.kedger, &bench.name, Settings::of(state)?);
+    let (kedger, name, settings) = (&session.kedger, &session.name, Settings::of(state)?);
     kedger.read_journal(name).await?;
-    let (token, works) = find_token(&bench, &settings, state).await;
-    describe(&bench, state, token).await?;
-    // From here on, the files are only a draft.
+    let (token, works) = find_token(&session, &settings, state).await;
+    describe(&session, state, token).await?;
+    // From here on, changes to the files are only a draft, and are not saved.
     kedger.declare(name, documents(state)?).await?;
     let outcome = kedger.update(name, settings.update(false)).await?;
     let mut drift = Vec::from_iter(outcome.plan.changes.iter().map(line));
@@ -61,14 +61,14 @@ async fn look(
 
 /// The token to give out, and whether an apply would leave it as it is.
 pub async fn find_token(
-    bench: &Session,
+    session: &Session,
     settings: &Settings,
     state: &Object,
 ) -> (Option<Secret>, bool) {
     if settings.phase == Phase::Infrastructure {
         return (attributes::token(state), true);
     }
-    let finding = (bench.kedger).find_token(&bench.name, &settings.token_version);
+    let finding = (session.kedger).find_token(&session.name, &settings.token_version);
     match finding.await {
         Ok(Some(token)) => (Some(token), true),
         Ok(None) | Err(_) => (attributes::token(state), false),
@@ -96,9 +96,9 @@ pub fn replacements(outcome: &Outcome, settings: &Settings) -> Vec<String> {
 
 pub async fn import(diagnostics: &Arc<Diagnostics>, id: &str) -> Result<Object, Error> {
     let (source, mut state) = (source(id)?, Object::default());
-    let bench = Session::new(diagnostics, PackedState::empty(source.name()), &state);
-    bench.kedger.import(&source).await?;
-    describe(&bench, &mut state, None).await?;
+    let session = Session::new(diagnostics, PackedState::empty(source.name()), &state);
+    session.kedger.import(&source).await?;
+    describe(&session, &mut state, None).await?;
     state.set_map(MANIFESTS, source.manifests().await?.files());
     Ok(state)
 }
