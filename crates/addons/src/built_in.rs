@@ -12,10 +12,10 @@ use crate::Setting;
 
 pub(crate) const METRICS_SERVER: &str = "metrics-server";
 const VXLAN_HEADER: u16 = 50;
-/// The chart's own choice, 8081, is etcd's on control planes.
+/// The chart's default, 8081, is used by etcd on control planes.
 const FLANNEL_HEALTH_PORT: u16 = 8471;
 
-/// The add-on that gives pods their network, unless nodes or the operator do.
+/// The CNI add-on, unless the nodes themselves or the operator provide the pod network.
 pub(crate) fn network(setting: &Setting) -> Option<Addon> {
     let (maker, namespace, values) = match setting.spec.networking {
         Networking::Calico => (UpstreamChart::CALICO, "tigera-operator", calico(setting)),
@@ -80,20 +80,20 @@ fn cilium(setting: &Setting) -> Value {
         "ipam": { "mode": "kubernetes" },
         "routingMode": "tunnel",
         "tunnelProtocol": "vxlan",
-        // Cilium takes off the tunnel's header itself, and takes 0 for the interface's.
+        // Cilium subtracts the tunnel overhead itself, and 0 means the interface's MTU.
         "MTU": setting.mtu.unwrap_or(0),
-        // Routing in BPF would pass by the rule that keeps pods from the metadata address.
+        // BPF host routing would bypass the rule that keeps pods from the metadata address.
         "bpf": { "hostLegacyRouting": true },
         "kubeProxyReplacement": !setting.spec.kube_proxy,
         "rollOutCiliumPods": true,
-        // No two of these share a node.
+        // Each replica needs a node of its own.
         "operator": { "replicas": control_planes.count().min(2), "rollOutPods": true },
     });
     if setting.spec.kube_proxy {
-        // Cilium serves a pod's hostPort itself only in place of kube-proxy.
+        // Cilium serves a pod's hostPort itself only instead of kube-proxy.
         values["cni"] = json!({ "chainingMode": "portmap" });
     } else {
-        // Until Cilium runs, nothing serves the address of the `kubernetes` Service.
+        // Until Cilium runs, the `kubernetes` Service's address is unreachable.
         values["k8sServiceHost"] = setting.api.ip().to_string().into();
         values["k8sServicePort"] = setting.api.port().into();
     }
@@ -118,13 +118,13 @@ fn flannel(setting: &Setting) -> Value {
         values["flannel"]["healthz"] = json!({ "port": FLANNEL_HEALTH_PORT });
     }
     if let Some(mtu) = setting.mtu {
-        // flannel takes off the tunnel's header itself.
+        // flannel subtracts the tunnel overhead itself.
         values["flannel"]["mtu"] = mtu.into();
     }
     values
 }
 
-/// Kubelets' certificates come from the cluster's authority, so it needs no laxer setting.
+/// Kubelet certificates come from the cluster's CA, so TLS verification can stay on.
 pub(crate) fn metrics_server(setting: &Setting) -> Addon {
     let values = json!({ "tolerations": setting.spec.control_plane_tolerations() });
     let chart = Chart::pinned(

@@ -1,4 +1,4 @@
-//! From kedger's definitions, a cluster's frozen versions and its overrides, to its add-ons.
+//! Chooses a cluster's add-ons from kedger's definitions, its pinned versions and its overrides.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{built_in, values};
 
-/// The pins that a cluster got, which a newer kedger keeps until the cluster is upgraded.
+/// A cluster's pinned chart versions, which a newer kedger keeps until the cluster is upgraded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PinnedVersions {
     minor: u64,
@@ -42,7 +42,7 @@ impl PinnedVersions {
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub spec: &'a Spec,
-    /// The MTU of the network between machines. Without it, a pod network goes by their interfaces.
+    /// The MTU of the network between machines. If unset, the pod network detects it from their interfaces.
     pub mtu: Option<u16>,
     /// Where machines reach the API.
     pub api: SocketAddr,
@@ -60,7 +60,7 @@ impl Setting<'_> {
         addons.into_iter().map(|addon| self.adjust(addon)).collect()
     }
 
-    /// What to keep for the next time, given what was chosen.
+    /// The versions to pin for the next run, given the chosen add-ons.
     pub fn freeze(&self, chosen: &[Addon]) -> PinnedVersions {
         let charts = chosen.iter().filter_map(|addon| addon.chart.as_ref());
         let upstream = charts.filter_map(|chart| UpstreamChart::named(&chart.name));
@@ -96,7 +96,7 @@ impl Setting<'_> {
         chosen.unwrap_or(addon != built_in::METRICS_SERVER || self.spec.metrics_server)
     }
 
-    /// Whoever defines an add-on tells the operator what is lost without it.
+    /// Whether the chart supports this Kubernetes version. If not, the add-on's owner warns the operator.
     fn can_have(&self, addon: &Addon) -> bool {
         let chart = addon.chart.as_ref();
         let maker = chart.and_then(|chart| UpstreamChart::named(&chart.name));
@@ -127,7 +127,7 @@ impl Setting<'_> {
 
     fn refuse_unknown_overrides(&self, addons: &[Addon]) -> Result<(), Failure> {
         let mut known: Vec<_> = addons.iter().map(|addon| addon.name.as_str()).collect();
-        // It is not among them while no group can grow.
+        // The autoscaler is not among the add-ons while no group can grow.
         if self.spec.autoscaler.is_some() && !known.contains(&AUTOSCALER) {
             known.push(AUTOSCALER);
         }

@@ -1,4 +1,4 @@
-//! kedger's values in one known setting, with what the makers' charts must make of them.
+//! kedger's values for one fixed cluster, and what the upstream charts must render from them.
 
 use std::net::SocketAddr;
 
@@ -65,7 +65,7 @@ pub fn examples(spec: &Spec) -> Vec<Example> {
     ]
     .map(|(networking, kube_proxy, expected)| {
         let spec = Spec {
-            // Another might bring the pod network along, and so have no chart for it.
+            // Another distribution might bundle the pod network, and so have no chart for it.
             distribution: Distro::Kubernetes,
             networking,
             kube_proxy,

@@ -7,27 +7,27 @@ use serde::{Deserialize, Serialize};
 
 use crate::Reference;
 
-/// By add-on. Each thing is stored here before it is made.
+/// By add-on. Each resource is recorded here before it is created.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InstalledAddons(pub BTreeMap<String, AddonResources>);
 
-/// What one add-on has brought.
+/// The resources that one add-on has installed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AddonResources {
     /// The namespace of its Helm release.
     pub release_in: Option<String>,
-    /// The objects that kedger created, in order. One that it found there and changed is not its own.
+    /// The objects that kedger created, in order. Existing objects that it only changed are not listed.
     pub objects: Vec<Reference>,
 }
 
 impl InstalledAddons {
-    /// An add-on's entry, which is made if need be.
+    /// An add-on's entry, which is made if necessary.
     pub fn of(&mut self, addon: &str) -> &mut AddonResources {
         self.0.entry(addon.to_owned()).or_default()
     }
 
-    /// Enters an object that an add-on is about to create, unless it is entered already.
+    /// Records an object that an add-on is about to create, unless it is recorded already.
     pub fn claim(&mut self, addon: &str, object: &Reference) {
         let mut held = self.0.values().flat_map(|holding| &holding.objects);
         if !held.any(|held| held.is(object)) {
@@ -35,8 +35,8 @@ impl InstalledAddons {
         }
     }
 
-    /// Passes each object that is still wanted to an add-on that wants it, so that one which has
-    /// moved between manifests is never deleted on the way.
+    /// Transfers each object that is still wanted to an add-on that wants it, so that an object
+    /// which has moved between manifests is never deleted in between.
     pub fn hand_over<'a>(&mut self, wanted: impl IntoIterator<Item = &'a Addon>) {
         for addon in wanted {
             for object in addon.objects.iter().flat_map(Reference::to) {

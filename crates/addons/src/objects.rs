@@ -12,7 +12,7 @@ use serde_json::Value;
 pub struct Reference {
     pub api_version: String,
     pub kind: String,
-    /// Where it is if its kind has namespaces, which only the server can tell.
+    /// Applies only if the kind is namespaced, which only the API server can tell.
     pub namespace: String,
     pub name: String,
 }
@@ -23,7 +23,7 @@ impl Reference {
         Self::within(object, "default")
     }
 
-    /// To an object that is in `namespace` unless it names another.
+    /// A reference to an object that is in `namespace` unless it names another.
     pub fn within(object: &Value, namespace: &str) -> Result<Self, Failure> {
         let text = |path: &str| {
             let value = object.pointer(&format!("/{}", path.replace('.', "/")));
@@ -56,7 +56,7 @@ impl Reference {
         self.has_same_name(other) && self.namespace == other.namespace
     }
 
-    /// Whether both are one object, should its kind have no namespaces.
+    /// Whether both are the same object if its kind is cluster-scoped.
     pub fn has_same_name(&self, other: &Self) -> bool {
         (self.group(), &self.kind, &self.name) == (other.group(), &other.kind, &other.name)
     }
@@ -97,8 +97,8 @@ impl fmt::Display for Reference {
     }
 }
 
-/// The objects in a YAML text, lists unfolded, with namespaces and definitions first. `name` is
-/// for messages.
+/// The objects in a YAML text, with lists flattened, and Namespaces and CRDs first. `name` is for
+/// messages.
 pub fn read_objects(name: &str, text: &str) -> Result<Vec<Value>, Failure> {
     let documents = kedger_spec::parse_yaml(name, text).map_err(Failure::permanent)?;
     let mut objects = Vec::new();

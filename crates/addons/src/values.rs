@@ -43,7 +43,7 @@ fn is_same(old: &Value, new: &Value) -> bool {
     }
 }
 
-/// Every value that holds no other, by its JSON pointer.
+/// Every leaf value, by its JSON pointer.
 pub fn leaves(values: &Value) -> Vec<(String, &Value)> {
     let children: Vec<_> = match values {
         Value::Object(map) => map

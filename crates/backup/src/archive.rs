@@ -21,13 +21,13 @@ const DAY: SignedDuration = SignedDuration::from_hours(24);
 /// The backups of one cluster.
 #[derive(Clone, Debug)]
 pub struct Archive {
-    /// What holds it and other clusters' archives, if that is known.
+    /// The store that holds it and other clusters' archives, if that is known.
     pub(crate) store: Option<Arc<dyn BlobStore>>,
     pub(crate) blob_store: Arc<dyn BlobStore>,
     pub(crate) cluster_id: String,
 }
 
-/// What the names of an archive's files tell. Files of other names are somebody else's.
+/// An archive's contents, judged by file names. Files with other names are not kedger's.
 #[derive(Debug, Default)]
 pub struct Catalogue {
     /// The backups that have their index, oldest first.
@@ -44,7 +44,7 @@ impl Catalogue {
         !self.states.is_empty()
     }
 
-    /// The newest backup, apart from those of data that a restore has given up.
+    /// The newest backup, apart from those taken just before a restore.
     pub fn latest(&self) -> Option<Name> {
         let mut complete = self.complete.iter().copied();
         complete.rfind(|name| name.reason != Reason::Restore)
@@ -196,7 +196,7 @@ impl Archive {
         StateCopy::read(&*self.blob_store, CURRENT).await
     }
 
-    /// Has `change` work on one record in every copy of the state. It says whether it changed anything.
+    /// Applies `change` to one record in every copy of the state. It returns whether it changed anything.
     pub async fn edit_states(
         &self,
         store: &Store,
@@ -237,7 +237,7 @@ impl Archive {
     }
 
     /// Removes the backups that are more than `days` older than `good`, which has just been
-    /// verified, and what is left of any that was cut off more than a day before it.
+    /// verified, and what is left of any that was interrupted more than a day before it.
     pub async fn prune(&self, good: &Backup, days: u32) -> Result<()> {
         let catalogue = self.catalogue().await?;
         let retention = DAY.saturating_mul(days.try_into().unwrap_or(i32::MAX));
@@ -250,7 +250,7 @@ impl Archive {
     }
 
     /// Lets `readers`, and nobody else, open the earlier copies of the state, and with them the
-    /// backups of their time. It gives what stood in the way of any.
+    /// backups of their time. It returns the failures, if any.
     pub async fn reseal(&self, store: &Store, readers: &Protection) -> Vec<Failure> {
         let (catalogue, current) = tokio::join!(self.catalogue(), self.state());
         let (files, current) = match (catalogue, current) {
@@ -288,7 +288,7 @@ impl Archive {
         Ok(())
     }
 
-    /// Gives another archive all that it lacks of this one's.
+    /// Copies to another archive the files that it lacks.
     pub async fn copy_to(&self, other: &Self) -> Result<()> {
         let (here, there) = (self.catalogue().await?, other.catalogue().await?);
         let mut files = [here.states.clone(), here.readers.clone()].concat();
@@ -308,7 +308,7 @@ impl Archive {
         Ok(())
     }
 
-    /// The index goes first, so that no backup seems whole while it is not.
+    /// The index goes first, so that a partly deleted backup never looks complete.
     async fn remove(&self, catalogue: &Catalogue, names: Vec<Name>) -> Result<()> {
         let remove = |name: Name| async move {
             self.delete(&name.index_file()).await?;

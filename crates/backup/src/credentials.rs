@@ -1,4 +1,4 @@
-//! How control planes get into the bucket. It is kept in the state, so that it does not change with
+//! The control planes' bucket credentials. They are kept in the state, so that they do not change with
 //! whoever runs an update.
 
 use kedger_engine::Failure;
@@ -32,8 +32,8 @@ pub struct BackupCredentials {
 }
 
 impl BackupCredentials {
-    /// The way into the bucket at `address` from now on, given the one that machines have and the
-    /// variables of `store`'s operator. Without one, the error says how to give one.
+    /// The credentials for the bucket at `address` from now on, given those that machines have and the
+    /// variables of `store`'s operator. If there are none, the error says how to set them.
     pub async fn choose(
         store: &Store,
         address: &str,
@@ -53,14 +53,14 @@ impl BackupCredentials {
         };
         let entry = store.entry(address, ORIGIN).await.map_err(from_state);
         let entry = entry.and_then(|entry| {
-            entry.ok_or_else(|| Failure::permanent("the backup store is no bucket"))
+            entry.ok_or_else(|| Failure::permanent("the backup store is not a bucket"))
         });
         let mut backup_credentials = match (entry, stored) {
             (Ok(entry), Some(mut stored)) if entry.endpoint == stored.endpoint => {
                 stored.learn(entry);
                 stored
             }
-            // This operator has another endpoint for it, or no way in.
+            // This operator has another endpoint for it, or no credentials.
             (Ok(_), Some(stored)) if !is_named => stored,
             (Err(_), Some(stored)) => stored,
             (Ok(entry), stored) => Self {
@@ -86,7 +86,7 @@ impl BackupCredentials {
             .or(self.endpoint.as_deref())
     }
 
-    /// Takes over what this operator knows of the same service. A store that is away changes nothing.
+    /// Copies this operator's settings for the same service. An unavailable store changes nothing.
     fn learn(&mut self, entry: Entry) {
         if entry.is_reachable {
             self.region = entry.region;

@@ -41,7 +41,8 @@ fn from_state(error: kedger_state::Error) -> Failure {
     Failure::advised(&error, error.help())
 }
 
-fn sha256(bytes: &[u8]) -> String {
+/// The SHA-256 sum, in hexadecimal.
+pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
 }
 

@@ -14,7 +14,7 @@ const DEPTH: usize = 5;
 /// The copies of the state at `address` or below it, each with its archive. That may name a state
 /// store, a backup store, one cluster's folder there, or a backup or a file in that folder.
 ///
-/// A backup stands for its cluster's latest state, since machines and keys change after a snapshot.
+/// A backup's address selects its cluster's latest state, since machines and keys change after a snapshot.
 pub async fn search(
     store: &Store,
     address: &str,
@@ -34,7 +34,7 @@ async fn below(top: Arc<dyn BlobStore>, file: &str) -> Result<Vec<(StateCopy, Ar
     let (mut shelves, mut found) = (vec![(top, 0)], Vec::new());
     while let Some((blob_store, depth)) = shelves.pop() {
         let listing = blob_store.list().await.map_err(from_state)?;
-        // Other programs keep a `state.json` too, and none of them its generations.
+        // Other programs keep a `state.json` too, but none of them has generation files.
         let has = |is: &dyn Fn(&str) -> bool| listing.files.iter().any(|name| is(name));
         if has(&|name| name == file) && has(&|name| is_state_copy(name) && name != CURRENT) {
             let copy = StateCopy::read(&*blob_store, file).await?;

@@ -151,7 +151,7 @@ impl Seal {
     }
 }
 
-/// Why a stored snapshot did not become a database again.
+/// Why a stored snapshot could not be unpacked.
 pub(crate) enum Unpacking {
     /// What is wrong with it.
     Damaged(String),

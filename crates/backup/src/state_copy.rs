@@ -14,7 +14,7 @@ pub(crate) const READERS: &str = "readers.";
 /// In hexadecimal digits.
 const GENERATION_LENGTH: usize = 16;
 
-/// A cluster's state at one moment, encrypted if that is.
+/// A cluster's state at one moment, encrypted if the state is.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StateCopy {
@@ -22,7 +22,7 @@ pub struct StateCopy {
     pub cluster: String,
     pub cluster_id: String,
     pub saved: Timestamp,
-    /// That of the state. A copy never takes the place of one with a greater serial.
+    /// The state's serial. A copy never replaces one with a greater serial.
     #[serde(default)]
     pub serial: u64,
     /// What the snapshots of its time are encrypted to, if anything.
@@ -151,7 +151,7 @@ impl StateCopy {
     }
 }
 
-/// What stands for a cluster's keys, together with the one that its backups are encrypted to.
+/// A fingerprint of a cluster's keys, and of the key that its backups are encrypted to.
 pub fn generation(keys: &Keys, public_key: Option<&str>) -> Result<String> {
     let mut generation = sum(&(keys, public_key))?;
     generation.truncate(GENERATION_LENGTH);

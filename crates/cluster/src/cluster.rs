@@ -10,17 +10,17 @@ use kedger_distro::inspection::UnitLayout;
 use kedger_distro::{Distribution, Rancher, Upstream};
 use kedger_engine::Failure;
 use kedger_pki::{Access, Keys, SshKey};
+use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
 use kedger_remote::kubernetes::Kube;
 use kedger_spec::{Distro, Document, Group, Manifests, Role, Spec};
 use kedger_state::ClusterStore;
+use kedger_workloads::from_kube;
 use ring::hmac;
 use serde::de::DeserializeOwned;
 
 use crate::desired::cloud_checks;
 use crate::store::writer::StateWriter;
 use crate::{Dependencies, Error, Kedger, KubeClient};
-use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
-use kedger_workloads::from_kube;
 
 /// kedger's own credential is never stored, and is valid for longer than any run.
 const OWN_LIFETIME: Duration = Duration::from_secs(24 * 3600);

@@ -102,12 +102,14 @@ impl From<Stopped> for Error {
 }
 
 pub(crate) fn from_state(error: &kedger_state::Error) -> Failure {
-    let code = match error {
-        kedger_state::Error::Locked { .. } => "locked",
-        kedger_state::Error::NotFound { .. } => "not-found",
-        _ => "state-store",
-    };
-    Failure::advised(error, error.help()).with_code(code)
+    let failure = Failure::advised(error, error.help());
+    match error {
+        kedger_state::Error::Locked { name, .. } => failure.with_code("locked").about(name.clone()),
+        kedger_state::Error::NotFound { name, .. } => {
+            failure.with_code("not-found").about(name.clone())
+        }
+        _ => failure.with_code("state-store"),
+    }
 }
 
 /// The mirror has done its own retrying, so all that it reports is final.

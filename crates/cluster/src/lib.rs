@@ -21,11 +21,6 @@ mod terraform;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kedger_engine::{AfterFailure, CancellationToken, Graph, Run};
-use kedger_spec::{Problem, Problems};
-use kedger_state::Store;
-use tokio::time::Instant;
-
 pub use access::redactor::Redactor;
 pub use backup::{Backup, ListedBackup, Recovery};
 pub use dependencies::{Dependencies, KubeClient, Providers};
@@ -33,8 +28,11 @@ pub use desired::charts::Charts;
 pub use error::Error;
 pub use kedger_cloud::{Cost, DeleteOptions, Intent, Kept, Quota};
 pub use kedger_diagnosis::{Diagnosis, Finding, Link};
+use kedger_engine::{AfterFailure, CancellationToken, Graph, Run};
 pub use kedger_plan::{GroupStatus, Intervals, Outdated, Selection, Strategy};
 pub use kedger_remote::ssh::{Streams, Terminal};
+use kedger_spec::{Problem, Problems};
+use kedger_state::Store;
 pub use kedger_workloads::health::{Health, NodeStatus, Symptom};
 pub use ops::assets::{Asset, Assets};
 pub use ops::check_addons::ChartCheck;
@@ -55,6 +53,7 @@ pub use ops::validate::{Validate, Validation};
 pub use store::applied::Removal;
 pub use terraform::declare::the_cluster;
 pub use terraform::identity::Summary;
+use tokio::time::Instant;
 
 /// What an operation reports while it runs.
 #[derive(Clone, Debug)]

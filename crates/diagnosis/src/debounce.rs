@@ -12,8 +12,8 @@ use super::finding::Prognosis;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Waiter {
     /// An update, which repairs some faults itself.
-    Mender,
-    Onlooker,
+    Update,
+    Validation,
 }
 
 /// What must stay the same between checks. Evidence that changes the grace period restarts the timer.
@@ -46,7 +46,7 @@ impl PendingFindings {
         let mut proven = Vec::new();
         for finding in findings
             .iter()
-            .filter(|finding| !(finding.repairable && waiter == Waiter::Mender))
+            .filter(|finding| !(finding.repairable && waiter == Waiter::Update))
         {
             let Prognosis::Lasting(patience) = finding.prognosis else {
                 continue;
@@ -97,34 +97,34 @@ mod tests {
     #[test]
     fn only_a_fault_that_lasts_without_a_break_ends_a_wait() {
         let fault = &[finding("fault").lasting(20)][..];
-        assert_eq!(proven(Waiter::Onlooker, &[fault; 3]), ["fault"]);
-        assert!(proven(Waiter::Onlooker, &[fault; 2]).is_empty());
-        assert!(proven(Waiter::Onlooker, &[fault, fault, &[], fault, fault]).is_empty());
+        assert_eq!(proven(Waiter::Validation, &[fault; 3]), ["fault"]);
+        assert!(proven(Waiter::Validation, &[fault; 2]).is_empty());
+        assert!(proven(Waiter::Validation, &[fault, fault, &[], fault, fault]).is_empty());
         let slow = &[finding("slow"), finding("aside").advisory()][..];
-        assert!(proven(Waiter::Onlooker, &[slow; 99]).is_empty());
+        assert!(proven(Waiter::Validation, &[slow; 99]).is_empty());
     }
 
     #[test]
     fn a_machine_that_has_only_just_booted_gets_its_patience_anew() {
         let booting = &[finding("closed").lasting(120)][..];
         let booted = &[finding("closed").lasting(10)][..];
-        assert!(proven(Waiter::Mender, &[booting, booting, booted]).is_empty());
+        assert!(proven(Waiter::Update, &[booting, booting, booted]).is_empty());
     }
 
     #[test]
     fn an_update_is_not_ended_by_what_it_is_about_to_repair() {
         let refused = &[finding("refused").lasting(5).repairable_if(true)][..];
-        assert!(proven(Waiter::Mender, &[refused; 9]).is_empty());
-        assert_eq!(proven(Waiter::Onlooker, &[refused; 2]), ["refused"]);
+        assert!(proven(Waiter::Update, &[refused; 9]).is_empty());
+        assert_eq!(proven(Waiter::Validation, &[refused; 2]), ["refused"]);
     }
 
     #[test]
     fn one_failure_that_stays_on_record_proves_nothing_until_it_happens_again() {
         let [first, second] =
             [1, 2].map(|attempt| [finding("failed").lasting(15).occurring(attempt)]);
-        assert!(proven(Waiter::Onlooker, &[&first, &second, &second, &second]).is_empty());
+        assert!(proven(Waiter::Validation, &[&first, &second, &second, &second]).is_empty());
         assert_eq!(
-            proven(Waiter::Onlooker, &[&first, &first, &first, &second]),
+            proven(Waiter::Validation, &[&first, &first, &first, &second]),
             ["failed"]
         );
     }

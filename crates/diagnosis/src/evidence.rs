@@ -11,9 +11,9 @@ use kedger_node::setup::{Report, State};
 use kedger_remote::KubeError;
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_spec::Role;
+use kedger_workloads::health::{Symptom, unreadiness};
 
 use crate::SshFailure;
-use kedger_workloads::health::{Symptom, unreadiness};
 
 /// A cluster at one moment.
 #[derive(Clone, Default)]
@@ -100,7 +100,7 @@ impl Evidence {
     /// Whether any machine could connect to that address.
     pub fn was_reached(&self, address: SocketAddr) -> bool {
         let mut seen = self.machines.iter().filter_map(MachineFacts::seen);
-        seen.any(|seen| seen.knocks.get(&address) == Some(&Ok(())))
+        seen.any(|seen| seen.port_checks.get(&address) == Some(&Ok(())))
     }
 }
 

@@ -37,7 +37,7 @@ pub enum Prognosis {
     /// It may only be slow, so it never ends a wait early, but it explains a timeout.
     Open,
     /// Advisory: the cluster can still work, so it does not explain a failure.
-    Aside,
+    Advisory,
 }
 
 /// One cause, and the machines that have it.
@@ -140,7 +140,7 @@ impl Finding {
 
     pub fn advisory_if(mut self, condition: bool) -> Self {
         if condition {
-            self.prognosis = Prognosis::Aside;
+            self.prognosis = Prognosis::Advisory;
         }
         self
     }
@@ -155,7 +155,7 @@ impl Finding {
     }
 
     pub fn is_advisory(&self) -> bool {
-        self.prognosis == Prognosis::Aside
+        self.prognosis == Prognosis::Advisory
     }
 
     pub fn to_failure(&self) -> Failure {

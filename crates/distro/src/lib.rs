@@ -93,7 +93,7 @@ pub trait Distribution: Send + Sync {
     /// How its etcd members are seen and changed.
     fn etcd(&self) -> &dyn etcd::Etcd;
 
-    fn marks(&self, spec: &Spec, group: &Group, zone: &str) -> LabelsAndTaints;
+    fn labels_and_taints(&self, spec: &Spec, group: &Group, zone: &str) -> LabelsAndTaints;
 
     /// Replaces a machine's join credential if it is no longer valid, and returns whether it did.
     async fn readmit(&self, shell: &Shell, node: &Node<'_>) -> Result<bool, Failure>;

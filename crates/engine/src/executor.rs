@@ -21,7 +21,7 @@ pub enum AfterFailure {
     /// Start nothing more: what is made for a cluster that cannot come up only costs money.
     Stop,
     /// Do everything that does not need the failed step.
-    CarryOn,
+    Continue,
 }
 
 /// The conditions of one run.

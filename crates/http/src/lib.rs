@@ -1,6 +1,6 @@
 //! What kedger's HTTP clients have in common.
 //!
-//! Logging in, paging and repeating differ from service to service, and are left to them.
+//! Authentication, pagination and retries differ between services, and are left to their clients.
 
 mod trust;
 
@@ -12,14 +12,14 @@ use reqwest::{ClientBuilder, Response, Url};
 
 pub use self::trust::{SystemTrust, private_roots_of};
 
-/// A client that follows the proxy variables, and no redirect, which would take a token with it.
+/// A client that honours the proxy variables. It follows no redirect, which could leak a token.
 pub fn client(timeout: Duration) -> ClientBuilder {
     unlimited_client().timeout(timeout)
 }
 
 /// The same without a limit on a request's time, for downloads of any size.
 pub fn unlimited_client() -> ClientBuilder {
-    // This fails only if a provider is installed already, which is as good.
+    // This fails only if a crypto provider is installed already, which is fine.
     #[allow(deprecated, reason = "ring is the workspace's one crypto backend")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder()

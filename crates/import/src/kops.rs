@@ -15,7 +15,7 @@ pub fn kops(files: &[Source], ssh_public_keys: &[Source]) -> Result<Manifests, P
         groups,
         ssh_keys: Vec::new(),
     };
-    // In the store, a group's folder says whose it is.
+    // In kOps' store, a group's folder determines its cluster.
     for group in &mut manifests.groups {
         group.set_cluster_name(manifests.cluster.name());
     }

@@ -20,7 +20,7 @@ pub struct Setting<'a> {
     pub name: Option<&'a str>,
     /// Reads a file that the input names, if there is one.
     pub read: &'a dyn Fn(&str) -> Option<Source>,
-    /// Checks the manifests as storing them would, and gives their warnings.
+    /// Checks the manifests as storing them would, and returns their warnings.
     pub check: &'a dyn Fn(&Manifests) -> Result<Vec<Problem>, Problems>,
 }
 
@@ -28,7 +28,7 @@ pub struct Setting<'a> {
 #[derive(Debug)]
 pub struct Imported {
     pub manifests: Manifests,
-    /// What has no equivalent or was taken with a difference, in the order of the input.
+    /// Settings that have no equivalent or were converted with a difference, in the order of the input.
     pub warnings: Vec<Problem>,
     /// The keys that need nothing in the manifests.
     pub needless: Vec<String>,

@@ -1,13 +1,13 @@
 //! Keeps an input's secrets out of all that is printed.
 //!
-//! Some are known by their keys. Those in commands and arguments can only be told by their looks.
+//! Some are known by their keys. Those in commands and arguments can only be recognized by pattern.
 
 use kedger_spec::{Problem, Problems};
 use serde_json::Value;
 
 /// Anything shorter is found in harmless text too often.
 const SHORTEST: usize = 6;
-/// From this length on, a secret is not taken for a chance likeness with a name or a label.
+/// From this length on, a match with a name or a label is not treated as a coincidence.
 const UNMISTAKABLE: usize = 16;
 const HETZNER_TOKEN_LENGTH: usize = 64;
 
@@ -71,7 +71,7 @@ impl Secrets {
         long.any(|secret| text.contains(secret)) || tokens(text).next().is_some()
     }
 
-    /// A message may quote a value that a secret has run into.
+    /// A message may quote a value that contains a secret.
     pub fn mask(&self, mut problem: Problem) -> Problem {
         for text in [&mut problem.message].into_iter().chain(&mut problem.help) {
             let seen: Vec<_> = tokens(text).map(str::to_owned).collect();

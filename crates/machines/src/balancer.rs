@@ -1,4 +1,4 @@
-//! Balancers: haproxy on the site's network, which also listens on the host's loopback.
+//! Load balancers: haproxy on the site's network, which also listens on the host's loopback.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -21,7 +21,7 @@ const CHECKS: &str = "check inter 500ms fastinter 100ms downinter 150ms rise 1 f
 const SECOND: &str = "second";
 const FIRST_HOST_PORT: u16 = 16443;
 
-/// A balancer as it is wanted. It passes TCP through.
+/// The desired state of a TCP load balancer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BalancerSpec {
     /// Up to 128 of `a-z0-9.-`.
@@ -39,7 +39,7 @@ pub struct BalancerSpec {
     pub second_port: Option<u16>,
 }
 
-/// Where a balancer sends connections.
+/// Where a load balancer sends connections.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
     /// Kept for the owner, and otherwise unused.
@@ -50,7 +50,7 @@ pub struct Target {
     pub port: u16,
 }
 
-/// A balancer as it is.
+/// The observed state of a load balancer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BalancerState {
     /// What was last asked for.
@@ -71,9 +71,9 @@ struct Record {
 }
 
 impl Site {
-    /// Makes a balancer or brings it back with its targets, and returns its port on 127.0.0.1 of the
-    /// caller's network namespace. The port stays the same unless something else has taken it.
-    /// Builds the image if need be, as haproxy comes from there.
+    /// Creates a load balancer or restarts it with its targets, and returns its port on 127.0.0.1
+    /// of the caller's network namespace. The port stays the same unless something else has taken
+    /// it. Builds the image if necessary, since haproxy comes from there.
     pub async fn ensure_balancer(&self, spec: &BalancerSpec) -> Result<u16> {
         let (folder, daemon) = self.balancer(&spec.name)?;
         check(spec)?;
@@ -103,7 +103,7 @@ impl Site {
         Ok(host_port)
     }
 
-    /// Replaces a balancer's targets. Sessions to those that are kept go on; the others are cut.
+    /// Replaces a load balancer's targets. Sessions to those that are kept continue; the others are cut.
     pub async fn set_targets(&self, balancer: &str, targets: &[Target]) -> Result<()> {
         let (folder, daemon) = self.balancer(balancer)?;
         let lock = folder.lock().await?;
@@ -121,7 +121,7 @@ impl Site {
         .await
     }
 
-    /// The verdict on each port of each target of the balancers that are running.
+    /// The health of each port of each target of the running load balancers.
     pub async fn balancer_verdicts(&self) -> Result<BTreeMap<SocketAddrV4, Verdict>> {
         let mut verdicts = BTreeMap::new();
         for name in self.balancer_names()? {
@@ -133,7 +133,7 @@ impl Site {
         Ok(verdicts)
     }
 
-    /// Removes a balancer, if it exists.
+    /// Removes a load balancer, if it exists.
     pub async fn remove_balancer(&self, name: &str) -> Result<()> {
         let (folder, daemon) = self.balancer(name)?;
         let Some(lock) = folder.lock().await? else {
@@ -258,7 +258,7 @@ async fn sync_targets(daemon: &Daemon, spec: &BalancerSpec, targets: &[Target]) 
     Ok(())
 }
 
-/// Listens on the port that the balancer had, or else on one that nothing else is likely to want.
+/// Listens on the load balancer's earlier port, or else on one that is unlikely to be needed.
 fn listen(host: &Host, earlier: Option<u16>) -> Result<(TcpListener, u16)> {
     let (recorded, ephemeral) = (recorded_ports(host)?, ephemeral_ports());
     let fresh = (FIRST_HOST_PORT..=u16::MAX).chain(1024..FIRST_HOST_PORT);
@@ -274,10 +274,10 @@ fn listen(host: &Host, earlier: Option<u16>) -> Result<(TcpListener, u16)> {
         })
 }
 
-/// The ports of all sites, which they will want back even if they are down now.
+/// The ports of all sites, which stay reserved even while a site is down.
 fn recorded_ports(host: &Host) -> Result<BTreeSet<u16>> {
     let sites = files::folder_names(&host.sites_dir())?;
-    // Another site's damage must not stop this one.
+    // Another site's damaged files must not stop this one.
     let balancers = sites
         .iter()
         .flat_map(|id| host.site(id).balancer_states().unwrap_or_default());

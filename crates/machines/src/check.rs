@@ -1,18 +1,17 @@
-//! What this host lacks to run machines. Each rule only looks.
+//! Checks whether this host can run machines. No rule changes anything.
 
 use std::fs;
 use std::path::Path;
 
 use crate::{Host, cgroup, command, kernel, sys};
 
-/// What will be asked of the host, beyond the basics.
+/// The optional features that the host must support.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Needs {
-    /// Some network will have a way out.
+    /// Some network will have egress.
     pub egress: bool,
 }
 
-/// One thing that is missing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MissingRequirement {
     /// What is wrong.
@@ -52,7 +51,7 @@ const KEYRING: [&str; 3] = [
 ];
 
 impl Host {
-    /// Everything that stands in the way of running machines here. Changes nothing.
+    /// The missing requirements for running machines here. Changes nothing.
     pub fn check(&self, needs: Needs) -> Vec<MissingRequirement> {
         if !cfg!(target_os = "linux") {
             let what = format!(
@@ -78,7 +77,7 @@ impl Host {
         lacks
     }
 
-    /// What else stands in the way of running virtual machines.
+    /// The further missing requirements for running virtual machines.
     pub fn check_qemu(&self) -> Vec<MissingRequirement> {
         if !cfg!(target_arch = "x86_64") {
             let what = "virtual machines need an amd64 host";
@@ -88,9 +87,9 @@ impl Host {
         programs.chain(tun("a virtual machine")).collect()
     }
 
-    /// What stands in the way of running this many busy machines at once.
+    /// The missing requirement, if any, for running this many busy machines at once.
     pub fn check_room(&self, machines: u64) -> Option<MissingRequirement> {
-        // One with a container runtime and a few containers holds about twenty.
+        // A machine with a container runtime and a few containers uses about twenty.
         let least = machines * 24;
         inotify("max_user_instances", least, (least * 4).max(1024))
     }
@@ -156,7 +155,7 @@ fn cgroups(root: &Path) -> Option<MissingRequirement> {
             "mount them; `ip netns exec` hides them, `nsenter --net` does not",
         ));
     }
-    // Only the true top, which has no type, may both hold processes and pass controllers down.
+    // Only the real root cgroup, which has no type, may both hold processes and delegate controllers.
     let crowded =
         read("cgroup.type").is_some() && read("cgroup.procs").is_some_and(|p| !p.is_empty());
     crowded.then(|| {
@@ -190,7 +189,7 @@ fn file_system(data_dir: &Path) -> Option<MissingRequirement> {
     ))
 }
 
-/// All machines draw on root's one allowance.
+/// All machines share root's inotify limits.
 fn inotify(setting: &str, least: u64, advised: u64) -> Option<MissingRequirement> {
     let text = fs::read_to_string(Path::new("/proc/sys/fs/inotify").join(setting)).ok()?;
     let value: u64 = text.trim().parse().ok()?;

@@ -87,7 +87,7 @@ pub(crate) async fn feed(
     })
 }
 
-/// Paces a wait for something that the kernel or another process is about to do.
+/// Paces a polling loop that waits for the kernel or another process.
 pub(crate) struct Backoff(Instant);
 
 impl Backoff {

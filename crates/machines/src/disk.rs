@@ -1,5 +1,5 @@
-//! A machine's root disk: an overlay of what it wrote (`upper`), on what fits an image to a container
-//! and holds its user data (`layer`), on the image.
+//! A machine's root disk: an overlay of the machine's writes (`upper`), over the container
+//! adjustments and user data (`layer`), over the image.
 
 use std::fs::{self, File};
 use std::net::Ipv4Addr;
@@ -23,7 +23,7 @@ const NETPLAN: &str = include_str!("../assets/netplan.yaml");
 const JOURNALD: &str = include_str!("../assets/journald.conf");
 const MASKED_UNITS: &str = include_str!("../assets/masked-units.txt");
 
-/// What tells one machine from another at first boot.
+/// The cloud-init data that distinguishes one machine from another at first boot.
 pub(crate) struct Seed<'a> {
     pub(crate) name: &'a str,
     pub(crate) instance_id: &'a str,
@@ -37,7 +37,7 @@ pub(crate) struct Seed<'a> {
     pub(crate) guest: Option<Hypervisor>,
 }
 
-/// Readies the disk of a machine that is off, keeping what the machine wrote.
+/// Prepares the disk of a machine that is off, keeping what the machine wrote.
 pub(crate) async fn prepare(machine: &Folder, seed: &Seed<'_>) -> Result<PathBuf> {
     let disk = machine.join("disk");
     for part in ["upper", "work"] {

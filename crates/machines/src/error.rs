@@ -3,7 +3,6 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// The result of an operation on this host.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. Each message includes its cause.
@@ -88,11 +87,11 @@ impl Error {
     }
 }
 
-/// Says of an I/O error what was being done, and to which file.
+/// Adds the action and the file's path to an I/O error.
 pub(crate) trait Context<T> {
     fn context(self, action: &'static str, path: &Path) -> Result<T>;
 
-    /// The same, where a missing file is an answer and no error.
+    /// The same, but a missing file is `None` instead of an error.
     fn if_exists(self, action: &'static str, path: &Path) -> Result<Option<T>>;
 }
 

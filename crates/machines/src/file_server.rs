@@ -1,4 +1,4 @@
-//! The file server: busybox's httpd in the router, for machines that have no way out.
+//! The file server: busybox's httpd in the router, for machines that have no egress.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -15,7 +15,7 @@ use crate::folder::Folder;
 use crate::router::net_option;
 use crate::{Result, Site, gateway};
 
-/// A file server as it is.
+/// The observed state of a file server.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileServerState {
     /// What it serves, as an absolute path.
@@ -35,8 +35,8 @@ pub fn file_server_address(cidr: Ipv4Net) -> SocketAddrV4 {
 }
 
 impl Site {
-    /// Serves a folder over HTTP at [`file_server_address`], whatever its files' owners and modes, and
-    /// following its links. Builds the image if need be, as the server comes from there.
+    /// Serves a folder over HTTP at [`file_server_address`], whatever its files' owners and modes,
+    /// and following its links. Builds the image if necessary, as the server comes from there.
     pub async fn ensure_file_server(&self, folder: &Path) -> Result<()> {
         let folder = fs::read_dir(folder)
             .and_then(|_| std::path::absolute(folder))

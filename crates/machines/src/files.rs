@@ -24,7 +24,7 @@ pub(crate) async fn blocking<T: Send + 'static>(
         .context(action, path)
 }
 
-/// Makes a folder and its parents, for root alone.
+/// Creates a folder and its parents, for root alone.
 pub(crate) fn make_private(path: &Path) -> Result<()> {
     DirBuilder::new()
         .recursive(true)
@@ -33,7 +33,7 @@ pub(crate) fn make_private(path: &Path) -> Result<()> {
         .context("make", path)
 }
 
-/// Makes a folder and its parents up to `base`, for everyone, whatever the umask.
+/// Creates a folder and its parents up to `base`, for everyone, whatever the umask.
 pub(crate) fn make_public(base: &Path, path: &Path) -> Result<()> {
     make_private(path)?;
     for folder in path

@@ -1,7 +1,7 @@
-//! The folder of one network, machine, volume, balancer or file server.
+//! The folder of one network, machine, volume, load balancer or file server.
 //!
-//! Its record is written first and removed last, so whatever exists of the thing is listed. The folder
-//! itself is the thing's lock, so no lock file is left over.
+//! Its record is written first and removed last, so a partly created resource is still listed. The
+//! lock is taken on the folder itself, so no lock file is left over.
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::MetadataExt;
@@ -19,7 +19,7 @@ const RECORD: &str = "record.json";
 #[derive(Debug)]
 pub(crate) struct Folder(pub(crate) PathBuf);
 
-/// The right to change a thing, against other tasks and other processes.
+/// An exclusive lock on a resource, against other tasks and other processes.
 #[derive(Debug)]
 pub(crate) struct Lock {
     file: File,
@@ -48,7 +48,7 @@ impl Folder {
         }
     }
 
-    /// Holds up [`Folder::lock`], but not others that do the same. Never waits, and so may fail.
+    /// A shared lock, which blocks [`Folder::lock`] but not other shared locks. It never waits, so it may fail.
     pub(crate) fn try_lock_shared(&self) -> Option<File> {
         File::open(&self.0)
             .ok()

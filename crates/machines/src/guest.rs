@@ -1,4 +1,4 @@
-//! Guests: machines that are not on the site's network, but wired by their owner.
+//! Guests: machines that are not on the site's network, and whose owner connects them.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -93,8 +93,8 @@ impl Guest {
 }
 
 impl Site {
-    /// Makes a guest, powered off, unless a machine of that name exists. From then on it is handled
-    /// like any machine, and needs no network of the site's.
+    /// Creates a guest, powered off, unless a machine of that name exists. From then on it is
+    /// handled like any machine, and needs no network of the site's.
     pub async fn define_guest(
         &self,
         name: &str,

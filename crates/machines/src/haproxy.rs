@@ -19,14 +19,14 @@ const SCRIPT: &str = include_str!("../assets/haproxy.sh");
 /// The backend that every configuration has.
 pub(crate) const TARGETS: &str = "targets";
 
-/// A server is named by its address. Those that are being added or removed have no weight.
+/// A server is named by its address. Those that are being added or removed have weight 0.
 #[derive(Debug, Default, PartialEq)]
 struct Servers {
     all: BTreeSet<SocketAddrV4>,
     weighted: BTreeSet<SocketAddrV4>,
 }
 
-/// Readies a runtime folder for `sh haproxy.sh`.
+/// Prepares a runtime folder for `sh haproxy.sh`.
 pub(crate) fn install(daemon: &Daemon, config: &str, image: &Image) -> Result<()> {
     daemon.write("haproxy.sh", SCRIPT)?;
     daemon.write("haproxy.cfg", config)?;
@@ -57,19 +57,19 @@ pub(crate) async fn set_servers(
     for change in changes(backend, &servers(folder, backend).await?, wanted, checks) {
         replies += &ask(folder, &change).await?;
     }
-    // Replies are prose, so the outcome is what is judged.
+    // haproxy's replies are free text, so the resulting state is checked instead.
     let now = servers(folder, backend).await?;
     if now.weighted == *wanted {
         return Ok(());
     }
     let output = replies.split_whitespace().collect::<Vec<_>>().join(" ");
     Err(Error::Command {
-        action: "set the balancer's targets".into(),
+        action: "set the load balancer's targets".into(),
         output,
     })
 }
 
-/// Additions come first, so that there is always somewhere to go.
+/// Additions come first, so that there is always a server for new connections.
 fn changes(
     backend: &str,
     live: &Servers,

@@ -24,7 +24,7 @@ impl Host {
         &self.data_dir
     }
 
-    /// One owner's things. `id` is 1 to 32 of `a-z0-9`, or else every operation fails. It must be
+    /// One owner's resources. `id` is 1 to 32 of `a-z0-9`, or else every operation fails. It must be
     /// unique on the host, even across data folders, as runtime files and cgroups are named by it.
     pub fn site(&self, id: &str) -> Site {
         Site::new(self.clone(), id)

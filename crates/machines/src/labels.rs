@@ -1,4 +1,4 @@
-//! What a site's owner writes on it, to find it again without its ID.
+//! A site's labels, with which its owner can find it without its ID.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -23,7 +23,6 @@ impl Site {
         Ok(files::read_json(&self.labels_file()?)?.unwrap_or_default())
     }
 
-    /// Replaces all labels.
     pub async fn set_labels(&self, labels: &Labels) -> Result<()> {
         let what = "network".into();
         let lock = self.network_folder()?.lock().await?;

@@ -1,4 +1,4 @@
-//! Container machines, networks, balancers and volumes on this host.
+//! Container machines, networks, load balancers and volumes on this host.
 //!
 //! A [`Host`] holds images and [`Site`]s. A site is one owner's network with all that is on it; its
 //! machines are runc containers that boot systemd and cloud-init as a cloud's servers do.

@@ -12,7 +12,7 @@ use crate::{Error, Result, files};
 
 pub(crate) struct LoopDevice {
     path: PathBuf,
-    /// Detached while in use: it vanishes when its last user lets go, and may then be anyone's.
+    /// Detached while in use: it vanishes when its last user closes it, and may then be reused.
     leaving: bool,
 }
 
@@ -53,8 +53,8 @@ pub(crate) fn find(folder: &Path) -> Result<Option<LoopDevice>> {
     Ok(under(folder)?.into_iter().find(|device| !device.leaving))
 }
 
-/// Makes a device for a file that has none. losetup shares the lock, lest it outlive a killed caller
-/// and make the device behind the back of the next.
+/// Creates a loop device for a file that has none. losetup shares the lock, since it could
+/// otherwise outlive a killed caller and create the device without the next caller knowing.
 pub(crate) async fn attach(file: &Path, lock: &Lock) -> Result<LoopDevice> {
     let mut losetup = command("losetup");
     losetup

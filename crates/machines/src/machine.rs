@@ -1,4 +1,4 @@
-//! Machines: making them, powering them, looking into them, removing them.
+//! Creating, starting, stopping, inspecting and removing machines.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -28,7 +28,7 @@ const INIT_PID: &str = "init.pid";
 const POWER_BUTTON: &str = "38";
 const GRACE: Duration = Duration::from_secs(120);
 
-/// A machine as it is wanted.
+/// The desired state of a machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MachineSpec {
     /// Also its host name: up to 63 of `a-z0-9.-`.
@@ -43,12 +43,12 @@ pub struct MachineSpec {
     pub labels: BTreeMap<String, String>,
 }
 
-/// A machine as it is.
+/// The observed state of a machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MachineState {
     /// What it was made from.
     pub spec: MachineSpec,
-    /// Whether it has power, which it keeps through a reboot.
+    /// Whether it is powered on. It stays so during a reboot.
     pub running: bool,
 }
 
@@ -98,7 +98,7 @@ impl Machine {
     async fn shut_down(&self) -> Result<()> {
         let start = Instant::now();
         while self.daemon.is_alive()? && start.elapsed() < GRACE {
-            // Pressed again and again, since a machine that is just booting does not listen yet.
+            // The signal is repeated, since a machine that is still booting does not handle it yet.
             output(
                 runc(&self.daemon).args(["kill", CONTAINER, POWER_BUTTON]),
                 None,
@@ -125,8 +125,8 @@ impl Machine {
 }
 
 impl Site {
-    /// Makes a machine and powers it on, without waiting for it to boot. A machine of that name that
-    /// exists already keeps its spec and user data, and is only powered on.
+    /// Creates a machine and powers it on, without waiting for it to boot. A machine of that name
+    /// that exists already keeps its spec and user data, and is only powered on.
     pub async fn create_machine(&self, spec: &MachineSpec, user_data: &str) -> Result<()> {
         let machine = self.machine(&spec.name)?;
         if !machine.folder.exists() {
@@ -167,7 +167,7 @@ impl Site {
         let Some(lock) = machine.folder.lock().await? else {
             return Ok(());
         };
-        self.scrap(&machine).await?;
+        self.destroy_machine(&machine).await?;
         self.detach_volumes_of(name).await?;
         lock.remove().await
     }
@@ -236,9 +236,9 @@ impl Site {
 
     /// Cuts the power and deletes the disk.
     ///
-    /// Unmounting an overlay of the machine's own containers syncs the host's whole file system. That
-    /// is put off until this disk and all others being scrapped are gone, so they are never written out.
-    async fn scrap(&self, machine: &Machine) -> Result<()> {
+    /// Unmounting an overlay of the machine's own containers syncs the host's whole file system. That is
+    /// deferred until this disk and all others being deleted are gone, so they are never written out.
+    async fn destroy_machine(&self, machine: &Machine) -> Result<()> {
         let machines = self.folder("machines")?;
         let (scrapping, mounts) = (machines.try_lock_shared(), machine.hold_mounts());
         machine.daemon.stop().await?;

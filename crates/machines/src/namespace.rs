@@ -30,14 +30,14 @@ impl Namespace {
         Self { path }
     }
 
-    /// Calls `make` here. A socket stays in the namespace where it was made, whoever uses it.
+    /// Calls `make` in this namespace. A socket stays in the namespace where it was created.
     pub async fn make_socket<T: Send + 'static>(
         &self,
         make: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let namespace = File::open(&self.path)?;
         let (sender, receiver) = tokio::sync::oneshot::channel();
-        // The thread cannot come back, so it is discarded.
+        // The thread cannot return to its old namespace, so it is discarded.
         std::thread::Builder::new().spawn(move || {
             let _ = sender.send(sys::enter_network(&namespace).and_then(|()| make()));
         })?;
@@ -70,7 +70,7 @@ impl Site {
         })
     }
 
-    /// Makes an empty namespace, unless it exists. Only the caller's mount namespace sees it.
+    /// Creates an empty namespace, unless it exists. Only the caller's mount namespace sees it.
     pub async fn ensure_namespace(&self, name: &str) -> Result<Namespace> {
         let namespace = self.namespace(name)?;
         if !is_namespace(&namespace.path) {
@@ -84,7 +84,7 @@ impl Site {
         Ok(namespace)
     }
 
-    /// Lets go of a namespace, if it exists. The kernel ends it soon after its last process.
+    /// Releases a namespace, if it exists. The kernel removes it soon after its last process exits.
     pub fn remove_namespace(&self, name: &str) -> Result<()> {
         release(&self.namespace(name)?.path)
     }

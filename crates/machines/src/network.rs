@@ -17,7 +17,7 @@ const WAY_OUT_ON: &str = include_str!("../assets/way-out-on.nft");
 const WAY_OUT_OFF: &str = include_str!("../assets/way-out-off.nft");
 const JOIN_NETWORK: &str = include_str!("../assets/join-network.sh");
 
-/// A network as it is wanted.
+/// The desired state of a network.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NetworkSpec {
     /// Its addresses. Sites may use the same ones.
@@ -27,7 +27,7 @@ pub struct NetworkSpec {
     pub egress: bool,
 }
 
-/// A network as it is.
+/// The observed state of a network.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NetworkState {
     /// What was last asked for.
@@ -42,7 +42,7 @@ pub fn gateway(cidr: Ipv4Net) -> Ipv4Addr {
 }
 
 impl Site {
-    /// Makes the network or brings it back. The way out can be switched while machines run.
+    /// Creates the network or restores it. Egress can be switched on and off while machines run.
     pub async fn ensure_network(&self, spec: &NetworkSpec) -> Result<()> {
         if spec.cidr.prefix_len() > 30 || spec.cidr.contains(&UPLINK) || UPLINK.contains(&spec.cidr)
         {
@@ -111,7 +111,7 @@ impl Site {
             .cidr)
     }
 
-    /// Refuses an address that `owner`, a machine or balancer, cannot have.
+    /// Refuses an address that `owner`, a machine or load balancer, cannot have.
     pub(crate) fn check_address(&self, address: Ipv4Addr, owner: &str) -> Result<()> {
         let cidr = self.cidr()?;
         if address <= gateway(cidr) || address >= cidr.broadcast() {
@@ -166,7 +166,7 @@ impl Site {
     }
 
     fn egress(&self) -> Result<Daemon> {
-        self.daemon("way-out", "the network's way out")
+        self.daemon("way-out", "the network's egress")
     }
 
     async fn open_egress(&self, lock: &Lock, cidr: Ipv4Net) -> Result<()> {

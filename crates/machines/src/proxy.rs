@@ -14,10 +14,10 @@ use crate::router::net_option;
 use crate::{Image, Namespace, Result, Site, haproxy, names};
 
 const CONFIG: &str = include_str!("../assets/proxy.cfg");
-/// For a proxy that has no check to take it from.
+/// Used by a proxy that has no health check to take its timeout from.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A proxy as it is wanted. It passes TCP through.
+/// The desired state of a TCP proxy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProxySpec {
     /// Its port, on every address that the namespace has or gets.
@@ -31,7 +31,7 @@ pub struct ProxySpec {
     pub check: Option<ProxyCheck>,
 }
 
-/// How a proxy judges its targets.
+/// A proxy's health check.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProxyCheck {
     /// The targets' port that is checked, if not the one that they serve on.
@@ -52,7 +52,7 @@ pub struct ProxyCheck {
     pub fall: u32,
 }
 
-/// What a proxy's checks say of a target.
+/// A target's health, according to the proxy's checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     /// No check of it has ended. It gets connections only if the proxy has no check.
@@ -107,8 +107,8 @@ fn milliseconds(time: Duration) -> String {
 }
 
 impl Site {
-    /// Starts a proxy, with haproxy from `image`, or changes it. Sessions to the targets that are kept
-    /// go on, unless the spec changes.
+    /// Starts a proxy, with haproxy from `image`, or changes it. Sessions to the targets that are
+    /// kept continue, unless the spec changes.
     pub async fn ensure_proxy(
         &self,
         name: &str,
@@ -140,7 +140,7 @@ impl Site {
         .await
     }
 
-    /// The verdict on each target; nothing while the proxy is not running.
+    /// The health of each target, or nothing while the proxy is not running.
     pub async fn proxy_verdicts(&self, name: &str) -> Result<BTreeMap<SocketAddrV4, Verdict>> {
         let (folder, daemon) = self.proxy(name)?;
         let _lock = folder.lock().await?;

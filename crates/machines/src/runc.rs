@@ -66,7 +66,7 @@ impl HostFacts {
             .collect()
     }
 
-    /// All but the host's disk: on cgroup v1, a privileged container cannot start below an allow list.
+    /// Allows all but the host's disk: on cgroup v1, a privileged container cannot start below an allow list.
     fn devices(&self) -> Vec<Value> {
         let mut rules = vec![json!({"allow": true, "access": "rwm"})];
         if ![0, LOOP_MAJOR].contains(&self.disk_major) {

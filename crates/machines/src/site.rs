@@ -1,4 +1,4 @@
-//! A site as a whole: where its things are, listing them, and ending them all.
+//! A site as a whole: where its resources are, listing them, and removing them all.
 
 use std::path::{Path, PathBuf};
 
@@ -13,14 +13,14 @@ use crate::{
 
 const RUNTIME: &str = "/run/kedger";
 
-/// One owner's network, and all that is on it. A site never touches another's things.
+/// One owner's network, and all that is on it. A site never touches another's resources.
 #[derive(Clone, Debug)]
 pub struct Site {
     pub(crate) host: Host,
     pub(crate) id: String,
 }
 
-/// What exists of a site, whole or half-made. Things are in order of name.
+/// A site's resources, including partly created ones, sorted by name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inventory {
     /// The network, if it was made.
@@ -31,7 +31,7 @@ pub struct Inventory {
     pub machines: Vec<MachineState>,
     /// The volumes, attached or not.
     pub volumes: Vec<VolumeState>,
-    /// The balancers, running or not.
+    /// The load balancers, running or not.
     pub balancers: Vec<BalancerState>,
     /// The file server, if it was made.
     pub file_server: Option<FileServerState>,

@@ -14,7 +14,7 @@ mod imp {
     use rustix::mount::{MoveMountFlags, OpenTreeFlags, UnmountFlags};
     use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 
-    /// Moves the calling thread, for good.
+    /// Moves the calling thread into a network namespace permanently.
     pub(crate) fn enter_network(namespace: &File) -> io::Result<()> {
         Ok(move_into_link_name_space(
             namespace.as_fd(),
@@ -48,7 +48,7 @@ mod imp {
             let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH;
             Ok(rustix::mount::move_mount(&tree, "", CWD, at, flags)?)
         };
-        // On a thread of its own, since the move is for good.
+        // On a separate thread, since entering the namespace is permanent.
         let outcome = std::thread::scope(|scope| scope.spawn(inside).join());
         outcome.unwrap_or_else(|_| Err(io::Error::other("the thread that mounts has panicked")))
     }

@@ -21,7 +21,7 @@ pub(crate) const BY_ID: &str = "/dev/disk/by-id";
 pub(crate) const DEVICES: &str = "devices";
 const DATA: &str = "data";
 
-/// A volume as it is.
+/// The observed state of a volume.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct VolumeState {
     /// Up to 128 of `a-z0-9.-`.
@@ -50,7 +50,7 @@ fn node_name(volume: &str) -> String {
 }
 
 impl Site {
-    /// Makes a blank volume, or grows one. It takes up only the space that is written to.
+    /// Creates a blank volume, or grows one. It takes up only the space that is written to.
     pub async fn ensure_volume(&self, name: &str, size_gb: u32) -> Result<()> {
         self.record_volume(name, size_gb, None).await
     }
@@ -293,7 +293,7 @@ impl Site {
         sys::make_block_device(&node, device.number()?).context("make the device", &node)
     }
 
-    /// The node goes first, so that it never leads to a device that has become someone else's.
+    /// The device node is removed first, so that it never points to a device that has been reused.
     async fn unplug(&self, name: &str, lock: &Lock, record: &Record) -> Result<()> {
         if let Some(machine) = &record.machine {
             files::remove_file(&self.node(name, machine)?)?;

@@ -1,4 +1,4 @@
-//! The channels of k3s and rke2: a redirect at their makers', and a small file in a mirror.
+//! The channels of k3s and rke2: a redirect upstream, and a small file in a mirror.
 
 use std::path::Path;
 
@@ -47,7 +47,7 @@ async fn at_upstream(sources: &Sources, product: Product, channel: &str) -> Resu
     let url = sources.official(&product.channel_url(channel))?;
     let attempt = || async {
         let response = http::send(sources.http.get(&url)?, &url).await?;
-        // The address says it all, so it does not matter whether the page there is served.
+        // The address contains the version, so it does not matter whether the page there is served.
         let last = checksum::base_name(response.url().path()).replace("%2b", "%2B");
         if let Some(version) = version(product, &last.replace("%2B", "+")) {
             return Ok(version);

@@ -42,7 +42,7 @@ pub(crate) fn find(listing: &str, path: &str) -> Option<String> {
     Some(named.unwrap_or(listing.trim()).to_ascii_lowercase()).filter(|sum| is_sum(sum))
 }
 
-/// The listing that a component's makers would publish for the file at `path`. Lines of `old`
+/// The listing that a component's upstream project would publish for the file at `path`. Lines of `old`
 /// about other files stay, because architectures share etcd's and runc's listings.
 pub(crate) fn listing(component: Option<Component>, old: &str, path: &str, sum: &str) -> String {
     if component.is_some_and(Component::is_kubernetes) {

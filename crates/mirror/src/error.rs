@@ -1,9 +1,9 @@
-//! What can go wrong, and what to do about it.
+//! Errors, and the help text for each.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use kedger_release::{Arch, Component, HELM_VERSION, Platform, Product};
+use kedger_release::{Arch, Component, Product, Tool};
 use semver::Version;
 
 /// Why a release could not be found, fetched or stored. No address in it has credentials.
@@ -40,7 +40,7 @@ pub enum Error {
     /// The server refused.
     #[error("{address} answered with status {status}")]
     Status { address: String, status: u16 },
-    /// A file is not the one that its sum promises.
+    /// A file does not match its checksum.
     #[error("{address} has the SHA-256 sum {actual} instead of {expected}")]
     Mismatch {
         address: String,
@@ -60,7 +60,7 @@ pub enum Error {
     /// An index cannot be trusted.
     #[error("the index {address} is not valid: {cause}")]
     BadIndex { address: String, cause: String },
-    /// An index is in a format of the future.
+    /// An index is in a newer format.
     #[error("the index {address} has format {format}, which this kedger cannot read")]
     NewerIndex { address: String, format: u64 },
     /// A mirror's index does not list the release.
@@ -82,7 +82,7 @@ pub enum Error {
         version: Version,
         arch: Arch,
     },
-    /// The makers of k3s or rke2 have not published the version, or not for this architecture.
+    /// k3s or rke2 has not published the version, or not for this architecture.
     #[error("{product} has no release v{version} for {arch}")]
     NotReleased {
         product: Product,
@@ -100,7 +100,7 @@ pub enum Error {
         version: String,
         arch: Arch,
     },
-    /// The makers have no such channel.
+    /// k3s or rke2 has no such channel.
     #[error("{product} has no channel {channel:?}")]
     UnknownChannel { product: Product, channel: String },
     /// A mirror lacks a channel.
@@ -113,9 +113,9 @@ pub enum Error {
     /// Packages were asked for, and there are none.
     #[error("neither Debian nor conda-forge builds {0}")]
     OnlyOfficial(Product),
-    /// A mirror lacks Helm.
-    #[error("the mirror {mirror} has no Helm {HELM_VERSION} for {platform}")]
-    NoHelm { mirror: String, platform: Platform },
+    /// A mirror lacks Helm or age.
+    #[error("the mirror {mirror} has no {tool}")]
+    NoTool { mirror: String, tool: Tool },
     /// A mirror lacks a chart, or its sum.
     #[error("the mirror {mirror} lacks {path}")]
     NoChart { mirror: String, path: String },
@@ -173,7 +173,7 @@ impl Error {
             Self::BadLocation(_) => "give a folder, or a file://, http:// or https:// address",
             Self::NoHome => "set HOME",
             Self::Unreachable { .. } | Self::Interrupted { .. } => {
-                "check the network and HTTPS_PROXY, or set KEDGER_MIRROR to a mirror within reach"
+                "check the network and HTTPS_PROXY, or set KEDGER_MIRROR to a reachable mirror"
             }
             Self::NotFound { .. } => {
                 "check that this Kubernetes version exists, and the mirror's address if one is set"
@@ -184,10 +184,10 @@ impl Error {
                 "the host refuses this client; check the mirror's credentials, or set KEDGER_MIRROR to another mirror"
             }
             Self::Mismatch { .. } => {
-                "the file was discarded; if it came from a mirror, run `kedger mirror` on that mirror's folder to mend it"
+                "the file was discarded; if it came from a mirror, run `kedger mirror` on that mirror's folder to repair it"
             }
             Self::Corrupt { .. } => {
-                "run `kedger mirror` on its mirror's folder, with this Kubernetes version, to mend it"
+                "run `kedger mirror` on its mirror's folder, with this Kubernetes version, to repair it"
             }
             Self::BadIndex { .. } => "remove the index and run `kedger mirror` on its folder",
             Self::NewerIndex { .. } => "upgrade kedger",
@@ -221,7 +221,15 @@ impl Error {
                 ));
             }
             Self::OnlyOfficial(_) => "leave out `--from packages`",
-            Self::NoHelm { .. } => "run `kedger mirror DIR`, where DIR is the mirror's folder",
+            Self::NoTool {
+                tool: Tool::Age(arch),
+                ..
+            } => {
+                return Some(format!(
+                    "control planes encrypt backups with age; run `kedger mirror DIR --kubernetes-version V --arch {arch}` again, where DIR is the mirror's folder"
+                ));
+            }
+            Self::NoTool { .. } => "run `kedger mirror DIR`, where DIR is the mirror's folder",
             Self::NoChart { .. } => {
                 "`kedger mirror DIR --kubernetes-version V` adds the pinned charts; for another version, put there the file from `helm pull`, and the output of `sha256sum` beside it with .sha256 appended"
             }

@@ -15,7 +15,7 @@ use crate::{Builds, Error, Event, Location, Report, Result, fetch, packages};
 
 const PARALLEL_DOWNLOADS: usize = 4;
 
-/// What the caller wants in the folder.
+/// The release that the caller requests.
 #[derive(Clone, Copy)]
 pub(crate) struct Order<'a> {
     pub(crate) version: &'a Version,
@@ -25,7 +25,7 @@ pub(crate) struct Order<'a> {
 }
 
 impl Order<'_> {
-    /// The release, if `root` has all of it in builds that will do.
+    /// The release, if `root` has all of it in acceptable builds.
     fn met_by(&self, index: &Index, root: &Path) -> Option<Release> {
         let release = index.find(self.version, self.arch)?;
         let builds_do = self.builds != Builds::Official || release.is_official();
@@ -35,7 +35,7 @@ impl Order<'_> {
         (builds_do && images_do && whole).then(|| release.clone())
     }
 
-    /// Packages have no pins to catch up with.
+    /// Packaged builds are never outdated, since pins do not apply to them.
     fn is_content_with(&self, release: &Release) -> bool {
         self.builds == Builds::Packages || !release.is_behind_pins()
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use kedger_release::{Arch, Component, Download, Platform, Release};
+use kedger_release::{Arch, Component, Download, Release, Tool};
 use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -103,8 +103,8 @@ impl Folder {
         let all: Vec<_> = files.chain(images.map(|archive| (None, archive))).collect();
         let mut sizes = Vec::new();
         for (component, file) in all {
-            let maker = component.map(|component| (component, release.arch));
-            self.write_checksum(maker, file).await?;
+            let publisher = component.map(|component| (component, release.arch));
+            self.write_checksum(publisher, file).await?;
             let path = self.root.join(&file.path);
             let size = fs::metadata(&path).map_err(Error::io("read", &path))?.len();
             sizes.push((file.path.clone(), size));
@@ -114,22 +114,22 @@ impl Folder {
         self.save(&index).await
     }
 
-    /// The same for a build of Helm.
-    pub(crate) async fn record_helm(&self, platform: Platform, file: &Download) -> Result<()> {
+    /// The same for a build of Helm or age.
+    pub(crate) async fn record_tool(&self, tool: Tool, file: &Download) -> Result<()> {
         self.write_checksum(None, file).await?;
         let path = self.root.join(&file.path);
         let size = fs::metadata(&path).map_err(Error::io("read", &path))?.len();
         let mut index = self.index().await;
-        index.insert_helm(platform, file.clone(), size);
+        index.insert_tool(tool, file.clone(), size);
         self.save(&index).await
     }
 
     pub(crate) async fn write_checksum(
         &self,
-        maker: Option<(Component, Arch)>,
+        publisher: Option<(Component, Arch)>,
         file: &Download,
     ) -> Result<()> {
-        let path = match maker {
+        let path = match publisher {
             Some((component, arch)) => component.checksum_file(&file.path, arch),
             None => format!("{}.sha256", file.path),
         };
@@ -137,7 +137,7 @@ impl Folder {
         if checksum::find(&old, &file.path).as_ref() == Some(&file.sha256) {
             return Ok(());
         }
-        let component = maker.map(|(component, _)| component);
+        let component = publisher.map(|(component, _)| component);
         let listing = checksum::listing(component, &old, &file.path, &file.sha256);
         self.write(&path, listing.as_bytes()).await
     }
@@ -213,7 +213,7 @@ async fn lock(root: &Path, on_wait: impl FnOnce()) -> Result<File> {
     }
 }
 
-/// Removes the scratch folders of fills that were killed. One that resists only takes up space.
+/// Removes the scratch folders of fills that were killed. One that cannot be removed only takes up space.
 fn remove_leftovers(root: &Path) {
     for entry in fs::read_dir(root).into_iter().flatten().flatten() {
         if entry

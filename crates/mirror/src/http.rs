@@ -22,9 +22,9 @@ pub(crate) struct Http {
     pub(crate) stall: Duration,
     /// The pause after the first failed attempt, which then grows.
     pub(crate) pause: Duration,
-    /// Whether `HTTPS_PROXY` and its kin count.
+    /// Whether `HTTPS_PROXY` and the related variables apply.
     pub(crate) use_proxy: bool,
-    /// Made on first use: loading the system's authorities is slow, and fails where there are none.
+    /// Made on first use: loading the system's CAs is slow, and fails where there are none.
     client: OnceLock<reqwest::Result<Client>>,
 }
 
@@ -65,7 +65,7 @@ impl Http {
         successful(send(self.get(url)?, url).await?, url)
     }
 
-    /// Runs `attempt` again, a few times, while its error is a passing one.
+    /// Runs `attempt` again, a few times, while its error is transient.
     pub(crate) async fn retry<T, F>(&self, attempt: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,

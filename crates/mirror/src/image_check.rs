@@ -14,7 +14,7 @@ use crate::{ImageName, checksum};
 const LARGEST_DOCUMENT: u64 = 1 << 20;
 const MOST_DOCUMENTS: usize = 32;
 
-/// What is needed of an archive to judge it.
+/// What is needed to check an archive.
 #[derive(Default)]
 pub(crate) struct Contents {
     /// Of the whole file.

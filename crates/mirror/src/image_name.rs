@@ -24,7 +24,7 @@ pub struct ImageName {
 impl FromStr for ImageName {
     type Err = Error;
 
-    /// What passes is safe in a path and in an address.
+    /// An accepted name is safe in a path and in an address.
     fn from_str(text: &str) -> Result<Self> {
         let invalid = |cause: &str| Error::unusable(format!("the image {text:?}"), cause);
         let (name, digest) = match text.split_once('@') {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use kedger_release::{Arch, Download, HELM_VERSION, Platform, Release};
+use kedger_release::{AGE_VERSION, Arch, Download, HELM_VERSION, Release, Tool};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,9 @@ pub(crate) struct Index {
     /// By version and platform, as in `4.2.0-linux-amd64`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     helm: BTreeMap<String, Download>,
+    /// Keyed like `helm`, by the pinned version. A packaged build may have another.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    age: BTreeMap<String, Download>,
     /// Bytes by path, which tell a truncated file without hashing it.
     sizes: BTreeMap<String, u64>,
 }
@@ -31,6 +34,7 @@ impl Default for Index {
             format: FORMAT,
             releases: Vec::new(),
             helm: BTreeMap::new(),
+            age: BTreeMap::new(),
             sizes: BTreeMap::new(),
         }
     }
@@ -66,7 +70,10 @@ impl Index {
             validate::release(release, sources.pinned_sum).map_err(bad)?;
         }
         for file in index.helm.values() {
-            validate::helm(file, sources.pinned_sum).map_err(bad)?;
+            validate::tool(("helm", &HELM_VERSION), file, sources.pinned_sum).map_err(bad)?;
+        }
+        for file in index.age.values() {
+            validate::tool(("age", &AGE_VERSION), file, sources.pinned_sum).map_err(bad)?;
         }
         Ok(index)
     }
@@ -81,13 +88,19 @@ impl Index {
             .find(|release| release.kubernetes == *version && release.arch == arch)
     }
 
-    pub(crate) fn helm(&self, platform: Platform) -> Option<&Download> {
-        self.helm.get(&helm_key(platform))
+    pub(crate) fn tool(&self, tool: Tool) -> Option<&Download> {
+        match tool {
+            Tool::Helm(_) => self.helm.get(&tool_key(tool)),
+            Tool::Age(_) => self.age.get(&tool_key(tool)),
+        }
     }
 
-    pub(crate) fn insert_helm(&mut self, platform: Platform, file: Download, size: u64) {
+    pub(crate) fn insert_tool(&mut self, tool: Tool, file: Download, size: u64) {
         self.sizes.insert(file.path.clone(), size);
-        self.helm.insert(helm_key(platform), file);
+        match tool {
+            Tool::Helm(_) => self.helm.insert(tool_key(tool), file),
+            Tool::Age(_) => self.age.insert(tool_key(tool), file),
+        };
     }
 
     /// Whether this very file is recorded, and is in `folder` with the recorded size.
@@ -121,10 +134,10 @@ impl Index {
 
     fn downloads(&self) -> impl Iterator<Item = &Download> {
         let of_nodes = self.releases.iter().flat_map(Release::downloads);
-        of_nodes.chain(self.helm.values())
+        of_nodes.chain(self.helm.values()).chain(self.age.values())
     }
 }
 
-fn helm_key(platform: Platform) -> String {
-    format!("{HELM_VERSION}-{platform}")
+fn tool_key(tool: Tool) -> String {
+    format!("{}-{}", tool.version(), tool.platform())
 }

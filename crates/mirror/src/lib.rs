@@ -4,11 +4,11 @@
 //! it; the cache is one such folder. [`fill`] puts a release there, from the official downloads,
 //! from another mirror, or from Debian's and conda-forge's packages. [`resolve`] finds a
 //! release's addresses and sums without downloading it, and [`verify`] hashes what is there.
-//! A mirror also holds Helm ([`fill_helm`]), charts ([`store_chart`], [`fetch_chart`]), the images
+//! A mirror also holds Helm and age ([`fill_tool`]), charts ([`store_chart`], [`fetch_chart`]), the images
 //! that they name ([`images_of`], [`store_image`], [`find_image`]) and the channels of k3s and rke2
 //! ([`store_channel`], [`channel`]).
 //!
-//! Which files make up a release is `kedger-release`'s business. Serving a folder to machines is
+//! Which files make up a release is decided by `kedger-release`. Serving a folder to machines is
 //! left to the caller.
 
 mod archive;
@@ -19,7 +19,6 @@ mod error;
 mod fetch;
 mod fill;
 mod folder;
-mod helm;
 mod http;
 mod image_check;
 mod image_name;
@@ -35,15 +34,16 @@ mod resolve;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod unpack;
 mod validate;
 mod workloads;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use kedger_release::{Arch, Download, Platform, Product, Release};
+use kedger_release::{Arch, Download, Product, Release, Tool};
 use semver::Version;
 
 pub use error::Error;
@@ -59,13 +59,13 @@ pub use workloads::{containers_of, images_of, pod_of};
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Whose builds to fill a folder with.
+/// The source of the builds that fill a folder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Builds {
     /// The official ones, or packages if the official hosts cannot be reached.
     #[default]
     Auto,
-    /// Only those of each component's own makers.
+    /// Only the upstream projects' own builds.
     Official,
     /// Debian's and conda-forge's.
     Packages,
@@ -124,7 +124,7 @@ pub async fn resolve(mirror: Option<&Location>, version: &Version, arch: Arch) -
     resolve::resolve(&Sources::default(), mirror, version, arch).await
 }
 
-/// The version that a channel of `k3s` or `rke2` stands for, in `mirror` or else at its makers'.
+/// The version that a channel of `k3s` or `rke2` stands for, in `mirror` or else upstream.
 pub async fn channel(mirror: Option<&Location>, product: &str, channel: &str) -> Result<Version> {
     channels::look_up(&Sources::default(), mirror, product.parse()?, channel).await
 }
@@ -147,23 +147,24 @@ pub async fn store_channel(
     .await
 }
 
-/// Makes `folder` hold Helm for a platform, as [`fill`] does with a release.
-pub async fn fill_helm(
+/// Makes `folder` hold a build of Helm or age, as [`fill`] does with a release.
+pub async fn fill_tool(
     folder: &Path,
-    platform: Platform,
+    tool: Tool,
     upstream: Option<&Location>,
     builds: Builds,
     report: Report,
 ) -> Result<Download> {
-    helm::fill(
-        &Sources::default(),
-        folder,
-        platform,
-        upstream,
-        builds,
-        &report,
-    )
-    .await
+    tools::fill(&Sources::default(), folder, tool, upstream, builds, &report).await
+}
+
+/// Puts a build of Helm or age into the cache, unpacks it, and returns the program's path.
+pub async fn cached_tool(tool: Tool, mirror: Option<&Location>, report: Report) -> Result<PathBuf> {
+    let cache = cache_folder()?;
+    let download = fill_tool(&cache, tool, mirror, Builds::Auto, report).await?;
+    let programs = cache.with_file_name("programs");
+    unpack(&cache, &download, &programs).await?;
+    Ok(programs.join(download.sha256).join(tool.program()))
 }
 
 /// Puts a chart's archive into the mirror `folder`.
@@ -262,7 +263,7 @@ pub async fn read(address: &str, limit: usize) -> Result<Vec<u8>> {
     fetch::at_most(&Sources::default().http, &from, limit).await
 }
 
-/// Copies one of a release's files to `to`, from `mirror` or else from its makers, and checks its sum.
+/// Copies one of a release's files to `to`, from `mirror` or else from the official host, and checks its sum.
 pub async fn fetch_download(
     mirror: Option<&Location>,
     download: &Download,

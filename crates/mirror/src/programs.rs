@@ -88,8 +88,8 @@ impl Program<'_> {
             fetch::file(&sources.http, &from, &scratch, &file.sha256).await?;
             folder.publish(&scratch, &file.path, &file.sha256).await?;
         }
-        let maker = Some((self.component, self.arch));
-        folder.write_checksum(maker, &file).await?;
+        let publisher = Some((self.component, self.arch));
+        folder.write_checksum(publisher, &file).await?;
         Ok(file)
     }
 

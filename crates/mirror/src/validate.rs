@@ -3,9 +3,8 @@
 //! Its paths are written to here, and its paths, members and references reach commands that run
 //! as root on nodes.
 
-use kedger_release::{
-    Component, Download, HELM_VERSION, ImageRole, Origin, Release, upstream_version,
-};
+use kedger_release::{Component, Download, ImageRole, Origin, Release, upstream_version};
+use semver::Version;
 
 use crate::checksum::{base_name, is_sum};
 use crate::index::INDEX_FILE;
@@ -53,16 +52,24 @@ pub(crate) fn release(release: &Release, pinned_sum: PinnedSum) -> Verdict {
     Ok(())
 }
 
-pub(crate) fn helm(file: &Download, pinned_sum: PinnedSum) -> Verdict {
+pub(crate) fn tool(
+    (program, pin): (&str, &Version),
+    file: &Download,
+    pinned_sum: PinnedSum,
+) -> Verdict {
     download(file, pinned_sum)?;
-    let is_helm = match file.members.as_slice() {
-        [] => base_name(&file.path) == "helm",
-        [member] => base_name(member) == "helm",
+    let is_alone = match file.members.as_slice() {
+        [] => base_name(&file.path) == program,
+        [member] => base_name(member) == program,
         _ => false,
     };
-    require(is_helm, &file.path, "does not hold Helm alone")?;
-    // Sums are pinned by path, so another path would slip past them.
-    let is_current = file.version == HELM_VERSION.to_string();
+    require(
+        is_alone,
+        &file.path,
+        &format!("does not hold {program} alone"),
+    )?;
+    // Sums are pinned by path, so another path would bypass the check.
+    let is_current = file.version == pin.to_string();
     let in_place =
         file.origin != Origin::Official || !is_current || pinned_sum(&file.path).is_some();
     require(
@@ -107,7 +114,7 @@ fn component(release: &Release, name: Component, file: &Download) -> Verdict {
             "is not official, so it has no address",
         );
     }
-    // Sums are pinned by path, so another path would slip past them.
+    // Sums are pinned by path, so another path would bypass the check.
     let in_place = *path == name.official_path(version, arch)
         && file.official_url == Some(name.official_url(version, arch));
     require(

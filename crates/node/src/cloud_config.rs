@@ -12,19 +12,19 @@ pub const LOGIN_USER: &str = "kedger";
 
 /// How a new machine is reached.
 pub struct Login<'a> {
-    /// The key that it shows until first contact.
+    /// The SSH host key that it presents until kedger first connects.
     pub host_key: &'a SshKey,
     pub authorized_keys: Vec<&'a str>,
 }
 
-/// User data that writes `files`, opens the login and starts the set-up.
+/// User data that writes `files`, enables the SSH login and starts the set-up.
 pub fn cloud_config(hostname: &str, login: &Login, files: &[File]) -> String {
     let mut config = config(login, files);
     config["hostname"] = hostname.into();
     text(&config)
 }
 
-/// The same for many machines, each of which keeps the name that its cloud tells it.
+/// The same for many machines, each of which keeps the host name that its cloud gives it.
 pub fn shared_cloud_config(login: &Login, files: &[File]) -> String {
     text(&config(login, files))
 }

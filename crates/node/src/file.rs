@@ -16,7 +16,7 @@ pub struct File {
     pub path: String,
     pub mode: u32,
     content: Content,
-    /// What stands for the content when asking whether a machine needs the file anew.
+    /// Hashed instead of the content when deciding whether a machine needs the file again.
     essence: Option<String>,
 }
 
@@ -37,7 +37,7 @@ impl File {
         }
     }
 
-    /// For root alone, but no secret of kedger's, and so not masked.
+    /// A file that only root can read. It holds none of kedger's secrets, so it is not masked.
     pub(crate) fn private(path: impl Into<String>, text: &str) -> Self {
         Self::plain(path, text).for_root()
     }
@@ -78,7 +78,7 @@ impl File {
         }
     }
 
-    /// The same file, which a machine needs anew only when `essence` changes.
+    /// The same file, which a machine needs again only when `essence` changes.
     #[must_use]
     pub(crate) fn standing_for(self, essence: impl Into<String>) -> Self {
         Self {
@@ -91,13 +91,13 @@ impl File {
         self.essence.as_deref().unwrap_or(self.expose())
     }
 
-    /// For a secret that comes out differently each time it is made: what it was made from.
+    /// For a secret that differs each time it is generated: the inputs that it was generated from.
     pub fn origin(&self) -> Option<&str> {
         let is_secret = matches!(self.content, Content::Secret(_));
         self.essence.as_deref().filter(|_| is_secret)
     }
 
-    /// The same file, fit to be shown.
+    /// The same file, with secret content masked for display.
     #[must_use]
     pub fn masked(mut self) -> Self {
         if let Content::Secret(_) = self.content {

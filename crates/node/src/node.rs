@@ -1,4 +1,4 @@
-//! What a machine's files are a function of.
+//! The inputs from which a machine's files are rendered.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -21,26 +21,26 @@ pub struct Node<'a> {
     pub name: &'a str,
     pub pod_range: Ipv4Net,
     pub mtu: u16,
-    /// How the MAC address of its interface on the cluster's network begins; empty if any will do.
+    /// The MAC address prefix of its interface on the cluster's network, or empty to match any.
     pub mac_prefix: &'a str,
-    /// Whether a cloud controller looks after its node.
+    /// Whether a cloud controller manager manages its node.
     pub has_controller: bool,
     /// Whether Kubernetes gives nodes their pod ranges, as it must once the cluster has had pools.
     /// If not, kedger does.
     pub allocates_ranges: bool,
-    /// If this stands for all the servers of an autoscaled pool. `name` is then the pool's, each
-    /// server goes by its host name, and `pod_range` means nothing.
+    /// Set if this represents all the servers of an autoscaled pool. `name` is then the pool's,
+    /// each server uses its host name, and `pod_range` is unused.
     pub pool: Option<Pool<'a>>,
     /// When its certificates are issued.
     pub now: Timestamp,
 }
 
-/// What the servers of an autoscaled pool must do for themselves, since kedger is not there.
+/// What the servers of an autoscaled pool configure themselves, since they boot without kedger.
 #[derive(Clone, Copy)]
 pub struct Pool<'a> {
     /// All of their nodes' labels. A kubelet may set each of them.
     pub labels: &'a BTreeMap<String, String>,
-    /// With a server's instance ID, as cloud-init knows it, this makes its provider ID.
+    /// The provider ID is this prefix followed by the server's instance ID from cloud-init.
     pub provider_prefix: &'a str,
 }
 
@@ -63,15 +63,15 @@ impl Node<'_> {
 /// The addresses that a machine's user data holds.
 #[derive(Clone, Debug)]
 pub struct NodeEndpoints {
-    /// The API's balancer.
+    /// The API load balancer.
     pub api: SocketAddr,
-    /// Replaces the official hosts.
+    /// A mirror that replaces the upstream download hosts.
     pub mirror: Option<String>,
     /// The default route and the resolvers of a machine that has no public address.
     pub gateway: Option<(Ipv4Addr, Vec<Ipv4Addr>)>,
 }
 
-/// What a control plane needs to know that is known only once machines exist.
+/// The inputs for a control plane that are known only after the machines exist.
 #[derive(Clone, Debug)]
 pub struct Placement {
     /// Its own address.
@@ -82,6 +82,6 @@ pub struct Placement {
     pub devices: BTreeMap<String, String>,
     /// The addresses at which clients reach the API.
     pub api: Vec<IpAddr>,
-    /// Whether etcd has never run. Otherwise a member without data may only join.
+    /// Whether etcd is being bootstrapped for the first time. If not, a member without data may only join.
     pub founding: bool,
 }

@@ -1,4 +1,4 @@
-//! All that a running machine should have, sorted by what it takes for a change to have effect.
+//! A running machine's desired configuration, grouped by what must restart when it changes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -9,20 +9,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::File;
 
-/// A side of a machine that can change by itself.
+/// A part of a machine's configuration that can be updated independently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum NodeComponent {
-    /// Who may log in.
+    /// The authorized SSH keys.
     Login,
     /// The set-up's scripts, and the operating system's updates.
     Setup,
     /// The images that it imports from a mirror.
     Images,
-    /// The downloads.
+    /// The downloaded binaries.
     Programs,
     Runtime,
-    /// What makes the machine a node.
+    /// The kubelet, or the k3s or rke2 agent.
     Agent,
     /// The certificates that the agent got for itself.
     Credential,
@@ -31,7 +31,7 @@ pub enum NodeComponent {
     Api,
 }
 
-/// A fingerprint for each aspect of a machine. It holds no secret.
+/// A hash of each component's configuration. It holds no secret.
 pub type ConfigHashes = BTreeMap<NodeComponent, String>;
 
 impl NodeComponent {
@@ -45,11 +45,11 @@ impl NodeComponent {
         matches!(self, Self::Etcd | Self::Api)
     }
 
-    /// These aspects, and those that must start again after them.
+    /// These components, and those that must restart after them.
     pub fn with_dependants(components: &BTreeSet<Self>) -> BTreeSet<Self> {
         let dependants = components.iter().flat_map(|component| match component {
             Self::Etcd => &[Self::Api, Self::Agent][..],
-            // An agent whose own API server was away would back off for up to half a minute.
+            // An agent whose own API server was unavailable would back off for up to half a minute.
             Self::Api | Self::Runtime | Self::Credential => &[Self::Agent],
             Self::Login | Self::Setup | Self::Images | Self::Programs | Self::Agent => &[],
         });
@@ -79,8 +79,8 @@ pub struct NodeConfig {
     shares: BTreeMap<NodeComponent, Share>,
     /// The set-up's stages that stop the changed parts and start them again.
     pub(crate) restart: Vec<&'static str>,
-    /// For a node that sees to its own certificates: the aspect with which it gets new ones, and
-    /// when those would end.
+    /// For a node that issues its own certificates: the component whose restart renews them, and
+    /// when the renewed ones would expire.
     pub(crate) self_issued: Option<(NodeComponent, Timestamp)>,
 }
 
@@ -105,14 +105,14 @@ impl NodeConfig {
         share.facts.push(fact.into());
     }
 
-    /// Has an aspect change whenever these files do.
+    /// Makes a component's hash change whenever these files do.
     pub(crate) fn watch(&mut self, component: NodeComponent, files: &[File]) {
         for file in files {
             self.note(component, format!("{} {}", file.path, file.essence()));
         }
     }
 
-    /// Lets in whoever has one of these keys, and nobody who was let in before.
+    /// Sets the authorized SSH keys, replacing all earlier ones.
     #[must_use]
     pub fn admitting(mut self, authorized_keys: &[&str]) -> Self {
         let path = format!("/home/{}/.ssh/authorized_keys", crate::LOGIN_USER);
@@ -121,7 +121,7 @@ impl NodeConfig {
         self
     }
 
-    /// They stay the same when the same outfit is made again, with fresh certificates.
+    /// The hashes stay the same when the same configuration is rendered again with fresh certificates.
     pub fn hashes(&self) -> ConfigHashes {
         let shares = self.shares.iter();
         shares
@@ -145,7 +145,7 @@ impl NodeConfig {
             .collect()
     }
 
-    /// The files of those aspects.
+    /// The files of those components.
     pub fn files<'a>(
         &'a self,
         components: &'a BTreeSet<NodeComponent>,
@@ -156,13 +156,13 @@ impl NodeConfig {
         shares.flat_map(|share| &share.files)
     }
 
-    /// The aspect that renews the certificates which [`NodeConfig::expires`] speaks of.
+    /// The component that renews the certificates which [`NodeConfig::expires`] speaks of.
     pub fn renewal(&self) -> NodeComponent {
         self.self_issued
             .map_or(NodeComponent::Etcd, |(component, _)| component)
     }
 
-    /// When the first of the certificates expires that a node does not renew as it runs.
+    /// The earliest expiry among the certificates that a running node does not renew itself.
     pub fn expires(&self) -> Option<Timestamp> {
         if let Some((_, end)) = self.self_issued {
             return Some(end);

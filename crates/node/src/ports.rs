@@ -1,4 +1,4 @@
-//! The ports that a node's own programs hold. A pod with host networking cannot have them.
+//! The ports that a node's own programs listen on. A pod with host networking cannot use them.
 
 use std::fmt;
 
@@ -72,7 +72,7 @@ pub(crate) fn check_etcd_metrics(spec: &Spec) -> Result<(), Error> {
     Ok(())
 }
 
-/// Where a member says on loopback whether it is healthy.
+/// The loopback port of an etcd member's health endpoint.
 pub(crate) fn etcd_health_port(spec: &Spec, cluster: &EtcdCluster) -> u16 {
     match spec.distribution {
         Distro::Kubernetes => etcd_ports(&cluster.name).health,
@@ -114,8 +114,8 @@ fn of_upstream(spec: &Spec, role: Role) -> Vec<HostPort> {
 fn of_rancher(spec: &Spec, role: Role) -> Vec<HostPort> {
     let layout = Layout(spec.distribution);
     let (unit, is_k3s) = (layout.unit(role), spec.distribution == Distro::K3s);
-    // 10010 is containerd's, for exec and port forwarding. 6444 is an agent's own balancer for the
-    // servers, and on a k3s server the API server behind the supervisor.
+    // 10010 is containerd's, for exec and port forwarding. 6444 is an agent's own load balancer for
+    // the servers, and on a k3s server the API server behind the supervisor.
     let mut numbers = [vec![6444, 10010], kubelet(spec, role), kube_proxy(spec)].concat();
     if role == Role::ControlPlane {
         numbers.extend([rancher::API_PORT, layout.supervisor_port()]);
@@ -123,7 +123,7 @@ fn of_rancher(spec: &Spec, role: Role) -> Vec<HostPort> {
         // etcd's, and those of the temporary etcd with which a server reads its data as it starts.
         numbers.extend([2379, 2380, RANCHER_ETCD_HEALTH, 2382, 2399, 2400]);
     } else if !is_k3s {
-        // An rke2 agent has a second balancer, for the API.
+        // An rke2 agent has a second load balancer, for the API.
         numbers.push(rancher::API_PORT);
     }
     let mut ports = tcp(&unit, numbers);

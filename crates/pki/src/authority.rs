@@ -14,7 +14,7 @@ use crate::keyset::{Key, Keyset, fingerprint};
 use crate::{Error, Result, Secret, groups, random};
 
 const LIFETIME: SignedDuration = SignedDuration::from_hours(24 * 3653);
-/// A machine whose clock is behind must still accept a new authority.
+/// A machine whose clock is behind must still accept a new CA.
 const BACKDATING: SignedDuration = SignedDuration::from_hours(48);
 const MOST_GROUPS: usize = 21;
 
@@ -92,7 +92,7 @@ pub struct Request {
     /// DNS names and IP addresses.
     pub names: Vec<String>,
     pub not_before: Timestamp,
-    /// Cut short to the authority's own end.
+    /// Capped at the CA's own expiry.
     pub not_after: Timestamp,
 }
 
@@ -106,7 +106,7 @@ impl Request {
 
     pub(crate) fn params(&self, authority_expires: Timestamp) -> Result<CertificateParams> {
         if authority_expires <= self.not_before {
-            return Err(self.refuse(format!("its authority expired at {authority_expires}")));
+            return Err(self.refuse(format!("its CA expired at {authority_expires}")));
         }
         if self.not_after <= self.not_before {
             return Err(self.refuse("it would end before it begins"));
@@ -134,7 +134,7 @@ impl Request {
 pub struct CertificateAuthority(pub(crate) Keyset<Keypair>);
 
 impl CertificateAuthority {
-    /// A new authority, valid from two days before `now` until ten years after.
+    /// A new CA, valid from two days before `now` until ten years after.
     pub fn new(common_name: &str, now: Timestamp) -> Result<Self> {
         let from_now = |offset| x509_time(now.checked_add(offset).map_err(Error::generate)?);
         let mut params = CertificateParams::default();
@@ -153,7 +153,7 @@ impl CertificateAuthority {
         Ok(Self(Keyset::new(keypair(certificate.der(), &key))))
     }
 
-    /// An authority that was made elsewhere.
+    /// Imports an existing CA.
     pub(crate) fn of(mut pair: Keypair, now: Timestamp) -> Result<Self> {
         let unreadable = || Error::Unfit("its certificate is not in PEM format");
         let (rest, pem) = parse_x509_pem(pair.certificate.as_bytes()).map_err(|_| unreadable())?;
@@ -167,7 +167,7 @@ impl CertificateAuthority {
             ),
             (
                 !certificate.is_ca(),
-                "its certificate is not an authority's",
+                "its certificate is not a CA certificate",
             ),
             (
                 *certificate.public_key().subject_public_key.data != *key.public_key_raw(),
@@ -233,9 +233,9 @@ impl CertificateAuthority {
     fn issuer(&self) -> Result<Issuer<'static, rcgen::KeyPair>> {
         // The parser's own errors can quote the key.
         let key = rcgen::KeyPair::from_pem(self.primary().key.expose())
-            .map_err(|_| Error::Damaged("an authority's key"))?;
+            .map_err(|_| Error::Damaged("a CA's key"))?;
         Issuer::from_ca_cert_pem(&self.primary().certificate, key)
-            .map_err(|_| Error::Damaged("an authority's certificate"))
+            .map_err(|_| Error::Damaged("a CA's certificate"))
     }
 }
 

@@ -40,7 +40,7 @@ impl SecretsKey {
         self.0.trusted().map(|key| (key.id(), key.secret()))
     }
 
-    /// Also decrypts what `other` does, and says whether that is more than before.
+    /// Also decrypts what `other` does, and returns whether that is more than before.
     pub fn also_trust(&mut self, other: &Self) -> bool {
         self.0.also_trust(&other.0)
     }

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 
 const MALFORMED: Error = Error::BadRequest("is malformed");
 
-/// The names that a certificate signing request asks for.
+/// The names that a certificate signing request (CSR) asks for.
 ///
 /// Its signature is not checked: the API server has done so before it stores one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! An authority below another, for machines that must certify themselves.
+//! An intermediate CA, for machines that must issue their own certificates.
 
 use std::net::Ipv4Addr;
 
@@ -7,22 +7,22 @@ use rcgen::{BasicConstraints, CidrSubnet, GeneralSubtree, IsCa, KeyUsagePurpose,
 
 use crate::{CertificateAuthority, Keypair, Request, Result, Usage};
 
-/// No host has a name in it. Without some permitted domain, every domain would be.
+/// No host is in this domain. A name constraint without any permitted domain would permit all.
 const NO_DOMAIN: &str = "invalid";
 
-/// What a delegate may certify: servers, by their addresses in one range.
+/// The name constraints of an intermediate CA: only servers, by their addresses in one range.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Delegation {
     pub common_name: String,
     /// An address and the length of its prefix.
     pub range: (Ipv4Addr, u8),
-    /// The address in that range which it may not vouch for.
+    /// The one address in that range that is excluded.
     pub except: Ipv4Addr,
     pub not_before: Timestamp,
 }
 
 impl CertificateAuthority {
-    /// An authority that lasts as long as this one. It can make no client, and no further authority.
+    /// An intermediate CA that expires with this one. It can issue no client certificate and no further CA.
     pub fn delegate(&self, delegation: &Delegation) -> Result<Keypair> {
         let end = self.primary().expires()?;
         let request = Request {

@@ -1,10 +1,9 @@
 use std::io;
 use std::path::PathBuf;
 
-/// The result of anything in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What can go wrong. No variant holds a key or any of a file's content.
+/// A PKI or kubeconfig error. No variant holds a key or any of a file's content.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(

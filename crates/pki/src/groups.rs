@@ -1,4 +1,4 @@
-//! Certificates that name several organizations, which Kubernetes takes for a user's groups.
+//! Certificates that name several organizations, which Kubernetes treats as a user's groups.
 //!
 //! rcgen keeps one value of each type in a name, so x509-cert builds these from rcgen's template.
 

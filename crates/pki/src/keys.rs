@@ -10,13 +10,13 @@ use crate::{
     SigningKey, SshKeys, StoredSecret,
 };
 
-/// The lasting secrets of one cluster. Every other credential is issued from these.
+/// The long-lived secrets of one cluster. Every other credential is issued from these.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Keys {
     /// For the API server, its clients and the kubelets.
     pub kubernetes: CertificateAuthority,
-    /// For the aggregation layer. It stands apart because its clients may speak for any user.
+    /// For the aggregation layer. It is a separate CA because its clients may impersonate any user.
     pub aggregator: CertificateAuthority,
     /// For etcd's members and clients.
     pub etcd: CertificateAuthority,
@@ -45,7 +45,7 @@ pub enum Purpose {
     Ssh,
 }
 
-/// For each keyset, the keys that a cluster works with, by their IDs.
+/// For each keyset, the IDs of the keys that a cluster uses.
 pub type KeysInUse = BTreeMap<Purpose, InUse>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,7 +65,7 @@ impl Purpose {
         Self::Ssh,
     ];
 
-    /// As in kOps, where that has the same.
+    /// The keyset's name, which is the same as in kOps if kOps has that keyset.
     pub fn name(self) -> &'static str {
         match self {
             Self::Kubernetes => "kubernetes-ca",
@@ -77,7 +77,7 @@ impl Purpose {
         }
     }
 
-    /// kOps' several authorities for etcd are one here.
+    /// kOps' several etcd CAs all map to the one here.
     pub fn named(name: &str) -> Option<Self> {
         let is_etcds = ["etcd-clients-ca", "etcd-manager-ca", "etcd-peers-ca"]
             .iter()
@@ -95,7 +95,7 @@ impl fmt::Display for Purpose {
 }
 
 impl Keys {
-    /// Makes every key afresh.
+    /// Generates all keys.
     pub fn generate(now: Timestamp) -> Result<Self> {
         let authority = |purpose: Purpose| CertificateAuthority::new(purpose.name(), now);
         Ok(Self {
@@ -132,7 +132,7 @@ impl Keys {
         }
     }
 
-    /// Adds a candidate to a keyset, and gives its ID. An authority may be the operator's `own`.
+    /// Adds a candidate to a keyset, and returns its ID. For a CA, `own` may supply the operator's keypair.
     pub fn add(
         &mut self,
         purpose: Purpose,
@@ -144,7 +144,7 @@ impl Keys {
             Purpose::Aggregator => &mut self.aggregator,
             Purpose::Etcd => &mut self.etcd,
             _ if own.is_some() => {
-                return Err(Error::Unfit("only an authority can be given a certificate"));
+                return Err(Error::Unfit("only a CA can be given a certificate"));
             }
             Purpose::ServiceAccount => {
                 return Ok(self.service_account.0.add(SigningKey::new()?.0.primary));
@@ -159,7 +159,7 @@ impl Keys {
         Ok(authority.0.add(new.0.primary))
     }
 
-    /// What a cluster works with once all of it has these keys.
+    /// The keys that a cluster uses once every machine has been updated to these.
     pub fn in_use(&self) -> KeysInUse {
         let of = |purpose| {
             let mut entries = self.keyset(purpose).entries();
@@ -172,8 +172,8 @@ impl Keys {
         Purpose::ALL.map(|purpose| (purpose, of(purpose))).into()
     }
 
-    /// A password for one use, in hexadecimal. It follows from the key for Secrets, which the
-    /// distributions that need passwords neither get nor rotate.
+    /// A password for one purpose, in hexadecimal. It is derived from the Secrets encryption key,
+    /// which the distributions that need passwords neither receive nor rotate.
     pub fn password(&self, purpose: &str) -> Secret {
         let key = hmac::Key::new(hmac::HMAC_SHA256, self.secrets_key.expose().as_bytes());
         Secret::new(hex::encode(hmac::sign(&key, purpose.as_bytes())))

@@ -9,10 +9,10 @@ use crate::{Error, Result};
 
 /// A key of a keyset.
 pub trait Key: Clone + PartialEq {
-    /// It gives nothing of the secret away.
+    /// An identifier that reveals nothing of the secret.
     fn id(&self) -> String;
 
-    /// When it begins and ends, if it does.
+    /// Its validity period, if it has one.
     fn validity(&self) -> Option<(Timestamp, Timestamp)> {
         None
     }
@@ -24,25 +24,25 @@ pub(crate) struct Keyset<T> {
     /// Trusted, and never yet promoted. The newest is the last.
     #[serde(default = "Vec::new")]
     secondaries: Vec<T>,
-    /// Trusted, and primary once.
+    /// Trusted, and formerly the primary.
     #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
     former: Vec<T>,
     #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
     distrusted: Vec<T>,
 }
 
-/// Where a key stands in its keyset.
+/// A key's status in its keyset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyStatus {
     Primary,
     /// Trusted, and never yet promoted.
     Candidate,
-    /// Trusted, and primary once.
+    /// Trusted, and formerly the primary.
     Former,
     Distrusted,
 }
 
-/// What may be shown of a key.
+/// The details of a key that are safe to show.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub id: String,
@@ -50,12 +50,12 @@ pub struct Entry {
     pub validity: Option<(Timestamp, Timestamp)>,
 }
 
-/// What can be done to any keyset.
+/// The rotation operations that every keyset supports.
 pub trait Rotating {
     /// Every key: the primary first, and candidates from the oldest to the newest.
     fn entries(&self) -> Vec<Entry>;
 
-    /// Gives a key another standing. A primary that is displaced stays trusted.
+    /// Changes a key's status. A primary that is displaced stays trusted.
     fn set_status(&mut self, id: &str, status: KeyStatus) -> Result<()>;
 }
 
@@ -87,7 +87,7 @@ impl<T> Keyset<T> {
 }
 
 impl<T: Key> Keyset<T> {
-    /// Adds a candidate, unless the key is there already, and gives its ID.
+    /// Adds a candidate, unless the key is there already, and returns its ID.
     pub fn add(&mut self, key: T) -> String {
         let id = key.id();
         if self.entries().iter().all(|entry| entry.id != id) {
@@ -96,7 +96,7 @@ impl<T: Key> Keyset<T> {
         id
     }
 
-    /// Trusts all that `other` does, and says whether that is more than before.
+    /// Trusts all that `other` does, and returns whether that is more than before.
     pub fn also_trust(&mut self, other: &Self) -> bool {
         let lacking = other
             .trusted()

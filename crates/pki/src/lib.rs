@@ -1,4 +1,4 @@
-//! A cluster's authorities, certificates, keys and kubeconfigs.
+//! A cluster's CAs, certificates, keys and kubeconfigs.
 //!
 //! This crate makes and reads them. It does not store them, does not decide which component gets
 //! which certificate, and never reads the date: time is passed in. Only [`kubeconfig`] touches

@@ -8,18 +8,17 @@ use crate::{Error, Result, Secret, SshKey, random};
 /// Enough characters for 256 bits.
 const LENGTH: usize = 50;
 
-/// A secret from which keys follow, so that whoever has it can make them again.
+/// A secret from which keys are derived, so that whoever has it can derive them again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Seed(Secret);
 
 impl Seed {
-    /// A new seed.
     pub fn generate() -> Result<Self> {
         Ok(Self(Secret::new(random::random_id(LENGTH)?)))
     }
 
-    /// The seed that follows from another secret, and tells nothing of it.
+    /// Derives a seed from another secret, without revealing that secret.
     pub fn from_secret(secret: &Secret) -> Self {
         Self(Secret::new(hex::encode(
             Self(secret.clone()).derive("seed"),
@@ -31,7 +30,7 @@ impl Seed {
         SshKey::from_seed(&self.derive(&format!("ssh {purpose}")))
     }
 
-    /// Encrypts `plain` so that only this seed opens it, and no change goes unnoticed.
+    /// Encrypts and authenticates `plain`, so that only this seed decrypts it.
     pub fn seal(&self, plain: &str) -> Result<String> {
         let (nonce, mut sealed) = (random::bytes()?, plain.as_bytes().to_vec());
         let once = Nonce::assume_unique_for_key(nonce);
@@ -41,7 +40,7 @@ impl Seed {
         Ok(BASE64_STANDARD.encode([&nonce[..], &sealed].concat()))
     }
 
-    /// What [`Seed::seal`] was given, if `sealed` came from there.
+    /// The inverse of [`Seed::seal`]. Returns `None` for any other input.
     pub fn open(&self, sealed: &str) -> Option<String> {
         let mut bytes = BASE64_STANDARD.decode(sealed.trim()).ok()?;
         let (nonce, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;

@@ -15,7 +15,6 @@ pub struct SshKey {
 }
 
 impl SshKey {
-    /// A new key.
     pub fn generate() -> Result<Self> {
         Self::from_seed(&random::bytes()?)
     }
@@ -51,7 +50,7 @@ impl SshKeys {
         self.0.retired()
     }
 
-    /// Those that machines admit, in an order that a promotion does not change.
+    /// The authorized public keys, in an order that a promotion does not change.
     pub fn public_keys(&self) -> impl Iterator<Item = &str> {
         let keys = self.0.trusted().map(|key| key.public.as_str());
         keys.collect::<std::collections::BTreeSet<_>>().into_iter()

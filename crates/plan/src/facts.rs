@@ -31,6 +31,13 @@ impl<'a> Facts<'a> {
         self.record.role(self.record.machines.get(name)?)
     }
 
+    /// Whether SSH goes through a bastion, and none is running.
+    pub(crate) fn lacks_bastion(&self) -> bool {
+        let machines = self.blueprint.machines.iter();
+        let mut bastions = machines.filter(|it| it.role == Role::Bastion).peekable();
+        bastions.peek().is_some() && bastions.all(|it| !self.observed.is_running(&it.name))
+    }
+
     /// The in-place updates of the blueprint's machines: control planes first, and no held group's.
     pub(crate) fn updates(&self) -> Vec<&'a PendingUpdate> {
         let machines = self.blueprint.machines.iter();

@@ -28,7 +28,8 @@ pub struct Pending {
     obsolete_autoscaled: Vec<(String, &'static str)>,
     /// Autoscaled machines that get the node defaults in place.
     lacking_defaults: Vec<String>,
-    /// A pool that is no longer wanted may get a machine until the autoscaler is told.
+    /// A pool that is no longer wanted may get a machine until the autoscaler is told, and what
+    /// autoscaled machines need is known only once the API answers.
     changes_pools: bool,
 }
 
@@ -70,6 +71,7 @@ impl Pending {
             obsolete_autoscaled: facts.obsolete_autoscaled(),
             lacking_defaults: facts.autoscaled_lacking_defaults(),
             changes_pools: facts.autoscaled_lack_images()
+                || !observed.api_answers && observed.autoscaled().next().is_some()
                 || record.has_had_pools
                     && !(record.has_ceded_ranges && observed.former_pools.is_empty()),
             out_of_service,
@@ -132,7 +134,7 @@ impl Pending {
         }
         for (name, fault) in &self.broken {
             let detail = match fault.is_failing {
-                true => "it is failing, so it gets its files and restarts first".to_owned(),
+                true => "it does not work, so it gets its files and restarts first".to_owned(),
                 false => format!("start {}", fault.stopped_units.join(", ")),
             };
             add(Action::Update, Name::new("units of", name), &detail);
@@ -192,18 +194,26 @@ fn is_out_of_service(name: &str, entry: &MachineRecord, facts: &Facts) -> bool {
 fn repairable(name: &str, entry: &MachineRecord, facts: &Facts) -> Option<Fault> {
     // A restore stops units on purpose.
     let is_left_alone = facts.record.restore.is_some() || facts.held.contains(&entry.group);
-    if is_left_alone || entry.is_surplus || !facts.observed.is_running(name) {
+    let observed = facts.observed;
+    if is_left_alone || entry.is_surplus || !observed.exists(name) {
         return None;
     }
-    let due = facts.due.get(name);
-    match entry.lifecycle {
-        Lifecycle::Provisioning => due.filter(|due| !due.is_upgrade()).map(|_| Fault {
+    let (due, is_on) = (facts.due.get(name), observed.is_running(name));
+    let failing_if_due = |wanted: fn(&PendingUpdate) -> bool| {
+        due.filter(|due| wanted(due)).map(|_| Fault {
             is_failing: true,
             ..Fault::default()
-        }),
+        })
+    };
+    match entry.lifecycle {
+        Lifecycle::Provisioning if is_on => failing_if_due(|due| !due.is_upgrade()),
         // The reconciliation renews expired certificates, and finishes a restart that was interrupted.
         Lifecycle::Running if !due.is_some_and(|due| due.renewal) => {
-            let mut fault = facts.observed.machines.get(name)?.fault.clone()?;
+            // It serves nobody and cannot be inspected, and its old files may be what keeps it down.
+            if !is_on || facts.lacks_bastion() && observed.is_silent(name) {
+                return failing_if_due(|due| !due.is_upgrade() && !due.is_quiet());
+            }
+            let mut fault = observed.machines.get(name)?.fault.clone()?;
             fault.is_failing &= !fault.drifted.is_empty() || due.is_some_and(|it| !it.is_quiet());
             (fault.is_failing || !fault.stopped_units.is_empty()).then_some(fault)
         }

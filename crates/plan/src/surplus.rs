@@ -48,7 +48,8 @@ pub(crate) fn lingers(name: &str, record: &ClusterRecord, observed: &Observed) -
     match record.role(entry) {
         // The others may have no quorum without it.
         Some(Role::ControlPlane) => entry.address.is_some(),
-        Some(Role::Node) => serves,
+        // It may have joined and got pods after kedger was interrupted.
+        Some(Role::Node) => serves || observed.is_ready(name),
         Some(Role::Bastion) => {
             serves
                 && record.machines.iter().any(|(name, other)| {

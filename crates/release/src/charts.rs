@@ -1,8 +1,8 @@
-//! The makers' Helm charts, and the version of each that goes with a Kubernetes minor.
+//! The upstream Helm charts, and the version of each that goes with a Kubernetes minor.
 
 use semver::Version;
 
-/// A chart as its makers publish it.
+/// A chart as upstream publishes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct UpstreamChart {
     pub name: &'static str,
@@ -180,7 +180,7 @@ impl UpstreamChart {
         (self.oldest_is_floor && !is_at_least(version, self.oldest)).then_some(self.oldest)
     }
 
-    /// A chart of the same repository and version whose custom resource definitions must be
+    /// A chart of the same repository and version whose CRDs must be
     /// applied first. It is too large to be a Helm release.
     pub fn definitions(&self, version: &str) -> Option<&'static str> {
         (*self == Self::CALICO && is_at_least(version, "3.32.0"))

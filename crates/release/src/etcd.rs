@@ -5,7 +5,7 @@ use semver::Version;
 use crate::{Product, upstream_version};
 
 /// etcd 3.6 takes the list of members from another store than 3.5 does. This is the first version
-/// that copies the list there; without it, members that were removed come back and cost the quorum.
+/// that copies the list there; without it, members that were removed reappear and break quorum.
 pub const ETCD_BEFORE_3_6: Version = Version::new(3, 5, 26);
 
 /// Why etcd cannot go straight from one version to another.
@@ -20,7 +20,7 @@ pub enum EtcdHazard {
 }
 
 impl EtcdHazard {
-    /// What speaks against going from `from` to `to`.
+    /// The hazard, if any, of going from `from` to `to`.
     pub fn between(from: &Version, to: &Version) -> Option<Self> {
         match to.minor.checked_sub(from.minor) {
             None => Some(Self::Downgrade),

@@ -1,7 +1,7 @@
 //! Which files and images make up a node, and which charts go with it, for each supported
 //! Kubernetes version.
 //!
-//! A [`Release`] names every download with its address and SHA-256 sum, and is frozen into a
+//! A [`Release`] names every download with its address and SHA-256 sum, and is recorded in a
 //! cluster's state. This crate does no I/O: finding the sums that are not pinned here, and
 //! fetching the files, is the job of `kedger-mirror`.
 
@@ -9,7 +9,6 @@ mod arch;
 mod charts;
 mod component;
 mod etcd;
-mod helm;
 mod named;
 mod official;
 mod pins;
@@ -17,18 +16,19 @@ mod product;
 mod release;
 mod schedule;
 mod sums;
+mod tool;
 
 pub use arch::Arch;
 pub use charts::{UpstreamChart, autoscaler_version, chart_path, is_at_least};
 pub use component::{Component, ImageRole};
 pub use etcd::{ETCD_BEFORE_3_6, EtcdHazard, intermediate_release};
-pub use helm::{HELM_VERSION, Platform};
 pub use named::NamedVersions;
 pub use pins::{Pins, SUPPORTED_MINORS};
 pub use product::{PRODUCT_MINORS, Product, upstream_version};
 pub use release::{Download, Image, Origin, Release, url_path};
 pub use schedule::end_of_life;
 pub use sums::pinned_sum;
+pub use tool::{AGE_VERSION, HELM_VERSION, Platform, Tool};
 
 /// A version or an architecture for which there is no release.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

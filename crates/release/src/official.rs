@@ -47,7 +47,7 @@ impl Component {
         }
     }
 
-    /// The address at which its makers publish `version`.
+    /// The address at which upstream publishes `version`.
     pub fn official_url(self, version: &str, arch: Arch) -> String {
         let host = if self.is_kubernetes() {
             "dl.k8s.io"
@@ -58,7 +58,7 @@ impl Component {
         format!("https://{host}/{path}")
     }
 
-    /// The path, without a host, at which its makers publish `version`.
+    /// The path, without a host, at which upstream publishes `version`.
     pub fn official_path(self, version: &str, arch: Arch) -> String {
         let (repository, file) = match self {
             Self::Etcd => (
@@ -104,7 +104,7 @@ impl Component {
             .collect()
     }
 
-    /// The checksum file that its makers publish beside `file`, which is a path or an address.
+    /// The checksum file that upstream publishes beside `file`, which is a path or an address.
     pub fn checksum_file(self, file: &str, arch: Arch) -> String {
         let folder = file.trim_end_matches(|c| c != '/');
         match self {

@@ -39,7 +39,7 @@ pub struct Download {
     /// Its place below a mirror. For an official file, the path of its address, but with `+`
     /// as it is: [`url_path`] escapes it.
     pub path: String,
-    /// Where its makers publish it. A file that only mirrors have has none.
+    /// Where upstream publishes it. A file that only mirrors have has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub official_url: Option<String>,
     /// Lower-case hexadecimal. Empty only in an [outline](Release::outline).
@@ -170,7 +170,7 @@ impl Release {
             .collect()
     }
 
-    /// Whether everything in it was built by its own makers.
+    /// Whether everything in it was built by its upstream project.
     pub fn is_official(&self) -> bool {
         self.downloads()
             .all(|download| download.origin == Origin::Official)

@@ -215,9 +215,10 @@ fn pinned_sums_agree_with_those_that_kops_records() {
             }
         }
     }
-    // kOps has no use for Helm, and its records end before containerd 2.3.7.
+    // kOps has no use for Helm or age, and its records end before containerd 2.3.7.
     let lines = include_str!("../src/sums.txt").lines();
-    for line in lines.filter(|line| !line.contains("  helm/") && !line.contains("/v2.3.7/")) {
+    let unknown = ["  helm/", "/age/", "/v2.3.7/"];
+    for line in lines.filter(|line| !unknown.iter().any(|part| line.contains(part))) {
         let (sum, path) = line.split_once("  ").unwrap();
         assert_eq!(recorded[path], sum, "{path}");
     }

@@ -1,7 +1,7 @@
 //! Reaching a cluster: its machines over SSH, and its Kubernetes API.
 //!
-//! Every call is one attempt whose error says what kind of failure it was. Whether to try again,
-//! which commands to run, and whether a machine is behind a bastion are the caller's matter.
+//! Every call is one attempt, whose error says what kind of failure it was. The caller decides
+//! whether to retry, which commands to run, and whether to go through a bastion.
 
 pub mod helm;
 pub mod kubernetes;

@@ -10,7 +10,7 @@ use serde_json::Value;
 /// A Helm chart from `spec.charts`.
 #[derive(Clone, PartialEq, Eq, Serialize)]
 pub struct UserChart {
-    /// The release's name. No other chart or manifest has it.
+    /// The release's name, unique among charts and manifests.
     pub name: String,
     /// An `http://`, `https://` or `oci://` address.
     pub repository: String,
@@ -36,7 +36,7 @@ impl fmt::Debug for UserChart {
 /// Kubernetes objects from `spec.addons`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct UserManifest {
-    /// No other manifest or chart has it.
+    /// Unique among manifests and charts.
     pub name: String,
     pub source: ManifestSource,
 }
@@ -53,7 +53,7 @@ pub enum ManifestSource {
 impl fmt::Debug for ManifestSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            // The query may be a signature.
+            // The query string is hidden, since it may hold a signature.
             Self::Url(url) => write!(f, "Url({:?})", url.split('?').next().unwrap_or_default()),
             Self::Inline(text) => write!(f, "Inline({} bytes)", text.len()),
         }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::create::Builder;
 use crate::{Document, Kind, Manifests, Problem, Role, Source, Spec, SubnetKind};
 
-/// What `create instancegroup` is told.
+/// The options of `create instancegroup`.
 #[derive(Clone, Debug)]
 pub struct NewGroup {
     pub name: String,
@@ -17,8 +17,8 @@ pub struct NewGroup {
 }
 
 impl Manifests {
-    /// A group's manifest. What is not given follows a group of the same role, as the cloud's own
-    /// settings do.
+    /// Drafts a group's manifest. Omitted options, and the cloud's own settings, are copied from a
+    /// group of the same role.
     pub fn draft_group(&self, spec: &Spec, new: &NewGroup) -> Document {
         let like = spec
             .groups
@@ -88,8 +88,8 @@ impl Manifests {
         crate::create::credential(source, self.cluster.name())
     }
 
-    /// Removes every SSH key that `unwanted` holds, whatever its comment, and says whether all of
-    /// them were there.
+    /// Removes every SSH key that `unwanted` holds, whatever its comment, and returns whether all
+    /// of them were there.
     pub fn remove_ssh_keys(&mut self, unwanted: &Document) -> bool {
         let blob = |line: &str| line.split_whitespace().nth(1).map(str::to_owned);
         let unwanted: BTreeSet<_> = unwanted.ssh_keys().filter_map(blob).collect();
@@ -112,8 +112,8 @@ impl Manifests {
         !unwanted.is_empty() && unwanted.is_subset(&stored)
     }
 
-    /// Gives each control plane that lacks one a member of each etcd cluster, with a volume like the
-    /// first member's, and says whether any did.
+    /// Gives each control plane that lacks one a member of each etcd cluster, with a volume like
+    /// the first member's, and returns whether any did.
     pub fn add_members(&mut self) -> bool {
         let planes = self.groups.iter().filter(|group| is_control_plane(group));
         let planes: Vec<_> = planes.map(|group| group.name().to_owned()).collect();
@@ -138,7 +138,7 @@ impl Manifests {
         self.cluster != before
     }
 
-    /// Removes a group with its etcd members, and says whether it was there.
+    /// Removes a group with its etcd members, and returns whether it was there.
     pub fn remove_group(&mut self, name: &str) -> bool {
         for members in member_lists(&mut self.cluster) {
             members.retain(|member| member["instanceGroup"] != name);
@@ -157,7 +157,7 @@ impl Manifests {
             .count()
     }
 
-    /// Gives each document that differs from the one in `stored` the next generation.
+    /// Increments `metadata.generation` of each document that differs from the one in `stored`.
     pub fn succeed(&mut self, stored: &Self) {
         self.cluster.succeed(&stored.cluster);
         for group in &mut self.groups {

@@ -7,9 +7,9 @@ use crate::problem::quoted;
 use crate::yaml::{self, MAX_KEY_BYTES};
 use crate::{Kind, path};
 
-/// Lists inside blocks that the table of fields does not look into.
+/// Lists inside blocks that the field table does not look into.
 const OWN_LISTS: [&str; 4] = ["k3s.after", "k3s.before", "rke2.after", "rke2.before"];
-/// Mappings inside which a key is all the rest of a path, though the table has them as `any`.
+/// Mappings in which the whole rest of a path is one key, although the field table lists them as `any`.
 const OWN_MAPS: [&str; 2] = ["containerd.configAdditions", MIRRORS];
 /// Each of its values is a list.
 const MIRRORS: &str = "containerd.registryMirrors";
@@ -63,8 +63,8 @@ enum Step<'p> {
     EveryItem,
 }
 
-/// Applies `spec.path=value` to a manifest's `spec`, and gives the paths that changed. A list gets
-/// the value added. The value is not repeated in errors, since it may be a secret.
+/// Applies `spec.path=value` to a manifest's `spec`, and returns the paths that changed. A list
+/// gets the value added. The value is not repeated in errors, since it may be a secret.
 pub(crate) fn set(spec: &mut Value, assignment: &str) -> Result<Vec<String>, String> {
     if assignment.contains('\0') {
         return Err("holds a NUL character".to_owned());
@@ -98,7 +98,7 @@ pub(crate) fn unset(spec: &mut Value, path: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// Changes what is at a path below `spec`, making mappings on the way. Gives the paths that changed.
+/// Changes what is at a path below `spec`, making mappings on the way. Returns the paths that changed.
 pub(crate) fn edit(
     spec: &mut Value,
     path: &str,
@@ -125,7 +125,7 @@ fn below_spec(path: &str) -> Result<String, String> {
     Ok(spelt(renamed.as_deref().unwrap_or(path)))
 }
 
-/// The path in the letter case of the manifests, from which that of kOps' flags differs in places.
+/// The path in the manifests' letter case. kOps' flags use a different case in places.
 fn spelt(path: &str) -> String {
     let mut done = String::new();
     for part in path.split('.') {
@@ -139,7 +139,7 @@ fn spelt(path: &str) -> String {
     done
 }
 
-/// The path as the table has it.
+/// The path as it is written in the field table.
 fn pattern(path: &str) -> String {
     let parts = path.split('.').map(|part| match part.split_once('[') {
         Some((key, _)) => format!("{key}[]"),
@@ -199,7 +199,7 @@ fn parse(path: &str) -> Option<Vec<Step<'_>>> {
     (steps.len() <= MAX_STEPS).then_some(steps)
 }
 
-/// Changes what `steps` lead to, making mappings on the way. Gives the paths that changed.
+/// Changes the value that `steps` lead to, creating mappings on the way. Returns the changed paths.
 fn walk(
     value: &mut Value,
     at: &str,
@@ -211,7 +211,7 @@ fn walk(
         return Ok(vec![at.to_owned()]);
     };
     if let Step::Key(key) = step {
-        // A mapping made here is the flag's doing too.
+        // A mapping that is created here is attributed to the flag too.
         let made = value.is_null();
         if made {
             *value = Map::new().into();

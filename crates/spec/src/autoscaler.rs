@@ -1,4 +1,4 @@
-//! The cluster autoscaler, and the part of each group that it looks after.
+//! The cluster autoscaler's settings, and the share of each group that it manages.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ pub const AUTOSCALER: &str = "cluster-autoscaler";
 pub struct Autoscaler {
     /// The autoscaler's own flags, without their dashes.
     pub flags: BTreeMap<String, String>,
-    /// A repository and a tag, in place of the pinned ones.
+    /// A repository and a tag, instead of the pinned ones.
     pub image: Option<(String, String)>,
     /// Quantities, by `cpu` and `memory`.
     pub requests: BTreeMap<String, String>,
@@ -23,8 +23,8 @@ pub struct Autoscaler {
 }
 
 impl Group {
-    /// How many machines the autoscaler may add in each zone where it may add any. The zones take
-    /// turns as they do for the first `min_size` machines, so a full group is evenly spread.
+    /// How many machines the autoscaler may add in each zone where it may add any. They are spread
+    /// round-robin like the first `min_size` machines, so a full group is evenly spread.
     pub fn pool_sizes(&self) -> Vec<(&str, u32)> {
         let zones = u32::try_from(self.zones.len()).unwrap_or(u32::MAX);
         let sizes = self.zones.iter().zip(0..).map(|(zone, turn)| {
@@ -38,7 +38,7 @@ impl Group {
     }
 }
 
-/// Whether a kubelet may give its own node this label. Most of Kubernetes' own are denied to it.
+/// Whether a kubelet may set this label on its own node. It may not set most of Kubernetes' own.
 pub fn is_own_to_set(label: &str) -> bool {
     const ALLOWED: [&str; 2] = [
         "topology.kubernetes.io/region",

@@ -1,4 +1,4 @@
-//! What a manifest says to Kubernetes' own programs.
+//! A manifest's settings for the Kubernetes components.
 
 use std::collections::BTreeMap;
 use std::slice;
@@ -49,7 +49,7 @@ impl Flags {
         words.collect()
     }
 
-    /// A command line with these in place of its own flags of the same names.
+    /// A command line in which these flags replace those of the same names.
     pub fn over(&self, mut arguments: Vec<String>) -> Vec<String> {
         arguments.retain(|argument| {
             let name = argument.trim_start_matches('-').split('=').next();
@@ -59,7 +59,7 @@ impl Flags {
         arguments
     }
 
-    /// Takes over `later`'s flags. Pairs are merged key by key, as in kOps.
+    /// Merges in `later`'s flags. Pairs are merged key by key, as in kOps.
     pub(crate) fn merge(&mut self, later: &Self) {
         for (name, value) in &later.0 {
             match (self.0.get_mut(name), value) {
@@ -70,8 +70,8 @@ impl Flags {
     }
 }
 
-/// The settings that are the same on every machine. A kubelet's are among its group's
-/// [`Customization`](crate::Fittings).
+/// The settings that are the same on every machine. The kubelet's are in its group's
+/// [`Customization`](crate::Customization).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Components {
@@ -83,13 +83,13 @@ pub struct Components {
     pub proxy: Flags,
     /// The first and the last port of NodePort Services.
     pub node_ports: (u16, u16),
-    /// Whether whoever is authenticated may do anything.
+    /// Whether authorization is `AlwaysAllow`: any authenticated user may do anything.
     pub always_allow: bool,
     /// Whether the stored secret `encryptionconfig` says how resources are encrypted.
     pub own_encryption: bool,
-    /// In place of CoreDNS's own.
+    /// Replaces the default Corefile.
     pub corefile: Option<String>,
-    /// In place of the nodes' resolvers.
+    /// Used instead of the nodes' resolvers.
     pub upstream_resolvers: Vec<String>,
 }
 
@@ -105,7 +105,7 @@ impl Spec {
     }
 }
 
-/// The texts of an entry of k3s's or rke2's configuration, which may be one text or a list.
+/// The strings of an entry of k3s's or rke2's configuration, which may be one text or a list.
 pub(crate) fn config_texts<'a>(config: &'a Config, key: &str) -> impl Iterator<Item = &'a str> {
     let list = |entry: &'a Value| (entry.as_array()).map_or(slice::from_ref(entry), Vec::as_slice);
     (config.get(key).into_iter().flat_map(list)).filter_map(Value::as_str)

@@ -1,5 +1,5 @@
-//! What a manifest puts on a group's machines besides Kubernetes: the cluster's, and then the
-//! group's own over that.
+//! What a manifest puts on a group's machines besides Kubernetes: the cluster's settings,
+//! overridden by the group's.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -14,12 +14,12 @@ use crate::{Flags, Role, Spec};
 #[serde(default, rename_all = "camelCase")]
 pub struct Customization {
     pub kubelet: Flags,
-    /// What has no flag, by its dotted path in the kubelet's configuration.
+    /// Settings that have no flag, by their dotted paths in the kubelet's configuration.
     pub kubelet_config: BTreeMap<String, Value>,
     pub runtime: Runtime,
     /// By their paths.
     pub files: BTreeMap<String, FileAsset>,
-    /// By the names of their units, suffix and all.
+    /// By their full unit names, including the suffix.
     pub hooks: BTreeMap<String, Hook>,
     pub sysctls: BTreeMap<String, String>,
     pub packages: Vec<String>,
@@ -30,17 +30,17 @@ pub struct Customization {
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Runtime {
-    /// The addresses to ask first, by registry. `*` stands for all others.
+    /// The mirrors to try first, by registry. `*` stands for all other registries.
     pub mirrors: BTreeMap<String, Vec<String>>,
     /// Values for its configuration, each under its keys. Later ones win.
     pub additions: Vec<(Vec<String>, Value)>,
-    /// In place of its whole configuration.
+    /// Replaces containerd's whole configuration.
     pub replacement: Option<String>,
     pub sandbox_image: Option<String>,
 }
 
 impl Spec {
-    /// The registries, `*` among them, for which every node has a registry of the operator's to ask.
+    /// The registries, possibly including `*`, for which the operator gives every node a mirror.
     pub fn mirrored_registries(&self) -> BTreeSet<&str> {
         let nodes = || self.groups.iter().filter(|it| it.role != Role::Bastion);
         let lists = || nodes().map(|group| &group.customization.runtime.mirrors);
@@ -48,7 +48,7 @@ impl Spec {
             lists().all(|list| list.contains_key(*registry) || list.contains_key("*"))
         });
         let own = (self.distro_config.registries.iter()).filter_map(|it| it["mirrors"].as_object());
-        // One without an endpoint only has nodes share what they have.
+        // An entry without an endpoint only makes nodes share their images with each other.
         let own = own
             .flatten()
             .filter(|(_, it)| it["endpoint"][0].is_string());
@@ -56,7 +56,7 @@ impl Spec {
         all.map(String::as_str).collect()
     }
 
-    /// Whether every node asks a registry of the operator's for the images of `host`.
+    /// Whether every node pulls the images of `host` from one of the operator's mirrors.
     pub fn has_registry_for(&self, host: &str) -> bool {
         let registries = self.mirrored_registries();
         registries.contains(host) || registries.contains("*")
@@ -67,16 +67,16 @@ impl Spec {
 #[serde(rename_all = "camelCase")]
 pub struct FileAsset {
     pub content: String,
-    /// Whether `content` is Base64, which it stays only if it stands for no text.
+    /// Whether `content` is Base64. It is left encoded only if it does not decode to text.
     pub is_binary: bool,
     pub mode: u32,
 }
 
-/// A systemd unit of the operator's.
+/// One of the operator's systemd units.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Hook {
-    /// A unit of the image's, which is not to run.
+    /// A unit from the machine image that must not run.
     Disabled,
     /// The whole text of the unit.
     Raw(String),
@@ -100,7 +100,7 @@ pub enum HookAction {
     },
 }
 
-/// Something more for cloud-init.
+/// An additional part of the cloud-init user data.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct UserDataPart {
@@ -109,11 +109,11 @@ pub struct UserDataPart {
     pub content: String,
 }
 
-/// The HTTP proxy through which machines reach the world.
+/// The HTTP proxy through which machines reach the internet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct EgressProxy {
     pub url: String,
-    /// The operator's own exceptions.
+    /// The operator's additions to `NO_PROXY`.
     pub excludes: Vec<String>,
 }
 
@@ -130,13 +130,13 @@ impl Customization {
 }
 
 impl crate::Spec {
-    /// The variables that send a program through the proxy, but not within the cluster.
+    /// The environment variables that make a program use the proxy, except within the cluster.
     pub fn proxy_variables(&self) -> BTreeMap<String, String> {
         let Some(proxy) = &self.egress_proxy else {
             return BTreeMap::new();
         };
         let local = ["localhost", "127.0.0.1", "169.254.169.254", ".svc"].map(str::to_owned);
-        // A borrowed network's range may be unknown, and then stands for every address.
+        // An existing network's range may be unknown, and is then 0.0.0.0/0.
         let ranges = [self.network_cidr, self.pod_cidr, self.service_cidr].into_iter();
         let ranges = ranges.filter(|range| range.prefix_len() > 0);
         let direct: Vec<_> = (local.into_iter())

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{Document, Spec, assign};
 
 impl Document {
-    /// This Cluster, which `spec` was made from, with what was decided for the fields it leaves out.
+    /// This Cluster manifest, which `spec` was made from, with the defaults of omitted fields filled in.
     #[must_use]
     pub fn with_defaults(mut self, spec: &Spec) -> Self {
         let seconds = |duration: std::time::Duration| json!(format!("{}s", duration.as_secs()));
@@ -67,7 +67,7 @@ impl Document {
                     slot.clone_from(&value);
                 }
             };
-            // What holds the field is a mapping, or else an empty text that stands for none.
+            // The field's parent is a mapping, or an empty string that counts as absent.
             _ = assign::edit(self.spec_mut(), &path, &fill);
         }
         self

@@ -14,7 +14,7 @@ use crate::Networking;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Distro {
-    /// Kubernetes' own binaries.
+    /// The upstream Kubernetes binaries.
     #[default]
     Kubernetes,
     K3s,
@@ -33,7 +33,7 @@ impl Distro {
         }
     }
 
-    /// The one that a version belongs to, by what follows its `+`.
+    /// The distribution that a version belongs to, judged by the build suffix after its `+`.
     pub fn of(version: &Version) -> Option<Self> {
         Self::ALL.into_iter().find(|one| {
             let revision = version.build.strip_prefix(one.build_prefix());
@@ -44,7 +44,7 @@ impl Distro {
         })
     }
 
-    /// The pod network that it brings along.
+    /// The pod network that the distribution bundles.
     pub fn built_in_network(self) -> Option<Networking> {
         match self {
             Self::Kubernetes => None,
@@ -58,7 +58,7 @@ impl Distro {
         self != Self::Kubernetes
     }
 
-    /// k3s and rke2 are taken much further back than upstream's own builds.
+    /// Much older versions are supported for k3s and rke2 than for upstream Kubernetes.
     pub fn warns_of_end_of_life(self) -> bool {
         self != Self::Kubernetes
     }
@@ -90,8 +90,8 @@ impl Distro {
         (self == Self::Rke2).then_some(2)
     }
 
-    /// The value of `node-role.kubernetes.io/control-plane` on its control planes' nodes. k3s and
-    /// rke2 put theirs back whenever they start.
+    /// The value of `node-role.kubernetes.io/control-plane` on control plane nodes. k3s and rke2
+    /// restore their own value whenever they start.
     pub fn control_plane_label(self) -> &'static str {
         match self {
             Self::Kubernetes => "",
@@ -99,7 +99,7 @@ impl Distro {
         }
     }
 
-    /// Whether one program of its own configures and starts etcd, containerd and the components.
+    /// Whether a single program configures and starts etcd, containerd and the components.
     pub(crate) fn is_all_in_one(self) -> bool {
         self != Self::Kubernetes
     }
@@ -156,7 +156,7 @@ impl fmt::Display for Distro {
     }
 }
 
-/// Entries of k3s's or rke2's `config.yaml`. Each is a single value or a list of texts.
+/// Entries of k3s's or rke2's `config.yaml`. Each is a single value or a list of strings.
 pub type Config = BTreeMap<String, Value>;
 
 /// A cluster's `spec.k3s` or `spec.rke2`. It may hold passwords.
@@ -175,12 +175,12 @@ pub struct DistroConfig {
 /// A group's `spec.k3s` or `spec.rke2`. It may hold passwords.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GroupDistroConfig {
-    /// It goes over the cluster's.
+    /// Overrides the cluster's configuration.
     pub config: Config,
     pub environment: BTreeMap<String, String>,
     /// Shell scripts that a new machine runs before it downloads anything.
     pub before: Vec<String>,
-    /// Those that it runs once it has joined.
+    /// Shell scripts that it runs after it has joined.
     pub after: Vec<String>,
 }
 

@@ -59,7 +59,6 @@ impl Document {
         }
     }
 
-    /// Its `kind`.
     pub fn kind(&self) -> Kind {
         self.kind
     }
@@ -74,7 +73,7 @@ impl Document {
         self.value["metadata"]["name"].as_str().unwrap_or(unnamed)
     }
 
-    /// The cluster that it is, or that its label names.
+    /// The cluster's own name, or for other kinds the cluster that the label names.
     pub fn cluster_name(&self) -> Option<&str> {
         match self.kind {
             Kind::Cluster => Some(self.name()),
@@ -91,7 +90,6 @@ impl Document {
             .lines()
     }
 
-    /// The whole manifest.
     pub fn value(&self) -> &Value {
         &self.value
     }
@@ -101,15 +99,15 @@ impl Document {
         yaml::write(&self.value)
     }
 
-    /// Where a path such as `spec.subnets[0].zone` came from; for an absent field, where the
-    /// nearest thing that would hold it did.
+    /// The origin of a path such as `spec.subnets[0].zone`. For an absent field, that of its
+    /// nearest existing parent.
     pub fn place(&self, path: &str) -> Option<Place> {
         path::ancestors(path)
             .find_map(|path| self.places.get(path))
             .cloned()
     }
 
-    /// A problem with the field at `path`. Under a flag of its own the path is left unsaid.
+    /// A problem with the field at `path`. The path is omitted if the field has its own flag.
     pub fn problem(&self, path: &str, message: impl fmt::Display) -> Problem {
         let place = self.place(path);
         match &place {
@@ -152,7 +150,7 @@ impl Document {
         Ok(())
     }
 
-    /// Removes the field at `spec.path`, as `--unset` does, and says whether there was one.
+    /// Removes the field at `spec.path`, as `--unset` does, and returns whether there was one.
     pub fn unset(&mut self, path: &str) -> Result<bool, Problem> {
         let before = self.value.clone();
         assign::unset(self.spec_mut(), path).map_err(|why| Problem::flag("--unset", why))?;
@@ -163,7 +161,7 @@ impl Document {
         &mut self.value["spec"]
     }
 
-    /// Takes over what the store, not the operator, decided in the document that this replaces.
+    /// Copies the fields that the store manages from the document that this one replaces.
     pub(crate) fn succeed(&mut self, old: &Self) {
         if let Some(config_base) = old.value["spec"]["configBase"].as_str() {
             self.set_config_base(config_base);

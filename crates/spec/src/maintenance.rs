@@ -1,4 +1,4 @@
-//! How a cluster is looked after: rolls, the operating system's updates, and backups.
+//! Maintenance settings: rolling updates, operating system updates, and backups.
 
 use std::time::Duration;
 
@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 pub struct RollingUpdate {
     pub max_surge: Amount,
-    /// Without it, one machine, or none if some may surge.
+    /// Defaults to one machine, or to none if the group may surge.
     pub max_unavailable: Option<Amount>,
     /// If not, stale machines are only tainted.
     pub drain_and_terminate: bool,
 }
 
-/// Some of a group's machines.
+/// A number or a percentage of a group's machines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Amount {
@@ -23,7 +23,7 @@ pub enum Amount {
     Percent(u32),
 }
 
-/// How many machines a roll may add to a group, and take from it. They are never both zero.
+/// The resolved `maxSurge` and `maxUnavailable` of a group. They are never both zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     pub surge: u32,
@@ -41,13 +41,13 @@ impl Default for RollingUpdate {
 }
 
 impl RollingUpdate {
-    /// Whether the operator lets machines go before their successors are certain, where the cloud
-    /// has no room for both.
+    /// Whether the operator allows deleting a machine before its replacement exists, if the cloud
+    /// has no capacity for both.
     pub fn allows_delete_first(&self, size: u32) -> bool {
         self.max_unavailable.is_some() && self.limits(size).unavailable > 0
     }
 
-    /// As in kOps, a share to add is rounded up, and one to take down, though not to nothing.
+    /// As in kOps, a percentage is rounded up for surge, and down for unavailable, but not to zero.
     pub fn limits(&self, size: u32) -> Limits {
         let surge = match self.max_surge {
             Amount::Count(count) => count,
@@ -80,7 +80,7 @@ pub enum UpdatePolicy {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Backups {
-    /// Without one, they go beside the state.
+    /// If unset, backups are stored next to the state.
     pub store: Option<String>,
     pub interval: Duration,
     pub retention_days: u32,
@@ -96,7 +96,7 @@ pub struct Oidc {
     pub username_prefix: Option<String>,
     pub groups_claim: Option<String>,
     pub groups_prefix: Option<String>,
-    /// The file asset with the authority of the provider's certificate.
+    /// The file asset with the CA of the provider's certificate.
     pub authority_file: Option<String>,
     /// Each as `claim=value`.
     pub required_claims: Vec<String>,

@@ -21,7 +21,7 @@ impl Manifests {
         self.all().cloned().collect()
     }
 
-    /// Each as YAML, by a name for its file. Keys share one, since they all go by one name.
+    /// Each as YAML, by file name. SSH keys share one file, since they all have the same name.
     pub fn files(&self) -> BTreeMap<String, String> {
         let groups = self.groups.iter();
         let groups = groups.map(|group| (format!("group-{}.yaml", group.name()), group.to_yaml()));
@@ -43,8 +43,8 @@ impl Manifests {
         self.cluster.value()["spec"]["cloudProvider"].as_str()
     }
 
-    /// The cluster's `spec.deletionProtection`, whatever else is wrong with the manifests. A value
-    /// that is neither true nor false protects it.
+    /// The cluster's `spec.deletionProtection`, even if the manifests are invalid. A value that is
+    /// neither true nor false counts as true.
     pub fn is_protected(&self) -> bool {
         let read = inspect(&self.cluster, |root| {
             root.at("spec.deletionProtection").boolean()
@@ -53,7 +53,7 @@ impl Manifests {
         read.value.unwrap_or(is_given && !read.errors.is_empty())
     }
 
-    /// Where backups go if not beside the state, whatever else is wrong with the manifests.
+    /// The backup store, if it is not next to the state. Works even if the manifests are invalid.
     pub fn backup_store(&self) -> Option<&str> {
         let mut clusters = self.cluster.value()["spec"]["etcdClusters"]
             .as_array()?
@@ -81,7 +81,7 @@ impl Manifests {
     }
 }
 
-/// Whether backups can go to an address. With any other, they go beside the state.
+/// Whether an address is a supported backup store. If not, backups are stored next to the state.
 pub(crate) fn is_backup_store(address: &str) -> bool {
     let mut starts = ["s3://", "hos://", "file:///", "/"].into_iter();
     starts.any(|start| address.starts_with(start))
@@ -158,7 +158,7 @@ pub fn replace(
         let cluster = document.cluster_name().and_then(|name| clusters.get(name));
         match cluster.and_then(|cluster| cluster.all().find(|old| has_same_name(old, document))) {
             Some(old) => document.succeed(old),
-            // Without its cluster, `gather` has more to say about a group or a key.
+            // If the cluster is missing, `gather` gives a better error for a group or a key.
             None if force || (cluster.is_none() && document.kind() != Kind::Cluster) => {}
             None => problems
                 .push(about(document, "does not exist").with_help("add --force to create it")),
@@ -181,7 +181,7 @@ fn has_same_name(a: &Document, b: &Document) -> bool {
     (a.kind(), a.cluster_name(), a.name()) == (b.kind(), b.cluster_name(), b.name())
 }
 
-/// What tells a document from the others of its kind and cluster. Keys all go by `admin`.
+/// What distinguishes documents of one kind and cluster. SSH keys are all named `admin`.
 fn identity(document: &Document) -> &str {
     match document.kind() {
         Kind::SshCredential => document.value()["spec"]["publicKey"]
@@ -223,7 +223,7 @@ fn about(document: &Document, message: &str) -> Problem {
 fn exists(document: &Document) -> Problem {
     about(document, "already exists").with_help(match document.kind() {
         Kind::SshCredential => "the cluster has this key; leave the document out",
-        Kind::Cluster => "`kedger update cluster --yes` builds it or carries on, and `kedger replace -f` changes it; for another cluster, choose another name",
+        Kind::Cluster => "`kedger update cluster --yes` builds it or continues building it, and `kedger replace -f` changes it; for another cluster, choose another name",
         _ => "choose another name, or leave this document out",
     })
 }

@@ -1,4 +1,4 @@
-//! What may be a name, a label or a taint.
+//! Validation of names, labels and taints.
 
 use std::net::IpAddr;
 
@@ -21,7 +21,7 @@ pub(crate) fn group_name(name: &str) -> Result<(), String> {
     dns_label(name)
 }
 
-/// Helm allows a release's name no more.
+/// Helm allows no longer release name.
 pub(crate) fn addon_name(name: &str) -> Result<(), String> {
     length(name, 53)?;
     dns_label(name)
@@ -66,7 +66,7 @@ pub(crate) fn host(name: &str) -> Result<(), String> {
     )
 }
 
-/// What a certificate can be for: a host, or every name directly under a domain.
+/// A valid certificate SAN: a host, or a wildcard directly under a domain.
 pub(crate) fn certificate_name(name: &str) -> Result<(), String> {
     name.strip_prefix("*.").map_or_else(|| host(name), dns_name)
 }

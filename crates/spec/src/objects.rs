@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::yaml::{self, Dialect, Fault};
 use crate::{Place, Problem, Problems};
 
-/// Bundles of custom resource definitions run to several megabytes.
+/// Bundles of CRDs run to several megabytes.
 const MAX_BYTES: usize = 32 << 20;
 
 /// A value as YAML that Go's programs read back unchanged.

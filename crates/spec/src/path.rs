@@ -19,7 +19,7 @@ pub(crate) fn item(parent: &str, index: usize) -> String {
     format!("{parent}[{index}]")
 }
 
-/// `path`, then all that holds it, ending with the document itself, whose path is empty.
+/// `path`, then each of its parents, ending with the document itself, whose path is empty.
 pub(crate) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     let holders = path.rmatch_indices(['.', '[']).map(|(end, _)| &path[..end]);
     std::iter::once(path).chain(holders).chain([""])

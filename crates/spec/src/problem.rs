@@ -112,7 +112,7 @@ impl fmt::Display for Problems {
 
 impl std::error::Error for Problems {}
 
-/// Messages hold keys from the input, which must not be able to steer a terminal.
+/// Messages quote keys from the input, which must not inject terminal control characters.
 fn printable(text: &str) -> String {
     let escape = |c: char| match c.is_control() {
         true => c.escape_default().to_string(),
@@ -129,7 +129,7 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
-/// The known word that `word` is probably a slip for.
+/// The known word that `word` is probably a typo of.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     let tolerance = (word.len() / 4).clamp(1, 3);

@@ -87,7 +87,7 @@ struct Found {
     schedulers: Vec<(Value, Places)>,
 }
 
-/// Gives a scheduler's configuration to the one cluster that came with it.
+/// Attaches a scheduler configuration to the one cluster that was read with it.
 fn attach(config: Value, places: &Places, documents: &mut [Document]) -> Result<(), Problem> {
     let problem = |what| {
         Problem::new(
@@ -134,7 +134,7 @@ fn read_text(source: &Source, text: &str, found: &mut Found) -> Vec<Problem> {
     problems
 }
 
-/// Makes a document of a value that says what it is and what it is called.
+/// Turns a value into a document, if it has a kind and a name.
 fn identify(mut value: Value, places: Places) -> Result<Document, Problem> {
     let kind = kind(&value, &places)?;
     if let Some(metadata) = value.get_mut("metadata") {
@@ -181,7 +181,7 @@ fn kind(value: &Value, places: &Places) -> Result<Kind, Problem> {
         })
 }
 
-/// `name: 2024` is a name all the same.
+/// `name: 2024` is a name, although YAML reads it as a number.
 fn make_text(value: Option<&mut Value>) {
     if let Some(value @ (Value::Number(_) | Value::Bool(_))) = value {
         *value = value.to_string().into();

@@ -22,16 +22,16 @@ pub struct CloudRules {
     pub networking: Vec<Networking>,
     /// The roles that it supports.
     pub roles: Vec<Role>,
-    /// Whether machines on private subnets have no way out but a bastion, as their NAT gateway.
+    /// Whether machines on private subnets need a bastion as their NAT gateway.
     pub needs_gateway: bool,
     /// Paths under `spec` that the cloud reads itself, such as `cloudConfig.local.egress`.
     pub settings: Vec<&'static str>,
     /// Likewise, under an instance group's `spec`.
     pub group_settings: Vec<&'static str>,
-    /// How the keys of the groups' annotations that it reads begin.
+    /// The prefix of the instance group annotations that it reads.
     pub annotation_prefix: Option<&'static str>,
     /// Whether each subnet is a resource with an ID and a range of its own, which serves every
-    /// zone. A network is then only its subnets, so a borrowed one needs no `networkCIDR`.
+    /// zone. A network is then only its subnets, so an existing one needs no `networkCIDR`.
     pub separate_subnets: bool,
     /// Whether a group can fall back on other machine types.
     pub alternative_types: bool,
@@ -83,7 +83,7 @@ pub struct Defaults {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub machine_types_by_zone: BTreeMap<String, Vec<String>>,
     pub network_cidr: Option<Ipv4Net>,
-    /// Pods get its upper half.
+    /// The pod range is its upper half.
     pub non_masquerade_cidr: Ipv4Net,
     /// Whether `kubenet` takes the pod range from the network instead, for a cloud that routes
     /// nothing else.

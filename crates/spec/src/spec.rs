@@ -22,23 +22,23 @@ pub struct Spec {
     pub distribution: Distro,
     /// With the distribution's own build, as in `1.34.3+k3s1`.
     pub kubernetes_version: semver::Version,
-    /// The channel that the manifest names in place of a version, which is a guess until someone
-    /// has asked the channel.
+    /// The release channel, if the manifest names one instead of a version. The version is then a
+    /// guess until the channel has been queried.
     pub channel: Option<String>,
     #[serde(skip)]
     pub program_versions: ProgramVersions,
     #[serde(skip)]
     pub distro_config: DistroConfig,
     pub networking: Networking,
-    /// The machines' network. A borrowed one of separate subnets need not state its range: this is
-    /// then the smallest that holds the subnets, or 0.0.0.0/0 if only the cloud knows one of them.
+    /// The machines' network. An existing network of separate subnets need not state its range. This is
+    /// then the smallest range that holds the subnets, or 0.0.0.0/0 if one of their ranges is unknown.
     pub network_cidr: Ipv4Net,
     /// Holds one /24 for each machine.
     pub pod_cidr: Ipv4Net,
     pub service_cidr: Ipv4Net,
     pub dns_domain: String,
     pub subnets: Vec<Subnet>,
-    /// An existing network to borrow.
+    /// The ID of an existing network to use.
     pub network_id: Option<String>,
     pub api: Api,
     /// Who may reach the machines' SSH port.
@@ -51,7 +51,7 @@ pub struct Spec {
     pub etcd: Vec<EtcdCluster>,
     /// Sorted by name.
     pub groups: Vec<Group>,
-    /// Whether kube-proxy runs. If not, the network plug-in does its work.
+    /// Whether kube-proxy runs. If not, the network plugin does its work.
     pub kube_proxy: bool,
     /// Whether metrics-server is installed.
     pub metrics_server: bool,
@@ -80,7 +80,7 @@ pub struct Spec {
     pub settings: BTreeMap<String, serde_json::Value>,
 }
 
-/// The versions that the manifest names in place of kedger's pins.
+/// The versions that the manifest names instead of kedger's pins.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ProgramVersions {
     pub containerd: Option<semver::Version>,
@@ -104,20 +104,19 @@ impl Spec {
         role == Role::Node || role == Role::ControlPlane && self.runs_pods_on_control_planes()
     }
 
-    /// Whether control planes take every pod. Unless that is settled, they do while there is no worker.
+    /// Whether ordinary pods run on control planes. By default they do while there is no worker.
     pub fn runs_pods_on_control_planes(&self) -> bool {
         self.schedule_on_control_planes
             .unwrap_or(!self.has_workers())
     }
 
-    /// Whether any worker exists.
     pub fn has_workers(&self) -> bool {
         self.groups
             .iter()
             .any(|group| group.role == Role::Node && group.min_size > 0)
     }
 
-    /// Whether the distribution brings the pod network along.
+    /// Whether the pod network is the one that the distribution bundles.
     pub fn has_built_in_network(&self) -> bool {
         self.distribution.built_in_network() == Some(self.networking)
     }
@@ -127,7 +126,6 @@ impl Spec {
         (self.networking == Networking::Kubenet).then_some(self.pod_cidr)
     }
 
-    /// The instance group of that name.
     pub fn group(&self, name: &str) -> Option<&Group> {
         self.groups.iter().find(|group| group.name == name)
     }
@@ -148,7 +146,7 @@ impl Spec {
 pub enum Networking {
     /// A bridge on each machine and a route to it.
     Kubenet,
-    /// The operator installs a plug-in.
+    /// The operator installs a CNI plugin.
     Cni,
     Calico,
     Cilium,
@@ -158,7 +156,7 @@ pub enum Networking {
 }
 
 impl Networking {
-    /// Those that any distribution can have.
+    /// The options that every distribution supports.
     pub const COMMON: [Self; 5] = [
         Self::Kubenet,
         Self::Cni,
@@ -187,9 +185,9 @@ pub struct Subnet {
     pub name: String,
     pub zone: String,
     pub kind: SubnetKind,
-    /// Where subnets are separate, it is absent only from borrowed ones.
+    /// Where subnets are separate, only existing subnets may lack it.
     pub cidr: Option<Ipv4Net>,
-    /// An existing subnet to borrow.
+    /// The ID of an existing subnet to use.
     pub id: Option<String>,
 }
 
@@ -215,7 +213,7 @@ pub struct Api {
     pub access: Vec<IpNet>,
 }
 
-/// From where a load balancer can be reached.
+/// Whether a load balancer is public or internal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Exposure {
     Public,
@@ -228,7 +226,7 @@ pub struct EtcdCluster {
     /// `main`, `events`, `leases` or `cilium`.
     pub name: String,
     pub members: Vec<EtcdMember>,
-    /// The operator's `ETCD_*` variables, but for the next.
+    /// The operator's `ETCD_*` variables, except the one that `metrics_urls` holds.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub variables: BTreeMap<String, String>,
     /// Further URLs at which members serve their metrics, each with its address.
@@ -260,7 +258,7 @@ pub struct Group {
     #[serde(default)]
     pub autoscale: bool,
     pub machine_type: String,
-    /// What to try, in order, when `machine_type` cannot be had. It is not among them.
+    /// Fallbacks to try, in order, when `machine_type` is unavailable. It is not among them.
     pub alternative_types: Vec<String>,
     pub image: String,
     /// Names from [`Spec::subnets`]; never empty.

@@ -13,7 +13,7 @@ const TYPES: [&str; 7] = [
     "sk-ecdsa-sha2-nistp256@openssh.com",
 ];
 
-/// The keys in `text`, one on each line, with their white space tidied.
+/// The keys in `text`, one on each line, with their white space normalized.
 pub(crate) fn parse(text: &str) -> Result<Vec<String>, String> {
     if text.contains("PRIVATE KEY-----") || text.contains("PuTTY-User-Key-File") {
         return Err("this is a private key; give the public one, whose file ends in .pub".into());

@@ -41,12 +41,12 @@ pub trait Backend: Send + Sync {
         Capabilities::default()
     }
 
-    /// What it was handed for a cluster's cloud.
+    /// The cloud credentials that the store was given for a cluster.
     fn credentials(&self, _cluster: &str) -> Credentials {
         Credentials::new()
     }
 
-    /// Serves these in place of a cluster's files, which they are a later copy of.
+    /// Serves these files, which are a newer copy, instead of the cluster's own.
     fn catch_up(&self, _cluster: &str, _files: Duplicate) {}
 }
 
@@ -58,7 +58,7 @@ pub struct Capabilities {
     pub saves_at_end: bool,
     /// Manifests are stored only as they are applied, so no edit ever waits for an update.
     pub stores_only_applied: bool,
-    /// Somebody else may encrypt it, so its keys are not copied to this computer unless asked.
+    /// The store may be encrypted externally, so keys are copied to this computer only on request.
     pub is_confidential: bool,
 }
 
@@ -77,7 +77,7 @@ pub trait Lease: Send + Sync {
         Box::pin(std::future::pending())
     }
 
-    /// What the operator should know about this lock, if it is weaker than usual.
+    /// A warning for the operator, if this lock is weaker than usual.
     fn caveat(&self) -> Option<String> {
         None
     }

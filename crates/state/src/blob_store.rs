@@ -1,4 +1,4 @@
-//! A folder or a part of a bucket that holds large files, without a lock. Backups are kept on one.
+//! A folder or a bucket prefix that holds large files, without a lock. Backups are kept in one.
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
@@ -12,8 +12,7 @@ use crate::locate::Location;
 use crate::s3::BucketBlobStore;
 use crate::{ClusterStore, RequestOptions, Result, Store};
 
-/// A place for files, each of which is there whole or not at all. It need not exist until one is
-/// written.
+/// A store for files, each of which is written atomically. It need not exist until the first write.
 #[async_trait]
 pub trait BlobStore: Debug + Send + Sync {
     /// Where it is, as the operator would write it.
@@ -22,10 +21,10 @@ pub trait BlobStore: Debug + Send + Sync {
     /// Where it is, for a program other than kedger.
     fn place(&self) -> Place;
 
-    /// The folder of that name on it.
+    /// The subfolder of that name.
     fn below(&self, name: &str) -> Arc<dyn BlobStore>;
 
-    /// What is directly on it.
+    /// Its direct children.
     async fn list(&self) -> Result<Listing>;
 
     /// A small file's content, if it exists.
@@ -37,7 +36,7 @@ pub trait BlobStore: Debug + Send + Sync {
     /// Replaces a file of any size with a local one.
     async fn upload(&self, file: &str, from: &Path) -> Result<()>;
 
-    /// Copies a file of any size to this computer, and says whether it exists.
+    /// Copies a file of any size to this computer, and returns whether it exists.
     async fn download(&self, file: &str, to: &Path) -> Result<bool>;
 
     /// Deletes a file, if it exists.
@@ -48,7 +47,7 @@ pub trait BlobStore: Debug + Send + Sync {
         false
     }
 
-    /// Removes what writes that were cut off have left, and the folder itself if it is then empty.
+    /// Removes the leftovers of interrupted writes, and the folder itself if it is then empty.
     async fn clean_up(&self) {}
 
     /// Whether its answers so far show that it keeps old versions of what is deleted.
@@ -64,14 +63,14 @@ pub struct Listing {
     pub folders: Vec<String>,
 }
 
-/// Where a shelf is.
+/// Where a blob store is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
     Folder(PathBuf),
     Bucket { bucket: String, prefix: String },
 }
 
-/// How this operator gets into buckets.
+/// The operator's settings for accessing buckets.
 #[derive(Clone, Debug)]
 pub struct Entry {
     /// Without one, it is AWS.
@@ -85,7 +84,7 @@ pub struct Entry {
 }
 
 impl Store {
-    /// The shelf at `address`, which `origin` gave, with this store's settings.
+    /// The blob store at `address`, with this store's settings. `origin` is where the address came from.
     pub fn blob_store(&self, address: &str, origin: &str) -> Result<Arc<dyn BlobStore>> {
         Ok(match self.parse(address, origin)? {
             Location::Folder(path) | Location::Default(path) => {
@@ -97,7 +96,7 @@ impl Store {
         })
     }
 
-    /// How the bucket at `address` is entered; nothing for a folder.
+    /// The access settings for the bucket at `address`, or `None` for a folder.
     pub async fn entry(&self, address: &str, origin: &str) -> Result<Option<Entry>> {
         match self.parse(address, origin)? {
             Location::Bucket(address) => {
@@ -109,7 +108,7 @@ impl Store {
 }
 
 impl ClusterStore {
-    /// The place for backups beside the state. What is there is no part of the state.
+    /// The blob store for backups next to the state. Its content is not part of the state.
     pub fn blob_store(&self) -> Result<Arc<dyn BlobStore>> {
         if self.store.capabilities().saves_at_end {
             let folder = self.store.folder_beside_terraform()?.join(&self.name);

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use crate::layout::{self, BACKUPS, FORMAT, KOPS_CONFIG, MANIFESTS, MARKS, VERSION};
 use crate::{Error, Holder, Lease, Locked, Notice, Result, Store};
 
-/// How often a lock that is waited for is tried.
+/// The interval between attempts to take a held lock.
 const LOCK_POLL: Duration = Duration::from_secs(1);
 
 /// One cluster's part of a store, for reading. Every method fails if the folder is kOps', is
@@ -18,7 +18,6 @@ pub struct ClusterStore {
 }
 
 impl ClusterStore {
-    /// The cluster's name.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -37,8 +36,8 @@ impl ClusterStore {
         Ok(self.files().await?.iter().any(|file| file == MANIFESTS))
     }
 
-    /// Whether anything of a cluster is here, even if its manifests are missing or a file is damaged.
-    /// What a removal that was cut off has left does not count.
+    /// Whether any of the cluster's files exist, even if its manifests are missing or a file is
+    /// damaged. The leftovers of an interrupted removal do not count.
     pub async fn has_files(&self) -> Result<bool> {
         let files = self.files().await?;
         let has = |is: &dyn Fn(&str) -> bool| files.iter().any(|file| is(file));
@@ -147,7 +146,7 @@ impl ClusterStore {
         self.store.backend.holders(&self.name).await
     }
 
-    /// Takes the lock away from its holder, whose next write fails. In a folder it is refused.
+    /// Breaks the lock, so that its holder's next write fails. A folder store refuses this.
     pub async fn break_lock(&self) -> Result<()> {
         self.files().await?;
         self.store.backend.break_lock(&self.name).await
@@ -163,7 +162,7 @@ impl ClusterStore {
         if has(KOPS_CONFIG) {
             return Err(Error::Kops { address });
         }
-        // Nobody else names files as records are named.
+        // No other program uses the records' file suffix.
         let has_records = files.iter().any(|file| layout::is_record(file));
         if !has(FORMAT) {
             return match files.is_empty() || has_records {
@@ -178,14 +177,14 @@ impl ClusterStore {
         match String::from_utf8_lossy(&format).trim().parse() {
             Ok(VERSION) => Ok(files),
             Ok(found) if found > VERSION => Err(Error::NewerFormat { address, found }),
-            // Only the mark is damaged. A later format would have left its number there.
+            // Only the format file is damaged. A newer format would have left its version there.
             _ if has_records => Ok(files),
             _ => Err(Error::Foreign { address }),
         }
     }
 
     pub(crate) async fn get(&self, file: &str) -> Result<Option<Vec<u8>>> {
-        // Side by side, since each is a round trip to a bucket.
+        // Concurrently, since each is a round trip to a bucket.
         let (files, stored) = tokio::join!(self.files(), self.stored(file));
         let files = files?;
         if files.is_empty() {

@@ -28,7 +28,7 @@ impl Duplicate {
         self.0.keys().cloned().collect()
     }
 
-    /// A file of the duplicate that is at `address`.
+    /// One file of the duplicate. `address` is where the duplicate was found.
     pub(crate) fn get(&self, file: &str, address: &str) -> Result<Option<Vec<u8>>> {
         let decoded = self.0.get(file).map(|text| BASE64_STANDARD.decode(text));
         decoded.transpose().map_err(|_| Error::Damaged {

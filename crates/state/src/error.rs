@@ -5,10 +5,9 @@ use std::time::Duration;
 use crate::Holder;
 use crate::layout::VERSION;
 
-/// The result of anything in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What can go wrong. No variant holds any of a record's content.
+/// A state store error. No variant holds any of a record's content.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("no state store is named, and there is no home folder to keep one in")]
@@ -65,7 +64,7 @@ pub enum Error {
         status: Option<u16>,
         help: &'static str,
     },
-    /// A setting or a request that cannot be followed.
+    /// A setting or a request that is invalid.
     #[error("{reason}")]
     Refused { reason: String, help: &'static str },
     #[error("{address} is damaged: {reason}")]
@@ -109,7 +108,7 @@ impl Error {
                 ));
             }
             Self::LockLost { .. } => {
-                "once nobody else is at work on the cluster, the same command carries on from here"
+                "once nobody else is at work on the cluster, the same command continues from here"
             }
             Self::NoKey { help, .. } | Self::Bucket { help, .. } | Self::Refused { help, .. } => {
                 help

@@ -1,4 +1,4 @@
-//! The files in a cluster's folder. None is named `config`, or kOps would take it for its own.
+//! The files in a cluster's folder. None is named `config`, or kOps would treat the folder as its own.
 
 use crate::{Error, Result};
 
@@ -12,16 +12,16 @@ pub const MANIFESTS: &str = "manifests.yaml";
 pub const REMOVING: &str = "removing";
 /// Present while a cluster is being copied in from another store.
 pub const ARRIVING: &str = "arriving";
-/// While one of these is there, records without manifests are leftovers.
+/// While one of these markers exists, records without manifests are leftovers.
 pub const MARKS: [&str; 2] = [REMOVING, ARRIVING];
 /// The keys that an encrypted cluster's files are encrypted with, themselves encrypted.
 pub const KEYRING: &str = "keyring.age";
-/// The folder of backups. It is no part of the state, and stays when that goes.
+/// The folder of backups. It is not part of the state, and stays when the state is removed.
 pub const BACKUPS: &str = "backups";
 /// Marks the folder as kOps'.
 pub const KOPS_CONFIG: &str = "config";
 
-/// Tells records from JSON that somebody else keeps in the folder.
+/// Distinguishes records from other JSON files in the folder.
 const RECORD_SUFFIX: &str = ".record.json";
 
 pub fn record_file(record: &str) -> Result<String> {

@@ -12,7 +12,7 @@ use crate::s3::Address;
 use crate::{Error, Result};
 
 const VARIABLES: [&str; 2] = ["KEDGER_STATE_STORE", "KOPS_STATE_STORE"];
-/// Under the home folder. Only the first that exists counts.
+/// Relative to the home folder. Only the first that exists is read.
 const KOPS_SETTINGS: [&str; 2] = [".kops.yaml", ".kops/config"];
 const KOPS_KEY: &str = "kops_state_store";
 
@@ -25,7 +25,7 @@ pub enum Location {
     Bucket(Address),
 }
 
-/// All that the lookup sees of the outside.
+/// The part of the environment that the lookup reads.
 pub struct Environment<'a> {
     pub home: Option<PathBuf>,
     pub variable: &'a dyn Fn(&str) -> Option<OsString>,
@@ -38,7 +38,7 @@ impl Environment<'_> {
         self.locate_by(flag, None)
     }
 
-    /// The same, with that file of settings in place of kOps' usual ones.
+    /// The same, with that file of settings instead of kOps' usual ones.
     pub fn locate_by(&self, flag: Option<&str>, settings: Option<&Path>) -> Result<Location> {
         if let Some(address) = flag {
             if address.trim().is_empty() {
@@ -95,7 +95,7 @@ impl Environment<'_> {
         Ok(base.ok_or(Error::NoStore)?.join("kedger"))
     }
 
-    /// Reads an address, which `origin` gave.
+    /// Parses an address. `origin` is where it came from.
     pub fn parse(&self, address: OsString, origin: &str) -> Result<Location> {
         let unsupported = |reason| Error::Unsupported {
             origin: origin.to_owned(),

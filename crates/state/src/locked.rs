@@ -19,7 +19,7 @@ pub struct Locked {
     lacks_manifests: bool,
     format_written: OnceCell<()>,
     is_private: OnceCell<()>,
-    /// What writes are encrypted with, if anything. It is found out at the first.
+    /// The keyring for writes, if any. It is loaded at the first write.
     pub(crate) keyring: OnceCell<Option<Arc<Keyring>>>,
 }
 
@@ -46,8 +46,8 @@ impl Locked {
         Ok(locked)
     }
 
-    /// Clears up after a removal or an arrival that was cut off, so that no new cluster inherits
-    /// the old one's records.
+    /// Cleans up after an interrupted removal or copy, so that no new cluster inherits the old
+    /// one's records.
     async fn settle(&self, mark: &str) -> Result<()> {
         // A listing that lags could still show manifests that are gone.
         if self.cluster.stored(MANIFESTS).await?.is_some() {
@@ -57,7 +57,7 @@ impl Locked {
         }
     }
 
-    /// Resolves if the lock is broken or runs out. Whatever relies on it must then stop.
+    /// Resolves if the lock is broken or expires. Whatever relies on it must then stop.
     pub fn lost(&self) -> Lost {
         self.lease.lost()
     }
@@ -87,7 +87,7 @@ impl Locked {
         self.put(MANIFESTS, bytes).await
     }
 
-    /// Removes the cluster from the store and releases the lock. Files of others stay.
+    /// Removes the cluster from the store and releases the lock. Files that are not kedger's stay.
     pub async fn remove(self) -> Result<()> {
         self.store(REMOVING, Vec::new()).await?;
         self.lease.delete(MANIFESTS).await?;
@@ -96,7 +96,7 @@ impl Locked {
         self.lease.release().await
     }
 
-    /// For after a change that was meant to put the former files out of reach.
+    /// Call this after a change that was meant to make the former files unreadable.
     pub(crate) fn warn_of_old_versions(&self) {
         if self.lease.is_versioned() {
             self.cluster.store.tell(Notice::Warning(format!(
@@ -107,7 +107,7 @@ impl Locked {
         }
     }
 
-    /// Releases the lock. Records of a new cluster that never got its manifests go with it.
+    /// Releases the lock. If a new cluster never got its manifests, its records are deleted.
     pub async fn release(self) -> Result<()> {
         if self.is_new && !self.cluster.exists().await? {
             self.purge().await?;
@@ -130,7 +130,7 @@ impl Locked {
     /// Writes a file as it is.
     pub(crate) async fn store(&self, file: &str, bytes: Vec<u8>) -> Result<()> {
         if self.lease.is_cleartext() && layout::is_content(file) && !is_encrypted(&bytes) {
-            self.object_to_cleartext().await?;
+            self.check_cleartext().await?;
         }
         if self.lacks_format {
             let write_format = || self.lease.put(FORMAT, format!("{VERSION}\n").into_bytes());
@@ -147,7 +147,7 @@ impl Locked {
 
     /// A cluster that is there already only gets a warning, so that it can still be repaired,
     /// moved or deleted.
-    async fn object_to_cleartext(&self) -> Result<()> {
+    async fn check_cleartext(&self) -> Result<()> {
         let help = "use an https:// endpoint, encrypt the state (KEDGER_STATE_PASSPHRASE), \
                     or accept the risk with AWS_ALLOW_HTTP=true";
         let reason = format!(
@@ -173,7 +173,7 @@ impl Locked {
                 self.lease.delete(file).await?;
             }
         }
-        // Without its mark, a folder with a stray file in it would bar the name from further use.
+        // Without the format file, a folder with a stray file in it would block the name from reuse.
         if files.iter().all(|file| layout::is_ours(file)) {
             self.lease.delete(FORMAT).await?;
         }

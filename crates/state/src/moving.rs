@@ -1,4 +1,4 @@
-//! Moving a cluster to another store. It is whole in at least one of the two at every moment.
+//! Moving a cluster to another store. At every moment, at least one of the two has a complete copy.
 
 use std::collections::BTreeMap;
 
@@ -24,8 +24,8 @@ impl ClusterStore {
         target.has_arrived(&contents).await.map(drop)
     }
 
-    /// Copies the cluster, reads the copy back, and only then removes the original. Run again
-    /// after any failure, it carries on.
+    /// Copies the cluster, reads the copy back, and only then removes the original. After any
+    /// failure, running it again continues the move.
     pub async fn move_to(&self, to: &Store) -> Result<()> {
         let target = self.target_in(to)?;
         if !self.exists().await? && !self.files().await?.is_empty() && target.exists().await? {
@@ -55,8 +55,8 @@ impl ClusterStore {
         copy.release().await
     }
 
-    /// Puts the cluster in place of what `target` has, which is an older or a damaged copy. The record
-    /// `last` goes last, so until the end it tells that the copy is still the old one.
+    /// Overwrites the older or damaged copy in `target`. The record `last` is written last, so that
+    /// until the end it shows that the copy is still the old one.
     pub async fn overwrite(&self, target: &mut Locked, last: &str) -> Result<()> {
         let (here, last) = (target.cluster().clone(), layout::record_file(last)?);
         let mut contents = self.contents_for(&here).await?;
@@ -77,7 +77,7 @@ impl ClusterStore {
         }
     }
 
-    /// Taking the lock finishes a removal that was cut off, unless only its last file was left.
+    /// Taking the lock finishes a removal that was interrupted, unless only its last file was left.
     async fn finish_leaving(&self) -> Result<()> {
         let locked = self.lock(PURPOSE).await?;
         if self.files().await? == [FORMAT] {
@@ -134,7 +134,7 @@ impl ClusterStore {
         Ok(copied)
     }
 
-    /// True if exactly `contents` are here, false if there is room for them, and else an error.
+    /// True if exactly `contents` are here, false if no cluster is here, and otherwise an error.
     async fn has_arrived(&self, contents: &Contents) -> Result<bool> {
         let (exists, files) = (self.exists().await?, self.copied_files().await?);
         let is_leftover = |file: &String| layout::MARKS.contains(&file.as_str());

@@ -25,7 +25,7 @@ pub struct Store {
     said: Arc<Mutex<BTreeSet<Notice>>>,
 }
 
-/// Something that a store has to tell the operator. Each is told once.
+/// A notice from the store to the operator. Each is shown once.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Notice {
     Warning(String),
@@ -42,13 +42,13 @@ impl Store {
         Self::locate_with(flag, Variables::of_this_process())
     }
 
-    /// As [`Store::locate`], with `variables` in place of the process's environment.
+    /// As [`Store::locate`], with `variables` instead of the process's environment.
     pub fn locate_with(flag: Option<&str>, variables: Variables) -> Result<Self> {
         let location = look(&variables, |environment| environment.locate(flag))?;
         Self::at(location, variables)
     }
 
-    /// As [`Store::locate`], with kOps' settings in the file `settings` in place of the usual ones.
+    /// As [`Store::locate`], with kOps' settings in the file `settings` instead of the usual ones.
     pub fn locate_by(flag: Option<&str>, settings: &Path) -> Result<Self> {
         let variables = Variables::of_this_process();
         let location = look(&variables, |environment| {
@@ -81,7 +81,7 @@ impl Store {
         }
     }
 
-    /// The store at `address`, which `origin` gave, with this one's settings and keys.
+    /// The store at `address`, with this one's settings and keys. `origin` is where the address came from.
     pub fn another(&self, address: &str, origin: &str) -> Result<Self> {
         Ok(Self {
             backend: backend_at(self.parse(address, origin)?, &self.variables)?,
@@ -105,13 +105,13 @@ impl Store {
         self.variables.get(name)
     }
 
-    /// Sets how long [`ClusterStore::lock`] waits for another holder. At first it does not wait.
+    /// Sets how long [`ClusterStore::lock`] waits for another holder. By default it does not wait.
     pub fn with_lock_timeout(mut self, timeout: Duration) -> Self {
         self.lock_timeout = timeout;
         self
     }
 
-    /// Sets who hears the store's notices. At first nobody does.
+    /// Sets the listener for the store's notices. By default there is none.
     pub fn with_listener(mut self, listener: impl Fn(Notice) + Send + Sync + 'static) -> Self {
         self.listener = Arc::new(listener);
         self

@@ -14,7 +14,7 @@ use crate::state_copy::{generation_file, readers_file};
 use crate::{BackupCredentials, FORMAT, Reason, Result, sha256};
 
 /// A script for a control plane. `install` takes [`Schedule::files`] as an archive, `report` prints a
-/// [`Report`], and `list` the indexes in [`OWN_SNAPSHOTS`].
+/// [`Report`], and `list` the indexes in [`OWN_SNAPSHOTS`]. `has-age` and `put-age` manage the age program.
 pub const MANAGE_SCRIPT: &str = include_str!("manage.sh");
 
 /// Where a control plane keeps its own backups.
@@ -23,10 +23,10 @@ pub const OWN_SNAPSHOTS: &str = "/var/lib/kedger-backup/snapshots";
 const PROGRAMS: &str = "/usr/local/lib/kedger-backup";
 const SETTINGS: &str = "/etc/kedger-backup";
 const UNITS: &str = "/etc/systemd/system";
-/// How often a control plane sees whether a backup is due, at the rarest.
+/// The longest time between two checks of whether a backup is due.
 const LONGEST_TICK: Duration = Duration::from_secs(60);
 
-/// What a cluster's control planes are to do.
+/// The backup schedule of a cluster's control planes.
 #[derive(Clone, Debug)]
 pub struct Schedule {
     pub cluster: String,
@@ -39,13 +39,15 @@ pub struct Schedule {
     pub generation: String,
     /// What to encrypt to, if anything.
     pub public_key: Option<String>,
+    /// The pinned version of age, which is uploaded separately from [`Schedule::files`].
+    pub age_version: Version,
     /// The archive, as the operator knows it.
     pub address: String,
     /// Without one, backups stay on the control planes.
     pub target: Option<Target>,
-    /// `https_proxy` and `no_proxy`, if machines reach the world through a proxy.
+    /// `https_proxy` and `no_proxy`, if machines reach the internet through a proxy.
     pub proxy_variables: BTreeMap<String, String>,
-    /// The distribution's way to a snapshot.
+    /// The distribution's script for taking a snapshot.
     pub snapshot_script: &'static str,
 }
 
@@ -72,7 +74,6 @@ impl Schedule {
         let mut files = vec![
             program("run", include_str!("run.sh")),
             program("snapshot", self.snapshot_script),
-            program("encrypt", include_str!("encrypt.py")),
             File::plain(format!("{PROGRAMS}/prune.awk"), include_str!("prune.awk")),
             File::plain(format!("{SETTINGS}/settings"), self.settings(machine)?),
             File::plain(
@@ -114,12 +115,17 @@ impl Schedule {
         Ok(files)
     }
 
-    /// Changes whenever a control plane needs its files anew.
+    /// Changes whenever a control plane needs new files.
     pub fn fingerprint(&self, machine: &str) -> Result<String> {
         let files = self.files(machine)?;
+        let age = self
+            .public_key
+            .as_ref()
+            .map(|_| self.age_version.to_string());
         let parts = files
             .iter()
-            .flat_map(|file| [file.path.as_str(), file.expose()]);
+            .flat_map(|file| [file.path.as_str(), file.expose()])
+            .chain(age.as_deref());
         Ok(sha256(parts.collect::<Vec<_>>().join("\0").as_bytes()))
     }
 
@@ -139,8 +145,8 @@ impl Schedule {
             Some(Target::Folder(path)) => (&*self.address, &**path),
             Some(Target::Bucket { .. }) => (&*self.address, ""),
         };
-        // Without the first a snapshot would be of no use, and without the second it would be open
-        // to somebody who has lost the right to it.
+        // The first holds the keys that a restore needs. The second shows that the public key is current,
+        // so that a removed recipient cannot read the snapshot.
         let needs = [
             generation_file(&self.generation),
             readers_file(self.public_key.as_deref()),
@@ -163,7 +169,7 @@ impl Schedule {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
     pub is_running: bool,
-    /// Since the newest backup that it knows of, or else since it began.
+    /// The time since the newest backup that it knows of, or else since the schedule started.
     pub idle: Option<Duration>,
     /// Why its last attempt failed.
     pub failure: Option<String>,

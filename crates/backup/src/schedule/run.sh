@@ -45,7 +45,7 @@ own_indexes() { find snapshots -name '*.json' -printf '%f\n' | sort; }
 take() {
   local id cluster file snapshots='' encrypt=(cat)
   id=$(stamp "$now")-scheduled
-  [[ -z $RECIPIENT ]] || encrypt=("$PROGRAMS/encrypt" "$RECIPIENT")
+  [[ -z $RECIPIENT ]] || encrypt=("$PROGRAMS/age" --encrypt --recipient "$RECIPIENT")
   for cluster in $ETCD; do
     file=work/$id.$cluster.db.gz${RECIPIENT:+.age}
     "$PROGRAMS/snapshot" take "$cluster" | gzip -1 | "${encrypt[@]}" >"$file"

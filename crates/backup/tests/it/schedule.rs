@@ -1,17 +1,18 @@
 //! What control planes run, on this computer, with a script in place of etcd.
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use kedger_backup::{BackupCredentials, Name, Reason, Schedule, Target};
+use kedger_backup::{BackupCredentials, MANAGE_SCRIPT, Name, Reason, Schedule, Target, sha256};
 use kedger_state::{Change, Place};
 
 use crate::{ID, NAME, PASSPHRASE, World, ago, content, minio, says, snapshot};
 
+const AGE: &str = "usr/local/lib/kedger-backup/age";
 const ETCD: &str = r#"#!/bin/sh
 case $1 in
 leads) [ ! -e follower ] ;;
@@ -46,6 +47,7 @@ impl Plane {
             retention_days: 30,
             generation: state.generation,
             public_key: state.public_key,
+            age_version: "1.3.1".parse().unwrap(),
             address: world.archive.address(),
             target: Some(target),
             proxy_variables: ["https_proxy", "no_proxy"]
@@ -71,6 +73,14 @@ impl Plane {
             fs::set_permissions(path, PermissionsExt::from_mode(file.mode)).unwrap();
             assert!(!file.masked().expose().contains(minio::SECRET));
         }
+        let path = std::env::var_os("PATH").unwrap();
+        let mut candidates = std::env::split_paths(&path).map(|folder| folder.join("age"));
+        let age = candidates.find(|program| program.is_file());
+        symlink(
+            age.expect("age is not installed; scripts/test installs it"),
+            plane.0.join(AGE),
+        )
+        .unwrap();
         plane.write("database", snapshot(100));
         // Its schedule began long ago.
         plane.write("newest", "0");
@@ -134,24 +144,36 @@ async fn kedger_opens_what_a_machine_has_encrypted_and_uploaded_once_for_all() {
 }
 
 #[tokio::test]
-async fn a_machines_encryption_holds_at_the_edges_of_its_chunks() {
-    let world = World::in_folder(&[PASSPHRASE]).await;
-    let (plane, cipher) = (
-        Plane::new(&world, "cp").await,
-        world.keep_state().await.1.unwrap(),
-    );
-    for length in [0, 65_536, 65_537, 131_072] {
-        let plain = &snapshot(length)[..length];
-        plane.write("plain", plain);
-        let output = Command::new(plane.0.join("usr/local/lib/kedger-backup/encrypt"))
-            .arg(cipher.public_key())
-            .stdin(fs::File::open(plane.0.join("plain")).unwrap())
-            .output()
-            .unwrap();
-        let mut back = Vec::new();
-        std::io::copy(&mut cipher.decrypt(&output.stdout[..]).unwrap(), &mut back).unwrap();
-        assert!(back == plain, "{length}");
+async fn a_machine_needs_age_only_to_encrypt_and_stores_nothing_without_it() {
+    for (variables, is_encrypted) in [(&[][..], false), (&[PASSPHRASE], true)] {
+        let world = World::in_folder(variables).await;
+        let plane = Plane::new(&world, "cp").await;
+        fs::remove_file(plane.0.join(AGE)).unwrap();
+        let failure = plane.tick();
+        assert_eq!(failure.is_some(), is_encrypted, "{failure:?}");
+        assert_eq!(world.files().await.is_empty(), is_encrypted);
     }
+}
+
+#[test]
+fn an_uploaded_age_replaces_the_present_one_only_if_it_is_intact_and_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = MANAGE_SCRIPT.replace("/usr/local/lib", folder.path().to_str().unwrap());
+    let manage = |verb: &str, expected: &str, sent: &str| {
+        let input = folder.path().join("input");
+        fs::write(&input, sent).unwrap();
+        let mut command = Command::new("sh");
+        command.args(["-c", &script, "manage", verb, &sha256(expected.as_bytes())]);
+        command.stdin(fs::File::open(input).unwrap());
+        command.output().unwrap().status.success()
+    };
+    let (good, broken) = ("#!/bin/sh\ntrue\n", "#!/bin/sh\nfalse\n");
+    assert!(!manage("has-age", good, ""));
+    assert!(manage("put-age", good, good));
+    assert!(!manage("put-age", good, "#!/bin/sh\n"));
+    assert!(!manage("put-age", broken, broken));
+    assert!(manage("has-age", good, ""));
+    assert!(!manage("has-age", broken, ""));
 }
 
 #[tokio::test]
@@ -262,7 +284,7 @@ async fn a_machine_with_a_former_key_stores_nothing() {
 }
 
 #[tokio::test]
-async fn a_store_that_refuses_or_is_away_is_named_without_the_secret() {
+async fn a_store_that_refuses_or_is_unavailable_is_named_without_the_secret() {
     let wrong = [
         ("KEDGER_BACKUP_ACCESS_KEY_ID", minio::KEY),
         ("KEDGER_BACKUP_SECRET_ACCESS_KEY", "hunter2"),

@@ -6,7 +6,6 @@ use kedger_engine::Failure;
 use kedger_remote::k8s_openapi::api::core::v1::Secret;
 use kedger_remote::kube::Api;
 use kedger_remote::kubernetes::Kube;
-
 use kedger_workloads::from_kube;
 use kedger_workloads::health::SYSTEM;
 

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use kedger_cloud::{Blueprint, Cloud, MachinePlan};
 use kedger_distro::Shell;
 use kedger_engine::Failure;
+use kedger_plan::blueprint;
+use kedger_plan::state::ClusterRecord;
 
 use crate::access::ssh_pool::SshPool;
 use crate::cluster::Cluster;
 use crate::diagnosis::EvidenceCollector;
 use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
-use kedger_plan::blueprint;
-use kedger_plan::state::ClusterRecord;
 
 pub(crate) struct ClusterView {
     pub cluster: Cluster,

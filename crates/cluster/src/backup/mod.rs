@@ -1,4 +1,4 @@
-//! Backups: taking them, listing them, fetching one for a restore, and what other operations owe
+//! Backups: taking them, listing them, fetching one for a restore, and how other operations handle
 //! them.
 
 mod monitoring;
@@ -18,6 +18,7 @@ pub use kedger_backup::{Backup, Reason};
 use kedger_distro::Shell;
 use kedger_engine::Failure;
 use kedger_pki::Keys;
+use kedger_plan::state::{ClusterRecord, KEYS};
 use kedger_spec::Spec;
 use kedger_state::Cipher;
 use serde::Serialize;
@@ -27,7 +28,6 @@ pub(crate) use self::schedule::ScheduleSetup;
 use crate::cluster::{Cluster, required};
 use crate::error::from_state;
 use crate::{Error, Kedger};
-use kedger_plan::state::{ClusterRecord, KEYS};
 
 pub(crate) const SETTING: &str = "spec.etcdClusters[main].backups.backupStore";
 

@@ -5,17 +5,17 @@ use std::time::Duration;
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use kedger_backup::{MANAGE_SCRIPT, Report};
+use kedger_diagnosis::Link;
 use kedger_distro::Shell;
+use kedger_plan::state::ClusterRecord;
 use kedger_state::Place;
+use kedger_workloads::health::Symptom;
 
 use super::state_copy::briefly;
 use crate::Kedger;
 use crate::access::ssh_pool::BRIEF;
 use crate::access::view::ClusterView;
 use crate::diagnosis::maintenance::Concern;
-use kedger_diagnosis::Link;
-use kedger_plan::state::ClusterRecord;
-use kedger_workloads::health::Symptom;
 
 const KIND: &str = "Backup";
 /// On top of one missed interval, for a large upload or a change of etcd's leader.
@@ -40,7 +40,7 @@ impl Kedger {
             .any(|plan| has_schedule(&plan.name))
         {
             let message =
-                "there are no scheduled backups; `kedger update cluster --yes` begins them";
+                "there are no scheduled backups; `kedger update cluster --yes` starts them";
             return vec![warning(&spec.name, message.to_owned())];
         }
         let scheduled = control_planes
@@ -53,7 +53,7 @@ impl Kedger {
         });
         let reports: Vec<_> = join_all(asking).await.into_iter().flatten().collect();
         let mut concerns = troubles(&reports);
-        // Only etcd's leader knows of the newest, so the others' word is not enough.
+        // Only etcd's leader knows of the newest backup, so the followers' reports are not enough.
         let mut idle = reports.iter().filter_map(|(_, report)| report.idle).min();
         if idle.is_none_or(|idle| is_overdue(idle, spec.backups.interval)) {
             idle = idle

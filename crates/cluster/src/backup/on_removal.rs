@@ -1,23 +1,23 @@
-//! What becomes of backups when the state moves or goes.
+//! What happens to backups when the state is moved or deleted.
 
 use std::time::Duration;
 
 use kedger_backup::Archive;
 use kedger_cloud::Kept;
 use kedger_engine::Failure;
+use kedger_plan::state::ClusterRecord;
 use kedger_state::Store;
 
 use super::Reason;
 use super::state_copy::briefly;
 use crate::{Error, Kedger};
-use kedger_plan::state::ClusterRecord;
 
-/// A deletion must finish, whatever has become of etcd or the backup store.
+/// A deletion must finish, even if etcd or the backup store is unavailable.
 const LAST_BACKUP_LIMIT: Duration = Duration::from_secs(120);
 
 impl Kedger {
     /// Moves a cluster's state to another store, and the backups that are beside it. Run again
-    /// after any failure, it carries on.
+    /// after any failure, it continues.
     pub async fn move_cluster(&self, name: &str, to: &Store) -> Result<(), Error> {
         let there = Self {
             store: to.clone(),
@@ -46,7 +46,7 @@ impl Kedger {
             self.store
         ));
         Err(failure
-            .help("if a move was cut off at its very end, it is complete")
+            .help("if a move was interrupted at its last step, it is complete")
             .into())
     }
 
@@ -78,7 +78,7 @@ impl Kedger {
         );
     }
 
-    /// Sends the backups after a state that has moved, and says whether there were any.
+    /// Moves the backups of a state that has moved, and returns whether there were any.
     async fn move_backups(&self, name: &str, there: &Self) -> Result<bool, Error> {
         let found = there.backup_locations(name).await?;
         let id = &found.record.id;
@@ -103,7 +103,7 @@ impl Kedger {
         Ok(true)
     }
 
-    /// Sees to the backups of a cluster whose state is about to go, and gives those that stay.
+    /// Handles the backups of a cluster whose state is about to be deleted, and returns those that stay.
     /// Unless they are to be deleted, their store cannot stop a deletion.
     pub(crate) async fn leave_backups(
         &self,

@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use kedger_backup::{Archive, StateCopy};
 use kedger_engine::Failure;
 use kedger_pki::Keys;
+use kedger_plan::state::{ClusterRecord, KEYS, RECORD, RestoreStage};
 use kedger_state::ClusterStore;
 
 use crate::cluster::required;
 use crate::store::journal::kept_by_control_planes;
 use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
-use kedger_plan::state::{ClusterRecord, KEYS, RECORD, RestoreStage};
 
 const PURPOSE: &str = "recover state";
 
@@ -31,7 +31,7 @@ type Found = (StateCopy, Option<Archive>);
 
 impl Kedger {
     /// Finds the latest copy of a cluster's state: at `from`, or else with its backups and on its
-    /// control planes. If asked to, it puts that in the store, unless the store has as late a one.
+    /// control planes. If asked to, it puts that in the store, unless the stored one is at least as new.
     pub async fn recover_state(
         &self,
         from: Option<&str>,
@@ -89,7 +89,7 @@ impl Kedger {
             .collect())
     }
 
-    /// The copies that what is left of a cluster's state leads to.
+    /// The copies that can be found from what remains of a cluster's state.
     async fn own_copies(&self, name: &str) -> Result<Vec<Found>, Error> {
         let store = self.store.cluster(name)?;
         let (manifests, record, keys) = tokio::join!(

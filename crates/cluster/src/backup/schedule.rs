@@ -1,24 +1,28 @@
-//! Giving control planes their backup schedule, over SSH. It is run once, which proves it.
+//! Installing the backup schedule on control planes over SSH, and running it once as a check.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use kedger_backup::{BackupCredentials, MANAGE_SCRIPT, Schedule, Target, generation};
+use kedger_backup::{BackupCredentials, MANAGE_SCRIPT, Schedule, Target, generation, sha256};
 use kedger_cloud::Cloud;
-use kedger_distro::{Shell, setup};
+use kedger_distro::Shell;
 use kedger_engine::Failure;
+use kedger_mirror::{Event, Location};
+use kedger_plan::blueprint;
+use kedger_plan::state::{ClusterRecord, RECORD};
+use kedger_release::{AGE_VERSION, Tool};
 use kedger_state::{Cipher, Place};
 use serde_json::Value;
+use tokio::sync::Mutex;
 
 use super::SETTING;
 use crate::access::ssh_pool::SshPool;
 use crate::cluster::Cluster;
 use crate::diagnosis::maintenance::in_one_line;
-use crate::error::from_state;
+use crate::error::{from_mirror, from_state};
 use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
-use kedger_plan::blueprint;
-use kedger_plan::state::{ClusterRecord, RECORD};
 
 /// A schedule, and the folder on this computer that it needs, if any.
 pub(crate) struct ScheduleSetup {
@@ -28,10 +32,12 @@ pub(crate) struct ScheduleSetup {
     why_local: Option<Failure>,
     /// Whether a first run has put a backup in the store.
     pub has_stored: AtomicBool,
+    /// The mirror that age comes from. The lock makes control planes take turns to fill the cache.
+    mirror: Mutex<Option<String>>,
 }
 
 impl Kedger {
-    /// Finds out what schedule the control planes should have, and stages their way into the bucket.
+    /// Finds out what schedule the control planes should have, and stages their bucket credentials.
     pub(crate) async fn arrange_backups(
         &self,
         cluster: &Cluster,
@@ -79,6 +85,7 @@ impl Kedger {
             retention_days: spec.backups.retention_days,
             generation: generation(&cluster.keys, public_key.as_deref())?,
             public_key,
+            age_version: AGE_VERSION,
             address,
             target: target.clone().ok(),
             proxy_variables: spec.proxy_variables(),
@@ -89,6 +96,7 @@ impl Kedger {
             folder,
             why_local: target.err(),
             has_stored: AtomicBool::new(false),
+            mirror: Mutex::new(self.mirror.clone().or(spec.file_repository.clone())),
         })
     }
 
@@ -134,18 +142,16 @@ impl Kedger {
         Ok(())
     }
 
-    /// Readies the backup store for a control plane's schedule.
+    /// Prepares the backup store for a control plane's schedule.
     pub(crate) async fn prepare_archive(
         &self,
-        arrangement: &ScheduleSetup,
+        setup: &ScheduleSetup,
         cloud: &dyn Cloud,
         machine: &str,
     ) -> Result<(), Failure> {
         // If this fails, so does the schedule's first run, and the operation's end tells why.
-        self.quiet()
-            .keep_state_copy(&arrangement.schedule.cluster)
-            .await;
-        match &arrangement.folder {
+        self.quiet().keep_state_copy(&setup.schedule.cluster).await;
+        match &setup.folder {
             Some(folder) => cloud.share_folder(machine, folder).await,
             None => Ok(()),
         }
@@ -153,18 +159,23 @@ impl Kedger {
 
     pub(crate) async fn install_schedule(
         &self,
-        arrangement: &ScheduleSetup,
+        setup: &ScheduleSetup,
         (cloud, state): (&dyn Cloud, &StateWriter),
         shell: &Shell,
     ) -> Result<(), Failure> {
-        let (schedule, name) = (&arrangement.schedule, shell.machine());
+        let (schedule, name) = (&setup.schedule, shell.machine());
         let note = |print: String| {
             state.store(|record| record.machine(name, |entry| entry.schedule = Some(print)))
         };
-        // Were this cut off, and the spec put back, the machine would be taken to have its old one.
+        // First, so that a failed download leaves the present schedule running.
+        if schedule.public_key.is_some() {
+            self.install_age(setup, shell).await?;
+        }
+        // If this were interrupted and the spec reverted, the machine would seem to have its old schedule.
         note(String::new()).await?;
-        self.prepare_archive(arrangement, cloud, name).await?;
-        let archive = setup::pack(&schedule.files(name)?).map_err(Failure::permanent)?;
+        self.prepare_archive(setup, cloud, name).await?;
+        let archive =
+            kedger_distro::setup::pack(&schedule.files(name)?).map_err(Failure::permanent)?;
         let words = ["sh", "-c", MANAGE_SCRIPT, "manage", "install"];
         let output = shell.attempt(&words, archive.as_slice()).await?;
         if !output.success() {
@@ -172,14 +183,50 @@ impl Kedger {
                 .with("evidence", output.stderr)
                 .help("the cluster itself is not affected; correct the backup store or KEDGER_BACKUP_*, and run `kedger update cluster --yes`"));
         }
-        (arrangement.has_stored).fetch_or(output.stdout.starts_with("stored "), Ordering::Relaxed);
-        if let Some(cause) = &arrangement.why_local {
+        (setup.has_stored).fetch_or(output.stdout.starts_with("stored "), Ordering::Relaxed);
+        if let Some(cause) = &setup.why_local {
             self.note(format!(
                 "scheduled backups stay on the control planes: {}",
                 in_one_line(cause)
             ));
         }
         note(schedule.fingerprint(name)?).await
+    }
+
+    /// Uploads age from this computer's cache, unless the machine has that very build.
+    async fn install_age(&self, setup: &ScheduleSetup, shell: &Shell) -> Result<(), Failure> {
+        let arch = shell.run(&["uname", "-m"]).await?;
+        let age = Tool::Age(arch.trim().parse().map_err(Failure::permanent)?);
+        let kedger = self.clone();
+        let report = Arc::new(move |event| {
+            if let Event::Warning(text) = event {
+                kedger.note(text);
+            }
+        });
+        let mirror = setup.mirror.lock().await;
+        let from = mirror.as_deref().map(Location::parse).transpose();
+        let from = from.map_err(|error| from_mirror(&error))?;
+        let cached = Box::pin(kedger_mirror::cached_tool(age, from.as_ref(), report)).await;
+        drop(mirror);
+        let path = cached.map_err(|error| from_mirror(&error))?;
+        let program = tokio::fs::read(&path).await.map_err(|cause| {
+            Failure::permanent(format!("cannot read {}: {cause}", path.display()))
+        })?;
+        let sum = sha256(&program);
+        let words = |verb| ["sh", "-c", MANAGE_SCRIPT, "manage", verb, &sum];
+        if shell
+            .attempt(&words("has-age"), tokio::io::empty())
+            .await?
+            .success()
+        {
+            return Ok(());
+        }
+        let output = shell.attempt(&words("put-age"), program.as_slice()).await?;
+        if !output.success() {
+            let message = format!("cannot install age on {}", shell.machine());
+            return Err(Failure::permanent(message).with("evidence", output.stderr));
+        }
+        Ok(())
     }
 
     /// Tells control planes that their backups have another place or another key. It changes nothing else.
@@ -196,13 +243,13 @@ impl Kedger {
             )?;
             let had = record.machines.clone();
             let state = StateWriter::new(record, Some(locked));
-            let arrangement = self.arrange_backups(&cluster, &state).await?;
+            let setup = self.arrange_backups(&cluster, &state).await?;
             let mut due = Vec::new();
             for (machine, has) in had
                 .iter()
                 .filter_map(|(name, entry)| Some((name, entry.schedule.as_ref()?)))
             {
-                due.extend((*has != arrangement.schedule.fingerprint(machine)?).then_some(machine));
+                due.extend((*has != setup.schedule.fingerprint(machine)?).then_some(machine));
             }
             if due.is_empty() {
                 return Ok(());
@@ -218,7 +265,7 @@ impl Kedger {
                 let shell = shell.ok_or_else(|| {
                     Failure::permanent(format!("{machine} does not answer over SSH"))
                 })?;
-                self.install_schedule(&arrangement, (&*cloud, &state), shell)
+                self.install_schedule(&setup, (&*cloud, &state), shell)
                     .await?;
             }
             Ok(())

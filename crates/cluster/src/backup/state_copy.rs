@@ -1,16 +1,16 @@
-//! Keeping the copies of the state, which lie among the backups, in step with the state.
+//! Keeping the copies of the state, which are stored with the backups, in sync with the state.
 
 use std::time::Duration;
 
 use kedger_backup::Archive;
 use kedger_engine::Failure;
+use kedger_plan::state::{ClusterRecord, RECORD};
 use kedger_state::{Change, Protection};
 
 use crate::cluster::required;
 use crate::{Error, Kedger};
-use kedger_plan::state::{ClusterRecord, RECORD};
 
-/// How long a backup store may hold up an operation that can do without it.
+/// How long a backup store may delay an operation that does not need it.
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Where a stored cluster's backups are.
@@ -83,7 +83,7 @@ impl Kedger {
         Ok(())
     }
 
-    /// It needs no manifests that still check, since a deletion does not. A cluster of which nothing
+    /// It needs no valid manifests, since a deletion does not. A cluster of which nothing
     /// has been made has no archives.
     pub(crate) async fn backup_locations(&self, name: &str) -> Result<BackupLocations, Error> {
         let store = self.store.cluster(name)?;
@@ -116,7 +116,7 @@ impl Kedger {
     }
 }
 
-/// Gives up on work that takes an archive's store too long.
+/// Times out if an archive's store is too slow.
 pub(super) async fn briefly<T>(
     archive: &Archive,
     work: impl Future<Output = Result<T, Failure>>,

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use kedger_backup::{Archive, Packed, Packer, StateCopy};
 use kedger_distro::Shell;
 use kedger_engine::Failure;
+use kedger_plan::state::ClusterRecord;
 use kedger_remote::ssh::Streams;
 use kedger_spec::Role;
 use kedger_state::Cipher;
@@ -14,7 +15,6 @@ use super::{Backup, Reason};
 use crate::access::view::ClusterView;
 use crate::cluster::Cluster;
 use crate::{Error, Kedger};
-use kedger_plan::state::ClusterRecord;
 
 /// A backup that has its place and its keys, and no snapshots yet.
 struct Order<'a> {
@@ -85,8 +85,8 @@ impl Kedger {
         Err(Error::Failed(failures))
     }
 
-    /// The keys go first: without them a snapshot is of no use, and a store that refuses shows
-    /// before gigabytes have travelled.
+    /// The keys go first: without them a snapshot is of no use, and a store that refuses writes is noticed
+    /// before gigabytes are transferred.
     async fn order<'a>(
         &'a self,
         cluster: &'a Cluster,

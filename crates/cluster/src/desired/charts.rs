@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use kedger_addons::Reference;
 use kedger_cloud::Chart;
 use kedger_engine::{Failure, FailureKind};
-use kedger_mirror::{Builds, Location, Report};
+use kedger_mirror::{Location, Report};
 use kedger_release::{Platform, UpstreamChart, chart_path};
 use kedger_remote::helm::{Helm, HelmError};
 use kedger_remote::kubernetes::Address;
@@ -85,7 +85,7 @@ impl Charts {
         if self.copy(&own, name, version).await.is_ok() {
             return Ok(());
         }
-        let archive = self.of_maker(repository, name, version).await?;
+        let archive = self.of_upstream(repository, name, version).await?;
         let storing =
             kedger_mirror::store_chart(folder, name, version, &archive, self.report.clone());
         storing.await.map_err(|error| from_mirror(&error))
@@ -105,7 +105,7 @@ impl Charts {
     }
 
     /// The archive of a built-in chart, from the mirror if there is one.
-    pub(crate) async fn of_maker(
+    pub(crate) async fn of_upstream(
         &self,
         repository: &str,
         name: &str,
@@ -149,19 +149,8 @@ impl Charts {
     }
 
     async fn program(&self, platform: Platform) -> Result<PathBuf, kedger_mirror::Error> {
-        let cache = kedger_mirror::cache_folder()?;
-        let upstream = self.mirror.as_ref();
-        let download = kedger_mirror::fill_helm(
-            &cache,
-            platform,
-            upstream,
-            Builds::Auto,
-            self.report.clone(),
-        )
-        .await?;
-        let programs = cache.with_file_name("programs");
-        kedger_mirror::unpack(&cache, &download, &programs).await?;
-        Ok(programs.join(download.sha256).join("helm"))
+        let helm = kedger_release::Tool::Helm(platform);
+        kedger_mirror::cached_tool(helm, self.mirror.as_ref(), self.report.clone()).await
     }
 }
 

@@ -8,11 +8,11 @@ use kedger_cloud::{Api, Blueprint, BootstrapEndpoints, MachinePlan, NatRoute, Pr
 use kedger_engine::Failure;
 use kedger_node::{File, Login, Node, NodeConfig, NodeEndpoints, Placement};
 use kedger_pki::SshKey;
+use kedger_plan::state::{ClusterRecord, MachineRecord, Releases};
 use kedger_release::{Arch, Download, Image, Release};
 use kedger_spec::{Group, Role};
 
 use crate::cluster::Cluster;
-use kedger_plan::state::{ClusterRecord, MachineRecord, Releases};
 
 /// The MTU that is assumed until the network exists and reports its own.
 const ETHERNET_MTU: u16 = 1500;

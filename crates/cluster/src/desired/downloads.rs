@@ -8,6 +8,7 @@ use std::sync::Arc;
 use kedger_cloud::Downloads;
 use kedger_engine::{AfterFailure, Failure, Graph, Name, Progress, Work};
 use kedger_mirror::{Builds, Location, Program, Report};
+use kedger_plan::state::Releases;
 use kedger_release::{Arch, Component, Download, NamedVersions, Origin, Release};
 use kedger_spec::Spec;
 use semver::Version;
@@ -16,9 +17,8 @@ use tokio::time::Instant;
 use crate::cluster::Cluster;
 use crate::error::from_mirror;
 use crate::{Error, Kedger};
-use kedger_plan::state::Releases;
 
-/// The way by which downloads reach machines.
+/// How downloads reach machines.
 pub(crate) enum DownloadSource {
     /// Machines fetch them, from a mirror or else from the official hosts.
     Direct(Option<Location>),
@@ -32,7 +32,7 @@ pub(crate) enum DownloadSource {
 pub(crate) struct Order {
     pub version: Version,
     pub named: NamedVersions,
-    /// Whether today's pins replace the builds that are frozen for this very version.
+    /// Whether today's pins replace the builds that the state records for this same version.
     pub takes_pins: bool,
 }
 
@@ -54,7 +54,7 @@ impl Order {
     }
 }
 
-/// How far to go for a release.
+/// How much work a lookup of a release may do.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LookupDepth {
     /// Nothing is asked over the network, so the result may be an outline.
@@ -130,7 +130,7 @@ impl DownloadSource {
         futures::future::try_join_all(checks).await.map(drop)
     }
 
-    /// The frozen release, if it is what is ordered and can still be had.
+    /// The pinned release, if it matches the request and is still available.
     fn pinned<'r>(
         &self,
         order: &Order,
@@ -146,7 +146,7 @@ impl DownloadSource {
         })
     }
 
-    /// The ordered release, with what must stay of the one that the cluster has.
+    /// The requested release, keeping those of the cluster's current programs that must not change.
     async fn select(
         &self,
         (order, arch, effort): (&Order, Arch, LookupDepth),
@@ -158,7 +158,7 @@ impl DownloadSource {
         }
         let can_keep = |file: &Download| effort != LookupDepth::Download || self.has(file);
         let offered = self.release(&order.version, arch, effort, report).await?;
-        // An upgrade that is taken back keeps nothing of the later release.
+        // An upgrade that is rolled back keeps nothing of the later release.
         let pinned = pinned.filter(|release| release.kubernetes <= order.version);
         let same = pinned.filter(|release| release.kubernetes == order.version);
         let kept = same.filter(|_| !order.takes_pins);
@@ -171,7 +171,7 @@ impl DownloadSource {
             };
             let had = pinned.filter(|release| !order.named.has_dropped(component, release));
             let had = had.and_then(|release| release.files.get(&component));
-            // A program stays while nobody asks for another, and no upgrade takes it back.
+            // A program stays while nobody asks for another, and an upgrade never downgrades it.
             let stays = had.filter(|had| {
                 (kept.is_some() || had.is_newer_than(&default.version))
                     && (can_keep(had) || had.origin == Origin::Official)
@@ -285,7 +285,7 @@ impl Kedger {
         })
     }
 
-    /// Makes sure that machines can download a release: the frozen one, while it can be had.
+    /// Makes sure that machines can download a release: the pinned one, while it is available.
     pub(crate) async fn provide(
         &self,
         download_source: &DownloadSource,
@@ -307,7 +307,7 @@ impl Kedger {
                     .map_err(|error| from_mirror(&error))?;
                 let wanted = download_source.pinned(order, LookupDepth::Offline, pinned);
                 if wanted.is_some_and(|wanted| wanted.has_sums() && *wanted != release) {
-                    self.note(format!("the {arch} builds that this cluster began with are no longer to be had; new machines get others"));
+                    self.note(format!("the {arch} builds that this cluster began with are no longer available; new machines get other builds"));
                 }
                 Ok(release)
             });
@@ -366,7 +366,7 @@ fn for_machines(mirror: Location) -> Result<Location, Failure> {
 mod tests {
     use super::*;
 
-    /// What a cluster that has `frozen` gets, from the official hosts.
+    /// What a cluster that has `pinned` gets, from the official hosts.
     async fn next(pinned: &Release, version: &str, containerd: &str, takes_pins: bool) -> Release {
         let named = containerd.parse().map(|it| (Component::Containerd, it));
         let order = Order {

@@ -10,6 +10,8 @@ use kedger_addons::Setting;
 use kedger_cloud::{Addon, Chart};
 use kedger_engine::{AfterFailure, Failure, Graph, Name, Progress, Work};
 use kedger_mirror::{ImageName, Location};
+use kedger_plan::blueprint;
+use kedger_plan::state::{ChartImages, ImageArchive};
 use kedger_release::{Arch, Download, Release};
 use kedger_spec::{AUTOSCALER, Spec};
 use ring::digest::{SHA256, digest};
@@ -23,8 +25,6 @@ use crate::desired::config::ClusterConfig;
 use crate::desired::downloads::DownloadSource;
 use crate::error::from_mirror;
 use crate::reconcile::pools;
-use kedger_plan::blueprint;
-use kedger_plan::state::{ChartImages, ImageArchive};
 
 impl Lookup<'_> {
     /// Stages the images of the desired version, and of the running one until an upgrade begins.
@@ -186,7 +186,7 @@ impl Search<'_> {
             ));
         }
         let (kedger, deadline) = (self.lookup.kedger, self.lookup.deadline);
-        kedger.run(graph, deadline, AfterFailure::CarryOn).await?;
+        kedger.run(graph, deadline, AfterFailure::Continue).await?;
         let found = handles.iter();
         Ok(
             (found.filter_map(|(addon, it)| Some((addon.name.clone(), it.known()?.clone()))))
@@ -231,7 +231,7 @@ impl Search<'_> {
             &spec.kubernetes_version,
             spec.addon_overrides.get(&addon.name),
         );
-        let file = (charts.of_maker(&chart.repository, &chart.name, &chart.version)).await?;
+        let file = (charts.of_upstream(&chart.repository, &chart.name, &chart.version)).await?;
         let defaults = || charts.default_images(&file, &chart.name, version);
         let mut names = match charts.images(addon, chart, &file, version).await {
             // Some values make a chart look for something in the cluster.

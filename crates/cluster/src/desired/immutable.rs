@@ -1,6 +1,7 @@
 //! Refuses changes to the fields that are immutable once a cluster is built.
 
 use kedger_engine::Failure;
+use kedger_plan::state::{ClusterRecord, Lifecycle, MachineRecord};
 use kedger_release::{ETCD_BEFORE_3_6, intermediate_release};
 use kedger_spec::{Distro, Document, Role, Spec};
 use semver::Version;
@@ -9,7 +10,6 @@ use serde_json::json;
 use crate::Error;
 use crate::cluster::Cluster;
 use crate::desired::settings::{changed, cluster_settings};
-use kedger_plan::state::{ClusterRecord, Lifecycle, MachineRecord};
 
 const PUT_BACK: &str = "put it back, or make a new cluster";
 const IN_STEPS: &str = "add another control plane, update the cluster, and then delete this one";

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use kedger_engine::Failure;
+use kedger_plan::Observed;
+use kedger_plan::state::{ClusterRecord, Releases};
 use kedger_release::{
     Arch, Component, ETCD_BEFORE_3_6, EtcdHazard, NamedVersions, Product, Release,
 };
@@ -12,8 +14,6 @@ use semver::Version;
 use super::{Desired, Lookup};
 use crate::Error;
 use crate::desired::downloads::{LookupDepth, Order};
-use kedger_plan::Observed;
-use kedger_plan::state::{ClusterRecord, Releases};
 
 impl Lookup<'_> {
     /// Finds the builds of the wanted version, and of the running one until an upgrade begins.

@@ -1,11 +1,11 @@
 //! What a change of each setting requires: only an update, new machines, or a new cluster.
 
+use kedger_plan::state::{MachineRecord, Settings};
 use kedger_spec::{Group, Role, Spec};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
-use kedger_plan::state::{MachineRecord, Settings};
 
 const ZONE: &str = "zone";
 

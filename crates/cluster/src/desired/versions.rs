@@ -3,6 +3,7 @@
 use jiff::Zoned;
 use jiff::civil::Date;
 use kedger_cloud::Provider;
+use kedger_plan::state::{Channel, ClusterRecord};
 use kedger_release::{Component, Pins};
 use kedger_spec::{Distro, Manifests, Problem, Spec};
 use semver::Version;
@@ -10,7 +11,6 @@ use semver::Version;
 use crate::desired::downloads::Order;
 use crate::error::from_mirror;
 use crate::{Error, Kedger};
-use kedger_plan::state::{Channel, ClusterRecord};
 
 /// Fills in the fields that the manifests omit from the decisions recorded in the state.
 pub(crate) fn complete(spec: &mut Spec, record: &ClusterRecord) {

@@ -3,17 +3,17 @@
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use kedger_cloud::Blueprint;
+use kedger_diagnosis::Link;
 use kedger_distro::Shell;
 use kedger_distro::inspection::{self, Inspection, UnitLayout};
+use kedger_plan::state::ClusterRecord;
 use kedger_spec::Role;
+use kedger_workloads::health::Symptom;
 
 use crate::access::ssh_pool::BRIEF;
 use crate::cluster::Cluster;
 use crate::diagnosis::maintenance::Concern;
 use crate::store::writer::StateWriter;
-use kedger_diagnosis::Link;
-use kedger_plan::state::ClusterRecord;
-use kedger_workloads::health::Symptom;
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 /// An update renews them a month earlier.

@@ -7,15 +7,15 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use kedger_cloud::Api as Endpoint;
+use kedger_diagnosis::evidence::Evidence;
 use kedger_remote::k8s_openapi::api::core::v1::{Node, Pod};
 use kedger_remote::kube::api::{Api, ListParams, LogParams};
 use kedger_remote::{Kube, KubeError};
+use kedger_workloads::health::{self, PodFailure, PodState, SYSTEM, Symptom};
 use tokio::time::timeout;
 
 use super::gather::{AT_ONCE, EvidenceCollector};
 use crate::desired::pools::is_autoscaled;
-use kedger_diagnosis::evidence::Evidence;
-use kedger_workloads::health::{self, PodFailure, PodState, SYSTEM, Symptom};
 
 const LIMIT: Duration = Duration::from_secs(3);
 /// The timeout for requests that the API server proxies to a kubelet, which start once the API has answered.

@@ -12,6 +12,8 @@ use kedger_cloud::{
     Blueprint, BootstrapEndpoints, CloudInstance, Intent, Machine, MachinePlan, TargetHealth,
     UserData,
 };
+use kedger_diagnosis::evidence::{Evidence, MachineFacts, Survey};
+use kedger_diagnosis::{Finding, SshFailure, SshFailureKind};
 use kedger_distro::Shell;
 use kedger_distro::inspection::{self, Inspection, UnitLayout};
 use kedger_engine::{Failure, Graph};
@@ -22,10 +24,6 @@ use crate::access::redactor::Redactor;
 use crate::access::ssh_pool::SshPool;
 use crate::cluster::Cluster;
 use crate::store::writer::StateWriter;
-use kedger_diagnosis::Finding;
-use kedger_diagnosis::SshFailure;
-use kedger_diagnosis::SshFailureKind;
-use kedger_diagnosis::evidence::{Evidence, MachineFacts, Survey};
 
 /// Each machine costs this computer one connection, and a bastion one tunnel.
 pub(crate) const AT_ONCE: usize = 64;

@@ -1,20 +1,19 @@
 //! What a cluster needs in order to keep working, even if it is healthy today: unexpired certificates,
 //! backups, free space in etcd, and a cloud credential. `validate` and `diagnose` share these checks.
 
+use kedger_diagnosis::{Finding, Link};
 use kedger_distro::Shell;
 use kedger_distro::etcd::Database;
 use kedger_engine::Failure;
 use kedger_plan::etcd::{describe, needs_defragmenting};
+use kedger_plan::state::ClusterRecord;
+use kedger_workloads::health::Symptom;
 
 use crate::Kedger;
 use crate::access::cloud_credential;
 use crate::access::ssh_pool::{BRIEF, SshPool};
 use crate::access::view::ClusterView;
 use crate::diagnosis::expiry;
-use kedger_diagnosis::Finding;
-use kedger_diagnosis::Link;
-use kedger_plan::state::ClusterRecord;
-use kedger_workloads::health::Symptom;
 
 /// A problem that needs the operator's attention.
 #[derive(Clone, Debug)]

@@ -9,15 +9,16 @@ mod watch;
 
 use std::time::Duration;
 
+use kedger_diagnosis::evidence::Evidence;
+use kedger_diagnosis::{Diagnosis, Finding, Link, rules};
+use kedger_workloads::health::{HealthChecker, Symptom};
+
 use self::from_api::{briefly, within};
 pub(crate) use self::gather::{AT_ONCE, EvidenceCollector, console};
 pub(crate) use self::watch::Watch;
 use crate::desired::config::any_release;
 use crate::diagnosis::maintenance::Concern;
 use crate::{Error, Kedger};
-use kedger_diagnosis::evidence::Evidence;
-use kedger_diagnosis::{Diagnosis, Finding, Link, rules};
-use kedger_workloads::health::{HealthChecker, Symptom};
 
 /// How long the test pods may take to start and run their checks.
 const PROBE_LIMIT: Duration = Duration::from_secs(20);

@@ -5,18 +5,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use kedger_cloud::TargetHealth;
+use kedger_diagnosis::debounce::{PendingFindings, Waiter};
+use kedger_diagnosis::evidence::Evidence;
+use kedger_diagnosis::{Diagnosis, Finding, Link, Prognosis, rules};
 use kedger_engine::Failure;
+use kedger_workloads::health::{Symptom, SymptomKind};
 use tokio::time::{Instant, sleep};
 
 use super::EvidenceCollector;
-use kedger_diagnosis::Diagnosis;
-use kedger_diagnosis::Finding;
-use kedger_diagnosis::Link;
-use kedger_diagnosis::Prognosis;
-use kedger_diagnosis::debounce::{PendingFindings, Waiter};
-use kedger_diagnosis::evidence::Evidence;
-use kedger_diagnosis::rules;
-use kedger_workloads::health::{Symptom, SymptomKind};
 
 /// The pause between two rounds of diagnosis, and what each machine adds to it.
 const PAUSE: Duration = Duration::from_secs(4);

@@ -6,6 +6,7 @@ use kedger_node::{File, NodeComponent, NodeConfig};
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::api::{Api, Patch, PatchParams};
 use kedger_remote::kubernetes::KubeError;
+use kedger_workloads::{drain, from_kube, health};
 use serde_json::json;
 
 use super::{Installer, Steps};
@@ -14,9 +15,6 @@ use crate::desired::pools::NODE_DEFAULTS;
 use crate::diagnosis::AT_ONCE;
 use crate::observe::{Connector, Hosts};
 use crate::reconcile::delete_node;
-use kedger_workloads::drain;
-use kedger_workloads::from_kube;
-use kedger_workloads::health;
 
 /// See [`kedger_plan::Action::ImportImagesOnAutoscaled`].
 pub(super) async fn import_images(

@@ -6,7 +6,8 @@ use kedger_plan::state::{ClusterRecord, Transition};
 use kedger_plan::{Afterwards, Deletion, NEEDS_UPDATE, blueprint};
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::api::{Api, Patch, PatchParams};
-use kedger_spec::Role;
+use kedger_spec::{Role, Spec};
+use kedger_workloads::from_kube;
 use serde_json::json;
 
 use super::leases::Held;
@@ -16,13 +17,12 @@ use crate::cluster::Cluster;
 use crate::observe::{Connector, Hosts, Snapshot};
 use crate::reconcile::{delete_node, delete_outgoing_node};
 use crate::store::writer::StateWriter;
-use kedger_workloads::from_kube;
 
 /// Has the cloud reserve the replacements of those of `machines` that run. If it refuses, none of
 /// them has been touched.
 pub(super) async fn reserve(
     steps: Steps<'_>,
-    cluster: &Cluster,
+    spec: &Spec,
     hosts: Hosts<'_>,
     state: &StateWriter,
     machines: &[String],
@@ -34,7 +34,7 @@ pub(super) async fn reserve(
         [one] => one.clone(),
         [first, rest @ ..] => format!("{first} and {} more", rest.len()),
     };
-    let (spec, record) = (&cluster.spec, state.read(ClusterRecord::clone));
+    let record = state.read(ClusterRecord::clone);
     let plans = &blueprint::replacements(&machines, spec, &record, hosts.blueprint.listeners())?;
     let cloud = hosts.ssh_pool.cloud;
     let work = |_, progress| async move { cloud.reserve_machines(spec, plans, &progress).await };

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use kedger_engine::{Action, AfterFailure, Graph, Name, Progress, Work};
 use kedger_plan::DrainFor;
+use kedger_workloads::drain::{self, Eviction};
 
 use super::Steps;
 use crate::Error;
 use crate::cluster::Cluster;
 use crate::observe::Connector;
 use crate::store::writer::StateWriter;
-use kedger_workloads::drain::{self, Eviction};
 
 /// The timeout for uncordoning, which must not delay the error.
 const UNCORDON_LIMIT: Duration = Duration::from_secs(5);
@@ -68,7 +68,7 @@ pub(super) async fn await_ca_bundle(
     let (kube, bundle) = (&api.kube()?, &cluster.keys.kubernetes.bundle());
     let work = Work::new(|(), progress| async move {
         drain::await_published(kube, bundle, &progress).await?;
-        drain::pods_with_authority(kube).await
+        drain::pods_with_ca_bundle(kube).await
     });
     let mut graph = Graph::new();
     let pods = graph.wait(Name::new("authorities in", &cluster.spec.name), (), work);

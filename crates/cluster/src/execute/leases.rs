@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use kedger_remote::k8s_openapi::api::coordination::v1::Lease;
 use kedger_remote::kube::api::{Api, Patch, PatchParams};
+use kedger_workloads::health::SYSTEM;
 use serde_json::json;
 use tokio::time::timeout;
 
 use crate::observe::Connector;
-use kedger_workloads::health::SYSTEM;
 
 /// A short timeout, since releasing leases only saves time.
 const LIMIT: Duration = Duration::from_secs(3);

@@ -131,7 +131,9 @@ pub(crate) async fn on_machines(
             steps.tolerate(outcome, "going on, though the cluster is not healthy: ")
         }
 
-        Action::Drain(machines, purpose) => drain::drain(steps, api, machines, *purpose).await,
+        Action::Drain(machines, purpose) => {
+            explained(drain::drain(steps, api, machines, *purpose).await).await
+        }
         Action::AwaitCaBundle => {
             memory.pods_with_old_ca = drain::await_ca_bundle(steps, api, cluster).await?;
             Ok(())
@@ -145,9 +147,12 @@ pub(crate) async fn on_machines(
             let work =
                 |plan, progress| deregister::deregister(steps, cluster, hosts, plan, progress);
             let outcome = steps.each((Wait, "handover from"), [plan], work).await;
-            drain::undo_on_failure(api, std::slice::from_ref(machine), outcome).await
+            explained(drain::undo_on_failure(api, std::slice::from_ref(machine), outcome).await)
+                .await
         }
-        Action::Reserve(machines) => delete::reserve(steps, cluster, hosts, state, machines).await,
+        Action::Reserve(machines) => {
+            delete::reserve(steps, snapshot.final_spec, hosts, state, machines).await
+        }
         Action::Delete(deletions) => {
             let deleter = delete::Deleter::new(snapshot, rolling.cloud_only);
             let work = |deletion, progress| deleter.delete(deletion, progress);

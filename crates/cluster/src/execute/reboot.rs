@@ -4,13 +4,13 @@ use kedger_cloud::MachinePlan;
 use kedger_distro::power;
 use kedger_engine::{Failure, Progress};
 use kedger_spec::Role;
+use kedger_workloads::drain;
 
 use super::POLL;
 use super::leases::Held;
 use super::restart::await_report;
 use crate::observe::{Connector, Hosts};
 use crate::store::writer::StateWriter;
-use kedger_workloads::drain;
 
 /// Without `api`, it waits only until the machine has booted.
 pub(super) async fn reboot(

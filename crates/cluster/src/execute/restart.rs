@@ -10,6 +10,8 @@ use kedger_node::NodeComponent;
 use kedger_plan::PendingUpdate;
 use kedger_remote::k8s_openapi::api::core::v1::{Node, NodeSystemInfo};
 use kedger_remote::kube::Api;
+use kedger_workloads::health::silence;
+use kedger_workloads::{drain, from_kube};
 use semver::Version;
 use tokio::time::Instant;
 
@@ -18,9 +20,6 @@ use super::{Installer, POLL};
 use crate::desired::config::ClusterConfig;
 use crate::observe::{Connector, Hosts};
 use crate::reconcile::certify;
-use kedger_workloads::drain;
-use kedger_workloads::from_kube;
-use kedger_workloads::health::silence;
 
 /// How long a kubelet that runs may take to report.
 const PATIENCE: Duration = Duration::from_secs(180);

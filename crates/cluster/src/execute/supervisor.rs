@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 
+use kedger_diagnosis::IMAGE_PULL_FAILED;
 use kedger_engine::{AfterFailure, Failure, Graph};
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
@@ -11,7 +12,6 @@ use super::{Installer, Uploader};
 use crate::diagnosis::Watch;
 use crate::observe::Snapshot;
 use crate::{Error, Kedger};
-use kedger_diagnosis::IMAGE_PULL_FAILED;
 
 pub(crate) struct Supervisor<'a> {
     pub watch: Watch<'a>,

@@ -8,6 +8,7 @@ use kedger_engine::{AfterFailure, Failure, Graph, Name, Progress, Work};
 use kedger_plan::Observed;
 use kedger_plan::state::Releases;
 use kedger_spec::{Networking, Spec};
+use kedger_workloads::health::{HealthChecker, Symptom, SymptomKind};
 use tokio::time::Instant;
 
 use super::{POLL, Steps, Supervisor};
@@ -15,7 +16,6 @@ use crate::desired::config::any_release;
 use crate::diagnosis::Watch;
 use crate::observe::{Connector, Snapshot};
 use crate::{Error, Kedger};
-use kedger_workloads::health::{HealthChecker, Symptom, SymptomKind};
 
 /// On how many nodes a new pod is tried. One that starts is enough.
 const TRIED_NODES: usize = 5;

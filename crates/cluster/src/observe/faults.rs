@@ -14,8 +14,7 @@ use tokio::time::timeout;
 use super::{Observation, Snapshot};
 use crate::access::ssh_pool::{BRIEF, SshPool};
 use crate::cluster::Cluster;
-use crate::diagnosis::AT_ONCE;
-use crate::diagnosis::expiry;
+use crate::diagnosis::{AT_ONCE, expiry};
 use crate::store::writer::StateWriter;
 
 /// Inspects each machine that is set up and answers at once, and returns the faults by machine. It also

@@ -13,12 +13,12 @@ use kedger_plan::{NEEDS_UPDATE, NodeState, Observed, ObservedMachine, Power};
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::ResourceExt;
 use kedger_remote::kubernetes::{Kube, KubeError};
+use kedger_workloads::health::{list_nodes, silence, unreadiness};
 
 pub(crate) use self::snapshot::{Connector, Hosts, Snapshot};
 use crate::Phase;
 use crate::cluster::Cluster;
 use crate::desired::settings;
-use kedger_workloads::health::{list_nodes, silence, unreadiness};
 
 /// One observation: the planner's summary, with the details that executors need.
 pub(crate) struct Observation {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kedger_cloud::{Blueprint, Cloud, Machine, MachinePlan};
+use kedger_diagnosis::debounce::Waiter;
 use kedger_distro::Shell;
 use kedger_engine::{Failure, Progress};
 use kedger_plan::state::ClusterRecord;
@@ -18,7 +19,6 @@ use crate::desired::Desired;
 use crate::desired::config::ClusterConfig;
 use crate::diagnosis::{EvidenceCollector, Watch};
 use crate::store::writer::StateWriter;
-use kedger_diagnosis::debounce::Waiter;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 
@@ -26,6 +26,8 @@ pub(crate) struct Snapshot<'a> {
     pub config: ClusterConfig,
     /// The blueprint without the machines that nothing waits for.
     pub awaited: Blueprint,
+    /// The manifests' own spec, without the groups that linger in `config`.
+    pub final_spec: &'a kedger_spec::Spec,
     pub seen: Observation,
     pub ssh_pool: SshPool<'a>,
     pub state: &'a StateWriter,
@@ -48,6 +50,7 @@ impl<'a> Snapshot<'a> {
             Ok::<_, Failure>((config, awaited))
         })?;
         Ok(Self {
+            final_spec: &desired.cluster.spec,
             ssh_pool: SshPool::new(cloud, &desired.cluster.keys.ssh, state),
             config,
             awaited,
@@ -64,6 +67,7 @@ impl<'a> Snapshot<'a> {
     ) -> Result<Self, Failure> {
         let config = copy.stage(|record| desired.final_config(record))?;
         Ok(Self {
+            final_spec: &desired.cluster.spec,
             ssh_pool: SshPool::new(cloud, &desired.cluster.keys.ssh, copy),
             awaited: config.blueprint.clone(),
             config,
@@ -106,7 +110,7 @@ impl<'a> Snapshot<'a> {
         let cluster = &self.config.cluster;
         let collector =
             EvidenceCollector::new(cluster, &self.awaited, self.state, Ok(&self.ssh_pool));
-        Watch::new(collector, Waiter::Mender)
+        Watch::new(collector, Waiter::Update)
     }
 }
 

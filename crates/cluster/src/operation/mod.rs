@@ -130,7 +130,9 @@ impl Operation<'_> {
                 Action::Reconcile(depth) => {
                     let observation = self.look().await?;
                     ending.works = match self.reconcile(observation, depth, planner.scope()).await {
-                        Err(error @ Error::Failed(_)) if depth == Depth::Verified => {
+                        Err(error @ Error::Failed(_))
+                            if depth == Depth::Verified && planner.is_rolling_update() =>
+                        {
                             steps.tolerate(Err(error), "the cluster is not healthy: ")?;
                             false
                         }
@@ -154,7 +156,7 @@ impl Operation<'_> {
     ) -> Result<Reconciled, Error> {
         let access = (&*self.cloud, &*self.state);
         let mut snapshot = Snapshot::current(&self.desired, access, observation.seen, scope)?;
-        if depth < self.last_depth() {
+        if depth < Depth::Verified {
             snapshot.hold_back();
         }
         let request = reconcile::Request {

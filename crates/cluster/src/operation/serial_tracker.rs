@@ -9,9 +9,7 @@ use kedger_plan::state::ClusterRecord;
 
 use super::Operation;
 use crate::access::ssh_pool::SshPool;
-use crate::store::applied;
-use crate::store::journal;
-use crate::store::serial;
+use crate::store::{applied, journal, serial};
 use crate::{Error, Phase};
 
 /// For recording the serial, which is one request that may have to be repeated.

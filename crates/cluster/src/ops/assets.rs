@@ -25,7 +25,7 @@ pub struct Assets {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Asset {
-    /// Where its makers publish it.
+    /// Where upstream publishes it.
     pub canonical: String,
     /// Where machines ask for it first.
     pub download: String,

@@ -6,16 +6,15 @@ use jiff::Timestamp;
 use kedger_cloud::Intent;
 use kedger_engine::Failure;
 use kedger_pki::Keys;
+use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
 use kedger_spec::{Checked, Document, Manifests, Options, Place, Problem, Problems, Spec};
 use kedger_state::{ClusterStore, Locked};
 
 use crate::cluster::{Cluster, distribution_of, required};
-use crate::desired::cloud_checks;
 use crate::desired::immutable::refuse_impossible;
-use crate::desired::versions;
+use crate::desired::{cloud_checks, versions};
 use crate::store::writer::StateWriter;
 use crate::{Dependencies, Error, Kedger};
-use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
 
 pub(crate) const ID_LENGTH: usize = 12;
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kedger_engine::Failure;
+use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
 use kedger_spec::{Document, Manifests, NewGroup, Problem};
 
 use crate::cluster::required;
 use crate::desired::settings::outdated;
 use crate::ops::create::{Parity, check_change};
 use crate::{Error, Kedger};
-use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
 
 /// The result of an edit.
 #[derive(Clone, Debug, Default)]

@@ -1,10 +1,10 @@
 //! The installed add-ons and the last kedger version, as recorded in the state.
 
+use kedger_plan::state::{ClusterRecord, RECORD};
 use serde::Serialize;
 
 use crate::cluster::required;
 use crate::{Error, Kedger};
-use kedger_plan::state::{ClusterRecord, RECORD};
 
 /// An add-on that kedger has installed.
 #[derive(Clone, Debug, Serialize)]

@@ -3,14 +3,14 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use kedger_plan::PoolStatus;
+use kedger_plan::state::ClusterRecord;
 use kedger_spec::Role;
+use kedger_workloads::health::{list_nodes, unreadiness};
 use serde::Serialize;
 
 use crate::observe::{Inside, Observation};
 use crate::{Error, Kedger};
-use kedger_plan::PoolStatus;
-use kedger_plan::state::ClusterRecord;
-use kedger_workloads::health::{list_nodes, unreadiness};
 
 /// Short, since the list is needed most when the API is down.
 const API_LIMIT: Duration = Duration::from_secs(4);

@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 use kedger_engine::Failure;
 use kedger_pki::{Entry, InUse, KeyStatus, Keypair, Keys, Purpose};
+use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
 use kedger_spec::Role;
 use serde::Serialize;
 
 use crate::cluster::{Cluster, required};
 use crate::{Error, Kedger};
-use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
 
 /// A row of `get keypairs`.
 #[derive(Clone, Debug, Serialize)]

@@ -35,7 +35,7 @@ impl Kedger {
             let name = Name::new("image on", &plan.name);
             imports.push(graph.ensure(name, (), Found::Missing(String::new()), work));
         }
-        self.run(graph, crate::deadline(TIMEOUT), AfterFailure::CarryOn)
+        self.run(graph, crate::deadline(TIMEOUT), AfterFailure::Continue)
             .await?;
         let images: BTreeSet<String> = imports
             .iter()

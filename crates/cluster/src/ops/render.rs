@@ -6,14 +6,14 @@ use kedger_cloud::{Api, BootstrapEndpoints, MachinePlan};
 use kedger_engine::Failure;
 use kedger_node::{File, shared_cloud_config};
 use kedger_pki::{Secret, SshKey};
+use kedger_plan::blueprint;
+use kedger_plan::state::ClusterRecord;
 use kedger_spec::Role;
 
 use crate::desired::config::ClusterConfig;
 use crate::desired::downloads::{LookupDepth, Order};
 use crate::desired::versions;
 use crate::{Error, Kedger};
-use kedger_plan::blueprint;
-use kedger_plan::state::ClusterRecord;
 
 /// Where cloud-init keeps a machine's user data.
 const USER_DATA: &str = "/var/lib/cloud/instance/user-data.txt";

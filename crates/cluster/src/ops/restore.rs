@@ -7,6 +7,7 @@ use kedger_distro::Shell;
 use kedger_distro::etcd::MemberList;
 use kedger_engine::Failure;
 use kedger_pki::{Keys, Purpose};
+use kedger_plan::state::{ClusterRecord, KEYS, RECORD, RestoreRecord, RestoreStage};
 use kedger_spec::Role;
 use kedger_state::Locked;
 use semver::Version;
@@ -15,9 +16,7 @@ use crate::backup::{Fetched, Reason};
 use crate::cluster::Cluster;
 use crate::operation::Options;
 use crate::reconcile::MAIN;
-use crate::{Error, Kedger};
-use crate::{Outcome, Phase, Update};
-use kedger_plan::state::{ClusterRecord, KEYS, RECORD, RestoreRecord, RestoreStage};
+use crate::{Error, Kedger, Outcome, Phase, Update};
 
 const TOKEN_LENGTH: usize = 16;
 

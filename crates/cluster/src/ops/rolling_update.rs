@@ -96,7 +96,9 @@ impl Kedger {
         let (mut operation, observation) = begun.await?;
         let selected = self.select(&operation, roll, &observation.seen).await?;
         let (groups, machines) = (selected.groups.clone(), selected.names());
-        let drains = roll.apply && !machines.is_empty() && !roll.rolling.cloud_only;
+        // Only their Nodes tell which autoscaled machines are outdated.
+        let may_take_any = !machines.is_empty() || observation.seen.autoscaled().next().is_some();
+        let drains = roll.apply && may_take_any && !roll.rolling.cloud_only;
         if drains
             && !observation.seen.api_answers
             && !operation.state.read(ClusterRecord::is_rolling)

@@ -1,11 +1,11 @@
 //! An update of some instance groups alone. The others stay as the last update knew them.
 
 use kedger_engine::Failure;
+use kedger_plan::Selection;
+use kedger_plan::state::ClusterRecord;
 use kedger_spec::{Group, Role};
 
 use crate::cluster::Cluster;
-use kedger_plan::Selection;
-use kedger_plan::state::ClusterRecord;
 
 /// Removes the changes to other groups from the cluster's spec, and marks their machines as held.
 pub(super) fn narrow(

@@ -3,12 +3,12 @@
 use kedger_cloud::Addon;
 use kedger_engine::Failure;
 use kedger_pki::{Keys, Secret, StoredSecret};
+use kedger_plan::state::KEYS;
 use kedger_spec::{Networking, Problems, Source, parse_yaml};
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, required};
 use crate::{Error, Kedger};
-use kedger_plan::state::KEYS;
 
 /// Enough characters for 256 bits.
 const TOKEN_LENGTH: usize = 50;

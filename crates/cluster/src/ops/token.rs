@@ -8,11 +8,11 @@ use kedger_remote::k8s_openapi::api::core::v1::Secret as Holder;
 use kedger_remote::kube::api::ListParams;
 use kedger_remote::kube::{Api, ResourceExt};
 use kedger_remote::kubernetes::{Address, AnyKind, Kube};
+use kedger_workloads::from_kube;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::{Error, Kedger};
-use kedger_workloads::from_kube;
 
 const NAMESPACE: &str = "kube-system";
 /// The name of the service account, and of its binding.

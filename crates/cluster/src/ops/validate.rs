@@ -4,8 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kedger_cloud::{Blueprint, MachinePlan};
+use kedger_diagnosis::Diagnosis;
+use kedger_diagnosis::debounce::Waiter;
 use kedger_engine::Failure;
+use kedger_plan::state::{ClusterRecord, RECORD};
 use kedger_spec::{Group, Role};
+use kedger_workloads::health::{Health, HealthChecker, Symptom, SymptomKind};
 use tokio::time::{Instant, sleep_until};
 
 use crate::access::ssh_pool::SshPool;
@@ -13,10 +17,6 @@ use crate::access::view::ClusterView;
 use crate::desired::config::any_release;
 use crate::diagnosis::Watch;
 use crate::{Error, Kedger};
-use kedger_diagnosis::Diagnosis;
-use kedger_diagnosis::debounce::Waiter;
-use kedger_plan::state::{ClusterRecord, RECORD};
-use kedger_workloads::health::{Health, HealthChecker, Symptom, SymptomKind};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Validate {
@@ -59,7 +59,7 @@ impl Kedger {
         let view = self.view(name).await?;
         let (record, ssh_pool) = (view.state.read(ClusterRecord::clone), view.ssh_pool());
         let kube = view.cluster.kube(&view.cluster.api(&record)?)?;
-        let watch = Watch::new(view.collector(&ssh_pool), Waiter::Onlooker);
+        let watch = Watch::new(view.collector(&ssh_pool), Waiter::Validation);
         let mut run = ValidationRun {
             view: &view,
             ssh_pool: ssh_pool.as_ref().ok(),

@@ -2,8 +2,10 @@
 
 use std::sync::atomic::Ordering;
 
-use kedger_cloud::{Infrastructure, Machine};
+use kedger_cloud::{Blueprint, Infrastructure, Machine};
 use kedger_engine::{Done, Failure, Found, Graph, Name, Progress, Work};
+use kedger_plan::Depth;
+use kedger_plan::state::ClusterRecord;
 
 use super::machines::powered;
 use crate::access::ssh_pool::SshPool;
@@ -12,9 +14,6 @@ use crate::desired::config::ClusterConfig;
 use crate::observe::{Observation, Snapshot};
 use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
-use kedger_cloud::Blueprint;
-use kedger_plan::Depth;
-use kedger_plan::state::ClusterRecord;
 
 pub(super) struct BackupSteps<'a> {
     kedger: &'a Kedger,
@@ -23,7 +22,7 @@ pub(super) struct BackupSteps<'a> {
     state: &'a StateWriter,
     ssh_pool: &'a SshPool<'a>,
     seen: &'a Observation,
-    /// Only the last reconciliation finds it out.
+    /// Set only in the last reconciliation.
     backups: Option<ScheduleSetup>,
 }
 
@@ -56,7 +55,7 @@ impl<'a> BackupSteps<'a> {
         infrastructure: &Infrastructure,
         rest: &[Done],
     ) -> Result<Vec<Done>, Failure> {
-        let Some(arrangement) = &self.backups else {
+        let Some(setup) = &self.backups else {
             return Ok(Vec::new());
         };
         let (cloud, mut steps) = (self.ssh_pool.cloud, Vec::new());
@@ -65,31 +64,31 @@ impl<'a> BackupSteps<'a> {
                 let entry = record.machines.get(&plan.name)?;
                 let has = entry.schedule.clone();
                 let has = has.filter(|_| self.seen.is_set_up(&plan.name, record))?;
-                // An earlier step of this very graph stops the schedule, to put a backup in place.
+                // An earlier step of this graph stops the schedule, to restore a backup.
                 let is_stopped = record.restore.is_some();
                 Some(if is_stopped { String::new() } else { has })
             });
             let name = Name::new("backups", &plan.name);
             let found = match has {
-                Some(has) if has == arrangement.schedule.fingerprint(&plan.name)? => {
+                Some(has) if has == setup.schedule.fingerprint(&plan.name)? => {
                     // A folder that was lost and put back is another folder to the machine, and no
                     // plan can see that.
-                    if arrangement.folder.is_some() {
+                    if setup.folder.is_some() {
                         let work = Work::new(move |_, _| {
-                            self.kedger.prepare_archive(arrangement, cloud, &plan.name)
+                            self.kedger.prepare_archive(setup, cloud, &plan.name)
                         });
                         steps.push(graph.wait(name, rest.to_vec(), work).done());
                     }
                     continue;
                 }
-                Some(_) => Found::Differs(arrangement.describe()),
-                None => Found::Missing(arrangement.describe()),
+                Some(_) => Found::Differs(setup.describe()),
+                None => Found::Missing(setup.describe()),
             };
             let work = Work::new(move |(machine, _): (Machine, _), progress| async move {
                 let shell = self.ssh_pool.reach(&plan.name, &machine, &progress).await?;
                 (self
                     .kedger
-                    .install_schedule(arrangement, (cloud, self.state), &shell))
+                    .install_schedule(setup, (cloud, self.state), &shell))
                 .await
             });
             let inputs = (powered(infrastructure, plan)?, rest.to_vec());

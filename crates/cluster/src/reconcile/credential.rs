@@ -1,6 +1,6 @@
 //! The steps for the add-ons' cloud credential: its files on control planes, and revoking former ones.
 
-use kedger_cloud::{Infrastructure, Machine, MachinePlan};
+use kedger_cloud::{Blueprint, Infrastructure, Machine, MachinePlan};
 use kedger_distro::setup;
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
 use kedger_node::File;
@@ -16,7 +16,6 @@ use crate::cluster::cloud_secret;
 use crate::desired::config::ClusterConfig;
 use crate::observe::{Observation, Snapshot};
 use crate::store::writer::StateWriter;
-use kedger_cloud::Blueprint;
 
 pub(super) struct CredentialSteps<'a> {
     config: &'a ClusterConfig,

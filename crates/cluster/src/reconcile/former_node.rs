@@ -16,13 +16,13 @@ use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::api::{Api, DeleteParams, Patch, PatchParams, Preconditions};
 use kedger_remote::kube::{self, ResourceExt};
 use kedger_remote::kubernetes::{Kube, KubeError};
+use kedger_workloads::from_kube;
+use kedger_workloads::health::is_of_predecessor;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::access::ssh_pool::SshPool;
 use crate::execute::POLL;
-use kedger_workloads::from_kube;
-use kedger_workloads::health::is_of_predecessor;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 

@@ -6,6 +6,7 @@ use kedger_cloud::Blueprint;
 use kedger_engine::{Done, Failure, Graph, Handle, Name, Progress, Work};
 use kedger_plan::state::Releases;
 use kedger_remote::kubernetes::Kube;
+use kedger_workloads::health::HealthChecker;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -13,7 +14,6 @@ use crate::desired::config::any_release;
 use crate::diagnosis::Watch;
 use crate::execute::{POLL, awaits_own_network};
 use crate::observe::Snapshot;
-use kedger_workloads::health::HealthChecker;
 
 /// How long the same symptom may last, including the time to pull images.
 const PATIENCE: Duration = Duration::from_secs(480);

@@ -7,9 +7,9 @@ use kedger_remote::k8s_openapi::api::core::v1::Secret;
 use kedger_remote::kube::ResourceExt;
 use kedger_remote::kube::api::{Api, ListParams, PostParams};
 use kedger_remote::kubernetes::{Kube, KubeError};
+use kedger_workloads::from_kube;
 
 use crate::observe::Snapshot;
-use kedger_workloads::from_kube;
 
 const PAGE: u32 = 200;
 const AT_ONCE: usize = 8;

@@ -1,11 +1,17 @@
 //! From user data to a machine that is set up.
 
 use async_trait::async_trait;
-use kedger_cloud::{Api, BootstrapEndpoints, Infrastructure, Machine, MachinePlan, UserData};
+use jiff::Timestamp;
+use kedger_cloud::{
+    Api, Blueprint, BootstrapEndpoints, Infrastructure, Machine, MachinePlan, UserData,
+};
 use kedger_distro::{Shell, setup};
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
+use kedger_node::NodeComponent;
 use kedger_pki::SshKey;
+use kedger_plan::state::{Lifecycle, MachineRecord, Transition};
 use kedger_spec::Role;
+use tokio::sync::Mutex;
 
 use crate::access::ssh_pool::SshPool;
 use crate::desired::config::ClusterConfig;
@@ -15,12 +21,6 @@ use crate::execute::{Installer, Uploader};
 use crate::observe::{Observation, Snapshot};
 use crate::store::journal;
 use crate::store::writer::StateWriter;
-use jiff::Timestamp;
-use kedger_cloud::Blueprint;
-use kedger_node::NodeComponent;
-use kedger_plan::state::MachineRecord;
-use kedger_plan::state::{Lifecycle, Transition};
-use tokio::sync::Mutex;
 
 pub(super) struct MachineSteps<'a> {
     config: &'a ClusterConfig,

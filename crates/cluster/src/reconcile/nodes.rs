@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use kedger_cloud::{Machine, MachinePlan};
+use kedger_cloud::{Blueprint, Machine, MachinePlan};
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::api::{Api, DeleteParams, Patch, PatchParams};
 use kedger_remote::kubernetes::{Kube, KubeError};
 use kedger_spec::Role;
+use kedger_workloads::health::{is_of_predecessor, kubelet_answers, list_nodes, silence};
+use kedger_workloads::{drain, from_kube};
 use tokio::time::Instant;
 
 use super::addons::UNSEEN;
@@ -19,10 +21,6 @@ use crate::desired::config::ClusterConfig;
 use crate::execute::POLL;
 use crate::observe::{Observation, Snapshot};
 use crate::store::writer::StateWriter;
-use kedger_cloud::Blueprint;
-use kedger_workloads::drain;
-use kedger_workloads::from_kube;
-use kedger_workloads::health::{is_of_predecessor, kubelet_answers, list_nodes, silence};
 
 /// How often a machine that has not joined is asked whether its certificate has expired.
 const ENQUIRY_INTERVAL: Duration = Duration::from_secs(5);
@@ -197,7 +195,9 @@ impl<'a> NodeSteps<'a> {
     ) -> Result<Done, Failure> {
         let cluster = &self.config.cluster;
         let (group, node) = (cluster.group(plan)?, self.seen.node(&plan.name));
-        let mut wanted = cluster.distribution.marks(&cluster.spec, group, &plan.zone);
+        let mut wanted = cluster
+            .distribution
+            .labels_and_taints(&cluster.spec, group, &plan.zone);
         let is_kept_stale = !group.rolling_update.drain_and_terminate
             && self
                 .seen

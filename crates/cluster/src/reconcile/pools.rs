@@ -6,12 +6,12 @@ use ipnet::Ipv4Net;
 use kedger_cloud::{Addon, Cloud, MachinePlan};
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Work};
 use kedger_remote::kubernetes::Kube;
+use kedger_workloads::drain;
 
 use super::nodes::{NodeSteps, delete_node};
 use crate::desired::config::ClusterConfig;
 use crate::desired::pools::is_autoscaled;
 use crate::store::writer::StateWriter;
-use kedger_workloads::drain;
 
 /// The autoscaler, if any group can grow, for a cluster whose machines reach the API at `api`.
 pub(crate) fn autoscaler(

@@ -3,13 +3,13 @@
 
 use kedger_engine::Failure;
 use kedger_pki::Keys;
+use kedger_plan::state::{APPLIED, ClusterRecord, RECORD};
 use kedger_spec::{Document, Manifests, Role};
 use ring::digest::{SHA256, digest};
 
 use crate::cluster::{Cluster, required};
 use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
-use kedger_plan::state::{APPLIED, ClusterRecord, RECORD};
 
 /// What `delete instancegroup` and `delete -f` take out of a cluster's manifests.
 #[derive(Clone, Copy, Debug)]

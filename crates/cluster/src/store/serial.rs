@@ -11,12 +11,12 @@ use jiff::Timestamp;
 use kedger_cloud::{Inventory, Serial};
 use kedger_distro::{Shell, journal};
 use kedger_engine::Failure;
+use kedger_plan::state::{ClusterRecord, RECORD};
 
 use crate::cluster::required;
 use crate::store::journal::is_unknown;
 use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
-use kedger_plan::state::{ClusterRecord, RECORD};
 
 /// How long a command that changes only the state waits for the cloud and for the backup store.
 const PATIENCE: Duration = Duration::from_secs(5);

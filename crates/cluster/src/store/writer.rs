@@ -7,12 +7,12 @@ use async_trait::async_trait;
 use kedger_cloud::ProviderState;
 use kedger_distro::{Shell, journal};
 use kedger_engine::Failure;
+use kedger_plan::state::{APPLIED, ClusterRecord, MachineRecord, RECORD};
 use kedger_spec::Manifests;
 use kedger_state::Locked;
 
 use crate::error::from_state;
 use crate::store::journal::{JournalHosts, seal};
-use kedger_plan::state::{APPLIED, ClusterRecord, MachineRecord, RECORD};
 
 /// Lets many steps store their progress. Changes made during one write are batched into the next.
 pub(crate) struct StateWriter {

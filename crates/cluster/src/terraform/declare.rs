@@ -1,5 +1,6 @@
 //! Storing all of a cluster's manifests at once, for a front end that has them all every time.
 
+use kedger_plan::state::{ClusterRecord, RECORD};
 use kedger_spec::{Document, Kind, Problem, Problems};
 use kedger_state::ClusterStore;
 use serde_json::Value;
@@ -8,7 +9,6 @@ use crate::cluster::required;
 use crate::ops::create::Mode;
 use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
-use kedger_plan::state::{ClusterRecord, RECORD};
 
 const NETWORK: &str = "spec.networkID";
 const RANGE: &str = "spec.networkCIDR";

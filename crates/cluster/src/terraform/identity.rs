@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use kedger_engine::Failure;
 use kedger_pki::Keys;
+use kedger_plan::state::{ClusterRecord, Journal, KEYS, RECORD};
 use kedger_spec::Role;
 use kedger_state::ClusterStore;
 use semver::Version;
@@ -10,8 +11,6 @@ use semver::Version;
 use crate::cluster::required;
 use crate::ops::create::ID_LENGTH;
 use crate::{Error, Kedger};
-use kedger_plan::state::Journal;
-use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
 
 /// What the state alone says about a cluster.
 #[derive(Clone, Debug)]

@@ -50,23 +50,27 @@ pub(super) fn it_reaches_its_peers(evidence: &Evidence, machine: &MachineFacts) 
         .iter()
         .map(|member| member.peer_port)
         .collect();
-    let blocked = machine.seen()?.knocks.iter().filter_map(|(to, outcome)| {
-        let why = outcome
-            .as_ref()
-            .err()
-            .filter(|_| ports.contains(&to.port()))?;
-        let peer = evidence
-            .machines
-            .iter()
-            .find(|peer| peer.address().is_some_and(|address| address == to.ip()))?;
-        let listens = peer.seen()?.listening.contains(&to.port());
-        listens.then(|| {
-            format!(
-                "{} listens at {to}, and from {}: {why}",
-                peer.name, machine.name
-            )
-        })
-    });
+    let blocked = machine
+        .seen()?
+        .port_checks
+        .iter()
+        .filter_map(|(to, outcome)| {
+            let why = outcome
+                .as_ref()
+                .err()
+                .filter(|_| ports.contains(&to.port()))?;
+            let peer = evidence
+                .machines
+                .iter()
+                .find(|peer| peer.address().is_some_and(|address| address == to.ip()))?;
+            let listens = peer.seen()?.listening.contains(&to.port());
+            listens.then(|| {
+                format!(
+                    "{} listens at {to}, and from {}: {why}",
+                    peer.name, machine.name
+                )
+            })
+        });
     let lines: Vec<_> = blocked.collect();
     (!lines.is_empty()).then(|| {
         Finding::new(Link::Etcd, "etcd-peers-blocked", "cannot reach the other members of etcd")
@@ -147,7 +151,7 @@ mod tests {
         let mut cluster = leaderless();
         cluster
             .seen(0)
-            .knocks
+            .port_checks
             .insert((address(1), 2380).into(), Err("no answer".into()));
         assert_eq!(verdict(&cluster), ("etcd-peers-blocked", Some(12)));
         cluster.seen(1).listening.clear();

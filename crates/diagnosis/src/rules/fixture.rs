@@ -16,8 +16,7 @@ use serde_json::json;
 
 use crate::evidence::{Evidence, MachineFacts};
 use crate::finding::Prognosis;
-use crate::{Diagnosis, Finding};
-use crate::{SshFailure, SshFailureKind};
+use crate::{Diagnosis, Finding, SshFailure, SshFailureKind};
 
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 /// The index of the first of two workers, after three control planes.

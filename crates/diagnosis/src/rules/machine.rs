@@ -73,8 +73,7 @@ pub(super) fn its_certificates_are_valid(
         certificates.filter(|(path, _)| Some(path.as_str()) != machine.unit_layout.credential);
     let ending = |by| own.clone().filter(move |(_, expiry)| **expiry < by);
     let lines = |by| ending(by).map(|(path, expiry)| format!("{path} is valid until {expiry}"));
-    let help =
-        "`kedger update cluster --yes` renews them; a CA needs `kedger create keypair`";
+    let help = "`kedger update cluster --yes` renews them; a CA needs `kedger create keypair`";
     let soon = evidence.now.checked_add(EXPIRY_NOTICE).ok()?;
     if ending(evidence.now).next().is_some() {
         let finding = Finding::new(

@@ -185,8 +185,7 @@ fn log_tail(journal: &[String]) -> Vec<&str> {
 #[cfg(test)]
 mod tests {
     use super::fixture::*;
-    use crate::Diagnosis;
-    use crate::SshFailureKind;
+    use crate::{Diagnosis, SshFailureKind};
 
     #[test]
     fn a_healthy_cluster_yields_no_finding() {

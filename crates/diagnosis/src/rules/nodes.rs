@@ -3,9 +3,9 @@
 use kedger_distro::inspection::Part;
 use kedger_remote::KubeError;
 use kedger_spec::Role;
+use kedger_workloads::health::{condition, lacks_pod_network, silence, unreadiness};
 
 use super::{Evidence, Finding, Link, MachineFacts, log_tail};
-use kedger_workloads::health::{condition, lacks_pod_network, silence, unreadiness};
 
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 

@@ -1,8 +1,9 @@
 //! Add-ons, the pod network and DNS.
 
+use kedger_workloads::health::{PodFailure, PodState, Symptom, SymptomKind};
+
 use super::{Evidence, Finding, Link, MachineFacts};
 use crate::IMAGE_PULL_FAILED;
-use kedger_workloads::health::{PodFailure, PodState, Symptom, SymptomKind};
 
 const ADDON_NOT_READY: &str = "addon-not-ready";
 pub(super) const PULL_HELP: &str = "check the image's name, and that nodes can reach its registry; if that refuses their addresses, set spec.containerd.registryMirrors or use a mirror that `kedger mirror` has filled; `kedger update cluster --yes` brings the image over SSH if this computer can get it";

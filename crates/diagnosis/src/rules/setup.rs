@@ -99,7 +99,7 @@ pub(super) fn it_gets_its_downloads_and_packages(
     let finding = Finding::new(Link::Setup, cause, format!("did not join: {words}"))
         .showing([&report.evidence])
         .showing(machine.asking_address())
-        .showing(machine.seen()?.nat_route.iter().filter(|_| cut_off))
+        .showing(machine.seen()?.egress_config.iter().filter(|_| cut_off))
         .help(match downloads {
             true => format!("{help}; `kedger update cluster --yes` brings the files over SSH if this computer can get them"),
             false => help.to_owned(),

@@ -1,10 +1,10 @@
 //! Why kedger cannot log in.
 
 use kedger_node::setup::Report;
+use kedger_workloads::health::silence;
 
 use super::{Evidence, Finding, Link, MachineFacts};
 use crate::SshFailureKind;
-use kedger_workloads::health::silence;
 
 /// How many seconds the SSH port may stay closed: when the machine is known to be up, when others
 /// of its role answer, and when a firewall cannot be told apart from a slow boot.
@@ -237,7 +237,7 @@ mod tests {
             |cluster| {
                 cluster
                     .seen(0)
-                    .knocks
+                    .port_checks
                     .extend([((address(WORKER), 22).into(), Ok(()))])
             },
             |cluster| {

@@ -19,7 +19,7 @@ pub struct Inspection {
     /// A line for each interface that is not a pod's: its name, its state, its addresses.
     pub addresses: Vec<String>,
     /// Its default routes and its resolvers.
-    pub nat_route: Vec<String>,
+    pub egress_config: Vec<String>,
     /// The TCP ports on which something listens.
     pub listening: BTreeSet<u16>,
     /// cloud-init's errors, once it has ended.
@@ -35,7 +35,7 @@ pub struct Inspection {
     pub etcd: BTreeMap<String, Member>,
     pub api: Option<Readiness>,
     /// The TCP connections that it tested, each with its error if it failed.
-    pub knocks: BTreeMap<SocketAddr, Result<(), String>>,
+    pub port_checks: BTreeMap<SocketAddr, Result<(), String>>,
 }
 
 /// A unit, in systemd's words.
@@ -121,7 +121,7 @@ impl Inspection {
         match topic {
             "time" => self.time = Timestamp::from_second(value.parse().ok()?).ok()?,
             "address" => self.addresses.push(words.join(" ")),
-            "route" | "resolver" => self.nat_route.push(value.to_owned()),
+            "route" | "resolver" => self.egress_config.push(value.to_owned()),
             "listening" => {
                 let port = words.get(3)?.rsplit(':').next()?;
                 self.listening.insert(port.parse().ok()?);
@@ -144,7 +144,7 @@ impl Inspection {
             "api" => self.api.get_or_insert_default().read(value),
             "knock" => {
                 let outcome = (value == "open").then_some(()).ok_or(value.to_lowercase());
-                self.knocks.insert(subject.parse().ok()?, outcome);
+                self.port_checks.insert(subject.parse().ok()?, outcome);
             }
             _ => {}
         }
@@ -280,7 +280,10 @@ mod tests {
         assert_eq!(seen.folders, [("/".to_owned(), room)].into());
         assert!(seen.certificates.is_empty() && seen.etcd["etcd-main"].has_leader);
         let refused = Err("connection refused".to_owned());
-        assert_eq!(seen.knocks.into_values().collect::<Vec<_>>(), [refused]);
+        assert_eq!(
+            seen.port_checks.into_values().collect::<Vec<_>>(),
+            [refused]
+        );
         let api = seen.api.unwrap();
         assert!(api.status == Some(500) && api.words == ["[-]etcd failed"]);
     }

@@ -92,8 +92,8 @@ impl Distribution for Rancher {
         self
     }
 
-    fn marks(&self, spec: &Spec, group: &Group, zone: &str) -> LabelsAndTaints {
-        let mut marks = Upstream.marks(spec, group, zone);
+    fn labels_and_taints(&self, spec: &Spec, group: &Group, zone: &str) -> LabelsAndTaints {
+        let mut marks = Upstream.labels_and_taints(spec, group, zone);
         // A server sets it to "true" whenever it starts.
         if let Some(value) = marks
             .labels

@@ -99,7 +99,7 @@ impl Distribution for Upstream {
         self
     }
 
-    fn marks(&self, spec: &Spec, group: &Group, zone: &str) -> LabelsAndTaints {
+    fn labels_and_taints(&self, spec: &Spec, group: &Group, zone: &str) -> LabelsAndTaints {
         LabelsAndTaints {
             labels: upstream::node_labels(spec, group, zone),
             taints: upstream::node_taints(spec, group),

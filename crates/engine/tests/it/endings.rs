@@ -104,7 +104,7 @@ async fn carrying_on_does_all_that_does_not_need_the_failed_step() {
     let first = change(&mut graph, "first", (), 20, Ok(()));
     let second = change(&mut graph, "second", first, 20, Ok(()));
     let run = Run {
-        after_failure: AfterFailure::CarryOn,
+        after_failure: AfterFailure::Continue,
         ..run(1000)
     };
     assert_eq!(graph.run(&run).await.unwrap_err().halt, StopReason::Failed);

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use super::input::{Input, lacks};
 use crate::sheet::Sheet;
 
-const PINNED: &str = "kedger installs the makers' chart; spec.addonOverrides chooses its version";
+const PINNED: &str = "kedger installs the upstream chart; spec.addonOverrides chooses its version";
 const UPGRADES: &str = "`kedger upgrade cluster` needs no controller";
 
-/// Every key that has named a manifest, and what takes its place.
+/// Every key that has held a manifest's URL in some release, and what replaces it.
 #[rustfmt::skip]
 const MANIFESTS: [(&str, &str); 14] = [
     ("addons.cloud_controller_manager.manifest_url", PINNED),

@@ -121,7 +121,10 @@ fn cilium(input: &Input, cni: &Field, encrypts: bool, cluster: &mut Sheet) {
         Some(_) => routing.warn(NO_EQUIVALENT, "pods' packets go through a tunnel"),
     }
     for key in ["k8s_service_host", "k8s_service_port"] {
-        lacks(&settings.get(key), "Cilium reaches the API at its balancer");
+        lacks(
+            &settings.get(key),
+            "Cilium reaches the API at its load balancer",
+        );
     }
     lacks(
         &settings.get("helm_values_path"),

@@ -60,14 +60,14 @@ impl<'r, 'a> Input<'r, 'a> {
         former
     }
 
-    /// Lists a field, if it is given, among those that need nothing in the manifests.
+    /// Lists a field, if it is given, among those that need no equivalent in the manifests.
     pub fn pass_over(&self, field: &Field) {
         if !field.is_absent() {
             self.needless.borrow_mut().insert(field.path().to_owned());
         }
     }
 
-    /// For a switch that kedger always has at `ours`.
+    /// For a boolean setting that in kedger is always `ours`.
     pub fn only(&self, field: &Field, ours: bool, help: &str) {
         match field.boolean() {
             Some(theirs) if theirs != ours => field.warn(format!("{theirs} {NO_EQUIVALENT}"), help),

@@ -15,7 +15,7 @@ const OTHER_SYSTEMS: [&str; 5] = ["alma", "centos", "fedora", "opensuse", "rocky
 const NAMES: &str = "a machine is named after its group, with five characters added";
 const GROWS: &str = "the root partition always fills the disk";
 
-/// What pools get unless they have their own.
+/// The defaults for pools that have no settings of their own.
 pub(super) struct ClusterWide {
     image: String,
     autoscaling_image: Option<String>,

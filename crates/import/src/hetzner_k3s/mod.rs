@@ -155,7 +155,7 @@ fn arguments(input: &Input, cluster: &mut Sheet) {
     }
 }
 
-/// An alias can put a secret into any field.
+/// A YAML alias can put a secret into any field.
 fn refuse_secrets(manifests: &Manifests, secrets: &Secrets) -> Result<(), Problem> {
     let mut documents = [&manifests.cluster].into_iter().chain(&manifests.groups);
     match documents.find(|document| secrets.are_in(&document.to_yaml())) {

@@ -1,4 +1,4 @@
-//! Ranges, firewalls, and the ways to the API and to machines.
+//! Address ranges, firewalls, and access to the API and to machines.
 
 use ipnet::Ipv4Net;
 use kedger_spec::{Field, Manifests, Source};
@@ -9,7 +9,7 @@ use crate::sheet::Sheet;
 
 const NODE_PORTS: &str = "30000-32767";
 
-/// Says whether machines are to have no public address.
+/// Returns whether machines are to have no public address.
 pub(super) fn convert(input: &Input, cluster: &mut Sheet) -> bool {
     ranges(input, cluster);
     private_network(input, cluster);
@@ -35,7 +35,7 @@ fn ranges(input: &Input, cluster: &mut Sheet) {
         range.parse::<Ipv4Net>().ok()
     });
     let dns = input.moved("networking.cluster_dns", "cluster_dns");
-    // The hosts begin with the range's first address but one.
+    // `hosts` starts one address after the range's first.
     let ours = services.and_then(|range| range.hosts().nth(9));
     match dns.text().zip(ours) {
         Some((theirs, ours)) if theirs != ours.to_string() => dns.warn(
@@ -128,12 +128,12 @@ fn node_ports(input: &Input, cluster: &mut Sheet) {
 fn api(input: &Input, cluster: &mut Sheet) {
     cluster.set("api", json!({"loadBalancer": {"type": "Public"}}));
     let balancer = input.at("create_load_balancer_for_the_kubernetes_api");
-    let help = "the API always has a balancer, which Hetzner bills";
+    let help = "the API always has a load balancer, which Hetzner bills";
     input.only(&balancer, true, help);
     if balancer.is_absent() && !input.is_early {
         balancer.warn(format!("its default, false, {NO_EQUIVALENT}"), help);
     }
-    // Its record may still lead to the old cluster, so kubeconfigs do not use it.
+    // Its DNS record may still point to the old cluster, so kubeconfigs do not use it.
     let name = input.at("api_server_hostname");
     if let Some(text) = name.text() {
         cluster.push("additionalSans", text, &name);

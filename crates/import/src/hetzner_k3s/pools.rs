@@ -135,7 +135,7 @@ fn location(field: &Field, default: &str) -> String {
     filled(field, default).unwrap_or_else(|| default.to_owned())
 }
 
-/// Adds a pool's group, and gives its least and greatest size.
+/// Adds a pool's group, and returns its minimum and maximum size.
 fn workers<'r, 'a>(
     input: &Input<'r, 'a>,
     pool: &Field<'r, 'a>,

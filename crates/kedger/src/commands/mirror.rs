@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kedger_cluster::{Assets, Charts, Error};
 use kedger_mirror::{Builds, Event, ImageName, Location, Program, Report};
-use kedger_release::{Arch, Component, Download, Origin, Platform, Product, chart_path};
+use kedger_release::{Arch, Component, Download, Origin, Platform, Product, Tool, chart_path};
 use semver::Version;
 
 use crate::arguments;
@@ -172,6 +172,9 @@ impl MirrorSync<'_> {
                 files.push(program.fill(self.folder, upstream, report).await?);
             }
         }
+        for &arch in &self.order.arch {
+            files.extend(self.checked(|| self.tool(Tool::Age(arch))).await?);
+        }
         let helm = self.checked(|| self.helm()).await?;
         // Where Helm's own host is out of reach, so are the charts' repositories.
         let online = helm.iter().any(|file| file.origin == Origin::Official);
@@ -263,20 +266,25 @@ impl MirrorSync<'_> {
         Ok(filling.await?.downloads().cloned().collect())
     }
 
-    /// This computer's first. A mirror serves other operators too, if theirs can be had.
+    /// Not every cluster needs the tool, so an upstream mirror that lacks it is only a warning.
+    async fn tool(&self, tool: Tool) -> Result<Vec<Download>, Error> {
+        let (upstream, report) = (self.upstream.as_ref(), self.report.clone());
+        match kedger_mirror::fill_tool(self.folder, tool, upstream, self.order.from, report).await {
+            Err(error @ kedger_mirror::Error::NoTool { .. }) => {
+                self.warn(error.to_string());
+                Ok(Vec::new())
+            }
+            outcome => Ok(vec![outcome?]),
+        }
+    }
+
+    /// This computer's build first, then those for other operators, if they are available.
     async fn helm(&self) -> Result<Vec<Download>, Error> {
         let mut platforms = Platform::ALL;
         platforms.sort_by_key(|platform| Some(*platform) != Platform::host());
         let mut files: Vec<Download> = Vec::new();
         for platform in platforms {
-            let (upstream, report) = (self.upstream.as_ref(), self.report.clone());
-            match kedger_mirror::fill_helm(self.folder, platform, upstream, self.order.from, report)
-                .await
-            {
-                Ok(file) => files.push(file),
-                Err(error @ kedger_mirror::Error::NoHelm { .. }) => self.warn(error.to_string()),
-                Err(error) => return Err(error.into()),
-            }
+            files.extend(self.tool(Tool::Helm(platform)).await?);
             let is_packaged = files.iter().any(|file| file.origin != Origin::Official);
             if self.order.folder.is_none() || self.order.from == Builds::Packages || is_packaged {
                 break;
@@ -285,7 +293,7 @@ impl MirrorSync<'_> {
         Ok(files)
     }
 
-    /// Stores the charts, and gives the images that they name. One maker's repository being down
+    /// Stores the charts, and gives the images that they name. One chart repository being down
     /// must not cost the whole mirror.
     async fn charts(
         &self,

@@ -271,7 +271,7 @@ impl Demo {
             .kubectl("-n shop delete deployment web")
             .succeeds();
         let expected = [
-            "update metrics-server mends a release that did not finish",
+            "update metrics-server repairs a release that did not finish",
             "update web restores Deployment shop/web",
         ];
         assert_eq!(self.planned(), expected);

@@ -156,6 +156,33 @@ fn commands_on_a_cluster_that_does_not_exist_say_so() {
 }
 
 #[test]
+fn with_json_output_an_error_has_a_code_and_a_subject() {
+    let operator = Operator::new();
+    let error = |arguments: &str| {
+        let ran = operator.kedger(&format!("{arguments} -o json"));
+        assert!(
+            ran.status == Some(1) && ran.stderr.starts_with("error: "),
+            "{ran:?}"
+        );
+        serde_json::from_str::<serde_json::Value>(&ran.stdout).unwrap()["errors"][0].take()
+    };
+    for command in ["update cluster", "validate cluster", "get cluster"] {
+        let missing = error(&format!("{command} a.k8s.local"));
+        assert_eq!(missing["code"], "not-found", "{command}");
+        assert_eq!(missing["subjects"][0], "a.k8s.local", "{command}");
+    }
+    let wrong = error(&format!("{CREATE} --dry-run --kubernetes-version 1.25.0"));
+    assert_eq!(wrong["code"], "invalid-input");
+    assert!(
+        wrong["subjects"][0]
+            .as_str()
+            .unwrap()
+            .contains("--kubernetes-version")
+    );
+    assert_eq!(operator.kedger("update cluster a.k8s.local").stdout, "");
+}
+
+#[test]
 fn an_image_without_systemd_is_named_before_anything_is_made() {
     let operator = Operator::new();
     operator.write("rootfs/etc/os-release", "");

@@ -105,7 +105,7 @@ struct Build {
 
 /// A better error than the solver's, if conda-forge answers and lacks the Kubernetes version.
 async fn absent_version(filling: &Filling<'_>, home: &Path) -> Option<Error> {
-    // Helm's version is none of Kubernetes'.
+    // For Helm, the version is not a Kubernetes version.
     Pins::of(filling.order.version).ok()?;
     let mut search = micromamba(filling, home, "search").ok()?;
     search.args(["--json", "kubernetes-server"]);

@@ -10,7 +10,7 @@ mod tool;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use kedger_release::{Component, Download, ImageRole, Origin, Product, Release};
+use kedger_release::{Component, Download, ImageRole, Origin, Product, Release, Tool};
 
 use crate::fill::Filling;
 use crate::{Error, Result};
@@ -82,12 +82,14 @@ pub(crate) async fn fill(filling: &Filling<'_>) -> Result<Release> {
     Ok(release)
 }
 
-/// Puts Helm into the folder. The order's version is Helm's.
-pub(crate) async fn helm(filling: &Filling<'_>) -> Result<Download> {
-    const NAME: &str = "kubernetes-helm";
-    let package = conda::unpack(filling, &[NAME]).await?.pop();
-    let package = package.ok_or_else(|| Error::unusable(NAME, "conda-forge did not deliver it"))?;
-    repack::program(filling, &package, "helm", "helm").await
+/// Puts Helm or age into the folder. The order's version is the tool's.
+pub(crate) async fn tool(filling: &Filling<'_>, tool: Tool) -> Result<Download> {
+    let package = match tool {
+        Tool::Helm(_) => conda::unpack(filling, &["kubernetes-helm"]).await?.pop(),
+        Tool::Age(_) => debian::unpack(filling, &["age"]).await?.pop(),
+    };
+    let package = package.ok_or_else(|| Error::unusable(tool, "its package was not delivered"))?;
+    repack::program(filling, &package, tool.program(), tool.program()).await
 }
 
 /// The parts of the release that the folder has, as its own or shared with another version.

@@ -50,7 +50,7 @@ impl Tool {
             .await
             .map_err(|_| self.failed("it did not finish within an hour".into()))?
             .map_err(|error| self.failed(error.to_string()))?;
-        // The process is reaped, so its number may soon be another's.
+        // The process is reaped, so its PID may soon be reused.
         group.0 = None;
         if output.status.success() {
             return Ok(output.stdout);

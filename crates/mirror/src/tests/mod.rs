@@ -1,6 +1,5 @@
 //! The crate against servers on loopback and stand-ins for the package tools.
 
-mod helm;
 mod images;
 mod location;
 mod mirrors;
@@ -9,4 +8,5 @@ mod packages;
 mod patches;
 mod products;
 mod server;
+mod tools;
 mod world;

@@ -27,12 +27,12 @@ programs() {
 
 if [ "$tool" = mmdebstrap ]; then
   root=${!#}
-  programs "$root/usr/bin" etcd etcdctl etcdutl containerd containerd-shim-runc-v2 ctr busybox catatonit
+  programs "$root/usr/bin" etcd etcdctl etcdutl containerd containerd-shim-runc-v2 ctr busybox catatonit age
   programs "$root/usr/sbin" runc
   mkdir -p "$root/var/cache/apt/archives"
   cd "$root/var/cache/apt/archives"
   touch {etcd-{server,client}_3.5.16-4,containerd_1.7.24~ds1-6+deb13u1,runc_1.1.15+ds1-2}_amd64.deb
-  touch {busybox-static_1%3a1.37.0-6+b3,catatonit_0.2.1-2}_amd64.deb
+  touch {busybox-static_1%3a1.37.0-6+b3,catatonit_0.2.1-2,age_1.2.1-1+b5}_amd64.deb
 elif [ "$1" = search ]; then
   echo '{"result": {"pkgs": [{"version": "1.34.3"}, {"version": "1.20.1"}, {"version": "1.33.4"}]}}'
 else

@@ -1,4 +1,4 @@
-//! A bastion: the way in to a private network, for SSH and the API, and the network's way out.
+//! A bastion: a private network's jump host for SSH and the API, and its NAT gateway.
 
 use crate::setup::{NETWORK_STAGE, PACKAGES_STAGE, Setup, Stage, UPDATES_STAGE, script, unit};
 use crate::{Error, File, Node, NodeComponent, NodeConfig, NodeEndpoints};
@@ -23,7 +23,7 @@ pub fn user_data_files(node: &Node, node_endpoints: &NodeEndpoints) -> Result<Ve
     Ok(files)
 }
 
-/// What a bastion should have while it runs. Its gateway takes a change at its next boot.
+/// A running bastion's desired configuration. Gateway changes take effect at its next boot.
 pub fn node_config(node: &Node, node_endpoints: &NodeEndpoints) -> Result<NodeConfig, Error> {
     let mut node_config = NodeConfig::default();
     node_config.add(NodeComponent::Setup, user_data_files(node, node_endpoints)?);

@@ -14,24 +14,24 @@ use crate::quote::shell_line;
 use crate::setup::Stage;
 use crate::{Error, File, Node};
 
-/// Once the runtime runs, and before Kubernetes does.
+/// Runs after the container runtime has started, and before Kubernetes starts.
 pub(crate) const CUSTOMIZATION: Stage = Stage("fittings", include_str!("fittings.sh"));
-/// Once the node has joined: it tells of hooks that have failed by then.
+/// Runs after the node has joined, and reports the hooks that have failed by then.
 pub(crate) const HOOKS: Stage = Stage("hooks", include_str!("hooks.sh"));
 
 /// The first place in which a kubelet looks for registries' credentials.
 const DOCKER_CONFIG: &str = "/var/lib/kubelet/config.json";
 
-/// A node's share of its group's fittings.
+/// The part of its group's customization that applies to one node.
 #[derive(Default)]
 pub(crate) struct NodeCustomization {
     files: Vec<File>,
-    /// What the stage is to do, as lines for its shell.
+    /// The shell commands that the stage runs.
     orders: String,
 }
 
 impl NodeCustomization {
-    /// `made` are the distribution's own files that come and go with the operator's settings.
+    /// `made` are the distribution's own files that exist only with certain settings of the operator's.
     pub fn of(node: &Node, mut made: Vec<File>) -> Result<Self, Error> {
         let (customization, mut customized) = (&node.group.customization, Self::default());
         for (index, (path, asset)) in customization.files.iter().enumerate() {
@@ -80,13 +80,13 @@ impl NodeCustomization {
         self.files.is_empty() && self.orders.is_empty()
     }
 
-    /// The list is there even when it is empty, so that what it has dropped goes.
+    /// The list is written even when it is empty, so that dropped items are removed from the machine.
     pub fn into_files(mut self) -> Vec<File> {
         (self.files).push(File::plain("/etc/kedger/fittings", self.orders));
         self.files
     }
 
-    /// The same for a machine that has had none before.
+    /// The same for a machine that has never been customized.
     pub fn into_first_files(self) -> Vec<File> {
         match self.is_empty() {
             true => Vec::new(),
@@ -113,7 +113,7 @@ pub(crate) fn has_hooks(node: &Node) -> bool {
     hooks.any(|hook| *hook != Hook::Disabled)
 }
 
-/// Refuses an asset or a hook that is in the place of another file.
+/// Refuses a file asset or a hook that has the same path as another file.
 pub(crate) fn without_clashes(files: Vec<File>) -> Result<Vec<File>, Error> {
     let mut paths = BTreeSet::new();
     match files.iter().find(|file| !paths.insert(&file.path)) {
@@ -122,7 +122,7 @@ pub(crate) fn without_clashes(files: Vec<File>) -> Result<Vec<File>, Error> {
     }
 }
 
-/// Puts a value under those keys, in place of whatever is in the way.
+/// Sets the value under those keys, replacing whatever is in the way.
 pub(crate) fn put<'k>(config: &mut Value, keys: impl IntoIterator<Item = &'k str>, value: &Value) {
     let slot = keys.into_iter().fold(config, |holder, key| {
         if !holder.is_object() {
@@ -133,7 +133,7 @@ pub(crate) fn put<'k>(config: &mut Value, keys: impl IntoIterator<Item = &'k str
     slot.clone_from(value);
 }
 
-/// If a key's first separator is a dot, dots and slashes have changed places.
+/// If a key's first separator is a dot, its dots and slashes are swapped to get the path.
 fn sysctl_path(key: &str) -> String {
     let is_dotted = key.chars().find(|c| "./".contains(*c)) == Some('.');
     let swap = |c| match c {

@@ -10,7 +10,7 @@ use crate::Node;
 use crate::ports::etcd_health_port;
 
 const GIB: u64 = 1 << 30;
-/// What etcd takes when it is given none.
+/// etcd's default quota.
 const USUAL_QUOTA: u64 = 2 * GIB;
 /// The most that etcd's documentation advises.
 const LARGEST_QUOTA: u64 = 8 * GIB;
@@ -22,8 +22,8 @@ pub(crate) fn quota(node: &Node, cluster: &EtcdCluster) -> u64 {
         return USUAL_QUOTA;
     };
     let volume = u64::from(own.volume_size_gb) * GIB;
-    // A restore holds the data in use, the generation before it, the snapshot, and the data made
-    // from that. k3s and rke2 keep five snapshots of their own there, and write a sixth.
+    // During a restore the volume holds the current data, the previous data, the snapshot, and the data
+    // restored from it. k3s and rke2 keep five snapshots of their own there, and write a sixth.
     let copies = match node.spec.distribution {
         Distro::Kubernetes => 4,
         Distro::K3s | Distro::Rke2 => 8,

@@ -20,16 +20,16 @@ const CIPHERS: [&str; 6] = [
     "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305",
 ];
 
-/// Entries for the kubelet's configuration by their dotted paths: the defaults, and the operator's
-/// over them. The operator's flags win over both, since a kubelet puts flags first.
+/// Entries for the kubelet's configuration by their dotted paths: the defaults, overridden by the
+/// operator's. The operator's flags win over both, since a kubelet gives flags precedence.
 pub(crate) fn config(node: &Node) -> BTreeMap<String, Value> {
     let (own, flags) = (&node.group.customization.kubelet_config, own_flags(node));
     if has_own_config_file(node, &flags) {
         return own.clone();
     }
     let mut defaults = vec![("podPidsLimit", json!(4096))];
-    // A kubelet does not start with a period but without the gate, nor with a period that is
-    // shorter than the critical pods' share.
+    // A kubelet does not start if a shutdown grace period is set without its feature gate, or is
+    // shorter than the period for critical pods.
     let mut gates = flags.values("feature-gates").flat_map(|it| it.split(','));
     if !own.contains_key(SHUTDOWN) && !gates.any(|it| it.trim() == "GracefulNodeShutdown=false") {
         defaults.extend([
@@ -38,7 +38,7 @@ pub(crate) fn config(node: &Node) -> BTreeMap<String, Value> {
         ]);
     }
     if node.spec.distribution != Distro::Kubernetes {
-        // Their own thresholds are these two for the disk, and none for memory.
+        // The eviction thresholds of k3s and rke2 are these two for the disk, and none for memory.
         let thresholds = json!({ "memory.available": "100Mi", "imagefs.available": "5%", "nodefs.available": "5%" });
         defaults.push(("evictionHard", thresholds));
     }

@@ -1,6 +1,6 @@
 //! The settings that make a node fit for production, on every distribution.
 //!
-//! Each gives way to the operator's own setting for the same thing.
+//! The operator's own settings override them.
 
 pub(crate) mod audit;
 pub(crate) mod etcd;
@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::Node;
 
-/// How long the certificates last that Kubernetes, k3s and rke2 issue: as long as a new CA does.
+/// The lifetime of the certificates that Kubernetes, k3s and rke2 issue. It equals that of a new CA.
 pub(crate) const CERTIFICATE_DAYS: i64 = 3653;
 
 /// The operator's entries for a k3s or rke2 node's `config.yaml`: the cluster's, then the group's.

@@ -20,10 +20,10 @@ const SECRET_KEYS: [&str; 4] = [
     "vpn-auth",
 ];
 
-/// For the settings of the kubelet's that have no flag.
+/// Holds the kubelet settings that have no flag.
 pub(super) const KUBELET_CONFIG: &str = "/etc/kedger/kubelet.json";
 
-/// Where a node joins, if servers are at that address.
+/// The supervisor URL that a node joins through, for servers at that address.
 pub(super) fn supervisor(layout: Layout, address: IpAddr) -> String {
     format!(
         "https://{}",
@@ -40,8 +40,8 @@ pub(super) fn of_server(node: &Node, address: Ipv4Addr, api: &[IpAddr]) -> [File
     files(node, server(node, address, api, api.first().copied()))
 }
 
-/// Has a server found the cluster. Its lasting configuration is put by until it has, so that it
-/// never founds another.
+/// Makes a server bootstrap the cluster. Its permanent configuration is set aside until it has done
+/// so, and then takes over, so that it never bootstraps a second cluster.
 pub(super) fn make_founder(node: &Node, placement: &Placement, all: &mut Vec<File>) {
     let mut config = server(node, placement.address, &placement.api, None);
     if node.spec.distribution == Distro::K3s {
@@ -76,7 +76,7 @@ fn files(node: &Node, mut config: Config) -> [File; 2] {
     ]
 }
 
-/// kedger's defaults for Kubernetes' components, and what the manifest says to them in kOps' fields.
+/// Adds kedger's default flags for the Kubernetes components, and those from kOps' fields.
 fn add_flags(node: &Node, config: &mut Config) {
     let (components, customization) = (&node.spec.components, &node.group.customization);
     let mut all = vec![
@@ -114,7 +114,7 @@ fn add_flags(node: &Node, config: &mut Config) {
     }
 }
 
-/// Lists add up, and anything else is replaced.
+/// Lists are concatenated, and any other value is replaced.
 fn merge(config: &mut Config, key: &str, value: Value) {
     match (config.get_mut(key), value) {
         (_, Value::Array(none)) if none.is_empty() => {}

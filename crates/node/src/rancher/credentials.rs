@@ -1,4 +1,4 @@
-//! The authorities, tokens and passwords that the programs would otherwise make up.
+//! The CAs, tokens and passwords that k3s and rke2 would otherwise generate.
 
 use kedger_pki::Secret;
 use kedger_spec::Role;
@@ -10,18 +10,18 @@ use crate::{File, Node};
 pub(super) const TOKEN: &str = "token";
 pub(super) const AGENT_TOKEN: &str = "agent-token";
 
-/// What a node joins with. A server's token opens the authorities' keys; an agent's does not.
+/// A node's join credentials. The server token decrypts the CA keys; the agent token does not.
 pub(super) fn files(node: &Node) -> Vec<File> {
     let (layout, keys) = (Layout::of(node), node.keys);
     let agents = (keys.agent_token.clone()).unwrap_or_else(|| keys.password("agent"));
-    // The secure form has a node check the server that it joins.
+    // The secure token format makes a node verify the server that it joins.
     let hash = digest(&SHA256, keys.kubernetes.primary().certificate.as_bytes());
     let token = |user: &str, password: &Secret| {
         let token = format!("K10{}::{user}:{}", hex::encode(hash), password.expose());
         File::secret(layout.etc(TOKEN), Secret::new(token))
     };
-    // A machine that takes another's name is let in only with that one's password. Each server of
-    // a pool makes up its own.
+    // A machine that reuses a node name can join only with that node's password. Each server of a
+    // pool generates its own.
     let own = keys.password(&format!("node {}", node.name));
     let own = File::secret("/etc/rancher/node/password", own);
     let mut files = Vec::from_iter(node.pool.is_none().then_some(own));
@@ -35,7 +35,7 @@ pub(super) fn files(node: &Node) -> Vec<File> {
     files
 }
 
-/// For the founder alone, and only once. The others get them from it.
+/// The CAs go only to the first server, and only once. The other servers get them from it.
 pub(super) fn authorities(node: &Node) -> Vec<File> {
     let (layout, keys) = (Layout::of(node), node.keys);
     let path = |name: String| layout.data(&format!("server/tls/{name}"));
@@ -53,7 +53,7 @@ pub(super) fn authorities(node: &Node) -> Vec<File> {
             File::secret(path(format!("{name}.key")), pair.key.clone()),
         ]
     });
-    // An API server finds no public key in a PKCS #8 one for an elliptic curve.
+    // An API server cannot read a public key from an elliptic-curve private key in PKCS #8.
     let signer = &keys.service_account;
     let signer = format!("{}{}", signer.private_pem().expose(), signer.public_pems());
     let signer = File::secret(path("service.key".to_owned()), Secret::new(signer));

@@ -44,7 +44,7 @@ fn kubelet_config(node: &Node) -> File {
     File::json(config::KUBELET_CONFIG, &kubelet).for_root()
 }
 
-/// Files that may be empty are there all the same, so that what is taken out of them goes.
+/// Files are written even when empty, so that removed settings disappear from the machine.
 fn common(node: &Node) -> Vec<File> {
     let layout = Layout::of(node);
     let mut registries = node

@@ -1,7 +1,7 @@
-//! k3s and rke2, which are one program that is set up in one way.
+//! k3s and rke2, which are single binaries and are set up in the same way.
 //!
-//! A machine gets the set-up in its user data, and its configuration over SSH. Only a pool's servers
-//! get both in user data. A server starts once it has etcd's data, is the founder, or has been let in.
+//! A machine gets the set-up in its user data, and its configuration over SSH. Only a pool's servers get both
+//! in user data. A server starts once it has etcd's data, bootstraps the cluster, or is allowed to join.
 
 mod canal;
 mod config;
@@ -24,12 +24,10 @@ use crate::{Error, File, Node, NodeEndpoints, Placement};
 
 /// Where servers serve the API.
 pub const API_PORT: u16 = 6443;
-/// Looks after the unit. Its commands are described at its top.
-pub const SERVICE_PROGRAM: &str = "/usr/local/lib/kedger/service";
 /// What the units and stages call the one etcd.
 pub const ETCD: &str = "etcd-main";
 
-/// It imports the archives in this data folder whenever it starts.
+/// k3s and rke2 import the image archives in this data folder whenever they start.
 const IMAGES: &str = "agent/images";
 
 const BEFORE: Stage = Stage("before", include_str!("scripts/hooks.sh"));
@@ -38,12 +36,12 @@ const SERVER: Stage = Stage("server", include_str!("scripts/server.sh"));
 const JOIN: Stage = Stage("join", include_str!("scripts/join.sh"));
 const AFTER: Stage = Stage("after", include_str!("scripts/hooks.sh"));
 
-/// The names and places of one of the two.
+/// The names and paths that k3s or rke2 uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout(pub Distro);
 
 impl Layout {
-    /// Where nodes join. k3s does that on the API's port.
+    /// The port through which nodes join. k3s uses the API's port.
     pub fn supervisor_port(self) -> u16 {
         match self.0 {
             Distro::Rke2 => 9345,
@@ -51,7 +49,7 @@ impl Layout {
         }
     }
 
-    /// The unit, under its makers' name.
+    /// The unit's name, as upstream has it.
     pub fn unit(self, role: Role) -> String {
         match (self.0, role) {
             (Distro::K3s, Role::ControlPlane) => self.0.to_string(),
@@ -87,7 +85,7 @@ pub fn user_data_files(node: &Node, node_endpoints: &NodeEndpoints) -> Result<Ve
         }
         _ => files::of_agent(node, node_endpoints.api.ip()),
     };
-    // What will come over SSH must be sound before the machine is made.
+    // Validate the files that will be sent over SSH before the machine is created.
     let all = without_clashes([files.clone(), configuration, customization].concat())?;
     Ok(if node.pool.is_some() { all } else { files })
 }
@@ -105,7 +103,7 @@ pub fn worker_secret_files(
     .concat())
 }
 
-/// The files that a control plane gets over SSH. The first of the peers is the only founder.
+/// The files that a control plane gets over SSH. Only the first of the peers bootstraps the cluster.
 pub fn secret_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
     let device = placement.devices.values().next();
     let device = device.ok_or_else(|| Error::Unplaced(format!("the volume of {ETCD}")))?;
@@ -119,7 +117,7 @@ pub fn secret_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Err
     Ok(files)
 }
 
-/// Those that change without a restart.
+/// The files that change without a restart.
 fn setup_files(node: &Node, node_endpoints: &NodeEndpoints) -> Result<Vec<File>, Error> {
     let mut files = setup(node, node_endpoints)?.files()?;
     files.extend([
@@ -202,7 +200,7 @@ fn programs<'a>(node: &Node<'a>) -> Result<Vec<(Component, &'a Download)>, Error
         _ => Component::K3s,
     }];
     needed.extend((!node.spec.has_built_in_network()).then_some(Component::CniPlugins));
-    // For its tools, with which kedger looks after the embedded one.
+    // etcd's release has the tools with which kedger manages the embedded etcd.
     needed.extend((node.group.role == Role::ControlPlane).then_some(Component::Etcd));
     let files = &node.release.files;
     needed.extend(Some(Component::Rke2Images).filter(|images| files.contains_key(images)));

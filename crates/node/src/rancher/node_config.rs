@@ -1,6 +1,6 @@
-//! Which of a node's files and programs belong to which of its aspects.
+//! Which of a node's files and programs belong to which of its components.
 //!
-//! One program is all of a node, so whatever restarts a server counts as its API's aspect.
+//! One program runs the whole node, so whatever restarts a server belongs to the API component.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -17,14 +17,14 @@ use crate::{Error, Node, NodeComponent, NodeConfig, NodeEndpoints};
 
 const STOP: Stage = Stage(crate::setup::STOP, include_str!("scripts/stop.sh"));
 
-/// What a node should have while it runs. A control plane's own part needs its address, and those
-/// at which clients reach the API.
+/// A running node's desired configuration. For a control plane it needs the machine's address, and
+/// those at which clients reach the API.
 pub fn node_config(
     node: &Node,
     node_endpoints: &NodeEndpoints,
     addresses: Option<(Ipv4Addr, &[IpAddr])>,
 ) -> Result<NodeConfig, Error> {
-    // It refuses fittings that are in the place of kedger's own files.
+    // This call refuses customizations that would overwrite kedger's own files.
     super::user_data_files(node, node_endpoints)?;
     let mut node_config = NodeConfig::default();
     node_config.add(NodeComponent::Setup, setup_files(node, node_endpoints)?);
@@ -37,7 +37,7 @@ pub fn node_config(
         (Role::ControlPlane, Some((address, api))) => {
             node_config.restart = vec![STOP.0, CUSTOMIZATION.0, SERVER.0, JOIN.0, HOOKS.0];
             node_config.add(NodeComponent::Api, files::of_server(node, address, api));
-            // This aspect has the server issue its certificates anew.
+            // A change to this component makes the server reissue its certificates.
             node_config.note(NodeComponent::Etcd, format!("for {CERTIFICATE_DAYS} days"));
             Some(NodeComponent::Api)
         }
@@ -69,7 +69,7 @@ pub fn node_config(
         .now
         .checked_add(SignedDuration::from_hours(CERTIFICATE_DAYS * 24))?
         .min(authority);
-    // An agent asks for new ones at every start. A server keeps its own until they are rotated.
+    // An agent requests new certificates at every start. A server keeps its own until they are rotated.
     node_config.self_issued = match running {
         Some(NodeComponent::Api) => Some((NodeComponent::Etcd, end)),
         agent => agent.map(|component| (component, end)),

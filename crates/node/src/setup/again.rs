@@ -9,11 +9,11 @@ use crate::{Error, File, NodeComponent, NodeConfig, quote};
 /// Puts the files of the archive on its standard input in place, so that the set-up can start again.
 pub const INSTALL_SCRIPT: &str = include_str!("scripts/install.sh");
 
-/// The stage with which each distribution stops what has new files.
+/// The stage in which each distribution stops the components that have new files.
 pub(crate) const STOP: &str = "stop";
 
 impl NodeConfig {
-    /// The files that have a machine get its programs, and restart nothing.
+    /// The files that make a machine download its programs without restarting anything.
     pub fn for_downloading(&self) -> Result<Vec<File>, Error> {
         let mut stages = vec![stage::DOWNLOAD, stage::RUNTIME];
         // k3s and rke2 may be stopped, and import the images themselves as they start.
@@ -25,12 +25,12 @@ impl NodeConfig {
         self.rerun(&BTreeSet::new(), &stages, true)
     }
 
-    /// The files that have a running machine import its images, and do nothing else.
+    /// The files that make a running machine import its images and do nothing else.
     pub fn for_importing(&self) -> Result<Vec<File>, Error> {
         self.rerun(&BTreeSet::new(), &[stage::DOWNLOAD, stage::IMAGES], false)
     }
 
-    /// The files that bring those aspects into effect.
+    /// The files that apply changes to those components.
     pub fn for_changing(&self, components: &BTreeSet<NodeComponent>) -> Result<Vec<File>, Error> {
         let for_images = |stage| components.contains(&NodeComponent::Images).then_some(stage);
         let mut stages = vec![stage::NETWORK, stage::UPDATES, stage::PACKAGES];
@@ -42,8 +42,8 @@ impl NodeConfig {
         self.rerun(&NodeComponent::with_dependants(components), &stages, false)
     }
 
-    /// The files that have a broken machine stop those aspects and take their new files, without
-    /// waiting for anything to run. One that has never finished its set-up then does all of that.
+    /// The files that make a broken machine stop those components and install their new files, without
+    /// waiting for anything to run. A machine that never finished its set-up then runs all of it.
     pub fn for_repair(
         &self,
         components: &BTreeSet<NodeComponent>,
@@ -67,7 +67,7 @@ impl NodeConfig {
         self.order(components, orders)
     }
 
-    /// The aspects' files, and the variables that tell the set-up what to do with them.
+    /// The components' files, and the variables that tell the set-up what to do with them.
     fn order(
         &self,
         components: &BTreeSet<NodeComponent>,
@@ -78,7 +78,7 @@ impl NodeConfig {
         let mut components = components.clone();
         components.insert(NodeComponent::Setup);
         let mut files: Vec<_> = self.files(&components).cloned().collect();
-        // It comes last, so an archive that has it is whole.
+        // This file comes last, so an archive that has it is complete.
         files.push(File::plain(
             "/var/lib/kedger/again",
             quote::shell_variables(&orders)?,

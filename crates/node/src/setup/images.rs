@@ -1,4 +1,4 @@
-//! The images that a node's set-up gives its containerd.
+//! The images that a node's set-up loads into containerd.
 
 use kedger_release::{Image, ImageRole};
 use kedger_spec::{Distro, Runtime};
@@ -24,8 +24,8 @@ impl Node<'_> {
         self.release.images.values().chain(self.addon_images)
     }
 
-    /// The release's images that the set-up pulls. Where the operator has a say in how a registry
-    /// is reached, that is not in effect yet, and so it is left to the kubelet.
+    /// The release's images that the set-up pulls. The operator's registry settings are not in
+    /// effect yet, so images that they apply to are left for the kubelet to pull.
     fn pulled_images(&self) -> impl Iterator<Item = &Image> {
         let customization = &self.group.customization;
         let is_plain = customization.runtime == Runtime::default()
@@ -42,7 +42,7 @@ impl Node<'_> {
 }
 
 impl Setup<'_> {
-    /// The list that the download stage and the images stage both read, if there is the latter.
+    /// The image list that the download and images stages both read, if there is an images stage.
     pub(super) fn image_list(&self) -> Result<Option<File>, Error> {
         if self.stages.iter().all(|it| it.0 != stage::IMAGES) {
             return Ok(None);
@@ -57,7 +57,7 @@ impl Setup<'_> {
         for image in self.node.pulled_images() {
             lines += &quote::shell_line(["pull", &image.reference])?;
         }
-        // The images have an aspect of their own.
+        // The images are a separate component.
         Ok(Some(
             File::plain("/etc/kedger/images", lines).standing_for(""),
         ))

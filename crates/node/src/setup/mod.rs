@@ -23,7 +23,7 @@ pub const UNIT: &str = "kedger-setup";
 /// Where it appends a line for each [`Report`].
 pub const REPORTS: &str = "/var/lib/kedger/stages";
 
-/// A download that is unpacked here, in a folder named by its sum, is used where it is.
+/// A download that is already unpacked here, in a folder named by its checksum, is used in place.
 pub const CACHE: &str = "/var/cache/kedger";
 
 /// The unit that runs a distribution's `host` script at every boot.
@@ -32,7 +32,7 @@ pub(crate) const HOST_UNIT: &str = include_str!("kedger-host.service");
 const PROXY: &str = "/etc/kedger/proxy";
 const LIBRARY: &str = "/usr/local/lib/kedger";
 
-/// The names of the stages whose troubles diagnosis knows.
+/// The names of the stages whose failures diagnosis recognizes.
 pub mod stage {
     pub const IMAGE: &str = "image";
     pub const NETWORK: &str = "network";
@@ -42,7 +42,7 @@ pub mod stage {
     pub const RUNTIME: &str = "runtime";
     pub const IMAGES: &str = "images";
     pub const SECRETS: &str = "secrets";
-    /// What reports name before the first stage.
+    /// The stage name in reports before the first stage begins.
     pub const START: &str = "start";
 }
 
@@ -131,7 +131,7 @@ impl Setup<'_> {
             self.fetches.iter().map(|fetch| self.line(fetch)).collect();
         let mut files = vec![
             File::plain("/etc/kedger/settings", quote::shell_variables(&settings)?),
-            // Where downloads come from may differ between operators, and changes nothing that runs.
+            // Download URLs may differ between operators, so they do not count as a configuration change.
             File::plain("/etc/kedger/downloads", downloads?).standing_for(""),
             File::plain(
                 "/etc/systemd/networkd.conf.d/kedger.conf",
@@ -180,7 +180,7 @@ impl Setup<'_> {
     }
 }
 
-/// What a machine needs besides the programs that every machine does.
+/// The packages that this machine needs in addition to those that every machine needs.
 fn packages<'a>(node: &Node<'a>) -> Vec<&'a str> {
     // Before 1.32 kube-proxy runs it. k3s and rke2 bring their own.
     let needs_conntrack = node.spec.distribution == Distro::Kubernetes
@@ -197,7 +197,7 @@ impl Stage {
     }
 }
 
-/// One of the set-up's scripts. Clouds limit the size of user data, so comments stay at home.
+/// One of the set-up's scripts. Comments are stripped, since clouds limit the size of user data.
 pub(crate) fn script(name: &str, text: &str) -> File {
     let needed = |line: &&str| !line.is_empty() && !line.trim_start().starts_with("# ");
     let lines: String = text

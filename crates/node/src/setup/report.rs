@@ -11,7 +11,7 @@ const ON_CONSOLE: &str = "kedger: ";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     Running,
-    /// It cannot succeed without somebody's help, and the set-up has stopped.
+    /// The stage cannot succeed without intervention, and the set-up has stopped.
     Failed,
     /// The last stage has ended.
     Complete,
@@ -33,9 +33,9 @@ pub struct Report {
 }
 
 impl Report {
-    /// Reads a line; one that was cut short by a power cut gives `None`.
+    /// Parses a line. Returns `None` for one that a power loss has truncated.
     pub fn parse(line: &str) -> Option<Self> {
-        // A machine's words reach the operator's terminal.
+        // This text comes from the machine and is printed on the operator's terminal.
         let clean = |field: &str| field.replace(char::is_control, " ").trim().to_owned();
         let fields: Vec<_> = line.split('\t').map(clean).collect();
         let [time, stage, position, state, message, evidence, help] =
@@ -66,12 +66,12 @@ impl Report {
         console.lines().filter_map(report).collect()
     }
 
-    /// How the latest set-up stands, and since when it has been in that stage. A failure counts
-    /// even if jobs that ran beside it have reported since.
+    /// The status of the latest set-up, and since when it has been in that stage. A failure counts
+    /// even if parallel jobs have reported since.
     pub fn latest_report(reports: &[Self]) -> Option<(&Self, Timestamp)> {
         let last = reports.last()?;
         let in_stage = reports.rsplit(|report| report.stage != last.stage).next()?;
-        // Before the first stage, no job runs beside another.
+        // Before the first stage, no jobs run in parallel.
         let failed = (in_stage.iter())
             .rfind(|report| report.state == State::Failed && report.stage != super::stage::START);
         Some((failed.unwrap_or(last), in_stage.first()?.time))

@@ -1,4 +1,4 @@
-//! The troubles that the shared stages report, told apart in one place.
+//! Classifies the failures that the shared stages report.
 
 use super::{Report, stage};
 
@@ -9,7 +9,7 @@ pub enum StageFailure {
     Corrupt,
     Untrusted,
     NoRoom,
-    /// A registry does not give it an image. The report's message names each as a word.
+    /// An image pull fails. The report's message names each such image as a separate word.
     NoImage,
     NoDns,
     NoWayOut,
@@ -21,7 +21,7 @@ pub enum StageFailure {
 
 const CANNOT_PULL: &str = "it cannot pull";
 
-/// The download stage's own words.
+/// The download stage's own messages.
 const MESSAGES: [(&str, StageFailure); 4] = [
     ("was refused", StageFailure::Refused),
     ("is not the expected file", StageFailure::Corrupt),
@@ -29,7 +29,7 @@ const MESSAGES: [(&str, StageFailure); 4] = [
     ("cannot store", StageFailure::NoRoom),
 ];
 
-/// The words of curl and apt, in the C locale. The first that fit count.
+/// Messages of curl and apt, in the C locale. The first match wins.
 const EVIDENCE: [(&str, StageFailure); 10] = [
     ("No space left on device", StageFailure::NoRoom),
     ("curl: (6)", StageFailure::NoDns),
@@ -44,7 +44,7 @@ const EVIDENCE: [(&str, StageFailure); 10] = [
 ];
 
 impl Report {
-    /// What is wrong, if this is about a download or an installation that does not succeed.
+    /// The kind of failure, if this reports a failing download or package installation.
     pub fn trouble(&self) -> Option<StageFailure> {
         if self.stage == stage::IMAGES && self.message.starts_with(CANNOT_PULL) {
             return Some(StageFailure::NoImage);

@@ -1,4 +1,4 @@
-//! Who an API server lets in besides those with certificates and service accounts' tokens.
+//! API server authentication other than client certificates and service account tokens.
 
 use kedger_spec::{Customization, Oidc, parse_yaml};
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ const CONFIG: &str = "/etc/kubernetes/authentication.json";
 
 const CONFIG_FLAG: &str = "authentication-config";
 
-/// Adds the arguments, and gives the file that they name. A server takes no OIDC flag beside that
+/// Adds the arguments, and returns the file that they name. A server takes no OIDC flag beside that
 /// file, nor a second file, so the operator's own is merged into it.
 pub(super) fn arrange(node: &Node, arguments: &mut Vec<String>) -> Option<File> {
     let (oidc, customization) = (node.spec.oidc.as_ref(), &node.group.customization);
@@ -58,7 +58,7 @@ pub(crate) fn flags(oidc: &Oidc) -> Vec<String> {
         .collect()
 }
 
-/// What the flags would mean.
+/// The JWT authenticator that is equivalent to the OIDC flags.
 fn authenticator(oidc: &Oidc, customization: &Customization) -> Value {
     let claim = oidc.username_claim.as_deref().unwrap_or("sub");
     let prefix = match oidc.username_prefix.as_deref() {

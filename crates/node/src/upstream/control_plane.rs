@@ -17,7 +17,7 @@ use crate::{Error, File};
 
 /// The user as which API servers call kubelets.
 pub(super) const KUBELET_CLIENT: &str = "kube-apiserver-kubelet-client";
-/// All that anyone may ask without credentials.
+/// The only paths that anonymous requests may use.
 pub(super) const HEALTH_PATHS: [&str; 3] = ["/healthz", "/livez", "/readyz"];
 /// The first minor version whose API server can itself confine anonymous requests to some paths.
 pub(super) const CONFINES_ANONYMOUS: u64 = 32;
@@ -50,7 +50,7 @@ pub(super) fn files(node: &Node, address: Ipv4Addr, api: &[IpAddr]) -> Result<Ve
     Ok(files)
 }
 
-/// With such a file, the scheduler takes no notice of the flags for what the file can say.
+/// With a configuration file, the scheduler ignores the flags for settings that the file can hold.
 fn scheduler_config(node: &Node) -> Option<File> {
     let components = &node.spec.components;
     let mut config = components.scheduler_config.clone()?;
@@ -204,11 +204,11 @@ fn api_server_arguments(node: &Node, address: Ipv4Addr) -> Vec<String> {
         file("etcd-certfile", "etcd-client.pem"),
         file("etcd-keyfile", "etcd-client.pem"),
         format!("--etcd-servers={}", etcd::local_url("main")),
-        // One that is stopped leaves the `kubernetes` Service first, and serves until nodes know.
+        // A stopping server leaves the `kubernetes` Service first, and serves until nodes have noticed.
         "--shutdown-delay-duration=2s".to_owned(),
     ];
     if node.at_least(27) {
-        // Otherwise watches hold it up until it is killed.
+        // Otherwise open watches delay the shutdown until the server is killed.
         arguments.push("--shutdown-watch-termination-grace-period=1s".to_owned());
     }
     let overrides = node.spec.etcd.iter().filter_map(|cluster| {
@@ -234,7 +234,7 @@ fn controller_manager_arguments(node: &Node) -> Vec<String> {
         format!("--root-ca-file={AUTHORITY}"),
         format!("--cluster-signing-cert-file={}", path("ca.pem")),
         format!("--cluster-signing-key-file={}", path("ca.pem")),
-        // Nobody is there to approve a kubelet's next serving certificate. None outlasts the CA.
+        // Nothing would approve a kubelet's next serving certificate. No certificate outlasts the CA.
         format!("--cluster-signing-duration={}h", CERTIFICATE_DAYS * 24),
         format!(
             "--service-account-private-key-file={}",

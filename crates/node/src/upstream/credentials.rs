@@ -1,4 +1,4 @@
-//! Who gets which certificate. Each names one component and is good for one purpose.
+//! The components' certificates. Each names one component and is valid for one purpose.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Node;
 use crate::{Error, File};
 
-/// Looks after the kubelet's client certificate. Its commands are described at its top.
+/// The script that manages the kubelet's client certificate. Its commands are described at its top.
 pub const CREDENTIAL_PROGRAM: &str = "/usr/local/lib/kedger/credential";
 
 pub(super) const AUTHORITY: &str = "/etc/kubernetes/pki/ca.crt";
@@ -21,7 +21,7 @@ pub(super) fn path(name: &str) -> String {
     format!("/etc/kubernetes/pki/{name}")
 }
 
-/// A certificate with every right, for `lifetime`.
+/// An administrator's client certificate, valid for `lifetime`.
 pub fn administrator(
     keys: &Keys,
     user: &str,
@@ -45,8 +45,8 @@ pub fn join_credential(node: &Node) -> Result<File, Error> {
         organizations: vec!["system:nodes".to_owned()],
         usage: Usage::Client,
         names: Vec::new(),
-        // The kubelet renews a certificate that is nine tenths spent, so it trades this one in
-        // as soon as it starts.
+        // The kubelet renews a certificate after nine tenths of its lifetime, so it replaces this
+        // backdated one as soon as it starts.
         not_before: node.now.checked_sub(SignedDuration::from_hours(24))?,
         not_after: node.now.checked_add(node.spec.join_window)?,
     })?;

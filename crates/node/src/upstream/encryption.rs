@@ -1,4 +1,4 @@
-//! The keys with which an API server reads and writes what it stores.
+//! The API server's keys for encryption at rest.
 
 use kedger_pki::{Secret, StoredSecret};
 use kedger_spec::parse_yaml;
@@ -8,7 +8,7 @@ use crate::{Error, File, Node};
 
 pub(super) const ENCRYPTION: &str = "/etc/kubernetes/encryption.json";
 
-/// The operator's own configuration decides for what it names, and kedger's key for other Secrets.
+/// The operator's configuration applies to the resources that it names, and kedger's key to other Secrets.
 pub fn encryption(node: &Node) -> Result<File, Error> {
     let mut resources = Vec::new();
     if node.spec.components.own_encryption {

@@ -70,7 +70,7 @@ pub(super) fn lasting_files(node: &Node, address: Ipv4Addr) -> Result<Vec<File>,
     Ok(files)
 }
 
-/// The files that are given only once: where the volumes are, and with whom to found etcd.
+/// The files that are sent only once: the volumes' devices, and etcd's initial members.
 pub(super) fn first_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Error> {
     let mut files = Vec::new();
     for cluster in &node.spec.etcd {
@@ -200,7 +200,7 @@ fn arguments(node: &Node, address: Ipv4Addr, cluster: &EtcdCluster) -> Result<Ve
         .find(|member| member.group == node.group.name);
     let own =
         own.ok_or_else(|| Error::Unplaced(format!("the member of {name} on {}", node.name)))?;
-    // The copies that its unit makes.
+    // The unit copies the certificates to these paths.
     let authority = format!("/run/{name}/etcd-ca.crt");
     let server_pem = format!("/run/{name}/{name}-server.pem");
     let peer_pem = format!("/run/{name}/{name}-peer.pem");

@@ -1,4 +1,4 @@
-//! The kubelet and kube-proxy, and what a Node object should say.
+//! The kubelet and kube-proxy, and the labels and taints of Node objects.
 
 use std::collections::BTreeMap;
 
@@ -97,7 +97,7 @@ fn marked_files(node: &Node, api: &str, reserved: &str) -> Vec<File> {
         &shared[..],
         &[
             format!("--cluster-cidr={}", node.spec.pod_cidr),
-            // Otherwise an upgrade of Kubernetes would change it.
+            // Set explicitly, or a Kubernetes upgrade could change the mode.
             "--proxy-mode=iptables".to_owned(),
         ],
     ]
@@ -201,7 +201,7 @@ fn config(node: &Node) -> Value {
     config
 }
 
-/// The disk is the host's: however full it is, removing images and pods here would not mend that.
+/// The disk is the host's, so removing images and evicting pods here would not fix a full one.
 fn in_container(mut config: Value) -> Value {
     config["imageGCHighThresholdPercent"] = 100.into();
     config["evictionHard"] = json!({ "memory.available": "100Mi" });

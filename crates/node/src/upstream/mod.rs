@@ -1,7 +1,7 @@
 //! Upstream Kubernetes, as systemd units from the official binaries.
 //!
 //! A machine's files come in two parts. Those in user data depend on no machine's address and hold
-//! no lasting secret, but for a pool's. The rest comes over SSH.
+//! no long-lived secret, except for a pool's. The rest are sent over SSH.
 
 mod authentication;
 mod control_plane;
@@ -67,7 +67,7 @@ pub fn user_data_files(node: &Node, node_endpoints: &NodeEndpoints) -> Result<Ve
     if node.pool.is_some() {
         return without_clashes([files, customization].concat());
     }
-    // What will come over SSH must be sound before the machine is made.
+    // Validate the files that will be sent over SSH before the machine is created.
     let mut all = [files.clone(), customization].concat();
     if node.group.role == Role::ControlPlane {
         crate::ports::check_etcd_metrics(node.spec)?;
@@ -195,7 +195,7 @@ fn api_url(node: &Node, node_endpoints: &NodeEndpoints) -> String {
     }
 }
 
-/// Not every balancer serves its own targets, so a control plane talks to its own API server.
+/// Not every load balancer supports hairpin traffic, so a control plane uses its own API server.
 fn own_api() -> String {
     format!("https://{}:{API_PORT}", Ipv4Addr::LOCALHOST)
 }

@@ -1,4 +1,4 @@
-//! Which of a node's files and programs belong to which of its aspects.
+//! Which of a node's files and programs belong to which of its components.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -16,14 +16,14 @@ use crate::{Error, Node, NodeComponent, NodeConfig, NodeEndpoints};
 
 const STOP: Stage = Stage(crate::setup::STOP, include_str!("scripts/stop.sh"));
 
-/// What a node should have while it runs. A control plane's own part needs its address, and those
-/// at which clients reach the API.
+/// A running node's desired configuration. For a control plane it needs the machine's address, and
+/// those at which clients reach the API.
 pub fn node_config(
     node: &Node,
     node_endpoints: &NodeEndpoints,
     addresses: Option<(Ipv4Addr, &[IpAddr])>,
 ) -> Result<NodeConfig, Error> {
-    // It refuses fittings that are in the place of kedger's own files.
+    // This call refuses customizations that would overwrite kedger's own files.
     super::user_data_files(node, node_endpoints)?;
     let mut node_config = NodeConfig::default();
     node_config.restart = vec![STOP.0, RUNTIME.0, CUSTOMIZATION.0];

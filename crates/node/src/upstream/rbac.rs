@@ -1,4 +1,4 @@
-//! The rights that components need beyond Kubernetes' defaults.
+//! The RBAC permissions that components need beyond Kubernetes' defaults.
 
 use kedger_spec::Spec;
 use serde_json::{Value, json};

@@ -96,7 +96,7 @@ pub(crate) fn kubenet(node: &Node) -> File {
                 "mtu": node.mtu,
                 "isDefaultGateway": true,
                 "hairpinMode": true,
-                // Leases in /run vanish with the pods that held them when the power goes.
+                // IP leases are kept in /run, so that a power loss clears them along with their pods.
                 "ipam": { "type": "host-local", "dataDir": "/run/cni-ipam", "subnet": node.pod_range },
             },
             { "type": "portmap", "capabilities": { "portMappings": true } },

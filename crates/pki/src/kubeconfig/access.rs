@@ -3,7 +3,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::document::{Document, Node, Section};
 use crate::{Keypair, Secret};
 
-/// Settings that contradict an embedded authority.
+/// Settings that contradict an embedded CA.
 const OTHER_TRUST: &[&str] = &["certificate-authority", "insecure-skip-tls-verify"];
 
 /// Other ways to log in, which kubectl would refuse beside a certificate or prefer to it.
@@ -27,13 +27,13 @@ pub struct Access {
     pub server: String,
     /// The certificates to trust, as PEM.
     pub authority: String,
-    /// Those that the cluster had before, by which an old entry is known to be its own.
+    /// The cluster's former CAs, by which an old entry is recognized as this cluster's.
     pub former_authorities: String,
     /// Who to log in as.
     pub client: Option<Keypair>,
-    /// In its place, the command that kubectl runs to get a credential.
+    /// Instead of `client`: the exec plugin that kubectl runs to get a credential.
     pub plugin: Option<Vec<String>>,
-    /// In their place, a user that the kubeconfig has already.
+    /// Instead of either: a user that the kubeconfig already has.
     pub user: Option<String>,
     /// The name that the server's certificate has, if that is not the one in its URL.
     pub server_name: Option<String>,
@@ -50,7 +50,7 @@ impl Access {
         document.to_yaml()
     }
 
-    /// The same for one who logs in with a bearer token, and in no other way.
+    /// The same, with a bearer token as the only credential.
     pub fn to_yaml_with(&self, token: &Secret) -> Secret {
         let mut document = Document::new();
         self.put_cluster(&mut document);

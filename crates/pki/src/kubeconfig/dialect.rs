@@ -1,4 +1,4 @@
-//! Where our YAML parser and kubectl's disagree on what a bare word means.
+//! Unquoted YAML scalars that our parser and kubectl's read differently.
 
 use std::num::IntErrorKind::PosOverflow;
 
@@ -6,7 +6,7 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
 const BOOLEANS: [&str; 8] = ["true", "false", "yes", "no", "y", "n", "on", "off"];
 
-/// Rewrites such words so that both read them as kubectl does. No line moves.
+/// Rewrites such scalars so that both parsers read them as kubectl does. Line numbers are kept.
 pub(super) fn disambiguate(yaml: &str) -> String {
     let mut rewritten = yaml.to_owned();
     let words: Vec<_> = Parser::new_from_str(yaml)

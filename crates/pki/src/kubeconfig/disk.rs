@@ -44,7 +44,7 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        // If this fails, the next taker names the file to remove.
+        // If this fails, the next attempt to lock names the file to remove.
         let _ = fs::remove_file(&self.0);
     }
 }
@@ -73,7 +73,7 @@ fn follow(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
-/// Replaces the file all at once. `private` takes away all access but the owner's.
+/// Replaces the file atomically. `private` removes all access except the owner's.
 pub(super) fn write(path: &Path, text: &str, private: bool) -> Result<()> {
     replace(&resolve(path)?, text, private).map_err(|cause| Error::io("write", path, cause))
 }
@@ -115,10 +115,10 @@ fn create_parent(path: &Path) -> io::Result<()> {
     }
 }
 
-/// What root makes in a user's folder, as under sudo, would otherwise be closed to that user.
+/// Otherwise a file that root creates in a user's folder, as under sudo, is inaccessible to that user.
 fn give_to_folder_owner(new: &Path) -> io::Result<()> {
     let folder = fs::metadata(parent(new))?;
-    // Whoever owns a folder that all may write to, what is put there is not meant for them.
+    // A file in a world-writable folder is not meant for the folder's owner.
     let is_shared = folder.mode() & 0o002 != 0;
     if fs::symlink_metadata(new)?.uid() == 0 && folder.uid() != 0 && !is_shared {
         lchown(new, Some(folder.uid()), Some(folder.gid()))?;

@@ -183,7 +183,7 @@ impl Document {
         self.0.insert(section.key().to_owned(), Node::List(entries));
     }
 
-    /// Removes an entry, and says whether it was there.
+    /// Removes an entry, and returns whether it was there.
     pub fn remove(&mut self, section: Section, name: &str) -> bool {
         let Some(Node::List(entries)) = self.0.get_mut(section.key()) else {
             return false;

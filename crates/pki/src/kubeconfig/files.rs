@@ -68,8 +68,8 @@ impl Files {
 
     /// Applies `edit` and saves the files that it changes.
     ///
-    /// Only those are locked, since others may lie where we cannot write. Which they are shows
-    /// only in the editing, so it is done again on a fresh reading once the locks are held.
+    /// Only those files are locked, since others may be read-only. Which they are is known only
+    /// after editing, so the edit is repeated on a fresh read once the locks are held.
     pub fn edit<T>(paths: &[PathBuf], edit: impl Fn(&mut Self) -> T) -> Result<T> {
         let mut locked: Vec<PathBuf> = Vec::new();
         let mut locks = Vec::new();
@@ -83,7 +83,7 @@ impl Files {
                 }
                 return Ok(outcome);
             }
-            // Always taken in sorted order, as kubectl does, so that two takers cannot deadlock.
+            // Always taken in sorted order, as kubectl does, so that two processes cannot deadlock.
             locks.clear();
             locked.extend(changed.iter().map(|file| file.path.clone()));
             locked.sort();

@@ -109,15 +109,15 @@ fn foreign_entry(files: &Files, access: &Access) -> Option<&'static str> {
     }
 }
 
-/// Removes what [`merge`] added, and says whether there was anything.
+/// Removes what [`merge`] added, and returns whether there was anything.
 ///
-/// Only a cluster entry that trusts a certificate of `authority` is ours, so another cluster of
-/// the same name stays. Contexts that the user made stay too, and with them the user entry if
-/// one of them takes it to some other cluster.
+/// Only a cluster entry that trusts a certificate of `authority` is ours, so another cluster of the
+/// same name stays. Contexts that the user created stay too, and so does the user entry if one of
+/// them uses it with another cluster.
 pub fn remove(paths: &[PathBuf], name: &str, authority: &str) -> Result<bool> {
     let certificates = certificates(authority.as_bytes());
     let is_ours = |cluster: &Node| !trusted_by(cluster).is_disjoint(&certificates);
-    // Looking first spares a configuration with nothing of ours from being locked.
+    // Check first, to avoid locking a configuration that has none of our entries.
     if !Files::read(paths)?
         .documents()
         .any(|document| document.get(Section::Clusters, name).is_some_and(is_ours))

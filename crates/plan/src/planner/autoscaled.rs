@@ -89,11 +89,16 @@ impl Planner {
         let group = facts.spec.group(&member.group);
         let waits = group.is_some_and(|it| it.autoscale) && !is_last && !self.cloud_only;
         let machines = [machine.clone()];
-        let mut actions = Vec::new();
-        if self.rollout.selected.autoscaled.contains(&machine) {
-            actions.extend(self.confirm(&machines));
+        let again = Phase::RemoveAutoscaled {
+            machine: machine.clone(),
+            is_last,
+        };
+        if self.rollout.selected.autoscaled.contains(&machine)
+            && let Some(question) = self.confirm(&machines, again)
+        {
+            return question;
         }
-        actions.extend(waits.then_some(Action::CountUnschedulable));
+        let mut actions = Vec::from_iter(waits.then_some(Action::CountUnschedulable));
         actions.extend(self.drain(&machines, DrainFor::Shutdown, facts));
         actions.push(Action::DeleteAutoscaled(machine.clone()));
         actions.extend(waits.then_some(Action::AwaitRoom(machine)));

@@ -4,7 +4,7 @@ use kedger_node::NodeComponent;
 use kedger_spec::Role;
 
 use super::{AT_ONCE, Phase, Planner, removal};
-use crate::{Action, DrainFor, Facts, PendingUpdate, StateChange};
+use crate::{Action, Depth, DrainFor, Facts, PendingUpdate, StateChange};
 
 impl Planner {
     /// Those of the machines that the run waits for.
@@ -30,6 +30,7 @@ impl Planner {
         self.then([
             Phase::UpdateControlPlanes,
             disarm,
+            Phase::CreateHeldBackWorkers,
             Phase::UpdateOthers,
             Phase::RestartPods,
         ]);
@@ -102,6 +103,17 @@ impl Planner {
         }
         actions
     }
+}
+
+/// A worker that was lost during an upgrade has had to wait for the control planes. It is created
+/// before other workers restart, since it counts against its group's `maxUnavailable`.
+pub(super) fn create_held_back_workers(facts: &Facts) -> Vec<Action> {
+    Vec::from_iter(lacks_workers(facts).then_some(Action::Reconcile(Depth::Joined)))
+}
+
+pub(super) fn lacks_workers(facts: &Facts) -> bool {
+    let mut workers = facts.blueprint.nodes().filter(|it| it.role == Role::Node);
+    workers.any(|plan| !facts.observed.exists(&plan.name))
 }
 
 fn is_of_api_server(due: &PendingUpdate) -> bool {

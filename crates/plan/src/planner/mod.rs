@@ -45,6 +45,11 @@ pub struct Planner {
     /// Whether validation tolerates the failures that were last noted.
     tolerates: bool,
     has_checked_pod_start: bool,
+    /// The machines that the operator has been asked about.
+    asked: BTreeSet<String>,
+    is_rolling_update: bool,
+    /// The machines on which the first observation has found a fault.
+    faulty: BTreeSet<String>,
 }
 
 /// What a reconciliation must know of the rolling update around it.
@@ -59,14 +64,18 @@ pub struct Scope {
 #[derive(Clone, Debug)]
 enum Phase {
     Do(Vec<Action>),
+    PowerOn,
     DeleteOutOfService,
+    DeletePostponed(Vec<String>),
     Repair,
     ImportImages,
     Grow,
+    AwaitAgain(Vec<String>),
     RemoveSurplus,
 
     UpdateInPlace,
     UpdateControlPlanes,
+    CreateHeldBackWorkers,
     UpdateOthers,
     Restart(Vec<String>),
     RestartPods,
@@ -106,6 +115,7 @@ impl Planner {
             reconcile(Depth::Verified),
         ];
         let (mut scope, mut own) = (Scope::default(), Rollout::default());
+        let is_rolling_update = matches!(goal, Goal::RollingUpdate(_));
         let phases = match goal {
             Goal::Infrastructure => vec![reconcile(Depth::Infrastructure)],
             Goal::Update if pending.is_empty() => vec![reconcile(Depth::Verified)],
@@ -134,7 +144,9 @@ impl Planner {
                 [roll.concat(), vec![EndRoll], finish, vec![end]].concat()
             }
         };
+        let faulty = (observed.machines.iter()).filter(|(_, machine)| machine.fault.is_some());
         Self {
+            faulty: faulty.map(|(name, _)| name.clone()).collect(),
             phases: phases.into(),
             pending,
             rollout: own,
@@ -142,6 +154,8 @@ impl Planner {
             cloud_only,
             tolerates: false,
             has_checked_pod_start: false,
+            asked: BTreeSet::new(),
+            is_rolling_update,
         }
     }
 
@@ -160,14 +174,21 @@ impl Planner {
     fn decide(&mut self, phase: Phase, facts: &Facts) -> Result<Vec<Action>, Failure> {
         Ok(match phase {
             Phase::Do(actions) => actions,
+            Phase::PowerOn => self.power_on(facts),
             Phase::DeleteOutOfService => self.delete_out_of_service(facts),
+            Phase::DeletePostponed(machines) => removal::delete_in_turn(&machines, facts),
             Phase::Repair => self.repair(facts),
             Phase::ImportImages => self.import_images(facts),
-            Phase::Grow => preparation::grow(facts),
+            Phase::Grow => self.grow(facts),
+            Phase::AwaitAgain(machines) => {
+                self.scope.ignored.retain(|name| !machines.contains(name));
+                Vec::new()
+            }
             Phase::RemoveSurplus => self.remove_surplus(facts),
 
             Phase::UpdateInPlace => self.update_in_place(facts),
             Phase::UpdateControlPlanes => self.update_control_planes(facts),
+            Phase::CreateHeldBackWorkers => in_place::create_held_back_workers(facts),
             Phase::UpdateOthers => self.update_others(facts),
             Phase::Restart(machines) => self.restart(&machines, facts),
             Phase::RestartPods => self.restart_pods(facts),
@@ -208,6 +229,10 @@ impl Planner {
     /// Whether it has no more actions, whatever the facts.
     pub fn is_finished(&self) -> bool {
         self.phases.is_empty()
+    }
+
+    pub fn is_rolling_update(&self) -> bool {
+        self.is_rolling_update
     }
 
     pub fn pending(&self) -> &Pending {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use kedger_spec::{Group, Role};
 
 use super::batch::Batch;
-use super::{Phase, Planner, Scope, removal};
+use super::{Phase, Planner, Scope, in_place, removal};
 use crate::state::{ClusterRecord, MachineRecord};
 use crate::{Action, Depth, DrainFor, Facts, Observed, Pending, Selected, StateChange, Strategy};
 
@@ -85,6 +85,7 @@ impl Planner {
         let behind = record.machines.iter().filter(|(name, entry)| {
             let mut updates = self.pending.updates.iter();
             record.role(entry) != Some(Role::Bastion)
+                && facts.observed.exists(name)
                 && (entry.kubernetes.as_ref() != record.version()
                     || updates.any(|due| due.plan.name == **name && due.is_upgrade()))
         });
@@ -112,9 +113,15 @@ impl Planner {
         let groups = facts.spec.groups.iter();
         let groups = groups.filter(|group| self.rollout.selected.takes(group));
         let machines = Vec::from_iter(groups.flat_map(|it| self.scheduled_of(it, facts.record)));
+        if let Some(question) = self.confirm(&machines, Phase::ReplaceAllAtOnce) {
+            return question;
+        }
         self.scope.cross_off(&machines);
-        let deletions = removal::delete_in_turn(&machines, facts);
-        [self.confirm(&machines), reserve(&machines), deletions].concat()
+        [
+            reserve(&machines),
+            removal::delete_in_turn(&machines, facts),
+        ]
+        .concat()
     }
 
     /// Bastions, then control planes, then workers. Within a role, groups with unhealthy machines
@@ -130,8 +137,10 @@ impl Planner {
         });
         self.then(groups.into_iter().map(first_turn));
         // Pods on an unhealthy machine are unhealthy too, and the roll is the cure for both.
+        // During an upgrade, a missing worker is created only after the last control plane.
         self.tolerates = false;
-        let noting = match self.scope.ignored.is_empty() {
+        let awaits_upgrade = facts.record.is_upgrading() && in_place::lacks_workers(facts);
+        let noting = match self.scope.ignored.is_empty() && !awaits_upgrade {
             true => Vec::new(),
             false => self.note_failures(Vec::new()),
         };
@@ -153,6 +162,13 @@ impl Planner {
         }
         let batch = Batch::next(group, &self.rollout, machines.len(), is_first);
         machines.truncate(batch.size());
+        let again = |is_first| Phase::RollGroup {
+            group: name.to_owned(),
+            is_first,
+        };
+        if let Some(question) = self.confirm(&machines, again(is_first)) {
+            return question;
+        }
         let turn = GroupBatch {
             group: name.to_owned(),
             machines: machines.clone(),
@@ -160,12 +176,8 @@ impl Planner {
             is_first,
             before: facts.record.machines.keys().cloned().collect(),
         };
-        let next = Phase::RollGroup {
-            group: name.to_owned(),
-            is_first: false,
-        };
-        self.then([Phase::ValidateTurn(turn.clone()), next]);
-        let actions = match self.rollout.strategy {
+        self.then([Phase::ValidateTurn(turn.clone()), again(false)]);
+        match self.rollout.strategy {
             Strategy::Reboot => self.reboot(&machines, facts),
             Strategy::Replace if batch.surge == 0 => self.replace(&turn, facts),
             Strategy::Replace => {
@@ -176,8 +188,7 @@ impl Planner {
                 };
                 vec![Action::Store(surge), Action::Reconcile(Depth::Joined)]
             }
-        };
-        [self.confirm(&machines), actions].concat()
+        }
     }
 
     pub(super) fn replace(&mut self, turn: &GroupBatch, facts: &Facts) -> Vec<Action> {
@@ -221,9 +232,15 @@ impl Planner {
         actions
     }
 
-    pub(super) fn confirm(&self, machines: &[String]) -> Vec<Action> {
-        let asks = self.rollout.is_interactive && !machines.is_empty();
-        Vec::from_iter(asks.then(|| Action::Confirm(machines.to_vec())))
+    /// The question to the operator, if one is due. An answer can take long, so the phase that asks
+    /// is decided `again` from new facts.
+    pub(super) fn confirm(&mut self, machines: &[String], again: Phase) -> Option<Vec<Action>> {
+        let mut unasked = machines.to_vec();
+        unasked.retain(|name| self.rollout.is_interactive && self.asked.insert(name.clone()));
+        (!unasked.is_empty()).then(|| {
+            self.then([again]);
+            vec![Action::Confirm(unasked)]
+        })
     }
 
     /// From each worker group that the roll has yet to finish, a machine that it need not take. That

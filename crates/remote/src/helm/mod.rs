@@ -1,4 +1,4 @@
-//! Running Helm, apart from any Helm set-up that the operator has, and reading its releases.
+//! Runs Helm, isolated from the operator's own Helm configuration, and reads its releases.
 
 mod releases;
 
@@ -23,7 +23,7 @@ const MARK: &str = "installed-by=kedger";
 const HOOK_TIMEOUT: &str = "--timeout=15m";
 const LINES_SHOWN: usize = 12;
 
-/// What Helm says of failures that time may cure.
+/// Fragments of Helm's messages for transient failures.
 const TRANSIENT: [&str; 9] = [
     "cluster unreachable",
     "connection refused",
@@ -41,7 +41,7 @@ const TRANSIENT: [&str; 9] = [
 pub enum HelmError {
     #[error("cannot run Helm: {0}")]
     Io(#[from] io::Error),
-    /// It ran, and said this.
+    /// Helm ran, and printed this error.
     #[error("{0}")]
     Failed(String),
 }
@@ -53,7 +53,7 @@ impl HelmError {
     }
 }
 
-/// A release as it should be.
+/// The desired state of a release.
 #[derive(Clone, Copy)]
 pub struct Installation<'a> {
     pub name: &'a str,
@@ -63,8 +63,8 @@ pub struct Installation<'a> {
     pub values: &'a Value,
 }
 
-/// The Helm program with a home of its own, which only this user can enter and which goes with
-/// it. Dropping one of its futures kills the process.
+/// The Helm program with a private temporary home folder, which is removed when this is dropped.
+/// Dropping one of its futures kills the process.
 pub struct Helm {
     program: PathBuf,
     home: TempDir,
@@ -152,7 +152,7 @@ impl Helm {
             "--reset-values",
             HOOK_TIMEOUT,
         ]);
-        // Operators write defaults into the objects that their charts made.
+        // Kubernetes operators write defaults into the objects that their charts created.
         command.args(["--server-side=true", "--force-conflicts"]);
         command.args(["--history-max=5", "--labels", MARK]);
         run_for(command, release).await.map(drop)
@@ -180,7 +180,7 @@ impl Helm {
         Ok(file)
     }
 
-    /// The rest of the environment stays, and with it proxies and certificate authorities.
+    /// The rest of the environment stays, and with it proxies and CAs.
     fn command(&self, verb: &str) -> Command {
         let mut command = Command::new(&self.program);
         // Some of these would point Helm at another cluster.
@@ -207,7 +207,7 @@ impl Helm {
         if let (None, Some(proxy)) = (variable("HTTPS_PROXY"), variable("ALL_PROXY")) {
             command.env("HTTPS_PROXY", proxy);
         }
-        // Helm would take a folder in the current one for a repository's chart of that name.
+        // Helm would mistake a folder in the working directory for the repository's chart of that name.
         command
             .current_dir(&self.home)
             .env("TMPDIR", self.home.path());
@@ -237,7 +237,7 @@ async fn run(mut command: Command, input: &[u8]) -> Result<String, HelmError> {
     let stdin = child.stdin.take();
     let feeding = async move {
         if let Some(mut stdin) = stdin {
-            // If Helm ends without reading, it says why.
+            // If Helm exits without reading its input, its own error explains why.
             let _ = stdin.write_all(input).await;
         }
     };

@@ -1,4 +1,4 @@
-//! Helm's releases, read from the Secrets in which it keeps them. That takes no Helm.
+//! Helm's releases, read from the Secrets in which it keeps them, without running Helm.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -15,15 +15,15 @@ use crate::{Kube, KubeError};
 /// The most that a release may unpack to.
 const LARGEST: u64 = 128 << 20;
 
-/// How far a revision has come.
+/// The status of a revision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Deployed,
-    /// Begun and not ended. Helm refuses to go on from here.
+    /// Started and not finished. Helm refuses to continue from this status.
     Pending,
     /// Half removed.
     Uninstalling,
-    /// Failed, or removed with its history kept. Helm can go on from here.
+    /// Failed, or uninstalled with its history kept. Helm can continue from this status.
     Failed,
 }
 

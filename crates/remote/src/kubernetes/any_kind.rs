@@ -1,4 +1,4 @@
-//! Objects of any kind, whose paths the server's discovery tells.
+//! Objects of any kind, whose paths are found through API discovery.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use super::{FIELD_MANAGER, Kube, KubeError, REQUEST_TIMEOUT, within};
 pub struct Address<'a> {
     pub api_version: &'a str,
     pub kind: &'a str,
-    /// A kind that has no namespaces ignores it.
+    /// Ignored for a cluster-scoped kind.
     pub namespace: &'a str,
     pub name: &'a str,
 }
@@ -23,7 +23,7 @@ pub struct Address<'a> {
 /// A client for objects of any kind. It remembers the kinds that it has found.
 pub struct AnyKind {
     kube: Kube,
-    /// The plural, and whether it has namespaces, by API version and kind.
+    /// The plural, and whether it is namespaced, by API version and kind.
     kinds: Mutex<BTreeMap<(String, String), (String, bool)>>,
 }
 
@@ -35,7 +35,7 @@ impl AnyKind {
         }
     }
 
-    /// The live object. There is none of a kind that the server does not know.
+    /// The live object. Returns `None` also if the server does not know the kind.
     pub async fn get(&self, address: Address<'_>) -> Result<Option<Value>, KubeError> {
         let getting = async {
             let collection = self.collection(address).await?;
@@ -45,7 +45,7 @@ impl AnyKind {
         unless_absent(getting.await)
     }
 
-    /// Creates or changes an object by server-side apply, taking over any field in dispute.
+    /// Creates or changes an object by server-side apply, forcing any field conflicts.
     pub async fn apply(&self, address: Address<'_>, object: &Value) -> Result<(), KubeError> {
         self.patch(address, object, false).await.map(drop)
     }
@@ -67,13 +67,13 @@ impl AnyKind {
         };
         match self.dry_run(address, object).await {
             Ok(applied) => Ok(essence(applied) == essence(live)),
-            // Applying it will say what is wrong with it.
+            // The real apply will report what is wrong with it.
             Err(error) if error.status().is_some() => Ok(false),
             Err(error) => Err(error),
         }
     }
 
-    /// Has the server delete an object and what it owns, if it exists.
+    /// Deletes an object and its dependents, if it exists.
     pub async fn delete(&self, address: Address<'_>) -> Result<(), KubeError> {
         let deleting = async {
             let collection = self.collection(address).await?;
@@ -83,7 +83,7 @@ impl AnyKind {
         unless_absent(deleting.await).map(drop)
     }
 
-    /// Whether the server knows the kind, and keeps its objects outside namespaces.
+    /// Whether the server knows the kind, and it is cluster-scoped.
     pub async fn is_cluster_wide(&self, address: Address<'_>) -> Result<bool, KubeError> {
         let found = unless_absent(self.discover(address).await)?;
         Ok(found.is_some_and(|(_, namespaced)| !namespaced))
@@ -113,7 +113,7 @@ impl AnyKind {
         let collection = self.collection(address).await?;
         let request = collection.patch(address.name, &params, &Patch::Apply(object));
         self.send(request).await.map_err(|error| match error {
-            // The server blames itself for an object that does not fit its schema.
+            // The API server reports an object that does not fit its schema as a server error.
             KubeError::Api {
                 status: 500,
                 message,
@@ -135,7 +135,7 @@ impl AnyKind {
         Ok(Request::new(DynamicObject::url_path(&resource, namespace)))
     }
 
-    /// A miss is not remembered: the kind's definition may be on its way.
+    /// A miss is not cached, since the kind's CRD may be about to be installed.
     async fn discover(&self, address: Address<'_>) -> Result<(String, bool), KubeError> {
         let Address {
             api_version, kind, ..
@@ -175,7 +175,7 @@ impl AnyKind {
     ) -> Result<Value, KubeError> {
         let request = request.map_err(kube::Error::BuildRequest)?;
         let text = within(REQUEST_TIMEOUT, self.kube.client().request_text(request)).await?;
-        // The client's own parser would log a body that it cannot read, be it a Secret.
+        // The client's own parser would log a body that it cannot parse, even a Secret.
         Ok(serde_json::from_str(&text).map_err(kube::Error::SerdeError)?)
     }
 }

@@ -44,7 +44,7 @@ fn certificates(bundle: &str) -> Result<Vec<Vec<u8>>, KubeError> {
         .map(|certificate| certificate.ok().map(|der| der.to_vec()))
         .collect::<Option<Vec<_>>>()
         .filter(|certificates| !certificates.is_empty())
-        .ok_or_else(|| KubeError::Invalid("the cluster's authority cannot be read".into()))
+        .ok_or_else(|| KubeError::Invalid("the cluster's CA cannot be read".into()))
 }
 
 /// The host comes without brackets.

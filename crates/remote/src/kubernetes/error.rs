@@ -20,7 +20,7 @@ pub enum KubeError {
     /// The proxy is set wrongly, is down, or refuses.
     #[error("cannot reach the Kubernetes API: {0}")]
     Proxy(String),
-    /// The server's certificate does not come from the cluster's authority, or is not valid.
+    /// The server's certificate does not come from the cluster's CA, or is not valid.
     #[error("the Kubernetes API is not trusted: {0}")]
     Untrusted(String),
     #[error("the Kubernetes API gave no answer in {0:?}")]

@@ -45,7 +45,7 @@ impl Kube {
 
     /// Like [`Kube::new`], through this proxy or none, whatever the environment says.
     pub fn through(access: &Access, proxy: Option<Proxy>) -> Result<Self, KubeError> {
-        // An error means only that a provider is installed already.
+        // An error means only that a crypto provider is installed already.
         #[allow(deprecated, reason = "ring is the only crypto backend")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let config = config::config(access)?;

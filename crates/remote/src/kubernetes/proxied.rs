@@ -1,7 +1,7 @@
 //! A client whose connections go through a proxy.
 //!
-//! kube's own way gives a SOCKS proxy no password, and checks an `https://` proxy against the
-//! cluster's authority instead of the system's.
+//! kube's own proxy support sends no password to a SOCKS proxy, and verifies an `https://` proxy
+//! against the cluster's CA instead of the system's CAs.
 
 use http::Uri;
 use hyper_timeout::TimeoutConnector;
@@ -24,7 +24,7 @@ pub(super) fn client(config: &Config, proxy: Proxy) -> Result<Client, kube::Erro
     });
     let mut connector =
         TimeoutConnector::new(config.rustls_https_connector_with_connector(tunnel)?);
-    // Longer than a direct connection gets, so that a proxy that is down can be named.
+    // Longer than for a direct connection, so that the error can name a proxy that is down.
     connector.set_connect_timeout(config.read_timeout);
     connector.set_read_timeout(config.read_timeout);
     connector.set_write_timeout(config.write_timeout);

@@ -1,6 +1,6 @@
 //! Which proxy the environment asks for.
 //!
-//! `NO_PROXY` is read here because hyper-util's `*` does not match addresses, which machines have.
+//! `NO_PROXY` is parsed here because hyper-util's `*` does not match IP addresses, which machines have.
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
@@ -13,7 +13,7 @@ use super::{Protocol, Proxy};
 type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 impl Proxy {
-    /// The way to an SSH port: `KEDGER_SSH_PROXY`, else `ALL_PROXY`, else `HTTPS_PROXY`.
+    /// The proxy for an SSH port: `KEDGER_SSH_PROXY`, else `ALL_PROXY`, else `HTTPS_PROXY`.
     ///
     /// There is none if that one is `direct`, for loopback, or for what `NO_PROXY` lists.
     pub fn for_ssh(address: SocketAddr, env: Lookup) -> io::Result<Option<Self>> {
@@ -21,7 +21,7 @@ impl Proxy {
         choose(&variables, &address.ip().to_string(), address.port(), env)
     }
 
-    /// The way to an HTTPS server: `HTTPS_PROXY`, else `ALL_PROXY`, with the same exceptions.
+    /// The proxy for an HTTPS server: `HTTPS_PROXY`, else `ALL_PROXY`, with the same exceptions.
     pub fn for_https(host: &str, port: u16, env: Lookup) -> io::Result<Option<Self>> {
         match choose(&["HTTPS_PROXY", "ALL_PROXY"], host, port, env)? {
             Some(proxy) if proxy.protocol == Protocol::Ssh => Err(proxy.error(

@@ -15,7 +15,7 @@ use super::{Proxy, Stream, authority};
 
 const MAX_REPLY_BYTES: u64 = 64 << 10;
 
-/// TLS to the proxy itself, trusting the system's authorities.
+/// TLS to the proxy itself, trusting the system's CAs.
 pub(super) async fn secure(proxy: &Proxy, stream: TcpStream) -> io::Result<impl Stream + use<>> {
     let unusable = |cause: &dyn std::error::Error| {
         proxy.error(
@@ -74,7 +74,7 @@ fn request(proxy: &Proxy, target: &str) -> String {
     request + "\r\n"
 }
 
-/// Reads the head of the reply and no more. Gives its status, if it is HTTP.
+/// Reads the head of the reply and no more. Returns its status, if it is HTTP.
 async fn ask(stream: &mut BufReader<impl Stream>, request: &str) -> io::Result<Option<u16>> {
     stream.write_all(request.as_bytes()).await?;
     stream.flush().await?;

@@ -27,7 +27,7 @@ pub(super) async fn tunnel(proxy: &Proxy, host: &str, port: u16) -> io::Result<B
     // Read for as long as ssh runs, so that it never waits on a full pipe.
     let complaints = tokio::spawn(Tail::read(stderr));
     let mut stdout = BufReader::new(stdout);
-    // ssh gives no sign of success but the target's greeting.
+    // The only sign of success is the target's SSH banner.
     if !stdout.fill_buf().await?.is_empty() {
         return Ok(Box::new(tokio::io::join(
             Incoming { stdout, _ssh: ssh },
@@ -78,12 +78,12 @@ fn command(proxy: &Proxy, host: &str, port: u16) -> Command {
     ssh
 }
 
-/// ssh has one exit status for every failure, so only its words tell whose it is.
+/// ssh has one exit status for every failure, so only its message tells which host failed.
 fn kind_of(said: &str) -> ErrorKind {
     const TRANSIENT: [(&str, ErrorKind); 6] = [
         ("connect failed: Connection timed out", ErrorKind::TimedOut),
         ("connect failed", ErrorKind::ConnectionRefused),
-        // All that is heard through a shared connection.
+        // The only message that a multiplexed connection gives.
         ("open refused by peer", ErrorKind::ConnectionRefused),
         // A jump host drops some of many logins that come at once.
         ("kex_exchange_identification", ErrorKind::ConnectionReset),

@@ -1,7 +1,7 @@
-//! The way out of a company's network: HTTP and SOCKS proxies, and jump hosts.
+//! Egress from a corporate network: HTTP and SOCKS proxies, and jump hosts.
 //!
-//! hyper-util's tunnels do not serve here. They drop what follows the proxy's reply, which is
-//! sshd's greeting, and they hide the status that tells the proxy's refusal from the target's.
+//! hyper-util's tunnels are unsuitable. They drop what follows the proxy's reply, which is sshd's
+//! banner, and they hide the status that distinguishes the proxy's refusal from the target's.
 
 mod choice;
 mod connect;
@@ -25,7 +25,7 @@ const PROXY_TIMEOUT: Duration = Duration::from_secs(10);
 /// For that and the proxy's own connection to the target.
 const TUNNEL_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// A connection, by whichever way.
+/// A connection, direct or through a proxy.
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
@@ -33,8 +33,8 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 /// Connects to a machine's SSH port, through the proxy that [`Proxy::for_ssh`] finds in the
 /// environment. It gives up by itself, within 20 s.
 ///
-/// An error of kind `PermissionDenied` or `InvalidInput` is the fault of the proxy or its setting,
-/// and will not pass. Any other may be a machine that is still booting.
+/// An error of kind `PermissionDenied` or `InvalidInput` comes from the proxy or its configuration,
+/// and is permanent. Any other may be transient, as when a machine is still booting.
 pub async fn dial(address: SocketAddr) -> io::Result<Box<dyn Stream>> {
     match Proxy::for_ssh(address, &environment)? {
         Some(proxy) => {
@@ -196,7 +196,7 @@ impl fmt::Debug for Proxy {
     }
 }
 
-/// The cause inside each error about a proxy, by which it is known after other crates wrapped it.
+/// The source of every proxy error, by which it is recognized after other crates have wrapped it.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct Fault {

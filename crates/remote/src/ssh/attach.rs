@@ -1,4 +1,4 @@
-//! A command or a login shell whose input and output are somebody's own.
+//! A command or a login shell that is attached to the caller's input and output.
 
 use russh::ChannelMsg;
 use russh::client::Handle;

@@ -5,7 +5,7 @@ pub(super) const CLOSED: &str = "the connection was closed";
 /// Why a machine could not be reached, or a command not be run to its end.
 #[derive(Debug, thiserror::Error)]
 pub enum SshError {
-    /// What answered, if anything, did not get as far as a login. Usual while a machine boots.
+    /// The connection failed before the login. This is usual while a machine boots.
     #[error("the SSH handshake failed: {0}")]
     Handshake(String),
     /// The host holds none of the pinned keys. Nothing was sent to it.
@@ -17,7 +17,7 @@ pub enum SshError {
     /// There is no exit status, so the command may or may not have done its work.
     #[error("the command over SSH was cut off: {0}")]
     Lost(String),
-    /// A command that was being followed ended badly.
+    /// A command whose output was being streamed has failed.
     #[error("the command ended with status {status}: {stderr}")]
     Failed { status: u32, stderr: String },
     /// The command has seen only a part of its input.

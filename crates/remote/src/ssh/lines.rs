@@ -9,7 +9,7 @@ use crate::output::{LIMIT, Tail};
 
 /// How many pieces of output, of up to 32 KiB, may wait for the reader.
 const BACKLOG: usize = 512;
-/// A full backlog holds up the session's other commands, so it is not borne for long.
+/// A full backlog blocks the session's other commands, so it is not tolerated for long.
 const STALL_LIMIT: Duration = Duration::from_secs(5);
 
 /// The standard output of a running command.

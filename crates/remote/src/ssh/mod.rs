@@ -30,7 +30,7 @@ use pins::Pins;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(15);
 const TUNNEL_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(3);
-/// A machine that is silent for this long is taken for dead.
+/// A machine that is silent for this long is considered dead.
 const SILENCE_LIMIT: Duration = Duration::from_secs(15);
 const BUFFER: usize = 64 << 10;
 
@@ -107,8 +107,8 @@ impl Session {
         Ok(Lines::follow(Command::start(&self.handle, argv).await?))
     }
 
-    /// Runs a command, or with no arguments the login shell, on the caller's streams, and gives its
-    /// exit status.
+    /// Runs a command, or with no arguments the login shell, on the caller's streams, and returns
+    /// its exit status.
     pub async fn attach(&self, argv: &[&str], streams: Streams<'_>) -> Result<u32, SshError> {
         attach::attach(&self.handle, argv, streams).await
     }
@@ -183,7 +183,7 @@ fn relay(
     (theirs, Task(task))
 }
 
-/// A task that ends with its owner.
+/// A task that is aborted when it is dropped.
 struct Task<T>(JoinHandle<T>);
 
 impl<T> Drop for Task<T> {

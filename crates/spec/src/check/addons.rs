@@ -140,8 +140,8 @@ fn objects(text: &str) -> Result<(), String> {
     }
 }
 
-/// The file's name and a digest of its address. Versions count for neither: under a new name, a
-/// newer release of a manifest would be removed and installed, not upgraded.
+/// The file's name and a digest of its URL, both without version numbers: under a new name, a newer
+/// release of a manifest would be removed and installed, not upgraded.
 fn derived_name(url: &str) -> String {
     let url = url.split(['?', '#']).next().unwrap_or_default();
     let url = url.to_ascii_lowercase();

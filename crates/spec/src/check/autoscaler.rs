@@ -40,7 +40,7 @@ const FLAGS: [(&str, &str, Read); 13] = [
     ("scaleDownUnreadyTime", "scale-down-unready-time", duration),
 ];
 
-/// What else in a spec decides whether the autoscaler can work.
+/// The other parts of a spec that decide whether the autoscaler can work.
 pub(super) struct Setting<'a> {
     pub distribution: Distro,
     pub version: Option<&'a Version>,
@@ -114,7 +114,7 @@ fn obstacle(setting: &Setting, cx: &Context) -> Option<String> {
 fn wanting_to_grow<'d>(draft: &'d mut Draft) -> Option<&'d mut Group> {
     let is_willing = draft.root.at("spec.autoscale").boolean() != Some(false);
     let group = draft.group.as_mut();
-    // A control plane's size is refused already.
+    // A wrong size of a control plane group has been reported already.
     group.filter(|one| is_willing && one.max_size > one.min_size && one.role != Role::ControlPlane)
 }
 

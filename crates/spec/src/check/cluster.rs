@@ -1,4 +1,4 @@
-//! The cluster's fields that stand on their own.
+//! The cluster's fields that do not depend on other fields.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;

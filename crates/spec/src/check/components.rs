@@ -12,7 +12,7 @@ use crate::read::SCHEDULER_KIND;
 use crate::{Components, Distro, FlagValue, Flags, Role, parse_yaml};
 
 const NODE_PORTS: (u16, u16) = (30000, 32767);
-/// It keeps a worker's credential to that worker's own objects.
+/// The admission plugin that restricts a worker's credential to that worker's own objects.
 const NODE_RESTRICTION: &str = "NodeRestriction";
 /// Files that kedger itself must read, to merge them into its own.
 const MERGED_FILES: [&str; 2] = ["oidcCAFile", "authenticationConfigFile"];
@@ -123,7 +123,7 @@ fn keep_nodes_confined(server: &Field, api_server: &mut Flags) {
     }
 }
 
-/// The first issuer signs. The usual one stays accepted, since running pods hold its tokens.
+/// The first issuer signs. The default one stays accepted, since running pods hold its tokens.
 fn add_issuers(server: &Field, api_server: &mut Flags, dns_domain: &str) {
     const ISSUER: &str = "service-account-issuer";
     let usual = format!("https://kubernetes.default.svc.{dns_domain}");

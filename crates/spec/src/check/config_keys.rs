@@ -75,11 +75,11 @@ pub(crate) const CRITICAL_KEYS: [&str; 11] = [
     "supervisor-metrics",
 ];
 
-/// Those that kedger decides, with what an operator can do instead.
+/// The keys that kedger sets itself, each with a hint for the operator.
 const OWN: [(&str, &str); 12] = [
     (
         "cluster-init server token token-file agent-token agent-token-file",
-        "kedger founds the cluster and makes its tokens",
+        "kedger bootstraps the cluster and creates its tokens",
     ),
     (
         "node-name with-node-id node-name-from-cloud-provider-metadata node-ip advertise-address bind-address",
@@ -87,7 +87,7 @@ const OWN: [(&str, &str); 12] = [
     ),
     (
         "advertise-port https-listen-port supervisor-port apiserver-port apiserver-bind-address",
-        "the balancer and the firewalls are made for the usual ports",
+        "the load balancer and the firewalls are set up for the usual ports",
     ),
     ("cluster-cidr", "set spec.podCIDR"),
     ("service-cidr cluster-dns", "set spec.serviceClusterIPRange"),

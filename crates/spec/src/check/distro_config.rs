@@ -103,7 +103,7 @@ pub(super) fn check_room_for_canal(groups: &[Draft], distro_config: &DistroConfi
     }
 }
 
-/// The distribution's own block. Another's is refused.
+/// The block of the chosen distribution. That of another distribution is refused.
 fn block<'r, 'a>(spec: &Field<'r, 'a>, distro: Distro) -> Option<Field<'r, 'a>> {
     let mut own = None;
     for other in Distro::ALL
@@ -127,7 +127,7 @@ fn config(mapping: &Field, distro: Distro, is_server: bool) -> Config {
     let known = config_keys(distro, is_server);
     let mut config = Config::new();
     for (written, field) in mapping.entries() {
-        // Lists add to kedger's own, with the sign or without.
+        // Lists are appended to kedger's own, with or without the `+` suffix.
         let key = written.strip_suffix('+').unwrap_or(written);
         if !known.clone().any(|known| known == key) {
             let role = if is_server { "server" } else { "agent" };

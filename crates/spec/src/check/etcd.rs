@@ -12,7 +12,7 @@ use crate::{Distro, EtcdCluster, EtcdMember, Role, names};
 
 const NAMES: [&str; 4] = ["main", "events", "leases", "cilium"];
 
-/// etcd's makers advise no more than seven.
+/// Upstream etcd advises no more than seven.
 pub(crate) const MAX_MEMBERS: usize = 9;
 
 const MAX_VOLUME_GB: u32 = 10_240;

@@ -1,4 +1,4 @@
-//! Reading fields so that every problem is collected, and whatever nobody read is noticed.
+//! Reads fields so that every problem is collected and every unread field is noticed.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::problem::{UNKNOWN_FIELD, listed, nearest, quoted};
 use crate::{Document, Problem, path};
 
-/// What checking has found.
+/// The errors and warnings found so far.
 #[derive(Default)]
 pub(super) struct Findings {
     pub errors: Vec<Problem>,
@@ -38,14 +38,14 @@ impl<'a> Reader<'a> {
 
 /// A place in a document, with or without a value.
 ///
-/// Reading it gives `None` if it is absent or wrong. What is wrong has then been reported, so
-/// rules that depend on the field are skipped, not reported in turn.
+/// Reading it returns `None` if it is absent or invalid. An invalid value has then been reported,
+/// so rules that depend on the field are skipped instead of adding more errors.
 #[derive(Clone)]
 pub struct Field<'r, 'a> {
     reader: &'r Reader<'a>,
     path: String,
     value: &'a Value,
-    /// What should hold it is not a mapping, and that has been reported.
+    /// Its parent is not a mapping, and that has been reported.
     orphaned: bool,
 }
 
@@ -59,7 +59,6 @@ impl<'r, 'a> Field<'r, 'a> {
         }
     }
 
-    /// The document that it is in.
     pub fn document(&self) -> &'a Document {
         self.reader.document
     }
@@ -164,7 +163,7 @@ impl<'r, 'a> Field<'r, 'a> {
         }
     }
 
-    /// Text that a program can be given. No message repeats it.
+    /// Text that is safe to pass to a program. No message repeats it.
     pub fn plain(&self) -> Option<String> {
         self.text_that(|text| match text.contains('\0') {
             true => Err("holds a NUL character".to_owned()),
@@ -184,7 +183,7 @@ impl<'r, 'a> Field<'r, 'a> {
         self.parse(|text| rule(text).map(|()| text.to_owned()))
     }
 
-    /// What `read` gives, or the default if the field is absent. With neither, it is required.
+    /// The result of `read`, or the default if the field is absent. Without a default, it is required.
     pub fn or<T>(&self, default: Option<T>, read: impl FnOnce(&Self) -> Option<T>) -> Option<T> {
         match default {
             Some(default) if self.is_absent() => Some(default),
@@ -254,7 +253,7 @@ impl<'r, 'a> Field<'r, 'a> {
         self.reader.findings.borrow_mut().slips.push(problem);
     }
 
-    /// Every field of a mapping, and whether it has been asked for. This does not ask for any.
+    /// Every field of a mapping, and whether it has been read. This does not mark any as read.
     pub(super) fn unseen_entries(&self) -> Vec<(&'a str, Self, bool)> {
         self.open();
         let asked = &self.reader.asked.borrow()[&self.path];
@@ -262,7 +261,7 @@ impl<'r, 'a> Field<'r, 'a> {
         self.keys().map(entry).collect()
     }
 
-    /// Refuses each key of this mapping that has not been asked for.
+    /// Refuses each key of this mapping that has not been read.
     pub fn refuse_unread(&self) {
         let asked = self.reader.asked.borrow().get(&self.path).cloned();
         let asked = asked.unwrap_or_default();
@@ -275,7 +274,7 @@ impl<'r, 'a> Field<'r, 'a> {
         }
     }
 
-    /// Warns about each key in here that nobody asked for.
+    /// Warns about each key under this field that has not been read.
     pub(super) fn warn_about_unread(&self, message: &str) {
         if self.value.is_array() {
             return (self.items().iter()).for_each(|item| item.warn_about_unread(message));

@@ -69,7 +69,7 @@ fn value(field: &Field, shape: Shape) -> Option<FlagValue> {
     }
 }
 
-/// The items of a list of texts.
+/// The items of a list of strings.
 pub(super) fn words(list: &Field) -> Vec<String> {
     let items = list.items().into_iter();
     items.filter_map(|item| item.required().plain()).collect()

@@ -30,9 +30,9 @@ pub(super) struct Size {
     pub max: u32,
 }
 
-/// What all groups take from their cluster.
+/// The settings that all groups inherit from their cluster.
 pub(super) struct Common<'c> {
-    /// Without them, references to them are not checked.
+    /// If `None`, references to subnets are not checked.
     pub subnets: Option<&'c [Subnet]>,
     pub maintenance: Maintenance,
     pub layer: Layer,
@@ -67,7 +67,7 @@ pub(super) fn read<'r, 'a>(
     drafts
 }
 
-/// Where private machines leave through a bastion, there must be one.
+/// If private machines need a bastion as their NAT gateway, there must be one.
 pub(super) fn check_gateway(spec: &Field, drafts: &[Draft], all: Option<&[Subnet]>, cx: &Context) {
     let groups: Option<Vec<&Group>> = drafts.iter().map(|draft| draft.group.as_ref()).collect();
     let (Some(groups), Some(all)) = (groups, all) else {
@@ -84,7 +84,7 @@ pub(super) fn check_gateway(spec: &Field, drafts: &[Draft], all: Option<&[Subnet
     if let Some(group) = private {
         spec.get("subnets").refuse_with(
             format!(
-                "{} is on a private subnet, which has no way out on the {} cloud without a bastion",
+                "{} is on a private subnet, which has no egress on the {} cloud without a bastion",
                 group.name, cx.rules.name
             ),
             "add an instance group with role Bastion and minSize 1; it is also the NAT gateway",
@@ -255,7 +255,7 @@ fn placement(spec: &Field, all: Option<&[Subnet]>) -> Option<(Vec<String>, Vec<S
     ))
 }
 
-/// Manifests for a borrowed subnet name its zone instead, which is clear if it has just that one.
+/// Manifests may refer to an existing subnet by its zone, if the zone has only that subnet.
 fn subnet<'s>(field: &Field, all: Option<&'s [Subnet]>) -> Option<&'s Subnet> {
     let (name, all) = (field.text()?, all?);
     let mut in_zone = all
@@ -303,7 +303,7 @@ pub(super) fn labels(mapping: &Field) -> BTreeMap<String, String> {
     mapping.entries().into_iter().map(label).collect()
 }
 
-/// A later taint takes the place of one with its key and effect.
+/// A later taint replaces one with the same key and effect.
 pub(super) fn add_taints(taints: &mut Vec<Taint>, later: Vec<Taint>) {
     let is_same = |a: &Taint, b: &Taint| (&a.key, a.effect) == (&b.key, b.effect);
     taints.retain(|old| !later.iter().any(|new| is_same(old, new)));

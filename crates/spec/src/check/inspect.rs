@@ -1,7 +1,7 @@
 //! Lets a cloud read its own fields as this crate reads the others.
 //!
-//! One function of a document's root [`Field`] serves twice: on a manifest, where it reports
-//! problems with their places, and on what a [`Spec`] or a [`Group`] kept of that manifest.
+//! The same function of a document's root [`Field`] is run twice: on a manifest, to report problems
+//! with their locations, and on the part of that manifest that a [`Spec`] or a [`Group`] kept.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -13,7 +13,7 @@ use super::in_order;
 use crate::document::Places;
 use crate::{Document, Group, Kind, Problem, Problems, Spec, Verbatim};
 
-/// What a function made of a document, and what it reported on the way.
+/// The result of reading a document, and the problems that were reported.
 #[derive(Clone, Debug)]
 pub struct Inspection<T> {
     pub value: T,

@@ -1,4 +1,4 @@
-//! Rolls, the operating system's updates, backups, and the identity provider.
+//! Rolling updates, operating system updates, backups, and the OIDC provider.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ const INTERVAL: Duration = Duration::from_secs(15 * 60);
 const RETENTION_DAYS: u32 = 90;
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(10);
 
-/// What a cluster says for all its groups, or a group for itself.
+/// The settings of a cluster for all its groups, or of one group.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Maintenance {
     pub rolling_update: RollingUpdate,
@@ -21,7 +21,7 @@ pub(super) struct Maintenance {
 }
 
 impl Maintenance {
-    /// These settings, with those that `spec` gives in their place.
+    /// These settings, overridden by those in `spec`.
     pub fn overridden(self, spec: &Field, role: Option<Role>) -> Self {
         let (roll, usual) = (spec.get("rollingUpdate"), self.rolling_update);
         let (surge, unavailable) = (roll.get("maxSurge"), roll.get("maxUnavailable"));
@@ -85,7 +85,7 @@ fn amount(text: &str) -> Result<Amount, String> {
     })
 }
 
-/// One backup holds all etcd clusters, so `main` speaks for them all.
+/// One backup holds all etcd clusters, so the settings of `main` apply to all.
 pub(super) fn backups(spec: &Field) -> Backups {
     let mut backups = Backups {
         store: None,

@@ -1,4 +1,4 @@
-//! Manifests to a [`Spec`], or to every problem that they have.
+//! Validates manifests, and returns a [`Spec`] or every problem that they have.
 //!
 //! A field is applied by reading it through a [`Field`]. Those that nothing reads are left to
 //! [`unapplied`], so none can be ignored silently.
@@ -44,7 +44,7 @@ use crate::{check_cluster_name, names, to_yaml};
 #[derive(Clone, Debug)]
 pub struct Checked {
     pub spec: Spec,
-    /// Mostly about fields that are unknown, or without meaning.
+    /// Mostly about fields that are unknown or have no effect.
     pub warnings: Vec<Problem>,
 }
 
@@ -57,8 +57,8 @@ pub fn check(
     check_whole(manifests, rules, defaults, false)
 }
 
-/// Like [`check`], for a cluster that may be on its way from one odd number of control planes to
-/// another.
+/// Like [`check`], but allows an even number of control planes, as occurs while they are being
+/// scaled.
 pub fn check_stored(
     manifests: &Manifests,
     rules: &CloudRules,
@@ -84,7 +84,7 @@ fn check_whole(
     Ok(Checked { spec, warnings })
 }
 
-/// Like [`check`], for a cluster whose instance groups may still be to come. Gives the warnings.
+/// Like [`check`], for a cluster whose instance groups may not exist yet. Returns the warnings.
 pub fn check_partial(
     manifests: &Manifests,
     rules: &CloudRules,
@@ -127,7 +127,7 @@ fn run(manifests: &Manifests, cx: &Context) -> Result<(Option<Spec>, Vec<Problem
         .chain(&groups)
         .chain(&keys)
         .for_each(|root| unapplied::review(root, cx));
-    // What is stored has to be read again.
+    // The stored manifests must stay small enough to be read back.
     if to_yaml(&manifests.documents()).len() > MAX_FILE_BYTES {
         let message = format!("the manifests are larger than {} MiB", MAX_FILE_BYTES >> 20);
         cluster.get("spec").refuse(message);
@@ -164,7 +164,7 @@ fn read_spec<'r, 'a>(
         .text_that(check_cluster_name);
     let spec = root.get("spec").required();
     let cloud = cluster::cloud(&spec, cx);
-    // What the other fields mean depends on it.
+    // The meaning of the other fields depends on the distribution.
     let distribution = version::distro(&spec)?;
     let version = version::read(&spec, distribution, cx);
     let networking = cluster::networking(&spec, distribution, cx);
@@ -261,7 +261,7 @@ fn read_spec<'r, 'a>(
     })
 }
 
-/// By file and line, and each once: one flag can feed several fields.
+/// Sorts by file and line, and removes duplicates, since one flag can set several fields.
 pub(crate) fn in_order(mut problems: Vec<Problem>) -> Vec<Problem> {
     let mut seen = BTreeSet::new();
     problems.retain(|problem| seen.insert((problem.place.clone(), problem.message.clone())));

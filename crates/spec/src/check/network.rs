@@ -10,7 +10,7 @@ use super::groups::Draft;
 use crate::Networking;
 use crate::problem::quoted;
 
-/// Addresses of the network that go to the gateway, balancers and the cloud itself.
+/// Addresses reserved for the gateway, load balancers and the cloud itself.
 const SPARE_ADDRESSES: u64 = 10;
 
 /// This host, loopback, link-local, and multicast with all above it.
@@ -37,7 +37,7 @@ impl<'r, 'a> Range<'r, 'a> {
         }
     }
 
-    /// The blame goes to a field that the operator wrote.
+    /// Reports an overlap at a field that the operator wrote, not at a default.
     fn keep_apart_from(&self, other: &Self) {
         let (a, b) = if self.field.is_absent() {
             (other, self)
@@ -62,7 +62,7 @@ pub(super) struct Ranges<'r, 'a> {
     pub services: Range<'r, 'a>,
     /// Whether the pod range is a part of the network.
     pods_in_network: bool,
-    /// Whether the network is borrowed and has no range but its subnets'.
+    /// Whether the network already exists and has no range other than those of its subnets.
     pub only_subnets: bool,
 }
 
@@ -110,7 +110,7 @@ impl<'r, 'a> Ranges<'r, 'a> {
         }
     }
 
-    /// There must be room for the machines that are made, and should be for those that may be.
+    /// Too few addresses for the minimum sizes is an error, and for the maximum sizes a warning.
     pub fn check_room(&self, groups: &[Draft]) {
         let sizes = || groups.iter().filter_map(|draft| draft.size);
         let least = sizes().map(|size| u64::from(size.min)).sum::<u64>().max(1);

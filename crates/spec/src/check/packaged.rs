@@ -38,7 +38,7 @@ const RKE2_EXTRAS: &[Addon] = &[
 const INGRESS_KEY: &str = "ingress-controller";
 const INGRESS: [&str; 2] = ["rke2-ingress-nginx", "rke2-traefik"];
 
-/// Reads `enable` from a cluster's `block`, and gives the manifests that kedger disables.
+/// Reads `enable` from a cluster's `block`, and returns the manifests that kedger disables.
 pub(super) fn disabled(
     block: &Field,
     distro: Distro,
@@ -65,7 +65,7 @@ pub(super) fn disabled(
     }
     let off = addons.iter().filter(|(name, _)| !enabled.contains(name));
     let off = off.flat_map(|(_, manifests)| manifests.iter().copied());
-    // kedger installs CoreDNS itself.
+    // The packaged CoreDNS stays off, since kedger installs its own.
     let (needless, off): (Vec<_>, _) =
         ([dns].into_iter().chain(off)).partition(|name| named.contains(*name));
     if !needless.is_empty() {
@@ -109,7 +109,7 @@ fn enabled(
     enabled
 }
 
-/// The programs take a text or a list, and split each text at its commas.
+/// The programs take a string or a list, and split each text at its commas.
 fn words(value: Option<&Value>) -> BTreeSet<String> {
     let texts = value.into_iter().flat_map(|value| match value {
         Value::Array(items) => items.as_slice(),

@@ -1,4 +1,4 @@
-//! Subnets, and the ranges of those that state none.
+//! Subnets, and the allocation of CIDRs to those that have none.
 
 use ipnet::Ipv4Net;
 
@@ -17,7 +17,7 @@ const SPARE_ADDRESSES: u64 = 4;
 /// Utility subnets share a block, which has at least this many parts.
 const UTILITY_PARTS: usize = 8;
 
-/// The subnets, unless something is wrong with one that groups may refer to.
+/// The subnets, or `None` if one that groups may refer to is invalid.
 pub(super) fn read(spec: &Field, ranges: &Ranges, cx: &Context) -> Option<Vec<Subnet>> {
     let list = spec.get("subnets");
     let items = list.required_items();
@@ -57,7 +57,7 @@ fn subnet(item: &Field, ranges: &Ranges, cx: &Context) -> Option<Subnet> {
         ("Utility", Utility),
     ];
     let name = item.get("name").required().text_that(names::cloud_name);
-    // A subnet that serves every zone needs none, and kOps then takes its name for one.
+    // A subnet that spans all zones needs no zone, and kOps then uses its name as the zone.
     let implied = name
         .as_deref()
         .map(|name| name.strip_prefix("utility-").unwrap_or(name))
@@ -94,7 +94,7 @@ fn check_fit(field: &Field, subnet: &Subnet, ranges: &Ranges, earlier: &[Subnet]
     {
         field.refuse(format!("{cidr} is not inside the network {network}"));
     }
-    // Otherwise the network has been held against these.
+    // Unless the network is only its subnets, it has already been checked against these ranges.
     for range in [&ranges.pods, &ranges.services] {
         if let Some(taken) = range
             .cidr
@@ -106,7 +106,7 @@ fn check_fit(field: &Field, subnet: &Subnet, ranges: &Ranges, earlier: &[Subnet]
             );
         }
     }
-    // One borrowed subnet may be listed for several zones.
+    // One existing subnet may be listed for several zones.
     let is_same =
         |other: &Subnet| other.id.is_some() && (&other.id, other.cidr) == (&subnet.id, subnet.cidr);
     if let Some(other) = earlier
@@ -207,7 +207,7 @@ pub(super) fn span(subnets: &[Subnet]) -> Ipv4Net {
         .unwrap_or_default()
 }
 
-/// A separate subnet must hold the machines that have no other.
+/// A separate subnet needs enough addresses for the machines that can use no other subnet.
 pub(super) fn check_room(spec: &Field, subnets: Option<&[Subnet]>, drafts: &[Draft], cx: &Context) {
     let Some(subnets) = subnets.filter(|_| cx.rules.separate_subnets) else {
         return;

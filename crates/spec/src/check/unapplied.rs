@@ -1,4 +1,4 @@
-//! What becomes of the fields that nothing has read, as the table of fields decides.
+//! Handles the fields that nothing has read, as the field table prescribes.
 
 use serde_json::Value;
 
@@ -63,7 +63,7 @@ struct Review<'r> {
 
 impl Review<'_> {
     fn inside(&self, holder: &Field, path: &str) {
-        // The cloud says so itself, if that is no mapping.
+        // The cloud itself reports it if that is not a mapping.
         if self.is_clouds(path) && !holder.value().is_object() {
             return;
         }

@@ -1,4 +1,4 @@
-//! The distribution and its version, each of which may tell the other.
+//! The distribution and its version. Either may be inferred from the other.
 
 use semver::Version;
 

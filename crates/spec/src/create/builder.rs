@@ -34,14 +34,14 @@ impl Builder {
         self.metadata["annotations"][key] = value.clone();
     }
 
-    /// Says which flag gave, or should have given, all that is at `path`.
+    /// Attributes everything at `path` to the flag that set it, or should have set it.
     pub fn blame(&mut self, path: &str, flag: &str) {
         self.places
             .retain(|other, _| !path::ancestors(other).any(|holder| holder == path));
         self.attribute(path, Place::Flag(flag.to_owned()));
     }
 
-    /// Says where that which is at `path` came from, but for the parts with places of their own.
+    /// Records the origin of the value at `path`. Parts that have their own origin keep it.
     pub fn attribute(&mut self, path: &str, place: Place) {
         self.places.insert(path.to_owned(), place);
     }

@@ -49,7 +49,7 @@ pub(super) fn build(
     let networking = distro.built_in_network().unwrap_or(defaults.networking);
     let networking = networking.to_string();
     let networking = given(&options.networking).unwrap_or(&networking);
-    // Where a borrowed network needs no range, the default is written once it is known to apply.
+    // Where an existing network needs no range, the default is written only once it is known to apply.
     let network = defaults.network_cidr.filter(|_| !rules.separate_subnets);
     let network = network.map(|cidr| cidr.to_string());
     let subnets = subnets::list(options, rules, layout, problems);

@@ -34,7 +34,7 @@ pub(super) fn build(
             )
         }
     };
-    // Any further types are to fall back on.
+    // Any further machine types are fallbacks.
     let types: Vec<_> = size
         .or(usual_size)
         .into_iter()
@@ -115,7 +115,7 @@ fn settings(role: Role, options: &Options) -> Vec<Assignment> {
             json!(options.associate_public_ip),
             "--associate-public-ip".to_owned(),
         ),
-        // kOps takes a size of 0 for none.
+        // kOps treats a size of 0 as unset.
         (
             "rootVolumeSize",
             json!(size.filter(|&size| size > 0)),

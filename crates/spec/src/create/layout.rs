@@ -20,7 +20,7 @@ pub(super) struct Layout {
     pub private: bool,
 }
 
-/// A group to be.
+/// A planned instance group.
 pub(super) struct Slot {
     pub name: String,
     pub zones: Vec<String>,
@@ -30,7 +30,7 @@ pub(super) struct Slot {
 }
 
 impl Layout {
-    /// What is wrong is reported and replaced, so that the other flags can still be checked.
+    /// Invalid values are reported and replaced, so that the other flags can still be checked.
     pub fn new(options: &Options, rules: &CloudRules, problems: &mut Vec<Problem>) -> Self {
         let mut zones = valid_zones(&options.zones, "--zones", problems);
         let own = valid_zones(
@@ -74,7 +74,7 @@ impl Layout {
         }
     }
 
-    /// kOps' names for etcd members: those of the groups, without the start that they share.
+    /// kOps' names for etcd members: the group names without their common prefix.
     pub fn member_names(&self) -> Vec<String> {
         let groups = self.control_planes.iter();
         let mut names: Vec<&str> = groups
@@ -156,7 +156,7 @@ fn control_plane_count(given: Option<u32>, zones: usize, problems: &mut Vec<Prob
     1
 }
 
-/// One group for each machine, going round the zones.
+/// One group for each machine, assigned to the zones round-robin.
 fn control_planes(zones: &[String], count: usize, flag: &'static str) -> Vec<Slot> {
     let slot = |(index, zone): (usize, &String)| {
         let mut name = group_name(CONTROL_PLANE_PREFIX, zone);

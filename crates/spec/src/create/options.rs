@@ -22,10 +22,10 @@ pub struct Options {
     pub node_image: Option<String>,
     pub bastion: bool,
     pub bastion_image: Option<String>,
-    /// No flag gives it. Without it or a default of the cloud's, a bastion is like a worker.
+    /// Has no flag. Without it or a cloud default, a bastion gets a worker's machine type.
     pub bastion_size: Option<String>,
-    /// No flag gives it. The cloud's choice for each role's groups, if they have no size:
-    /// a type, and its alternatives.
+    /// Has no flag. The cloud's default machine type and its fallbacks for each role, used for
+    /// groups that are given no size.
     pub default_machine_types: BTreeMap<crate::Role, Vec<String>>,
     pub control_plane_volume_size: Option<u32>,
     pub node_volume_size: Option<u32>,
@@ -62,7 +62,7 @@ pub struct Options {
     pub set: Vec<String>,
     /// Paths to remove from the cluster's manifest, before `set` is applied.
     pub unset: Vec<String>,
-    /// Flags that only stand for a field.
+    /// Flags that only set one field.
     pub extra: Vec<Assignment>,
     /// Flags that one cloud reads and the others refuse, by their names with the dashes. A switch
     /// is `true` or `false`.

@@ -14,7 +14,7 @@ pub(super) fn not_read(flag: &str, rules: &CloudRules) -> Problem {
     Problem::flag(flag, message).with_help("leave the flag out")
 }
 
-/// What they add to the Cluster manifest.
+/// The fields that these flags add to the Cluster manifest.
 pub(super) fn assignments(
     options: &Options,
     rules: &CloudRules,
@@ -37,7 +37,7 @@ pub(super) fn assignments(
     assignments
 }
 
-/// Every component gets them all.
+/// Every component gets all the feature gates.
 fn feature_gates(options: &Options, problems: &mut Vec<Problem>) -> Vec<Assignment> {
     const FLAG: &str = "--kubernetes-feature-gates";
     let mut gates = Map::new();

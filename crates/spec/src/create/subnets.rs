@@ -36,7 +36,7 @@ pub(super) fn list(
 
     let kind = if layout.private { "Private" } else { "Public" };
     let mut kinds = vec![("", kind, &own)];
-    // No machine is on a utility subnet, so none is made beside borrowed ones.
+    // No machine uses a utility subnet, so none is created alongside existing subnets.
     if layout.private && own.is_empty() == utility.is_empty() {
         kinds.push(("utility-", "Utility", &utility));
     }
@@ -49,7 +49,7 @@ pub(super) fn list(
     subnets.collect()
 }
 
-/// Such subnets are in no zone, so the order of the flags pairs them.
+/// Such subnets have no zone, so they are paired with zones in the order of the flags.
 fn ids_by_zone<'o>(
     flag: &str,
     given: &'o [String],
@@ -85,7 +85,7 @@ pub(super) fn blame_flags(cluster: &mut Builder, subnets: &[Value]) {
     }
 }
 
-/// The ranges that checking chose. Once they are in the manifest, a further subnet moves none.
+/// The CIDRs that validation allocated. They go in the manifest, so adding a subnet moves none.
 pub(super) fn ranges(spec: &Spec) -> Vec<Assignment> {
     let network = spec
         .network_id

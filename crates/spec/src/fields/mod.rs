@@ -1,4 +1,4 @@
-//! The one table that says what becomes of each field under a manifest's `spec`.
+//! The field table, which says how kedger supports each field under a manifest's `spec`.
 //!
 //! In `fields.txt`, `[Kind path, …]` says whose fields follow, and a line at the margin gives their
 //! [`Support`] and a note. An indented line names fields, after their [`Shape`] if they are applied.
@@ -14,7 +14,7 @@ pub use schema::json_schema;
 
 use crate::Kind;
 
-/// What becomes of a field.
+/// How kedger supports a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Support {
     Applied,
@@ -24,14 +24,14 @@ pub enum Support {
     Flag,
     /// Applied as a key of its component's configuration file.
     Config,
-    /// Without meaning, and nothing is lost by that.
+    /// Has no effect, and is ignored silently because nothing is lost.
     Needless,
-    /// Without meaning, which a warning says.
+    /// Has no effect, and causes a warning.
     Moot,
     Refused,
 }
 
-/// What a field holds.
+/// The type of a field's value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     Text,
@@ -41,7 +41,7 @@ pub enum Shape {
     /// A number, or a text such as `100m`.
     Quantity,
     Texts,
-    /// Of texts.
+    /// A map of strings.
     Map,
     /// A mapping that means something even when it is empty. Its fields have entries of their own.
     Block,
@@ -202,7 +202,7 @@ fn named_fate(word: &str) -> Support {
         "needless" => Support::Needless,
         "moot" => Support::Moot,
         "refused" => Support::Refused,
-        _ => unreachable!("fields.txt has the fate {word}"),
+        _ => unreachable!("fields.txt has the support level {word}"),
     }
 }
 

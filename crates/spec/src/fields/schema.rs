@@ -7,7 +7,7 @@ use crate::Kind;
 use crate::document::API_VERSION;
 use crate::read::SCHEDULER_KIND;
 
-/// It knows every field's name and shape. What values may be is left to `kedger create -f`.
+/// It has every field's name and type. Validating values is left to `kedger create -f`.
 pub fn json_schema() -> Value {
     let of_kind = |kind: Kind| {
         json!({
@@ -59,7 +59,7 @@ fn mapping(kind: Kind, path: &str) -> Value {
     json!({ "type": ["object", "null"], "properties": properties, "additionalProperties": false })
 }
 
-/// Numbers may be quoted, and texts need not be.
+/// Numbers may be quoted, and strings need not be.
 fn leaf(shape: Shape) -> Value {
     let text = json!({ "type": ["string", "number", "boolean", "null"] });
     match shape {

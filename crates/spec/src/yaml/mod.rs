@@ -1,4 +1,4 @@
-//! Bytes to values that know their lines, and values back to text.
+//! Parses YAML into values with line numbers, and writes values back as text.
 //!
 //! The syntax is left to `granit-parser`. Serde is not used on top of it, because it stops at the
 //! first error, forgets lines, and reads the version `1.30` as 1.3.

@@ -66,7 +66,7 @@ struct Builder<'t> {
     anchors: HashMap<usize, Rc<Node>>,
     values: usize,
     documents: Vec<Rc<Node>>,
-    /// Those after which reading can go on.
+    /// The errors after which parsing can continue.
     faults: Vec<Fault>,
 }
 
@@ -254,7 +254,7 @@ fn syntax(error: ScanError) -> Fault {
     )
 }
 
-/// The parser's words do not name what editors and web pages put in a text, such as a tab.
+/// The parser's errors do not mention what editors and web pages add to a text, such as a tab.
 fn blame_paste(text: &str, mut fault: Fault) -> Fault {
     if text.contains('\u{a0}') {
         fault.help = "the file has no-break spaces, as copied from a web page; use plain ones";

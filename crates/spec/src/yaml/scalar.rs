@@ -46,7 +46,7 @@ fn number(text: &str) -> Option<Number> {
     (number.to_string() == text).then_some(number)
 }
 
-/// Whether every reader takes `text` without quotes for that same text.
+/// Whether every YAML parser reads `text` as the same string when it is unquoted.
 pub(super) fn is_plain(text: &str) -> bool {
     let starts_well = match text.as_bytes() {
         [] | [b'-'] | [b'-', b' ', ..] | [b'-', b'-', b'-', ..] | [b'.', b'.', b'.', ..] => false,

@@ -6,7 +6,7 @@ use super::Fault;
 
 /// Decodes UTF-8 or UTF-16, drops byte-order marks and turns CRLF into LF.
 pub(crate) fn decode(bytes: &[u8]) -> Result<String, Fault> {
-    // YAML tells UTF-16 that has no mark by its first character. A mark overrides this choice.
+    // YAML detects UTF-16 without a byte-order mark by its first character. A mark overrides this.
     let mut decoder = match bytes {
         [1..=0x7F, 0, ..] => UTF_16LE.new_decoder(),
         [0, 1..=0x7F, ..] => UTF_16BE.new_decoder(),
@@ -21,7 +21,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String, Fault> {
     if let Some((before, _)) = text.split_once('\0') {
         return Err(not_text(before));
     }
-    // Files joined with `cat` have a mark at the start of each part.
+    // Files joined with `cat` have a byte-order mark at the start of each part.
     Ok(text
         .trim_start_matches('\u{feff}')
         .replace("\r\n", "\n")

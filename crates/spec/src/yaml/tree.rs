@@ -15,7 +15,7 @@ pub(crate) struct Node {
     pub(super) content: Content,
     /// How many values it has once its aliases are expanded, itself included.
     pub(super) size: usize,
-    /// How many levels those have.
+    /// Its nesting depth once its aliases are expanded.
     pub(super) height: usize,
 }
 
@@ -49,7 +49,7 @@ impl Node {
         })
     }
 
-    /// Its value, unless the text in it is more than `allowance`, which it uses up.
+    /// Its value, unless its text exceeds `allowance`. The text's size is subtracted from `allowance`.
     pub fn expand(&self, allowance: &mut usize) -> Option<Value> {
         match &self.content {
             Content::Scalar(value) => {
@@ -67,7 +67,7 @@ impl Node {
         }
     }
 
-    /// A list's items; anything else stands for itself.
+    /// A list's items, or any other value as a single item.
     pub fn one_or_many(self: &Rc<Self>) -> &[Rc<Self>] {
         match &self.content {
             Content::List(items) => items,

@@ -1,7 +1,7 @@
 //! Turning encryption on and off, and changing who can read.
 //!
-//! A key is in the stored keyring before any file needs it and until none does, so every file can
-//! be read wherever a change is cut off.
+//! A key is added to the stored keyring before any file needs it and stays until none does, so
+//! every file is readable wherever a change is interrupted.
 
 use std::collections::BTreeSet;
 
@@ -21,16 +21,16 @@ pub enum Change {
     UsePassphrase,
     /// A new key, for the operator and these others.
     UseRecipients(Vec<Recipient>),
-    /// The same key, for these too.
+    /// Keeps the key, and adds these recipients.
     Add(Vec<Recipient>),
-    /// A new key, which these do not get.
+    /// A new key, without these recipients.
     Remove(Vec<Recipient>),
     Decrypt,
 }
 
 impl ClusterStore {
-    /// Makes a change under the cluster's lock, and gives the protection from then on. One that
-    /// would leave this operator unable to read is refused.
+    /// Applies a change under the cluster's lock, and returns the new protection. A change that
+    /// would lock this operator out is refused.
     pub async fn change_encryption(&self, change: &Change) -> Result<Option<Protection>> {
         self.require().await?;
         let mut locked = self.lock("a change of encryption").await?;
@@ -114,7 +114,7 @@ impl ClusterStore {
         ring: Option<&Keyring>,
     ) -> Result<BTreeSet<Recipient>> {
         let mut recipients = self.recipients_in(ring)?.clone();
-        // A removal that was cut off has struck them from the list already.
+        // An interrupted removal has already taken them off the list.
         let is_resumed = ring.is_some_and(Keyring::has_old_keys);
         let stranger = removed.iter().find(|it| !recipients.contains(it));
         if let Some(stranger) = stranger.filter(|_| !is_resumed) {

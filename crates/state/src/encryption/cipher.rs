@@ -15,18 +15,18 @@ use crate::{ClusterStore, Duplicate, Protection, Result};
 pub struct Cipher(Arc<Keyring>);
 
 impl Cipher {
-    /// All that it takes to encrypt: `age1...`.
+    /// The public key, `age1...`, which is all that encryption needs.
     pub fn public_key(&self) -> String {
         self.0.public()
     }
 
-    /// The stream is whole only once it has been finished.
+    /// The stream is complete only after it has been finished.
     pub fn encrypt<W: Write>(&self, output: W) -> io::Result<Encrypting<W>> {
         let encryptor = Encryptor::with_recipients([&*self.0.recipient() as _].into_iter());
         encryptor.map_err(io::Error::other)?.wrap_output(output)
     }
 
-    /// Reading fails where the stream has been changed or cut.
+    /// Reading fails if the stream has been modified or truncated.
     pub fn decrypt<R: BufRead>(&self, input: R) -> io::Result<impl Read + use<R>> {
         let decryptor = Decryptor::new_buffered(input).map_err(io::Error::other)?;
         let reader = decryptor.decrypt(self.0.keys().map(|key| key as _));
@@ -40,8 +40,8 @@ impl ClusterStore {
         Ok(self.keyring().await?.map(Cipher))
     }
 
-    /// The cluster's files, for those readers alone. It keeps its own key if it has one, so that
-    /// what was encrypted with that stays readable.
+    /// The cluster's files, encrypted for those readers only. The cluster keeps its own key if it
+    /// has one, so that whatever was encrypted with that key stays readable.
     pub async fn duplicate_for(&self, readers: Protection) -> Result<Duplicate> {
         let mut duplicate = self.duplicate().await?;
         let ring = match self.keyring().await? {

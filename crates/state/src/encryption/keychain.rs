@@ -35,7 +35,7 @@ pub struct Keychain {
     passphrase: OnceCell<Option<SecretString>>,
     new_passphrase: OnceCell<Option<SecretString>>,
     identities: OnceCell<Vec<(Recipient, Identity)>>,
-    /// By cluster. It stays locked while scrypt runs, so that two never take their memory at once.
+    /// By cluster. The mutex is held while scrypt runs, so that two runs never take memory at once.
     opened: Mutex<BTreeMap<String, Opened>>,
 }
 
@@ -159,7 +159,7 @@ impl Keychain {
                 other => other.map_err(damaged),
             };
         }
-        // The new one opens it if a change of passphrase was cut off.
+        // The new one opens it if a change of passphrase was interrupted.
         let mut reason = "no passphrase is given";
         for is_new in [false, true] {
             let Some(passphrase) = self.passphrase(is_new).await? else {

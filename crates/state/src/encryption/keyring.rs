@@ -12,7 +12,7 @@ use secrecy::{ExposeSecret, SecretString};
 use super::Protection;
 use crate::{Error, Result};
 
-/// Inside the encryption, so that write access to the store is not enough to add one.
+/// Recipients are listed in the encrypted text, so write access to the store is not enough to add one.
 const RECIPIENT: &str = "# recipient: ";
 const STARTS: [&str; 2] = ["-----BEGIN AGE ENCRYPTED FILE-----", "age-encryption.org/"];
 
@@ -20,7 +20,7 @@ const STARTS: [&str; 2] = ["-----BEGIN AGE ENCRYPTED FILE-----", "age-encryption
 pub struct Keyring {
     pub(super) protection: Protection,
     key: Identity,
-    /// Kept only until every file has been encrypted anew.
+    /// Kept only until every file has been encrypted again.
     old_keys: Vec<Identity>,
 }
 
@@ -33,7 +33,7 @@ impl Keyring {
         }
     }
 
-    /// With a new key to write with, and all of this one's to read with.
+    /// A keyring with a new key for writing, and all of this one's keys for reading.
     pub(super) fn succeeded(&self, protection: Protection) -> Self {
         Self {
             old_keys: self.keys().cloned().collect(),

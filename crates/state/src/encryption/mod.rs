@@ -36,7 +36,7 @@ impl ClusterStore {
         }
     }
 
-    /// The content of `file`, which was read as `stored` from a folder that holds `files`.
+    /// Decrypts `file`, which was read as `stored` from a folder that holds `files`.
     pub(crate) async fn reveal(
         &self,
         file: &str,

@@ -1,4 +1,4 @@
-//! A shelf in a folder on this computer.
+//! A blob store in a folder on this computer.
 
 use std::fs::{self, File};
 use std::io::{self, Read};

@@ -13,7 +13,7 @@ pub fn names(folder: &Path) -> io::Result<Vec<String>> {
         .collect()
 }
 
-/// The old content stays until the new is wholly on disk. The caller syncs the folder.
+/// Replaces a file atomically, once the new content is on disk. The caller syncs the folder.
 pub fn replace(path: &Path, mut bytes: &[u8]) -> io::Result<()> {
     replace_from(path, &mut bytes)
 }
@@ -37,7 +37,7 @@ pub fn sync(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
-/// Makes a folder and those above it, and adds the ones that it made to `made`, outermost first.
+/// Creates a folder and those above it, and adds the ones that it made to `made`, outermost first.
 pub fn create_folder(folder: &Path, made: &mut Vec<PathBuf>) -> io::Result<()> {
     if folder.try_exists()? {
         return Ok(());
@@ -52,10 +52,10 @@ pub fn create_folder(folder: &Path, made: &mut Vec<PathBuf>) -> io::Result<()> {
     sync(parent(folder))
 }
 
-/// What root makes in a user's folder, as under sudo, would otherwise be closed to that user.
+/// Otherwise a file that root creates in a user's folder, as under sudo, is inaccessible to that user.
 pub fn give_to_folder_owner(new: &Path) -> io::Result<()> {
     let folder = fs::metadata(parent(new))?;
-    // Whoever owns a folder that all may write to, what is put there is not meant for them.
+    // A file in a world-writable folder is not meant for the folder's owner.
     let is_shared = folder.mode() & 0o002 != 0;
     if rustix::process::geteuid().is_root() && folder.uid() != 0 && !is_shared {
         lchown(new, Some(folder.uid()), Some(folder.gid()))?;

@@ -1,7 +1,7 @@
 //! The operating system's lock on a file in the cluster's folder, which ends with its process.
 //!
-//! The file is closed on `exec`, so the machines and balancers that outlive a command do not keep
-//! the lock.
+//! The file is closed on `exec`, so the machines and load balancers that outlive a command do not
+//! keep the lock.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
@@ -16,7 +16,7 @@ use crate::Holder;
 
 pub const FILE: &str = ".kedger-lock";
 
-/// Each further try follows a release by someone else, so a few are plenty.
+/// Each retry follows a release by another process, so a few are enough.
 const TRIES: usize = 100;
 /// A holder writes its name just after it gets the lock.
 const NAMING_DELAY: Duration = Duration::from_millis(50);
@@ -29,7 +29,7 @@ pub enum Attempt {
 pub struct Lock {
     file: File,
     folder: PathBuf,
-    /// The folders made for the sake of this lock, outermost first.
+    /// The folders that were created for this lock, outermost first.
     made: Vec<PathBuf>,
 }
 
@@ -47,7 +47,7 @@ impl Lock {
                 Err(TryLockError::WouldBlock) => false,
                 Err(TryLockError::Error(cause)) => return Err(cause),
             };
-            // A holder unlinks the file as it leaves, and a lock on that one excludes nobody.
+            // A holder unlinks the file on release, and a lock on an unlinked file excludes nobody.
             if !is_at(&file, &path)? {
                 continue;
             }
@@ -59,7 +59,7 @@ impl Lock {
                 folder: folder.to_owned(),
                 made,
             };
-            lock.move_in(holder)?;
+            lock.record_holder(holder)?;
             return Ok(Attempt::Taken(lock));
         }
         Err(ErrorKind::NotFound.into())
@@ -69,11 +69,11 @@ impl Lock {
         &self.folder
     }
 
-    /// Names the holder, and clears away what a killed one was writing.
-    fn move_in(&self, holder: &Holder) -> io::Result<()> {
+    /// Records the holder, and removes the temporary files of a killed one.
+    fn record_holder(&self, holder: &Holder) -> io::Result<()> {
         disk::give_to_folder_owner(&self.folder.join(FILE))?;
         self.file.set_len(0)?;
-        // The name is a courtesy: a full disk must not keep a cluster from being deleted.
+        // Recording the holder is best effort: a full disk must not keep a cluster from being deleted.
         let _ = (&self.file).write_all(&serde_json::to_vec(holder)?);
         disk::names(&self.folder)?
             .iter()

@@ -96,7 +96,7 @@ impl Backend for Folder {
 struct FolderLease(Arc<Lock>);
 
 impl FolderLease {
-    /// The work shares the lock, since it goes on when its caller is cancelled.
+    /// The task shares the lock, since it continues when its caller is cancelled.
     async fn change(
         &self,
         action: &'static str,

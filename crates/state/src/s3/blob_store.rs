@@ -1,4 +1,4 @@
-//! A shelf in a bucket. Large files travel in pieces, so that none is ever whole in memory.
+//! A blob store in a bucket. Large files are transferred in parts, so none is held whole in memory.
 
 use std::fmt;
 use std::path::Path;
@@ -27,7 +27,7 @@ pub struct BucketBlobStore {
     address: Address,
     variables: Variables,
     quick: Arc<OnceCell<Bucket>>,
-    /// For pieces, which may take longer than a silent store is worth waiting for.
+    /// A client with a longer timeout, for transferring parts. Other requests should fail sooner.
     patient: Arc<OnceCell<Bucket>>,
 }
 
@@ -48,7 +48,7 @@ impl BucketBlobStore {
 
     async fn patient(&self) -> Result<&Bucket> {
         let open = || async {
-            // A refused HEAD has no body to name the region in, and a piece is costly to repeat.
+            // A refused HEAD has no body that names the region, and a part is costly to repeat.
             let region = self.quick().await?.find_region().await;
             Bucket::open_with(&self.address, &self.variables, PIECE_TIMEOUT, region)
         };
@@ -118,7 +118,7 @@ impl BlobStore for BucketBlobStore {
         };
         let outcome = sending.await;
         if outcome.is_err() {
-            // Parts are billed although no listing shows them. The first failure is the one to tell.
+            // Parts are billed although no listing shows them. The first failure is the one to report.
             let _ = client.abort_multipart(&key, &upload).await;
         }
         outcome

@@ -30,7 +30,7 @@ pub struct Bucket {
     pub is_cleartext: bool,
     http: Http,
     client: Mutex<Client>,
-    /// The files of clusters that were written through this and not deleted since.
+    /// The cluster files that were written through this client and not deleted since.
     written: Mutex<BTreeSet<(String, String)>>,
 }
 
@@ -53,7 +53,7 @@ impl Bucket {
         Self::open_with(address, variables, REQUEST_TIMEOUT, None)
     }
 
-    /// With `timeout` for each request, and `region` in place of the configured one.
+    /// With `timeout` for each request, and `region` instead of the configured one.
     pub fn open_with(
         address: &Address,
         variables: &Variables,
@@ -172,7 +172,7 @@ impl Bucket {
         self.is_public_at(&self.path([cluster, file])).await
     }
 
-    /// Whether a request without a signature gets the object.
+    /// Whether an unsigned request can read the object.
     pub async fn is_public_at(&self, path: &Path) -> bool {
         let builder = lock(&self.client).builder.clone();
         match builder.with_skip_signature(true).build() {
@@ -181,7 +181,7 @@ impl Bucket {
         }
     }
 
-    /// Writes an object, and gives false if the store refuses because of `mode`'s condition.
+    /// Writes an object, and returns false if the store refuses because of `mode`'s condition.
     pub async fn put(
         &self,
         cluster: &str,

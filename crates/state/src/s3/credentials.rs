@@ -1,4 +1,4 @@
-//! Whose credentials open a bucket: the sources, in the order in which they count.
+//! The sources of a bucket's credentials, in order of precedence.
 
 use object_store::aws::AmazonS3ConfigKey as Key;
 
@@ -8,7 +8,7 @@ use super::settings::checked_endpoint;
 use crate::{Error, Result, Variables};
 
 type Values = Vec<(Key, Option<String>)>;
-/// Where credentials come from, in words, and the settings that stand for them.
+/// A description of the credentials' source, and the client settings for it.
 pub type Credentials = (String, Values);
 
 pub fn keys(
@@ -39,8 +39,8 @@ fn key_settings(id: Option<String>, secret: Option<String>, token: Option<String
     ]
 }
 
-/// Given no credentials, `object_store` would ask the instance metadata service. So each source
-/// here is complete or passed over, and only the last, which must be asked for, is empty.
+/// Without credentials, `object_store` would ask the instance metadata service. So each source here
+/// is either complete or skipped. Only the last, which is opt-in, is empty.
 pub fn aws_credentials(
     address: &Address,
     variables: &Variables,

@@ -21,7 +21,7 @@ impl Bucket {
                     root_cause(error)
                 ),
                 "check the endpoint, the network, HTTPS_PROXY and NO_PROXY; \
-                 a private authority's certificate goes in AWS_CA_BUNDLE",
+                 a private CA's certificate goes in AWS_CA_BUNDLE",
             ),
         };
         Error::Bucket {

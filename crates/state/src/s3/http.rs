@@ -24,8 +24,8 @@ const THROTTLE_PAUSE: Duration = Duration::from_millis(500);
 /// The kind of error after which `object_store` sends any request again.
 const TRANSIENT: HttpErrorKind = HttpErrorKind::Request;
 
-/// The thread that connections and leases live on. A lease is thereby renewed while its holder is
-/// busy, and can be released from a `drop`.
+/// The background thread for connections and leases. It lets a lease be renewed while its holder is
+/// busy, and be released from a `drop`.
 pub fn background() -> Result<&'static Handle> {
     static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
         let mut builder = Builder::new_multi_thread();
@@ -59,13 +59,13 @@ pub struct Http {
 }
 
 impl Http {
-    /// It follows the process's proxy variables, and trusts the system's authorities and those in
+    /// It follows the process's proxy variables, and trusts the system's CAs and those in
     /// `AWS_CA_BUNDLE`.
     pub fn new(variables: &Variables, timeout: Duration) -> Result<Self> {
         let builder = || kedger_http::client(timeout).connect_timeout(CONNECT_TIMEOUT);
         let extra = authorities(variables)?;
         let client = builder().tls_certs_merge(extra.clone()).build();
-        // A system without any authorities can still reach a store over plain HTTP.
+        // A system without any CAs can still reach a store over plain HTTP.
         let client = client.or_else(|_| builder().tls_certs_only(extra).build());
         Ok(Self {
             client: client.map_err(|cause| {
@@ -105,10 +105,10 @@ impl HttpConnector for Http {
 #[async_trait]
 impl HttpService for Http {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        // A set, so that dropping this call ends the request.
+        // A `JoinSet`, so that dropping this future aborts the request.
         let mut task = JoinSet::new();
         task.spawn_on(
-            exchange_patiently(self.client.clone(), request),
+            exchange_with_retry(self.client.clone(), request),
             self.runtime,
         );
         let outcome = task.join_next().await.and_then(Result::ok);
@@ -123,9 +123,9 @@ impl HttpService for Http {
     }
 }
 
-/// Waits a 429 out. R2 takes one write a second to a key, and the usual retries can all fall
-/// within that second.
-async fn exchange_patiently(
+/// Retries after a 429 with longer waits. R2 allows one write a second to a key, and the usual
+/// retries can all fall within that second.
+async fn exchange_with_retry(
     client: Client,
     request: HttpRequest,
 ) -> Result<HttpResponse, HttpError> {
@@ -175,8 +175,8 @@ async fn exchange(client: &Client, request: HttpRequest) -> Result<HttpResponse,
     ))
 }
 
-/// Conditional writes too may be sent twice, since the lock reads back what became of them. They
-/// have to be: MinIO resets a connection on which it has refused one.
+/// Conditional writes are retried too, which is safe because the lock reads back their outcome. It
+/// is needed because MinIO resets a connection on which it has refused one.
 fn transient(error: HttpError) -> HttpError {
     HttpError::new(TRANSIENT, error)
 }

@@ -17,7 +17,7 @@ use crate::{Error, Lease, Lost, Result, Variables};
 const LEASE: &str = "KEDGER_LOCK_LEASE";
 const DEFAULT_LEASE: Duration = Duration::from_secs(60);
 const LEASE_SECONDS: std::ops::RangeInclusive<u64> = 6..=3600;
-/// How often the clocks are looked at, and a failed renewal is tried again.
+/// How often expiry is checked, and a failed renewal is retried.
 const TICK: Duration = Duration::from_millis(250);
 /// How long a `drop` waits for the release. A lock that is left behind expires.
 const RELEASE_WAIT: Duration = Duration::from_secs(5);
@@ -86,7 +86,7 @@ impl Held {
         }
     }
 
-    /// The holder gives up a third of the lease early, which is left for requests under way.
+    /// The holder stops a third of the lease early, which leaves time for requests in flight.
     async fn ended(&self) -> Error {
         let usable = self.lock.length * 2 / 3;
         loop {
@@ -141,7 +141,7 @@ pub struct BucketLease {
 }
 
 impl BucketLease {
-    /// Keeps a lock that was taken at `taken`.
+    /// Starts renewing a lock that was taken at `taken`.
     pub fn keep(lock: Lock, taken: Moment) -> Result<Self> {
         let runtime = background()?;
         let held = Arc::new(Held {
@@ -164,12 +164,12 @@ impl BucketLease {
         };
         let held = Arc::clone(&self.held);
         self.runtime.spawn(async move {
-            // A renewal under way is let finish, or it could bring a deleted claim back.
+            // A renewal in flight must finish first, or it could recreate a deleted claim.
             held.releasing.notify_one();
             let _ = renewer.await;
             let outcome = match held.lock.conditions {
                 Conditions::Unreliable => held.lock.withdraw().await,
-                // Past the lease, the shared object could become another's before it is deleted.
+                // After the lease expires, the shared object could become another holder's before the delete.
                 _ => held.while_held(held.lock.withdraw()).await,
             };
             done(outcome);

@@ -1,8 +1,8 @@
 //! A cluster's lock in a bucket.
 //!
-//! Where a conditional create works, all takers compete for one object. Elsewhere each writes a claim
-//! under a name of its own. Either way a taker then lists the folder, and has the lock only if it
-//! is alone there, so the two kinds also exclude each other.
+//! Where conditional creates work, all contenders compete for one object. Elsewhere each writes a
+//! claim: an object with a unique name. Either way a contender then lists the folder, and has the
+//! lock only if its entry is the only one, so the two kinds also exclude each other.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -16,12 +16,12 @@ use super::probe::{Conditions, Probe};
 use super::random;
 use crate::{Error, Holder, Result};
 
-/// The lock's name, and the start of each claim's.
+/// The lock object's name, and the prefix of each claim's name.
 const FILE: &str = ".kedger-lock";
-/// How often takers whose claims collide step back and try again.
+/// How often contenders whose claims collide back off and retry.
 const ROUNDS: u64 = 8;
 const PAUSE_MILLISECONDS: u64 = 150;
-/// Without `If-Match`, how long one who overwrites an expired lock waits for others who do so too.
+/// Without `If-Match`, how long to wait for other contenders after overwriting an expired lock.
 const TAKEOVER_WAIT: Duration = Duration::from_secs(2);
 /// A store gives times in whole seconds.
 const PRECISION: Duration = Duration::from_secs(1);
@@ -31,7 +31,7 @@ const PRECISION: Duration = Duration::from_secs(1);
 struct Body {
     token: String,
     holder: Holder,
-    /// Among which processes the holder's ID counts.
+    /// The boot and PID namespace in which the holder's process ID is valid.
     pid_space: Option<String>,
     lease_seconds: u32,
     /// Gives each renewal an ETag of its own.
@@ -74,7 +74,7 @@ pub async fn entries(bucket: &Bucket, cluster: &str) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// A moment by both of this computer's clocks, since the steady one stands still during sleep.
+/// A moment by both the monotonic and the wall clock, since the monotonic one stops during sleep.
 #[derive(Clone, Copy)]
 pub struct Moment(Instant, SystemTime);
 
@@ -88,7 +88,7 @@ impl Moment {
     }
 }
 
-/// One taker's side of the lock.
+/// One contender's side of the lock.
 pub struct Lock {
     pub bucket: Arc<Bucket>,
     pub cluster: String,
@@ -126,7 +126,7 @@ impl Lock {
         })
     }
 
-    /// Takes the lock, and gives the moment from which its lease runs.
+    /// Takes the lock, and returns the moment from which its lease runs.
     pub async fn take(&self, probe: &Probe) -> Result<Moment> {
         for round in 1..=ROUNDS {
             let found = entries(&self.bucket, &self.cluster).await?;
@@ -138,7 +138,7 @@ impl Lock {
                 Ok(true) => return Ok(start),
                 Ok(false) => self.withdraw().await?,
                 Err(error) => {
-                    // If this fails too, the lease runs out.
+                    // If this fails too, the lease expires.
                     let _ = self.withdraw().await;
                     return Err(error);
                 }
@@ -149,13 +149,13 @@ impl Lock {
         Err(self.held_by(None))
     }
 
-    /// Writes this taker's entry in place of the `dead` ones, and says whether it is alone.
+    /// Writes this contender's entry in place of the `dead` ones, and returns whether it is alone.
     async fn stake(&self, dead: Vec<Entry>) -> Result<bool> {
         let (same, others): (Vec<_>, _) = dead.into_iter().partition(|it| it.file == self.file);
         for other in others {
             self.bucket.delete(&self.cluster, &other.file).await?;
         }
-        // The listing decides, not the answer: a write that is sent twice refuses itself.
+        // The listing decides, not the response: a retried conditional write conflicts with its first try.
         self.write(same.first(), 0).await?;
         if self.conditions == Conditions::CreateOnly && !same.is_empty() {
             tokio::time::sleep(TAKEOVER_WAIT).await;
@@ -176,7 +176,7 @@ impl Lock {
                 .is_some_and(|body| self.has_died_here(body))
     }
 
-    /// Spares the next run on the same computer the wait for a killed one's lease.
+    /// Saves the next run on the same computer from waiting for the lease of a killed one.
     fn has_died_here(&self, body: &Body) -> bool {
         let pid = body.holder.pid.try_into().ok().and_then(Pid::from_raw);
         body.pid_space.is_some()
@@ -185,14 +185,14 @@ impl Lock {
             && pid.is_some_and(|pid| test_kill_process(pid) == Err(Errno::SRCH))
     }
 
-    /// This taker's entry, unless the lock has been broken or taken over.
+    /// This contender's entry, unless the lock has been broken or taken over.
     pub async fn own_entry(&self) -> Result<Option<Entry>> {
         let object = self.bucket.get(&self.cluster, &self.file).await?;
         let entry = object.map(|object| Entry::new(self.file.clone(), object));
         Ok(entry.filter(|entry| self.is_mine(entry)))
     }
 
-    /// Starts the lease anew, and gives false if the lock is no longer this taker's.
+    /// Renews the lease, and returns false if this contender no longer holds the lock.
     pub async fn renew(&self, renewals: u64) -> Result<bool> {
         let Some(own) = self.own_entry().await? else {
             return Ok(false);
@@ -206,8 +206,8 @@ impl Lock {
         if self.conditions != Conditions::Unreliable {
             return Ok(true);
         }
-        // The write may have brought back a claim that was broken just before it. A claim that
-        // has never been renewed may be only a taker's who is about to step back.
+        // The write may have recreated a claim that was broken just before it. A claim that has
+        // never been renewed may only belong to a contender that is about to back off.
         let is_rival = |entry: &Entry| {
             !self.is_mine(entry) && entry.body.as_ref().is_some_and(|body| body.renewals > 0)
         };

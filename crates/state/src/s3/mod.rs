@@ -1,4 +1,4 @@
-//! A store in a bucket of S3, or of anything that speaks its protocol.
+//! A store in an S3 or S3-compatible bucket.
 
 mod blob_store;
 mod bucket;
@@ -44,7 +44,7 @@ pub struct Address {
 }
 
 impl Address {
-    /// The reason for a refusal quotes nothing, since a URL can hold a password.
+    /// The error quotes nothing, since a URL can hold a password.
     pub fn parse(scheme: &str, rest: &str) -> Result<Self, &'static str> {
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);

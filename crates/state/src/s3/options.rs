@@ -1,4 +1,4 @@
-//! What some buckets demand of a request: their name in the host, or server-side encryption.
+//! Request options that some buckets require: virtual-hosted addressing, or server-side encryption.
 
 use object_store::aws::AmazonS3Builder;
 use serde::{Deserialize, Serialize};

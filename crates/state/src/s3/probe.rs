@@ -38,7 +38,7 @@ impl Conditions {
 
 pub struct Probe {
     pub conditions: Conditions,
-    /// The store's clock had passed the first by the time of the second.
+    /// A time that the store's clock had passed, and the local instant at which that was known.
     clock: (SystemTime, Instant),
 }
 

@@ -15,7 +15,7 @@ const DEFAULT_REGION: &str = "us-east-1";
 
 pub struct Settings {
     pub builder: AmazonS3Builder,
-    /// These two are in words, for errors.
+    /// This field and the next are descriptions for error messages.
     pub endpoint: String,
     pub credentials: String,
     pub region: String,

@@ -1,5 +1,5 @@
-//! Terraform's state file. All but kedger's own attribute and the serial number stays as it is, to
-//! the byte, since other providers' numbers may be more exact than a JSON parser's.
+//! Terraform's state file. Everything except kedger's own attribute and the serial number is preserved
+//! byte for byte, since other providers' numbers may be more precise than a JSON parser's.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -17,7 +17,7 @@ use crate::{Error, Result};
 const USUAL_NAME: &str = "terraform.tfstate";
 const SERIAL: &str = "serial";
 
-/// Whether a store's address means Terraform's state, and no folder.
+/// Whether a store's address names a Terraform state file rather than a folder.
 pub fn is_state_file(path: &Path) -> bool {
     let is_named_so = path.extension().is_some_and(|end| end == "tfstate");
     match fs::metadata(path) {
@@ -36,7 +36,7 @@ pub fn is_state_file(path: &Path) -> bool {
 pub struct StateFile {
     path: PathBuf,
     text: String,
-    /// Each cluster's attribute as it is in `text`. One that has only its identity there has none.
+    /// Each cluster's attribute as it is in `text`. A cluster with only an identity resource has none.
     words: BTreeMap<String, String>,
     /// The file while it is locked, as Terraform locks it.
     held: Option<File>,
@@ -160,7 +160,7 @@ fn instances<'a>(state: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Va
         .map(|instance| &instance["attributes"])
 }
 
-/// Terraform takes a state back only if it is later than its own.
+/// Terraform accepts a pushed state only if its serial is higher than the current one.
 fn with_next_serial(text: &str) -> Option<String> {
     let serial = |text: &str| serde_json::from_str::<Value>(text).ok()?[SERIAL].as_u64();
     let now = serial(text)?;
@@ -174,7 +174,7 @@ fn with_next_serial(text: &str) -> Option<String> {
     attempts.find(|attempt| serial(attempt) == Some(next))
 }
 
-/// The new file is whole, and locked, before it takes the old one's place.
+/// The new file is complete and locked before it replaces the old one.
 fn replace(path: &Path, text: &str) -> io::Result<File> {
     let path = fs::canonicalize(path)?;
     let folder = path.parent().unwrap_or(&path);

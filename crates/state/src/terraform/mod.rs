@@ -1,7 +1,7 @@
 //! Clusters whose files are an attribute in Terraform's state.
 //!
-//! The files are held in memory. Within the provider, Terraform saves them when an operation ends,
-//! and its own lock keeps others out. For the command they come from a state file, and go back.
+//! The files are held in memory. In the provider, Terraform saves them when an operation ends, and
+//! its own lock keeps others out. The CLI reads them from a state file and writes them back.
 
 mod file;
 mod packed_state;
@@ -33,7 +33,7 @@ pub const STATE: &str = "state";
 /// The attribute that holds [`Credentials`].
 pub const CREDENTIALS: &str = "credentials";
 
-/// Variables for a cluster's cloud, which come before those of the process.
+/// Variables for a cluster's cloud, which take precedence over the process's environment.
 pub type Credentials = BTreeMap<String, SecretString>;
 
 struct InMemoryCluster {
@@ -84,12 +84,12 @@ impl Store {
         Self::over(Arc::new(backend), Variables::of_this_process())
     }
 
-    /// The names of its clusters, with those of which Terraform has saved only the identity.
+    /// The names of its clusters, including those of which Terraform has saved only the identity.
     pub async fn identities(&self) -> Result<Vec<String>> {
         self.backend.list(None).await
     }
 
-    /// Terraform's state has no room for backups, so they go to a folder on this computer.
+    /// Terraform's state cannot hold backups, so they go to a folder on this computer.
     pub(crate) fn folder_beside_terraform(&self) -> Result<PathBuf> {
         let folder =
             crate::store::look(&self.variables, |found: Environment| found.default_folder())?;
@@ -98,7 +98,7 @@ impl Store {
 }
 
 impl ClusterStore {
-    /// What the store was handed for this cluster's cloud.
+    /// The cloud credentials that the store was given for this cluster.
     pub fn credentials(&self) -> Credentials {
         self.store.backend.credentials(&self.name)
     }

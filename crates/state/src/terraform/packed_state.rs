@@ -1,4 +1,4 @@
-//! A cluster's files as one word.
+//! A cluster's files, packed into one string.
 
 use std::fmt;
 
@@ -23,12 +23,12 @@ impl PackedState {
         }
     }
 
-    /// As a word that JSON writes without escapes, so that it can be found in a state file.
+    /// Encodes it as a string that needs no JSON escapes, so that it can be found in a state file.
     pub fn pack(&self) -> String {
         BASE64_STANDARD.encode(serde_json::json!(self).to_string())
     }
 
-    /// What [`PackedState::pack`] made this word of, if it did.
+    /// The inverse of [`PackedState::pack`]. Returns `None` for any other string.
     pub fn unpack(word: &str) -> Option<Self> {
         serde_json::from_slice(&BASE64_STANDARD.decode(word).ok()?).ok()
     }

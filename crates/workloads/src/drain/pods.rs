@@ -120,7 +120,7 @@ pub async fn await_published(
 }
 
 /// The UIDs of all pods that mount the CA bundle.
-pub async fn pods_with_authority(kube: &Kube) -> Result<BTreeSet<String>, Failure> {
+pub async fn pods_with_ca_bundle(kube: &Kube) -> Result<BTreeSet<String>, Failure> {
     let (pods, mut uids) = (Api::<Pod>::all(kube.client()), BTreeSet::new());
     let mut params = ListParams::default().limit(PAGE);
     loop {
@@ -130,7 +130,7 @@ pub async fn pods_with_authority(kube: &Kube) -> Result<BTreeSet<String>, Failur
             .map_err(|error| from_kube(error.into()))?;
         uids.extend(
             page.iter()
-                .filter(|pod| mounts_authority(pod))
+                .filter(|pod| mounts_ca_bundle(pod))
                 .filter_map(Pod::uid),
         );
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
@@ -140,7 +140,7 @@ pub async fn pods_with_authority(kube: &Kube) -> Result<BTreeSet<String>, Failur
     }
 }
 
-fn mounts_authority(pod: &Pod) -> bool {
+fn mounts_ca_bundle(pod: &Pod) -> bool {
     let mut volumes = pod
         .spec
         .iter()

@@ -16,15 +16,13 @@ use kedger_cloud::Blueprint;
 use kedger_engine::Failure;
 use kedger_release::{ImageRole, Release};
 use kedger_remote::kubernetes::{Kube, KubeError};
-use serde::Serialize;
-
 pub use nodes::{
     architecture, condition, is_of_predecessor, kubelet_answers, lacks_pod_network, list_nodes,
     silence, unreadiness,
 };
 pub use pod_failure::{PodFailure, PodState};
-
 pub use sandbox::explain_pending;
+use serde::Serialize;
 pub use workloads::trouble;
 
 use self::probe::{Pace, Probe};

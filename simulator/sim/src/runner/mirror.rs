@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use kedger_mirror::{Builds, Event, Location, Report, cache_folder};
-use kedger_release::{Arch, Platform, Product};
+use kedger_release::{Arch, Platform, Product, Tool};
 use semver::Version;
 use tower::ServiceExt;
 use tower_http::services::ServeDir;
@@ -20,7 +20,7 @@ use super::{Tell, programs};
 /// Large, so that nearly all the work of sending a program is the kernel's.
 const CHUNK: usize = 1 << 20;
 
-/// Makes the cache hold these releases, and Helm to go with them.
+/// Makes the cache hold these releases, and Helm and age to go with them.
 pub(super) async fn fill(versions: &[Version], tell: Tell) -> Result<()> {
     let upstream = std::env::var("KEDGER_MIRROR").ok();
     let upstream = upstream.filter(|text| !text.is_empty());
@@ -42,9 +42,15 @@ pub(super) async fn fill(versions: &[Version], tell: Tell) -> Result<()> {
             format!("cannot put {version} in the mirror (--kubernetes-version chooses others)")
         })?;
     }
-    if let Some(platform) = Platform::host().filter(|_| !versions.is_empty()) {
-        let filled = kedger_mirror::fill_helm(&cache, platform, upstream, builds, report).await;
-        filled.context("cannot put Helm in the mirror")?;
+    let tools = [
+        Platform::host().map(Tool::Helm),
+        Arch::host().map(Tool::Age),
+    ];
+    for tool in tools.into_iter().flatten().filter(|_| !versions.is_empty()) {
+        let filled = kedger_mirror::fill_tool(&cache, tool, upstream, builds, report.clone());
+        filled
+            .await
+            .with_context(|| format!("cannot put {tool} in the mirror"))?;
     }
     Ok(())
 }

@@ -5,13 +5,13 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use kedger_cloud::Machine;
+use kedger_diagnosis::{SshFailure, SshFailureKind};
 use kedger_distro::Shell;
 use kedger_node::LOGIN_USER;
 use kedger_remote::{Session, Stream};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::SshPool;
-use kedger_diagnosis::{SshFailure, SshFailureKind};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use kedger_cloud::{Blueprint, Cloud, CloudInstance, Machine, MachinePlan};
+use kedger_diagnosis::{SshFailure, SshFailureKind};
 use kedger_distro::Shell;
 use kedger_engine::{Failure, Progress};
 use kedger_pki::SshKey;
@@ -17,7 +18,6 @@ use tokio::time::Instant;
 
 use self::connect::ssh_address;
 use crate::store::writer::StateWriter;
-use kedger_diagnosis::{SshFailure, SshFailureKind};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 /// OpenSSH penalizes the client five seconds for each rejected login, and bans a client whose

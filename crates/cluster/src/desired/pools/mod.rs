@@ -13,13 +13,13 @@ use std::collections::btree_map::Entry;
 use kedger_cloud::{POOL_LABEL, Pools};
 use kedger_engine::Failure;
 use kedger_pki::SshKey;
+use kedger_plan::state::{ClusterRecord, PoolRecord};
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::ResourceExt;
 use kedger_spec::Group;
 
 pub(crate) use self::revision::NODE_DEFAULTS;
 use crate::cluster::Cluster;
-use kedger_plan::state::{ClusterRecord, PoolRecord};
 
 /// A pool that the spec wants.
 pub(crate) struct Pool<'a> {

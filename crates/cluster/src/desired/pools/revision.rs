@@ -2,6 +2,8 @@
 
 use kedger_cloud::CloudInstance;
 use kedger_pki::{Purpose, StoredSecret};
+use kedger_plan::state::ClusterRecord;
+use kedger_plan::{NEEDS_UPDATE, PoolMember, PoolStatus};
 use kedger_remote::k8s_openapi::api::core::v1::Node;
 use kedger_remote::kube::ResourceExt;
 use ring::digest::{SHA256, digest};
@@ -10,8 +12,6 @@ use serde_json::{Value, json};
 use super::Pool;
 use crate::cluster::Cluster;
 use crate::desired::settings::machine_settings;
-use kedger_plan::state::ClusterRecord;
-use kedger_plan::{NEEDS_UPDATE, PoolMember, PoolStatus};
 
 /// The label with a hash of the version and the keys, which an update brings to every machine.
 const MADE_FOR: &str = "kedger/made-for";

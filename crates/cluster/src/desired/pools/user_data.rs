@@ -63,7 +63,7 @@ impl ClusterConfig {
             })?;
         let plan = PoolPlan {
             taints: distribution
-                .marks(&self.cluster.spec, pool.group, pool.zone)
+                .labels_and_taints(&self.cluster.spec, pool.group, pool.zone)
                 .taints,
             name: pool.name,
             group: pool.group,
@@ -91,7 +91,7 @@ impl ClusterConfig {
             .pool_network(spec, pool.group, pool.zone, api);
         let mut labels = cluster
             .distribution
-            .marks(spec, pool.group, pool.zone)
+            .labels_and_taints(spec, pool.group, pool.zone)
             .labels;
         labels.retain(|label, _| is_own_to_set(label));
         labels.extend(network.labels);

@@ -13,11 +13,11 @@ use kedger_release::Arch;
 use kedger_remote::k8s_openapi::api::core::v1::Pod;
 use kedger_remote::kube::Api;
 use kedger_remote::kubernetes::Kube;
+use kedger_workloads::from_kube;
+use kedger_workloads::health::{self, PodFailure, PodState, SYSTEM, Symptom};
 
 use super::Installer;
 use crate::error::from_mirror;
-use kedger_workloads::from_kube;
-use kedger_workloads::health::{self, PodFailure, PodState, SYSTEM, Symptom};
 
 const SSH_LIMIT: Duration = Duration::from_secs(20);
 /// Where Calico's operator starts its pods, which no Helm release lists.

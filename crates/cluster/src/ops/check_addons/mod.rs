@@ -13,13 +13,13 @@ use kedger_release::{PRODUCT_MINORS, UpstreamChart};
 use kedger_remote::helm::{Helm, Installation};
 use kedger_remote::kubernetes::{AnyKind, KubeError};
 use kedger_spec::Spec;
+use kedger_workloads::from_kube;
 use semver::Version;
 use serde_json::{Value, json};
 
 use crate::desired::chart_images;
 use crate::desired::charts::{Charts, address, from_helm};
 use crate::{Error, Kedger};
-use kedger_workloads::from_kube;
 
 const POLL: Duration = Duration::from_millis(200);
 const RETRIES: u32 = 25;
@@ -176,7 +176,7 @@ impl ExampleCheck<'_> {
         let Some(folder) = self.folder else {
             return self
                 .charts
-                .of_maker(&self.chart.repository, name, version)
+                .of_upstream(&self.chart.repository, name, version)
                 .await;
         };
         let stem = format!("{name}-{version}");

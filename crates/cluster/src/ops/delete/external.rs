@@ -3,12 +3,12 @@
 use futures::future::join_all;
 use kedger_cloud::Provider;
 use kedger_engine::Failure;
+use kedger_plan::state::{ClusterRecord, RECORD};
 use kedger_state::ClusterStore;
 
 use super::{Delete, Deletion};
 use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
-use kedger_plan::state::{ClusterRecord, RECORD};
 
 /// What narrows the search for a cluster that has no state.
 #[derive(Clone, Debug, Default)]

@@ -10,6 +10,7 @@ use std::time::Duration;
 use kedger_cloud::{DeleteOptions, Kept};
 use kedger_engine::{Failure, Plan};
 use kedger_pki::{Keys, kubeconfig};
+use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
 use kedger_state::{ClusterStore, Locked};
 use serde_json::Value;
 
@@ -17,7 +18,6 @@ pub use self::external::External;
 use crate::cluster::required;
 use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
-use kedger_plan::state::{ClusterRecord, KEYS, RECORD};
 
 /// How to delete.
 #[derive(Clone, Copy, Debug)]

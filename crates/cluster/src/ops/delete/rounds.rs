@@ -59,7 +59,7 @@ impl Kedger {
                     .help("stop whatever makes it, and delete again")
                     .into());
             }
-            failed = match self.run(graph, deadline, AfterFailure::CarryOn).await {
+            failed = match self.run(graph, deadline, AfterFailure::Continue).await {
                 Err(error @ Error::Failed(_)) if Instant::now() < deadline => Some(error),
                 outcome => outcome.map(|()| None)?,
             };

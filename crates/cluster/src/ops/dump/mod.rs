@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use kedger_cloud::{Blueprint, DeleteOptions, Inventory};
+use kedger_diagnosis::Finding;
 use kedger_engine::{Failure, Graph, Name};
 use kedger_node::LOGIN_USER;
 use kedger_spec::Role;
@@ -13,7 +14,6 @@ use serde::Serialize;
 
 use self::bundle::Bundle;
 use crate::{Error, Kedger};
-use kedger_diagnosis::Finding;
 
 /// Takes one file of a bundle: its relative path, and its text.
 pub type Sink<'a> = &'a (dyn Fn(&str, &str) -> Result<(), Failure> + Sync);

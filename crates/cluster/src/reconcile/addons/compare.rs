@@ -6,6 +6,7 @@ use kedger_cloud::{Addon, Chart};
 use kedger_engine::{Failure, FailureKind, Found};
 use kedger_remote::helm::{Revision, Status, latest_revision};
 use kedger_remote::kubernetes::{AnyKind, Kube};
+use kedger_workloads::from_kube;
 
 use super::wanted::Wanted;
 use super::{UNSEEN, few};
@@ -13,7 +14,6 @@ use crate::cluster::Cluster;
 use crate::desired::charts::address;
 use crate::observe::Observation;
 use crate::store::writer::StateWriter;
-use kedger_workloads::from_kube;
 
 const AT_ONCE: usize = 8;
 

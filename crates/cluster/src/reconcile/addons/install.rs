@@ -8,6 +8,7 @@ use kedger_engine::{Failure, Progress};
 use kedger_pki::Access;
 use kedger_remote::helm::{Installation, Status};
 use kedger_remote::kubernetes::{AnyKind, Kube};
+use kedger_workloads::from_kube;
 use serde_json::{Value, json};
 
 use super::AddonSteps;
@@ -15,7 +16,6 @@ use super::compare::{left_namespace, of_release, own_revision};
 use super::wanted::{Origin, Wanted, setting};
 use crate::desired::charts::{address, from_helm};
 use crate::reconcile::pools;
-use kedger_workloads::from_kube;
 
 /// Helm's credential is in a file while it runs, which a killed kedger leaves behind.
 const HELM_LIFETIME: Duration = Duration::from_secs(3600);

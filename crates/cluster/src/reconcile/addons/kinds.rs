@@ -6,11 +6,11 @@ use std::time::Duration;
 use kedger_addons::Reference;
 use kedger_engine::{Failure, Progress};
 use kedger_remote::kubernetes::{AnyKind, Kube};
+use kedger_workloads::from_kube;
+use kedger_workloads::health::failing_addons;
 use tokio::time::Instant;
 
 use crate::desired::charts::address;
-use kedger_workloads::from_kube;
-use kedger_workloads::health::failing_addons;
 
 /// How long a running operator may take to create its CRDs.
 const GRACE: Duration = Duration::from_secs(15);

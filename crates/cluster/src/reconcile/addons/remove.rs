@@ -4,12 +4,11 @@ use kedger_addons::Reference;
 use kedger_cloud::{Addon, Api};
 use kedger_engine::{Done, Failure, Graph, Handle, Name, Progress, Removal, Work};
 use kedger_remote::kubernetes::{AnyKind, Kube};
+use kedger_workloads::from_kube;
 
-use super::AddonSteps;
-use super::few;
+use super::{AddonSteps, few};
 use crate::desired::charts::{address, from_helm};
 use crate::execute::POLL;
-use kedger_workloads::from_kube;
 
 impl<'a> AddonSteps<'a> {
     /// Manifests go before charts, whose controllers may have to remove finalizers from the manifests' objects.

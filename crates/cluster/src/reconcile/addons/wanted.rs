@@ -69,7 +69,7 @@ impl Wanted {
                     definitions: None,
                 });
             }
-            let fetch = |name| charts.of_maker(&chart.repository, name, &chart.version);
+            let fetch = |name| charts.of_upstream(&chart.repository, name, &chart.version);
             let upstream = UpstreamChart::named(&chart.name);
             let definitions =
                 match upstream.and_then(|upstream| upstream.definitions(&chart.version)) {

@@ -8,14 +8,13 @@ use futures::future::join_all;
 use kedger_distro::Shell;
 use kedger_distro::etcd::{DataDirectory, MemberList, MembershipChange, MembershipMode};
 use kedger_engine::{Failure, FailureKind, Progress};
+use kedger_plan::etcd::membership::{DesiredMember, EtcdStatus, MembershipAction, is_stale};
 use kedger_spec::EtcdCluster;
 use tokio::time::Instant;
 
-use super::EtcdSteps;
-use super::MAIN;
 use super::hosts::EtcdHost;
+use super::{EtcdSteps, MAIN};
 use crate::execute::POLL;
-use kedger_plan::etcd::membership::{DesiredMember, EtcdStatus, MembershipAction, is_stale};
 
 /// How long nothing may change once every machine is there. A learner may have gigabytes to copy.
 const PATIENCE: Duration = Duration::from_secs(300);

@@ -8,10 +8,10 @@ use kedger_cloud::{Infrastructure, Machine, MachinePlan};
 use kedger_distro::Shell;
 use kedger_distro::etcd::{ControlPlane, DataDirectory};
 use kedger_engine::{Failure, Handle};
+use kedger_plan::state::RestoreStage;
 
 use super::super::machines::powered;
 use super::EtcdSteps;
-use kedger_plan::state::RestoreStage;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 

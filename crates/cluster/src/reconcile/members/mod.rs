@@ -7,8 +7,9 @@ mod restoring;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kedger_cloud::{Infrastructure, Machine, MachinePlan};
+use kedger_cloud::{Blueprint, Infrastructure, Machine, MachinePlan};
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Work};
+use kedger_plan::state::RestoreStage;
 use kedger_remote::kubernetes::Kube;
 use kedger_spec::Role;
 
@@ -21,8 +22,6 @@ use crate::desired::config::ClusterConfig;
 use crate::diagnosis::Watch;
 use crate::observe::{Observation, Snapshot};
 use crate::store::writer::StateWriter;
-use kedger_cloud::Blueprint;
-use kedger_plan::state::RestoreStage;
 
 /// The other etcd clusters hold only data that expires, and are recreated empty if they are lost.
 pub(crate) const MAIN: &str = "main";

@@ -8,21 +8,21 @@ use jiff::Timestamp;
 use kedger_cloud::Infrastructure;
 use kedger_distro::etcd::{ControlPlane, DataDirectory, Maintenance, Origin};
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
+use kedger_plan::state::{ClusterRecord, RestoreRecord, RestoreStage};
 use kedger_remote::k8s_openapi::api::coordination::v1::Lease;
 use kedger_remote::k8s_openapi::api::core::v1::{Node, Pod};
 use kedger_remote::kube::ResourceExt;
 use kedger_remote::kube::api::{Api, DeleteParams, ListParams, Preconditions};
 use kedger_remote::kubernetes::{Kube, KubeError};
 use kedger_spec::{EtcdCluster, Role};
+use kedger_workloads::from_kube;
+use kedger_workloads::health::{SYSTEM, list_nodes};
 
 use super::EtcdSteps;
 use super::hosts::EtcdHost;
 use crate::Error;
 use crate::execute::POLL;
 use crate::observe::Hosts;
-use kedger_plan::state::{ClusterRecord, RestoreRecord, RestoreStage};
-use kedger_workloads::from_kube;
-use kedger_workloads::health::{SYSTEM, list_nodes};
 
 /// More revisions than any cluster makes in a second. The revision of a restore follows from the
 /// time, and so is higher than those of all earlier restores, whichever backups they were from.

@@ -20,13 +20,13 @@ use kedger_cloud::Machine;
 use kedger_distro::{Shell, journal};
 use kedger_engine::Failure;
 use kedger_pki::{Keys, Seed, SshKey};
+use kedger_plan::state::{ClusterRecord, Journal};
 use kedger_spec::Role;
 use kedger_state::ClusterStore;
 
 pub(crate) use self::read_back::kept_by_control_planes;
 pub(crate) use self::unknown_machines::is_unknown;
 use crate::error::from_state;
-use kedger_plan::state::{ClusterRecord, Journal};
 
 /// How long an unresponsive control plane can delay a run. It does so only once.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -9,6 +9,7 @@ use kedger_cloud::{Cloud, CloudInstance};
 use kedger_distro::{Shell, journal};
 use kedger_engine::Failure;
 use kedger_pki::{Keys, Seed};
+use kedger_plan::state::{ClusterRecord, Journal, KEYS, RECORD};
 use kedger_spec::Role;
 use kedger_state::Store;
 use kedger_state::terraform::{Credentials, PackedState};
@@ -19,7 +20,6 @@ use crate::cluster::required;
 use crate::diagnosis::AT_ONCE;
 use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
-use kedger_plan::state::{ClusterRecord, Journal, KEYS, RECORD};
 
 const LOOK_LIMIT: Duration = Duration::from_secs(8);
 

@@ -5,13 +5,13 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use kedger_cloud::{Cloud, CloudInstance};
 use kedger_engine::Failure;
+use kedger_plan::state::{ClusterRecord, MachineRecord};
 use tokio::time::Instant;
 
 use super::read_back::{Answer, ask, own_machines};
 use crate::cluster::Cluster;
 use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
-use kedger_plan::state::{ClusterRecord, MachineRecord};
 
 /// How long a newly created machine may take to accept an SSH login.
 const BOOT_PATIENCE: Duration = Duration::from_secs(240);

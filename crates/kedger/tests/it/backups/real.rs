@@ -12,10 +12,10 @@ use crate::support::{eventually, machines};
 
 const OFTEN: &str = "--set 'spec.etcdClusters[*].manager.backupInterval=10s'";
 
-/// Deletes the local cluster with this ID, whatever has become of its state.
-struct Undertaker(String);
+/// Deletes the local cluster with this ID, even if its state is lost.
+struct ClusterCleanup(String);
 
-impl Drop for Undertaker {
+impl Drop for ClusterCleanup {
     fn drop(&mut self) {
         let flags = format!("--external --cloud local --id {} --yes", self.0);
         Operator::new().kedger(&format!("delete cluster {NAME} {flags}"));
@@ -63,7 +63,7 @@ fn a_local_schedule_outlasts_a_reboot_a_new_key_and_the_loss_of_the_state() {
         .kedger(&format!("create cluster {NAME} {flags} --yes --timeout 3m"))
         .succeeds();
     let site = Site::of(&operator, NAME);
-    let _undertaker = Undertaker(
+    let _cleanup = ClusterCleanup(
         operator.record(NAME, "cluster")["id"]
             .as_str()
             .unwrap()

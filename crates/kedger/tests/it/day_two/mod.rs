@@ -8,6 +8,7 @@ pub mod narration;
 mod paper;
 mod patches;
 mod renewing;
+mod repairing;
 mod rolling;
 mod rotating;
 mod stored;

@@ -75,8 +75,13 @@ pub fn a_chart_follows_the_mirror_only_when_asked(cluster: &mut Cluster) {
 async fn helm_finds_the_newest_patch_in_a_repositorys_index() {
     let (operator, cache) = (Operator::new(), kedger_mirror::cache_folder().unwrap());
     let (platform, own) = (Platform::host().unwrap(), Location::Folder(cache.clone()));
-    let filling =
-        kedger_mirror::fill_helm(&cache, platform, Some(&own), Builds::Auto, Arc::new(drop));
+    let filling = kedger_mirror::fill_tool(
+        &cache,
+        kedger_release::Tool::Helm(platform),
+        Some(&own),
+        Builds::Auto,
+        Arc::new(drop),
+    );
     let (download, programs) = (filling.await.unwrap(), operator.path("programs"));
     kedger_mirror::unpack(&cache, &download, &programs)
         .await

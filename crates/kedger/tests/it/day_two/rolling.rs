@@ -14,6 +14,27 @@ const VERSION: &str = "1.34.3";
 const ROLL: &str = "rolling-update cluster --yes --validation-timeout 2m";
 
 #[test]
+fn three_control_planes_are_replaced_in_turn_without_losing_a_write() {
+    let Some(cluster) = Cluster::create(3, 1, VERSION) else {
+        return;
+    };
+    cluster.mark_machines();
+    let load = Load::start(&cluster.operator);
+    let roll = format!("{ROLL} --force --instance-group-roles control-plane");
+    cluster.kedger(&roll).succeeds();
+    for nodes in load.history() {
+        let serving = nodes.iter().filter(|node| node.is_in_service());
+        assert!(
+            serving.count() >= 3,
+            "two were unavailable at once: {nodes:#?}"
+        );
+    }
+    load.finish();
+    assert_eq!(cluster.marked(), cluster.workers());
+    cluster.is_at_rest(3, 1);
+}
+
+#[test]
 #[ignore = "slow: scripts/drills runs it"]
 fn every_machine_is_replaced_while_serving_though_kedger_is_killed() {
     let Some(cluster) = Cluster::create(3, 2, VERSION) else {

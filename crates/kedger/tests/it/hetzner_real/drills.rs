@@ -280,3 +280,35 @@ fn a_cluster_is_restored_after_losing_every_server_every_volume_and_its_balancer
     assert_eq!(word.succeeds(), "aHVzaA==");
     rehearsal.deletes_everything(NAME);
 }
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn a_bastion_that_comes_back_at_another_address_takes_one_update() {
+    let Some(rehearsal) = Rehearsal::with_own_store("1.34.3") else {
+        return;
+    };
+    let operator = &rehearsal.operator;
+    let shape = "--zones fsn1 --control-plane-count 3 --topology private --networking kubenet";
+    let create = format!("create cluster {NAME} --cloud hetzner {shape} --node-count 0");
+    (operator.kedger(&format!("{create} --kubernetes-version 1.34.3"))).succeeds();
+    rehearsal.allow_api_only_from(NAME, super::OPERATOR);
+    operator.kedger(&rehearsal.create()).succeeds();
+
+    let bastion = rehearsal.server("bastions");
+    rehearsal.interfere("DELETE", &format!("servers/{}", bastion["id"]));
+    let taker =
+        json!({ "name": "taker", "type": "ipv4", "assignee_type": "server", "location": "fsn1" });
+    let taker = rehearsal.send("POST", "primary_ips", &taker)["primary_ip"].take();
+    assert_eq!(taker["ip"], super::public(&bastion));
+    operator.kedger(&rehearsal.create()).succeeds();
+
+    let config = operator.kubectl("config view --minify").succeeds();
+    assert!(config.contains(super::public(&rehearsal.server("bastions"))));
+    // The load balancer takes the control planes in turn, and each must have the new certificate.
+    for _ in 0..12 {
+        operator.kubectl("get --raw /readyz").succeeds();
+    }
+    rehearsal.has_nothing_to_change(NAME);
+    rehearsal.erase(&format!("primary_ips/{}", taker["id"]));
+    rehearsal.deletes_everything(NAME);
+}

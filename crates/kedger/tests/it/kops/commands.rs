@@ -190,7 +190,9 @@ fn bash_completes_commands_and_every_shell_gets_a_script() {
     for shell in ["fish", "powershell", "zsh"] {
         let describes = |flag| {
             let script = operator.kedger(&format!("completion {shell} {flag}"));
-            script.succeeds().contains("Look under the bonnet")
+            script
+                .succeeds()
+                .contains("Tools for debugging and maintenance")
         };
         assert!(describes("") && !describes("--no-descriptions"), "{shell}");
     }

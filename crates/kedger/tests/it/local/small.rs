@@ -285,7 +285,7 @@ fn a_machine_that_cannot_be_set_up_says_why_and_gets_over_ssh_what_it_is_refused
         "stage     download (4 of 11)",
         "SHA-256",
         "download-corrupt",
-        "this computer cannot bring it the file",
+        "this computer cannot get the file either",
     ]);
 
     let has_stopped = || {

@@ -1,9 +1,9 @@
-//! Keeps a pool's credential to the pool's names.
+//! Restricts a pool's credential to the pool's node names.
 //!
-//! Kubernetes approves a request for any node's name, and an admission policy cannot parse one. It
-//! can compare text, though, and the name comes early in a request, after nothing but lengths. So
-//! the policy lists every way in which a kubelet of the pool begins its request. The lengths are
-//! part of that beginning, which leaves the subject no room for a second name.
+//! Kubernetes approves a CSR for any node name, and an admission policy cannot parse a CSR. It can
+//! compare text, though, and in a CSR only DER lengths come before the name. So the policy lists
+//! every prefix that a CSR from one of the pool's kubelets can have. The lengths are part of that
+//! prefix, which leaves the subject no room for a second name.
 
 use std::ops::RangeInclusive;
 
@@ -55,7 +55,7 @@ pub(super) fn policy(pool: &str, user: &str) -> [Value; 2] {
             "matchConditions": [{ "name": "pool", "expression": format!("request.userInfo.username == {}", json!(user)) }],
             "validations": [
                 check(format!("{beginnings}.exists(text, string(object.spec.request).startsWith(text))")),
-                // Kubernetes would skip a block that is broken on purpose, and read the next.
+                // Kubernetes would skip a deliberately broken PEM block, and read the next.
                 check(format!("!{headings}.exists(text, string(object.spec.request).substring(16).contains(text))")),
             ],
         },
@@ -69,7 +69,7 @@ pub(super) fn policy(pool: &str, user: &str) -> [Value; 2] {
     [policy, binding]
 }
 
-/// As a policy sees a request: DER, in PEM, in base64 once more.
+/// The allowed CSR prefixes as a policy sees them: DER, in PEM, in base64 once more.
 fn beginnings(pool: &str) -> Vec<String> {
     let forms = DIGITS.flat_map(|digits| SIGNATURE.map(move |signature| (digits, signature)));
     let encode = |(digits, signature)| {
@@ -80,7 +80,7 @@ fn beginnings(pool: &str) -> Vec<String> {
     forms.map(encode).collect()
 }
 
-/// Wherever a block begins, base64 turns its heading into one of these.
+/// At any alignment, base64 turns a PEM block's header into one of these.
 fn headings() -> [String; 3] {
     [0, 1, 2].map(|start| whole_groups(&HEADING.as_bytes()[start..start + 9]))
 }

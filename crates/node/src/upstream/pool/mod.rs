@@ -1,8 +1,8 @@
-//! How the servers of an autoscaled pool get in, all from one user data and with nobody to help.
+//! How the servers of an autoscaled pool join, from shared user data and without kedger's help.
 //!
-//! The pool's certificate can do one thing: ask for the client certificate of a node with one of the
-//! pool's names. Nobody would approve a serving certificate, so each server makes its own, under an
-//! authority that is good for nothing else.
+//! The pool's certificate can do one thing: ask for the client certificate of a node with one of
+//! the pool's names. Nobody would approve a serving certificate, so each server makes its own,
+//! under a CA that is good for nothing else.
 
 mod confinement;
 
@@ -18,7 +18,7 @@ use crate::{Error, File, Node, NodeEndpoints};
 
 pub(super) const IDENTITY: Stage = Stage("identity", include_str!("../scripts/identity.sh"));
 pub(super) const KUBECONFIG: &str = "/etc/kubernetes/pool.kubeconfig";
-/// What the stage above makes.
+/// The serving certificate that the stage above creates.
 pub(super) const SERVING_CERTIFICATE: &str = "/var/lib/kubelet/pki/pool-server.crt";
 pub(super) const SERVING_KEY: &str = "/var/lib/kubelet/pki/pool-server.key";
 
@@ -38,7 +38,7 @@ fn user(pool: &str) -> String {
     format!("kedger:pool:{pool}")
 }
 
-/// The pool's two credentials, which last as long as the cluster's authority.
+/// The pool's two credentials, which last as long as the cluster's CA.
 pub(super) fn files(
     node: &Node,
     node_endpoints: &NodeEndpoints,
@@ -72,7 +72,7 @@ pub(super) fn files(
     ])
 }
 
-/// What lets the pool of that name join. Its limits come first, so they are never missing.
+/// The objects that let the named pool join. Its restrictions come first, so they are never missing.
 pub fn pool_rights(spec: &Spec, pool: &str) -> Vec<Value> {
     let user = user(pool);
     let mut objects = Vec::new();

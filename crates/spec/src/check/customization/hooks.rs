@@ -1,4 +1,4 @@
-//! `hooks`: systemd units of the operator's.
+//! `hooks`: the operator's systemd units.
 
 use super::{RoleScoped, push};
 use crate::check::field::Field;
@@ -18,7 +18,7 @@ const UNIT_TYPES: [&str; 9] = [
     "timer",
 ];
 
-/// Hooks without names get those that kOps gives, which end in `suffix`.
+/// Unnamed hooks get the names that kOps would give them, ending in `suffix`.
 pub(super) fn read(list: &Field, distro: Distro, suffix: &str) -> Vec<RoleScoped<Hook>> {
     let mut all = Vec::new();
     for (index, item) in list.items().iter().enumerate() {
@@ -113,7 +113,7 @@ fn container(field: &Field, distro: Distro) -> Option<HookAction> {
     })
 }
 
-/// A unit's whole name.
+/// A unit's full name, with its suffix.
 fn unit(name: &str) -> Result<String, String> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || ":-_.@\\".contains(c);
     let begins_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
@@ -126,7 +126,7 @@ fn unit(name: &str) -> Result<String, String> {
     })
 }
 
-/// An image's whole name, which containerd does not work out by itself.
+/// An image's fully qualified name, since containerd does not expand short names.
 pub(super) fn image(text: &str) -> Result<String, String> {
     let name = text.trim();
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);

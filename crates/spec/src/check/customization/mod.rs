@@ -1,4 +1,4 @@
-//! What goes on a group's machines: the cluster's settings, and the group's over them.
+//! A group's node customization: the cluster's settings, overridden by the group's.
 
 mod files;
 mod hooks;
@@ -16,10 +16,10 @@ use super::{flags, groups};
 use crate::problem::quoted;
 use crate::{Customization, Distro, FileAsset, Flags, Hook, Role, Runtime, Taint};
 
-/// What one manifest says.
+/// The customization settings of one manifest.
 pub(super) struct Layer {
     kubelet: Kubelet,
-    /// Only a cluster has it.
+    /// Only a Cluster manifest has it.
     control_plane_kubelet: Kubelet,
     runtime: Runtime,
     files: Vec<RoleScoped<FileAsset>>,
@@ -28,7 +28,7 @@ pub(super) struct Layer {
     packages: Vec<String>,
 }
 
-/// Something by its name, for machines of some roles, or of all if none is given.
+/// A named item that applies to machines of some roles, or of all roles if none is given.
 struct RoleScoped<T> {
     name: String,
     roles: Vec<Role>,
@@ -43,7 +43,7 @@ struct Kubelet {
     taints: Vec<Taint>,
 }
 
-/// A group's fittings, and the labels and taints that its kubelet's settings add.
+/// A group's customization, and the labels and taints that its kubelet settings add.
 #[derive(Default)]
 pub(super) struct NodeCustomization {
     pub customization: Customization,
@@ -65,7 +65,7 @@ impl Layer {
         layer
     }
 
-    /// This layer with a group's own over it.
+    /// This layer, overridden by a group's own settings.
     pub fn fit(&self, spec: &Field, distro: Distro, role: Option<Role>) -> NodeCustomization {
         let own = Self::read(spec, distro, "-ig");
         let mut customized = NodeCustomization::default();
@@ -134,7 +134,7 @@ fn meant_for<T: Clone>(role: Role, all: &[RoleScoped<T>]) -> impl Iterator<Item 
         .map(|one| (one.name.clone(), one.item.clone()))
 }
 
-/// Adds an item to its list, unless an earlier one would be on the same machines under its name.
+/// Adds an item to its list, unless an earlier one of that name applies to the same machines.
 fn push<T>(all: &mut Vec<RoleScoped<T>>, item: &Field, name: String, value: T) {
     let roles = roles(&item.get("roles"));
     let shares_machines = |other: &RoleScoped<T>| {

@@ -8,7 +8,7 @@ use crate::check::field::Field;
 use crate::{Distro, Runtime, parse_duration};
 
 const NRI: [&str; 2] = ["plugins", "io.containerd.nri.v1.nri"];
-/// All that k3s and rke2, which write containerd's configuration themselves, cannot be told.
+/// The fields that k3s and rke2 do not support, since they write containerd's configuration themselves.
 const OF_UPSTREAM: [&str; 4] = ["configAdditions", "configOverride", "logLevel", "nri"];
 
 pub(super) fn read(block: &Field, distro: Distro) -> Runtime {
@@ -60,7 +60,7 @@ pub(super) fn read(block: &Field, distro: Distro) -> Runtime {
     runtime
 }
 
-/// Has every image asked for at the registry that `assets` names.
+/// Makes containerd pull every image from the registry that `assets` names.
 pub(super) fn add_registry(spec: &Field, runtime: &mut Runtime) {
     let fields = ["assets.containerProxy", "assets.containerRegistry"].map(|path| spec.at(path));
     let addresses = fields.each_ref().map(|field| field.parse(registry));
@@ -101,7 +101,7 @@ fn address(text: &str) -> Result<String, String> {
     Ok(whole.trim_end_matches('/').to_owned())
 }
 
-/// `host/project` is where images are named; its API is at `host/v2/project`.
+/// Images are named under `host/project`, but the registry API for them is at `host/v2/project`.
 fn registry(text: &str) -> Result<String, String> {
     let address = address(text)?;
     let mut parts: Vec<_> = address.splitn(4, '/').collect();
@@ -136,7 +136,7 @@ fn dotted_keys(path: &str) -> Option<Vec<&str>> {
     }
 }
 
-/// As in kOps, the texts `true` and `false` are booleans.
+/// As in kOps, the strings `true` and `false` are booleans.
 fn addition(field: &Field) -> Option<Value> {
     let value = field.value();
     if value.is_i64() || value.is_boolean() || *value == "" {

@@ -1,10 +1,10 @@
-//! What concerns the operating system: sysctls, packages, cloud-init and the way out.
+//! Operating system settings: sysctls, packages, cloud-init and the egress proxy.
 
 use crate::check::field::Field;
 use crate::problem::quoted;
 use crate::{EgressProxy, UserDataPart, names};
 
-/// Those that kOps allows.
+/// The media types that kOps allows.
 const MEDIA_TYPES: [&str; 8] = [
     "text/cloud-boothook",
     "text/cloud-config",

@@ -10,14 +10,14 @@ use crate::problem::quoted;
 const METRICS_URLS: &str = "ETCD_LISTEN_METRICS_URLS";
 const QUOTA: &str = "ETCD_QUOTA_BACKEND_BYTES";
 
-/// How the variables begin, after `ETCD_`, on whose values kedger depends.
+/// The prefixes, after `ETCD_`, of the variables whose values kedger depends on.
 const RESERVED: &str = "
     ADVERTISE_CLIENT_URLS AUTO_TLS CERT_FILE CLIENT_CERT_ CLIENT_KEY_FILE CONFIG_FILE DATA_DIR
     DISCOVERY ENABLE_GRPC_GATEWAY FORCE_NEW_CLUSTER INITIAL_ADVERTISE_PEER_URLS INITIAL_CLUSTER
     KEY_FILE LISTEN_CLIENT_ LISTEN_PEER_URLS LOG_OUTPUTS NAME PEER_AUTO_TLS PEER_CERT_ PEER_CLIENT_
     PEER_KEY_FILE PEER_TRUSTED_CA_FILE TRUSTED_CA_FILE WAL_DIR";
 
-/// Adds the variables of `list` to the cluster. Of two with one name, the later counts.
+/// Adds the variables of `list` to the cluster. If a name is repeated, the last one wins.
 pub(super) fn read(list: &Field, cluster: &mut EtcdCluster) {
     for item in list.items() {
         let (field, value) = (item.get("name").required(), item.get("value"));

@@ -23,7 +23,12 @@ pub async fn create(diagnostics: &Arc<Diagnostics>, mut state: Object) -> Option
         state.text(OF_IDENTITY),
         &state,
     ))?;
-    diagnostics.check(session.kedger.read_journal_as_new_owner(&session.name).await)?;
+    diagnostics.check(
+        session
+            .kedger
+            .read_journal_as_new_owner(&session.name)
+            .await,
+    )?;
     diagnostics.check(declare(&session, &state).await)?;
     if converge(&session, &mut state, None).await {
         return Some(state);
