@@ -211,7 +211,11 @@ fn repairable(name: &str, entry: &MachineRecord, facts: &Facts) -> Option<Fault>
         Lifecycle::Running if !due.is_some_and(|due| due.renewal) => {
             // It serves nobody and cannot be inspected, and its old files may be what keeps it down.
             if !is_on || facts.lacks_bastion() && observed.is_silent(name) {
-                return failing_if_due(|due| !due.is_upgrade() && !due.is_quiet());
+                return failing_if_due(|due| {
+                    let mut components = due.components.iter();
+                    !due.is_upgrade()
+                        && components.any(|it| !it.is_quiet() && *it != NodeComponent::Credential)
+                });
             }
             let mut fault = observed.machines.get(name)?.fault.clone()?;
             fault.is_failing &= !fault.drifted.is_empty() || due.is_some_and(|it| !it.is_quiet());

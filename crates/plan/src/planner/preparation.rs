@@ -66,8 +66,10 @@ impl Planner {
         let peers = || facts.blueprint.nodes().filter(|it| it.role == plan.role);
         // etcd's members are changed through a control plane that is not left out.
         let stays = |it: &MachinePlan| observed.is_ready(&it.name) && !is_restarting(&it.name);
+        // The Node of a machine that has just been repaired may show its status from before.
+        let is_repaired = |name: &String| self.pending.broken.iter().any(|(it, _)| it == name);
         is_back
-            && peers().any(|it| !observed.is_ready(&it.name))
+            && peers().any(|it| !observed.is_ready(&it.name) || is_repaired(&it.name))
             && (plan.role == Role::Node || peers().any(stays))
     }
 
