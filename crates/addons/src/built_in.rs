@@ -17,7 +17,7 @@ const FLANNEL_HEALTH_PORT: u16 = 8471;
 
 /// The CNI add-on, unless the nodes themselves or the operator provide the pod network.
 pub(crate) fn network(setting: &Setting) -> Option<Addon> {
-    let (maker, namespace, values) = match setting.spec.networking {
+    let (upstream, namespace, values) = match setting.spec.networking {
         Networking::Calico => (UpstreamChart::CALICO, "tigera-operator", calico(setting)),
         Networking::Cilium => (UpstreamChart::CILIUM, "kube-system", cilium(setting)),
         Networking::Flannel if !setting.spec.has_built_in_network() => {
@@ -33,7 +33,7 @@ pub(crate) fn network(setting: &Setting) -> Option<Addon> {
         name: spec.networking.to_string(),
         summary: format!("pods in {}, over VXLAN{mtu}", spec.pod_cidr),
         objects: Vec::new(),
-        chart: Some(Chart::pinned(maker, spec, namespace, values)),
+        chart: Some(Chart::pinned(upstream, spec, namespace, values)),
     })
 }
 

@@ -67,25 +67,25 @@ impl Setting<'_> {
         PinnedVersions {
             minor: self.spec.kubernetes_version.minor,
             versions: upstream
-                .map(|maker| (maker.name.to_owned(), self.pin(maker)))
+                .map(|upstream| (upstream.name.to_owned(), self.pin(upstream)))
                 .collect(),
         }
     }
 
-    pub(crate) fn version(&self, addon: &str, maker: UpstreamChart) -> String {
+    pub(crate) fn version(&self, addon: &str, upstream: UpstreamChart) -> String {
         let changes = self.spec.addon_overrides.get(addon);
         let chosen = changes.and_then(|changes| changes.version.clone());
-        chosen.unwrap_or_else(|| self.pin(maker))
+        chosen.unwrap_or_else(|| self.pin(upstream))
     }
 
-    fn pin(&self, maker: UpstreamChart) -> String {
+    fn pin(&self, upstream: UpstreamChart) -> String {
         let kubernetes = &self.spec.kubernetes_version;
-        let pinned = self.pinned.versions.get(maker.name);
-        let pinned = pinned.filter(|version| maker.floor_above(version).is_none());
+        let pinned = self.pinned.versions.get(upstream.name);
+        let pinned = pinned.filter(|version| upstream.floor_above(version).is_none());
         let version = match (pinned, self.pinned.minor.cmp(&kubernetes.minor)) {
             (Some(pinned), Ordering::Equal) => pinned,
-            (Some(pinned), Ordering::Less) => maker.pin_after(pinned, kubernetes),
-            _ => maker.pin(kubernetes),
+            (Some(pinned), Ordering::Less) => upstream.pin_after(pinned, kubernetes),
+            _ => upstream.pin(kubernetes),
         };
         version.to_owned()
     }
@@ -99,17 +99,17 @@ impl Setting<'_> {
     /// Whether the chart supports this Kubernetes version. If not, the add-on's owner warns the operator.
     fn can_have(&self, addon: &Addon) -> bool {
         let chart = addon.chart.as_ref();
-        let maker = chart.and_then(|chart| UpstreamChart::named(&chart.name));
-        maker.is_none_or(|maker| maker.serves(&self.spec.kubernetes_version))
+        let upstream = chart.and_then(|chart| UpstreamChart::named(&chart.name));
+        upstream.is_none_or(|upstream| upstream.serves(&self.spec.kubernetes_version))
     }
 
     fn adjust(&self, mut addon: Addon) -> Result<Addon, Failure> {
         let Some(chart) = &mut addon.chart else {
             return Ok(addon);
         };
-        if let Some(maker) = UpstreamChart::named(&chart.name) {
-            chart.version = self.version(&addon.name, maker);
-            if let Some(floor) = maker.floor_above(&chart.version) {
+        if let Some(upstream) = UpstreamChart::named(&chart.name) {
+            chart.version = self.version(&addon.name, upstream);
+            if let Some(floor) = upstream.floor_above(&chart.version) {
                 let (name, version) = (&addon.name, &chart.version);
                 return Err(Failure::permanent(format!(
                     "{name} {version} is too old to be safe, or to work with its cloud's API"

@@ -22,7 +22,8 @@ pub struct BackupCredentials {
     /// Where machines find the same service, if not there.
     machines_endpoint: Option<String>,
     pub(crate) region: String,
-    pub(crate) authorities: Option<String>,
+    #[serde(rename = "authorities")]
+    pub(crate) ca_bundle: Option<String>,
     #[serde(default, skip_serializing_if = "RequestOptions::is_default")]
     pub(crate) options: RequestOptions,
     pub(crate) key_id: String,
@@ -67,7 +68,7 @@ impl BackupCredentials {
                 endpoint: entry.endpoint,
                 machines_endpoint: stored.and_then(|stored| stored.machines_endpoint),
                 region: entry.region,
-                authorities: entry.authorities,
+                ca_bundle: entry.ca_bundle,
                 options: entry.options,
                 key_id: key_id.clone(),
                 secret: secret.clone(),
@@ -91,7 +92,7 @@ impl BackupCredentials {
         if entry.is_reachable {
             self.region = entry.region;
         }
-        self.authorities = entry.authorities.or(self.authorities.take());
+        self.ca_bundle = entry.ca_bundle.or(self.ca_bundle.take());
         if !entry.options.is_default() {
             self.options = entry.options;
         }

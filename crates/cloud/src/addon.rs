@@ -38,11 +38,11 @@ pub struct Chart {
 
 impl Chart {
     /// An upstream chart, at the version that matches the spec's Kubernetes version.
-    pub fn pinned(maker: UpstreamChart, spec: &Spec, namespace: &str, values: Value) -> Self {
+    pub fn pinned(upstream: UpstreamChart, spec: &Spec, namespace: &str, values: Value) -> Self {
         Self {
-            repository: maker.repository.to_owned(),
-            name: maker.name.to_owned(),
-            version: maker.pin(&spec.kubernetes_version).to_owned(),
+            repository: upstream.repository.to_owned(),
+            name: upstream.name.to_owned(),
+            version: upstream.pin(&spec.kubernetes_version).to_owned(),
             namespace: namespace.to_owned(),
             values,
         }

@@ -26,12 +26,12 @@ pub struct Kept {
     pub monthly: Option<(String, u64)>,
 }
 
-/// Fails permanently if resources outside the cluster (`strangers`) use one that is to be deleted. `how`
-/// introduces them, as in "it is used by", and `doubt` says why they do not count as the cluster's.
-pub fn blocked(how: &str, strangers: &[String], doubt: &str) -> Result<(), Failure> {
-    if strangers.is_empty() {
+/// Fails permanently if resources outside the cluster (`foreign`) use one that is to be deleted. `how`
+/// introduces them, as in "it is used by", and `reason` says why they do not count as the cluster's.
+pub fn blocked(how: &str, foreign: &[String], reason: &str) -> Result<(), Failure> {
+    if foreign.is_empty() {
         return Ok(());
     }
-    let message = format!("{how} {}, {doubt}", strangers.join(", "));
+    let message = format!("{how} {}, {reason}", foreign.join(", "));
     Err(Failure::permanent(message).help("detach or delete that, and run this again"))
 }

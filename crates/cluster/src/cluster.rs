@@ -198,8 +198,8 @@ impl Cluster {
                 .api_server
                 .as_ref()
                 .map(|_| "kubernetes.default".to_owned()),
-            authority: self.keys.kubernetes.bundle(),
-            former_authorities: self.keys.kubernetes.retired_bundle(),
+            ca: self.keys.kubernetes.bundle(),
+            former_cas: self.keys.kubernetes.retired_bundle(),
             client: client.transpose()?,
             ..Access::default()
         })

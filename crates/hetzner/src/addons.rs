@@ -68,11 +68,11 @@ impl<'a> Account<'a> {
 
     /// Each includes the Secret, so that it exists as long as either add-on does.
     pub fn addons(&self, spec: &Spec) -> [Addon; 2] {
-        let addon = |maker: UpstreamChart, summary: &str, values| Addon {
-            name: maker.name.to_owned(),
+        let addon = |upstream: UpstreamChart, summary: &str, values| Addon {
+            name: upstream.name.to_owned(),
             summary: summary.to_owned(),
             objects: vec![self.secret()],
-            chart: Some(Chart::pinned(maker, spec, NAMESPACE, values)),
+            chart: Some(Chart::pinned(upstream, spec, NAMESPACE, values)),
         };
         [
             addon(

@@ -36,12 +36,12 @@ impl Autoscaler<'_> {
         let sizes = (self.pools.iter())
             .map(|pool| format!("{} to {} in {}", pool.size, pool.group.name, pool.zone));
         let sizes: Vec<_> = sizes.collect();
-        let (maker, values) = (UpstreamChart::AUTOSCALER, self.values(&config));
+        let (upstream, values) = (UpstreamChart::AUTOSCALER, self.values(&config));
         Addon {
             name: AUTOSCALER.to_owned(),
             summary: format!("adds up to {}; it holds the token", sizes.join(", ")),
             objects: vec![secret],
-            chart: Some(Chart::pinned(maker, self.spec, NAMESPACE, values)),
+            chart: Some(Chart::pinned(upstream, self.spec, NAMESPACE, values)),
         }
     }
 

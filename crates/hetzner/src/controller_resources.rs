@@ -93,20 +93,20 @@ impl Search<'_> {
             let networks = self.networks();
             let mut on = balancer.private_net.iter().filter_map(|one| one.network);
             if others.is_empty() && on.any(|id| networks.contains(&id)) {
-                self.doubt(balancer, "it is on the cluster's network, but has no target that shows whose Service it is for");
+                self.leave_unproven(balancer, "it is on the cluster's network, but has no target that shows whose Service it is for");
             }
-        } else if let Some(stranger) = self.first_stranger(&others).await?.or(address) {
-            let reason = format!("it sends to the cluster's machines, but also to {stranger}");
-            self.doubt(balancer, &reason);
+        } else if let Some(foreign) = self.first_foreign(&others).await?.or(address) {
+            let reason = format!("it sends to the cluster's machines, but also to {foreign}");
+            self.leave_unproven(balancer, &reason);
         } else if balancer.protection.delete {
             // The controller leaves it too: this is how operators keep an address.
-            self.doubt(
+            self.leave_unproven(
                 balancer,
                 "it serves a Service of the cluster's, but is protected against deletion",
             );
         } else if let Some(sign) = self.sign_of_adoption(balancer) {
             let reason = format!("it serves a Service of the cluster's, but {sign}");
-            self.doubt(balancer, &reason);
+            self.leave_unproven(balancer, &reason);
         } else {
             self.proof.push(note);
             self.found.balancers.push(balancer.clone());
@@ -182,7 +182,7 @@ impl Search<'_> {
     }
 
     /// A server that was deleted or created between two lists does not count as foreign.
-    async fn first_stranger(&self, servers: &[Id]) -> Result<Option<String>, Failure> {
+    async fn first_foreign(&self, servers: &[Id]) -> Result<Option<String>, Failure> {
         for &id in servers {
             let server = self.inventory.project.client.get::<Server>(id).await?;
             if let Some(server) = server.filter(|server| !self.inventory.owns(server)) {
@@ -217,7 +217,7 @@ impl Search<'_> {
             self.found.data.push(self.kept(volume, &reason));
             self.found.volumes.push(volume.clone());
         } else if attached {
-            self.doubt(
+            self.leave_unproven(
                 volume,
                 "it is attached to one of the cluster's machines, but is not the cluster's",
             );
@@ -290,7 +290,7 @@ impl Search<'_> {
         let scaled: Vec<Server> = inventory.project.client.list(&selector).await?;
         let is_doubtful = |one: &&Server| others.contains(&one.id()) && !inventory.owns(*one);
         for server in scaled.iter().filter(is_doubtful) {
-            self.doubt(
+            self.leave_unproven(
                 server,
                 "an autoscaler made it on the cluster's network, but without the cluster's ID",
             );
@@ -326,7 +326,7 @@ impl Search<'_> {
         }
     }
 
-    fn doubt(&mut self, thing: &(impl Resource + Monthly), reason: &str) {
+    fn leave_unproven(&mut self, thing: &(impl Resource + Monthly), reason: &str) {
         self.found.doubtful.push(self.kept(thing, reason));
     }
 

@@ -69,7 +69,7 @@ impl Host {
                 .filter_map(program),
         );
         lacks.extend(keyring().filter(|_| must_build));
-        lacks.extend(tun("a way out").filter(|_| needs.egress));
+        lacks.extend(tun("outbound traffic").filter(|_| needs.egress));
         lacks.extend(kernel::absent_modules().filter_map(module));
         lacks.extend(cgroups(Path::new(cgroup::ROOT)));
         lacks.extend(file_system(self.data_dir()));

@@ -97,11 +97,11 @@ impl fmt::Display for Purpose {
 impl Keys {
     /// Generates all keys.
     pub fn generate(now: Timestamp) -> Result<Self> {
-        let authority = |purpose: Purpose| CertificateAuthority::new(purpose.name(), now);
+        let ca = |purpose: Purpose| CertificateAuthority::new(purpose.name(), now);
         Ok(Self {
-            kubernetes: authority(Purpose::Kubernetes)?,
-            aggregator: authority(Purpose::Aggregator)?,
-            etcd: authority(Purpose::Etcd)?,
+            kubernetes: ca(Purpose::Kubernetes)?,
+            aggregator: ca(Purpose::Aggregator)?,
+            etcd: ca(Purpose::Etcd)?,
             service_account: SigningKey::new()?,
             secrets_key: SecretsKey::new()?,
             ssh: SshKeys::new()?,
@@ -139,7 +139,7 @@ impl Keys {
         own: Option<Keypair>,
         now: Timestamp,
     ) -> Result<String> {
-        let authority = match purpose {
+        let ca = match purpose {
             Purpose::Kubernetes => &mut self.kubernetes,
             Purpose::Aggregator => &mut self.aggregator,
             Purpose::Etcd => &mut self.etcd,
@@ -156,7 +156,7 @@ impl Keys {
             Some(pair) => CertificateAuthority::of(pair, now)?,
             None => CertificateAuthority::new(purpose.name(), now)?,
         };
-        Ok(authority.0.add(new.0.primary))
+        Ok(ca.0.add(new.0.primary))
     }
 
     /// The keys that a cluster uses once every machine has been updated to these.
@@ -179,7 +179,7 @@ impl Keys {
         Secret::new(hex::encode(hmac::sign(&key, purpose.as_bytes())))
     }
 
-    pub fn authorities(&self) -> [(&'static str, &CertificateAuthority); 3] {
+    pub fn cas(&self) -> [(&'static str, &CertificateAuthority); 3] {
         [
             (Purpose::Kubernetes.name(), &self.kubernetes),
             (Purpose::Aggregator.name(), &self.aggregator),

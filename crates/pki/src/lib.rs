@@ -4,7 +4,7 @@
 //! which certificate, and never reads the date: time is passed in. Only [`kubeconfig`] touches
 //! files.
 
-mod authority;
+mod ca;
 mod cipher;
 mod csr;
 mod delegate;
@@ -20,7 +20,7 @@ mod signing;
 mod ssh;
 mod stored;
 
-pub use authority::{CertificateAuthority, Keypair, Request, Usage, expiry, expiry_of_der};
+pub use ca::{CertificateAuthority, Keypair, Request, Usage, expiry, expiry_of_der};
 pub use cipher::SecretsKey;
 pub use csr::CertificateRequest;
 pub use delegate::Delegation;

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::authority::new_key;
+use crate::ca::new_key;
 use crate::keyset::{Key, Keyset, fingerprint};
 use crate::{Result, Secret};
 

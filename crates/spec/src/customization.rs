@@ -170,6 +170,6 @@ impl crate::Spec {
 
 impl fmt::Debug for Customization {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Fittings").finish_non_exhaustive()
+        f.debug_struct("Customization").finish_non_exhaustive()
     }
 }

@@ -202,7 +202,7 @@ impl GroupDistroConfig {
 
 impl fmt::Debug for DistroConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tuning").finish_non_exhaustive()
+        f.debug_struct("DistroConfig").finish_non_exhaustive()
     }
 }
 

@@ -97,7 +97,8 @@ pub struct Oidc {
     pub groups_claim: Option<String>,
     pub groups_prefix: Option<String>,
     /// The file asset with the CA of the provider's certificate.
-    pub authority_file: Option<String>,
+    #[serde(rename = "authorityFile")]
+    pub ca_file: Option<String>,
     /// Each as `claim=value`.
     pub required_claims: Vec<String>,
 }

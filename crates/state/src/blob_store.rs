@@ -80,7 +80,7 @@ pub struct Entry {
     pub is_reachable: bool,
     pub options: RequestOptions,
     /// The CAs to trust beside the public ones, as PEM.
-    pub authorities: Option<String>,
+    pub ca_bundle: Option<String>,
 }
 
 impl Store {

@@ -56,7 +56,7 @@ pub(crate) struct HetznerOptions {
 
 #[derive(Debug, Args)]
 pub(crate) struct OpenStackOptions {
-    /// Serve HTTPS, under a private authority
+    /// Serve HTTPS, under a private CA
     #[arg(long)]
     pub tls: bool,
     /// The most items on a page of any list

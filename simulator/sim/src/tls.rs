@@ -1,4 +1,4 @@
-//! HTTPS under a throw-away authority, as private clouds and mirrors often have.
+//! HTTPS under a throw-away CA, as private clouds and mirrors often have.
 
 use std::io;
 use std::net::SocketAddr;
@@ -18,26 +18,26 @@ use tokio_rustls::server::TlsStream;
 
 use crate::runner;
 
-/// Serves until the program ends, and returns the authority's certificate as PEM.
+/// Serves until the program ends, and returns the CA's certificate as PEM.
 pub(crate) async fn serve(address: SocketAddr, router: Router) -> Result<String> {
-    let authority = CertificateAuthority::new("Example Internal CA", Timestamp::now())?;
+    let ca = CertificateAuthority::new("Example Internal CA", Timestamp::now())?;
     let listener = Encrypted {
-        acceptor: Arc::new(configure(&authority, address)?).into(),
+        acceptor: Arc::new(configure(&ca, address)?).into(),
         plain: runner::listen(address).await?,
         handshakes: JoinSet::new(),
     };
     tokio::spawn(axum::serve(listener, router).into_future());
-    Ok(authority.bundle())
+    Ok(ca.bundle())
 }
 
-fn configure(authority: &CertificateAuthority, address: SocketAddr) -> Result<ServerConfig> {
-    let keypair = authority.issue(&Request {
+fn configure(ca: &CertificateAuthority, address: SocketAddr) -> Result<ServerConfig> {
+    let keypair = ca.issue(&Request {
         common_name: address.ip().to_string(),
         organizations: Vec::new(),
         usage: Usage::Server,
         names: vec![address.ip().to_string()],
         not_before: Timestamp::now(),
-        not_after: authority.primary().expires()?,
+        not_after: ca.primary().expires()?,
     })?;
     let certificate = CertificateDer::from_pem_slice(keypair.certificate.as_bytes())?;
     let key = PrivateKeyDer::from_pem_slice(keypair.key.expose().as_bytes())?;
@@ -70,7 +70,7 @@ impl<L: Listener<Addr = SocketAddr>> Listener for Encrypted<L> {
                     self.handshakes.spawn(async move { Ok((handshake.await?, peer)) });
                 }
                 Some(ended) = self.handshakes.join_next() => {
-                    // A client that distrusts the authority says so itself.
+                    // A client that distrusts the CA says so itself.
                     if let Ok(Ok(connection)) = ended {
                         return connection;
                     }

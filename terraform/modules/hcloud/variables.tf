@@ -1,5 +1,5 @@
 variable "name" {
-  description = "The cluster's name, which its servers, network and balancer are named after"
+  description = "The cluster's name, which its servers, network and load balancer are named after"
   type        = string
   nullable    = false
 

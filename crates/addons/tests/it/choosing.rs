@@ -64,7 +64,7 @@ fn pinned(minor: u64) -> PinnedVersions {
 #[test]
 fn a_frozen_version_lasts_until_kubernetes_moves_or_the_cloud_outgrows_it() {
     let spec = spec("");
-    let pin = |maker: UpstreamChart| maker.pin(&spec.kubernetes_version);
+    let pin = |upstream: UpstreamChart| upstream.pin(&spec.kubernetes_version);
     let kept = charts(&spec, &pinned(34));
     assert_eq!(kept[0].version, "v3.29.0");
     assert!(

@@ -96,7 +96,7 @@ impl Schedule {
                     "prefix": prefix,
                     "endpoint": backup_credentials.endpoint_for_machines().unwrap_or_default(),
                     "region": backup_credentials.region,
-                    "authorities": backup_credentials.authorities.as_deref().unwrap_or_default(),
+                    "authorities": backup_credentials.ca_bundle.as_deref().unwrap_or_default(),
                     "addressingStyle": if options.virtual_hosted { "virtual" } else { "path" },
                     "encryption": options.server_side_encryption.as_deref().unwrap_or_default(),
                     "kmsKeyId": options.kms_key_id.as_deref().unwrap_or_default(),

@@ -20,7 +20,7 @@ const DAY: SignedDuration = SignedDuration::from_hours(24);
 const WARNING_DAYS: i32 = 60;
 const FAILURE_DAYS: i32 = 30;
 /// Rotating a CA takes three updates and new kubeconfigs for everybody.
-const AUTHORITY_WARNING_DAYS: i32 = 365;
+const CA_WARNING_DAYS: i32 = 365;
 
 fn is_within(end: Timestamp, days: i32) -> bool {
     end.duration_since(Timestamp::now()) < DAY * days
@@ -64,14 +64,14 @@ pub(crate) fn concerns(
         true => format!("expired on {}", end.strftime("%F")),
         false => format!("will expire on {}", end.strftime("%F")),
     };
-    let authorities = cluster.keys.authorities().into_iter();
-    let authorities = authorities.filter_map(|(name, authority)| {
-        let end = authority.primary().expires().ok()?;
+    let cas = cluster.keys.cas().into_iter();
+    let cas = cas.filter_map(|(name, ca)| {
+        let end = ca.primary().expires().ok()?;
         let message = format!(
             "{name} {}; `kedger create keypair {name}` begins its rotation",
             when(end)
         );
-        is_within(end, AUTHORITY_WARNING_DAYS)
+        is_within(end, CA_WARNING_DAYS)
             .then(|| concern(Symptom::new("Keypair", name, message), end))
     });
     let machines = blueprint.nodes().filter_map(|plan| {
@@ -83,5 +83,5 @@ pub(crate) fn concerns(
         is_within(end, WARNING_DAYS)
             .then(|| concern(Symptom::about("Certificate", plan, &predicate), end))
     });
-    authorities.chain(machines).collect()
+    cas.chain(machines).collect()
 }

@@ -54,7 +54,7 @@ pub(crate) struct EvidenceCollector<'a> {
 #[derive(Default)]
 pub(super) struct Memory {
     /// The SSH ports, on the cluster's network, of machines that did not answer.
-    doubted: Vec<SocketAddr>,
+    unreachable: Vec<SocketAddr>,
     /// The nodes whose kubelets need not be called again.
     pub answered: BTreeSet<String>,
 }
@@ -113,7 +113,7 @@ impl<'a> EvidenceCollector<'a> {
             Ok(instances) => (instances, None),
             Err(error) => (Vec::new(), Some(error)),
         };
-        let doubted = self.memory().doubted.clone();
+        let unreachable = self.memory().unreachable.clone();
         let mut autoscaled = self.state.read(|record| record.pool_servers(&instances));
         autoscaled.retain(|_| self.sees_pools);
         let plans = self
@@ -124,12 +124,12 @@ impl<'a> EvidenceCollector<'a> {
             .enumerate();
         let inspections: Vec<_> = plans
             .map(|(index, plan)| {
-                let doubted = if index < SECOND_OPINIONS {
-                    &doubted[..]
+                let unreachable = if index < SECOND_OPINIONS {
+                    &unreachable[..]
                 } else {
                     &[]
                 };
-                self.inspect(plan, &instances, doubted)
+                self.inspect(plan, &instances, unreachable)
             })
             .collect();
         let machine_facts: Vec<_> = stream::iter(inspections).buffered(AT_ONCE).collect().await;
@@ -137,7 +137,7 @@ impl<'a> EvidenceCollector<'a> {
             .iter()
             .filter(|machine| machine.ssh_failure().is_some());
         let ports = silent.filter_map(|machine| Some((machine.address()?, 22).into()));
-        self.memory().doubted = ports.take(SECOND_OPINIONS).collect();
+        self.memory().unreachable = ports.take(SECOND_OPINIONS).collect();
         (machine_facts, error)
     }
 
@@ -145,7 +145,7 @@ impl<'a> EvidenceCollector<'a> {
         &self,
         plan: &MachinePlan,
         instances: &[CloudInstance],
-        doubted: &[SocketAddr],
+        unreachable: &[SocketAddr],
     ) -> MachineFacts {
         let mut machine_facts = self.machine_facts(plan, instances);
         let (Ok(ssh_pool), Some(_)) = (self.ssh_pool, &machine_facts.instance) else {
@@ -158,7 +158,7 @@ impl<'a> EvidenceCollector<'a> {
                 (&plan.name, machine),
                 &machine_facts.unit_layout,
                 &peers,
-                doubted,
+                unreachable,
             );
             machine_facts.ssh = Some(inspecting.await);
         }
@@ -238,7 +238,7 @@ impl<'a> EvidenceCollector<'a> {
             return Vec::new();
         };
         optional(
-            "the balancer's health",
+            "the load balancer's health",
             ssh_pool.cloud.balancer_health(self.blueprint),
         )
         .await
@@ -277,12 +277,12 @@ async fn inspect(
     (name, machine): (&str, &Machine),
     unit_layout: &UnitLayout,
     peers: &[Ipv4Addr],
-    doubted: &[SocketAddr],
+    unreachable: &[SocketAddr],
 ) -> Result<Inspection, SshFailure> {
     let shell = ssh_pool.try_connect(name, machine, LOGIN_LIMIT).await?;
     match timeout(
         SCRIPT_LIMIT,
-        inspection::inspect(&shell, unit_layout, peers, doubted),
+        inspection::inspect(&shell, unit_layout, peers, unreachable),
     )
     .await
     {

@@ -71,7 +71,7 @@ pub(super) async fn await_ca_bundle(
         drain::pods_with_ca_bundle(kube).await
     });
     let mut graph = Graph::new();
-    let pods = graph.wait(Name::new("authorities in", &cluster.spec.name), (), work);
+    let pods = graph.wait(Name::new("CA bundles in", &cluster.spec.name), (), work);
     (steps
         .kedger
         .run(graph, steps.deadline(), AfterFailure::Stop))

@@ -142,7 +142,7 @@ impl Inspection {
                 self.etcd.entry(subject).or_default().read(metric, number);
             }
             "api" => self.api.get_or_insert_default().read(value),
-            "knock" => {
+            "connect" => {
                 let outcome = (value == "open").then_some(()).ok_or(value.to_lowercase());
                 self.port_checks.insert(subject.parse().ok()?, outcome);
             }
@@ -265,7 +265,7 @@ mod tests {
              folder\t/mnt\tten\n\
              certificate\t/a.pem\tnonsense\n\
              etcd\tetcd-main\tetcd_server_has_leader 1\n\
-             knock\t192.0.2.1:2380\tConnection refused\n\
+             connect\t192.0.2.1:2380\tConnection refused\n\
              api\t\tstatus 500\n\
              half a line",
         );

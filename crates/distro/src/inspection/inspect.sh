@@ -10,7 +10,7 @@
 #   certificates=PATTERN      the first certificate in each of these files, and never a key
 #   etcd=NAME,URL[,PEER]...   a member's metrics, and without a leader, whether each PEER answers
 #   api=URL[,CERT,KEY]        what an API server says of its readiness
-#   knock=ADDRESS:PORT        whether a connection can be made
+#   connect=ADDRESS:PORT      whether a connection can be made
 export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
 # say TOPIC [SUBJECT]. Short lines are written whole, however many jobs write at once.
@@ -62,14 +62,14 @@ certificates() {
     inside { text = text $0 }' "$@"
 }
 
-knock() {
+connect() {
   # shellcheck disable=SC2016
-  said=$(timeout 1.5 bash -c ': <>"/dev/tcp/$1/$2"' knock "${1%:*}" "${1##*:}" 2>&1)
+  said=$(timeout 1.5 bash -c ': <>"/dev/tcp/$1/$2"' connect "${1%:*}" "${1##*:}" 2>&1)
   case $? in
   0) said=open ;;
   124) said="no answer" ;;
   esac
-  printf 'knock\t%s\t%s\n' "$1" "${said##*: }"
+  printf 'connect\t%s\t%s\n' "$1" "${said##*: }"
 }
 
 etcd() {
@@ -77,7 +77,7 @@ etcd() {
   metrics=$(get "$2" | grep -E '^etcd_(server_has_leader|disk_wal_fsync_duration_seconds_(sum|count)) ')
   printf %s "$metrics" | say etcd "$name"
   shift 2
-  case $metrics in *"has_leader 0"*) for peer; do knock "$peer" & done ;; esac
+  case $metrics in *"has_leader 0"*) for peer; do connect "$peer" & done ;; esac
 }
 
 api() {
@@ -105,7 +105,7 @@ answer() {
     certificates=*) certificates $subject ;;
     etcd=*) (IFS=, && set -- $subject && unset IFS && etcd "$@") & ;;
     api=*) (IFS=, && set -- $subject && unset IFS && api "$@") & ;;
-    knock=*) knock "$subject" & ;;
+    connect=*) connect "$subject" & ;;
     esac
   done
   # shellcheck disable=SC2086

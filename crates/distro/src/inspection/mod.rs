@@ -107,20 +107,24 @@ impl UnitLayout {
     }
 }
 
-/// Inspects a machine. `peers` are the other control planes; it tests connections to `doubted`.
+/// Inspects a machine. `peers` are the other control planes; it tests connections to `unreachable`.
 pub async fn inspect(
     shell: &Shell,
     unit_layout: &UnitLayout,
     peers: &[Ipv4Addr],
-    doubted: &[SocketAddr],
+    unreachable: &[SocketAddr],
 ) -> Result<Inspection, Failure> {
-    let questions = questions(unit_layout, peers, doubted);
+    let questions = questions(unit_layout, peers, unreachable);
     let asked = Timestamp::now();
     let text = shell.script(include_str!("inspect.sh"), &questions).await?;
     Ok(Inspection::parse(&text, asked..=Timestamp::now()))
 }
 
-fn questions(unit_layout: &UnitLayout, peers: &[Ipv4Addr], doubted: &[SocketAddr]) -> Vec<String> {
+fn questions(
+    unit_layout: &UnitLayout,
+    peers: &[Ipv4Addr],
+    unreachable: &[SocketAddr],
+) -> Vec<String> {
     let mut questions = vec![format!("reports={REPORTS}"), "folder=/".to_owned()];
     let common = CLOUD_INIT_UNITS.into_iter().chain([UNIT]);
     questions.extend(common.map(|unit| format!("unit={unit}")));
@@ -165,6 +169,10 @@ fn questions(unit_layout: &UnitLayout, peers: &[Ipv4Addr], doubted: &[SocketAddr
             .iter()
             .map(|url| format!("api={url}{client}")),
     );
-    questions.extend(doubted.iter().map(|address| format!("knock={address}")));
+    questions.extend(
+        unreachable
+            .iter()
+            .map(|address| format!("connect={address}")),
+    );
     questions
 }

@@ -24,12 +24,12 @@ pub(super) async fn of_servers(
     how: &str,
     servers: &[Id],
 ) -> Result<(), Failure> {
-    let mut strangers = Vec::new();
+    let mut foreign = Vec::new();
     for &id in servers.iter().filter(|&&id| !inventory.has_server(id)) {
         let server = inventory.project.client.get::<Server>(id).await?;
-        strangers.extend(server.map(|server| format!("server {}", server.name())));
+        foreign.extend(server.map(|server| format!("server {}", server.name())));
     }
-    blocked(how, strangers)
+    blocked(how, foreign)
 }
 
 pub(super) async fn of_network(
@@ -63,11 +63,11 @@ pub(super) async fn of_range(
         })
         .filter(|one| inside(&one.private_net));
     let servers = servers.map(|one| format!("server {}", one.name()));
-    let balancers = balancers.map(|one| format!("balancer {}", one.name()));
+    let balancers = balancers.map(|one| format!("load balancer {}", one.name()));
     blocked("it is used by", servers.chain(balancers).collect())
 }
 
-fn blocked(how: &str, strangers: Vec<String>) -> Result<(), Failure> {
-    let doubt = "which nothing proves to be this cluster's";
-    kedger_cloud::blocked(how, &strangers, doubt)
+fn blocked(how: &str, foreign: Vec<String>) -> Result<(), Failure> {
+    let reason = "which nothing proves to be this cluster's";
+    kedger_cloud::blocked(how, &foreign, reason)
 }

@@ -75,7 +75,7 @@ pub fn a_dump_has_logs_and_no_secret(
             .kedger(&format!("ssh --name {cluster} {machine} -- {line}"))
             .succeeds()
     };
-    // A control plane holds the authority's key and keys of its own, whose lines have nothing else in common.
+    // A control plane holds the CA's key and keys of its own, whose lines have nothing else in common.
     let keys = on_machine(
         "sudo sh -c 'cat /etc/kubernetes/pki/*' | sed -n '/BEGIN.*PRIVATE/,/END/p' | tee >(logger -t leak)",
     );

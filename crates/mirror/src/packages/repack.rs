@@ -14,7 +14,7 @@ use crate::folder::blocking;
 use crate::oci::Parts;
 use crate::{Error, Result};
 
-/// `.invalid` never resolves, so a node that has lost an image cannot pull a stranger's.
+/// `.invalid` never resolves, so a node that has lost an image cannot pull someone else's.
 const REGISTRY: &str = "kedger.invalid";
 
 /// Where packages put programs. Debian's `usr/bin/runc` is a link, so `usr/sbin` comes first.

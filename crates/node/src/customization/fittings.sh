@@ -46,7 +46,7 @@ tune() {
   if [ "${1%%/*}" != net ] && systemd-detect-virt -qc; then
     report running "its host's kernel is not tuned: $1"
   elif ! said=$({ printf '%s\n' "$2" >"/proc/sys/$1"; } 2>&1); then
-    fail "its kernel does not take the sysctl $1" "$said" "mend sysctlParameters"
+    fail "its kernel does not take the sysctl $1" "$said" "correct sysctlParameters"
   fi
 }
 
@@ -59,7 +59,7 @@ hook() {
   unit=$1
   shift
   said=$(systemctl -q "$@" "$unit" 2>&1 && systemctl restart --no-block "$unit" 2>&1) ||
-    fail "its hook $unit cannot be started" "$said" "mend it under hooks"
+    fail "its hook $unit cannot be started" "$said" "correct it under hooks"
   cp -p "$UNITS/$unit" "$STARTED/$unit"
 }
 

@@ -36,18 +36,18 @@ pub(super) fn files(node: &Node) -> Vec<File> {
 }
 
 /// The CAs go only to the first server, and only once. The other servers get them from it.
-pub(super) fn authorities(node: &Node) -> Vec<File> {
+pub(super) fn cas(node: &Node) -> Vec<File> {
     let (layout, keys) = (Layout::of(node), node.keys);
     let path = |name: String| layout.data(&format!("server/tls/{name}"));
-    let authorities = [
+    let cas = [
         ("server-ca", &keys.kubernetes),
         ("client-ca", &keys.kubernetes),
         ("request-header-ca", &keys.aggregator),
         ("etcd/server-ca", &keys.etcd),
         ("etcd/peer-ca", &keys.etcd),
     ];
-    let pairs = authorities.into_iter().flat_map(|(name, authority)| {
-        let pair = authority.primary();
+    let pairs = cas.into_iter().flat_map(|(name, ca)| {
+        let pair = ca.primary();
         [
             File::plain(path(format!("{name}.crt")), &pair.certificate),
             File::secret(path(format!("{name}.key")), pair.key.clone()),

@@ -112,7 +112,7 @@ pub fn secret_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Err
     files.extend(files::customized(node)?.into_first_files());
     if placement.founding && placement.peers.keys().next() == Some(&node.group.name) {
         config::make_founder(node, placement, &mut files);
-        files.extend(credentials::authorities(node));
+        files.extend(credentials::cas(node));
     }
     Ok(files)
 }

@@ -64,11 +64,11 @@ pub fn node_config(
     for role in ImageRole::ALL {
         node_config.note(NodeComponent::Programs, image(node.release, role)?);
     }
-    let authority = node.keys.kubernetes.primary().expires()?;
+    let ca = node.keys.kubernetes.primary().expires()?;
     let end = node
         .now
         .checked_add(SignedDuration::from_hours(CERTIFICATE_DAYS * 24))?
-        .min(authority);
+        .min(ca);
     // An agent requests new certificates at every start. A server keeps its own until they are rotated.
     node_config.self_issued = match running {
         Some(NodeComponent::Api) => Some((NodeComponent::Etcd, end)),

@@ -42,7 +42,7 @@ pub(crate) fn flags(oidc: &Oidc) -> Vec<String> {
     let values = [
         ("issuer-url", Some(&oidc.issuer_url)),
         ("client-id", Some(&oidc.client_id)),
-        ("ca-file", oidc.authority_file.as_ref()),
+        ("ca-file", oidc.ca_file.as_ref()),
         ("username-claim", oidc.username_claim.as_ref()),
         ("username-prefix", oidc.username_prefix.as_ref()),
         ("groups-claim", oidc.groups_claim.as_ref()),
@@ -80,12 +80,12 @@ fn authenticator(oidc: &Oidc, customization: &Customization) -> Value {
         .map(|(claim, value)| json!({ "claim": claim, "requiredValue": value }))
         .collect();
     let mut issuer = json!({ "url": oidc.issuer_url, "audiences": [oidc.client_id] });
-    if let Some(authority) = oidc
-        .authority_file
+    if let Some(ca) = oidc
+        .ca_file
         .as_ref()
         .and_then(|it| customization.text_of(it))
     {
-        issuer["certificateAuthority"] = authority.into();
+        issuer["certificateAuthority"] = ca.into();
     }
     json!({
         "issuer": issuer,

@@ -6,7 +6,7 @@ use kedger_pki::Usage;
 use kedger_spec::Flags;
 use serde_json::json;
 
-use super::credentials::{AUTHORITY, certificate, kubeconfig, path};
+use super::credentials::{CA_FILE, certificate, kubeconfig, path};
 use super::encryption::{ENCRYPTION, encryption};
 use super::{API_PORT, Node, authentication, etcd, own_api};
 use crate::customization::put;
@@ -176,7 +176,7 @@ fn api_server_arguments(node: &Node, address: Ipv4Addr) -> Vec<String> {
         format!("--secure-port={API_PORT}"),
         file("tls-cert-file", "kube-apiserver.pem"),
         file("tls-private-key-file", "kube-apiserver.pem"),
-        format!("--client-ca-file={AUTHORITY}"),
+        format!("--client-ca-file={CA_FILE}"),
         "--authorization-mode=Node,RBAC".to_owned(),
         "--enable-admission-plugins=NodeRestriction".to_owned(),
         "--allow-privileged=true".to_owned(),
@@ -189,7 +189,7 @@ fn api_server_arguments(node: &Node, address: Ipv4Addr) -> Vec<String> {
         file("service-account-key-file", "service-account.pub"),
         file("service-account-signing-key-file", "service-account.key"),
         "--kubelet-preferred-address-types=InternalIP".to_owned(),
-        format!("--kubelet-certificate-authority={AUTHORITY}"),
+        format!("--kubelet-certificate-authority={CA_FILE}"),
         file("kubelet-client-certificate", "kubelet-client.pem"),
         file("kubelet-client-key", "kubelet-client.pem"),
         file("requestheader-client-ca-file", "aggregator-ca.crt"),
@@ -200,7 +200,7 @@ fn api_server_arguments(node: &Node, address: Ipv4Addr) -> Vec<String> {
         file("proxy-client-cert-file", "aggregator.pem"),
         file("proxy-client-key-file", "aggregator.pem"),
         format!("--encryption-provider-config={ENCRYPTION}"),
-        format!("--etcd-cafile={}", etcd::AUTHORITY),
+        format!("--etcd-cafile={}", etcd::CA_FILE),
         file("etcd-certfile", "etcd-client.pem"),
         file("etcd-keyfile", "etcd-client.pem"),
         format!("--etcd-servers={}", etcd::local_url("main")),
@@ -231,7 +231,7 @@ fn controller_manager_arguments(node: &Node) -> Vec<String> {
     let mut arguments = vec![
         format!("--cluster-name={}", node.spec.name),
         "--use-service-account-credentials=true".to_owned(),
-        format!("--root-ca-file={AUTHORITY}"),
+        format!("--root-ca-file={CA_FILE}"),
         format!("--cluster-signing-cert-file={}", path("ca.pem")),
         format!("--cluster-signing-key-file={}", path("ca.pem")),
         // Nothing would approve a kubelet's next serving certificate. No certificate outlasts the CA.
@@ -274,17 +274,17 @@ fn controller(
         "--profiling=false".to_owned(),
     ];
     arguments.extend(own_arguments);
-    let authority = &node.keys.kubernetes;
+    let ca = &node.keys.kubernetes;
     Ok([
         certificate(
             node,
             &client,
-            authority,
+            ca,
             &format!("system:{name}"),
             Usage::Client,
             &[],
         )?,
-        certificate(node, &server, authority, name, Usage::Server, &[loopback])?,
+        certificate(node, &server, ca, name, Usage::Server, &[loopback])?,
         kubeconfig(&config, &own_api(), &path(&client)),
         component(name, "kube-apiserver.service", &flags.over(arguments)),
     ])

@@ -12,7 +12,7 @@ use crate::{Error, File};
 /// The script that manages the kubelet's client certificate. Its commands are described at its top.
 pub const CREDENTIAL_PROGRAM: &str = "/usr/local/lib/kedger/credential";
 
-pub(super) const AUTHORITY: &str = "/etc/kubernetes/pki/ca.crt";
+pub(super) const CA_FILE: &str = "/etc/kubernetes/pki/ca.crt";
 
 /// How far a machine's clock may lag behind the operator's.
 const SKEW: SignedDuration = SignedDuration::from_hours(1);
@@ -59,20 +59,20 @@ pub fn join_credential(node: &Node) -> Result<File, Error> {
 pub(super) fn certificate(
     node: &Node,
     name: &str,
-    authority: &CertificateAuthority,
+    ca: &CertificateAuthority,
     common_name: &str,
     usage: Usage,
     names: &[String],
 ) -> Result<File, Error> {
-    let pair = authority.issue(&Request {
+    let pair = ca.issue(&Request {
         common_name: common_name.to_owned(),
         organizations: Vec::new(),
         usage,
         names: names.to_vec(),
         not_before: node.now.checked_sub(SKEW)?,
-        not_after: authority.primary().expires()?,
+        not_after: ca.primary().expires()?,
     })?;
-    let issuer = &authority.primary().certificate;
+    let issuer = &ca.primary().certificate;
     let essence = format!("until {issuer} {common_name} {}", names.join(" "));
     Ok(File::keypair(path(name), &pair).standing_for(essence))
 }
@@ -82,7 +82,7 @@ pub(super) fn kubeconfig(path: &str, server: &str, credential: &str) -> File {
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{ "name": "this", "cluster": { "server": server, "certificate-authority": AUTHORITY } }],
+        "clusters": [{ "name": "this", "cluster": { "server": server, "certificate-authority": CA_FILE } }],
         "users": [{ "name": "this", "user": { "client-certificate": credential, "client-key": credential } }],
         "contexts": [{ "name": "this", "context": { "cluster": "this", "user": "this" } }],
         "current-context": "this",

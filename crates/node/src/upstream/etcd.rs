@@ -11,7 +11,7 @@ use crate::quote::{environment_file, fill, shell_variables, unit_arguments};
 use crate::setup::{self, unit};
 use crate::{Error, File, defaults};
 
-pub(super) const AUTHORITY: &str = "/etc/kubernetes/pki/etcd-ca.crt";
+pub(super) const CA_FILE: &str = "/etc/kubernetes/pki/etcd-ca.crt";
 
 /// Where a member listens.
 pub struct Ports {
@@ -56,7 +56,7 @@ pub(super) fn lasting_files(node: &Node, address: Ipv4Addr) -> Result<Vec<File>,
         .map(|cluster| format!("etcd-{}:{}", cluster.name, ports(&cluster.name).health))
         .collect();
     let mut files = vec![
-        File::plain(AUTHORITY, node.keys.etcd.bundle()),
+        File::plain(CA_FILE, node.keys.etcd.bundle()),
         File::plain(
             "/etc/kedger/etcd",
             shell_variables(&[("MEMBERS", members.join(" "))])?,
@@ -147,7 +147,7 @@ pub fn member_units(
     for cluster in clusters {
         let name = format!("etcd-{}", cluster.name);
         let certificates = [
-            AUTHORITY.to_owned(),
+            CA_FILE.to_owned(),
             path(&format!("{name}-server.pem")),
             path(&format!("{name}-peer.pem")),
         ];
@@ -201,7 +201,7 @@ fn arguments(node: &Node, address: Ipv4Addr, cluster: &EtcdCluster) -> Result<Ve
     let own =
         own.ok_or_else(|| Error::Unplaced(format!("the member of {name} on {}", node.name)))?;
     // The unit copies the certificates to these paths.
-    let authority = format!("/run/{name}/etcd-ca.crt");
+    let ca = format!("/run/{name}/etcd-ca.crt");
     let server_pem = format!("/run/{name}/{name}-server.pem");
     let peer_pem = format!("/run/{name}/{name}-peer.pem");
     Ok(vec![
@@ -219,12 +219,12 @@ fn arguments(node: &Node, address: Ipv4Addr, cluster: &EtcdCluster) -> Result<Ve
             defaults::etcd::metrics_urls(node, cluster)
         ),
         "--client-cert-auth".to_owned(),
-        format!("--trusted-ca-file={authority}"),
+        format!("--trusted-ca-file={ca}"),
         format!("--cert-file={server_pem}"),
         format!("--key-file={server_pem}"),
         "--peer-client-cert-auth".to_owned(),
         format!("--peer-cert-allowed-cn={name}-peer"),
-        format!("--peer-trusted-ca-file={authority}"),
+        format!("--peer-trusted-ca-file={ca}"),
         format!("--peer-cert-file={peer_pem}"),
         format!("--peer-key-file={peer_pem}"),
         // The gateway would need the server's certificate to be a client's as well.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kedger_spec::{Effect, Group, Role, Spec, Taint};
 use serde_json::{Value, json};
 
-use super::credentials::{AUTHORITY, kubeconfig};
+use super::credentials::{CA_FILE, kubeconfig};
 use super::{Node, pool};
 use crate::File;
 use crate::customization::put;
@@ -111,7 +111,7 @@ fn marked_files(node: &Node, api: &str, reserved: &str) -> Vec<File> {
         unit(name, fill(template, &values)).for_root()
     };
     let mut files = vec![
-        File::plain(AUTHORITY, node.keys.kubernetes.bundle()),
+        File::plain(CA_FILE, node.keys.kubernetes.bundle()),
         kubeconfig(
             KUBECONFIG,
             api,
@@ -176,7 +176,7 @@ fn config(node: &Node) -> Value {
     let mut config = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
-        "authentication": { "anonymous": { "enabled": false }, "x509": { "clientCAFile": AUTHORITY } },
+        "authentication": { "anonymous": { "enabled": false }, "x509": { "clientCAFile": CA_FILE } },
         "authorization": { "mode": "Webhook" },
         "cgroupDriver": "systemd",
         "clusterDNS": [node.spec.dns_address()],

@@ -179,14 +179,11 @@ fn user_data_holds_no_token_and_leaves_the_operator_room() {
 }
 
 #[test]
-fn a_token_pins_the_very_bytes_of_the_authority_that_the_founder_gets() {
+fn a_token_pins_the_very_bytes_of_the_ca_that_the_founder_gets() {
     let cluster = cluster(VERSIONS[0]);
     let founder = by_path(secrets(&cluster, true).remove(0));
-    let authority = &founder["/var/lib/rancher/k3s/server/tls/server-ca.crt"];
-    let hash = hex::encode(ring::digest::digest(
-        &ring::digest::SHA256,
-        authority.as_bytes(),
-    ));
+    let ca = &founder["/var/lib/rancher/k3s/server/tls/server-ca.crt"];
+    let hash = hex::encode(ring::digest::digest(&ring::digest::SHA256, ca.as_bytes()));
     assert_eq!(
         by_path(agents_files(&cluster))["/etc/rancher/k3s/token"],
         format!(

@@ -81,11 +81,11 @@ impl Account<'_> {
             spec,
             digest: &digest,
         };
-        let addon = |maker: UpstreamChart, purpose: &str, values| Addon {
-            name: maker.name.to_owned(),
+        let addon = |upstream: UpstreamChart, purpose: &str, values| Addon {
+            name: upstream.name.to_owned(),
             summary: format!("{purpose}; it holds {}", self.held()),
             objects: vec![secret(&files)],
-            chart: Some(Chart::pinned(maker, spec, NAMESPACE, values)),
+            chart: Some(Chart::pinned(upstream, spec, NAMESPACE, values)),
         };
         let purpose = match self.has_balancers {
             true => "load balancers for Services",

@@ -100,11 +100,11 @@ impl Values<'_> {
 }
 
 /// Whether the cluster gets this version of a chart, or a later one.
-pub(super) fn reaches(spec: &Spec, maker: UpstreamChart, version: &str) -> bool {
-    let changes = spec.addon_overrides.get(maker.name);
+pub(super) fn reaches(spec: &Spec, upstream: UpstreamChart, version: &str) -> bool {
+    let changes = spec.addon_overrides.get(upstream.name);
     let chosen = changes.and_then(|changes| changes.version.as_deref());
     is_at_least(
-        chosen.unwrap_or(maker.pin(&spec.kubernetes_version)),
+        chosen.unwrap_or(upstream.pin(&spec.kubernetes_version)),
         version,
     )
 }

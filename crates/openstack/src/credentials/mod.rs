@@ -120,7 +120,7 @@ impl Credentials {
             scope: login::scope(&options, &method)?,
             method,
             region,
-            ca_pem: pem::authorities(environment, &options)?,
+            ca_pem: pem::cas(environment, &options)?,
             insecure: options.flag("insecure")? == Some(true)
                 || options.flag("verify")? == Some(false)
                 || environment.get(KOPS_INSECURE).and_then(options::truth) == Some(true),

@@ -11,10 +11,7 @@ use secrecy::{ExposeSecret, SecretString};
 use super::options::Options;
 use super::{ClientCertificate, Environment};
 
-pub(super) fn authorities(
-    environment: &Environment,
-    options: &Options,
-) -> Result<Option<String>, Failure> {
+pub(super) fn cas(environment: &Environment, options: &Options) -> Result<Option<String>, Failure> {
     let file = read(environment, options, "cacert")?;
     file.map(|file| file.certificates()).transpose()
 }

@@ -230,7 +230,7 @@ fn the_first_file_on_the_search_path_is_the_only_one_read() {
 }
 
 #[test]
-fn only_certificates_are_taken_from_the_file_of_authorities() {
+fn only_certificates_are_taken_from_the_file_of_cas() {
     let made = rcgen::generate_simple_self_signed([]).unwrap();
     let both = format!(
         "\u{feff}{}{}",

@@ -156,10 +156,10 @@ impl<'a> Review<'a> {
     }
 
     fn new_subnet(&self, range: Ipv4Net) -> Result<SubnetLayout, Failure> {
-        let mut strangers = self
+        let mut foreign = self
             .neighbours()
             .filter(|subnet| !self.inventory.owns(*subnet));
-        match strangers.find(|subnet| subnet.range().is_some_and(|theirs| overlap(theirs, range))) {
+        match foreign.find(|subnet| subnet.range().is_some_and(|theirs| overlap(theirs, range))) {
             Some(other) => Err(Failure::permanent(format!(
                 "{range} overlaps subnet {}, which is {}",
                 other.name(),
@@ -265,11 +265,11 @@ impl<'a> Review<'a> {
         })?;
         // A wider route, such as a default one, is no conflict: the cluster's takes precedence.
         let collides = |destination: Ipv4Net| spec.pod_cidr.contains(&destination);
-        let mut strangers = router
+        let mut foreign = router
             .routes
             .iter()
             .filter(|route| !owns_route(inventory, router, route));
-        match strangers.find(|route| route.destination.parse().is_ok_and(collides)) {
+        match foreign.find(|route| route.destination.parse().is_ok_and(collides)) {
             Some(route) => Err(Failure::permanent(format!(
                 "router {} has a route to {}, inside the pods' {}",
                 router.name(),

@@ -79,10 +79,10 @@ impl<'a> Removals<'a, '_> {
                     .servers
                     .iter()
                     .filter(|server| group.members.contains(&server.id));
-                let strangers = members.filter(|server| !inventory.owns(*server));
+                let foreign = members.filter(|server| !inventory.owns(*server));
                 blocked(
                     "it holds",
-                    strangers
+                    foreign
                         .map(|server| format!("server {}", server.name()))
                         .collect(),
                 )?;

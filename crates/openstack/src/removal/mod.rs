@@ -164,7 +164,7 @@ fn about<T: Resource>(thing: &T, detail: impl ToString) -> (&str, Name, String) 
     )
 }
 
-fn blocked(how: &str, strangers: Vec<String>) -> Result<(), Failure> {
-    let doubt = "which kedger did not make for this cluster";
-    kedger_cloud::blocked(how, &strangers, doubt)
+fn blocked(how: &str, foreign: Vec<String>) -> Result<(), Failure> {
+    let reason = "which kedger did not make for this cluster";
+    kedger_cloud::blocked(how, &foreign, reason)
 }

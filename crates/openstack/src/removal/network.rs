@@ -127,10 +127,10 @@ impl<'a> Removals<'a, '_> {
                     .servers
                     .iter()
                     .filter(|server| port.server() == Some(&server.id));
-                let strangers = holder.filter(|server| !inventory.owns(*server));
+                let foreign = holder.filter(|server| !inventory.owns(*server));
                 blocked(
                     "it is attached to",
-                    strangers
+                    foreign
                         .map(|one| format!("server {}", one.name()))
                         .collect(),
                 )?;
@@ -210,13 +210,13 @@ impl<'a> Removals<'a, '_> {
 
 /// Neutron would delete others' subnets with it.
 async fn remove_network(inventory: &OpenStackInventory, network: &Network) -> Result<(), Failure> {
-    let strangers = inventory
+    let foreign = inventory
         .subnets
         .iter()
         .filter(|subnet| subnet.network_id == network.id && !inventory.owns(*subnet));
     blocked(
         "it has",
-        strangers
+        foreign
             .map(|subnet| format!("subnet {}", subnet.name()))
             .collect(),
     )?;
@@ -240,13 +240,13 @@ async fn unlink(project: &Project, router: &Router, subnet: &Subnet) -> Result<(
                     .iter()
                     .any(|port| port.id == one.port_id && port.is_on(&subnet.id))
             };
-            let strangers = addresses
+            let foreign = addresses
                 .iter()
                 .filter(is_behind)
                 .filter(|one| !project.marks.owns(*one));
             blocked(
                 "it is needed by",
-                strangers
+                foreign
                     .map(|one| format!("floating IP {}", one.label()))
                     .collect(),
             )?;
@@ -299,16 +299,16 @@ async fn name_users(
     if error.status == Some(409) {
         let ports: Vec<Port> = list(&inventory.project.client, &[filter]).await?;
         let neutrons_own = ["network:dhcp", "network:distributed"];
-        let strangers = ports.iter().filter(|port| {
+        let foreign = ports.iter().filter(|port| {
             uses(port)
                 && !inventory.owns(*port)
                 && !neutrons_own.contains(&port.device_owner.as_str())
         });
-        let (monitors, strangers): (Vec<_>, Vec<_>) =
-            strangers.partition(|port| is_ovn_monitor(inventory, port));
+        let (monitors, foreign): (Vec<_>, Vec<_>) =
+            foreign.partition(|port| is_ovn_monitor(inventory, port));
         blocked(
             "it is used by",
-            strangers.iter().map(|port| user(inventory, port)).collect(),
+            foreign.iter().map(|port| user(inventory, port)).collect(),
         )?;
         // The subnet has neither a load balancer nor a member any more, so the error is transient.
         for port in monitors {
@@ -346,7 +346,7 @@ fn user(inventory: &OpenStackInventory, port: &Port) -> String {
         .find(|router| router.id == port.device_id);
     match (server, balancer, router.zip(subnet)) {
         (Some(server), ..) => format!("server {}", server.name()),
-        (_, Some(balancer), _) => format!("balancer {}", balancer.name()),
+        (_, Some(balancer), _) => format!("load balancer {}", balancer.name()),
         (.., Some((router, subnet))) => format!(
             "the interface of router {} on subnet {}",
             router.name(),

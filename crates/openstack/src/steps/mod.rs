@@ -135,7 +135,7 @@ impl<'a> Steps<'a, '_> {
             ),
             ("the storage zones", Topic::Zones, Some(zones)),
             (
-                "the balancer provider",
+                "the load balancer provider",
                 Topic::Provider,
                 layout.service_provider.as_deref(),
             ),
@@ -162,9 +162,9 @@ impl<'a> Steps<'a, '_> {
             .machines
             .iter()
             .filter(|plan| plan.role == Role::Bastion);
-        let door = bastions.find_map(|plan| floating.get(plan.name.as_str()));
-        let door = door.filter(|_| self.layout.api_through_bastion(self.spec));
-        let inputs = (ports.of(front), door.or(floating.get(front)).cloned());
+        let bastion_ip = bastions.find_map(|plan| floating.get(plan.name.as_str()));
+        let bastion_ip = bastion_ip.filter(|_| self.layout.api_through_bastion(self.spec));
+        let inputs = (ports.of(front), bastion_ip.or(floating.get(front)).cloned());
         let name = Name::new("port", "of the API");
         Ok(self.derive(
             name,

@@ -26,9 +26,9 @@ pub struct Access {
     /// The API's URL.
     pub server: String,
     /// The certificates to trust, as PEM.
-    pub authority: String,
+    pub ca: String,
     /// The cluster's former CAs, by which an old entry is recognized as this cluster's.
-    pub former_authorities: String,
+    pub former_cas: String,
     /// Who to log in as.
     pub client: Option<Keypair>,
     /// Instead of `client`: the exec plugin that kubectl runs to get a credential.
@@ -66,10 +66,10 @@ impl Access {
     }
 
     pub(super) fn put_cluster(&self, document: &mut Document) {
-        let authority = BASE64_STANDARD.encode(&self.authority);
+        let ca = BASE64_STANDARD.encode(&self.ca);
         let mut fields = vec![
             ("server", self.server.as_str()),
-            ("certificate-authority-data", &authority),
+            ("certificate-authority-data", &ca),
         ];
         fields.extend(
             self.server_name

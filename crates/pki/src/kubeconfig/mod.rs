@@ -79,11 +79,7 @@ pub fn merge(paths: &[PathBuf], access: &Access) -> Result<PathBuf> {
 /// The kind of an entry that [`merge`] would overwrite, though it is another cluster's.
 fn foreign_entry(files: &Files, access: &Access) -> Option<&'static str> {
     let name = access.name.as_str();
-    let own = certificates(
-        [&*access.authority, &access.former_authorities]
-            .concat()
-            .as_bytes(),
-    );
+    let own = certificates([&*access.ca, &access.former_cas].concat().as_bytes());
     let is_ours = |cluster: &Node| match trusted_by(cluster) {
         trusted if trusted.is_empty() => cluster
             .text("server")
@@ -111,11 +107,11 @@ fn foreign_entry(files: &Files, access: &Access) -> Option<&'static str> {
 
 /// Removes what [`merge`] added, and returns whether there was anything.
 ///
-/// Only a cluster entry that trusts a certificate of `authority` is ours, so another cluster of the
+/// Only a cluster entry that trusts a certificate of `ca` is ours, so another cluster of the
 /// same name stays. Contexts that the user created stay too, and so does the user entry if one of
 /// them uses it with another cluster.
-pub fn remove(paths: &[PathBuf], name: &str, authority: &str) -> Result<bool> {
-    let certificates = certificates(authority.as_bytes());
+pub fn remove(paths: &[PathBuf], name: &str, ca: &str) -> Result<bool> {
+    let certificates = certificates(ca.as_bytes());
     let is_ours = |cluster: &Node| !trusted_by(cluster).is_disjoint(&certificates);
     // Check first, to avoid locking a configuration that has none of our entries.
     if !Files::read(paths)?

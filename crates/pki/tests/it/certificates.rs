@@ -10,9 +10,9 @@ fn pem(text: &str) -> Pem {
 }
 
 #[test]
-fn a_certificate_says_what_was_asked_and_is_signed_by_its_authority() {
-    let authority = CertificateAuthority::new("ca", now()).unwrap();
-    let root = pem(&authority.bundle());
+fn a_certificate_says_what_was_asked_and_is_signed_by_its_ca() {
+    let ca = CertificateAuthority::new("ca", now()).unwrap();
+    let root = pem(&ca.bundle());
     let root = root.parse_x509().unwrap();
     assert!(root.is_ca());
     assert!(root.validity().not_before.timestamp() < now().as_second());
@@ -27,7 +27,7 @@ fn a_certificate_says_what_was_asked_and_is_signed_by_its_authority() {
             names,
             ..request("admin")
         };
-        let keypair = authority.issue(&request).unwrap();
+        let keypair = ca.issue(&request).unwrap();
         assert_eq!(keypair.expires().unwrap(), request.not_after);
 
         let leaf = pem(&keypair.certificate);
@@ -54,22 +54,22 @@ fn a_certificate_says_what_was_asked_and_is_signed_by_its_authority() {
 }
 
 #[test]
-fn no_certificate_outlives_its_authority() {
-    let authority = CertificateAuthority::new("ca", now()).unwrap();
-    let end = authority.primary().expires().unwrap();
+fn no_certificate_outlives_its_ca() {
+    let ca = CertificateAuthority::new("ca", now()).unwrap();
+    let end = ca.primary().expires().unwrap();
     assert!(end.to_string().starts_with("2040-01-0"));
     let long = Request {
         not_after: jiff::Timestamp::MAX,
         ..request("a")
     };
-    assert_eq!(authority.issue(&long).unwrap().expires().unwrap(), end);
-    let error = authority
+    assert_eq!(ca.issue(&long).unwrap().expires().unwrap(), end);
+    let error = ca
         .issue(&Request {
             not_before: end,
             ..long
         })
         .unwrap_err();
-    assert!(error.to_string().contains("authority expired"));
+    assert!(error.to_string().contains("CA expired"));
 }
 
 #[test]
@@ -165,12 +165,12 @@ fn a_ca_with_another_type_of_key_signs_groups_as_they_are_written() {
         let key = KeyPair::generate_for(algorithm).unwrap();
         let root = CertificateParams::default().self_signed(&key).unwrap();
         let stored = json!({"primary": {"certificate": root.pem(), "key": key.serialize_pem()}});
-        let authority: CertificateAuthority = serde_json::from_value(stored).unwrap();
+        let ca: CertificateAuthority = serde_json::from_value(stored).unwrap();
         let request = Request {
             organizations: ["z,CN=b", "Büro+1", "a"].map(String::from).into(),
             ..request("a")
         };
-        let leaf = pem(&authority.issue(&request).unwrap().certificate);
+        let leaf = pem(&ca.issue(&request).unwrap().certificate);
         let (leaf, root) = (leaf.parse_x509().unwrap(), pem(&root.pem()));
         let root = root.parse_x509().unwrap();
         leaf.verify_signature(Some(root.public_key())).unwrap();

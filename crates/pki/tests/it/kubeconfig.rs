@@ -11,12 +11,12 @@ use tempfile::{TempDir, tempdir};
 const THEIRS: &str = include_str!("theirs.yaml");
 
 fn access(name: &str) -> Access {
-    let authority = CertificateAuthority::new("ca", crate::now()).unwrap();
+    let ca = CertificateAuthority::new("ca", crate::now()).unwrap();
     Access {
         name: name.into(),
         server: "https://192.0.2.1".into(),
-        authority: authority.bundle(),
-        client: Some(authority.issue(&crate::request("admin")).unwrap()),
+        ca: ca.bundle(),
+        client: Some(ca.issue(&crate::request("admin")).unwrap()),
         ..Access::default()
     }
 }
@@ -49,7 +49,7 @@ fn the_rest_keeps_its_meaning_and_order_through_merge_and_remove() {
     let (mut before, ours) = (tree(&paths[0]), access("demo"));
     merge(&paths, &ours).unwrap();
     assert_eq!(current_cluster(&paths).unwrap().unwrap(), "demo");
-    assert!(remove(&paths, "demo", &ours.authority).unwrap());
+    assert!(remove(&paths, "demo", &ours.ca).unwrap());
     before["current-context"] = json!("");
     assert_eq!(tree(&paths[0]), before);
     assert!(text(&paths[0]).starts_with("kind: Config\nzebra:"));
@@ -170,7 +170,7 @@ fn entries_change_where_they_are_and_new_ones_go_to_the_first_file_that_exists()
     );
     assert!(tree(&first)["clusters"].is_null());
     assert_eq!(current_cluster(&paths).unwrap().unwrap(), "demo");
-    assert!(remove(&paths, "demo", &ours.authority).unwrap());
+    assert!(remove(&paths, "demo", &ours.ca).unwrap());
     assert!(!(text(&first) + &text(&second)).contains("demo"));
     assert_eq!(text(&third), THEIRS);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
@@ -184,8 +184,8 @@ fn another_cluster_of_the_same_name_stays() {
         merge(&paths[..1], &ours),
         Err(Error::ForeignEntry { .. })
     ));
-    assert!(!remove(&paths[..1], "demo", &ours.authority).unwrap());
-    assert!(remove(&paths, "demo", &ours.authority).unwrap());
+    assert!(!remove(&paths[..1], "demo", &ours.ca).unwrap());
+    assert!(remove(&paths, "demo", &ours.ca).unwrap());
     assert_eq!(text(&paths[0]), theirs.expose());
     assert_eq!(tree(&paths[1])["users"], json!([]));
 }
@@ -206,7 +206,7 @@ fn a_user_that_serves_another_cluster_stays() {
         )
         .unwrap();
         merge(&paths, &ours).unwrap();
-        remove(&paths, "demo", &ours.authority).unwrap();
+        remove(&paths, "demo", &ours.ca).unwrap();
         let left = tree(&paths[0]);
         assert_eq!(left["users"].as_array().unwrap().len(), users_left);
         assert_eq!(left["contexts"], context["contexts"]);

@@ -28,7 +28,7 @@ pub(super) fn config(access: &Access) -> Result<Config, KubeError> {
         .first()
         .and_then(|user| user.auth_info.clone());
     let mut config = Config::new(server);
-    config.root_cert = Some(certificates(&access.authority)?);
+    config.root_cert = Some(certificates(&access.ca)?);
     config.tls_server_name.clone_from(&access.server_name);
     config.auth_info = user.unwrap_or_default();
     config.connect_timeout = Some(CONNECT_TIMEOUT);

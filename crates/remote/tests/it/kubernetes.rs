@@ -19,16 +19,16 @@ pub fn credentials(port: u16) -> (Access, TlsAcceptor) {
     identity(port, true)
 }
 
-/// An authority's certificate, and a server with one from it.
+/// A CA's certificate, and a server with one from it.
 pub fn without_client_check() -> (String, TlsAcceptor) {
     let (access, tls) = identity(0, false);
-    (access.authority, tls)
+    (access.ca, tls)
 }
 
 fn identity(port: u16, checks_clients: bool) -> (Access, TlsAcceptor) {
     #[allow(deprecated, reason = "ring is the only crypto backend")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let authority = CertificateAuthority::new("ca", Timestamp::now()).unwrap();
+    let ca = CertificateAuthority::new("ca", Timestamp::now()).unwrap();
     let request = Request {
         common_name: "test".into(),
         organizations: Vec::new(),
@@ -37,10 +37,10 @@ fn identity(port: u16, checks_clients: bool) -> (Access, TlsAcceptor) {
         not_before: Timestamp::now() - SignedDuration::from_hours(1),
         not_after: Timestamp::MAX,
     };
-    let keypair = authority.issue(&request).unwrap();
+    let keypair = ca.issue(&request).unwrap();
     let der = |pem: &str| CertificateDer::from_pem_slice(pem.as_bytes()).unwrap();
     let mut roots = RootCertStore::empty();
-    roots.add(der(&authority.bundle())).unwrap();
+    roots.add(der(&ca.bundle())).unwrap();
     let key = PrivateKeyDer::from_pem_slice(keypair.key.expose().as_bytes()).unwrap();
     let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
     let clients = match checks_clients {
@@ -55,7 +55,7 @@ fn identity(port: u16, checks_clients: bool) -> (Access, TlsAcceptor) {
     let access = Access {
         name: "test".into(),
         server: format!("https://127.0.0.1:{port}"),
-        authority: authority.bundle(),
+        ca: ca.bundle(),
         client: Some(keypair),
         ..Access::default()
     };

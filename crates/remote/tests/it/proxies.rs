@@ -277,12 +277,12 @@ async fn connect_as_told() {
 
 #[tokio::test]
 #[cfg(target_os = "linux")]
-async fn an_https_proxy_must_be_known_to_the_systems_authorities() {
+async fn an_https_proxy_must_be_known_to_the_systems_cas() {
     let (Some(host), Some(server)) = (Host::new(), Server::tinyproxy("").await) else {
         return;
     };
     let (target, behind) = (sshd(&host).await, server.address);
-    let (authority, tls) = crate::kubernetes::without_client_check();
+    let (ca, tls) = crate::kubernetes::without_client_check();
     let front = listen(move |stream| {
         let handshake = tls.accept(stream);
         async move {
@@ -293,7 +293,7 @@ async fn an_https_proxy_must_be_known_to_the_systems_authorities() {
     let url = format!("https://me:{PASSWORD}@{}", front.await);
     assert_fails(&proxy(&url), target, ErrorKind::InvalidInput, "over TLS").await;
     let file = host.folder.path().join("authority");
-    fs::write(&file, authority).unwrap();
+    fs::write(&file, ca).unwrap();
     assert_greets_with("SSL_CERT_FILE", file.as_os_str(), &url, target, "").await;
 }
 

@@ -151,7 +151,7 @@ pub(super) fn oidc(spec: &Field) -> Option<Oidc> {
         username_prefix: server.get("oidcUsernamePrefix").plain(),
         groups_claim: server.get("oidcGroupsClaim").plain(),
         groups_prefix: server.get("oidcGroupsPrefix").plain(),
-        authority_file: server.get("oidcCAFile").plain(),
+        ca_file: server.get("oidcCAFile").plain(),
         required_claims: claims
             .iter()
             .filter_map(|claim| claim.text_that(is_pair))

@@ -116,10 +116,10 @@ impl ClusterStore {
         let mut recipients = self.recipients_in(ring)?.clone();
         // An interrupted removal has already taken them off the list.
         let is_resumed = ring.is_some_and(Keyring::has_old_keys);
-        let stranger = removed.iter().find(|it| !recipients.contains(it));
-        if let Some(stranger) = stranger.filter(|_| !is_resumed) {
+        let unknown = removed.iter().find(|it| !recipients.contains(it));
+        if let Some(unknown) = unknown.filter(|_| !is_resumed) {
             return Err(Error::refused(
-                format!("{stranger} is not a recipient of {}", self.name),
+                format!("{unknown} is not a recipient of {}", self.name),
                 "`kedger get recipients` lists them",
             ));
         }

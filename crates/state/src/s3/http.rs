@@ -63,7 +63,7 @@ impl Http {
     /// `AWS_CA_BUNDLE`.
     pub fn new(variables: &Variables, timeout: Duration) -> Result<Self> {
         let builder = || kedger_http::client(timeout).connect_timeout(CONNECT_TIMEOUT);
-        let extra = authorities(variables)?;
+        let extra = extra_cas(variables)?;
         let client = builder().tls_certs_merge(extra.clone()).build();
         // A system without any CAs can still reach a store over plain HTTP.
         let client = client.or_else(|_| builder().tls_certs_only(extra).build());
@@ -83,7 +83,7 @@ impl Http {
     }
 }
 
-fn authorities(variables: &Variables) -> Result<Vec<Certificate>> {
+fn extra_cas(variables: &Variables) -> Result<Vec<Certificate>> {
     let Some(path) = variables.path("AWS_CA_BUNDLE") else {
         return Ok(Vec::new());
     };

@@ -169,8 +169,8 @@ pub async fn entry(address: &Address, variables: &Variables) -> Result<crate::En
     let (region, roots) = answers.unwrap_or_default();
     entry.is_reachable = region.is_some();
     entry.region = region.unwrap_or(entry.region);
-    let bundles = entry.authorities.into_iter().chain(roots);
-    entry.authorities = bundles.reduce(|given, found| format!("{given}\n{found}"));
+    let bundles = entry.ca_bundle.into_iter().chain(roots);
+    entry.ca_bundle = bundles.reduce(|given, found| format!("{given}\n{found}"));
     Ok(entry)
 }
 

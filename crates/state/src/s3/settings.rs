@@ -58,7 +58,7 @@ impl Settings {
     }
 
     pub fn entry(self, variables: &Variables) -> Result<Entry> {
-        let authorities = variables.path("AWS_CA_BUNDLE").map(|path| {
+        let ca_bundle = variables.path("AWS_CA_BUNDLE").map(|path| {
             std::fs::read_to_string(&path)
                 .map_err(|cause| Error::io("read AWS_CA_BUNDLE,", &path, cause))
         });
@@ -67,7 +67,7 @@ impl Settings {
             region: self.region,
             is_reachable: false,
             options: self.options,
-            authorities: authorities.transpose()?,
+            ca_bundle: ca_bundle.transpose()?,
         })
     }
 

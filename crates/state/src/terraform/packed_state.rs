@@ -36,6 +36,6 @@ impl PackedState {
 
 impl fmt::Debug for PackedState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Parcel({:?})", self.name)
+        write!(f, "PackedState({:?})", self.name)
     }
 }

@@ -14,7 +14,7 @@ use crate::from_kube;
 use crate::health::trouble;
 
 /// The ConfigMap with the CA bundle, which Kubernetes mounts in pods so that they can trust the API.
-const AUTHORITIES: &str = "kube-root-ca.crt";
+const CA_CONFIG_MAP: &str = "kube-root-ca.crt";
 const POLL: Duration = Duration::from_millis(250);
 /// How long after its start a kubelet may still find a running pod unready.
 const SETTLING: Duration = Duration::from_secs(1);
@@ -97,7 +97,7 @@ pub async fn await_published(
     bundle: &str,
     progress: &Progress,
 ) -> Result<(), Failure> {
-    let named = ListParams::default().fields(&format!("metadata.name={AUTHORITIES}"));
+    let named = ListParams::default().fields(&format!("metadata.name={CA_CONFIG_MAP}"));
     let maps = Api::<ConfigMap>::all(kube.client());
     loop {
         let maps = maps
@@ -152,6 +152,6 @@ fn mounts_ca_bundle(pod: &Pod) -> bool {
             .flat_map(|all| all.sources.iter().flatten());
         let projected = sources.filter_map(|source| Some(&source.config_map.as_ref()?.name));
         let mut names = projected.chain(volume.config_map.as_ref().map(|map| &map.name));
-        names.any(|name| name == AUTHORITIES)
+        names.any(|name| name == CA_CONFIG_MAP)
     })
 }

@@ -66,7 +66,7 @@ pub enum Fault {
     NoOctavia,
     /// Each public image has a second one of the same name
     AmbiguousImage,
-    /// The API's certificate is from a private authority that the command is not given
+    /// The API's certificate is from a private CA that the command is not given
     UnknownCa,
 
     /// The bucket's secret key has been changed
@@ -85,7 +85,7 @@ pub enum Fault {
     DownloadMissing,
     /// Each machine's first download of each file fails or breaks off
     DownloadFlaky,
-    /// The mirror sends machines on to HTTPS, with a certificate of an unknown authority
+    /// The mirror sends machines on to HTTPS, with a certificate of an unknown CA
     DownloadUntrusted,
     /// The mirror sends machines on to a host name, and their resolver does not answer
     DnsBroken,

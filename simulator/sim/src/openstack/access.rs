@@ -18,7 +18,7 @@ pub(super) struct Access<'a> {
     /// The gate's.
     pub url: &'a str,
     /// The certificate that vouches for the gate, as PEM.
-    pub authority: Option<&'a str>,
+    pub ca: Option<&'a str>,
 }
 
 impl Access<'_> {
@@ -35,12 +35,12 @@ impl Access<'_> {
         }
         environment.set("OS_REGION_NAME", region);
         environment.set("OS_IDENTITY_API_VERSION", "3");
-        let authority = self.authority.map(|pem| self.site.put("ca.pem", pem));
-        let authority = authority.transpose()?;
-        if let Some(path) = &authority {
+        let ca = self.ca.map(|pem| self.site.put("ca.pem", pem));
+        let ca = ca.transpose()?;
+        if let Some(path) = &ca {
             environment.set("OS_CACERT", path);
         }
-        let entry = |account| self.entry(account, authority.as_deref());
+        let entry = |account| self.entry(account, ca.as_deref());
         let clouds = json!({"clouds": {"user": entry(user), "admin": entry(admin)}});
         let clouds = serde_saphyr::to_string(&clouds)?;
         environment.set("KEDGER_SIM_CLOUDS", self.site.put("clouds.yaml", &clouds)?);
@@ -64,13 +64,13 @@ impl Access<'_> {
         ]
     }
 
-    fn entry(&self, account: &Account, authority: Option<&Path>) -> Value {
+    fn entry(&self, account: &Account, ca: Option<&Path>) -> Value {
         let mut entry = json!({
             "auth": Value::from_iter(self.auth(account)),
             "region_name": self.description.region,
             "identity_api_version": 3,
         });
-        if let Some(path) = authority {
+        if let Some(path) = ca {
             entry["cacert"] = path.to_string_lossy().into();
         }
         entry

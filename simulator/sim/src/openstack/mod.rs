@@ -80,16 +80,16 @@ impl Cloud for OpenStack {
         *self.services.lock().await = Some(services);
         faults::bring_about(&self.site, &self.faults).await?;
         self.driver.start();
-        let authority = match self.options.tls {
+        let ca = match self.options.tls {
             true => Some(tls::serve(API, api).await?),
             false => runner::serve(API, api).await.map(|_| None)?,
         };
-        let authority = authority.filter(|_| !self.faults.has(Fault::UnknownCa));
+        let ca = ca.filter(|_| !self.faults.has(Fault::UnknownCa));
         let access = access::Access {
             site: &self.site,
             description: &self.description,
             url: &url,
-            authority: authority.as_deref(),
+            ca: ca.as_deref(),
         };
         access.grant(environment)?;
         access::offer_settings(&self.site, &self.options, environment)

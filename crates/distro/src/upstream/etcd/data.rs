@@ -32,7 +32,7 @@ pub(super) async fn start(
 ) -> Result<(), Failure> {
     let mut clusters = plane.node.spec.etcd.iter();
     let cluster = clusters.find(|cluster| cluster.name == name);
-    let cluster = cluster.ok_or_else(|| stranger(plane, name))?;
+    let cluster = cluster.ok_or_else(|| not_a_member(plane, name))?;
     let others = listed
         .iter()
         .filter(|member| member.address != plane.address);
@@ -86,10 +86,10 @@ fn current_units(plane: &ControlPlane, clusters: &[EtcdCluster]) -> Result<Vec<F
 fn own_name<'a>(plane: &ControlPlane, cluster: &'a EtcdCluster) -> Result<&'a str, Failure> {
     let mut members = cluster.members.iter();
     let own = members.find(|member| member.group == plane.node.group.name);
-    Ok(&own.ok_or_else(|| stranger(plane, &cluster.name))?.name)
+    Ok(&own.ok_or_else(|| not_a_member(plane, &cluster.name))?.name)
 }
 
-fn stranger(plane: &ControlPlane, cluster: &str) -> Failure {
+fn not_a_member(plane: &ControlPlane, cluster: &str) -> Failure {
     Failure::permanent(format!(
         "{} has no member of etcd {cluster}",
         plane.node.name

@@ -34,13 +34,13 @@ fn on_control_plane(cluster: &Cluster, script: &str) -> Ran {
 /// Makes the control plane's certificates end then, and gives their paths.
 fn reissue(cluster: &Cluster, end: &str) -> Vec<String> {
     let keys: Keys = serde_json::from_value(cluster.operator.record(NAME, "keys")).unwrap();
-    let files = [keys.kubernetes, keys.aggregator, keys.etcd].map(|authority| {
-        let pair = authority.primary();
+    let files = [keys.kubernetes, keys.aggregator, keys.etcd].map(|ca| {
+        let pair = ca.primary();
         let pem = format!("{}\n{}", pair.certificate, pair.key.expose());
         let script = include_str!("reissue.sh");
         let command = shlex::try_join(["sh", "-c", script, "reissue", end, &pem]).unwrap();
         let files = on_control_plane(cluster, &command).succeeds();
-        assert_ne!(files, "", "an authority has issued nothing");
+        assert_ne!(files, "", "a CA has issued nothing");
         files
     });
     files.concat().lines().map(str::to_owned).collect()

@@ -56,8 +56,8 @@ impl Served {
         let api = routes.fallback_service(faults.around_api(cloud.router(), Provider::Hetzner));
         let server = RUNTIME.spawn(async { axum::serve(listener, api).await.unwrap() });
         let mut operator = Operator::new();
-        // Reading the system's authorities would be much of a run's work.
-        operator.write("authorities.pem", AUTHORITY.as_str());
+        // Reading the system's CAs would be much of a run's work.
+        operator.write("authorities.pem", CA_PEM.as_str());
         let variables = [
             ("HCLOUD_ENDPOINT", format!("{address}/v1")),
             ("HCLOUD_TOKEN", cloud.token.clone()),
@@ -125,7 +125,7 @@ impl Served {
     }
 }
 
-static AUTHORITY: LazyLock<String> = LazyLock::new(|| {
+static CA_PEM: LazyLock<String> = LazyLock::new(|| {
     let keys = kedger_pki::Keys::generate(jiff::Timestamp::now()).unwrap();
     keys.kubernetes.bundle()
 });

@@ -277,9 +277,8 @@ fn a_bad_flag_is_named_and_taken_back(cluster: &Cluster, server: &Value) {
 fn certificates_are_renewed(cluster: &Cluster, servers: &[Value]) {
     let operator = &cluster.rehearsal.operator;
     let own = "/var/lib/rancher/$PRODUCT/server/tls/client-scheduler.crt";
-    let authority = "/var/lib/rancher/$PRODUCT/server/tls/client-ca";
-    let shorten =
-        format!("openssl x509 -in {own} -CA {authority}.crt -CAkey {authority}.key -days 7");
+    let ca = "/var/lib/rancher/$PRODUCT/server/tls/client-ca";
+    let shorten = format!("openssl x509 -in {own} -CA {ca}.crt -CAkey {ca}.key -days 7");
     cluster.on(
         &servers[0],
         &format!("{shorten} >/run/short; cp /run/short {own}"),

@@ -153,7 +153,7 @@ impl Demo {
             .collect();
         assert!(
             secrets.len() == 5,
-            "three authorities, the service accounts' key and the SSH key"
+            "three CAs, the service accounts' key and the SSH key"
         );
         for machine in &self.site.machines {
             let user_data = self.site.user_data(machine);
@@ -261,7 +261,7 @@ impl Demo {
         assert_eq!(
             status(&format!("{as_node} https://127.0.0.1:4001/version")),
             "000",
-            "etcd has an authority of its own"
+            "etcd has a CA of its own"
         );
         assert_eq!(
             status("--cert /etc/kubernetes/pki/etcd-client.pem https://127.0.0.1:4001/version"),

@@ -278,8 +278,8 @@ fn curl(simulation: &Simulation, arguments: &[&str], body: &Value) -> Value {
     let operator = &simulation.operator;
     let mut command = operator.command("curl");
     command.args(["-sS", "--fail-with-body"]).args(arguments);
-    if let Some((_, authority)) = operator.variables.iter().find(|one| one.0 == "OS_CACERT") {
-        command.args(["--cacert", authority]);
+    if let Some((_, ca)) = operator.variables.iter().find(|one| one.0 == "OS_CACERT") {
+        command.args(["--cacert", ca]);
     }
     if !body.is_null() {
         command.args([

@@ -30,7 +30,7 @@ pub fn wrong_logins_are_named(cloud: &Cloud) {
         with("OS_REGION_NAME", "RegionTwo").fails_saying(&["RegionTwo", "RegionOne"]);
         with("OS_CACERT", "").fails_saying(&["certificate", "198.51.100.1", "OS_CACERT"]);
     });
-    let without_authority = |arguments: &str| {
+    let without_ca = |arguments: &str| {
         Ran::of(
             cloud
                 .operator()
@@ -38,7 +38,7 @@ pub fn wrong_logins_are_named(cloud: &Cloud) {
                 .env_remove("OS_CACERT"),
         )
     };
-    without_authority(&Cloud::creation(
+    without_ca(&Cloud::creation(
         NAME,
         "--set spec.cloudConfig.openstack.insecureSkipVerify=true",
     ))

@@ -33,7 +33,7 @@ until said=$(apt-get -q update 2>&1 && apt-get -qy -o DPkg::Lock::Timeout=60 ins
   case $said in
   *"Failed to fetch"*) ;;
   *"Unable to locate package"* | *"was not found"* | *"has no installation candidate"*)
-    fail "it cannot install $*" "$(printf %s "$said" | tail -n 3)" "mend packages, or add their repository"
+    fail "it cannot install $*" "$(printf %s "$said" | tail -n 3)" "correct packages, or add their repository"
     ;;
   esac
   said=$(printf %s "$said" | tail -n 3)

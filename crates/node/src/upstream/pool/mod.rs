@@ -23,7 +23,7 @@ pub(super) const SERVING_CERTIFICATE: &str = "/var/lib/kubelet/pki/pool-server.c
 pub(super) const SERVING_KEY: &str = "/var/lib/kubelet/pki/pool-server.key";
 
 const CREDENTIAL: &str = "/var/lib/kubelet/pki/pool-client.pem";
-const AUTHORITY: &str = "/var/lib/kubelet/pki/pool-authority.pem";
+const CA_FILE: &str = "/var/lib/kubelet/pki/pool-authority.pem";
 
 /// The roles that let a user ask for a node's client certificate, and have it approved.
 const ROLES: [(&str, &str); 2] = [
@@ -44,31 +44,31 @@ pub(super) fn files(
     node_endpoints: &NodeEndpoints,
     api: &str,
 ) -> Result<[File; 3], Error> {
-    let (authority, range) = (&node.keys.kubernetes, node.spec.network_cidr);
+    let (ca, range) = (&node.keys.kubernetes, node.spec.network_cidr);
     let not_before = node.now.checked_sub(SignedDuration::from_hours(24))?;
-    let client = authority.issue(&Request {
+    let client = ca.issue(&Request {
         common_name: user(node.name),
         organizations: Vec::new(),
         usage: Usage::Client,
         names: Vec::new(),
         not_before,
-        not_after: authority.primary().expires()?,
+        not_after: ca.primary().expires()?,
     })?;
     let balancer = match node_endpoints.api.ip() {
         std::net::IpAddr::V4(address) => address,
         std::net::IpAddr::V6(_) => range.network(),
     };
-    let delegate = authority.delegate(&Delegation {
+    let delegate = ca.delegate(&Delegation {
         common_name: format!("kubelets of {}", node.name),
         range: (range.network(), range.prefix_len()),
         except: balancer,
         not_before,
     })?;
-    let issuer = authority.primary_id();
+    let issuer = ca.primary_id();
     Ok([
         kubeconfig(KUBECONFIG, api, CREDENTIAL),
         File::keypair(CREDENTIAL, &client).standing_for(&issuer),
-        File::keypair(AUTHORITY, &delegate).standing_for(format!("{issuer} {range} {balancer}")),
+        File::keypair(CA_FILE, &delegate).standing_for(format!("{issuer} {range} {balancer}")),
     ])
 }
 

@@ -40,7 +40,7 @@ impl Fixture {
             settings: Settings::of(&spec).unwrap(),
             spec,
             credentials: Credentials {
-                ca_pem: Some("an authority".to_owned()),
+                ca_pem: Some("a CA".to_owned()),
                 ..Credentials::from_variables(variables).unwrap()
             },
         }
@@ -81,12 +81,12 @@ fn values(addon: &Addon) -> &Value {
 }
 
 #[test]
-fn every_setting_any_password_and_the_authority_reach_both() {
+fn every_setting_any_password_and_the_ca_reach_both() {
     let addons = Fixture::usual().addons(|_| {}).unwrap();
     assert_eq!(addons.len(), 2);
     for addon in &addons {
         assert_eq!(file(addon, "cloud.conf"), include_str!("cloud.conf"));
-        assert_eq!(file(addon, "ca.crt"), "an authority");
+        assert_eq!(file(addon, "ca.crt"), "a CA");
     }
 }
 
@@ -127,7 +127,7 @@ fn the_values_of_both_change_when_the_secret_does_and_only_then() {
     let mut fixture = Fixture::usual();
     let before = fixture.addons(|_| {}).unwrap();
     assert_eq!(before, fixture.addons(|_| {}).unwrap());
-    fixture.credentials.ca_pem = Some("another authority".to_owned());
+    fixture.credentials.ca_pem = Some("another CA".to_owned());
     let after = fixture.addons(|_| {}).unwrap();
     assert!(
         before

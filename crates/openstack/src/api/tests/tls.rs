@@ -15,19 +15,19 @@ use crate::credentials::{ClientCertificate, Credentials};
 
 type CertificateAuthority = CertifiedIssuer<'static, KeyPair>;
 
-fn authority(name: &str) -> CertificateAuthority {
+fn ca(name: &str) -> CertificateAuthority {
     let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
     params.distinguished_name.push(DnType::CommonName, name);
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
 }
 
-fn issue(authority: &CertificateAuthority, host: &str) -> (Certificate, KeyPair) {
+fn issue(ca: &CertificateAuthority, host: &str) -> (Certificate, KeyPair) {
     let (params, key) = (
         CertificateParams::new([host.to_owned()]).unwrap(),
         KeyPair::generate().unwrap(),
     );
-    (params.signed_by(&key, authority).unwrap(), key)
+    (params.signed_by(&key, ca).unwrap(), key)
 }
 
 /// A Keystone that asks for a client certificate if it has a CA for `clients`.
@@ -38,9 +38,9 @@ async fn serve(
 ) -> Credentials {
     #[allow(deprecated, reason = "ring is the workspace's one crypto backend")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |authority| {
+    let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |ca| {
         let mut roots = RootCertStore::empty();
-        roots.add(authority.der().clone()).unwrap();
+        roots.add(ca.der().clone()).unwrap();
         WebPkiClientVerifier::builder_with_provider(roots.into(), Arc::clone(&provider))
             .build()
             .unwrap()
@@ -91,8 +91,8 @@ async fn log_in(
 }
 
 #[tokio::test]
-async fn a_private_authority_is_trusted_when_given_and_named_when_not() {
-    let (right, wrong) = (authority("Right CA"), authority("Wrong CA"));
+async fn a_private_ca_is_trusted_when_given_and_named_when_not() {
+    let (right, wrong) = (ca("Right CA"), ca("Wrong CA"));
     let (certificate, key) = issue(&right, "127.0.0.1");
     let mut credentials = serve(&certificate, &key, None).await;
     log_in(&credentials, Some(&right)).await.unwrap();
@@ -110,8 +110,8 @@ async fn a_private_authority_is_trusted_when_given_and_named_when_not() {
 }
 
 #[tokio::test]
-async fn a_certificate_may_be_its_own_authority_but_only_for_its_own_names() {
-    let own = authority("Own");
+async fn a_certificate_may_be_its_own_ca_but_only_for_its_own_names() {
+    let own = ca("Own");
     let credentials = serve(own.as_ref(), own.key(), None).await;
     log_in(&credentials, Some(&own)).await.unwrap();
 
@@ -128,15 +128,15 @@ async fn a_certificate_may_be_its_own_authority_but_only_for_its_own_names() {
 
 #[tokio::test]
 async fn a_cloud_that_asks_for_a_certificate_gets_it() {
-    let authority = authority("CA");
-    let (certificate, key) = issue(&authority, "127.0.0.1");
-    let mut credentials = serve(&certificate, &key, Some(&authority)).await;
-    let failure = log_in(&credentials, Some(&authority)).await.unwrap_err();
+    let ca = ca("CA");
+    let (certificate, key) = issue(&ca, "127.0.0.1");
+    let mut credentials = serve(&certificate, &key, Some(&ca)).await;
+    let failure = log_in(&credentials, Some(&ca)).await.unwrap_err();
     assert!(failure.to_string().contains("OS_CERT"), "{failure}");
-    let (certificate, key) = issue(&authority, "ada");
+    let (certificate, key) = issue(&ca, "ada");
     credentials.client_certificate = Some(ClientCertificate {
         chain_pem: certificate.pem(),
         key_pem: key.serialize_pem().into(),
     });
-    log_in(&credentials, Some(&authority)).await.unwrap();
+    log_in(&credentials, Some(&ca)).await.unwrap();
 }

@@ -119,7 +119,7 @@ pub async fn describe(
         let access = session.kedger.access(&session.name, None).await?;
         let kubeconfig = token.map(|token| access.to_yaml_with(&token));
         state.set(HOST, &*access.server);
-        state.set(CA_CRT, &*access.authority);
+        state.set(CA_CRT, &*access.ca);
         state.set(KUBECONFIG, kubeconfig.as_ref().map(Secret::expose));
     }
     Ok(())

@@ -45,7 +45,7 @@ fn access(text: &str) -> Option<Access> {
     Some(Access {
         name: "load".to_owned(),
         server: cluster["server"].as_str()?.to_owned(),
-        authority: pem(&cluster["certificate-authority-data"])?,
+        ca: pem(&cluster["certificate-authority-data"])?,
         client: Some(Keypair {
             certificate: pem(&user["client-certificate-data"])?,
             key: Secret::new(pem(&user["client-key-data"])?),

@@ -104,9 +104,9 @@ impl Request {
         }
     }
 
-    pub(crate) fn params(&self, authority_expires: Timestamp) -> Result<CertificateParams> {
-        if authority_expires <= self.not_before {
-            return Err(self.refuse(format!("its CA expired at {authority_expires}")));
+    pub(crate) fn params(&self, ca_expires: Timestamp) -> Result<CertificateParams> {
+        if ca_expires <= self.not_before {
+            return Err(self.refuse(format!("its CA expired at {ca_expires}")));
         }
         if self.not_after <= self.not_before {
             return Err(self.refuse("it would end before it begins"));
@@ -119,7 +119,7 @@ impl Request {
         params.distinguished_name = subject(&self.common_name);
         params.serial_number = Some(serial()?);
         params.not_before = x509_time(self.not_before)?;
-        params.not_after = x509_time(self.not_after.min(authority_expires))?;
+        params.not_after = x509_time(self.not_after.min(ca_expires))?;
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = self.usage.purposes();
