@@ -138,7 +138,8 @@ impl NodeConfig {
             .filter(|(component, _)| !component.is_quiet());
         let files =
             shares.flat_map(|(component, it)| it.files.iter().map(move |file| (*component, file)));
-        let lasting = files.filter(|(_, file)| file.essence() == file.expose());
+        // A file asset's essence is its mode and then its content.
+        let lasting = files.filter(|(_, file)| file.essence().ends_with(file.expose()));
         let sum = |file: &File| hex::encode(digest(&SHA256, file.expose().as_bytes()));
         lasting
             .map(|(component, file)| (component, &*file.path, sum(file)))

@@ -247,6 +247,9 @@ mod tests {
             control_plane_count: Some(3),
             node_count: Some(workers),
             zones: vec!["a".to_owned()],
+            control_plane_size: Some("small".to_owned()),
+            node_size: Some("small".to_owned()),
+            image: Some("debian".to_owned()),
             ..Options::default()
         };
         let rules = kedger_spec::CloudRules::basic("any");

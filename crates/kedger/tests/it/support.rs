@@ -61,13 +61,20 @@ pub fn real_drill() -> Option<String> {
     std::env::var("KEDGER_DRILL_REAL").ok()
 }
 
-/// The right to boot machines. Two clusters that start at once only slow each other down.
+/// The right to boot machines. A test spends much of its time waiting, so two can share the host.
 pub fn machines() -> Option<File> {
+    let take = |slot: u8| {
+        let name = format!("machines-{slot}.lock");
+        let turn = File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)).unwrap();
+        turn.try_lock().is_ok().then_some(turn)
+    };
     has(rustix::process::geteuid().is_root(), "root").then(|| {
-        let turn =
-            File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("machines.lock")).unwrap();
-        turn.lock().unwrap();
-        turn
+        loop {
+            match (0..2).find_map(take) {
+                Some(turn) => break turn,
+                None => std::thread::sleep(Duration::from_millis(200)),
+            }
+        }
     })
 }
 

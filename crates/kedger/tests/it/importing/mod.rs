@@ -156,7 +156,7 @@ fn what_a_file_leaves_out_has_the_defaults_of_hetzner_k3s() {
         ["control-plane-fsn1 cx23 fsn1 1-1", "web cx33 fsn1 2-2"]
     );
     assert_eq!(moved.spec("web")["image"], "ubuntu-24.04");
-    moved.says("the API always has a balancer");
+    moved.says("the API always has a load balancer");
 }
 
 #[test]
