@@ -79,6 +79,22 @@ need_conda() {
   ln -sf "../${1%%=*}/bin/$2" "$TOOLS/bin/$2"
 }
 
+# Takes Prometheus and promtool out of their packages, since installing those may start a server.
+need_prometheus() {
+  [[ ! -x $TOOLS/bin/promtool ]] || return 0
+  say "installing Prometheus"
+  as_root apt-get -qq update
+  mkdir -p "$TOOLS/prometheus" "$TOOLS/bin"
+  (
+    cd "$TOOLS/prometheus"
+    # promtool has had a package of its own since Debian 13.
+    apt-get -qq download prometheus promtool 2>/dev/null || apt-get -qq download prometheus
+    for package in ./*.deb; do dpkg-deb -x "$package" .; done
+  )
+  mv "$TOOLS"/prometheus/usr/bin/{prometheus,promtool} "$TOOLS/bin"
+  rm -r "$TOOLS/prometheus"
+}
+
 # need_python REQUIREMENT: installs a Python package in target/tools/venv.
 need_python() {
   if [[ ! -x $TOOLS/venv/bin/pip ]]; then

@@ -3,10 +3,12 @@
 
 mod addon;
 mod blueprint;
+mod catalogue;
 mod check;
 mod credential;
 mod deletion;
 mod environment;
+mod firewall;
 mod infrastructure;
 mod listeners;
 mod pool;
@@ -27,10 +29,12 @@ use tokio::net::TcpStream;
 
 pub use addon::{Addon, Chart, Example};
 pub use blueprint::{Blueprint, Downloads, MachinePlan, VolumePlan};
+pub use catalogue::{MachineType, Price, Stock, Zone};
 pub use check::check_ssh_access;
 pub use credential::{AddonCredential, SecretData};
 pub use deletion::{DeleteOptions, Kept, Services, blocked};
 pub use environment::Environment;
+pub use firewall::describe_rule_changes;
 pub use infrastructure::{
     Api, BootstrapEndpoints, CloudInstance, Infrastructure, Machine, NatRoute, TargetHealth,
     UserData,
@@ -59,6 +63,23 @@ pub trait Provider: Send + Sync {
         _environment: &Environment,
     ) -> Result<(), Failure> {
         Ok(())
+    }
+
+    /// The machine types that it offers, in all its zones.
+    async fn machine_types(&self, _environment: &Environment) -> Result<Vec<MachineType>, Failure> {
+        Err(Failure::permanent(format!(
+            "the {} cloud has no machine types to choose from",
+            self.rules().name
+        )))
+    }
+
+    async fn zones(&self, _environment: &Environment) -> Result<Vec<Zone>, Failure> {
+        let zone = self.rules().default_zone.map(|name| Zone {
+            name,
+            region: None,
+            description: None,
+        });
+        Ok(Vec::from_iter(zone))
     }
 
     /// Validates the settings that only this cloud reads.
@@ -249,6 +270,11 @@ pub trait Cloud: Send + Sync {
         Ok(self.inventory().await?.machines())
     }
 
+    /// What the cluster costs in a month as it is now, on a cloud that has prices.
+    async fn monthly_price(&self) -> Result<Option<Price>, Failure> {
+        Ok(None)
+    }
+
     /// Sets the load balancer's targets to the control planes that are not withdrawn, and nothing else.
     async fn sync_targets(&self, blueprint: &Blueprint) -> Result<(), Failure>;
 
@@ -302,8 +328,9 @@ pub trait Inventory: Send + Sync {
     /// The names of the cluster's etcd volumes that are not among `known`.
     fn volumes_besides(&self, known: &[String]) -> Vec<String>;
 
-    /// The current cost and the blueprint's cost, on a cloud that has prices.
-    fn cost(&self, _blueprint: &Blueprint) -> Option<Cost> {
+    /// The current cost, and the blueprint's once the `outdated` machines are replaced, on a cloud that
+    /// has prices.
+    fn cost(&self, _blueprint: &Blueprint, _outdated: &BTreeSet<String>) -> Option<Cost> {
         None
     }
 

@@ -69,6 +69,17 @@ impl Kedger {
         record
             .journal
             .take_if(|_| !self.store.capabilities().saves_at_end);
+        let cluster = self.assemble(manifests, &record, required(&store, KEYS).await?)?;
+        Ok((cluster, record))
+    }
+
+    /// Checks the manifests of a cluster with that record and those keys.
+    pub(crate) fn assemble(
+        &self,
+        manifests: Manifests,
+        record: &ClusterRecord,
+        keys: Keys,
+    ) -> Result<Cluster, Error> {
         let provider = self.dependencies.provider(Some(&record.cloud), None)?;
         let mut checked = cloud_checks::also_check(
             provider,
@@ -76,12 +87,11 @@ impl Kedger {
             kedger_spec::check_stored(&manifests, &provider.rules(), &record.defaults),
         )?;
         self.warn(self.judge(checked.warnings)?);
-        crate::desired::versions::complete(&mut checked.spec, &record);
-        let keys = required(&store, KEYS).await?;
+        crate::desired::versions::complete(&mut checked.spec, record);
         let mut cluster = Cluster::new(checked.spec, keys, provider, &self.dependencies);
         cluster.api_server.clone_from(&self.api_server);
         cluster.manifests = Some(Arc::new(manifests));
-        Ok((cluster, record))
+        Ok(cluster)
     }
 }
 

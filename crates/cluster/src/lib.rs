@@ -26,14 +26,16 @@ pub use backup::{Backup, ListedBackup, Recovery};
 pub use dependencies::{Dependencies, KubeClient, Providers};
 pub use desired::charts::Charts;
 pub use error::Error;
-pub use kedger_cloud::{Cost, DeleteOptions, Intent, Kept, Quota};
+pub use kedger_cloud::{Cost, DeleteOptions, Intent, Kept, MachineType, Price, Quota, Zone};
 pub use kedger_diagnosis::{Diagnosis, Finding, Link};
 use kedger_engine::{AfterFailure, CancellationToken, Graph, Run};
 pub use kedger_plan::{GroupStatus, Intervals, Outdated, Selection, Strategy};
+pub use kedger_remote::Stream;
 pub use kedger_remote::ssh::{Streams, Terminal};
-use kedger_spec::{Problem, Problems};
+use kedger_spec::{Place, Problem, Problems};
 use kedger_state::Store;
 pub use kedger_workloads::health::{Health, NodeStatus, Symptom};
+pub use ops::apply::{Applied, Apply, Input, SavedPlan};
 pub use ops::assets::{Asset, Assets};
 pub use ops::check_addons::ChartCheck;
 pub use ops::delete::{Delete, Deletion, External};
@@ -47,6 +49,8 @@ pub use ops::render::Rendered;
 pub use ops::restore::Restore;
 pub use ops::rolling_update::{Confirmation, RollingUpdateOutcome, RollingUpdateRequest};
 pub use ops::ssh::{Logs, SshSession};
+pub use ops::status::{Condition, Status};
+pub use ops::tunnel::ApiTunnel;
 pub use ops::update::{Outcome, Phase, RollingUpdateOptions, Update};
 pub use ops::upgrade::{Upgrade, Upgraded};
 pub use ops::validate::{Validate, Validation};
@@ -94,10 +98,14 @@ impl Kedger {
         }
     }
 
-    /// Returns the warnings about manifests. In strict mode, unknown fields are errors instead.
+    /// Returns the warnings about manifests. An unknown field is an error instead if a flag has set it,
+    /// or in strict mode.
     pub fn judge(&self, mut warnings: Vec<Problem>) -> Result<Vec<Problem>, Problems> {
-        if self.strict && warnings.iter().any(Problem::is_unknown_field) {
-            warnings.retain(Problem::is_unknown_field);
+        let is_refused = |it: &Problem| {
+            it.is_unknown_field() && (self.strict || matches!(it.place, Some(Place::Flag(_))))
+        };
+        if warnings.iter().any(is_refused) {
+            warnings.retain(is_refused);
             return Err(Problems(warnings));
         }
         Ok(warnings)

@@ -14,3 +14,5 @@ pub use ssh_failure::{SshFailure, SshFailureKind};
 
 /// The cause that an update repairs by uploading the image itself.
 pub const IMAGE_PULL_FAILED: &str = "image-pull-failed";
+pub const SETUP_FAILED: &str = "setup-failed";
+pub const UNIT_CRASHING: &str = "unit-crashing";

@@ -41,6 +41,12 @@ impl Shell {
         self.session.tunnel(address).await
     }
 
+    /// The same to a host that the machine may have to look up.
+    pub async fn forward(&self, host: &str, port: u16) -> Result<Box<dyn Stream>, Failure> {
+        let outcome = self.session.forward(host, port).await;
+        outcome.map_err(|error| Failure::transient(format!("{} {error}", self.machine)))
+    }
+
     /// Runs a command that must succeed, and gives what it printed.
     pub async fn run(&self, command: &[&str]) -> Result<String, Failure> {
         self.feed(command, tokio::io::empty()).await

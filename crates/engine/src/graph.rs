@@ -1,5 +1,6 @@
 //! Declaring steps.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use futures::FutureExt;
@@ -14,6 +15,8 @@ pub enum Found<T> {
     Missing(String),
     /// It is there but must change; the text says how.
     Differs(String),
+    /// It cannot be seen now. Its step runs, and no plan lists it as a change.
+    Unknown,
     /// It is as it should be, with this result.
     Matches(T),
 }
@@ -44,6 +47,8 @@ pub(crate) struct Step<'a> {
 pub struct Graph<'a> {
     pub(crate) steps: Vec<Step<'a>>,
     unchanged: usize,
+    /// The steps whose subjects could not be seen.
+    unknown: BTreeSet<usize>,
 }
 
 impl<'a> Graph<'a> {
@@ -66,6 +71,10 @@ impl<'a> Graph<'a> {
         let (action, detail) = match found {
             Found::Missing(detail) => (Action::Create, detail),
             Found::Differs(detail) => (Action::Update, detail),
+            Found::Unknown => {
+                self.unknown.insert(self.steps.len());
+                (Action::Update, String::new())
+            }
             Found::Matches(value) => {
                 self.unchanged += 1;
                 return self.given(inputs, value);
@@ -146,11 +155,13 @@ impl<'a> Graph<'a> {
 
     /// What running the graph would change.
     pub fn plan(&self) -> Plan {
-        let changes = || {
-            self.steps
-                .iter()
-                .filter_map(|step| Some(&step.job.as_ref()?.0))
+        let jobs = |are_unknown: bool| {
+            let steps = self.steps.iter().enumerate();
+            steps
+                .filter(move |(index, _)| self.unknown.contains(index) == are_unknown)
+                .filter_map(|(_, step)| Some(&step.job.as_ref()?.0))
         };
+        let changes = || jobs(false);
         let deletions = changes()
             .rev()
             .filter(|change| change.action == Action::Delete);
@@ -166,6 +177,7 @@ impl<'a> Graph<'a> {
         Plan {
             outline: crate::Outline(vertices.collect()),
             changes: deletions.chain(others).cloned().collect(),
+            unknown: jobs(true).map(|change| change.name.clone()).collect(),
             unchanged: self.unchanged,
         }
     }

@@ -5,6 +5,22 @@ use std::fmt;
 use serde::Serialize;
 
 const MACHINE: &str = "machine";
+/// The kinds of step that come with every new machine, network or load balancer.
+const INTERNAL: [&str; 13] = [
+    "attachment",
+    "backups",
+    "certificate",
+    "cloud credential",
+    "host key",
+    "members",
+    "node",
+    "port",
+    "route",
+    "router interface",
+    "routes",
+    "secrets",
+    "targets",
+];
 
 /// What a step is about, in the operator's words.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -28,6 +44,13 @@ impl Name {
 
     pub fn is_machine(&self) -> bool {
         self.kind == MACHINE
+    }
+}
+
+impl Change {
+    /// Whether it only follows from another line of the plan, as the host key of a new machine does.
+    pub fn is_internal(&self) -> bool {
+        self.action == Action::Create && INTERNAL.contains(&self.name.kind)
     }
 }
 
@@ -72,6 +95,8 @@ pub struct Change {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Plan {
     pub changes: Vec<Change>,
+    /// What could not be seen, and so may or may not change.
+    pub unknown: Vec<Name>,
     /// How many things are as they should be.
     pub unchanged: usize,
     /// The changes and the waits between them.
@@ -80,6 +105,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Whether it is certain that nothing changes.
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.unknown.is_empty()
+    }
+
     pub fn count(&self, action: Action) -> usize {
         self.changes
             .iter()

@@ -121,6 +121,10 @@ impl Cloud for HetznerCloud {
         evidence::instances(self.project()?).await
     }
 
+    async fn monthly_price(&self) -> Result<Option<kedger_cloud::Price>, Failure> {
+        crate::cost::present(self.project()?).await.map(Some)
+    }
+
     async fn sync_targets(&self, blueprint: &Blueprint) -> Result<(), Failure> {
         serving::sync_targets(self.project()?, blueprint).await
     }

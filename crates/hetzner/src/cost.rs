@@ -1,9 +1,13 @@
 //! The monthly bill, without tax, traffic, and what the cluster's controllers order.
 
+use std::collections::BTreeSet;
+
 use kedger_cloud::{Blueprint, Cost, MachinePlan};
+use kedger_engine::Failure;
 
 use crate::api::{Balancer, Price, Priced, Pricing, PrimaryIp, Resource, Server, Volume};
 use crate::layout::{self, BALANCER_TYPE};
+use crate::project::Project;
 use crate::resources::HetznerInventory;
 
 /// An existing resource that is billed.
@@ -58,11 +62,12 @@ pub(crate) fn monthly(
     inventory: &HetznerInventory,
     pricing: &Pricing,
     blueprint: &Blueprint,
+    outdated: &BTreeSet<String>,
 ) -> Cost {
     let existing = |one: &Server| one.monthly(pricing);
     let planned = |plan: &MachinePlan| match inventory.server(&plan.name) {
-        Some(one) => existing(one),
-        None => {
+        Some(one) if !outdated.contains(&plan.name) => existing(one),
+        _ => {
             let public = layout::is_public(&blueprint.spec, plan);
             server(pricing, inventory.types_for(plan).0, &plan.zone, public)
         }
@@ -93,6 +98,23 @@ pub(crate) fn monthly(
         now_cents: cents(now),
         planned_cents: cents(planned),
     }
+}
+
+/// The price of what the cluster has now, with its autoscaled servers.
+pub(crate) async fn present(project: &Project) -> Result<kedger_cloud::Price, Failure> {
+    let (pricing, servers, balancers, volumes) = tokio::try_join!(
+        project.client.pricing(),
+        project.all_servers(),
+        project.owned::<Balancer>(),
+        project.owned::<Volume>(),
+    )?;
+    let amounts = (servers.iter().map(|it| it.monthly(&pricing)))
+        .chain(balancers.iter().map(|it| it.monthly(&pricing)))
+        .chain(volumes.iter().map(|it| it.monthly(&pricing)));
+    Ok(kedger_cloud::Price {
+        cents: cents(amounts.sum()),
+        currency: pricing.currency.clone(),
+    })
 }
 
 /// What is no longer on the price list counts as nothing.

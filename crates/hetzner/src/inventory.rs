@@ -1,5 +1,7 @@
 //! Hetzner's implementation of the `Inventory` trait.
 
+use std::collections::BTreeSet;
+
 use kedger_cloud::{
     Blueprint, CloudInstance, Cost, DeleteOptions, Infrastructure, Inventory, Kept, Serial,
     UserData,
@@ -26,9 +28,9 @@ impl Inventory for HetznerInventory {
         others.map(str::to_owned).collect()
     }
 
-    fn cost(&self, blueprint: &Blueprint) -> Option<Cost> {
+    fn cost(&self, blueprint: &Blueprint, outdated: &BTreeSet<String>) -> Option<Cost> {
         let pricing = self.project.catalogue.get()?.pricing.as_ref()?;
-        Some(cost::monthly(self, pricing, blueprint))
+        Some(cost::monthly(self, pricing, blueprint, outdated))
     }
 
     fn converge<'a>(

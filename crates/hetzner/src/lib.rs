@@ -23,6 +23,7 @@ mod key_notes;
 mod labels;
 mod layout;
 mod notes;
+mod offers;
 mod pools;
 mod preflight;
 mod project;
@@ -89,6 +90,17 @@ impl Provider for Hetzner {
     ) -> Result<(), Failure> {
         defaults::complete(options, environment).await;
         Ok(())
+    }
+
+    async fn machine_types(
+        &self,
+        environment: &Environment,
+    ) -> Result<Vec<kedger_cloud::MachineType>, Failure> {
+        offers::machine_types(environment).await
+    }
+
+    async fn zones(&self, environment: &Environment) -> Result<Vec<kedger_cloud::Zone>, Failure> {
+        offers::zones(environment).await
     }
 
     fn check(&self, manifests: &Manifests) -> Vec<Problem> {

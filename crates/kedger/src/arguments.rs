@@ -78,6 +78,15 @@ pub fn path(text: &str) -> Result<PathBuf, String> {
 
 /// A file, or standard input for `-`. One byte past the limit is read, so that the parser refuses it.
 pub fn source(path: &Path) -> Result<Source, Failure> {
+    read(path, MAX_FILE_BYTES as u64 + 1)
+}
+
+/// The same for a file that holds manifests and more, such as a saved plan.
+pub fn large_source(path: &Path) -> Result<Source, Failure> {
+    read(path, MAX_FILE_BYTES as u64 * 16)
+}
+
+fn read(path: &Path, limit: u64) -> Result<Source, Failure> {
     if !path.exists() && path.to_string_lossy().contains("://") {
         // The URL is left out of the message, since it can hold a password.
         let failure = Failure::permanent("an address is given where a file is needed");
@@ -95,9 +104,7 @@ pub fn source(path: &Path) -> Result<Source, Failure> {
             Box::new(std::fs::File::open(path)?)
         };
         let mut bytes = Vec::new();
-        file.take(MAX_FILE_BYTES as u64 + 1)
-            .read_to_end(&mut bytes)
-            .map(|_| bytes)
+        file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
     };
     match read() {
         Ok(bytes) => Ok(Source { name, bytes }),

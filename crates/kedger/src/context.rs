@@ -77,6 +77,10 @@ impl Context {
         })
     }
 
+    pub fn is_verbose(&self) -> bool {
+        self.globals.verbose > 0
+    }
+
     fn api_server(&self) -> Result<Option<String>, Failure> {
         let given = self
             .globals
@@ -224,6 +228,15 @@ impl Context {
         format!("kedger {words} --name {name}{state} {flags}")
             .trim_end()
             .to_owned()
+    }
+
+    /// Runs work that is safe to drop at any moment, until the user interrupts.
+    pub async fn unless_interrupted<T, E: Into<Error>>(
+        &self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Error> {
+        let outcome = self.interrupt.run_until_cancelled(work).await;
+        outcome.ok_or(Error::Interrupted)?.map_err(Into::into)
     }
 
     /// Prints how to resume, if the outcome is an interruption.

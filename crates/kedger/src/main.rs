@@ -18,7 +18,7 @@ use kedger_engine::{CancellationToken, Failure};
 
 use crate::commands::Command;
 use crate::context::{Context, Globals};
-use crate::output::{Console, Format};
+use crate::output::Console;
 
 /// What a shell reports of a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
@@ -57,7 +57,10 @@ fn parse() -> Result<(Cli, Vec<String>), ParseError> {
     let notes = unsupported::review(&matches).map_err(ParseError::Refusal)?;
     let mut cli = Cli::from_arg_matches(&matches).map_err(ParseError::Usage)?;
     let mut levels = std::iter::successors(Some(&matches), |it| Some(it.subcommand()?.1));
-    cli.wants_json = levels.any(|it| matches!(it.try_get_one("output"), Ok(Some(Format::Json))));
+    cli.wants_json = levels.any(|it| {
+        let format = it.try_get_raw("output").ok().flatten();
+        format.is_some_and(|mut words| words.any(|word| word.eq_ignore_ascii_case("json")))
+    });
     Ok((cli, notes))
 }
 

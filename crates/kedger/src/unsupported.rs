@@ -52,7 +52,7 @@ const FLAGS: &[(&str, &str, Takes, Verdict, &str)] = &[
     ("create cluster", "encrypt-etcd-storage", Nothing, Refused(""), "it is for AWS; on OpenStack, name an encrypted type with --etcd-storage-type"),
     ("create cluster", "gce-service-account", Value, Refused(""), GOOGLE),
     ("create cluster", "instance-manager", Value, Refused("cloudgroups"), "Karpenter is for AWS"),
-    ("create cluster", "ipv6", Nothing, Refused(""), AWS),
+    ("create cluster", "ipv6", Nothing, Refused(""), "a cluster has one IPv4 network"),
     ("create cluster", "master-tenancy", Value, Refused("default"), AWS),
     ("create cluster", "node-tenancy", Value, Refused("default"), AWS),
     ("create cluster", "project", Value, Refused(""), GOOGLE),
@@ -65,7 +65,7 @@ const FLAGS: &[(&str, &str, Takes, Verdict, &str)] = &[
     ("update cluster", "allow-kops-downgrade", Nothing, Needless, FORMAT),
     ("update cluster", "ignore-kubelet-version-skew", Nothing, Needless, "an update gives a new version to control planes first"),
     ("update cluster", "lifecycle-overrides", Value, Refused(""), "it names kOps' internal tasks; spec.networkID and subnets' ids borrow what exists"),
-    ("update cluster", "prune", Nothing, Needless, "an update always removes what is no longer wanted"),
+    ("update cluster", "prune", Nothing, Needless, "an update removes what the stored manifests lack; `kedger apply -f FOLDER --prune` removes what the files lack"),
     ("upgrade cluster", "channel", Value, Refused("stable"), "channels are kOps' own lists of versions; give --kubernetes-version"),
 ];
 

@@ -16,7 +16,7 @@ pub(crate) async fn resolve(
 ) -> Result<Release> {
     let outline = sources.outline(version, arch)?;
     let Some(mirror) = mirror else {
-        let found = with_sums(sources, None, outline).await;
+        let found = with_crictl(sources, None, outline).await;
         return found.map_err(|error| unreleased(error, version, arch));
     };
     let index = Index::read(sources, mirror).await?;
@@ -40,7 +40,10 @@ pub(crate) async fn resolve(
             });
         }
     }
-    let release = with_sums(sources, Some(mirror), release).await?;
+    let release = match index {
+        Some(_) => with_sums(sources, Some(mirror), release).await?,
+        None => with_crictl(sources, Some(mirror), release).await?,
+    };
     match release.outline_of_images() {
         Some(images)
             if index.is_none()
@@ -50,6 +53,27 @@ pub(crate) async fn resolve(
         }
         _ => Ok(release),
     }
+}
+
+/// Fills in the sums, and adds crictl if it can be found. It is released some weeks after each
+/// Kubernetes minor, and no node needs it.
+async fn with_crictl(
+    sources: &Sources,
+    mirror: Option<&Location>,
+    release: Release,
+) -> Result<Release> {
+    let (arch, version) = (release.arch, format!("1.{}.0", release.kubernetes.minor));
+    let is_upstream = Product::of(&release.kubernetes).is_none();
+    let crictl = async {
+        let mut file = is_upstream.then(|| Component::Crictl.official(&version, arch))?;
+        let found = look_up(sources, mirror, Component::Crictl, arch, &mut file).await;
+        Some((Component::Crictl, found.ok().map(|()| file)?))
+    };
+    let (mut release, crictl) = tokio::try_join!(with_sums(sources, mirror, release), async {
+        Ok(crictl.await)
+    })?;
+    release.files.extend(crictl);
+    Ok(release)
 }
 
 /// Adds the archive of rke2's images to a release of rke2 that lacks it.

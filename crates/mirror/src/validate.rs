@@ -22,7 +22,8 @@ pub(crate) fn release(release: &Release, pinned_sum: PinnedSum) -> Verdict {
         return Err(lacks(name.to_string()));
     }
     for (name, file) in &release.files {
-        let is_extra = *name == Component::Rke2Images && needed.contains(&Component::Rke2);
+        let is_extra = *name == Component::Rke2Images && needed.contains(&Component::Rke2)
+            || *name == Component::Crictl && needed.contains(&Component::Kubelet);
         require(
             needed.contains(name) || is_extra,
             &file.path,

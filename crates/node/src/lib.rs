@@ -9,6 +9,7 @@ mod cloud_config;
 mod customization;
 mod defaults;
 mod file;
+pub mod metrics;
 mod multipart;
 mod node;
 mod node_config;
@@ -16,6 +17,7 @@ mod ports;
 pub mod quote;
 pub mod rancher;
 pub mod setup;
+mod tools;
 pub mod upstream;
 
 pub use cloud_config::{LOGIN_USER, Login, cloud_config, shared_cloud_config};

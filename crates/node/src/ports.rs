@@ -9,8 +9,8 @@ use crate::rancher::{self, Layout};
 use crate::upstream::{self, etcd_ports};
 
 const KUBELET: [u16; 2] = [10248, 10250];
-const CONTROLLER_MANAGER: u16 = 10257;
-const SCHEDULER: u16 = 10259;
+pub(crate) const CONTROLLER_MANAGER: u16 = 10257;
+pub(crate) const SCHEDULER: u16 = 10259;
 const RANCHER_ETCD_HEALTH: u16 = 2381;
 
 /// The protocol of a port. It prints as Kubernetes spells it.
@@ -142,10 +142,13 @@ fn kubelet(spec: &Spec, role: Role) -> Vec<u16> {
     KUBELET.into_iter().chain(read_only).collect()
 }
 
+pub(crate) fn kube_proxy_metrics(spec: &Spec) -> u16 {
+    port(&spec.components.proxy, "metrics-bind-address").unwrap_or(10249)
+}
+
 fn kube_proxy(spec: &Spec) -> Vec<u16> {
-    let metrics = port(&spec.components.proxy, "metrics-bind-address");
     match spec.kube_proxy {
-        true => vec![metrics.unwrap_or(10249), 10256],
+        true => vec![kube_proxy_metrics(spec), 10256],
         false => Vec::new(),
     }
 }

@@ -92,7 +92,7 @@ pub(crate) async fn image(client: &Client, name: &str) -> Result<Result<Image, F
     Ok(exactly(&images, Image::KIND, name).cloned())
 }
 
-async fn zones(client: &Client, service: Service) -> Result<Vec<String>, Failure> {
+pub(crate) async fn zones(client: &Client, service: Service) -> Result<Vec<String>, Failure> {
     let zones: Option<Vec<Value>> = client
         .get(service, "os-availability-zone", "availabilityZoneInfo")
         .await?;

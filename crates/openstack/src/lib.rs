@@ -23,6 +23,7 @@ mod listing;
 mod marks;
 mod model;
 mod notes;
+mod offers;
 mod preflight;
 mod project;
 mod removal;
@@ -55,6 +56,17 @@ pub struct OpenStack;
 impl Provider for OpenStack {
     fn rules(&self) -> CloudRules {
         rules()
+    }
+
+    async fn machine_types(
+        &self,
+        environment: &Environment,
+    ) -> Result<Vec<kedger_cloud::MachineType>, Failure> {
+        offers::machine_types(environment).await
+    }
+
+    async fn zones(&self, environment: &Environment) -> Result<Vec<kedger_cloud::Zone>, Failure> {
+        offers::zones(environment).await
     }
 
     fn check(&self, manifests: &Manifests) -> Vec<Problem> {

@@ -250,6 +250,8 @@ mod tests {
             control_plane_size: Some("small".to_owned()),
             node_size: Some("small".to_owned()),
             image: Some("debian".to_owned()),
+            network_cidr: Some("10.0.0.0/16".to_owned()),
+            networking: Some("kubenet".to_owned()),
             ..Options::default()
         };
         let rules = kedger_spec::CloudRules::basic("any");

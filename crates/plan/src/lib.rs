@@ -6,6 +6,7 @@
 
 mod action;
 pub mod blueprint;
+mod downtime;
 pub mod etcd;
 mod facts;
 mod in_place;
@@ -17,6 +18,7 @@ pub mod state;
 pub mod surplus;
 
 pub use action::{Action, Afterwards, Deletion, Depth, DrainFor, StateChange};
+pub use downtime::api_downtime;
 pub use facts::Facts;
 pub use in_place::{DesiredConfig, PendingUpdate};
 pub use observed::{

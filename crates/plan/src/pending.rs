@@ -38,6 +38,8 @@ pub struct Pending {
 pub struct Outdated {
     pub machine: String,
     pub reasons: Vec<String>,
+    /// The same with the old and new values, where those are known.
+    pub detail: String,
 }
 
 impl Pending {
@@ -239,6 +241,7 @@ pub fn outdated(spec: &Spec, record: &ClusterRecord, observed: &Observed) -> Vec
         });
     let all = own.chain(autoscaled).map(|(name, reasons)| Outdated {
         machine: name.clone(),
+        detail: reasons.join("; "),
         reasons,
     });
     all.filter(|one| !one.reasons.is_empty()).collect()

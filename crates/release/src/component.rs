@@ -37,6 +37,8 @@ pub enum Component {
     Rke2,
     /// Those images, Canal's included. Only a release from a mirror has them.
     Rke2Images,
+    /// The client of the container runtime. Only official releases of upstream Kubernetes may have it.
+    Crictl,
 }
 
 impl Component {
@@ -84,6 +86,7 @@ impl Component {
             Self::K3s => "k3s",
             Self::Rke2 => "rke2",
             Self::Rke2Images => "rke2-images",
+            Self::Crictl => "crictl",
         }
     }
 

@@ -78,6 +78,10 @@ impl Component {
             Self::K3s => ("k3s-io/k3s", format!("k3s-{arch}")),
             Self::Rke2 => ("rancher/rke2", format!("rke2.linux-{arch}.tar.gz")),
             Self::Rke2Images => ("rancher/rke2", format!("rke2-images.linux-{arch}.tar.zst")),
+            Self::Crictl => (
+                "kubernetes-sigs/cri-tools",
+                format!("crictl-v{version}-linux-{arch}.tar.gz"),
+            ),
             _ => return format!("release/v{version}/bin/linux/{arch}/{self}"),
         };
         format!("{repository}/releases/download/v{version}/{file}")
@@ -96,6 +100,7 @@ impl Component {
             ),
             Self::CniPlugins => (".".into(), &["bridge", "host-local", "loopback", "portmap"]),
             Self::Rke2 => ("bin".into(), &["rke2"]),
+            Self::Crictl => return vec!["crictl".to_owned()],
             _ => return Vec::new(),
         };
         programs

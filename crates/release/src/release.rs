@@ -83,7 +83,7 @@ pub struct Release {
     /// The architecture.
     pub arch: Arch,
     /// A download for each component that it [needs](Component::needed_by), and perhaps
-    /// [`Component::Rke2Images`].
+    /// [`Component::Rke2Images`] or [`Component::Crictl`].
     pub files: BTreeMap<Component, Download>,
     /// An image for every role.
     pub images: BTreeMap<ImageRole, Image>,

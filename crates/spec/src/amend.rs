@@ -1,6 +1,6 @@
 //! Adding instance groups and keys to stored manifests, and keeping etcd's members in step.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -160,8 +160,9 @@ impl Manifests {
     /// Increments `metadata.generation` of each document that differs from the one in `stored`.
     pub fn succeed(&mut self, stored: &Self) {
         self.cluster.succeed(&stored.cluster);
+        let olds = BTreeMap::from_iter(stored.groups.iter().map(|old| (old.name(), old)));
         for group in &mut self.groups {
-            if let Some(old) = stored.groups.iter().find(|old| old.name() == group.name()) {
+            if let Some(old) = olds.get(group.name()).copied() {
                 group.succeed(old);
             }
         }

@@ -16,10 +16,12 @@ mod create;
 mod customization;
 mod default_types;
 mod defaulted;
+mod diff;
 mod distro;
 mod document;
 mod duration;
 pub mod fields;
+mod include;
 mod maintenance;
 mod manifests;
 mod names;
@@ -30,6 +32,7 @@ mod read;
 mod rules;
 mod spec;
 mod ssh_key;
+mod starter;
 mod taints;
 mod verbatim;
 mod yaml;
@@ -46,6 +49,7 @@ pub use create::{Assignment, Builder, Options, new_cluster};
 pub use customization::{
     Customization, EgressProxy, FileAsset, Hook, HookAction, Runtime, UserDataPart,
 };
+pub use diff::{FieldChange, diff};
 pub use distro::{Config, Distro, DistroConfig, GroupDistroConfig};
 pub use document::{Document, Kind, to_yaml};
 pub use duration::parse_duration;
@@ -60,4 +64,5 @@ pub use spec::{
     Api, Effect, EtcdCluster, EtcdMember, Exposure, Group, Networking, ProgramVersions, Role, Spec,
     Subnet, SubnetKind, Taint,
 };
+pub use starter::{Starter, starter};
 pub use verbatim::Verbatim;

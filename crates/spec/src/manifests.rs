@@ -64,20 +64,21 @@ impl Manifests {
             .filter(|store| is_backup_store(store))
     }
 
-    /// Adds a group or a key, unless it is there already.
-    fn add(&mut self, document: Document) -> Result<(), Problem> {
-        let list = match document.kind() {
-            Kind::SshCredential => &mut self.ssh_keys,
-            _ => &mut self.groups,
-        };
-        if list
-            .iter()
-            .any(|other| identity(other) == identity(&document))
-        {
-            return Err(exists(&document));
+    fn add(&mut self, document: Document) {
+        match document.kind() {
+            Kind::SshCredential => self.ssh_keys.push(document),
+            _ => self.groups.push(document),
         }
-        list.push(document);
-        Ok(())
+    }
+
+    /// Removes the groups and keys that `documents` lack, and returns them.
+    pub fn prune(&mut self, documents: &[Document]) -> Vec<Document> {
+        let given = BTreeSet::from_iter(documents.iter().map(full_name));
+        let is_lacking = |it: &mut Document| !given.contains(&full_name(it));
+        let groups = self.groups.extract_if(.., is_lacking);
+        groups
+            .chain(self.ssh_keys.extract_if(.., is_lacking))
+            .collect()
     }
 }
 
@@ -121,15 +122,20 @@ pub fn gather(
         };
         clusters.insert(manifests.cluster.name().to_owned(), manifests);
     }
+    let mut taken = BTreeSet::new();
+    let id =
+        |cluster: &str, it: &Document| (cluster.to_owned(), it.kind(), identity(it).to_owned());
     for part in parts {
         let name = part.cluster_name().unwrap_or_default().to_owned();
         if let Entry::Vacant(entry) = clusters.entry(name.clone())
             && let Some(manifests) = stored(&name)
         {
+            taken.extend(manifests.all().map(|it| id(&name, it)));
             entry.insert(manifests);
         }
         match clusters.get_mut(&name) {
-            Some(manifests) => problems.extend(manifests.add(part).err()),
+            Some(_) if taken.contains(&id(&name, &part)) => problems.push(exists(&part)),
+            Some(manifests) => manifests.add(part),
             None => problems.push(orphan(&part, clusters.keys().map(String::as_str))),
         }
     }
@@ -154,9 +160,12 @@ pub fn replace(
         .filter_map(|name| Some((name.as_str(), stored(name)?)))
         .collect();
     let (mut docs, mut problems) = without_repeats(docs);
+    let olds = || clusters.values().flat_map(Manifests::all);
+    let by_name = BTreeMap::from_iter(olds().map(|old| (full_name(old), old)));
     for document in &mut docs {
         let cluster = document.cluster_name().and_then(|name| clusters.get(name));
-        match cluster.and_then(|cluster| cluster.all().find(|old| has_same_name(old, document))) {
+        let old = by_name.get(&full_name(document)).copied();
+        match old {
             Some(old) => document.succeed(old),
             // If the cluster is missing, `gather` gives a better error for a group or a key.
             None if force || (cluster.is_none() && document.kind() != Kind::Cluster) => {}
@@ -164,11 +173,12 @@ pub fn replace(
                 .push(about(document, "does not exist").with_help("add --force to create it")),
         }
     }
-    let mut all = Vec::new();
-    for manifests in clusters.values() {
-        let kept = |old: &&Document| !docs.iter().any(|new| has_same_name(old, new));
-        all.extend(manifests.all().filter(kept).cloned());
-    }
+    let given = BTreeSet::from_iter(docs.iter().map(full_name));
+    let mut all = Vec::from_iter(
+        olds()
+            .filter(|old| !given.contains(&full_name(old)))
+            .cloned(),
+    );
     all.extend(docs);
     let gathered = gather(all, |_| None).unwrap_or_else(|more| {
         problems.extend(more.0);
@@ -177,8 +187,9 @@ pub fn replace(
     Problems(problems).or(gathered)
 }
 
-fn has_same_name(a: &Document, b: &Document) -> bool {
-    (a.kind(), a.cluster_name(), a.name()) == (b.kind(), b.cluster_name(), b.name())
+fn full_name(document: &Document) -> (Kind, Option<String>, String) {
+    let cluster = document.cluster_name().map(str::to_owned);
+    (document.kind(), cluster, document.name().to_owned())
 }
 
 /// What distinguishes documents of one kind and cluster. SSH keys are all named `admin`.

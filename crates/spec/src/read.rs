@@ -31,6 +31,11 @@ impl Source {
                 .problem(1, message)
                 .with_help("check that it is the right file"));
         }
+        self.whole_text()
+    }
+
+    /// The same, whatever its size.
+    pub fn whole_text(&self) -> Result<String, Problem> {
         yaml::decode(&self.bytes).map_err(|fault| self.fault(fault))
     }
 

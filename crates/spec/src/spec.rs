@@ -55,6 +55,9 @@ pub struct Spec {
     pub kube_proxy: bool,
     /// Whether metrics-server is installed.
     pub metrics_server: bool,
+    /// The name of kube-prometheus-stack's Helm release, unless `spec.monitoring` is turned off.
+    #[serde(skip)]
+    pub monitoring: Option<String>,
     /// It is installed only while some group has [`Group::pool_sizes`].
     pub autoscaler: Option<Autoscaler>,
     /// The operator's own charts, in the manifest's order.

@@ -28,7 +28,7 @@ pub use backend::{Backend, Capabilities, Lease, Lost};
 pub use blob_store::{BlobStore, Entry, Listing, Place};
 pub use cluster::ClusterStore;
 pub use duplicate::Duplicate;
-pub use encryption::{Change, Cipher, Encrypting, Protection, Recipient};
+pub use encryption::{Change, Cipher, Encrypting, Envelope, Protection, Recipient};
 pub use error::{Error, Result};
 pub use holder::Holder;
 pub use kops::KopsCluster;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 
-const MASK: &str = "(secret)";
+pub(super) const MASK: &str = "(secret)";
 /// A shorter secret would also match ordinary words.
 const SHORTEST: usize = 6;
 /// A variable or setting is secret if its name contains one of these.
@@ -21,6 +21,18 @@ const SECRET_WORDS: [&str; 7] = [
     "access_key",
     "accesskey",
     "apikey",
+];
+/// The fields of a manifest that hold any text, and so may hold secrets.
+pub(super) const FREE_FORM: [&str; 9] = [
+    "after",
+    "before",
+    "command",
+    "configAdditions",
+    "configOverride",
+    "content",
+    "environment",
+    "inline",
+    "values",
 ];
 const KEY_ARMOUR: &str = "PRIVATE KEY-----";
 
@@ -115,7 +127,7 @@ fn unnamed_secrets(keys: &Keys) -> Vec<Value> {
     values
 }
 
-fn is_secret_name(name: &str) -> bool {
+pub(super) fn is_secret_name(name: &str) -> bool {
     let name = name.to_lowercase();
     let only_points = ["name", "file", "path"]
         .iter()
@@ -194,11 +206,7 @@ fn without_logins(text: &str) -> String {
 pub(crate) fn without_values(value: Value) -> Value {
     let field = |(name, value): (String, Value)| {
         let value = match (name.as_str(), value) {
-            (
-                "values" | "inline" | "content" | "environment" | "command" | "configAdditions"
-                | "configOverride" | "before" | "after",
-                _,
-            ) => MASK.into(),
+            (name, _) if FREE_FORM.contains(&name) => MASK.into(),
             ("manifest", Value::String(unit))
                 if unit.contains('=') && !unit.starts_with("http") =>
             {

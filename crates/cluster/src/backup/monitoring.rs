@@ -22,11 +22,12 @@ const KIND: &str = "Backup";
 const GRACE: Duration = Duration::from_secs(300);
 
 impl Kedger {
+    /// What is wrong, and the age of the newest backup if anybody can tell it.
     pub(crate) async fn backup_concerns(
         &self,
         view: &ClusterView,
         control_planes: &[Shell],
-    ) -> Vec<Concern> {
+    ) -> (Vec<Concern>, Option<Duration>) {
         let (spec, record) = (&view.cluster.spec, view.state.read(ClusterRecord::clone));
         let has_schedule = |name: &str| {
             record
@@ -41,7 +42,7 @@ impl Kedger {
         {
             let message =
                 "there are no scheduled backups; `kedger update cluster --yes` starts them";
-            return vec![warning(&spec.name, message.to_owned())];
+            return (vec![warning(&spec.name, message.to_owned())], None);
         }
         let scheduled = control_planes
             .iter()
@@ -62,7 +63,7 @@ impl Kedger {
                 .min();
         }
         concerns.extend(judge(&spec.name, spec.backups.interval, idle));
-        concerns
+        (concerns, idle)
     }
 
     /// The age of the newest backup in the store, if control planes send theirs there.

@@ -78,9 +78,7 @@ impl DownloadSource {
     pub fn served<'r>(&self, releases: impl Iterator<Item = &'r Release>) -> Option<Downloads> {
         let files = releases.flat_map(|release| &release.files);
         let programs = files
-            .filter(|(component, _)| {
-                ![Component::Kubectl, Component::Rke2Images].contains(component)
-            })
+            .filter(|(component, _)| **component != Component::Rke2Images)
             .map(|(_, file)| file.clone());
         Some(Downloads {
             folder: self.folder()?.to_owned(),

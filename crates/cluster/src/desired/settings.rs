@@ -38,6 +38,7 @@ pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
         node_port_access: _,
         ssh_public_keys: _,
         metrics_server: _,
+        monitoring: _,
         autoscaler: _,
         charts: _,
         manifests: _,
@@ -167,6 +168,26 @@ pub(crate) fn outdated(cluster: &Cluster, group: &Group, entry: &MachineRecord) 
         reasons.push(ZONE.to_owned());
     }
     reasons
+}
+
+/// The `reasons` for replacing a machine, each with its old and new value unless those are digests.
+pub(crate) fn describe(cluster: &Cluster, entry: &MachineRecord, reasons: &[String]) -> String {
+    let group = cluster.spec.group(&entry.group);
+    let now = group.map(|group| machine_settings(cluster, group, &entry.zone));
+    let is_digest = |value: &Value| value.as_str().is_some_and(|text| text.len() == 64);
+    let with_values = |reason: &String| {
+        let (old, new) = (entry.built_with.get(reason)?, now.as_ref()?.get(reason)?);
+        (!is_digest(new)).then(|| format!("{reason}: {old} -> {new}").replace('"', ""))
+    };
+    let mut parts = Vec::from_iter(
+        reasons
+            .iter()
+            .map(|it| with_values(it).unwrap_or(it.clone())),
+    );
+    if group.is_some_and(|it| !it.rolling_update.drain_and_terminate) {
+        parts.push("it is only tainted, since drainAndTerminate is false".to_owned());
+    }
+    parts.join("; ")
 }
 
 /// Whether a machine's setting of that name decides which addresses it can have.

@@ -112,26 +112,43 @@ impl Kedger {
         view: &ClusterView,
         ssh_pool: Option<&SshPool<'_>>,
     ) -> Vec<Concern> {
-        let (cluster, mut shells) = (&view.cluster, Vec::new());
+        let mut shells = Vec::new();
         if let Some(ssh_pool) = ssh_pool
             && let Ok(instances) = ssh_pool.instances().await
         {
             shells = ssh_pool.control_planes(&view.blueprint, &instances).await;
         }
-        let ((), databases, backups, credential) = tokio::join!(
-            expiry::observe(cluster, &view.state, &shells),
-            databases(cluster, &shells),
-            self.backup_concerns(view, &shells),
+        let (maintenance, credential) = tokio::join!(
+            self.maintenance(view, &shells),
             of_cloud_credential(view, ssh_pool),
+        );
+        maintenance.concerns.into_iter().chain(credential).collect()
+    }
+
+    /// The checks that need only the control planes. It stages when their certificates expire.
+    pub(crate) async fn maintenance(&self, view: &ClusterView, shells: &[Shell]) -> Maintenance {
+        let cluster = &view.cluster;
+        let ((), databases, (backups, backup_age)) = tokio::join!(
+            expiry::observe(cluster, &view.state, shells),
+            databases(cluster, shells),
+            self.backup_concerns(view, shells),
         );
         let certificates =
             (view.state).read(|record| expiry::concerns(cluster, &view.blueprint, record));
         let etcd = databases.iter().filter_map(of_etcd);
-        etcd.chain(certificates)
-            .chain(backups)
-            .chain(credential)
-            .collect()
+        Maintenance {
+            concerns: etcd.chain(certificates).chain(backups).collect(),
+            databases,
+            backup_age,
+        }
     }
+}
+
+#[derive(Default)]
+pub(crate) struct Maintenance {
+    pub concerns: Vec<Concern>,
+    pub databases: Vec<Database>,
+    pub backup_age: Option<std::time::Duration>,
 }
 
 async fn of_cloud_credential(

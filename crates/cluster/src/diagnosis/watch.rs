@@ -7,7 +7,7 @@ use std::time::Duration;
 use kedger_cloud::TargetHealth;
 use kedger_diagnosis::debounce::{PendingFindings, Waiter};
 use kedger_diagnosis::evidence::Evidence;
-use kedger_diagnosis::{Diagnosis, Finding, Link, Prognosis, rules};
+use kedger_diagnosis::{Diagnosis, Finding, Link, Prognosis, SETUP_FAILED, UNIT_CRASHING, rules};
 use kedger_engine::Failure;
 use kedger_workloads::health::{Symptom, SymptomKind};
 use tokio::time::{Instant, sleep};
@@ -169,7 +169,17 @@ fn names(failures: &[Failure], machine: &str) -> bool {
 /// Persistent faults come before the failures, and possibly transient ones after them. A finding
 /// replaces a failure with the same message, and takes over the details that it lacks.
 fn combine(findings: Vec<Finding>, failures: Vec<Failure>, resources_exist: bool) -> Vec<Failure> {
-    let repeats = |finding: &Finding, failure: &Failure| finding.message == failure.message;
+    // A set-up that fails on a crashing unit says no more than the finding about that unit.
+    let repeats = |finding: &Finding, failure: &Failure| {
+        let is_about_it = || {
+            finding
+                .machines
+                .iter()
+                .any(|it| failure.subjects.contains(it))
+        };
+        finding.message == failure.message
+            || failure.code == SETUP_FAILED && finding.cause == UNIT_CRASHING && is_about_it()
+    };
     let concerns = |finding: &&Finding| match resources_exist {
         true => {
             !finding.is_advisory()

@@ -17,14 +17,14 @@ use crate::cluster::Cluster;
 use crate::diagnosis::{AT_ONCE, expiry};
 use crate::store::writer::StateWriter;
 
-/// Inspects each machine that is set up and answers at once, and returns the faults by machine. It also
+/// Inspects each machine that is set up and answers at once, and returns its fault, if any. It also
 /// stages when the control planes' certificates expire.
 pub(crate) async fn find(
     cluster: &Cluster,
     state: &StateWriter,
     ssh_pool: &SshPool<'_>,
     (blueprint, instances): (&Blueprint, &[CloudInstance]),
-) -> BTreeMap<String, Fault> {
+) -> BTreeMap<String, Option<Fault>> {
     let inspect = async |plan: &MachinePlan| {
         let seen = instances
             .iter()
@@ -39,7 +39,7 @@ pub(crate) async fn find(
             ssh_pool.leave(&plan.name);
         }
         expiry::note(state, &plan.name, &inspection);
-        Some((plan.name.clone(), fault(&unit_layout, &inspection)?))
+        Some((plan.name.clone(), fault(&unit_layout, &inspection)))
     };
     let set_up = blueprint.machines.iter().filter(|plan| plan.is_set_up);
     let inspections = Vec::from_iter(set_up.map(|plan| timeout(BRIEF * 2, inspect(plan))));

@@ -26,6 +26,8 @@ pub(crate) struct Observation {
     instances: BTreeMap<String, CloudInstance>,
     /// `None` if the API does not answer.
     pub inside: Option<Inside>,
+    /// The running machines that an operation's first observation could not inspect over SSH.
+    pub uninspected: Vec<String>,
 }
 
 /// What the API said.
@@ -73,6 +75,7 @@ impl Observation {
             summary: Observed::default(),
             instances: instances.collect(),
             inside,
+            uninspected: Vec::new(),
         };
         let names = record.machines.keys().chain(seen.instances.keys());
         let summarize = |name: &String| (name.clone(), seen.summarize(name, cluster, record));

@@ -181,8 +181,15 @@ impl Survey<'_> {
         }
         let mut seen = seen?;
         seen.summary.databases = databases;
+        let set_up = blueprint.machines.iter().filter(|plan| plan.is_set_up);
+        let running = set_up
+            .map(|plan| &plan.name)
+            .filter(|it| seen.is_running(it));
+        let uninspected =
+            running.filter(|it| options.phase == Phase::Cluster && !faults.contains_key(*it));
+        seen.uninspected = uninspected.cloned().collect();
         for (name, fault) in faults {
-            seen.summary.machines.entry(name).or_default().fault = Some(fault);
+            seen.summary.machines.entry(name).or_default().fault = fault;
         }
         Ok((preflight, FullObservation { inventory, seen }))
     }

@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 
 use kedger_plan::state::ClusterRecord;
-use kedger_plan::{Depth, Facts, Goal, Pending, Planner, Scope, outdated};
+use kedger_plan::{
+    Depth, Facts, Goal, Outdated, Pending, Planner, Scope, Selected, Selection, Strategy, outdated,
+};
 
 use super::{FullObservation, Operation, Options};
+use crate::desired::settings;
 use crate::execute::Steps;
 use crate::observe::{Observation, Snapshot};
 use crate::reconcile::{self, Reconciled};
@@ -43,7 +46,10 @@ impl Operation<'_> {
         pending: &Pending,
         upgrade: Option<&str>,
     ) -> Result<Outcome, Error> {
-        let (copy, outcome) = (self.state.copy(), self.outcome_from(&observation.seen));
+        let (copy, outcome) = (
+            self.state.copy(),
+            self.outcome_from(&observation.seen, pending),
+        );
         let snapshot = Snapshot::at_goal(&self.desired, (&*self.cloud, &copy), observation.seen)?;
         let options = Options {
             apply: false,
@@ -61,6 +67,7 @@ impl Operation<'_> {
         let mut outcome = outcome(Box::pin(reconcile::run(request, async |_| Ok(()))).await?);
         match self.options.phase {
             Phase::Cluster => outcome.plan.changes.extend(pending.changes(upgrade)),
+            Phase::Infrastructure if pending.is_empty() => {}
             Phase::Infrastructure => self.kedger.note(
                 "machines in use are changed or removed only by an update without --phase infrastructure",
             ),
@@ -70,7 +77,7 @@ impl Operation<'_> {
 
     /// With nothing pending, an update is one reconciliation, whose graph is its own preview.
     pub async fn reconcile_once(&self, observation: FullObservation) -> Result<Outcome, Error> {
-        let outcome = self.outcome_from(&observation.seen);
+        let outcome = self.outcome_from(&observation.seen, &Pending::default());
         let scope = Scope::default();
         Ok(outcome(
             self.reconcile(observation, self.last_depth(), &scope)
@@ -86,23 +93,90 @@ impl Operation<'_> {
     }
 
     /// Returns a function that builds the outcome of a reconciliation starting from this observation.
-    fn outcome_from(&self, seen: &Observation) -> impl FnOnce(Reconciled) -> Outcome + use<> {
-        let (outdated, api) = self.state.read(|record| {
-            let api = record.api.as_ref().map(|api| api.external.ip());
-            (outdated(&self.desired.cluster.spec, record, seen), api)
-        });
-        let addresses = outdated.iter();
-        let mut addresses = addresses.filter_map(|one| seen.machine(&one.machine)?.public);
-        let api_is_on_outdated = addresses.any(|own| api == Some(own.into()));
-        let quotas = self.desired.preflight.quotas.clone();
-        move |reconciled| Outcome {
-            keeps_address: reconciled.api_stays && !api_is_on_outdated,
-            cost: reconciled.cost,
-            works: reconciled.works,
-            plan: reconciled.plan,
-            outdated,
-            quotas,
+    fn outcome_from(
+        &self,
+        seen: &Observation,
+        pending: &Pending,
+    ) -> impl FnOnce(Reconciled) -> Outcome + use<> {
+        let (outdated, was_founded) = (self.outdated(seen), self.state.read(|it| it.founded));
+        let replaced = Vec::from_iter(outdated.iter().map(|it| it.machine.as_str()));
+        let api_is_on_outdated = replaced.iter().any(|it| self.has_api_address(seen, it));
+        let mut api_downtime = self.api_downtime(seen, pending, &replaced);
+        let (quotas, uninspected) = (
+            self.desired.preflight.quotas.clone(),
+            seen.uninspected.clone(),
+        );
+        move |reconciled| {
+            let may_move = was_founded && !reconciled.api_stays;
+            api_downtime.extend(may_move.then(|| "its address may change".to_owned()));
+            Outcome {
+                keeps_address: reconciled.api_stays && !api_is_on_outdated,
+                cost: reconciled.cost,
+                works: reconciled.works,
+                plan: reconciled.plan,
+                manifests_digest: reconciled.manifests_digest,
+                outdated,
+                quotas,
+                api_downtime,
+                uninspected,
+            }
         }
+    }
+
+    fn has_api_address(&self, seen: &Observation, machine: &str) -> bool {
+        let api = self
+            .state
+            .read(|it| it.api.as_ref().map(|api| api.external.ip()));
+        let public = seen.machine(machine).and_then(|it| it.public);
+        public.is_some_and(|own| api == Some(own.into()))
+    }
+
+    /// See [`Outcome::api_downtime`]. A rolling update replaces or reboots the `taken` machines.
+    pub fn api_downtime(
+        &self,
+        seen: &Observation,
+        pending: &Pending,
+        taken: &[&str],
+    ) -> Vec<String> {
+        let (spec, record) = (
+            &self.desired.cluster.spec,
+            self.state.read(ClusterRecord::clone),
+        );
+        kedger_plan::api_downtime(spec, &record, pending, taken, |it| {
+            self.has_api_address(seen, it)
+        })
+    }
+
+    /// The machines that only a rolling update can bring to the spec.
+    pub fn outdated(&self, seen: &Observation) -> Vec<Outdated> {
+        let cluster = &self.desired.cluster;
+        self.state.read(|record| {
+            let mut all = outdated(&cluster.spec, record, seen);
+            for one in &mut all {
+                if let Some(entry) = record.machines.get(&one.machine) {
+                    one.detail = settings::describe(cluster, entry, &one.reasons);
+                }
+            }
+            all
+        })
+    }
+
+    /// The outdated machines among `selection`. It changes nothing in the state.
+    pub fn select_outdated(
+        &self,
+        selection: &Selection,
+        seen: &Observation,
+    ) -> Result<Selected, Error> {
+        let (spec, mut record) = (
+            &self.desired.cluster.spec,
+            self.state.read(ClusterRecord::clone),
+        );
+        Ok(selection.select(
+            (Strategy::Replace, &Default::default()),
+            spec,
+            &mut record,
+            seen,
+        )?)
     }
 
     /// Refuses to delete machines whose replacements could not be created.

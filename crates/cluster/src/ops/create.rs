@@ -25,6 +25,8 @@ pub(crate) enum Mode {
     Replace {
         force: bool,
     },
+    /// The same as `Replace` with `force`, and the stored groups and keys that are not given are removed.
+    Prune,
     /// The documents replace all of the cluster's manifests.
     Declare,
 }
@@ -72,11 +74,7 @@ impl Kedger {
         let provider = self.dependencies.provider_of(manifests)?;
         let rules = provider.rules();
         let spec = kedger_spec::check(manifests, &rules, &rules.defaults)?.spec;
-        let record = ClusterRecord::new(
-            kedger_pki::random_id(ID_LENGTH)?,
-            rules.name,
-            rules.defaults,
-        );
+        let record = self.new_record(manifests)?;
         self.mirror_of(&spec)?;
         let cloud = self.cloud_of(
             &spec.name,
@@ -111,19 +109,15 @@ impl Kedger {
 
     pub(crate) async fn accept(
         &self,
-        mut documents: Vec<Document>,
+        documents: Vec<Document>,
         mode: Mode,
     ) -> Result<Vec<Problem>, Error> {
-        let now = Timestamp::now().strftime("%FT%TZ").to_string();
-        documents
-            .iter_mut()
-            .for_each(|document| document.set_creation_timestamp(&now));
         // Checking before locking keeps bad input from even creating the store's folder, and
         // checking again afterwards catches what another run stored in between.
         self.gather(documents.clone(), mode).await?;
         let operation = match mode {
             Mode::Create => "create",
-            Mode::Replace { .. } | Mode::Declare => "replace",
+            Mode::Replace { .. } | Mode::Prune | Mode::Declare => "replace",
         };
         let mut locks = BTreeMap::new();
         for name in kedger_spec::cluster_names(&documents) {
@@ -154,11 +148,15 @@ impl Kedger {
     }
 
     /// Each named cluster as it would be with the documents stored.
-    async fn gather(
+    pub(super) async fn gather(
         &self,
-        documents: Vec<Document>,
+        mut documents: Vec<Document>,
         mode: Mode,
     ) -> Result<(Vec<Manifests>, Vec<Problem>), Error> {
+        let now = Timestamp::now().strftime("%FT%TZ").to_string();
+        documents
+            .iter_mut()
+            .for_each(|document| document.set_creation_timestamp(&now));
         let mut stored: BTreeMap<String, (Manifests, ClusterRecord, Keys)> = BTreeMap::new();
         // A name that cannot be a folder's is reported below, with its place.
         let names = kedger_spec::cluster_names(&documents);
@@ -179,6 +177,14 @@ impl Kedger {
         let mut clusters = match mode {
             Mode::Create => kedger_spec::gather(documents, find)?,
             Mode::Replace { force } => kedger_spec::replace(documents, find, force)?,
+            Mode::Prune => {
+                let pruned = |name: &str| {
+                    let mut manifests = find(name)?;
+                    manifests.prune(&documents);
+                    Some(manifests)
+                };
+                kedger_spec::replace(documents.clone(), pruned, true)?
+            }
             Mode::Declare => kedger_spec::gather(documents, |_| None)?,
         };
         let (mut problems, mut warnings) = (Vec::new(), Vec::new());
@@ -222,34 +228,36 @@ impl Kedger {
         Ok((clusters, self.judge_change(warnings, &known)?))
     }
 
-    async fn store_manifests(
+    async fn store_manifests(&self, locked: &Locked, manifests: Manifests) -> Result<(), Error> {
+        // Terraform has made the identity already.
+        if locked.cluster().exists().await? || self.store.capabilities().saves_at_end {
+            return Ok(locked.write_manifests(&manifests).await?);
+        }
+        let record = self.new_record(&manifests)?;
+        self.store_new(locked, manifests, &record).await
+    }
+
+    /// The record of a cluster that is not stored yet.
+    pub(super) fn new_record(&self, manifests: &Manifests) -> Result<ClusterRecord, Error> {
+        let rules = self.dependencies.provider_of(manifests)?.rules();
+        let id = kedger_pki::random_id(ID_LENGTH)?;
+        Ok(ClusterRecord::new(id, rules.name, rules.defaults))
+    }
+
+    /// The manifests come last, since a cluster exists once it has them.
+    pub(super) async fn store_new(
         &self,
         locked: &Locked,
         mut manifests: Manifests,
+        record: &ClusterRecord,
     ) -> Result<(), Error> {
-        let store = self.store.cluster(manifests.cluster.name())?;
-        // Terraform has made the identity already.
-        if !store.exists().await? && !self.store.capabilities().saves_at_end {
-            let provider = self.dependencies.provider_of(&manifests)?;
-            if self.store.is_default() && !provider.is_on_this_computer() {
-                self.warn(vec![only_here(&store)]);
-            }
-            let rules = provider.rules();
-            locked
-                .write(KEYS, &Keys::generate(Timestamp::now())?)
-                .await?;
-            locked
-                .write(
-                    RECORD,
-                    &ClusterRecord::new(
-                        kedger_pki::random_id(ID_LENGTH)?,
-                        rules.name,
-                        rules.defaults,
-                    ),
-                )
-                .await?;
-            manifests.cluster.set_config_base(&store.address());
+        let (store, provider) = (locked.cluster(), self.dependencies.provider_of(&manifests)?);
+        if self.store.is_default() && !provider.is_on_this_computer() {
+            self.warn(vec![only_here(store)]);
         }
+        (locked.write(KEYS, &Keys::generate(Timestamp::now())?)).await?;
+        locked.write(RECORD, record).await?;
+        manifests.cluster.set_config_base(&store.address());
         Ok(locked.write_manifests(&manifests).await?)
     }
 }

@@ -83,6 +83,13 @@ impl Kedger {
                     edited.to_replace.insert(entry.group.clone(), reasons);
                 }
             }
+            for change in kedger_spec::diff(Some(&stored), &manifests) {
+                if let ("spec.machineType", Some(wanted)) =
+                    (change.path.as_str(), change.new.as_str())
+                {
+                    self.check_machine_type(&record.cloud, wanted).await;
+                }
+            }
             if let Some(locked) = locked {
                 self.require_current(name).await?;
                 locked.write_manifests(&manifests).await?;

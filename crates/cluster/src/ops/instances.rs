@@ -20,12 +20,14 @@ const API_LIMIT: Duration = Duration::from_secs(4);
 #[serde(rename_all = "camelCase")]
 pub struct InstanceStatus {
     pub id: String,
+    /// The machine's, as `kedger ssh` takes it.
+    pub name: String,
     /// Empty if the API does not know it, or does not answer.
     pub node_name: String,
     /// `UpToDate` or `NeedsUpdate`.
     pub status: &'static str,
     pub roles: Vec<&'static str>,
-    /// Empty while the machine is healthy.
+    /// `Running`, `NotReady` or `Stopped`.
     pub state: &'static str,
     #[serde(rename = "internalIP")]
     pub internal_ip: Option<Ipv4Addr>,
@@ -95,7 +97,7 @@ impl Kedger {
                 state: match () {
                     _ if !seen.running => "Stopped",
                     _ if node.is_some_and(|node| unreadiness(node).is_some()) => "NotReady",
-                    _ => "",
+                    _ => "Running",
                 },
                 internal_ip: seen.machine.as_ref().map(|machine| machine.address),
                 external_ip: seen.machine.and_then(|machine| machine.public),
@@ -105,6 +107,7 @@ impl Kedger {
                     .unwrap_or_default(),
                 instance_group: entry.group.clone(),
                 id: seen.id,
+                name: seen.name,
             }
         });
         Ok(rows.collect())

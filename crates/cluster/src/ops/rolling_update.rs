@@ -11,7 +11,7 @@ use kedger_distro::power;
 use kedger_engine::Failure;
 use kedger_plan::state::ClusterRecord;
 use kedger_plan::{
-    Boot, Goal, GroupStatus, Intervals, Rollout, Selected, Selection, Strategy, outdated,
+    Boot, Goal, GroupStatus, Intervals, Outdated, Rollout, Selected, Selection, Strategy,
 };
 use kedger_state::Locked;
 
@@ -39,9 +39,11 @@ pub struct RollingUpdateRequest {
 /// What a rolling update did, or would do.
 #[derive(Clone, Debug)]
 pub struct RollingUpdateOutcome {
-    /// The groups' status before the rolling update.
+    /// The groups' status once the operation has ended.
     pub groups: Vec<GroupStatus>,
     pub machines: Vec<String>,
+    /// The same, each with the reason for replacing it.
+    pub replaced: Vec<Outdated>,
     /// The update that comes with it.
     pub update: Outcome,
     /// Whether the API's address has changed, as it can without a public load balancer.
@@ -95,7 +97,7 @@ impl Kedger {
         let begun = Operation::begin(self, (cluster, record), locked, options);
         let (mut operation, observation) = begun.await?;
         let selected = self.select(&operation, roll, &observation.seen).await?;
-        let (groups, machines) = (selected.groups.clone(), selected.names());
+        let (mut groups, machines) = (selected.groups.clone(), selected.names());
         // Only their Nodes tell which autoscaled machines are outdated.
         let may_take_any = !machines.is_empty() || observation.seen.autoscaled().next().is_some();
         let drains = roll.apply && may_take_any && !roll.rolling.cloud_only;
@@ -123,10 +125,21 @@ impl Kedger {
             operation.pending(&observation.seen)?,
             &observation.seen,
         );
+        let taken = Vec::from_iter(machines.iter().map(String::as_str));
+        let api_downtime = operation.api_downtime(&observation.seen, planner.pending(), &taken);
         let mut update = operation
             .preview(observation, planner.pending(), None)
             .await?;
-        let mut declined = false;
+        update.api_downtime = api_downtime;
+        let why = |machine: &String| {
+            let known = update.outdated.iter().find(|it| it.machine == *machine);
+            known.cloned().unwrap_or_else(|| Outdated {
+                machine: machine.clone(),
+                reasons: Vec::new(),
+                detail: "as asked".to_owned(),
+            })
+        };
+        let (replaced, mut declined) = (machines.iter().map(why).collect(), false);
         if roll.apply {
             if needs_downloads {
                 let (lookup, desired) = operation.lookup();
@@ -137,8 +150,14 @@ impl Kedger {
                     operation.begin_changes().await?;
                 }
                 let ending = operation.run(planner, roll.confirmation.as_ref()).await?;
-                let (seen, spec) = (operation.observe().await?, &operation.desired.cluster.spec);
-                update.outdated = operation.state.read(|it| outdated(spec, it, &seen));
+                let seen = operation.observe().await?;
+                update.outdated = operation.outdated(&seen);
+                let unforced = Selection {
+                    machines: Vec::new(),
+                    force: false,
+                    ..roll.selection.clone()
+                };
+                groups = operation.select_outdated(&unforced, &seen)?.groups;
                 Ok(ending)
             };
             let ending = Box::pin(rolling).await;
@@ -149,6 +168,7 @@ impl Kedger {
         Ok(RollingUpdateOutcome {
             groups,
             machines,
+            replaced,
             update,
             has_moved: now.is_some_and(|now| now.external != api.external),
             declined,

@@ -1,19 +1,23 @@
 //! Logging in to one machine, for a shell, a command or its logs. None of it needs the lock or the API.
 
+use futures::{StreamExt, stream};
 use kedger_cloud::MachinePlan;
 use kedger_distro::Shell;
 use kedger_distro::inspection::Program;
 use kedger_engine::Failure;
+use kedger_plan::Selection;
+use kedger_remote::Stream;
 use kedger_remote::ssh::Streams;
 use kedger_spec::Role;
 
 use crate::access::ssh_pool::SshPool;
 use crate::access::view::ClusterView;
+use crate::diagnosis::AT_ONCE;
 use crate::{Error, Kedger};
 
 /// A connection to a machine, as the account `kedger`.
 pub struct SshSession {
-    shell: Shell,
+    pub(super) shell: Shell,
     /// The programs that a machine of this distribution may run outside its systemd units.
     programs: Vec<Program>,
     /// Keeps the connection to the bastion open.
@@ -45,6 +49,42 @@ impl Kedger {
             shell,
             _connections: ssh_pool?.into_connections(),
         })
+    }
+
+    /// Runs `work` on the machines of `selection`, many at a time. Each gets its name, and its session
+    /// or why there is none.
+    pub async fn on_machines<T>(
+        &self,
+        name: &str,
+        selection: &Selection,
+        work: impl AsyncFn(&str, Result<SshSession, Failure>) -> T,
+    ) -> Result<Vec<T>, Error> {
+        let view = self.view(name).await?;
+        let (spec, ssh_pool) = (&view.cluster.spec, view.ssh_pool()?);
+        if let Some(group) = selection.groups.iter().find(|it| spec.group(it).is_none()) {
+            let failure = Failure::permanent(format!("{name} has no instance group {group:?}"));
+            return Err(failure
+                .help("`kedger get instancegroups` lists them")
+                .into());
+        }
+        let mut plans = view.machines(Some(&ssh_pool)).await;
+        plans.retain(|plan| spec.group(&plan.group).is_some_and(|it| selection.has(it)));
+        if plans.is_empty() {
+            return Err(Failure::permanent(format!("{name} has no such machines")).into());
+        }
+        let one = async |plan: &MachinePlan| {
+            let session = view.enter(&ssh_pool, plan).await.map(|shell| SshSession {
+                shell,
+                programs: Vec::new(),
+                _connections: Vec::new(),
+            });
+            let outcome = work(&plan.name, session).await;
+            ssh_pool.leave_unless_bastion(plan);
+            outcome
+        };
+        let all = stream::iter(plans.iter().map(one)).buffer_unordered(AT_ONCE);
+        self.unless_interrupted(async { Ok(all.collect().await) })
+            .await
     }
 
     /// The end of a machine's console, as its cloud keeps it.
@@ -94,6 +134,15 @@ impl SshSession {
             words => words.iter().map(String::as_str).collect(),
         };
         self.shell.attach(&command, streams).await
+    }
+
+    /// A connection from the machine to a port of `host`.
+    pub async fn forward(&self, host: &str, port: u16) -> Result<Box<dyn Stream>, Failure> {
+        self.shell.forward(host, port).await
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.shell.is_broken()
     }
 
     /// Prints the systemd journal, or a program's own log, and returns the exit status of the reader.

@@ -72,6 +72,12 @@ pub struct Outcome {
     pub works: bool,
     /// Whether the API keeps the address that it had, even if the outdated machines are replaced.
     pub keeps_address: bool,
+    /// Why the API is unavailable for a time, if the plan is carried out and the outdated machines are replaced.
+    pub api_downtime: Vec<String>,
+    /// The running machines that did not answer over SSH, so that their units are unknown.
+    pub uninspected: Vec<String>,
+    /// Of the objects that `spec.addons` leads to.
+    pub manifests_digest: String,
 }
 
 impl Kedger {

@@ -94,7 +94,7 @@ impl Kedger {
         let planner = operation.planner(goal, pending, &observation.seen);
         let pending = planner.pending();
         let mut update = (operation.preview(observation, pending, replaced.as_deref())).await?;
-        let has_changes = !pending.is_empty() || !update.plan.changes.is_empty();
+        let has_changes = !pending.is_empty() || !update.plan.is_empty();
         if upgrade.apply && (to != has || is_unfinished || has_changes) {
             if upgrade.replace {
                 let machines = pending.updates.iter().map(|due| due.plan.name.clone());
@@ -163,7 +163,7 @@ impl Kedger {
     }
 
     /// The newest that skips no minor version, or else the spec's own.
-    async fn next_version(
+    pub(super) async fn next_version(
         &self,
         cluster: &Cluster,
         record: &ClusterRecord,
@@ -172,8 +172,10 @@ impl Kedger {
         if Product::of(has).is_some() {
             return self.next_in_channels(spec).await;
         }
-        let own = self.newest_patch(cluster, record, has.minor).await?;
-        let next = self.newest_patch(cluster, record, has.minor + 1).await?;
+        let (own, next) = tokio::try_join!(
+            self.newest_patch(cluster, record, has.minor),
+            self.newest_patch(cluster, record, has.minor + 1),
+        )?;
         Ok(next_known(has, own.into_iter().chain(next)))
     }
 

@@ -74,6 +74,8 @@ impl<'a> CredentialSteps<'a> {
             let detail = "for the volume driver, over SSH".to_owned();
             let found = match has {
                 Some(has) if has == fingerprint => continue,
+                // The credential that the cluster keeps is in a Secret.
+                Some(_) if !self.seen.api_answers => Found::Unknown,
                 Some(_) => Found::Differs(detail),
                 None => Found::Missing(detail),
             };

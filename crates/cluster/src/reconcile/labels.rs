@@ -108,6 +108,40 @@ pub(super) fn patch(
     Some(patch)
 }
 
+/// What a [`patch`] does to the Node, for the plan.
+pub(super) fn describe(node: &Node, patch: &Value) -> String {
+    let labels = patch["metadata"]["labels"]
+        .as_object()
+        .into_iter()
+        .flatten();
+    let mut parts = Vec::from_iter(labels.map(|(key, value)| match value.as_str() {
+        Some(value) => format!("set the label {key}={value}"),
+        None => format!("remove the label {key}"),
+    }));
+    let texts = |taints: Vec<Taint>| {
+        BTreeSet::from_iter(taints.iter().map(|taint| match taint.value.as_deref() {
+            Some(value) if !value.is_empty() => format!("{}={value}:{}", taint.key, taint.effect),
+            _ => identity(taint),
+        }))
+    };
+    let old = texts(
+        node.spec
+            .clone()
+            .and_then(|it| it.taints)
+            .unwrap_or_default(),
+    );
+    let new = texts(serde_json::from_value(patch["spec"]["taints"].clone()).unwrap_or_default());
+    parts.extend(new.difference(&old).map(|it| format!("add the taint {it}")));
+    parts.extend(
+        old.difference(&new)
+            .map(|it| format!("remove the taint {it}")),
+    );
+    match parts.is_empty() {
+        true => "its pod range, provider ID and annotations".to_owned(),
+        false => parts.join("; "),
+    }
+}
+
 /// Keeps evicted pods off a machine that is about to go too.
 pub(super) fn scheduled() -> kedger_spec::Taint {
     kedger_spec::Taint {

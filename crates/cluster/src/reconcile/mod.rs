@@ -11,6 +11,7 @@ mod keys;
 mod labels;
 mod machines;
 mod members;
+mod metrics;
 mod nodes;
 pub(crate) mod pools;
 
@@ -51,6 +52,7 @@ pub(crate) struct Request<'a> {
 pub(crate) struct Reconciled {
     pub plan: Plan,
     pub cost: Option<Cost>,
+    pub manifests_digest: String,
     /// Whether the cluster was seen to work.
     pub works: bool,
     /// Whether the API keeps the address that it had.
@@ -85,13 +87,15 @@ pub(crate) async fn run(
     let machines = config.blueprint.machines.iter();
     config.measure_user_data(machines.filter(|plan| !snapshot.seen.exists(&plan.name)))?;
     let before = state.read(|record| Some(record.api.as_ref()?.external));
+    let outdated = state.read(|it| kedger_plan::outdated(&config.cluster.spec, it, &snapshot.seen));
+    let outdated = BTreeSet::from_iter(outdated.into_iter().map(|it| it.machine));
     let mut graph = Graph::new();
     let infrastructure = inventory.converge(&mut graph, &config.blueprint, &parts.machines)?;
     let now = infrastructure.api.known().map(|api| api.external);
     let works = declare(&mut graph, &infrastructure, &parts, request)?;
     let plan = graph.plan();
     if steps.options.apply {
-        before_run(!plan.changes.is_empty()).await?;
+        before_run(!plan.is_empty()).await?;
         // The cluster's location is stored before anything is created there.
         state.store(|_| {}).await?;
         let deadline = steps.deadline();
@@ -115,7 +119,8 @@ pub(crate) async fn run(
     }
     Ok(Reconciled {
         plan,
-        cost: inventory.cost(&config.blueprint),
+        cost: inventory.cost(&config.blueprint, &outdated),
+        manifests_digest: parts.addons.manifests_digest(),
         works: works.is_some_and(|works| works.known() == Some(&true)),
         api_stays: now.is_some() && now == before,
     })
@@ -170,6 +175,8 @@ fn declare<'a>(
             (parts.credential).deliver(graph, infrastructure, &kube, &control_planes)?;
         rest = (parts.addons).declare(graph, &kube, &api, resources, &credential);
         rest.extend(credential);
+        let after = (&kube, rest.clone());
+        rest.extend(metrics::point_services(graph, &snapshot.awaited, after, set_up.clone()));
     }
     rest.extend(nodes.clean_up_autoscaled_nodes(graph, &kube));
     rest.extend(nodes.admit_nodes(graph, &kube, set_up)?);
@@ -187,7 +194,7 @@ fn declare<'a>(
         rest.append(&mut schedules);
     }
     let rest = keys::settle(graph, snapshot, &kube, rest);
-    if request.has_changed || !graph.plan().changes.is_empty() {
+    if request.has_changed || !graph.plan().is_empty() {
         (parts.backups).back_up_changes(graph, infrastructure, rest.clone(), schedules)?;
     }
     let works = parts.health.declare(graph, kube.clone(), rest);

@@ -14,7 +14,6 @@ use kedger_workloads::health::{is_of_predecessor, kubelet_answers, list_nodes, s
 use kedger_workloads::{drain, from_kube};
 use tokio::time::Instant;
 
-use super::addons::UNSEEN;
 use super::{former_node, labels};
 use crate::access::ssh_pool::SshPool;
 use crate::desired::config::ClusterConfig;
@@ -97,27 +96,22 @@ impl<'a> NodeSteps<'a> {
                 );
             }
             ends.push(self.mark(graph, plan, kube, &machine)?);
-            if !has_joined
-                || self
-                    .seen
-                    .inside
-                    .iter()
-                    .any(|inside| inside.uncertified.contains(&plan.name))
-            {
+            let mut inside = self.seen.inside.iter();
+            let is_uncertified = inside.any(|it| it.uncertified.contains(&plan.name));
+            if !has_joined || is_uncertified {
                 let work = Work::new(move |(kube, machine), progress| {
                     certify(self.config, plan, kube, machine, progress)
                 });
-                let found = self.due(plan, "for logs and exec".to_owned());
-                ends.push(
-                    graph
-                        .ensure(
-                            Name::new("certificate", &plan.name),
-                            (kube.clone(), machine),
-                            found,
-                            work,
-                        )
-                        .done(),
+                let (name, inputs) = (
+                    Name::new("certificate", &plan.name),
+                    (kube.clone(), machine),
                 );
+                let step = match self.due(plan, "for logs and exec".to_owned()) {
+                    // A kubelet that is only stopped keeps its certificate.
+                    Found::Differs(_) if !is_uncertified => graph.wait(name, inputs, work),
+                    found => graph.ensure(name, inputs, found, work),
+                };
+                ends.push(step.done());
             }
         }
         Ok(ends)
@@ -131,7 +125,7 @@ impl<'a> NodeSteps<'a> {
         {
             false => Found::Missing(what),
             true if self.seen.api_answers => Found::Differs(what),
-            true => Found::Differs(UNSEEN.to_owned()),
+            true => Found::Unknown,
         }
     }
 
@@ -207,17 +201,14 @@ impl<'a> NodeSteps<'a> {
         }
         let wanted = Arc::new(wanted);
         let pod_range = self.range_to_give(plan);
-        let found = match node {
-            Some(node) if drain::is_cordoned_by_kedger(node) => {
+        let found = match node.zip(joined.known().or(self.seen.machine(&plan.name))) {
+            Some((node, _)) if drain::is_cordoned_by_kedger(node) => {
                 Found::Differs("uncordon it, after a drain that was cut off".to_owned())
             }
-            Some(node)
-                if joined.known().is_some_and(|machine| {
-                    labels::patch(node, &wanted, machine, pod_range).is_none()
-                }) =>
-            {
-                Found::Matches(())
-            }
+            Some((node, machine)) => match labels::patch(node, &wanted, machine, pod_range) {
+                Some(patch) => self.due(plan, labels::describe(node, &patch)),
+                None => Found::Matches(()),
+            },
             _ => self.due(plan, format!("role, labels and taints of {}", plan.group)),
         };
         let work = Work::new(move |(kube, machine): (Kube, Machine), _| {
@@ -237,14 +228,16 @@ impl<'a> NodeSteps<'a> {
                 Ok(())
             }
         });
-        Ok(graph
-            .ensure(
-                Name::new("node", &plan.name),
-                (kube.clone(), joined.clone()),
-                found,
-                work,
-            )
-            .done())
+        let (name, inputs) = (
+            Name::new("node", &plan.name),
+            (kube.clone(), joined.clone()),
+        );
+        let step = match found {
+            // Its Node is right for now, and is checked again once the machine is back.
+            Found::Matches(()) if joined.known().is_none() => graph.wait(name, inputs, work),
+            found => graph.ensure(name, inputs, found, work),
+        };
+        Ok(step.done())
     }
 
     /// Forgets the machines that the blueprint no longer has, once the cloud has removed them.

@@ -120,7 +120,11 @@ pub(super) fn no_stage_has_failed(_: &Evidence, machine: &MachineFacts) -> Optio
             "" => format!("{} tells more, and {AGAIN}", logs(machine, UNIT)),
             help => help.to_owned(),
         };
-        let cause = if unfit { "image-unfit" } else { "setup-failed" };
+        let cause = if unfit {
+            "image-unfit"
+        } else {
+            crate::SETUP_FAILED
+        };
         let finding = Finding::new(
             Link::Setup,
             cause,
@@ -137,7 +141,7 @@ pub(super) fn no_stage_has_failed(_: &Evidence, machine: &MachineFacts) -> Optio
     let stopped = stopped_set_up(machine)?;
     let finding = Finding::new(
         Link::Setup,
-        "setup-failed",
+        crate::SETUP_FAILED,
         "did not join: its set-up has stopped without saying why",
     );
     Some(

@@ -29,7 +29,7 @@ pub(super) fn its_units_stay_up(evidence: &Evidence, machine: &MachineFacts) -> 
             } else if unit.is_crashing() {
                 Finding::new(
                     Link::Units,
-                    "unit-crashing",
+                    crate::UNIT_CRASHING,
                     format!("cannot keep {name} running"),
                 )
                 .help(logs)
@@ -70,7 +70,7 @@ pub(super) fn what_its_units_start_stays_up(
         (state.is_crashing && has_what_it_needs(evidence, machine, program.part)).then(|| {
             Finding::new(
                 Link::Units,
-                "unit-crashing",
+                crate::UNIT_CRASHING,
                 format!("cannot keep {name} running"),
             )
             .about(name)

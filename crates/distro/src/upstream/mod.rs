@@ -176,7 +176,16 @@ impl Distribution for Upstream {
 
 /// The add-ons that every distribution gets from kedger.
 pub(crate) fn common_addons(spec: &Spec, release: &Release) -> Result<Vec<Addon>, Failure> {
-    Ok(vec![coredns(spec, release)?])
+    let services = spec.monitoring.as_ref().map(|_| Addon {
+        chart: None,
+        name: "metrics-services".to_owned(),
+        summary: "lets Prometheus find etcd, the scheduler and the controllers".to_owned(),
+        objects: kedger_node::metrics::services(spec),
+    });
+    Ok([coredns(spec, release)?]
+        .into_iter()
+        .chain(services)
+        .collect())
 }
 
 fn coredns(spec: &Spec, release: &Release) -> Result<Addon, Failure> {

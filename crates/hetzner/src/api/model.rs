@@ -142,6 +142,10 @@ resource!(Certificate, "certificate", "certificate", {});
 
 resource!(Location, "location", "location", {
     pub network_zone: String,
+    #[serde(default)]
+    pub city: String,
+    #[serde(default)]
+    pub country: String,
 });
 
 resource!(ServerType, "server_type", "server type", {

@@ -1,6 +1,6 @@
 //! Access control: SSH keys and firewalls.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kedger_engine::{Failure, Found, Handle, Name, Work};
 use kedger_spec::{Role, Spec};
@@ -144,7 +144,10 @@ impl<'a> Steps<'a, '_> {
         ) {
             (true, 0) => Found::Matches(id),
             (true, count) => Found::Differs(format!("apply it to {count} more of its machines")),
-            (false, _) => Found::Differs(what),
+            (false, _) => Found::Differs(kedger_cloud::describe_rule_changes(
+                &by_source(&existing.rules),
+                &by_source(&rules),
+            )),
         };
         let work = Work::new(move |(), _| {
             let (rules, servers) = (rules.clone(), servers.clone());
@@ -229,4 +232,21 @@ fn describe(rules: &[Rule]) -> String {
         format!("{} {port} from {}", rule.protocol, sources.join(", "))
     });
     rules.collect::<Vec<_>>().join("; ")
+}
+
+/// Each rule once for each of its sources.
+fn by_source(rules: &[Rule]) -> BTreeSet<String> {
+    let lines = rules.iter().flat_map(|rule| {
+        let port = rule.port.iter().map(|port| format!(" {port}"));
+        let traffic = format!("{}{}", rule.protocol, String::from_iter(port));
+        match rule.direction.as_str() {
+            "in" => Vec::from_iter(
+                rule.source_ips
+                    .iter()
+                    .map(|it| format!("{traffic} from {it}")),
+            ),
+            _ => vec![format!("outbound {traffic}")],
+        }
+    });
+    lines.collect()
 }

@@ -115,6 +115,22 @@ impl Login {
         }
     }
 
+    /// The same as [`Login::merge`], but silent if kubectl needs nothing new.
+    pub async fn merge_unless_current(&self, context: &Context, name: &str) -> Result<(), Error> {
+        if !self.is_given() {
+            let kedger = context.kedger()?;
+            let access = kedger
+                .reroute(kedger.access(name, None).await?, &self.route())
+                .await?;
+            let is_current =
+                kubeconfig::paths().and_then(|it| kubeconfig::is_current(&it, &access));
+            if is_current.unwrap_or(false) {
+                return Ok(());
+            }
+        }
+        self.merge(context, name, None).await
+    }
+
     /// Points kubectl at the cluster.
     pub async fn merge(
         &self,
@@ -140,7 +156,7 @@ impl Login {
 
 /// Updates the kubeconfig with the cluster's current address and CAs.
 pub async fn renew(context: &Context, name: &str) -> Result<(), Error> {
-    Login::default().merge(context, name, None).await
+    Login::default().merge_unless_current(context, name).await
 }
 
 impl ExportKubeconfig {

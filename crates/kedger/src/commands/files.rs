@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use kedger_cluster::{Error, Event};
 use kedger_engine::Failure;
-use kedger_spec::{Document, Problem};
+use kedger_spec::{Document, Problem, Source};
 
 use crate::arguments;
 use crate::context::Context;
 use crate::output::print;
 
-/// The manifests in files, folders and standard input.
+/// The manifests in files, folders and standard input, with the text of the files that they include.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
     let mut sources = Vec::new();
     for path in paths {
@@ -18,7 +18,38 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
             sources.push(arguments::source(&file)?);
         }
     }
-    Ok(kedger_spec::read(&sources)?)
+    // A folder may also hold the Kubernetes objects that its Cluster includes.
+    let mut documents =
+        kedger_spec::read(&sources).or_else(|_| kedger_spec::read(&without_included(sources)))?;
+    for document in &mut documents {
+        document
+            .include_files(|file| arguments::source(file).map_err(|failure| failure.message))?;
+    }
+    Ok(documents)
+}
+
+fn without_included(mut sources: Vec<Source>) -> Vec<Source> {
+    let documents = sources.chunks(1).flat_map(kedger_spec::read).flatten();
+    let included = documents.flat_map(|it| it.included_files());
+    let included = Vec::from_iter(included.flat_map(std::fs::canonicalize));
+    sources
+        .retain(|it| !std::fs::canonicalize(&it.name).is_ok_and(|file| included.contains(&file)));
+    sources
+}
+
+/// Names the stored groups and keys that the files lack.
+pub fn note_unlisted(context: &Context, unlisted: &[Document], help: &str) {
+    let names = Vec::from_iter(
+        unlisted
+            .iter()
+            .map(|it| format!("{} {}", it.kind(), it.name())),
+    );
+    if !names.is_empty() {
+        let names = names.join(", ");
+        (context.console).say(format!(
+            "note: these are stored but not in the files, and stay: {names}; {help}"
+        ));
+    }
 }
 
 /// Gives the warnings, and then a line for each document that was stored.

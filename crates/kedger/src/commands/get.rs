@@ -71,6 +71,12 @@ enum What {
         #[arg(value_name = "NAME")]
         cluster: Option<String>,
     },
+    /// A cloud's machine types, with their sizes, stock and prices
+    #[command(aliases = ["machine-type", "machinetypes", "server-types", "flavors"])]
+    MachineTypes(super::catalogue::GetMachineTypes),
+    /// A cloud's locations or availability zones, as --zones takes them
+    #[command(aliases = ["location", "zones"])]
+    Locations(super::catalogue::GetLocations),
     /// Who can read a cluster's encrypted state
     #[command(alias = "recipient")]
     Recipients,
@@ -111,6 +117,8 @@ impl Get {
             What::Backups { cluster } => {
                 super::backups::get(context, cluster.as_deref(), self.output).await
             }
+            What::MachineTypes(command) => command.run(context, self.output).await,
+            What::Locations(command) => command.run(context, self.output).await,
             What::Recipients => super::encryption::get_recipients(context, self.output).await,
             What::Instancegroups { names } => {
                 groups(&kedger, &context.cluster(None)?, &names, self.output).await
@@ -144,7 +152,8 @@ async fn clusters(
         named
     };
     if names.is_empty() {
-        return Err(Failure::permanent(format!("no clusters found in {}", kedger.store)).into());
+        let note = format!("no clusters found in {}", kedger.store);
+        (kedger.report)(kedger_cluster::Event::Note(note));
     }
     let mut documents = Vec::new();
     for name in names {

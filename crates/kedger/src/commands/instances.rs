@@ -30,7 +30,7 @@ pub async fn get(context: &Context, cluster: Option<&str>, format: Format) -> Re
     let rows = instances.iter().map(|one| {
         [
             one.id.clone(),
-            one.node_name.clone(),
+            one.name.clone(),
             one.status.to_owned(),
             one.roles.join(","),
             one.state.to_owned(),

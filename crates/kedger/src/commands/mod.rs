@@ -1,7 +1,9 @@
 //! The commands, one module for each verb.
 
+mod apply;
 mod assets;
 mod backups;
+mod catalogue;
 mod check_addons;
 mod completion;
 mod create;
@@ -19,6 +21,7 @@ mod graph;
 mod groups;
 mod helpers;
 mod import;
+mod init;
 mod instances;
 mod keypairs;
 mod load;
@@ -29,12 +32,14 @@ mod move_cluster;
 mod recover;
 mod replace;
 mod restore;
+mod review;
 mod rolling_flags;
 mod rolling_update;
 mod rotate;
 mod secrets;
 mod ssh;
 mod ssh_keys;
+mod status;
 mod terraform;
 mod toolbox;
 mod update;
@@ -48,6 +53,12 @@ use crate::context::Context;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Print the manifests of a new cluster, with comments
+    Init(init::Init),
+    /// Show what manifests would change; with --yes, make the cluster what they say
+    Apply(apply::Apply),
+    /// Show a cluster's health, versions, machines, backups and cost
+    Status(status::Status),
     /// Store a new cluster, from flags or from manifests
     Create(create::Create),
     /// Change what is stored, from manifests
@@ -95,6 +106,10 @@ pub enum Command {
     Diagnose(diagnose::Diagnose),
     /// Open a shell on a machine, or run a command there
     Ssh(ssh::Ssh),
+    /// Copy files to or from a machine
+    Scp(ssh::Scp),
+    /// Reach a private Kubernetes API from this computer, over SSH
+    Tunnel(ssh::Tunnel),
     /// Show a machine's journal
     Logs(ssh::Logs),
     /// Give kubectl access to a cluster
@@ -134,11 +149,16 @@ impl Command {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         if !matches!(
             self,
-            Self::Mirror(_) | Self::Version(_) | Self::Completion(_)
+            Self::Init(_) | Self::Mirror(_) | Self::Version(_) | Self::Completion(_)
         ) {
             Box::pin(context.catch_up()).await?;
         }
         match self {
+            Self::Init(command) => command.run(context),
+            Self::Apply(command) => command.run(context).await,
+            Self::Status(command) => command.run(context).await,
+            Self::Scp(command) => command.run(context).await,
+            Self::Tunnel(command) => command.run(context).await,
             Self::Create(command) => command.run(context).await,
             Self::Replace(command) => command.run(context).await,
             Self::Import(command) => command.run(context).await,

@@ -28,6 +28,16 @@ impl Replace {
             .await?;
         files::report(context, "Stored", &documents, warnings)?;
         for name in kedger_spec::cluster_names(&documents) {
+            if self.filename.iter().any(|path| path.is_dir()) {
+                let mut stored = context.store()?.cluster(&name)?.manifests().await?;
+                let mut unlisted = stored.prune(&documents);
+                unlisted.retain(|it| it.kind() == kedger_spec::Kind::InstanceGroup);
+                files::note_unlisted(
+                    context,
+                    &unlisted,
+                    "`kedger apply -f FOLDER --prune` removes them",
+                );
+            }
             context.console.say(format!(
                 "To make the change, run\n  {}",
                 context.suggest("update cluster", &name, "--yes")

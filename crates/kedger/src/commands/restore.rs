@@ -8,7 +8,7 @@ use super::export::renew;
 use super::update::DEFAULT_TIMEOUT;
 use crate::arguments::{self, Flag};
 use crate::context::Context;
-use crate::output::{describe_plan, print};
+use crate::output::{Review, print};
 
 #[derive(clap::Subcommand)]
 pub enum Restore {
@@ -57,7 +57,7 @@ impl RestoreCluster {
         };
         let outcome = kedger.restore(&name, restore).await;
         if !self.yes {
-            print(&describe_plan(&name, &outcome?.plan))?;
+            print(&Review::of(&name, &outcome?, context.is_verbose()).to_text())?;
             context
                 .console
                 .say("\nThis was a preview. To carry it out, add --yes, and --backup if etcd has a quorum.");

@@ -6,10 +6,11 @@ use std::time::Duration;
 use kedger_cluster::{Error, RollingUpdateOutcome, RollingUpdateRequest, Selection, Strategy};
 use kedger_spec::Role;
 
+use super::review::ReviewFlags;
 use super::rolling_flags::RollingUpdateFlags;
 use crate::arguments::{self, Flag};
 use crate::context::Context;
-use crate::output::{describe_plan, print, table};
+use crate::output::{PlanFormat, Review, print, table};
 
 /// As in kOps.
 const DECLINED: u8 = 3;
@@ -65,6 +66,8 @@ pub struct RollCluster {
     #[arg(long, hide = true, value_optional("18h"), value_parser = arguments::duration)]
     admin: Option<Duration>,
     #[command(flatten)]
+    review: ReviewFlags,
+    #[command(flatten)]
     rolling: RollingUpdateFlags,
 }
 
@@ -76,6 +79,8 @@ pub struct ReconcileCluster {
     /// Carry it out
     #[arg(short, long, switch(false))]
     yes: bool,
+    #[command(flatten)]
+    review: ReviewFlags,
     #[command(flatten)]
     rolling: RollingUpdateFlags,
 }
@@ -124,7 +129,7 @@ impl RollCluster {
             confirmation: self.interactive.then_some(ask as _),
             ..RollingUpdateRequest::of_stale(self.yes)
         };
-        carry_out(context, &name, roll).await
+        carry_out(context, &name, roll, Some(&self.review)).await
     }
 }
 
@@ -135,7 +140,7 @@ impl ReconcileCluster {
             rolling: self.rolling.rolling(false),
             ..RollingUpdateRequest::of_stale(self.yes)
         };
-        carry_out(context, &name, roll).await?;
+        carry_out(context, &name, roll, Some(&self.review)).await?;
         match self.yes {
             true => super::export::renew(context, &name).await,
             false => Ok(()),
@@ -155,38 +160,62 @@ impl DeleteInstance {
             rolling: self.rolling.rolling(self.cloudonly),
             ..RollingUpdateRequest::of_stale(self.yes)
         };
-        carry_out(context, &context.named_cluster(None)?, roll).await
+        carry_out(context, &context.named_cluster(None)?, roll, None).await
     }
 }
 
-async fn carry_out(context: &Context, name: &str, roll: RollingUpdateRequest) -> Result<(), Error> {
-    let (apply, strategy) = (roll.apply, roll.strategy);
-    let outcome = context.kedger()?.roll(name, roll).await;
-    let rolled = match apply {
+/// A command without `flags` applies no waiting edit.
+async fn carry_out(
+    context: &Context,
+    name: &str,
+    roll: RollingUpdateRequest,
+    flags: Option<&ReviewFlags>,
+) -> Result<(), Error> {
+    let (kedger, apply, strategy) = (context.kedger()?, roll.apply, roll.strategy);
+    let mut fields = Vec::new();
+    if let Some(flags) = flags {
+        flags.check_access(context, name, apply).await?;
+        fields = kedger.waiting_edits(name).await?;
+    }
+    let outcome = kedger.roll(name, roll).await;
+    let mut rolled = match apply {
         true => context.resumable(outcome, "the same command again")?,
         false => outcome?,
     };
-    print(&describe(name, &rolled, apply, strategy))?;
+    if strategy == Strategy::Replace {
+        rolled.update.outdated = std::mem::take(&mut rolled.replaced);
+    }
+    let review = Review {
+        fields: &fields,
+        replaces: strategy == Strategy::Replace,
+        ..Review::of(name, &rolled.update, context.is_verbose())
+    };
+    match flags.map_or(PlanFormat::Table, |flags| flags.output) {
+        PlanFormat::Table => print(&describe(&review, &rolled, apply, strategy))?,
+        format => review.print(format, apply.then(String::new))?,
+    }
     if rolled.has_moved {
         super::export::renew(context, name).await?;
     }
-    let is_idle = rolled.machines.is_empty() && rolled.update.plan.changes.is_empty();
-    if rolled.declined {
-        context.status.set(DECLINED);
-    } else if !apply && !is_idle {
-        context
-            .console
-            .say("\nThis was a preview. To carry it out, add --yes.");
+    let has_changes = !rolled.machines.is_empty() || !rolled.update.plan.changes.is_empty();
+    match flags {
+        _ if rolled.declined => context.status.set(DECLINED),
+        Some(flags) if !apply => flags.end_preview(context, &review, has_changes, "add --yes.")?,
+        None if !apply => {
+            (context.console).say("\nThis was a preview. To carry it out, add --yes.")
+        }
+        _ => {}
     }
     Ok(())
 }
 
 fn describe(
-    name: &str,
+    review: &Review,
     rolled: &RollingUpdateOutcome,
     applied: bool,
     strategy: Strategy,
 ) -> String {
+    let name = review.cluster;
     let rows = rolled.groups.iter().map(|group| {
         let status = if group.need_update > 0 {
             "NeedsUpdate"
@@ -215,8 +244,10 @@ fn describe(
         "NODES",
     ];
     let mut text = table(headings, rows) + "\n";
-    if !applied && !rolled.update.plan.changes.is_empty() {
-        text += &(describe_plan(name, &rolled.update.plan) + "\n");
+    if !applied
+        && (review.has_actions() || !rolled.update.plan.is_empty() || !review.fields.is_empty())
+    {
+        text += &(review.to_text() + "\n");
     }
     let verb = if strategy == Strategy::Reboot {
         "reboot"

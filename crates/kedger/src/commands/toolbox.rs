@@ -57,9 +57,13 @@ impl Toolbox {
                 let addons = context.kedger()?.installed_addons(&name).await?;
                 let rows = addons.iter().map(|addon| {
                     let namespace = addon.namespace.clone().unwrap_or_default();
-                    [addon.name.clone(), namespace, addon.objects.to_string()]
+                    let version = addon.version.clone().unwrap_or_default();
+                    let (health, objects) = (addon.health.to_owned(), addon.objects.to_string());
+                    [addon.name.clone(), namespace, objects, version, health]
                 });
-                Ok(output.print(&addons, || table(["NAME", "NAMESPACE", "OBJECTS"], rows))?)
+                Ok(output.print(&addons, || {
+                    table(["NAME", "NAMESPACE", "OBJECTS", "VERSION", "HEALTH"], rows)
+                })?)
             }
         }
     }

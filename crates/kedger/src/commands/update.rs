@@ -3,20 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kedger_cluster::{Error, Outcome, Phase, Selection};
+use kedger_cluster::{Error, Phase, Selection};
 use kedger_engine::Failure;
 use kedger_spec::Role;
 
 use super::export::Login;
+use super::review::{ReviewFlags, describe_result};
 use crate::arguments::{self, Flag};
 use crate::context::Context;
-use crate::output::{
-    Format, describe_cost, describe_outdated, describe_plan, describe_quotas, plan_document,
-};
+use crate::output::Review;
 
 pub const DEFAULT_TIMEOUT: &str = "20m";
-/// As Terraform's `-detailed-exitcode` has it.
-const DRIFTED: u8 = 2;
 
 #[derive(clap::Subcommand)]
 pub enum Update {
@@ -52,15 +49,11 @@ pub struct UpdateCluster {
     /// How long the whole update may take
     #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIMEOUT, value_parser = arguments::duration)]
     pub timeout: Duration,
-    /// End a preview with status 2 if there is something to change
-    #[arg(long, switch(false))]
-    pub detailed_exitcode: bool,
+    #[command(flatten)]
+    pub review: ReviewFlags,
     /// Afterwards, show the steps on the critical path and their durations
     #[arg(long, switch(false))]
     pub timings: bool,
-    /// The format of the plan
-    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    pub output: Format,
     /// Who builds the cluster: kedger itself, or Terraform from a configuration that this writes
     #[arg(long, default_value = "direct")]
     pub target: Target,
@@ -84,7 +77,7 @@ impl Target {
     }
 }
 
-fn phase(text: &str) -> Result<Phase, &'static str> {
+pub fn phase(text: &str) -> Result<Phase, &'static str> {
     match text.to_lowercase().as_str() {
         "infrastructure" => Ok(Phase::Infrastructure),
         "cluster" | "" => Ok(Phase::Cluster),
@@ -143,6 +136,18 @@ impl UpdateCluster {
             phase: self.phase,
             timeout: self.timeout,
         };
+        let needs_access = self.yes && self.phase == Phase::Cluster;
+        self.review
+            .check_access(context, name, needs_access)
+            .await?;
+        let mut fields = kedger.waiting_edits(name).await?;
+        if !selection.groups.is_empty() || !selection.roles.is_empty() {
+            let mut held = kedger.groups(name).await?;
+            held.retain(|group| !selection.has(group));
+            fields.retain(|it| {
+                it.kind != "InstanceGroup" || held.iter().all(|group| group.name != it.name)
+            });
+        }
         let outcome = kedger.update_groups(name, update, &selection).await;
         if self.timings {
             context.console.timings();
@@ -154,47 +159,27 @@ impl UpdateCluster {
             outcome?
         };
         if exporting {
-            self.login.merge(context, name, None).await?;
+            self.login.merge_unless_current(context, name).await?;
         }
-        let Outcome { plan, cost, .. } = &outcome;
-        let mut document = plan_document(name, plan, self.yes);
-        if let Some(cost) = cost {
-            document["monthlyCost"] = serde_json::json!(cost);
-        }
-        if !outcome.quotas.is_empty() {
-            document["quotas"] = serde_json::json!(outcome.quotas);
-        }
-        if !outcome.outdated.is_empty() {
-            document["needsReplacing"] = serde_json::json!(outcome.outdated);
-        }
-        self.output
-            .print(&document, || self.describe(name, &outcome))?;
-        if !self.yes && !plan.changes.is_empty() {
-            context.console.say(format!(
-                "\nThis was a preview. To carry it out, run\n  {again}"
-            ));
-            if self.detailed_exitcode {
-                context.status.set(DRIFTED);
+        let review = Review {
+            fields: &fields,
+            ..Review::of(name, &outcome, context.is_verbose())
+        };
+        let result = self.yes.then(|| describe_result(&review, self.phase));
+        review.print(self.review.output, result)?;
+        match self.yes {
+            true => Ok(()),
+            false if outcome.plan.is_empty() && review.has_actions() => {
+                let roll = context.suggest("rolling-update cluster", name, "--yes");
+                self.review
+                    .end_preview(context, &review, true, &format!("run\n  {roll}"))
             }
-        }
-        Ok(())
-    }
-
-    fn describe(&self, name: &str, outcome: &Outcome) -> String {
-        let plan = if self.yes && !outcome.plan.changes.is_empty() {
-            String::new()
-        } else {
-            describe_plan(name, &outcome.plan) + &describe_quotas(&outcome.quotas)
-        };
-        let cost = outcome.cost.as_ref().map(describe_cost).unwrap_or_default();
-        let verdict = match (self.yes, self.phase) {
-            (false, _) => String::new(),
-            (true, Phase::Infrastructure) => format!("The cloud resources of {name} exist.\n"),
-            (true, Phase::Cluster) if outcome.works => format!("Your cluster {name} is ready\n"),
-            (true, Phase::Cluster) => format!(
-                "The nodes of {name} have joined, and are not Ready until you install a pod network.\nThen run `kedger validate cluster --name {name} --wait 10m`.\n"
+            false => self.review.end_preview(
+                context,
+                &review,
+                review.has_actions(),
+                &format!("run\n  {again}"),
             ),
-        };
-        plan + &describe_outdated(&outcome.outdated) + &cost + &verdict
+        }
     }
 }

@@ -5,7 +5,7 @@ use kedger_cluster::{Error, Upgraded};
 use super::rolling_flags::RollingUpdateFlags;
 use crate::arguments::Flag;
 use crate::context::Context;
-use crate::output::{describe_plan, print, table};
+use crate::output::{Review, print, table};
 
 #[derive(clap::Subcommand)]
 pub enum Upgrade {
@@ -76,7 +76,7 @@ impl UpgradeCluster {
         if self.yes || is_current {
             return Ok(print(&text)?);
         }
-        print(&(text + &describe_plan(&name, &update.plan)))?;
+        print(&(text + &Review::of(&name, &update, context.is_verbose()).to_text()))?;
         context
             .console
             .say("\nThis was a preview. To carry it out, add --yes.");

@@ -4,7 +4,7 @@ use kedger_cluster::{Deletion, Kept};
 use kedger_engine::Plan;
 use serde_json::{Value, json};
 
-use super::plan::{amount, plan_document};
+use super::plan::amount;
 use super::table;
 
 pub fn describe_removals(plan: &Plan) -> String {
@@ -54,7 +54,7 @@ pub fn deletion_document(cluster: &str, deletion: &Deletion, applied: bool) -> V
             monthly.map(|(currency, cents)| json!({ "currency": currency, "cents": cents }));
         json!({ "kind": one.kind, "name": one.name, "reason": one.reason, "monthlyCost": monthly })
     });
-    let mut document = plan_document(cluster, &deletion.plan, applied);
+    let mut document = json!({ "cluster": cluster, "applied": applied, "changes": deletion.plan.changes, "unchanged": deletion.plan.unchanged });
     document["kept"] = kept.collect();
     document
 }

@@ -4,6 +4,8 @@ mod console;
 mod deletion;
 mod errors;
 mod plan;
+mod prometheus;
+mod status;
 mod timings;
 
 use std::io::{ErrorKind, Write};
@@ -15,7 +17,9 @@ use tabwriter::TabWriter;
 
 pub use console::Console;
 pub use deletion::{deletion_document, describe_kept, describe_removals};
-pub use plan::{describe_cost, describe_outdated, describe_plan, describe_quotas, plan_document};
+pub use plan::{PlanFormat, Review, amount, describe_cost};
+pub use prometheus::to_metrics;
+pub use status::{describe_all, describe_status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -76,6 +80,14 @@ pub fn table<const N: usize>(
 ) -> String {
     let mut rows: Vec<_> = rows.into_iter().collect();
     rows.sort();
+    ordered_table(headings, rows)
+}
+
+/// The same in the order of `rows`.
+pub fn ordered_table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
     columns([headings.map(str::to_owned)].into_iter().chain(rows))
 }
 

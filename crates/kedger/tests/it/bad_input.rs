@@ -156,6 +156,33 @@ fn commands_on_a_cluster_that_does_not_exist_say_so() {
 }
 
 #[test]
+fn extra_args_take_no_flag_that_has_a_field_or_that_kedger_depends_on() {
+    let operator = Operator::new();
+    for (assignment, words) in [
+        ("kubelet.extraArgs.max-pods=9", "set kubelet.maxPods"),
+        (
+            "kubeAPIServer.extraArgs.authorization-mode=AlwaysAllow",
+            "has a field",
+        ),
+        (
+            "kubeAPIServer.extraArgs.anonymous-auth=true",
+            "not supported",
+        ),
+        ("kubeAPIServer.extraArgs.etcd-cafile=/x", "not supported"),
+        (
+            "kubeScheduler.extraArgs.bind-address=0.0.0.0",
+            "not supported",
+        ),
+        ("kubeProxy.extraArgs.--v=2", "leading dashes"),
+        ("etcdClusters[0].extraArgs.data-dir=/x", "not supported"),
+    ] {
+        let draft =
+            format!("create cluster a.b --cloud local --dry-run -o yaml --set spec.{assignment}");
+        operator.kedger(&draft).fails_saying(&[words]);
+    }
+}
+
+#[test]
 fn with_json_output_an_error_has_a_code_and_a_subject() {
     let operator = Operator::new();
     let error = |arguments: &str| {

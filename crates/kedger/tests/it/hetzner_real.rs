@@ -4,6 +4,7 @@ mod add_ons;
 mod distributions;
 mod drills;
 mod e2e;
+mod from_git;
 mod hosts;
 mod images;
 mod pools;
@@ -175,7 +176,7 @@ impl Rehearsal {
             .succeeds();
         self.operator
             .kedger("get clusters")
-            .fails_saying(&["no clusters"]);
+            .succeeds_saying(&["no clusters"]);
         self.stop_proxy();
         assert_eq!(self.simulation.end(), [""; 0]);
     }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod addons;
+mod applying;
 mod backups;
 mod bad_input;
 mod commands;
@@ -16,6 +17,7 @@ mod importing;
 mod kops;
 mod local;
 mod manual;
+mod monitoring;
 mod openstack;
 mod openstack_flags;
 mod operator;

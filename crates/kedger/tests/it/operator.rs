@@ -196,7 +196,23 @@ impl Ran {
     /// Its standard error, which must hold each of `words`.
     #[track_caller]
     pub fn fails_saying(self, words: &[&str]) -> String {
-        assert_eq!(self.status, Some(1), "\n{}\n{}", self.stdout, self.stderr);
+        self.ends_saying(1, words)
+    }
+
+    #[track_caller]
+    pub fn succeeds_saying(self, words: &[&str]) -> String {
+        self.ends_saying(0, words)
+    }
+
+    #[track_caller]
+    fn ends_saying(self, status: i32, words: &[&str]) -> String {
+        assert_eq!(
+            self.status,
+            Some(status),
+            "\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
         for word in words {
             assert!(
                 self.stderr.contains(word),

@@ -40,7 +40,9 @@ fn package_of_file(component: Component) -> Option<Name> {
         Component::Etcd => (Origin::Debian, "etcd-server"),
         Component::Containerd => (Origin::Debian, "containerd"),
         Component::Runc => (Origin::Debian, "runc"),
-        Component::K3s | Component::Rke2 | Component::Rke2Images => return None,
+        Component::K3s | Component::Rke2 | Component::Rke2Images | Component::Crictl => {
+            return None;
+        }
     })
 }
 

@@ -21,12 +21,29 @@ async fn resolving_reads_only_the_checksum_files_of_what_is_not_pinned() {
     }
     assert!(release.images.values().all(|image| image.archive.is_none()));
     let targets = world.server.targets();
-    assert_eq!(targets.len(), Component::UPSTREAM.len() - 1);
+    // The kubelet's sum is pinned, and crictl's is asked for too.
+    assert_eq!(targets.len(), Component::UPSTREAM.len());
     assert!(
         targets
             .iter()
             .all(|target| target.to_lowercase().contains("sha256"))
     );
+}
+
+#[tokio::test]
+async fn a_release_has_crictl_once_that_is_published_and_a_mirror_passes_it_on() {
+    let world = World::new().await;
+    let has_crictl =
+        |release: kedger_release::Release| release.files.contains_key(&Component::Crictl);
+    assert!(!has_crictl(world.resolve(None).await.unwrap()));
+    let file = "github.com/kubernetes-sigs/cri-tools/releases/download/v1.34.0/crictl-v1.34.0-linux-amd64.tar.gz";
+    world.server.set(file, Reply::Body("crictl".into()));
+    let sum = of_bytes(b"crictl") + "\n";
+    (world.server).set(&format!("{file}.sha256"), Reply::Body(sum.into()));
+    assert!(has_crictl(world.fill(Builds::Official).await.unwrap()));
+    assert!(has_crictl(
+        world.resolve(Some(&world.location())).await.unwrap()
+    ));
 }
 
 #[tokio::test]

@@ -27,11 +27,11 @@ pub(crate) fn own_configs<'a>(node: &Node<'a>) -> [&'a Config; 2] {
 }
 
 /// The flags that the operator gives one component, each as `name=value`.
-struct OwnFlags(Vec<String>);
+pub(crate) struct OwnFlags(Vec<String>);
 
 impl OwnFlags {
     /// Those from kOps' fields, and those under `key` in k3s's or rke2's configuration.
-    fn of(node: &Node, fields: &Flags, key: &str) -> Self {
+    pub fn of(node: &Node, fields: &Flags, key: &str) -> Self {
         let lists = own_configs(node).into_iter().filter_map(|it| it.get(key));
         let items = lists.flat_map(|it| it.as_array().map_or(slice::from_ref(it), Vec::as_slice));
         let words = items.filter_map(Value::as_str);
@@ -47,7 +47,7 @@ impl OwnFlags {
         })
     }
 
-    fn has(&self, name: &str) -> bool {
+    pub fn has(&self, name: &str) -> bool {
         self.values(name).next().is_some()
     }
 }

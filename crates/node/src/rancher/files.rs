@@ -74,6 +74,7 @@ fn common(node: &Node) -> Vec<File> {
         File::secret("/etc/kedger/environment", Secret::new(environment)),
     ];
     files.extend(credentials::files(node));
+    files.extend(crate::metrics::files(node));
     let has_kubenet = node.spec.networking == Networking::Kubenet;
     files.extend(has_kubenet.then(|| crate::upstream::kubenet(node)));
     files

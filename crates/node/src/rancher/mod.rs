@@ -109,6 +109,7 @@ pub fn secret_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Err
     let device = device.ok_or_else(|| Error::Unplaced(format!("the volume of {ETCD}")))?;
     let mut files = files::of_server(node, placement.address, &placement.api);
     files.push(volume_unit(Layout::of(node), device));
+    files.extend(crate::tools::of_control_plane(node)?);
     files.extend(files::customized(node)?.into_first_files());
     if placement.founding && placement.peers.keys().next() == Some(&node.group.name) {
         config::make_founder(node, placement, &mut files);

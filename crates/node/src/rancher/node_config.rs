@@ -32,6 +32,9 @@ pub fn node_config(
         NodeComponent::Setup,
         [STOP, CUSTOMIZATION, HOOKS].map(Stage::file),
     );
+    if node.group.role == Role::ControlPlane {
+        node_config.add(NodeComponent::Setup, crate::tools::of_control_plane(node)?);
+    }
     let running = match (node.group.role, addresses) {
         (Role::ControlPlane, None) => None,
         (Role::ControlPlane, Some((address, api))) => {

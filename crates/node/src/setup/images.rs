@@ -50,7 +50,7 @@ impl Setup<'_> {
         let mut lines = String::new();
         for Image { reference, archive } in self.node.all_images() {
             if let Some(archive) = archive {
-                let url = self.url(archive)?;
+                let url = super::url(self.node_endpoints, archive)?;
                 lines += &quote::shell_line(["image", reference, &url, &archive.sha256])?;
             }
         }

@@ -150,27 +150,16 @@ impl Setup<'_> {
             unit(UNIT, include_str!("kedger-setup.service")),
         ];
         files.extend(self.image_list()?);
+        if self.node.group.role != Role::Bastion {
+            files.extend(crate::tools::files(self.node, self.node_endpoints)?);
+        }
         files.extend(self.stages.into_iter().map(Stage::file));
         Ok(files)
     }
 
-    fn url(&self, download: &Download) -> Result<String, Error> {
-        Ok(match &self.node_endpoints.mirror {
-            Some(mirror) => format!(
-                "{}/{}",
-                mirror.trim_end_matches('/'),
-                kedger_release::url_path(&download.path)
-            ),
-            None => download
-                .official_url
-                .clone()
-                .ok_or_else(|| Error::NoSource(download.path.clone()))?,
-        })
-    }
-
     fn line(&self, fetch: &Fetch) -> Result<String, Error> {
         let download = fetch.download;
-        let url = self.url(download)?;
+        let url = url(self.node_endpoints, download)?;
         let words = ["fetch", &url, &download.sha256, &fetch.destination];
         quote::shell_line(
             words
@@ -178,6 +167,21 @@ impl Setup<'_> {
                 .chain(download.members.iter().map(String::as_str)),
         )
     }
+}
+
+/// Where a machine gets a download from.
+pub(crate) fn url(node_endpoints: &NodeEndpoints, download: &Download) -> Result<String, Error> {
+    Ok(match &node_endpoints.mirror {
+        Some(mirror) => format!(
+            "{}/{}",
+            mirror.trim_end_matches('/'),
+            kedger_release::url_path(&download.path)
+        ),
+        None => download
+            .official_url
+            .clone()
+            .ok_or_else(|| Error::NoSource(download.path.clone()))?,
+    })
 }
 
 /// The packages that this machine needs in addition to those that every machine needs.
@@ -197,15 +201,16 @@ impl Stage {
     }
 }
 
-/// One of the set-up's scripts. Comments are stripped, since clouds limit the size of user data.
+/// One of the set-up's scripts.
 pub(crate) fn script(name: &str, text: &str) -> File {
+    File::script(format!("{LIBRARY}/{name}"), &without_comments(text))
+}
+
+/// Clouds limit the size of user data.
+pub(crate) fn without_comments(script: &str) -> String {
     let needed = |line: &&str| !line.is_empty() && !line.trim_start().starts_with("# ");
-    let lines: String = text
-        .lines()
-        .filter(needed)
-        .flat_map(|line| [line, "\n"])
-        .collect();
-    File::script(format!("{LIBRARY}/{name}"), &lines)
+    let lines = script.lines().filter(needed);
+    lines.flat_map(|line| [line, "\n"]).collect()
 }
 
 pub(crate) fn unit(name: &str, text: impl Into<String>) -> File {

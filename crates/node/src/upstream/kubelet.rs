@@ -80,6 +80,7 @@ pub(super) fn files(node: &Node, api: &str) -> Vec<File> {
         .zip(marked_files(&unmarked, api, reserved));
     pairs
         .map(|(file, unmarked)| file.standing_for(unmarked.essence()))
+        .chain(crate::metrics::files(node))
         .collect()
 }
 

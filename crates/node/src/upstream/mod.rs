@@ -144,6 +144,7 @@ pub fn secret_files(node: &Node, placement: &Placement) -> Result<Vec<File>, Err
         &placement.api,
     )?);
     files.push(join_credential(node)?);
+    files.extend(crate::tools::of_control_plane(node)?);
     files.extend(customized(node)?.into_first_files());
     Ok(files)
 }

@@ -29,6 +29,7 @@ pub fn node_config(
     node_config.restart = vec![STOP.0, RUNTIME.0, CUSTOMIZATION.0];
     if node.group.role == Role::ControlPlane {
         node_config.restart.extend([ETCD.0, CONTROL_PLANE.0]);
+        node_config.add(NodeComponent::Setup, crate::tools::of_control_plane(node)?);
     }
     node_config.restart.extend([JOIN.0, HOOKS.0]);
 

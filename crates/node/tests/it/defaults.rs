@@ -247,3 +247,47 @@ fn metrics_are_served_where_the_operator_asks_and_kedger_keeps_its_health_check(
         assert!(refusal.to_string().contains(&words), "{refusal}");
     }
 }
+
+#[test]
+fn metrics_are_forwarded_unless_they_are_off_or_the_component_has_its_own_address() {
+    let ports = |version, set: &[&str]| {
+        let plane = Plane::of(version, set);
+        let unit = &plane.0["/etc/systemd/system/kedger-metrics.service"];
+        let mut lines = unit.lines();
+        let ports = lines.find_map(|it| it.strip_prefix("ExecStart=/usr/local/lib/kedger/metrics"));
+        ports.unwrap().trim().to_owned()
+    };
+    assert_eq!(ports(UPSTREAM, &[]), "10259 10257 8081 8082 10249");
+    assert_eq!(ports(RKE2, &[]), "10259 10257 2381 10249");
+    let own = [
+        "kubeProxy.metricsBindAddress=0.0.0.0",
+        "etcdClusters[0].extraArgs.listen-metrics-urls=http://0.0.0.0:8081",
+    ];
+    assert_eq!(ports(UPSTREAM, &own), "10259 10257 8082");
+    let passed = [
+        "k3s.server.kube-scheduler-arg=bind-address=0.0.0.0",
+        "k3s.server.etcd-expose-metrics=true",
+    ];
+    assert_eq!(ports(K3S, &passed), "10257 10249");
+    for version in ALL {
+        assert_eq!(ports(version, &["monitoring.enabled=false"]), "");
+    }
+}
+
+#[test]
+fn extra_args_reach_every_component_on_every_distribution() {
+    let sections = [
+        "kubelet",
+        "kubeAPIServer",
+        "kubeControllerManager",
+        "kubeScheduler",
+        "kubeProxy",
+    ];
+    let set = sections.map(|section| format!("{section}.extraArgs.vmodule={section}"));
+    for version in ALL {
+        let plane = Plane::of(version, &set.each_ref().map(String::as_str));
+        let mut values = plane.values("vmodule");
+        values.sort_by_key(|it| sections.iter().position(|section| section == it));
+        assert_eq!(values, sections, "{version}");
+    }
+}

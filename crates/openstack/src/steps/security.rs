@@ -11,7 +11,7 @@ use super::{Steps, found};
 use crate::access::Inbound;
 use crate::layout::{role_purpose, roles};
 use crate::marks::PROTECTED;
-use crate::model::{Resource, SecurityGroup};
+use crate::model::{Resource, Rule, SecurityGroup};
 use crate::project::Project;
 
 const RULES: &str = "security-group-rules";
@@ -86,7 +86,12 @@ impl<'a> Steps<'a, '_> {
             Some(group) => match inbound.compare(&group.id, &group.security_group_rules, &ids) {
                 (add, remove) if add.is_empty() && remove.is_empty() => Found::Matches(()),
                 (add, remove) => {
-                    Found::Differs(format!("add {}, remove {}", add.len(), remove.len()))
+                    let present = group.security_group_rules.iter();
+                    let removed = present.filter(|rule| remove.contains(&rule.id));
+                    Found::Differs(kedger_cloud::describe_rule_changes(
+                        &removed.map(|rule| describe(rule, &ids)).collect(),
+                        &add.iter().map(|rule| describe(rule, &ids)).collect(),
+                    ))
                 }
             },
         };
@@ -104,6 +109,30 @@ impl<'a> Steps<'a, '_> {
         let name = Name::new("rules", format!("of {}", self.group_name(role)));
         self.graph.ensure(name, inputs, found, work).done()
     }
+}
+
+/// `ids` are those of the cluster's own groups.
+fn describe(rule: &Rule, ids: &BTreeMap<Role, String>) -> String {
+    let protocol = rule.protocol.as_deref().unwrap_or("all traffic");
+    let ports = match rule.port_range_min.zip(rule.port_range_max) {
+        Some((first, last)) if first != last => format!(" {first}-{last}"),
+        Some((port, _)) => format!(" {port}"),
+        None => String::new(),
+    };
+    let peer = match (&rule.remote_group_id, &rule.remote_ip_prefix) {
+        (Some(id), _) => match ids.iter().find(|(_, own)| *own == id) {
+            Some((role, _)) => format!("the group {}", role_purpose(*role)),
+            None if id.is_empty() => "a new group".to_owned(),
+            None => format!("the group {id}"),
+        },
+        (None, range) => range.clone().unwrap_or_else(|| "anywhere".to_owned()),
+    };
+    let way = if rule.direction == "egress" {
+        "to"
+    } else {
+        "from"
+    };
+    format!("{protocol}{ports} {way} {peer}")
 }
 
 /// Adds before it removes, so that nobody who stays allowed is shut out in between.

@@ -94,6 +94,10 @@ impl Files {
         }
     }
 
+    pub fn is_changed(&self) -> bool {
+        self.files.iter().any(|file| file.changed)
+    }
+
     pub fn documents(&self) -> impl Iterator<Item = &Document> {
         self.files.iter().map(|file| &file.document)
     }

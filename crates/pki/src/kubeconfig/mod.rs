@@ -52,28 +52,37 @@ fn paths_from(variable: Option<&OsStr>, home: Option<PathBuf>) -> Result<Vec<Pat
 /// Without `access.client`, a user of that name stays as it is, and a context keeps the user
 /// that it has. Entries of that name that are another cluster's are an error, and stay.
 pub fn merge(paths: &[PathBuf], access: &Access) -> Result<PathBuf> {
+    Files::edit(paths, |files| put(files, access))?
+}
+
+fn put(files: &mut Files, access: &Access) -> Result<PathBuf> {
     let name = &access.name;
-    Files::edit(paths, |files| {
-        if let Some(entry) = foreign_entry(files, access) {
-            let name = name.clone();
-            return Err(Error::ForeignEntry { entry, name });
-        }
-        files
-            .home_of(Section::Clusters, name)
-            .edit(|document| access.put_cluster(document));
-        if access.has_login() {
-            let file = files.home_of(Section::Users, name);
-            file.edit(|document| access.put_user(document));
-            file.make_private();
-        }
-        let has_user = files.find(Section::Users, name).is_some();
-        files
-            .home_of_current_context()
-            .edit(|document| document.set_current_context(name));
-        let file = files.home_of(Section::Contexts, name);
-        file.edit(|document| access.put_context(document, has_user));
-        Ok(file.path().to_owned())
-    })?
+    if let Some(entry) = foreign_entry(files, access) {
+        let name = name.clone();
+        return Err(Error::ForeignEntry { entry, name });
+    }
+    files
+        .home_of(Section::Clusters, name)
+        .edit(|document| access.put_cluster(document));
+    if access.has_login() {
+        let file = files.home_of(Section::Users, name);
+        file.edit(|document| access.put_user(document));
+        file.make_private();
+    }
+    let has_user = files.find(Section::Users, name).is_some();
+    files
+        .home_of_current_context()
+        .edit(|document| document.set_current_context(name));
+    let file = files.home_of(Section::Contexts, name);
+    file.edit(|document| access.put_context(document, has_user));
+    Ok(file.path().to_owned())
+}
+
+/// Whether [`merge`] has nothing to do, and kubectl has a user for the cluster.
+pub fn is_current(paths: &[PathBuf], access: &Access) -> Result<bool> {
+    let mut files = Files::read(paths)?;
+    let has_user = files.find(Section::Users, &access.name).is_some();
+    Ok(has_user && put(&mut files, access).is_ok() && !files.is_changed())
 }
 
 /// The kind of an entry that [`merge`] would overwrite, though it is another cluster's.

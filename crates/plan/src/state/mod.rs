@@ -50,6 +50,9 @@ pub struct ClusterRecord {
     /// The digest of the manifests in the record [`APPLIED`], and of the keys of that time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied: Option<String>,
+    /// The signature of the saved plan that was begun last, and whether it has been completed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saved_plan: Option<(String, bool)>,
     /// Whether it had workers at its first update.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub made_with_workers: Option<bool>,
@@ -168,6 +171,7 @@ impl ClusterRecord {
             defaults,
             serial: 0,
             applied: None,
+            saved_plan: None,
             made_with_workers: None,
             has_former_cloud_credential: false,
             location: None,

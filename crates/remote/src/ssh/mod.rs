@@ -117,10 +117,17 @@ impl Session {
     /// many at once, but one that nobody reads holds up the others. Errors are as those of
     /// [`dial`](crate::dial).
     pub async fn tunnel(&self, address: SocketAddr) -> io::Result<Box<dyn Stream>> {
-        let (host, port) = (address.ip().to_string(), address.port().into());
+        let outcome = self
+            .forward(&address.ip().to_string(), address.port())
+            .await;
+        outcome.map_err(|error| io::Error::new(error.kind(), format!("the bastion {error}")))
+    }
+
+    /// The same to a host that the machine may have to look up. An error's text lacks its subject.
+    pub async fn forward(&self, host: &str, port: u16) -> io::Result<Box<dyn Stream>> {
         let open = self
             .handle
-            .channel_open_direct_tcpip(host, port, "127.0.0.1", 0);
+            .channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0);
         let (kind, what) = match tokio::time::timeout(TUNNEL_TIMEOUT, open).await {
             Ok(Ok(channel)) => return Ok(Box::new(channel.into_stream())),
             Ok(Err(russh::Error::ChannelOpenFailure(reason))) => match reason {
@@ -132,10 +139,7 @@ impl Session {
             Ok(Err(_)) => (ErrorKind::ConnectionReset, "was lost on the way to"),
             Err(_) => (ErrorKind::TimedOut, "got no answer from"),
         };
-        Err(io::Error::new(
-            kind,
-            format!("the bastion {what} {address}"),
-        ))
+        Err(io::Error::new(kind, format!("{what} {host}:{port}")))
     }
 
     /// Whether the connection has ended. A machine that went silent is noticed within 15 s.

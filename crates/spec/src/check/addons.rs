@@ -20,6 +20,17 @@ pub(super) fn read(spec: &Field) -> (Vec<UserChart>, Vec<UserManifest>) {
     (charts, manifests.collect())
 }
 
+/// The Helm release whose ServiceMonitors are to find the components' metrics, if those are served.
+pub(super) fn monitoring(spec: &Field, charts: &[UserChart]) -> Option<String> {
+    const CHART: &str = "kube-prometheus-stack";
+    let named = spec
+        .at("monitoring.helmRelease")
+        .text_that(names::addon_name);
+    let listed = charts.iter().find(|it| it.chart == CHART);
+    let release = named.unwrap_or_else(|| listed.map_or(CHART, |it| &it.name).to_owned());
+    (spec.at("monitoring.enabled").boolean() != Some(false)).then_some(release)
+}
+
 pub(super) fn overrides(spec: &Field) -> BTreeMap<String, AddonOverride> {
     let read = |(name, field): (&str, Field)| {
         if let Err(message) = names::addon_name(name) {
@@ -110,7 +121,8 @@ fn location(text: &str) -> Result<(), String> {
     if text.starts_with('/') && !text.contains(char::is_control) {
         return Ok(());
     }
-    let expected = "an http:// or https:// address, or an absolute path";
+    let expected =
+        "an http:// or https:// address, or an absolute path (with -f, also a relative one)";
     address(text, &["http", "https"], expected)
 }
 
@@ -142,7 +154,7 @@ fn objects(text: &str) -> Result<(), String> {
 
 /// The file's name and a digest of its URL, both without version numbers: under a new name, a newer
 /// release of a manifest would be removed and installed, not upgraded.
-fn derived_name(url: &str) -> String {
+pub(crate) fn derived_name(url: &str) -> String {
     let url = url.split(['?', '#']).next().unwrap_or_default();
     let url = url.to_ascii_lowercase();
     let is_version = |word: &str| {

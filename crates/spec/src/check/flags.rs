@@ -13,7 +13,8 @@ use crate::{FlagValue, Flags, parse_duration};
 pub(super) fn read(spec: &Field, section: &'static str) -> Flags {
     let values = targets(spec, section, Support::Flag)
         .filter_map(|(flag, field, shape)| Some((flag, value(&field, shape)?)));
-    Flags(values.collect())
+    let extra = super::extra_args::read(spec, section);
+    Flags(values.chain(extra.0).collect())
 }
 
 /// The same for keys of a configuration file.

@@ -11,6 +11,7 @@ mod config_keys;
 mod customization;
 mod distro_config;
 mod etcd;
+mod extra_args;
 mod field;
 mod flags;
 mod groups;
@@ -26,6 +27,7 @@ mod version;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+pub(crate) use addons::derived_name;
 pub use autoscaler::CONFINES_POOLS;
 pub(crate) use config_keys::CRITICAL_KEYS;
 pub use config_keys::{config_keys, own_config_key};
@@ -178,6 +180,7 @@ fn read_spec<'r, 'a>(
     let kube_proxy = cluster::kube_proxy(&spec, networking);
     let metrics_server = spec.at("metricsServer.enabled").boolean();
     let (charts, manifests) = addons::read(&spec);
+    let monitoring = addons::monitoring(&spec, &charts);
     let addon_overrides = addons::overrides(&spec);
     let overridden = addon_overrides.get("metrics-server");
     let has_metrics = overridden.and_then(|it| it.enabled).or(metrics_server) == Some(true);
@@ -245,6 +248,7 @@ fn read_spec<'r, 'a>(
             .collect::<Option<_>>()?,
         kube_proxy,
         metrics_server: metrics_server.unwrap_or(false),
+        monitoring,
         autoscaler,
         charts,
         manifests,

@@ -41,7 +41,7 @@ impl Layout {
         if zones.is_empty() {
             if rules.default_zone.is_none() && options.zones.iter().all(String::is_empty) {
                 let problem = Problem::flag("--zones", "is required");
-                problems.push(problem.with_help("name the zones that the machines go in"));
+                problems.push(problem.with_help(format!("name the zones that the machines go in; `kedger get locations --cloud {}` lists them", rules.name)));
             }
             zones.push(
                 rules

@@ -117,6 +117,12 @@ impl Support {
 }
 
 impl Entry {
+    /// The flag that the field at `path` is named after, whether or not kedger passes it on.
+    pub(crate) fn flag(&self, path: &str) -> String {
+        let target = self.target(path).filter(|_| self.support == Support::Flag);
+        target.unwrap_or_else(|| kebab(path.rsplit('.').next().unwrap_or(path)))
+    }
+
     /// The flag or the configuration key that the field at `path` sets.
     pub fn target(&self, path: &str) -> Option<String> {
         let name = path.rsplit('.').next().unwrap_or(path);

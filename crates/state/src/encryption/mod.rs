@@ -6,6 +6,7 @@
 
 mod change;
 mod cipher;
+mod envelope;
 mod keychain;
 mod keyring;
 mod recipient;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 pub use change::Change;
 pub use cipher::{Cipher, Encrypting};
+pub use envelope::Envelope;
 pub use keychain::Keychain;
 pub use keyring::{Keyring, is_encrypted};
 pub use recipient::{Protection, Recipient};

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use jiff::SignedDuration;
 use kedger_cloud::{Machine, MachinePlan};
+use kedger_diagnosis::SETUP_FAILED;
 use kedger_distro::{Shell, setup};
 use kedger_engine::{Failure, Progress};
 use kedger_mirror::{ImageName, Location};
@@ -174,7 +175,7 @@ impl Installer<'_> {
         }
         match report.state {
             State::Complete => Ok(()),
-            _ => Err(setup::failure(&plan.name, &report)),
+            _ => Err(setup::failure(&plan.name, &report).with_code(SETUP_FAILED)),
         }
     }
 
@@ -218,7 +219,7 @@ impl Installer<'_> {
             Err(cause) => cause,
         };
         let failure = match (report.state, report.trouble()) {
-            (State::Failed, _) => setup::failure(name, report),
+            (State::Failed, _) => setup::failure(name, report).with_code(SETUP_FAILED),
             // A download server that is overloaded for both may still recover.
             (_, Some(StageFailure::Other)) => return Ok(()),
             _ => Failure::permanent(format!("{name} cannot be given its downloads"))

@@ -8,8 +8,8 @@ use kedger_remote::helm::{Revision, Status, latest_revision};
 use kedger_remote::kubernetes::{AnyKind, Kube};
 use kedger_workloads::from_kube;
 
+use super::few;
 use super::wanted::Wanted;
-use super::{UNSEEN, few};
 use crate::cluster::Cluster;
 use crate::desired::charts::address;
 use crate::observe::Observation;
@@ -36,7 +36,7 @@ pub(super) async fn all(
         match outcome {
             Err(failure) if failure.kind == FailureKind::Transient => {
                 tracing::debug!("{} was not seen: {failure}", wanted.addon.name);
-                (wanted.found, wanted.needs_chart) = (Found::Differs(UNSEEN.to_owned()), false);
+                (wanted.found, wanted.needs_chart) = (Found::Unknown, false);
                 Ok(())
             }
             Ok(()) if matches!(wanted.found, Found::Matches(())) => {

@@ -12,6 +12,7 @@ use kedger_engine::{AfterFailure, Done, Graph, Handle, Name, Progress, Work};
 use kedger_plan::Depth;
 use kedger_remote::kubernetes::Kube;
 use kedger_spec::AUTOSCALER;
+use ring::digest::{SHA256, digest};
 
 use self::wanted::{Origin, Wanted};
 use crate::desired::charts::Charts;
@@ -20,9 +21,6 @@ use crate::execute::Steps;
 use crate::observe::Snapshot;
 use crate::store::writer::StateWriter;
 use crate::{Error, Kedger};
-
-/// What the plan says of a Kubernetes object while the API is unavailable.
-pub(super) const UNSEEN: &str = "if it differs, once the API answers";
 
 /// The add-ons that a cluster should have, and how each compares with what it has.
 pub(super) struct AddonSteps<'a> {
@@ -72,6 +70,16 @@ impl<'a> AddonSteps<'a> {
             (kedger.run(addons.downloads(), deadline, AfterFailure::Stop)).await?;
         }
         Ok(addons)
+    }
+
+    /// A digest of the objects in the operator's manifests, which a URL or a file may change at any time.
+    pub fn manifests_digest(&self) -> String {
+        let own = self
+            .wanted
+            .iter()
+            .filter(|it| it.origin == Origin::UsersManifest);
+        let objects = serde_json::json!(Vec::from_iter(own.map(|it| &it.addon.objects)));
+        hex::encode(digest(&SHA256, objects.to_string().as_bytes()))
     }
 
     /// The charts that are known to be needed. Any other is fetched if it turns out to be.

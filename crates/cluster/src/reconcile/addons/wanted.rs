@@ -137,6 +137,10 @@ pub(super) async fn list(
     state.stage(|record| {
         record.chart_pins = pins;
         record.addons.hand_over(addons());
+        // A manifest that has only been renamed or moved leaves nothing to remove.
+        record.addons.0.retain(|name, installed| {
+            *installed != Default::default() || addons().any(|addon| addon.name == *name)
+        });
     });
     Ok(wanted)
 }

@@ -100,11 +100,14 @@ impl CreateCluster {
             create_kube_config: true,
             phase: Phase::Cluster,
             timings: self.timings,
-            detailed_exitcode: false,
+            review: super::review::ReviewFlags {
+                detailed_exitcode: false,
+                output: self.output.unwrap_or(Format::Table).into(),
+                allow_lockout: false,
+            },
             target: self.target,
             out: self.out,
             timeout: self.timeout,
-            output: self.output.unwrap_or(Format::Table),
         };
         update.run_on(context, &name).await
     }

@@ -162,7 +162,7 @@ fn backups_move_with_the_state_outlast_the_cluster_and_leave_its_name_free() {
     );
     operator
         .kedger("get clusters")
-        .fails_saying(&["no clusters"]);
+        .succeeds_saying(&["no clusters"]);
 
     build(operator, "");
     assert!(backups(operator).is_empty());

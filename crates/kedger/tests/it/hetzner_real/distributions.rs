@@ -196,6 +196,11 @@ fn nodes_are_fit_for_production(product: &'static str) {
             .on(&servers[0], script)
             .ends_with(" 2.68435456e+09\n")
     );
+    let operator = &cluster.rehearsal.operator;
+    crate::monitoring::scrapes_all_components(operator, NAME, name(&servers[1]), (1, 2));
+    let tools = "etcdctl member list; kubectl get nodes";
+    let printed = cluster.on(&servers[0], tools);
+    assert!(printed.contains(", started, ") && printed.contains(" Ready "));
     the_token_is_not_in_user_data_and_is_rotated(&cluster, &servers);
     cluster.end();
 }

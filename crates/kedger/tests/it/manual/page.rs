@@ -53,6 +53,13 @@ impl Page {
         }
     }
 
+    /// The text of its first block in that language, below that heading.
+    pub fn block(&self, heading: &str, language: &str) -> &Block {
+        let mut blocks = self.blocks.iter();
+        let found = blocks.find(|it| it.heading == heading && it.language == language);
+        found.unwrap_or_else(|| panic!("{} has no {language} under {heading}", self.path))
+    }
+
     pub fn headings(&self) -> impl Iterator<Item = &str> {
         self.prose.lines().filter_map(as_heading)
     }

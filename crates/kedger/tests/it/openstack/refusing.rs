@@ -13,7 +13,9 @@ fn makes_nothing(cloud: &Cloud, work: impl FnOnce()) {
     let mut requests = cloud.requests(work);
     requests.retain(|line| !line.starts_with("GET ") && !line.contains("/auth/tokens"));
     assert_eq!(requests, [""; 0]);
-    cloud.kedger("get clusters").fails_saying(&["no clusters"]);
+    cloud
+        .kedger("get clusters")
+        .succeeds_saying(&["no clusters"]);
 }
 
 pub fn wrong_logins_are_named(cloud: &Cloud) {

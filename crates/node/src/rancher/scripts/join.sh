@@ -9,4 +9,5 @@ if [ -n "$SUPERVISOR" ]; then
   await kedger-host "the API at $SUPERVISOR" get --insecure "$SUPERVISOR/ping"
   launch "$UNIT"
 fi
+launch kedger-metrics
 await "$UNIT" "the kubelet" get http://127.0.0.1:10248/healthz

@@ -4,6 +4,7 @@
 . /usr/local/lib/kedger/common
 
 systemctl daemon-reload
+systemctl stop kedger-metrics
 if /usr/local/lib/kedger/service upgrading; then
   # The server stage stops the control plane, once the new version has its images.
   systemctl stop "$UNIT"

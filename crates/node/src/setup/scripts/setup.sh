@@ -33,6 +33,8 @@ run() {
       exit 1
     }
   done
+  # Nothing waits for the operator's tools, and a failed download is repeated at their first use.
+  [ ! -e /etc/kedger/tools ] || systemd-run -q --collect --no-block --nice=19 /usr/local/lib/kedger/tool || true
   report complete
   touch "$STATE/complete"
 }

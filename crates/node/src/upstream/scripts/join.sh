@@ -6,7 +6,7 @@
 await containerd "the API at $API" get --cacert /etc/kubernetes/pki/ca.crt "$API/readyz"
 [ -L /var/lib/kubelet/pki/kubelet-client-current.pem ] || /usr/local/lib/kedger/credential use
 # shellcheck disable=SC2086
-launch $AGENTS
+launch $AGENTS kedger-metrics
 await kubelet "the kubelet" get http://127.0.0.1:10248/healthz
 # Its rules outlive it, so nothing else would show that a change has broken it.
 proxies() {

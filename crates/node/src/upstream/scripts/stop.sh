@@ -10,7 +10,7 @@ changes() {
 systemctl daemon-reload
 # Pods run on without these. A pod that ends meanwhile is started again by the next kubelet.
 # shellcheck disable=SC2086
-! changes Agent || systemctl stop $AGENTS
+! changes Agent || systemctl stop $AGENTS kedger-metrics
 ! changes Agent || forget_cpus
 if changes Credential; then
   /usr/local/lib/kedger/credential use

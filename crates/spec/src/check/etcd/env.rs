@@ -1,9 +1,10 @@
-//! An etcd cluster's `manager.env`. As in kOps, the variables named `ETCD_*` are etcd's flags.
+//! An etcd cluster's `manager.env` and `extraArgs`. As in kOps, the variables named `ETCD_*` are etcd's flags.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use crate::EtcdCluster;
+use crate::check::extra_args;
 use crate::check::field::Field;
 use crate::problem::quoted;
 
@@ -17,28 +18,37 @@ const RESERVED: &str = "
     KEY_FILE LISTEN_CLIENT_ LISTEN_PEER_URLS LOG_OUTPUTS NAME PEER_AUTO_TLS PEER_CERT_ PEER_CLIENT_
     PEER_KEY_FILE PEER_TRUSTED_CA_FILE TRUSTED_CA_FILE WAL_DIR";
 
-/// Adds the variables of `list` to the cluster. If a name is repeated, the last one wins.
-pub(super) fn read(list: &Field, cluster: &mut EtcdCluster) {
-    for item in list.items() {
+/// Adds the variables of `manager.env` to the cluster, and then `extraArgs`, since each of etcd's flags
+/// is a variable too. If a name is repeated, the last one wins.
+pub(super) fn read(etcd: &Field, cluster: &mut EtcdCluster) {
+    for item in etcd.at("manager.env").items() {
         let (field, value) = (item.get("name").required(), item.get("value"));
-        let (Some(name), text) = (field.text(), value.plain()) else {
-            continue;
-        };
-        if let Some(help) = why_unused(&name) {
-            field.warn(format!("{} has no effect", quoted(&name)), help);
-            continue;
+        let Some(name) = field.text() else { continue };
+        match why_unused(&name) {
+            Some(help) => field.warn(format!("{} has no effect", quoted(&name)), help),
+            None => add(name, &value, cluster),
         }
-        // To etcd, an empty variable is one that is not set.
-        let Some(text) = text else { continue };
-        if name == METRICS_URLS {
-            cluster.metrics_urls = value.parse(metrics_urls).unwrap_or_default();
-            continue;
-        }
-        if name == QUOTA {
-            check_quota(&value, cluster);
-        }
-        cluster.variables.insert(name, text);
     }
+    for (flag, value) in extra_args::entries(&etcd.get("extraArgs")) {
+        let name = format!("ETCD_{}", flag.to_uppercase().replace('-', "_"));
+        match why_unused(&name) {
+            Some(help) => value.refuse_with("is not supported", help),
+            None => add(name, &value, cluster),
+        }
+    }
+}
+
+fn add(name: String, value: &Field, cluster: &mut EtcdCluster) {
+    // To etcd, an empty variable is one that is not set.
+    let Some(text) = value.plain() else { return };
+    if name == METRICS_URLS {
+        cluster.metrics_urls = value.parse(metrics_urls).unwrap_or_default();
+        return;
+    }
+    if name == QUOTA {
+        check_quota(value, cluster);
+    }
+    cluster.variables.insert(name, text);
 }
 
 fn why_unused(name: &str) -> Option<&'static str> {

@@ -54,6 +54,8 @@ async fn look(
     kedger.declare(name, documents(state)?).await?;
     let outcome = kedger.update(name, settings.update(false)).await?;
     let mut drift = Vec::from_iter(outcome.plan.changes.iter().map(line));
+    let unknown = outcome.plan.unknown.iter();
+    drift.extend(unknown.map(|name| format!("check {name}, once the API answers")));
     drift.extend(replacements(&outcome, &settings));
     drift.extend((!works).then(|| NO_TOKEN.to_owned()));
     Ok(Some(drift))

@@ -1,20 +1,50 @@
-//! `kedger ssh` and `kedger logs`
+//! `kedger ssh`, `logs`, `scp` and `tunnel`
+
+mod forward;
+mod group;
+mod scp;
+mod tunnel;
 
 use std::io::IsTerminal;
 
-use kedger_cluster::{Error, Streams};
+use kedger_cluster::{Error, Selection, Streams};
 use kedger_engine::Failure;
+use kedger_spec::Role;
 use tokio::io::{empty, stderr, stdin, stdout};
 
-use crate::arguments::Flag;
+use self::forward::Forward;
+pub use self::scp::Scp;
+pub use self::tunnel::Tunnel;
+use crate::arguments::{self, Flag};
 use crate::context::Context;
 use crate::output::{print, printable};
 use crate::terminal::RawTerminal;
 
+const ONE_MACHINE: [&str; 3] = ["machine", "forward", "tty"];
+
 #[derive(clap::Args)]
 pub struct Ssh {
     /// The machine's name, or enough of its beginning to tell it from the others
-    machine: String,
+    #[arg(required_unless_present_any = ["instance_group", "instance_group_roles"])]
+    machine: Option<String>,
+    /// Run the command on every machine of these instance groups
+    #[arg(long, aliases = ["ig", "group"], value_name = "GROUP", value_delimiter = ',', value_parser = arguments::selector, conflicts_with_all = ONE_MACHINE, requires = "command")]
+    instance_group: Vec<String>,
+    /// The same for these roles: control-plane, node, bastion
+    #[arg(long, alias = "role", value_name = "ROLE", value_delimiter = ',', value_parser = arguments::role_among, conflicts_with_all = ONE_MACHINE, requires = "command")]
+    instance_group_roles: Vec<Role>,
+    /// Forward a port of this computer to a host, as the machine reaches it
+    #[arg(short = 'L', long, value_name = "[ADDRESS:]PORT:HOST:PORT")]
+    forward: Vec<Forward>,
+    /// Only forward ports, until Ctrl-C
+    #[arg(
+        short = 'N',
+        long,
+        switch(false),
+        requires = "forward",
+        conflicts_with = "command"
+    )]
+    no_command: bool,
     /// Give the command a terminal; a shell gets one by itself
     #[arg(short, long, switch(false))]
     tty: bool,
@@ -43,7 +73,21 @@ pub struct Logs {
 impl Ssh {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
         let name = context.cluster(None)?;
-        let ssh_session = context.kedger()?.ssh_session(&name, &self.machine).await?;
+        let Some(machine) = &self.machine else {
+            let selection = Selection {
+                groups: self.instance_group,
+                roles: self.instance_group_roles,
+                ..Selection::default()
+            };
+            return group::run(context, &name, &selection, &self.command).await;
+        };
+        let ssh_session = context.kedger()?.ssh_session(&name, machine).await?;
+        let forwarding = forward::start(context, &ssh_session, &self.forward).await?;
+        if self.no_command {
+            return context
+                .unless_interrupted(async { Err(forwarding.await) })
+                .await;
+        }
         let interactive = (self.tty || self.command.is_empty()) && std::io::stdin().is_terminal();
         let raw = interactive.then(RawTerminal::take).transpose()?;
         let streams = Streams {
@@ -52,7 +96,14 @@ impl Ssh {
             stderr: &mut stderr(),
             terminal: raw.as_ref().map(RawTerminal::describe),
         };
-        pass_status_on(context, ssh_session.run(&self.command, streams)).await
+        let both = async {
+            tokio::select! {
+                biased;
+                status = ssh_session.run(&self.command, streams) => status,
+                failure = forwarding => Err(failure),
+            }
+        };
+        pass_status_on(context, both).await
     }
 }
 
@@ -85,8 +136,7 @@ async fn pass_status_on(
     context: &Context,
     command: impl Future<Output = Result<u32, Failure>>,
 ) -> Result<(), Error> {
-    let outcome = context.interrupt.run_until_cancelled(command).await;
-    let status = outcome.ok_or(Error::Interrupted)??;
+    let status = context.unless_interrupted(command).await?;
     context.status.set(u8::try_from(status).unwrap_or(u8::MAX));
     Ok(())
 }
