@@ -79,20 +79,20 @@ need_conda() {
   ln -sf "../${1%%=*}/bin/$2" "$TOOLS/bin/$2"
 }
 
-# Takes Prometheus and promtool out of their packages, since installing those may start a server.
-need_prometheus() {
+# Takes promtool out of Debian's package, since installing that may start a server.
+need_promtool() {
   [[ ! -x $TOOLS/bin/promtool ]] || return 0
-  say "installing Prometheus"
+  say "installing promtool"
   as_root apt-get -qq update
-  mkdir -p "$TOOLS/prometheus" "$TOOLS/bin"
+  mkdir -p "$TOOLS/promtool" "$TOOLS/bin"
   (
-    cd "$TOOLS/prometheus"
-    # promtool has had a package of its own since Debian 13.
-    apt-get -qq download prometheus promtool 2>/dev/null || apt-get -qq download prometheus
-    for package in ./*.deb; do dpkg-deb -x "$package" .; done
+    cd "$TOOLS/promtool"
+    # It has had a package of its own since Debian 13.
+    apt-get -qq download promtool 2>/dev/null || apt-get -qq download prometheus
+    dpkg-deb -x ./*.deb .
   )
-  mv "$TOOLS"/prometheus/usr/bin/{prometheus,promtool} "$TOOLS/bin"
-  rm -r "$TOOLS/prometheus"
+  mv "$TOOLS/promtool/usr/bin/promtool" "$TOOLS/bin"
+  rm -r "$TOOLS/promtool"
 }
 
 # need_python REQUIREMENT: installs a Python package in target/tools/venv.

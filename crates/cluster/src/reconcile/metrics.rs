@@ -18,17 +18,27 @@ pub(super) fn point_services<'a>(
     machines: Vec<Handle<Machine>>,
 ) -> Option<Done> {
     blueprint.spec.monitoring.as_ref()?;
-    let work = Work::new(move |(kube, machines, _): (Kube, Vec<Machine>, _), _| async move {
-        let nodes = blueprint.nodes().zip(&machines);
-        let nodes = Vec::from_iter(nodes.map(|(plan, it)| (&*plan.name, plan.role, it.address)));
-        let kinds = &AnyKind::new(kube);
-        let objects = kedger_node::metrics::endpoints(&blueprint.spec, &nodes);
-        let applying = objects.into_iter().map(|object| async move {
-            let reference = Reference::to(&object)?;
-            kinds.apply(address(&reference), &object).await.map_err(from_kube)
-        });
-        try_join_all(applying).await.map(drop)
-    });
+    let work = Work::new(
+        move |(kube, machines, _): (Kube, Vec<Machine>, _), _| async move {
+            let nodes = blueprint.nodes().zip(&machines);
+            let nodes =
+                Vec::from_iter(nodes.map(|(plan, it)| (&*plan.name, plan.role, it.address)));
+            let kinds = &AnyKind::new(kube);
+            let objects = kedger_node::metrics::endpoints(&blueprint.spec, &nodes);
+            let applying = objects.into_iter().map(|object| async move {
+                let reference = Reference::to(&object)?;
+                kinds
+                    .apply(address(&reference), &object)
+                    .await
+                    .map_err(from_kube)
+            });
+            try_join_all(applying).await.map(drop)
+        },
+    );
     let name = Name::new("metrics endpoints of", &blueprint.spec.name);
-    Some(graph.wait(name, (kube.clone(), machines, addons), work).done())
+    Some(
+        graph
+            .wait(name, (kube.clone(), machines, addons), work)
+            .done(),
+    )
 }

@@ -176,7 +176,12 @@ fn declare<'a>(
         rest = (parts.addons).declare(graph, &kube, &api, resources, &credential);
         rest.extend(credential);
         let after = (&kube, rest.clone());
-        rest.extend(metrics::point_services(graph, &snapshot.awaited, after, set_up.clone()));
+        rest.extend(metrics::point_services(
+            graph,
+            &snapshot.awaited,
+            after,
+            set_up.clone(),
+        ));
     }
     rest.extend(nodes.clean_up_autoscaled_nodes(graph, &kube));
     rest.extend(nodes.admit_nodes(graph, &kube, set_up)?);

@@ -177,7 +177,7 @@ fn a_preview_shows_the_plan_and_changes_nothing() {
         [1, 1, 5, 6, 5]
     );
     let text = operator
-        .kedger(&format!("update cluster {NAME}"))
+        .kedger(&format!("update cluster {NAME} -v"))
         .succeeds();
     assert!(
         changes

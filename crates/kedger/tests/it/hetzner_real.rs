@@ -174,8 +174,7 @@ impl Rehearsal {
         self.operator
             .kedger(&format!("delete cluster {name} --yes"))
             .succeeds();
-        self.operator
-            .kedger("get clusters")
+        self.sh("KOPS_CLUSTER_NAME= kedger get clusters")
             .succeeds_saying(&["no clusters"]);
         self.stop_proxy();
         assert_eq!(self.simulation.end(), [""; 0]);

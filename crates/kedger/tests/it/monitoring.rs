@@ -1,6 +1,6 @@
 //! A real Prometheus in a pod, configured as kube-prometheus-stack's ServiceMonitors would have it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -14,22 +14,21 @@ const JOBS: [&str; 4] = [
     "kube-proxy",
     "kube-scheduler",
 ];
-const ROLES: [&str; 2] = ["endpoints", "endpointslice"];
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-fn scrape_config(job: &str, role: &str) -> Value {
+fn scrape_config(job: &str) -> Value {
     let keep = |label: &str, regex: &str| json!({ "action": "keep", "source_labels": [format!("__meta_kubernetes_{label}")], "regex": regex });
     json!({
-        "job_name": format!("{role} {job}"),
+        "job_name": job,
         "scheme": if ["kube-etcd", "kube-proxy"].contains(&job) { "http" } else { "https" },
         "bearer_token_file": format!("{ACCOUNT}/token"),
         "tls_config": { "insecure_skip_verify": true },
-        "kubernetes_sd_configs": [{ "role": role, "namespaces": { "names": ["kube-system"] } }],
+        "kubernetes_sd_configs": [{ "role": "endpoints", "namespaces": { "names": ["kube-system"] } }],
         "relabel_configs": [
             keep("service_label_app", &format!("kube-prometheus-stack-{job}")),
             keep("service_label_release", "kube-prometheus-stack"),
             keep("service_label_jobLabel", job),
-            keep(&format!("{}_port_name", role.trim_end_matches('s')), "http-metrics"),
+            keep("endpoint_port_name", "http-metrics"),
         ],
     })
 }
@@ -41,10 +40,8 @@ fn deploy(operator: &Operator, cluster: &str, worker: &str) {
         program.display()
     );
     operator.kedger(&copy).succeeds();
-    let configs = ROLES
-        .iter()
-        .flat_map(|role| JOBS.map(|job| scrape_config(job, role)));
-    let config = json!({ "global": { "scrape_interval": "3s" }, "scrape_configs": Value::from_iter(configs) });
+    let config =
+        json!({ "global": { "scrape_interval": "3s" }, "scrape_configs": JOBS.map(scrape_config) });
     let script = r#"echo "$0" >/tmp/config; exec /opt/prometheus --config.file /tmp/config --storage.tsdb.path /tmp/data"#;
     // The image has no C library.
     let folders = [("opt", "/opt"), ("lib", "/lib"), ("lib64", "/lib64")];
@@ -52,7 +49,7 @@ fn deploy(operator: &Operator, cluster: &str, worker: &str) {
     let objects = json!({ "apiVersion": "v1", "kind": "List", "items": [
         { "apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata },
         { "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata, "rules": [
-            { "apiGroups": ["", "discovery.k8s.io"], "resources": ["services", "endpoints", "pods", "endpointslices"], "verbs": ["list", "watch"] },
+            { "apiGroups": [""], "resources": ["services", "endpoints", "pods"], "verbs": ["list", "watch"] },
             { "nonResourceURLs": ["/metrics"], "verbs": ["get"] },
         ] },
         { "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": metadata,
@@ -86,10 +83,7 @@ pub fn scrapes_all_components(
             control_planes
         }
     };
-    let expected = ROLES
-        .iter()
-        .flat_map(|role| JOBS.map(|job| (format!("{role} {job}"), count(job))));
-    let expected = BTreeMap::from_iter(expected);
+    let expected = BTreeMap::from(JOBS.map(|job| (job.to_owned(), count(job))));
     let targets = eventually("every target up", || {
         let ran = operator
             .kubectl("exec prometheus -- wget -qO- 127.0.0.1:9090/api/v1/targets?state=active");
@@ -110,6 +104,21 @@ pub fn scrapes_all_components(
             .then(|| targets.clone())
             .ok_or(format!("{up:?} {errors:?}"))
     });
+    // This Prometheus is too old to read EndpointSlices, so they are compared with its targets.
+    for job in JOBS {
+        let selector = format!("kubernetes.io/service-name=kedger-{job}");
+        let list = format!("get endpointslices -n kube-system -l {selector} -o json");
+        let slice = operator.kubectl(&list).json()["items"][0].take();
+        assert_eq!(slice["ports"][0]["name"], "http-metrics");
+        let endpoints = slice["endpoints"].as_array().unwrap().iter();
+        let listed = BTreeSet::from_iter(endpoints.map(|it| {
+            let address = it["addresses"][0].as_str().unwrap();
+            format!("{address}:{}", slice["ports"][0]["port"])
+        }));
+        let scraped = targets.iter().filter(|it| it["scrapePool"] == job);
+        let scraped = scraped.map(|it| it["labels"]["instance"].as_str().unwrap().to_owned());
+        assert_eq!(listed, scraped.collect());
+    }
     let urls = targets.iter().map(|it| it["scrapeUrl"].as_str().unwrap());
     for url in urls.filter(|url| url.starts_with("https")) {
         let ask = format!(

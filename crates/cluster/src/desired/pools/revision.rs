@@ -36,7 +36,7 @@ impl Cluster {
         let mut made_for = vec![json!(spec.kubernetes_version), json!(keys)];
         made_for.extend(self.keys.agent_token.as_ref().map(|token| json!(token)));
         let made_for = Value::from(made_for);
-        let made_with = json!([
+        let mut made_with = json!([
             machine_settings(self, group, pool.zone),
             [json!(group.labels), json!(group.taints)],
             [json!(group.update_policy), json!(spec.ssh_public_keys)],
@@ -48,6 +48,9 @@ impl Cluster {
                 json!(self.keys.stored.get(&StoredSecret::DockerConfig))
             ],
         ]);
+        if spec.monitoring.is_none() {
+            made_with = json!([made_with, "without metrics"]);
+        }
         // The ID salts the hash, so that whoever can read Nodes cannot guess a password in the settings.
         let print = |facts: Value| {
             let hash = digest(&SHA256, format!("{cluster_id} {facts}").as_bytes());

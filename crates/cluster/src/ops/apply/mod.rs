@@ -234,7 +234,10 @@ impl Kedger {
         if draft.stored.is_none() {
             // What cannot be built is not stored.
             let quiet = self.quiet();
-            tokio::try_join!(self.preflight(&manifests, Intent::Apply), quiet.preview_draft(draft, options))?;
+            tokio::try_join!(
+                self.preflight(&manifests, Intent::Apply),
+                quiet.preview_draft(draft, options)
+            )?;
             self.store_new(&locked, manifests.clone(), &draft.record)
                 .await?;
             manifests

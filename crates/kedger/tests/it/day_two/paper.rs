@@ -55,7 +55,11 @@ fn a_machine_of_another_type_needs_replacing(project: &mut Project) {
         "{edited:?}"
     );
     let plan = project.preview(NAME).json();
-    let outdated = json!([{ "machine": worker["name"], "reasons": ["machineType"] }]);
+    let outdated = json!([{
+        "machine": worker["name"],
+        "reasons": ["machineType"],
+        "detail": "machineType: cx23 -> cx33",
+    }]);
     assert_eq!(
         (&plan["changes"], &plan["needsReplacing"]),
         (&json!([]), &outdated)

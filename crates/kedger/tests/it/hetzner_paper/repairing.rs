@@ -219,7 +219,7 @@ fn a_default_type_is_one_that_the_location_offers_and_its_alternatives_go_with_i
         .succeeds();
     assert_eq!(elsewhere.matches("machineType: cpx22").count(), 3);
     let plan = project.run(&create("ash")).succeeds();
-    assert_eq!(plan.matches("; or else ").count(), 3, "{plan}");
+    assert_eq!(plan.matches(" or else ").count(), 3, "{plan}");
 
     let kedger = |project: &mut Project, arguments: &str| {
         let command = format!("kedger {arguments} --name {NAME}");
@@ -232,10 +232,12 @@ fn a_default_type_is_one_that_the_location_offers_and_its_alternatives_go_with_i
     );
     kedger(&mut project, "edit ig bastions --unset spec.machineType");
     let plan = kedger(&mut project, "update cluster --phase infrastructure");
-    for line in plan.lines().filter(|line| line.contains("ubuntu")) {
+    let machines = Vec::from_iter(plan.split("  create  machine").skip(1));
+    assert_eq!(machines.len(), 5, "{plan}");
+    for lines in machines {
         assert_eq!(
-            line.contains("or else"),
-            !line.contains("nodes-ash"),
+            lines.contains("or else"),
+            !lines.contains("nodes-ash"),
             "{plan}"
         );
     }

@@ -68,7 +68,7 @@ fn a_flag_for_another_cloud_is_refused_with_its_reason_unless_it_asks_for_nothin
         ))
     };
     create("--node-tenancy dedicated").fails_saying(&["--node-tenancy", "AWS"]);
-    create("--ipv6").fails_saying(&["--ipv6", "AWS"]);
+    create("--ipv6").fails_saying(&["--ipv6", "IPv4"]);
     create("--container-runtime docker").fails_saying(&["containerd"]);
     let harmless =
         "--ipv6=false --project= --container-runtime containerd --instance-manager=cloudgroups";
@@ -142,7 +142,7 @@ fn get_has_kops_columns_and_documents() {
     assert_eq!(words("version --server --short")[1], "none");
     assert_eq!(
         words("toolbox addons list"),
-        ["NAME", "NAMESPACE", "OBJECTS"]
+        ["NAME", "NAMESPACE", "OBJECTS", "VERSION", "HEALTH"]
     );
 }
 

@@ -146,10 +146,13 @@ fn settings_reach_kubernetes(operator: &Operator, site: &Site) {
         "grep -qra k8s:enc:aescbc:v1:mine /mnt/etcd-main/data",
     ))
     .succeeds();
-    assert!(!site.user_data(plane).contains("audit.k8s.io"));
+    assert!(!site.readable_user_data(plane).contains("audit.k8s.io"));
     let login = BASE64_STANDARD.encode("me:hunter22");
     for secret in [&login, "registry.py", "ExecStart=/usr/bin/python3"] {
-        assert!(!site.user_data(worker).contains(secret), "{secret}");
+        assert!(
+            !site.readable_user_data(worker).contains(secret),
+            "{secret}"
+        );
     }
 }
 

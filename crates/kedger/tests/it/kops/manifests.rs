@@ -77,16 +77,14 @@ fn kops_manifests_fit_the_schema_and_are_stored_whole_or_refused_by_their_cloud(
 #[test]
 fn an_unknown_field_is_kept_with_a_warning_and_is_an_error_when_strict() {
     let operator = with_cluster("");
-    let line = "edit cluster --set spec.kubelet.unheard=9";
     let words = ["spec.kubelet.unheard", "is not a known field"];
-    operator
-        .kedger(&format!("{line} --strict"))
-        .fails_saying(&words);
-    let edited = operator.kedger(line);
-    assert!(edited.stderr.contains(words[1]), "{edited:?}");
-    let cluster = operator.kedger("get cluster -o json").json();
-    assert_eq!(cluster["spec"]["kubelet"]["unheard"], 9);
+    let mut cluster = operator.kedger("get cluster -o json").json();
+    cluster["spec"]["kubelet"]["unheard"] = json!(9);
     operator.write("again.json", cluster.to_string());
+    let replaced = operator.kedger("replace -f again.json");
+    assert!(replaced.stderr.contains(words[1]), "{replaced:?}");
+    let stored = operator.kedger("get cluster -o json").json();
+    assert_eq!(stored["spec"]["kubelet"]["unheard"], 9);
     for line in [
         "replace -f again.json",
         "update cluster",

@@ -156,9 +156,11 @@ impl Demo {
             "three CAs, the service accounts' key and the SSH key"
         );
         for machine in &self.site.machines {
-            let user_data = self.site.user_data(machine);
-            let config: Value =
-                serde_json::from_str(user_data.strip_prefix("#cloud-config").unwrap()).unwrap();
+            let user_data = self.site.readable_user_data(machine);
+            let mut lines = user_data
+                .lines()
+                .skip_while(|line| *line != "#cloud-config");
+            let config: Value = serde_json::from_str(lines.nth(1).unwrap()).unwrap();
             assert!(
                 config["write_files"]
                     .as_array()

@@ -32,7 +32,8 @@ pub fn lasting_certificates(listed: &str) -> usize {
     listed.lines().count()
 }
 
-/// The output of [`SOCKETS`], without the image's own and without ports that the kernel picked.
+/// The output of [`SOCKETS`], without the image's own, ports that the kernel picked, and the
+/// forwarded copies of the metrics' ports.
 pub fn listening(sockets: &str) -> BTreeSet<(String, u16, String)> {
     let socket = |line: &str| {
         let words: Vec<_> = line.split_whitespace().collect();
@@ -41,7 +42,13 @@ pub fn listening(sockets: &str) -> BTreeSet<(String, u16, String)> {
     let is_kedgers = |(_, port, unit): &(String, u16, String)| {
         *port != 22 && *port < 32768 && !unit.starts_with("systemd-")
     };
-    sockets.lines().map(socket).filter(is_kedgers).collect()
+    let all = sockets.lines().map(socket).filter(is_kedgers);
+    let (forwarded, own): (BTreeSet<_>, BTreeSet<_>) = all.partition(|it| it.2 == "kedger-metrics");
+    for (_, port, _) in forwarded {
+        let is_served = own.iter().any(|it| it.1 == port);
+        assert!(is_served, "{port} is forwarded to nothing:\n{sockets}");
+    }
+    own
 }
 
 /// The same as kedger lists them for a cluster of that version with the usual settings.

@@ -1,9 +1,12 @@
 //! A local cluster from behind: its machines' power switches and consoles.
 
-use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::{fs, io};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::read::GzDecoder;
 use kedger_machines::{Host, Inventory, Stop};
 use tokio::runtime::Runtime;
 
@@ -66,6 +69,19 @@ impl Site {
         self.runtime
             .block_on(self.host.site(&self.id).user_data(machine))
             .unwrap()
+    }
+
+    /// The user data, with its compressed part unpacked so that it can be searched.
+    pub fn readable_user_data(&self, machine: &str) -> String {
+        let text = self.user_data(machine);
+        let Some((_, part)) = text.split_once("Content-Type: application/gzip") else {
+            return text;
+        };
+        let encoded = part.lines().skip_while(|line| !line.is_empty()).nth(1);
+        let encoded = encoded.unwrap();
+        let packed = BASE64_STANDARD.decode(encoded).unwrap();
+        let unpacked = io::read_to_string(GzDecoder::new(&packed[..])).unwrap();
+        text.replace(encoded, &unpacked)
     }
 
     pub fn cut_power(&self, machine: &str) {

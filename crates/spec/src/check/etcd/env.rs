@@ -23,24 +23,26 @@ const RESERVED: &str = "
 pub(super) fn read(etcd: &Field, cluster: &mut EtcdCluster) {
     for item in etcd.at("manager.env").items() {
         let (field, value) = (item.get("name").required(), item.get("value"));
-        let Some(name) = field.text() else { continue };
+        let (Some(name), text) = (field.text(), value.plain()) else {
+            continue;
+        };
         match why_unused(&name) {
             Some(help) => field.warn(format!("{} has no effect", quoted(&name)), help),
-            None => add(name, &value, cluster),
+            None => add(name, text, &value, cluster),
         }
     }
     for (flag, value) in extra_args::entries(&etcd.get("extraArgs")) {
         let name = format!("ETCD_{}", flag.to_uppercase().replace('-', "_"));
         match why_unused(&name) {
             Some(help) => value.refuse_with("is not supported", help),
-            None => add(name, &value, cluster),
+            None => add(name, value.plain(), &value, cluster),
         }
     }
 }
 
-fn add(name: String, value: &Field, cluster: &mut EtcdCluster) {
+fn add(name: String, text: Option<String>, value: &Field, cluster: &mut EtcdCluster) {
     // To etcd, an empty variable is one that is not set.
-    let Some(text) = value.plain() else { return };
+    let Some(text) = text else { return };
     if name == METRICS_URLS {
         cluster.metrics_urls = value.parse(metrics_urls).unwrap_or_default();
         return;
