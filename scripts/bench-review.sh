@@ -21,7 +21,7 @@ draft() {
 
 export KEDGER_STATE_STORE=$PWD/one
 draft large.k8s.local --control-plane-count 3 --node-count 90 >large.yaml
-"$kedger" apply -f large.yaml --phase infrastructure --yes
+"$kedger" apply -f large.yaml --phase infrastructure --yes --create-kube-config=false
 sed -i 's/cx23/cx33/' large.yaml
 measure 'preview, 3+90 to replace' apply -f large.yaml
 
@@ -38,6 +38,7 @@ for count in 300 3000; do
   measure "preview, $count groups" apply -f groups.yaml
 done
 
+# A project has 50 placement groups, so most of these builds stop before their server.
 export KEDGER_STATE_STORE=$PWD/many
 for ((index = 0; index < 100; index++)); do
   draft "c$index.k8s.local" --node-count 0 | "$kedger" apply -f - --phase infrastructure --yes --create-kube-config=false &

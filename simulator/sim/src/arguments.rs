@@ -52,6 +52,9 @@ pub(crate) struct HetznerOptions {
     /// Also check every request and reply against this OpenAPI document
     #[arg(long, value_name = "FILE", env = "KEDGER_SIM_OPENAPI")]
     pub openapi: Option<PathBuf>,
+    /// The project's requests an hour, in place of 3600
+    #[arg(long, value_name = "N")]
+    pub rate_limit: Option<NonZeroU16>,
 }
 
 #[derive(Debug, Args)]

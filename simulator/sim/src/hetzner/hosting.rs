@@ -6,7 +6,7 @@ use anyhow::Result;
 use axum::Router;
 use kedger_datacenter::{API, Datacenter};
 
-use super::{Document, Hetzner};
+use super::{Document, Hetzner, RateLimit};
 use crate::Report;
 use crate::arguments::{HetznerOptions, Options};
 use crate::faults::Provider;
@@ -26,6 +26,9 @@ impl Cloud for Hosted {
         let document = own.openapi.as_deref().map(Document::read).transpose()?;
         let datacenter = datacenter.await?;
         let cloud = Hetzner::new(options.latency, document, datacenter);
+        if let Some(per_hour) = own.rate_limit {
+            cloud.books().rate_limit = RateLimit::new(per_hour.get().into());
+        }
         cloud.suffer(&options.faults());
         Ok(Self(cloud))
     }

@@ -94,7 +94,7 @@ impl Hetzner {
             books: Mutex::new(Books {
                 project,
                 mishaps: Mishaps::default(),
-                rate_limit: RateLimit::new(),
+                rate_limit: RateLimit::new(rate_limit::PER_HOUR),
                 document,
                 requests: 0,
                 violations: Vec::new(),

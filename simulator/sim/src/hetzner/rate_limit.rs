@@ -5,45 +5,50 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-const PER_HOUR: u64 = 3600;
+pub(super) const PER_HOUR: u32 = 3600;
+const HOUR: Duration = Duration::from_secs(3600);
 pub(super) const REFILL: Duration = Duration::from_secs(1);
 
-/// A bucket that gains one request each second.
+/// A bucket that holds an hour's requests, and refills evenly.
 pub(super) struct RateLimit {
+    per_hour: u32,
     full_at: Instant,
 }
 
 impl RateLimit {
-    pub fn new() -> Self {
+    pub fn new(per_hour: u32) -> Self {
         let full_at = Instant::now();
-        Self { full_at }
+        Self { per_hour, full_at }
     }
 
     /// Spends a request, if one is left.
     pub fn spend(&mut self) -> bool {
-        let allowed = self.spent() < PER_HOUR;
+        let allowed = self.left() > 0;
         if allowed {
-            self.full_at = self.full_at.max(Instant::now()) + REFILL;
+            self.full_at = self.full_at.max(Instant::now()) + HOUR / self.per_hour;
         }
         allowed
     }
 
     pub fn headers(&self) -> [(&'static str, u64); 3] {
-        headers(PER_HOUR - self.spent())
+        headers(self.per_hour, self.left())
     }
 
-    fn spent(&self) -> u64 {
+    fn left(&self) -> u64 {
         let owed = self.full_at.saturating_duration_since(Instant::now());
-        owed.as_secs() + u64::from(owed.subsec_nanos() > 0)
+        let spent = owed.as_nanos().div_ceil((HOUR / self.per_hour).as_nanos());
+        u64::from(self.per_hour).saturating_sub(spent.try_into().unwrap_or(u64::MAX))
     }
 }
 
 /// What a reply says when this many requests are left.
-pub(super) fn headers(left: u64) -> [(&'static str, u64); 3] {
-    let (now, left) = (Timestamp::now().as_second(), left.min(PER_HOUR));
+pub(super) fn headers(per_hour: u32, left: u64) -> [(&'static str, u64); 3] {
+    let (now, limit) = (Timestamp::now().as_second(), u64::from(per_hour));
+    let left = left.min(limit);
+    let until_full = (limit - left) * HOUR.as_secs() / limit;
     [
-        ("ratelimit-limit", PER_HOUR),
+        ("ratelimit-limit", limit),
         ("ratelimit-remaining", left),
-        ("ratelimit-reset", now.unsigned_abs() + PER_HOUR - left),
+        ("ratelimit-reset", now.unsigned_abs() + until_full),
     ]
 }

@@ -45,7 +45,7 @@ impl Refusal {
     }
 
     pub fn throttled() -> Self {
-        let message = "limit of 3600 requests per hour reached";
+        let message = "limit of requests per hour reached";
         Self::new(429, "rate_limit_exceeded", message)
     }
 

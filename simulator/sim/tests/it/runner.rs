@@ -71,6 +71,16 @@ fn has_processes(namespace: &str) -> bool {
 }
 
 #[test]
+fn a_project_has_as_many_requests_as_its_rate_limit() {
+    let Some(scene) = Scene::new() else { return };
+    let script = r#"for _ in 1 2 3; do
+        curl -so /dev/null -w '%{http_code} ' -H "Authorization: Bearer $HCLOUD_TOKEN" "$HCLOUD_ENDPOINT/servers"
+    done"#;
+    let output = scene.shell(&["--rate-limit=2"], script).output().unwrap();
+    assert_eq!(str::from_utf8(&output.stdout).unwrap(), "200 200 429 ");
+}
+
+#[test]
 fn the_status_is_the_commands() {
     let Some(scene) = Scene::new() else { return };
     let status = |mut command: Command| command.output().unwrap().status.code();

@@ -32,8 +32,9 @@ use crate::{Error, Kedger};
 const CLUSTERS_AT_ONCE: usize = 32;
 /// For the cloud's API, which is asked again if it fails.
 const CLOUD_LIMIT: Duration = Duration::from_secs(4);
-/// For the newest version, which is the least urgent answer.
-const VERSION_LIMIT: Duration = Duration::from_millis(1500);
+/// For the newest version, which is the least urgent answer. Without internet, this is how long
+/// a status takes.
+const VERSION_LIMIT: Duration = Duration::from_millis(800);
 
 /// The newest version for each version and mirror, so that many clusters ask once.
 type Newest = Mutex<BTreeMap<(Version, Option<String>), Arc<OnceCell<Option<Version>>>>>;

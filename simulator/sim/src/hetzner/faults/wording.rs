@@ -30,7 +30,7 @@ impl Dialect for Wording {
     }
 
     fn show_allowance(&self, headers: &mut HeaderMap, left: u64) {
-        for (name, number) in rate_limit::headers(left) {
+        for (name, number) in rate_limit::headers(rate_limit::PER_HOUR, left) {
             headers.insert(name, number.into());
         }
     }
