@@ -2,7 +2,7 @@
 # kubectl, as an administrator of this machine's own API server, unless the caller has a kubeconfig.
 set -eu
 program=$(/usr/local/lib/kedger/tool kubectl)
-[ -z "${KUBECONFIG:-}" ] && [ ! -e "${HOME:-}/.kube/config" ] || exec "$program" "$@"
+if [ -n "${KUBECONFIG:-}" ] || [ -e "${HOME:-}/.kube/config" ]; then exec "$program" "$@"; fi
 [ "$(id -u)" = 0 ] || { echo "run it with sudo" >&2 && exit 1; }
 # shellcheck source=/dev/null
 . /etc/kedger/settings
