@@ -296,19 +296,16 @@ fn a_bastion_that_comes_back_at_another_address_takes_one_update() {
 
     let bastion = rehearsal.server("bastions");
     rehearsal.interfere("DELETE", &format!("servers/{}", bastion["id"]));
-    let taker =
-        json!({ "name": "taker", "type": "ipv4", "assignee_type": "server", "location": "fsn1" });
-    let taker = rehearsal.send("POST", "primary_ips", &taker)["primary_ip"].take();
-    assert_eq!(taker["ip"], super::public(&bastion));
     operator.kedger(&rehearsal.create()).succeeds();
 
+    let successor = rehearsal.server("bastions");
+    assert_ne!(super::public(&successor), super::public(&bastion));
     let config = operator.kubectl("config view --minify").succeeds();
-    assert!(config.contains(super::public(&rehearsal.server("bastions"))));
+    assert!(config.contains(&format!("//{}:", super::public(&successor))));
     // The load balancer takes the control planes in turn, and each must have the new certificate.
     for _ in 0..12 {
         operator.kubectl("get --raw /readyz").succeeds();
     }
     rehearsal.has_nothing_to_change(NAME);
-    rehearsal.erase(&format!("primary_ips/{}", taker["id"]));
     rehearsal.deletes_everything(NAME);
 }
