@@ -131,6 +131,9 @@ impl TargetHealth {
 /// The results of a cloud's steps, for the steps that build on them.
 pub struct Infrastructure {
     pub api: Handle<Api>,
+    /// The API's external address, if it is known before any step runs. That may be so while `api`
+    /// still waits for its alternatives.
+    pub api_address: Option<SocketAddr>,
     /// Every machine of the blueprint, by name, once it is powered on.
     pub machines: BTreeMap<String, Handle<Machine>>,
     /// Every volume of the blueprint, by name: its device on its machine, once attached. The path

@@ -179,7 +179,7 @@ pub(crate) fn left_out(spec: &Spec) -> Vec<String> {
     let (driver, kubernetes) = (UpstreamChart::HCLOUD_CSI, &spec.kubernetes_version);
     let is_wanted = is_enabled(spec, driver);
     let note = format!(
-        "{} is left out, since no version serves both Kubernetes 1.{} and today's Hetzner API: there is no storage class, and persistent volume claims get no volumes until the cluster is upgraded",
+        "{} is left out, since no version serves both Kubernetes 1.{} and today's Hetzner API: there is no storage class, and PersistentVolumeClaims get no volumes until the cluster is upgraded",
         driver.name, kubernetes.minor
     );
     Vec::from_iter((is_wanted && !driver.serves(kubernetes)).then_some(note))

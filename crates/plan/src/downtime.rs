@@ -5,13 +5,14 @@ use kedger_spec::{Role, Spec};
 use crate::Pending;
 use crate::state::ClusterRecord;
 
-/// The reasons, if a rolling update replaces or reboots the `taken` machines. Without a public load balancer, one machine `has_api_address`.
+/// The reasons, if the `taken` machines are replaced or rebooted. Without a public load balancer,
+/// `api_host` is the machine that has the API's address.
 pub fn api_downtime(
     spec: &Spec,
     record: &ClusterRecord,
     pending: &Pending,
     taken: &[&str],
-    has_api_address: impl Fn(&str) -> bool,
+    api_host: Option<&str>,
 ) -> Vec<String> {
     let is_control_plane = |name: &str| {
         let entry = record.machines.get(name);
@@ -28,7 +29,8 @@ pub fn api_downtime(
     let reason = |(name, event): (&str, &str)| match control_planes {
         1 if is_control_plane(name) => Some(format!("{name}, the only control plane, {event}")),
         2 if is_control_plane(name) => Some(format!("etcd has no quorum while {name} {event}")),
-        _ => has_api_address(name).then(|| format!("{name}, which has the API's address, {event}")),
+        _ => (api_host == Some(name))
+            .then(|| format!("{name}, which has the API's address, {event}")),
     };
     let all = restarting.chain(replaced).filter(|_| record.founded);
     all.filter_map(reason).collect()

@@ -77,8 +77,8 @@ impl Operation<'_> {
 
     /// With nothing pending, an update is one reconciliation, whose graph is its own preview.
     pub async fn reconcile_once(&self, observation: FullObservation) -> Result<Outcome, Error> {
-        let outcome = self.outcome_from(&observation.seen, &Pending::default());
-        let scope = Scope::default();
+        let (pending, scope) = (Pending::default(), Scope::default());
+        let outcome = self.outcome_from(&observation.seen, &pending);
         Ok(outcome(
             self.reconcile(observation, self.last_depth(), &scope)
                 .await?,
@@ -93,58 +93,55 @@ impl Operation<'_> {
     }
 
     /// Returns a function that builds the outcome of a reconciliation starting from this observation.
-    fn outcome_from(
-        &self,
+    fn outcome_from<'s>(
+        &'s self,
         seen: &Observation,
-        pending: &Pending,
-    ) -> impl FnOnce(Reconciled) -> Outcome + use<> {
+        pending: &'s Pending,
+    ) -> Box<dyn FnOnce(Reconciled) -> Outcome + Send + 's> {
         let (outdated, was_founded) = (self.outdated(seen), self.state.read(|it| it.founded));
-        let replaced = Vec::from_iter(outdated.iter().map(|it| it.machine.as_str()));
-        let api_is_on_outdated = replaced.iter().any(|it| self.has_api_address(seen, it));
-        let mut api_downtime = self.api_downtime(seen, pending, &replaced);
-        let (quotas, uninspected) = (
-            self.desired.preflight.quotas.clone(),
-            seen.uninspected.clone(),
-        );
-        move |reconciled| {
-            let may_move = was_founded && !reconciled.api_stays;
-            api_downtime.extend(may_move.then(|| "its address may change".to_owned()));
+        let (api_host, uninspected) = (self.api_host(seen), seen.uninspected.clone());
+        Box::new(move |reconciled| {
+            let api_host = api_host.as_deref();
+            let mut taken = BTreeSet::from_iter(outdated.iter().map(|it| it.machine.as_str()));
+            let api_is_on_outdated = api_host.is_some_and(|it| taken.contains(it));
+            taken.extend(reconciled.interrupted.iter().map(String::as_str));
+            let mut api_downtime = self.api_downtime(api_host, pending, &Vec::from_iter(taken));
+            api_downtime.extend((reconciled.api_may_move).then(|| "its address may change".into()));
+            api_downtime.retain(|_| was_founded);
             Outcome {
                 keeps_address: reconciled.api_stays && !api_is_on_outdated,
                 cost: reconciled.cost,
                 works: reconciled.works,
                 plan: reconciled.plan,
                 manifests_digest: reconciled.manifests_digest,
+                quotas: self.desired.preflight.quotas.clone(),
                 outdated,
-                quotas,
                 api_downtime,
                 uninspected,
             }
-        }
+        })
     }
 
-    fn has_api_address(&self, seen: &Observation, machine: &str) -> bool {
-        let api = self
-            .state
-            .read(|it| it.api.as_ref().map(|api| api.external.ip()));
-        let public = seen.machine(machine).and_then(|it| it.public);
-        public.is_some_and(|own| api == Some(own.into()))
+    /// The machine that has the API's address, unless a load balancer has it.
+    pub fn api_host(&self, seen: &Observation) -> Option<String> {
+        self.state.read(|record| {
+            let api = record.api.as_ref()?.external.ip();
+            let public = |name: &str| Some(seen.machine(name)?.public?.into());
+            let mut names = record.machines.keys();
+            names.find(|name| public(name) == Some(api)).cloned()
+        })
     }
 
-    /// See [`Outcome::api_downtime`]. A rolling update replaces or reboots the `taken` machines.
+    /// See [`Outcome::api_downtime`]. The `taken` machines are replaced or rebooted.
     pub fn api_downtime(
         &self,
-        seen: &Observation,
+        api_host: Option<&str>,
         pending: &Pending,
         taken: &[&str],
     ) -> Vec<String> {
-        let (spec, record) = (
-            &self.desired.cluster.spec,
-            self.state.read(ClusterRecord::clone),
-        );
-        kedger_plan::api_downtime(spec, &record, pending, taken, |it| {
-            self.has_api_address(seen, it)
-        })
+        let spec = &self.desired.cluster.spec;
+        (self.state)
+            .read(|record| kedger_plan::api_downtime(spec, record, pending, taken, api_host))
     }
 
     /// The machines that only a rolling update can bring to the spec.

@@ -126,7 +126,8 @@ impl Kedger {
             &observation.seen,
         );
         let taken = Vec::from_iter(machines.iter().map(String::as_str));
-        let api_downtime = operation.api_downtime(&observation.seen, planner.pending(), &taken);
+        let api_host = operation.api_host(&observation.seen);
+        let api_downtime = operation.api_downtime(api_host.as_deref(), planner.pending(), &taken);
         let mut update = operation
             .preview(observation, planner.pending(), None)
             .await?;

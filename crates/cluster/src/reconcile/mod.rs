@@ -55,8 +55,12 @@ pub(crate) struct Reconciled {
     pub manifests_digest: String,
     /// Whether the cluster was seen to work.
     pub works: bool,
-    /// Whether the API keeps the address that it had.
+    /// Whether the API's addresses are all known, and the external one is what it was.
     pub api_stays: bool,
+    /// Whether the external address changes, or is not known yet.
+    pub api_may_move: bool,
+    /// The running machines that the cloud's steps interrupt, such as one that has lost a volume.
+    pub interrupted: Vec<String>,
 }
 
 /// Declares the graph and, unless it is a preview, runs it. Just before that it calls `before_run`
@@ -92,6 +96,9 @@ pub(crate) async fn run(
     let mut graph = Graph::new();
     let infrastructure = inventory.converge(&mut graph, &config.blueprint, &parts.machines)?;
     let now = infrastructure.api.known().map(|api| api.external);
+    let mut interrupted = Vec::from_iter(&infrastructure.machines);
+    interrupted.retain(|(name, it)| it.known().is_none() && snapshot.seen.is_running(name));
+    let interrupted = interrupted.into_iter().map(|it| it.0.clone()).collect();
     let works = declare(&mut graph, &infrastructure, &parts, request)?;
     let plan = graph.plan();
     if steps.options.apply {
@@ -123,6 +130,8 @@ pub(crate) async fn run(
         manifests_digest: parts.addons.manifests_digest(),
         works: works.is_some_and(|works| works.known() == Some(&true)),
         api_stays: now.is_some() && now == before,
+        api_may_move: before.is_some() && before != infrastructure.api_address,
+        interrupted,
     })
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 
-use kedger_cloud::{Api, Blueprint, Machine};
+use kedger_cloud::{Api, Blueprint, Machine, MachinePlan};
 use kedger_engine::{Done, Failure, Found, Handle, Inputs, Name, Work};
 use serde_json::json;
 
@@ -216,38 +216,49 @@ impl<'a> Steps<'a, '_> {
             .done()
     }
 
+    /// The machines at whose public addresses the API can be reached, the preferred one first.
+    fn api_hosts(&self) -> Vec<&'a MachinePlan> {
+        let mut hosts = Vec::from_iter(&self.blueprint.machines);
+        hosts.retain(|plan| plan.role == layout::api_hosts(&self.blueprint.spec));
+        hosts.sort_by_key(|plan| {
+            let server = self.inventory.server(&plan.name);
+            (plan.leaving, !server.is_some_and(|it| it.is_running()))
+        });
+        hosts
+    }
+
+    /// The external address that [`Self::api`] will give, if what has that address exists already.
+    pub(super) fn existing_api_address(&self) -> Option<SocketAddr> {
+        let public_net = match layout::balancer_is_public(&self.blueprint.spec) {
+            true => &self.inventory.balancer()?.public_net,
+            false => &(self.inventory.server(&self.api_hosts().first()?.name)?).public_net,
+        };
+        Some((public_net.address()?, self.blueprint.api_port).into())
+    }
+
     pub(super) fn api(
         &mut self,
         balancer: &Handle<Ready>,
         internal: SocketAddrV4,
         machines: &BTreeMap<String, Handle<Machine>>,
     ) -> Handle<Api> {
-        let (inventory, blueprint) = (self.inventory, self.blueprint);
-        let mut doors: Vec<_> = blueprint.machines.iter().collect();
-        doors.retain(|plan| plan.role == layout::api_hosts(&blueprint.spec));
-        doors.sort_by_key(|plan| {
-            let runs = inventory
-                .server(&plan.name)
-                .is_some_and(|server| server.is_running());
-            (plan.leaving, !runs)
-        });
-        let doors: Vec<_> = doors
-            .iter()
-            .filter_map(|plan| machines.get(&plan.name).cloned())
-            .collect();
-        let public = layout::balancer_is_public(&blueprint.spec);
-        let api = move |(balancer, doors): (Ready, Vec<Machine>)| {
-            let doors = || doors.iter().filter_map(|api_hosts| api_hosts.public);
+        let hosts = self.api_hosts().into_iter();
+        let hosts = Vec::from_iter(hosts.filter_map(|plan| machines.get(&plan.name).cloned()));
+        let public = layout::balancer_is_public(&self.blueprint.spec);
+        let api = move |(balancer, hosts): (Ready, Vec<Machine>)| {
+            let addresses = || hosts.iter().filter_map(|host| host.public);
             let external = if public {
                 balancer.public
             } else {
-                doors().next()
+                addresses().next()
             };
             let external = external.ok_or_else(|| {
                 Failure::permanent("nothing that serves the API has a public address")
             })?;
-            let mut alternatives: Vec<_> =
-                doors().chain(balancer.public).map(IpAddr::from).collect();
+            let mut alternatives: Vec<_> = addresses()
+                .chain(balancer.public)
+                .map(IpAddr::from)
+                .collect();
             alternatives.sort();
             Ok(Api {
                 internal: internal.into(),
@@ -255,7 +266,7 @@ impl<'a> Steps<'a, '_> {
                 alternatives,
             })
         };
-        let inputs = (balancer.clone(), doors);
+        let inputs = (balancer.clone(), hosts);
         if let Some(Ok(known)) = inputs.values().map(api) {
             return self.graph.given(inputs, known);
         }

@@ -85,6 +85,7 @@ pub(crate) fn converge<'a>(
     Ok(Infrastructure {
         new_volumes: blueprint
             .missing_volumes(|name| inventory.named(&inventory.volumes, name).is_some()),
+        api_address: steps.existing_api_address(),
         api: steps.api(&balancer, api, &machines),
         volumes: steps.attachments(&prerequisites.volumes, &machines),
         machines,

@@ -81,7 +81,7 @@ fn an_old_version_is_stored_with_warnings_of_its_age_and_of_what_it_lacks() {
         let operator = Operator::new();
         for ran in [draft(&operator, flags), store(&operator, flags, "")] {
             let said = warnings(&ran);
-            for words in [AGE, LOSS, "claims get no volumes"] {
+            for words in [AGE, LOSS, "PersistentVolumeClaims get no volumes"] {
                 assert_eq!(said.matches(words).count(), 1, "{ran:?}");
             }
             ran.succeeds();

@@ -80,6 +80,7 @@ pub(crate) fn converge<'a>(
     Ok(Infrastructure {
         new_volumes: blueprint
             .missing_volumes(|name| inventory.found.volumes.iter().any(|it| it.name == name)),
+        api_address: api.known().map(|api| api.external),
         api,
         machines,
         volumes,

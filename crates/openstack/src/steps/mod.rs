@@ -97,10 +97,12 @@ pub(crate) fn converge<'a>(
         servers.insert(plan.name.as_str(), server);
         machines.insert(plan.name.clone(), machine);
     }
+    let api = steps.api(&ports, &floating)?;
     Ok(Infrastructure {
         new_volumes: blueprint
             .missing_volumes(|name| inventory.find(&inventory.volumes, name).is_some()),
-        api: steps.api(&ports, &floating)?,
+        api_address: api.known().map(|api| api.external),
+        api,
         volumes: steps.attachments(&prerequisites.volumes, &servers),
         machines,
         paths: [steps.paths, prerequisites.before].concat(),

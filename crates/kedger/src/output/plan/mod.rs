@@ -165,7 +165,8 @@ impl<'a> Review<'a> {
         let counts = Vec::from_iter(verbs.map(|verb| format!("{} to {verb}", count(verb))));
         let mut text = format!("{}, {} unchanged.", counts.join(", "), plan.unchanged);
         if let hidden @ 1.. = plan.changes.len() - self.shown().count() {
-            text += &format!(" -v also shows {hidden} internal steps.");
+            let steps = if hidden == 1 { "step" } else { "steps" };
+            text += &format!(" -v also shows {hidden} internal {steps}.");
         }
         text
     }

@@ -24,6 +24,8 @@ pub fn grows_rolls_and_shrinks(operator: &Operator, name: &str, volumes: impl Fn
         ))
         .succeeds();
     }
+    let plan = kedger("update cluster").succeeds();
+    assert!(!plan.contains("its address may change"), "{plan}");
     kedger(update).succeeds();
     let before = servers(operator);
     assert_eq!((before.len(), volumes()), (4, 3 * at_first));

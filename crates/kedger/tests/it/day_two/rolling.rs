@@ -104,7 +104,8 @@ fn a_budget_that_blocks_is_named(cluster: &Cluster) {
     };
     require(2);
     let pods = cluster.kubectl("get pods -o name").succeeds();
-    let said = roll_workers(cluster, "--drain-timeout 10s").fails_saying(&["PodDisruptionBudget default/web"]);
+    let said = roll_workers(cluster, "--drain-timeout 10s")
+        .fails_saying(&["PodDisruptionBudget default/web"]);
     let is_named = |pod: &str| said.contains(&pod.replace("pod/", "pod default/"));
     assert!(pods.lines().any(is_named), "{said}");
     assert_eq!(cluster.kubectl("get pods -o name").succeeds(), pods);

@@ -139,7 +139,11 @@ fn is_ready_again_after_each_loss(control_planes: u32) {
         "POST",
         &format!("volumes/{}/actions/detach", successor["volumes"][0]),
     );
-    rehearsal.is_repaired(&["restart it", "attachment"]);
+    let api = match control_planes {
+        1 => "the only control plane, is down.",
+        _ => "The API stays available.",
+    };
+    rehearsal.is_repaired(&["restart it", "1 internal step.", api]);
     rehearsal.deletes_everything(NAME);
 }
 
@@ -296,6 +300,8 @@ fn a_bastion_that_comes_back_at_another_address_takes_one_update() {
 
     let bastion = rehearsal.server("bastions");
     rehearsal.interfere("DELETE", &format!("servers/{}", bastion["id"]));
+    let plan = (operator.kedger(&format!("update cluster {NAME}"))).succeeds();
+    assert!(plan.contains("its address may change"), "{plan}");
     operator.kedger(&rehearsal.create()).succeeds();
 
     let successor = rehearsal.server("bastions");

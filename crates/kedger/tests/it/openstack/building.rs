@@ -163,14 +163,14 @@ pub fn without_a_balancer_the_api_is_reached_through_the_bastion(cloud: &Cloud) 
     created.succeeds();
     cloud.converge(NAME);
     assert_eq!(cloud.list("loadbalancers"), [Value::Null; 0]);
-    let (door, port) = (
+    let (floating, port) = (
         cloud.list("floatingips").remove(0),
         cloud.find("ports", "control-plane"),
     );
     let api = &cloud.operator().record(NAME, "cluster")["api"];
     let addresses = [
         &port["fixed_ips"][0]["ip_address"],
-        &door["floating_ip_address"],
+        &floating["floating_ip_address"],
     ];
     assert_eq!(
         [&api["internal"], &api["external"]].map(text),

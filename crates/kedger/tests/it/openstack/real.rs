@@ -172,7 +172,7 @@ fn only_the_balancer_and_the_bastion_face_the_outside(cloud: &Cloud) {
         )
     };
     let front = on(&cloud.find("loadbalancers", "api.")["vip_port_id"]);
-    let door = on(&cloud.find("ports", "bastions")["id"]);
+    let bastion_ip = on(&cloud.find("ports", "bastions")["id"]);
     assert_eq!(addresses.len(), 2);
     assert!(
         cloud
@@ -189,7 +189,7 @@ fn only_the_balancer_and_the_bastion_face_the_outside(cloud: &Cloud) {
             .status
             == Some(0)
     };
-    assert_eq!([front, door].map(admits), [true, false]);
+    assert_eq!([front, bastion_ip].map(admits), [true, false]);
 }
 
 /// The stand-ins log in nowhere, so this does what the real ones would with what they are given.
