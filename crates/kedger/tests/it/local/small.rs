@@ -162,13 +162,15 @@ fn a_lone_control_plane_that_was_interrupted_comes_up_runs_a_loaded_image_and_ta
     operator
         .kedger("update cluster --yes --timeout 8m")
         .succeeds();
-    let taints = operator
-        .kubectl("get nodes -o jsonpath={.items[*].spec.taints[*].key}")
-        .succeeds();
-    assert_eq!(
-        taints, "node-role.kubernetes.io/control-plane",
-        "with a worker, the control plane is tainted"
-    );
+    // Kubernetes takes its own taint off a node some moments after that is Ready.
+    eventually("only the control plane's taint", || {
+        let taints = operator
+            .kubectl("get nodes -o jsonpath={.items[*].spec.taints[*].key}")
+            .succeeds();
+        (taints == "node-role.kubernetes.io/control-plane")
+            .then_some(())
+            .ok_or(taints)
+    });
 }
 
 /// Writes `web.tar.gz`: the BusyBox of the cluster's release, as `docker save | gzip` would.
