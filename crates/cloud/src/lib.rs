@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
-use kedger_engine::{Failure, Graph, Progress};
+use kedger_engine::{Done, Failure, Graph, Progress};
 use kedger_spec::{CloudRules, Group, Manifests, Options, Problem, Spec};
 use secrecy::SecretString;
 use tokio::net::TcpStream;
@@ -104,6 +104,12 @@ pub trait Provider: Send + Sync {
     /// Whether its machines download from a folder on this computer, which the cloud serves to
     /// them, rather than from the internet.
     fn serves_downloads(&self) -> bool;
+
+    /// Whether the control planes must enforce `kubernetesApiAccess`, because the load balancer cannot.
+    /// It then sends the PROXY protocol to their [filter ports](Forward::filter_port).
+    fn needs_api_filter(&self, _spec: &Spec) -> bool {
+        false
+    }
 
     /// Whether a state store at that address implies this cloud, when no cloud is specified.
     fn is_implied_by(&self, _store: &str, _variable: &dyn Fn(&str) -> Option<String>) -> bool {
@@ -334,12 +340,14 @@ pub trait Inventory: Send + Sync {
         None
     }
 
-    /// Declares the steps that create what the blueprint has and remove what it does not.
+    /// Declares the steps that create what the blueprint has and remove what it does not. A load
+    /// balancer sends nothing to the control planes' filters before the steps in `filters` have ended.
     fn converge<'a>(
         &'a self,
         graph: &mut Graph<'a>,
         blueprint: &'a Blueprint,
         user_data: &'a dyn UserData,
+        filters: &[Done],
     ) -> Result<Infrastructure, Failure>;
 
     /// Declares the removal of everything: the plan towards an empty blueprint.

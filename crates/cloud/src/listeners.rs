@@ -21,7 +21,23 @@ pub struct Forward {
     pub is_for_joining: bool,
 }
 
+impl Forward {
+    /// Where a control plane's filter takes this port's connections, each behind a PROXY header.
+    pub fn filter_port(self) -> u16 {
+        if self.is_for_joining { 6447 } else { 6446 }
+    }
+}
+
 impl Listeners {
+    /// Where the filter takes the API's health checks, with a PROXY header or without.
+    pub const FILTER_HEALTH_PORT: u16 = 6448;
+
+    /// Its ports, which no firewall rule of the operator's opens on a machine that serves the API.
+    pub fn ports(self) -> Vec<u16> {
+        let ports = self.forwards().flat_map(|it| [it.port, it.filter_port()]);
+        ports.chain([Self::FILTER_HEALTH_PORT]).collect()
+    }
+
     /// The ports that the load balancer forwards, the API's first.
     pub fn forwards(self) -> impl Iterator<Item = Forward> + Clone {
         let api = Forward {

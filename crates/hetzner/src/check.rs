@@ -1,13 +1,14 @@
 //! Manifest checks that need no access to the project.
 
 use kedger_cloud::check_ssh_access;
-use kedger_spec::{Document, Problem, inspect};
+use kedger_spec::{Document, Field, Problem, check_cloud_name, inspect};
 use serde_json::Value;
 
 use crate::layout::is_private;
 
 /// Names a key of the project that servers get beside the cluster's own.
 pub(crate) const SSH_KEY_NAME: &str = "sshKeyName";
+pub(crate) const BALANCER_TYPE: &str = "cloudConfig.hetzner.loadBalancerType";
 
 pub(crate) fn problems(cluster: &Document) -> Vec<Problem> {
     let checks = [
@@ -16,6 +17,7 @@ pub(crate) fn problems(cluster: &Document) -> Vec<Problem> {
         subnet_ids,
         ssh_access,
         key_name,
+        balancer_type,
     ];
     let spec = &cluster.value()["spec"];
     checks
@@ -110,4 +112,13 @@ fn key_name(cluster: &Document, spec: &Value) -> Vec<Problem> {
         )
     });
     problem.into_iter().collect()
+}
+
+fn balancer_type(cluster: &Document, _: &Value) -> Vec<Problem> {
+    let read = |root: &Field| {
+        root.get("spec")
+            .at(BALANCER_TYPE)
+            .text_that(check_cloud_name)
+    };
+    inspect(cluster, read).errors
 }

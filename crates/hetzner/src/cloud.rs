@@ -50,10 +50,10 @@ impl Cloud for HetznerCloud {
     async fn preflight(
         &self,
         spec: &Spec,
-        _: Listeners,
+        listeners: Listeners,
         intent: Intent,
     ) -> Result<PreflightResult, Vec<Failure>> {
-        let (offer, inventory) = preflight::run(self.project(), spec, intent).await?;
+        let (offer, inventory) = preflight::run(self.project(), spec, listeners, intent).await?;
         if let Ok(project) = self.project() {
             let named = project
                 .check_named_token(!inventory.volumes.is_empty())

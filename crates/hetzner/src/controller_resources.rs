@@ -163,7 +163,7 @@ impl Search<'_> {
             let ip = addresses.iter().find(|one| one.ip == address)?;
             let reason =
                 format!("it is {address}, the address of {holder}, and has auto-delete off");
-            (!ip.auto_delete).then(|| self.kept(ip, &reason))
+            (!ip.auto_delete && !inventory.owns(ip)).then(|| self.kept(ip, &reason))
         });
         let kept: Vec<_> = kept.collect();
         self.found.doubtful.extend(kept);

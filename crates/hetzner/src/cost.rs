@@ -6,7 +6,7 @@ use kedger_cloud::{Blueprint, Cost, MachinePlan};
 use kedger_engine::Failure;
 
 use crate::api::{Balancer, Price, Priced, Pricing, PrimaryIp, Resource, Server, Volume};
-use crate::layout::{self, BALANCER_TYPE};
+use crate::layout;
 use crate::project::Project;
 use crate::resources::HetznerInventory;
 
@@ -73,11 +73,16 @@ pub(crate) fn monthly(
         }
     };
     let balancer = inventory.balancer().map(|one| one.monthly(pricing));
-    let new_balancer = price(
-        &pricing.load_balancer_types,
-        BALANCER_TYPE,
-        layout::balancer_location(blueprint),
-    );
+    let spec = &blueprint.spec;
+    let planned_balancer = match (inventory.balancer(), layout::balancer_type(spec)) {
+        _ if spec.api.declines_balancer => 0.0,
+        (Some(existing), None) => existing.monthly(pricing),
+        _ => price(
+            &pricing.load_balancer_types,
+            layout::new_balancer_type(spec),
+            layout::balancer_location(blueprint),
+        ),
+    };
     let gigabyte = amount(&pricing.volume.price_per_gb_month);
     let stored: f64 = inventory.volumes.iter().map(|volume| volume.size).sum();
     let new_volumes = blueprint.volumes.iter();
@@ -91,7 +96,7 @@ pub(crate) fn monthly(
         + balancer.unwrap_or_default()
         + stored * gigabyte;
     let planned = blueprint.machines.iter().map(planned).sum::<f64>()
-        + balancer.unwrap_or(new_balancer)
+        + planned_balancer
         + (stored + to_store) * gigabyte;
     Cost {
         currency: pricing.currency.clone(),

@@ -6,7 +6,7 @@ use kedger_cloud::{
     Blueprint, CloudInstance, Cost, DeleteOptions, Infrastructure, Inventory, Kept, Serial,
     UserData,
 };
-use kedger_engine::{Failure, Graph};
+use kedger_engine::{Done, Failure, Graph};
 
 use crate::api::Resource;
 use crate::labels::{PROTECTED, given_name, shorten};
@@ -38,8 +38,9 @@ impl Inventory for HetznerInventory {
         graph: &mut Graph<'a>,
         blueprint: &'a Blueprint,
         user_data: &'a dyn UserData,
+        filters: &[Done],
     ) -> Result<Infrastructure, Failure> {
-        steps::converge(self, graph, blueprint, user_data)
+        steps::converge(self, graph, blueprint, user_data, filters)
     }
 
     fn clear<'a>(&'a self, graph: &mut Graph<'a>, delete_options: DeleteOptions) {

@@ -30,6 +30,9 @@ pub(crate) const OF_CLAIM: (&str, &str) = ("managed-by", "csi-driver");
 pub(crate) const GROUP: &str = "kops.k8s.io/instance-group";
 pub(crate) const ROLE: &str = "kops.k8s.io/instance-role";
 
+/// How the name of a group's firewall begins.
+const GROUP_RULES: &str = "rules.";
+
 /// The maximum length of a label's value. Every name must fit in one.
 const LONGEST: usize = 63;
 
@@ -87,6 +90,15 @@ impl Naming {
             Role::Node => "nodes",
             Role::Bastion => "bastion",
         })
+    }
+
+    /// The firewall for an instance group's own rules.
+    pub fn group_firewall(&self, group: &str) -> String {
+        self.name(&format!("{GROUP_RULES}{group}"))
+    }
+
+    pub fn is_group_firewall(&self, name: &str) -> bool {
+        name.starts_with(GROUP_RULES)
     }
 
     /// Control planes share theirs, since each is alone in its instance group.

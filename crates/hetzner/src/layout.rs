@@ -8,14 +8,14 @@ use ipnet::{IpNet, Ipv4Net};
 use kedger_cloud::{Blueprint, MachinePlan, NatRoute, VolumePlan};
 use kedger_spec::{Exposure, Group, Role, Spec, SubnetKind};
 
-use crate::api::{Network, Rule};
+use crate::api::Network;
+use crate::check::BALANCER_TYPE;
 
-pub(crate) const BALANCER_TYPE: &str = "lb11";
 pub(crate) const EVERYWHERE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::UNSPECIFIED, 0);
 
 const RESOLVERS: [Ipv4Addr; 2] = [Ipv4Addr::new(185, 12, 64, 1), Ipv4Addr::new(185, 12, 64, 2)];
 const SMALLEST_VOLUME_GB: u32 = 10;
-const RANGES_PER_RULE: usize = 100;
+const SMALLEST_BALANCER: &str = "lb11";
 
 pub(crate) fn is_public_in(spec: &Spec, group: &Group, zone: &str) -> bool {
     let subnets = || {
@@ -58,9 +58,43 @@ pub(crate) fn nat_route(spec: &Spec) -> NatRoute {
     }
 }
 
-/// A load balancer has no firewall, so it may face the internet only if everyone is allowed in.
+/// A load balancer has no firewall, so it faces the internet only if everyone is allowed in, or if
+/// the control planes filter its connections.
 pub(crate) fn balancer_is_public(spec: &Spec) -> bool {
-    spec.api.balancer != Some(Exposure::Internal) && spec.api.access.contains(&EVERYWHERE.into())
+    may_be_public(spec) && (is_open_to_all(spec) || spec.api.proxy_protocol)
+}
+
+pub(crate) fn filters_api(spec: &Spec) -> bool {
+    balancer_is_public(spec) && !is_open_to_all(spec)
+}
+
+fn may_be_public(spec: &Spec) -> bool {
+    !spec.api.declines_balancer && spec.api.balancer != Some(Exposure::Internal)
+}
+
+fn is_open_to_all(spec: &Spec) -> bool {
+    spec.api.access.contains(&EVERYWHERE.into())
+}
+
+/// The type that the manifest names.
+pub(crate) fn balancer_type(spec: &Spec) -> Option<&str> {
+    spec.settings.get(BALANCER_TYPE)?.as_str()
+}
+
+pub(crate) fn new_balancer_type(spec: &Spec) -> &str {
+    balancer_type(spec).unwrap_or(SMALLEST_BALANCER)
+}
+
+/// The control plane that has the API's private address, in a cluster without a load balancer.
+pub(crate) fn api_server(blueprint: &Blueprint) -> Option<&MachinePlan> {
+    let first = blueprint.control_planes().min_by_key(|plan| plan.slot);
+    first.filter(|_| blueprint.spec.api.declines_balancer)
+}
+
+/// Whether others rely on the machine's public address, so that its replacement must get the same.
+pub(crate) fn keeps_address(spec: &Spec, machine: &MachinePlan) -> bool {
+    let serves_api = machine.role == api_hosts(spec) && !balancer_is_public(spec);
+    is_public(spec, machine) && (machine.role == Role::Bastion || serves_api)
 }
 
 /// The machines through which the API is reached while the load balancer is not public.
@@ -86,54 +120,24 @@ pub(crate) fn volume_size(plan: &VolumePlan) -> u32 {
 /// Notes for the operator on how the spec's topology works on Hetzner.
 pub(crate) fn notes(spec: &Spec) -> Vec<String> {
     let mut notes = Vec::new();
-    if needs_gateway(spec) {
-        notes.push("the first bastion is the single NAT gateway: while it is down, private machines cannot reach the internet".to_owned());
-    }
-    if !spec
-        .api
-        .access
+    let host = match api_hosts(spec) {
+        Role::Bastion => "bastion",
+        _ => "control plane",
+    };
+    let control_planes = spec
+        .groups
         .iter()
-        .any(|range| matches!(range, IpNet::V4(_)))
-    {
+        .filter(|it| it.role == Role::ControlPlane);
+    if !(spec.api.access.iter()).any(|range| matches!(range, IpNet::V4(_))) {
         notes.push("spec.kubernetesApiAccess allows no IPv4 address, so nothing outside the cluster's network can reach the API".to_owned());
-    } else if !balancer_is_public(spec) {
-        let api_hosts = if api_hosts(spec) == Role::Bastion {
-            "bastion"
-        } else {
-            "control plane"
-        };
-        notes.push(format!("Hetzner's load balancers have no firewall, so this one stays private and the API is reached through one firewalled {api_hosts}; that address is not highly available"));
+    } else if may_be_public(spec) && !balancer_is_public(spec) {
+        notes.push(format!("Hetzner's load balancers have no firewall, so this one stays private and the API is reached through one firewalled {host}; set spec.api.loadBalancer.proxyProtocol to true to make it highly available"));
+    } else if !balancer_is_public(spec) && !roles(spec, true).contains(&api_hosts(spec)) {
+        notes.push("no control plane has a public address, so kedger and kubectl must run where they can reach the cluster's network, or go through a proxy there".to_owned());
+    } else if !balancer_is_public(spec) && control_planes.count() > 1 {
+        notes.push(format!("without a public load balancer, the API is reached through one firewalled {host}, which is not highly available"));
     }
     notes
-}
-
-/// What may reach the public addresses of a role's machines, sorted. Nodes need nothing here to
-/// reach each other: firewalls do not see the private network.
-pub(crate) fn rules(spec: &Spec, role: Role, api_port: u16) -> Vec<Rule> {
-    let mut rules = allow("tcp", "22", &spec.ssh_access);
-    if role == api_hosts(spec) && !balancer_is_public(spec) {
-        rules.extend(allow("tcp", &api_port.to_string(), &spec.api.access));
-    }
-    if spec.serves_node_ports(role) {
-        let (first, last) = spec.components.node_ports;
-        let ports = format!("{first}-{last}");
-        rules.extend(allow("tcp", &ports, &spec.node_port_access));
-        rules.extend(allow("udp", &ports, &spec.node_port_access));
-    }
-    rules.sort();
-    rules
-}
-
-fn allow(protocol: &str, port: &str, sources: &[IpNet]) -> Vec<Rule> {
-    let mut sources = sources.to_vec();
-    sources.retain(|source| matches!(source, IpNet::V4(_)));
-    let rules = sources.chunks(RANGES_PER_RULE).map(|sources| Rule {
-        direction: "in".to_owned(),
-        protocol: protocol.to_owned(),
-        port: Some(port.to_owned()),
-        source_ips: sources.iter().copied().collect(),
-    });
-    rules.collect()
 }
 
 /// Whether a range is one of RFC 1918's, the only ones that Hetzner routes.
@@ -164,11 +168,9 @@ pub(crate) fn subnets(spec: &Spec, network: Option<&Network>) -> Vec<Ipv4Net> {
             .chain(ranges.clone())
             .collect();
         let free = largest_free(spec.network_cidr, &taken)?;
-        // In an existing network, a /24 holds all the servers that the network may ever have.
-        match spec.network_id {
-            Some(_) => Ipv4Net::new(free.network(), free.prefix_len().max(24)).ok(),
-            None => Some(free),
-        }
+        // A /24 holds all the servers that a network may have. The rest stays free for other subnets.
+        let half = spec.network_cidr.prefix_len() + u8::from(spec.network_id.is_none());
+        Ipv4Net::new(free.network(), free.prefix_len().max(24).max(half)).ok()
     });
     ranges.extend(shared.filter(|shared| !ranges.contains(shared)));
     ranges
@@ -189,7 +191,7 @@ fn largest_free(within: Ipv4Net, taken: &[Ipv4Net]) -> Option<Ipv4Net> {
         .min_by_key(Ipv4Net::prefix_len)
 }
 
-/// An address for the load balancer near the end of a subnet, since servers get theirs from its start.
+/// An address for the API near the end of a subnet, since servers get theirs from its start.
 /// Clusters that share the subnet begin their search at different places.
 pub(crate) fn balancer_address(
     subnet: Ipv4Net,

@@ -28,6 +28,7 @@ mod pools;
 mod preflight;
 mod project;
 mod resources;
+mod rules;
 mod serial;
 mod serving;
 mod steps;
@@ -52,7 +53,7 @@ use kedger_spec::{
 pub use labels::{DATA_LABEL, OWNER_LABEL};
 
 use self::catalogue::DEFAULT_IMAGE;
-use self::check::SSH_KEY_NAME;
+use self::check::{BALANCER_TYPE, SSH_KEY_NAME};
 
 const DEFAULT_TYPE: &str = "cx23";
 
@@ -75,7 +76,9 @@ impl Provider for Hetzner {
             networking: Networking::COMMON.into(),
             roles: vec![Role::ControlPlane, Role::Node, Role::Bastion],
             needs_gateway: true,
-            settings: vec![SSH_KEY_NAME, cloud_labels::FIELD],
+            firewalls: true,
+            proxy_protocol: true,
+            settings: vec![SSH_KEY_NAME, BALANCER_TYPE, cloud_labels::FIELD],
             group_settings: vec![cloud_labels::FIELD],
             alternative_types: true,
             autoscaler: true,
@@ -123,6 +126,20 @@ impl Provider for Hetzner {
             ),
         ];
         values.map(|(name, value)| (name.to_owned(), value)).into()
+    }
+
+    /// Machines know the API by the load balancer's address, or else by the first control plane's.
+    fn fixed_settings(&self, spec: &Spec) -> Settings {
+        let kind = if spec.api.declines_balancer {
+            "None"
+        } else {
+            "Public or Internal"
+        };
+        Settings::from([("spec.api.loadBalancer.type".to_owned(), kind.into())])
+    }
+
+    fn needs_api_filter(&self, spec: &Spec) -> bool {
+        layout::filters_api(spec)
     }
 
     fn is_implied_by(&self, store: &str, variable: &dyn Fn(&str) -> Option<String>) -> bool {

@@ -28,6 +28,8 @@ pub(crate) enum Note {
     Adopted(Id),
     /// This volume of a PersistentVolumeClaim was attached to one of the cluster's servers.
     Volume(Id),
+    /// This Primary IP of one of the cluster's servers is the operator's own.
+    ForeignAddress(Id),
     /// Servers of the group may have a label with this key from `cloudLabels`.
     Label { group: String, key: String },
 }
@@ -45,6 +47,7 @@ impl Note {
             Self::Balancer(id) => format!("balancer {id}"),
             Self::Adopted(id) => format!("adopted {id}"),
             Self::Volume(id) => format!("volume {id}"),
+            Self::ForeignAddress(id) => format!("foreign-address {id}"),
             Self::Label { group, key } => format!("label {group} {key}"),
         }
     }
@@ -68,6 +71,7 @@ impl Note {
             ["balancer", id] => Self::Balancer(id.parse().ok()?),
             ["adopted", id] => Self::Adopted(id.parse().ok()?),
             ["volume", id] => Self::Volume(id.parse().ok()?),
+            ["foreign-address", id] => Self::ForeignAddress(id.parse().ok()?),
             ["label", group, key] => Self::Label {
                 group: group.to_owned(),
                 key: key.to_owned(),

@@ -9,11 +9,12 @@ use kedger_engine::Failure;
 use kedger_spec::{Role, Spec};
 
 use crate::api::{
-    Balancer, Firewall, Id, Membership, Network, PlacementGroup, Resource, Route, Server, SshKey,
-    Volume, address_on,
+    Balancer, Firewall, Id, Membership, Network, PlacementGroup, PrimaryIp, Resource, Route,
+    Server, SshKey, Volume, address_on,
 };
 use crate::catalogue::StockStatus;
 use crate::labels::{given_name, is_autoscaled, is_spare, shorten};
+use crate::layout::EVERYWHERE;
 use crate::notes::{Note, Part};
 use crate::project::Project;
 
@@ -28,6 +29,7 @@ pub(crate) struct HetznerInventory {
     /// These are not machines yet. They too are included in `servers` only for a deletion.
     pub spares: Vec<Server>,
     pub volumes: Vec<Volume>,
+    pub primary_ips: Vec<PrimaryIp>,
     /// All of the project's networks, not only the cluster's.
     pub networks: Vec<Network>,
     pub firewalls: Vec<Firewall>,
@@ -67,8 +69,18 @@ impl ControllerResources {
 impl HetznerInventory {
     pub async fn take(project: &Arc<Project>) -> Result<Self, Failure> {
         let client = &project.client;
-        let (servers, volumes, networks, firewalls, balancers, placement_groups, ssh_keys) = tokio::try_join!(
+        let (
+            servers,
+            volumes,
+            primary_ips,
+            networks,
+            firewalls,
+            balancers,
+            placement_groups,
+            ssh_keys,
+        ) = tokio::try_join!(
             project.all_servers(),
+            project.owned(),
             project.owned(),
             client.list(&[]),
             client.list(&[]),
@@ -85,6 +97,7 @@ impl HetznerInventory {
             autoscaled,
             spares,
             volumes,
+            primary_ips,
             networks,
             firewalls,
             balancers,
@@ -133,6 +146,7 @@ impl HetznerInventory {
             || !self.autoscaled.is_empty()
             || !self.spares.is_empty()
             || !self.volumes.is_empty()
+            || !self.primary_ips.is_empty()
             || self.ours(&self.networks).next().is_some()
             || self.ours(&self.firewalls).next().is_some()
             || self.ours(&self.balancers).next().is_some()
@@ -181,6 +195,16 @@ impl HetznerInventory {
     /// Whether the cluster may change a conflicting route.
     pub fn owns_route(&self, network: &Network, route: Route) -> bool {
         self.owns(network) || self.notes.contains(&Note::Route(network.id(), route))
+    }
+
+    /// Where the network's default route leads, if that route is not the cluster's.
+    pub fn foreign_gateway(&self, spec: &Spec) -> Option<Ipv4Addr> {
+        let network = self.network(spec)?;
+        let route = network
+            .routes
+            .iter()
+            .find(|it| it.destination == EVERYWHERE)?;
+        (!self.owns_route(network, *route)).then_some(route.gateway)
     }
 
     /// The network zone of the cluster's locations.

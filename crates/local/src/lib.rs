@@ -261,6 +261,7 @@ impl Inventory for LocalInventory {
         graph: &mut Graph<'a>,
         blueprint: &'a Blueprint,
         user_data: &'a dyn UserData,
+        _filters: &[kedger_engine::Done],
     ) -> Result<Infrastructure, Failure> {
         steps::converge(self, graph, blueprint, user_data)
     }

@@ -4,6 +4,7 @@
 //! [`setup`] is what all distributions share; [`upstream`] is upstream Kubernetes, [`rancher`] is
 //! k3s and rke2, and [`bastion`] a machine without any.
 
+pub mod api_filter;
 pub mod bastion;
 mod cloud_config;
 mod customization;

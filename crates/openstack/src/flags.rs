@@ -34,7 +34,8 @@ type Setting = (&'static str, Value, &'static str);
 
 pub(crate) fn assignments(options: &Options) -> Vec<Assignment> {
     let mut settings = always(options);
-    if is_given(&options.api_loadbalancer_type) {
+    let kind = options.api_loadbalancer_type.as_deref();
+    if kind.is_some_and(|kind| !kind.is_empty() && !kind.eq_ignore_ascii_case("none")) {
         settings.extend(balancer(options));
     }
     let network = options

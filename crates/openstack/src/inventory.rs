@@ -36,6 +36,7 @@ impl Inventory for OpenStackInventory {
         graph: &mut Graph<'a>,
         blueprint: &'a Blueprint,
         user_data: &'a dyn UserData,
+        _filters: &[kedger_engine::Done],
     ) -> Result<Infrastructure, Failure> {
         let layout = self.layout.as_ref();
         let layout =

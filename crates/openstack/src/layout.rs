@@ -14,6 +14,8 @@ use crate::model::{Flavor, Image, Network};
 use crate::settings::{BootVolume, GroupSettings, Settings};
 
 pub(crate) const BOOT: &str = ".boot";
+/// See [`Layout::api_way`].
+pub(crate) const NO_BALANCER: &str = "no balancer";
 /// With less, the system, the add-ons' images and a few pods fill a node's disk.
 pub(crate) const NODE_DISK_GB: u64 = 20;
 /// The microversion from which Nova has soft policies.
@@ -208,7 +210,7 @@ impl Layout {
         match &self.balancer {
             Some(balancer) if balancer.floating.is_some() => "a public balancer",
             Some(_) => "an internal balancer",
-            None => "no balancer",
+            None => NO_BALANCER,
         }
     }
 
@@ -307,6 +309,11 @@ pub(crate) fn role_purpose(role: Role) -> &'static str {
         Role::Node => "nodes",
         Role::Bastion => "bastion",
     }
+}
+
+/// The purpose of the security group for an instance group's own rules.
+pub(crate) fn group_purpose(group: &str) -> String {
+    format!("rules.{group}")
 }
 
 /// The purpose and the name of a machine's boot volume.

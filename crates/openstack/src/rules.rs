@@ -21,6 +21,7 @@ pub fn rules() -> CloudRules {
         group_settings: group::PATHS.into(),
         annotation_prefix: Some(group::PREFIX),
         separate_subnets: true,
+        firewalls: true,
         alternative_types: true,
         flags: flags::ALL.into(),
         assignments: flags::assignments,

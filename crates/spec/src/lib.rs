@@ -21,6 +21,7 @@ mod distro;
 mod document;
 mod duration;
 pub mod fields;
+mod firewall;
 mod include;
 mod maintenance;
 mod manifests;
@@ -35,6 +36,7 @@ mod ssh_key;
 mod starter;
 mod taints;
 mod verbatim;
+mod volumes;
 mod yaml;
 
 pub use addons::{AddonOverride, ManifestSource, UserChart, UserManifest};
@@ -53,6 +55,7 @@ pub use diff::{FieldChange, diff};
 pub use distro::{Config, Distro, DistroConfig, GroupDistroConfig};
 pub use document::{Document, Kind, to_yaml};
 pub use duration::parse_duration;
+pub use firewall::{Direction, FirewallRule, IpProtocol};
 pub use maintenance::{Amount, Backups, Limits, Oidc, RollingUpdate, UpdatePolicy};
 pub use manifests::{Manifests, cluster_names, gather, replace};
 pub use names::{check_cluster_name, check_label, cloud_name as check_cloud_name, is_label_word};
@@ -61,8 +64,9 @@ pub use problem::{Place, Problem, Problems, nearest, quoted};
 pub use read::{MAX_FILE_BYTES, Source, read};
 pub use rules::{CloudRules, Defaults};
 pub use spec::{
-    Api, Effect, EtcdCluster, EtcdMember, Exposure, Group, Networking, ProgramVersions, Role, Spec,
-    Subnet, SubnetKind, Taint,
+    Api, Effect, Egress, EtcdCluster, EtcdMember, Exposure, Group, Networking, ProgramVersions,
+    Role, Spec, Subnet, SubnetKind, Taint,
 };
 pub use starter::{Starter, starter};
 pub use verbatim::Verbatim;
+pub use volumes::{DataVolume, VolumeMount};

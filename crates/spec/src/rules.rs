@@ -22,8 +22,12 @@ pub struct CloudRules {
     pub networking: Vec<Networking>,
     /// The roles that it supports.
     pub roles: Vec<Role>,
-    /// Whether machines on private subnets need a bastion as their NAT gateway.
+    /// Whether machines on private subnets need a NAT gateway: a bastion, or the operator's own.
     pub needs_gateway: bool,
+    /// Whether it has firewalls, and so takes `firewallRules`.
+    pub firewalls: bool,
+    /// Whether its load balancers lack an allow-list, and can send the PROXY protocol instead.
+    pub proxy_protocol: bool,
     /// Paths under `spec` that the cloud reads itself, such as `cloudConfig.local.egress`.
     pub settings: Vec<&'static str>,
     /// Likewise, under an instance group's `spec`.
@@ -55,6 +59,8 @@ impl CloudRules {
             networking: vec![Networking::Kubenet],
             roles: vec![Role::ControlPlane, Role::Node],
             needs_gateway: false,
+            firewalls: false,
+            proxy_protocol: false,
             settings: Vec::new(),
             group_settings: Vec::new(),
             annotation_prefix: None,
@@ -101,6 +107,9 @@ pub struct Defaults {
     /// them off in a built cluster deletes its VolumeSnapshots along with their CRDs.
     #[serde(default)]
     pub disables_rke2_extras: bool,
+    /// `api.loadBalancer.proxyProtocol`. Turning it on can change the API's address.
+    #[serde(default)]
+    pub proxy_protocol: bool,
 }
 
 impl Defaults {
@@ -123,6 +132,7 @@ impl Defaults {
             other_group_size: 1,
             join_window: Duration::from_secs(3600),
             disables_rke2_extras: true,
+            proxy_protocol: true,
         }
     }
 }

@@ -9,8 +9,9 @@ use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AddonOverride, Autoscaler, Backups, Components, Customization, Distro, DistroConfig,
-    EgressProxy, GroupDistroConfig, Oidc, RollingUpdate, UpdatePolicy, UserChart, UserManifest,
+    AddonOverride, Autoscaler, Backups, Components, Customization, DataVolume, Distro,
+    DistroConfig, EgressProxy, FirewallRule, GroupDistroConfig, Oidc, RollingUpdate, UpdatePolicy,
+    UserChart, UserManifest,
 };
 
 /// What a cluster should be. Made by [`check`](crate::check()).
@@ -45,6 +46,12 @@ pub struct Spec {
     pub ssh_access: Vec<IpNet>,
     /// Who may reach the ports of NodePort Services.
     pub node_port_access: Vec<IpNet>,
+    /// For all machines, besides their group's own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub firewall_rules: Vec<FirewallRule>,
+    /// The way out of the private subnets, if the manifest says that it is the operator's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub egress: Option<Egress>,
     /// The operator's keys, one `authorized_keys` line each.
     pub ssh_public_keys: Vec<String>,
     /// In the manifest's order. One of them is `main`.
@@ -203,12 +210,27 @@ pub enum SubnetKind {
     Utility,
 }
 
+/// A NAT gateway that is not the cluster's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Egress {
+    /// The network has its default route already.
+    External,
+    /// The default route leads to this address.
+    Gateway(Ipv4Addr),
+}
+
 /// How the Kubernetes API is reached.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Api {
     /// The load balancer, if the manifest asks for one.
     pub balancer: Option<Exposure>,
+    /// Whether the manifest asks for none. Otherwise the cloud may add one.
+    #[serde(skip)]
+    pub declines_balancer: bool,
+    /// Whether control planes may enforce `access` behind a load balancer that has no allow-list.
+    #[serde(skip)]
+    pub proxy_protocol: bool,
     pub public_name: Option<String>,
     /// More DNS names and addresses for the serving certificate.
     pub additional_sans: Vec<String>,
@@ -271,6 +293,12 @@ pub struct Group {
     /// Labels for the Node objects.
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
+    /// Its own, besides [`Spec::firewall_rules`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub firewall_rules: Vec<FirewallRule>,
+    /// Only workers have any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<DataVolume>,
     pub rolling_update: RollingUpdate,
     pub update_policy: UpdatePolicy,
     #[serde(

@@ -36,6 +36,8 @@ pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
         api: _,
         ssh_access: _,
         node_port_access: _,
+        firewall_rules: _,
+        egress: _,
         ssh_public_keys: _,
         metrics_server: _,
         monitoring: _,
@@ -127,6 +129,8 @@ pub(crate) fn machine_settings(cluster: &Cluster, group: &Group, zone: &str) -> 
         alternative_types: _,
         labels: _,
         taints: _,
+        volumes: _,
+        firewall_rules: _,
         rolling_update: _,
         update_policy: _,
         // The provider decides which of these can change.

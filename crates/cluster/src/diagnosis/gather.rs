@@ -258,7 +258,7 @@ impl<'a> EvidenceCollector<'a> {
             let errors = preflight.err().unwrap_or_default();
             let inventory = cloud.inventory().await?;
             let mut graph = Graph::new();
-            let changes = match inventory.converge(&mut graph, self.blueprint, &NoUserData) {
+            let changes = match inventory.converge(&mut graph, self.blueprint, &NoUserData, &[]) {
                 Ok(_) => graph.plan().changes,
                 Err(_) => Vec::new(),
             };

@@ -46,9 +46,20 @@ impl Operation<'_> {
         pending: &Pending,
         upgrade: Option<&str>,
     ) -> Result<Outcome, Error> {
+        Box::pin(self.preview_taking(observation, pending, upgrade, None)).await
+    }
+
+    /// The same, if the `selected` machines are replaced or rebooted, and not the outdated ones.
+    pub async fn preview_taking(
+        &self,
+        observation: FullObservation,
+        pending: &Pending,
+        upgrade: Option<&str>,
+        selected: Option<&[String]>,
+    ) -> Result<Outcome, Error> {
         let (copy, outcome) = (
             self.state.copy(),
-            self.outcome_from(&observation.seen, pending),
+            self.outcome_from(&observation.seen, pending, selected),
         );
         let snapshot = Snapshot::at_goal(&self.desired, (&*self.cloud, &copy), observation.seen)?;
         let options = Options {
@@ -78,7 +89,7 @@ impl Operation<'_> {
     /// With nothing pending, an update is one reconciliation, whose graph is its own preview.
     pub async fn reconcile_once(&self, observation: FullObservation) -> Result<Outcome, Error> {
         let (pending, scope) = (Pending::default(), Scope::default());
-        let outcome = self.outcome_from(&observation.seen, &pending);
+        let outcome = self.outcome_from(&observation.seen, &pending, None);
         Ok(outcome(
             self.reconcile(observation, self.last_depth(), &scope)
                 .await?,
@@ -97,6 +108,7 @@ impl Operation<'_> {
         &'s self,
         seen: &Observation,
         pending: &'s Pending,
+        selected: Option<&'s [String]>,
     ) -> Box<dyn FnOnce(Reconciled) -> Outcome + Send + 's> {
         let (outdated, was_founded) = (self.outdated(seen), self.state.read(|it| it.founded));
         let (api_host, uninspected) = (self.api_host(seen), seen.uninspected.clone());
@@ -104,6 +116,9 @@ impl Operation<'_> {
             let api_host = api_host.as_deref();
             let mut taken = BTreeSet::from_iter(outdated.iter().map(|it| it.machine.as_str()));
             let api_is_on_outdated = api_host.is_some_and(|it| taken.contains(it));
+            if let Some(selected) = selected {
+                taken = selected.iter().map(String::as_str).collect();
+            }
             taken.extend(reconciled.interrupted.iter().map(String::as_str));
             let mut api_downtime = self.api_downtime(api_host, pending, &Vec::from_iter(taken));
             api_downtime.extend((reconciled.api_may_move).then(|| "its address may change".into()));
@@ -123,7 +138,7 @@ impl Operation<'_> {
     }
 
     /// The machine that has the API's address, unless a load balancer has it.
-    pub fn api_host(&self, seen: &Observation) -> Option<String> {
+    fn api_host(&self, seen: &Observation) -> Option<String> {
         self.state.read(|record| {
             let api = record.api.as_ref()?.external.ip();
             let public = |name: &str| Some(seen.machine(name)?.public?.into());
@@ -133,7 +148,7 @@ impl Operation<'_> {
     }
 
     /// See [`Outcome::api_downtime`]. The `taken` machines are replaced or rebooted.
-    pub fn api_downtime(
+    fn api_downtime(
         &self,
         api_host: Option<&str>,
         pending: &Pending,

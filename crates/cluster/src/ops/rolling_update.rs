@@ -125,13 +125,14 @@ impl Kedger {
             operation.pending(&observation.seen)?,
             &observation.seen,
         );
-        let taken = Vec::from_iter(machines.iter().map(String::as_str));
-        let api_host = operation.api_host(&observation.seen);
-        let api_downtime = operation.api_downtime(api_host.as_deref(), planner.pending(), &taken);
         let mut update = operation
-            .preview(observation, planner.pending(), None)
+            .preview_taking(
+                observation,
+                planner.pending(),
+                None,
+                Some(&Vec::from_iter(machines.iter().cloned())),
+            )
             .await?;
-        update.api_downtime = api_downtime;
         let why = |machine: &String| {
             let known = update.outdated.iter().find(|it| it.machine == *machine);
             known.cloned().unwrap_or_else(|| Outdated {

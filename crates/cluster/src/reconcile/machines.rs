@@ -1,5 +1,7 @@
 //! From user data to a machine that is set up.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 use kedger_cloud::{
@@ -92,11 +94,13 @@ impl<'a> MachineSteps<'a> {
         }
     }
 
+    /// A control plane is set up after its step in `filters`, so that it never serves without one.
     pub fn declare(
         &'a self,
         graph: &mut Graph<'a>,
         infrastructure: &Infrastructure,
         api: &Handle<Api>,
+        filters: &BTreeMap<&str, Done>,
     ) -> Result<Declared, Failure> {
         let blueprint = self.awaited;
         let (mut bastions, mut jump_host) = (Vec::new(), None);
@@ -106,13 +110,18 @@ impl<'a> MachineSteps<'a> {
             .filter(|plan| plan.role == Role::Bastion)
         {
             let machine = powered(infrastructure, plan)?;
-            jump_host =
-                jump_host.or_else(|| Some(self.use_as_jump_host(graph, plan, machine.clone())));
+            jump_host.get_or_insert(use_as_jump_host(
+                graph,
+                self.ssh_pool,
+                plan,
+                machine.clone(),
+            ));
             bastions.push(self.set_up(graph, plan, machine, infrastructure)?.done());
         }
         let (mut nodes, mut recertified) = (Vec::new(), Vec::new());
         for plan in blueprint.nodes() {
             let machine = graph.after(jump_host, &powered(infrastructure, plan)?);
+            let machine = graph.after(filters.get(plan.name.as_str()).copied(), &machine);
             let may_lack_address = plan.role == Role::ControlPlane
                 && self.state.read(|record| {
                     let entry = record.machines.get(&plan.name);
@@ -174,26 +183,6 @@ impl<'a> MachineSteps<'a> {
             Ok(machine)
         });
         graph.wait(Name::new("restart of", name), (machine, api.clone()), work)
-    }
-
-    /// Makes a bastion the jump host for machines that have no public address.
-    fn use_as_jump_host(
-        &'a self,
-        graph: &mut Graph<'a>,
-        plan: &'a MachinePlan,
-        bastion: Handle<Machine>,
-    ) -> Done {
-        let work = Work::new(move |machine, _| async move {
-            self.ssh_pool.go_through(&plan.name, machine);
-            Ok(())
-        });
-        graph
-            .wait(
-                Name::new("address", format!("of {}", plan.name)),
-                bastion,
-                work,
-            )
-            .done()
     }
 
     fn set_up(
@@ -399,6 +388,21 @@ impl<'a> MachineSteps<'a> {
         });
         graph.wait(Name::new("set-up of", &plan.name), machine, work)
     }
+}
+
+/// Makes a bastion a jump host for machines that have no public address.
+pub(super) fn use_as_jump_host<'a>(
+    graph: &mut Graph<'a>,
+    ssh_pool: &'a SshPool<'a>,
+    plan: &'a MachinePlan,
+    bastion: Handle<Machine>,
+) -> Done {
+    let work = Work::new(move |machine, _| async move {
+        ssh_pool.go_through(&plan.name, machine);
+        Ok(())
+    });
+    let name = Name::new("address", format!("of {}", plan.name));
+    graph.wait(name, bastion, work).done()
 }
 
 pub(super) fn powered(

@@ -3,6 +3,7 @@
 
 mod addons;
 mod api;
+mod api_filter;
 mod backups;
 mod credential;
 mod former_node;
@@ -15,14 +16,15 @@ mod metrics;
 mod nodes;
 pub(crate) mod pools;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kedger_cloud::{Cost, Infrastructure, Inventory};
-use kedger_engine::{Action, AfterFailure, Failure, Graph, Handle, Name, Plan, Work};
+use kedger_engine::{Action, AfterFailure, Done, Failure, Graph, Handle, Name, Plan, Work};
 use kedger_plan::Depth;
 use kedger_spec::Role;
 
 use self::addons::AddonSteps;
+use self::api_filter::FilterSteps;
 use self::backups::BackupSteps;
 use self::credential::CredentialSteps;
 pub(crate) use self::former_node::delete_outgoing_node;
@@ -82,6 +84,7 @@ pub(crate) async fn run(
         addons: AddonSteps::prepare(steps, snapshot, depth).await?,
         backups: BackupSteps::prepare(kedger, snapshot, depth).await?,
         machines: MachineSteps::new(snapshot, request.uploader, &supervisor.watch),
+        filters: FilterSteps::new(snapshot),
         etcd: EtcdSteps::new(kedger, snapshot, &supervisor.watch),
         nodes: NodeSteps::new(snapshot, request.scheduled),
         credential: CredentialSteps::new(snapshot),
@@ -94,12 +97,16 @@ pub(crate) async fn run(
     let outdated = state.read(|it| kedger_plan::outdated(&config.cluster.spec, it, &snapshot.seen));
     let outdated = BTreeSet::from_iter(outdated.into_iter().map(|it| it.machine));
     let mut graph = Graph::new();
-    let infrastructure = inventory.converge(&mut graph, &config.blueprint, &parts.machines)?;
+    let mut filters = parts.filters.update_running(&mut graph);
+    let running = Vec::from_iter(filters.values().copied());
+    let infrastructure =
+        inventory.converge(&mut graph, &config.blueprint, &parts.machines, &running)?;
+    (parts.filters).update_others(&mut graph, &infrastructure, depth, &mut filters)?;
     let now = infrastructure.api.known().map(|api| api.external);
     let mut interrupted = Vec::from_iter(&infrastructure.machines);
     interrupted.retain(|(name, it)| it.known().is_none() && snapshot.seen.is_running(name));
     let interrupted = interrupted.into_iter().map(|it| it.0.clone()).collect();
-    let works = declare(&mut graph, &infrastructure, &parts, request)?;
+    let works = declare(&mut graph, &infrastructure, &filters, &parts, request)?;
     let plan = graph.plan();
     if steps.options.apply {
         before_run(!plan.is_empty()).await?;
@@ -138,6 +145,7 @@ pub(crate) async fn run(
 /// What declares each kind of step, and what its steps borrow while they run.
 struct Parts<'a> {
     machines: MachineSteps<'a>,
+    filters: FilterSteps<'a>,
     etcd: EtcdSteps<'a>,
     nodes: NodeSteps<'a>,
     addons: AddonSteps<'a>,
@@ -152,6 +160,7 @@ struct Parts<'a> {
 fn declare<'a>(
     graph: &mut Graph<'a>,
     infrastructure: &Infrastructure,
+    filters: &BTreeMap<&str, Done>,
     parts: &'a Parts<'a>,
     request: Request<'a>,
 ) -> Result<Option<Handle<bool>>, Failure> {
@@ -164,9 +173,12 @@ fn declare<'a>(
     await_resources(graph, infrastructure, snapshot, parts.supervisor);
     let placed = etcd.place_backup(graph, infrastructure)?;
     let api = graph.after(placed, &api);
-    let machines = parts.machines.declare(graph, infrastructure, &api)?;
+    let machines = parts
+        .machines
+        .declare(graph, infrastructure, &api, filters)?;
     let members = etcd.converge_members(graph, infrastructure, placed)?;
     let served = graph.after(machines.recertified, &api);
+    let served = graph.after(Vec::from_iter(filters.values().copied()), &served);
     let kube = api::await_ready(graph, snapshot, served)?;
     let followers = etcd.follow_founder(graph, infrastructure, kube.done())?;
     let kube = etcd.catch_up(graph, kube);

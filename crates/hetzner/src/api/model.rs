@@ -1,6 +1,6 @@
 //! The fields that kedger reads. Others are ignored, and states are text, so new ones do no harm.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use ipnet::{IpNet, Ipv4Net};
@@ -135,6 +135,7 @@ resource!(PrimaryIp, "primary_ip", "Primary IP", {
     /// An IPv4 address, or an IPv6 network.
     pub ip: String,
     pub auto_delete: bool,
+    pub assignee_id: Option<Id>,
     pub location: Location,
 });
 
@@ -228,6 +229,8 @@ pub(crate) struct PublicNet {
 
 #[derive(Clone, Debug, Deserialize)]
 struct PublicAddress {
+    /// Its Primary IP's, on a server.
+    id: Option<Id>,
     ip: Option<Ipv4Addr>,
     #[serde(default)]
     blocked: bool,
@@ -236,6 +239,10 @@ struct PublicAddress {
 impl PublicNet {
     pub fn address(&self) -> Option<Ipv4Addr> {
         self.ipv4.as_ref()?.ip
+    }
+
+    pub fn primary_ip(&self) -> Option<Id> {
+        self.ipv4.as_ref()?.id
     }
 
     pub fn is_blocked(&self) -> bool {
@@ -247,6 +254,8 @@ impl PublicNet {
 pub(crate) struct Membership {
     pub network: Option<Id>,
     pub ip: Option<Ipv4Addr>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub alias_ips: Vec<Ipv4Addr>,
 }
 
 /// The address that a server or a load balancer has on a network.
@@ -275,9 +284,12 @@ pub(crate) struct Route {
 pub(crate) struct Rule {
     pub direction: String,
     pub protocol: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
-    pub source_ips: std::collections::BTreeSet<IpNet>,
+    pub source_ips: BTreeSet<IpNet>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub destination_ips: BTreeSet<IpNet>,
 }
 
 /// What a firewall is applied to, or a load balancer's target.

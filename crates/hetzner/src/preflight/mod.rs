@@ -1,19 +1,21 @@
 //! Validates a spec against the catalogue and the project before anything is created.
 
+mod firewalls;
+mod gateway;
 mod network;
 mod pools;
 mod products;
 
 use std::sync::Arc;
 
-use kedger_cloud::{Intent, PreflightErrors, PreflightResult};
+use kedger_cloud::{Intent, Listeners, PreflightErrors, PreflightResult};
 use kedger_engine::Failure;
 use kedger_spec::Spec;
 
 pub(crate) use self::network::no_network;
 use crate::api::{Resource, Volume};
 use crate::catalogue::{Catalogue, likely_architecture};
-use crate::check::SSH_KEY_NAME;
+use crate::check::{BALANCER_TYPE, SSH_KEY_NAME};
 use crate::labels::shorten;
 use crate::layout;
 use crate::project::{Project, name_taken};
@@ -26,6 +28,7 @@ const AMPLE_REQUESTS: u64 = 300;
 /// What the checks share, and what they have found.
 struct Review<'a> {
     spec: &'a Spec,
+    listeners: Listeners,
     inventory: &'a HetznerInventory,
     catalogue: &'a Catalogue,
     offer: PreflightResult,
@@ -35,6 +38,7 @@ struct Review<'a> {
 pub(crate) async fn run(
     project: Result<&Arc<Project>, Failure>,
     spec: &Spec,
+    listeners: Listeners,
     intent: Intent,
 ) -> Result<(PreflightResult, HetznerInventory), Vec<Failure>> {
     let project = project.map_err(|failure| vec![failure])?;
@@ -54,6 +58,7 @@ pub(crate) async fn run(
 
     let mut review = Review {
         spec,
+        listeners,
         inventory: &inventory,
         catalogue,
         offer: estimate(spec),
@@ -66,9 +71,14 @@ pub(crate) async fn run(
     review.products();
     review.pools();
     review.network();
+    review.firewalls();
+    review.balancer();
     review.names();
     review.ssh_key();
     review.allowance();
+    if let Err(failure) = review.gateway().await {
+        review.object(failure);
+    }
     if let Err(failure) = review.volumes().await {
         review.object(failure);
     }
@@ -82,18 +92,41 @@ impl Review<'_> {
         self.errors.raise(failure);
     }
 
+    fn balancer(&mut self) {
+        if self.spec.api.declines_balancer && self.inventory.balancer().is_some() {
+            let message = "spec.api.loadBalancer.type cannot become None, since machines know the API by the load balancer's address";
+            self.object(Failure::permanent(message).help("put it back, or make a new cluster"));
+        }
+        let listed = self.catalogue.pricing.iter();
+        let listed = listed.flat_map(|pricing| &pricing.load_balancer_types);
+        let listed = Vec::from_iter(listed.map(|it| it.name.as_str()));
+        let wanted = layout::balancer_type(self.spec);
+        if let Some(wanted) = wanted.filter(|it| !listed.is_empty() && !listed.contains(it)) {
+            let message =
+                format!("spec.{BALANCER_TYPE}: Hetzner has no load balancer type {wanted}");
+            self.object(
+                Failure::permanent(message).help(format!("use one of: {}", listed.join(", "))),
+            );
+        }
+    }
+
     fn names(&mut self) {
         let (spec, inventory) = (self.spec, self.inventory);
         let naming = &inventory.project.naming;
         if spec.network_id.is_none() {
             self.name_is_free(&inventory.networks, &naming.network());
         }
-        self.name_is_free(&inventory.balancers, &naming.balancer());
+        if !spec.api.declines_balancer {
+            self.name_is_free(&inventory.balancers, &naming.balancer());
+        }
         self.name_is_free(&inventory.ssh_keys, &naming.ssh_key());
         for role in layout::roles(spec, true) {
             self.name_is_free(&inventory.firewalls, &naming.firewall(role));
         }
         for group in &spec.groups {
+            if !group.firewall_rules.is_empty() {
+                self.name_is_free(&inventory.firewalls, &naming.group_firewall(&group.name));
+            }
             for index in 1..=(group.min_size as usize)
                 .div_ceil(crate::steps::SPREAD)
                 .min(10)

@@ -1,7 +1,7 @@
 //! Whether the cluster fits its network, beside whatever else is on it.
 
 use kedger_engine::Failure;
-use kedger_spec::{Role, overlap};
+use kedger_spec::overlap;
 
 use super::Review;
 use crate::api::{Network, Resource};
@@ -94,7 +94,7 @@ impl Review<'_> {
             .iter()
             .map(|group| group.max_size.max(group.min_size));
         let machines: u64 = sizes.map(u64::from).sum();
-        let all = machines + 1 + others;
+        let all = machines + u64::from(!self.spec.api.declines_balancer) + others;
         if all > MOST_MEMBERS {
             self.object(
                 Failure::permanent(format!(
@@ -142,7 +142,6 @@ impl Review<'_> {
     fn routes(&mut self, network: &Network) {
         let (spec, inventory) = (self.spec, self.inventory);
         let wanted = layout::subnets(spec, Some(network));
-        let has_bastion = spec.groups.iter().any(|group| group.role == Role::Bastion);
         for route in network
             .routes
             .iter()
@@ -155,14 +154,6 @@ impl Review<'_> {
                 network.name()
             );
             if to == EVERYWHERE {
-                if layout::needs_gateway(spec) && has_bastion {
-                    self.object(
-                        Failure::permanent(format!(
-                            "the route to the cluster's NAT gateway would collide with {theirs}"
-                        ))
-                        .help("use public topology, or a network without a default route"),
-                    );
-                }
                 continue;
             }
             if let Some(pods) = spec.routed_range().filter(|&pods| overlap(pods, to)) {

@@ -9,6 +9,7 @@ use kedger_spec::Role;
 use serde_json::json;
 
 use crate::api::{Error, Id, Server, address_on};
+use crate::layout;
 use crate::project::Project;
 use crate::resources::machine;
 
@@ -20,22 +21,36 @@ const POLL: Duration = Duration::from_secs(1);
 pub(super) struct Attachment<'a> {
     project: &'a Project,
     plan: &'a MachinePlan,
-    /// Whether other etcd members know it by its address, so that no other will do.
-    has_peers: bool,
+    /// The address that it must ask for. Otherwise Hetzner chooses.
+    address: Option<Ipv4Addr>,
+    /// Who knows it by that address, so that no other will do.
+    known_to: Option<&'static str>,
 }
 
 impl<'a> Attachment<'a> {
-    pub fn new(project: &'a Project, blueprint: &Blueprint, plan: &'a MachinePlan) -> Self {
+    /// `api` is where machines reach the API.
+    pub fn new(
+        project: &'a Project,
+        blueprint: &Blueprint,
+        plan: &'a MachinePlan,
+        api: Ipv4Addr,
+    ) -> Self {
+        let has_peers = plan.role == Role::ControlPlane && blueprint.control_planes().count() > 1;
+        let (address, known_to) = match layout::api_server(blueprint) == Some(plan) {
+            true => (Some(api), Some("the other machines")),
+            false => (plan.address, has_peers.then_some("etcd's other members")),
+        };
         Self {
             project,
             plan,
-            has_peers: plan.role == Role::ControlPlane && blueprint.control_planes().count() > 1,
+            address,
+            known_to,
         }
     }
 
-    /// Whether a replacement of the machine takes over its address.
-    pub fn is_reserved(plan: &MachinePlan) -> bool {
-        plan.role == Role::ControlPlane && plan.address.is_some()
+    /// Whether a new server must be attached at a certain address before it starts.
+    pub fn is_reserved(self) -> bool {
+        self.plan.role == Role::ControlPlane && self.address.is_some()
     }
 
     /// It works from any state. `None` if the server is gone.
@@ -66,18 +81,18 @@ impl<'a> Attachment<'a> {
     }
 
     pub async fn join(self, id: Id, network: Id) -> Result<(), Failure> {
-        let outcome = self.attach(id, network, self.plan.address).await;
+        let outcome = self.attach(id, network, self.address).await;
         let is_taken = outcome
             .as_ref()
             .is_err_and(|error| error.code == "ip_not_available");
-        match self.plan.address.filter(|_| is_taken) {
-            None => Ok(outcome?),
-            Some(address) if self.has_peers => Err(Failure::permanent(format!(
-                "{address}, where etcd's other members look for {}, is taken",
+        match (self.address.filter(|_| is_taken), self.known_to) {
+            (None, _) => Ok(outcome?),
+            (Some(address), Some(others)) => Err(Failure::permanent(format!(
+                "{address}, where {others} look for {}, is taken",
                 self.plan.name
             ))
             .help("detach whatever has that address from the network, and run this again")),
-            Some(_) => Ok(self.attach(id, network, None).await?),
+            (Some(_), None) => Ok(self.attach(id, network, None).await?),
         }
     }
 

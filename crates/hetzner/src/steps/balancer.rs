@@ -1,16 +1,15 @@
-//! The API's load balancer, and the addresses at which the API is reached.
+//! The API's load balancer.
 
-use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddrV4};
 
-use kedger_cloud::{Api, Blueprint, Machine, MachinePlan};
-use kedger_engine::{Done, Failure, Found, Handle, Inputs, Name, Work};
+use kedger_cloud::Blueprint;
+use kedger_engine::{Done, Failure, Found, Handle, Name, Work};
 use serde_json::json;
 
 use super::Steps;
 use super::services::{body, is_served, restore, services};
 use crate::api::{Balancer, Id, Resource, address_on};
-use crate::layout::{self, BALANCER_TYPE};
+use crate::layout;
 use crate::notes::Note;
 use crate::project::Project;
 
@@ -18,7 +17,7 @@ use crate::project::Project;
 #[derive(Clone, Copy)]
 pub(super) struct Ready {
     id: Id,
-    public: Option<Ipv4Addr>,
+    pub public: Option<Ipv4Addr>,
 }
 
 impl From<&Balancer> for Ready {
@@ -48,17 +47,34 @@ impl Wanted<'_> {
                 "turn its public address {}",
                 if self.public { "on" } else { "off" }
             ))
+        } else if let Some(kind) = self.other_type(balancer) {
+            Some(format!("type: {} -> {kind}", balancer.type_name()))
         } else {
             let lost = services(self.blueprint).find(|one| !is_served(*one, balancer))?;
-            Some(format!("restore its service on port {}", lost.forward.port))
+            let (port, mut all) = (lost.forward.port, balancer.services.iter());
+            let was_filtered = all.find(|it| it["listen_port"] == port);
+            Some(match was_filtered.map(|it| it["proxyprotocol"] == true) {
+                Some(false) if lost.is_filtered => {
+                    format!("send port {port} through the control planes' filter")
+                }
+                Some(true) if !lost.is_filtered => {
+                    format!("send port {port} past the control planes' filter")
+                }
+                _ => format!("restore its service on port {port}"),
+            })
         }
+    }
+
+    /// A type that was changed by hand stays, unless the manifest names one.
+    fn other_type(&self, balancer: &Balancer) -> Option<&str> {
+        layout::balancer_type(&self.blueprint.spec).filter(|kind| *kind != balancer.type_name())
     }
 
     /// It is created without a network, where it would get an arbitrary address, and so has to be public
     /// at first. It has no targets until that is corrected.
     async fn make(self, network: Id) -> Result<Ready, Failure> {
         let fields = json!({
-            "load_balancer_type": BALANCER_TYPE,
+            "load_balancer_type": layout::new_balancer_type(&self.blueprint.spec),
             "location": layout::balancer_location(self.blueprint),
             "services": services(self.blueprint).map(body).collect::<Vec<_>>(),
         });
@@ -88,25 +104,38 @@ impl Wanted<'_> {
         if address_on(&balancer.private_net, network) != Some(self.address) {
             self.attach(&balancer, network).await?;
         }
-        if balancer.public_net.enabled != self.public {
-            let action = if self.public {
-                "enable_public_interface"
-            } else {
-                "disable_public_interface"
-            };
-            client
-                .achieve(id, action, None, |now: &Balancer| {
-                    now.public_net.enabled == self.public
-                })
-                .await?;
-            if self.public {
-                balancer = self.project.read(id).await?;
-            }
+        // In this order, a service that admits everyone is never public by mistake.
+        if !self.public {
+            self.set_exposure(&balancer).await?;
         }
         for service in services(self.blueprint) {
             restore(self.project, &balancer, service).await?;
         }
+        if self.public && self.set_exposure(&balancer).await? {
+            balancer = self.project.read(id).await?;
+        }
+        if let Some(kind) = self.other_type(&balancer) {
+            let body = Some(json!({ "load_balancer_type": kind }));
+            let changed = |now: &Balancer| now.type_name() == kind;
+            client.achieve(id, "change_type", body, changed).await?;
+        }
         Ok(Ready::from(&balancer))
+    }
+
+    /// Turns its public address on or off, and returns whether that was needed.
+    async fn set_exposure(self, balancer: &Balancer) -> Result<bool, Failure> {
+        let is_right = |now: &Balancer| now.public_net.enabled == self.public;
+        if is_right(balancer) {
+            return Ok(false);
+        }
+        let action = match self.public {
+            true => "enable_public_interface",
+            false => "disable_public_interface",
+        };
+        (self.project.client)
+            .achieve(balancer.id(), action, None, is_right)
+            .await?;
+        Ok(true)
     }
 
     async fn attach(self, balancer: &Balancer, network: Id) -> Result<(), Failure> {
@@ -136,32 +165,12 @@ impl Wanted<'_> {
 }
 
 impl<'a> Steps<'a, '_> {
-    /// Where machines reach the API. Once a machine has been given the address, it never changes.
-    pub(super) fn api_address(&self) -> Result<SocketAddrV4, Failure> {
-        let (inventory, spec) = (self.inventory, &self.blueprint.spec);
-        let network = inventory.network(spec);
-        let address_of = |balancer: &Balancer| address_on(&balancer.private_net, network?.id());
-        let noted = inventory.notes.iter().find_map(|note| match note {
-            Note::ApiAddress(address) => Some(*address),
-            _ => None,
-        });
-        let address = noted
-            .or_else(|| address_of(inventory.balancer()?))
-            .or_else(|| {
-                let taken: Vec<_> = inventory.balancers.iter().filter_map(address_of).collect();
-                let roomiest = layout::subnets(spec, network)
-                    .into_iter()
-                    .min_by_key(|one| one.prefix_len())?;
-                layout::balancer_address(roomiest, &self.project.naming.0.id, &taken)
-            });
-        let address = address.ok_or_else(|| {
-            Failure::permanent("the cluster's subnets have no address left for its load balancer")
-                .help("give spec.subnets a larger cidr")
-        })?;
-        Ok(SocketAddrV4::new(address, self.blueprint.api_port))
-    }
-
-    pub(super) fn balancer(&mut self, network: &Handle<Id>, api: SocketAddrV4) -> Handle<Ready> {
+    pub(super) fn balancer(
+        &mut self,
+        network: &Handle<Id>,
+        api: SocketAddrV4,
+        filters: &[Done],
+    ) -> Handle<Ready> {
         let wanted = Wanted {
             project: self.project,
             blueprint: self.blueprint,
@@ -175,7 +184,8 @@ impl<'a> Steps<'a, '_> {
             } else {
                 "only"
             };
-            let found = Found::Missing(format!("{BALANCER_TYPE} at {api} {faces}"));
+            let kind = layout::new_balancer_type(&self.blueprint.spec);
+            let found = Found::Missing(format!("{kind} at {api} {faces}"));
             let work = Work::new(move |network, _| wanted.make(network))
                 .or_look(move |network| wanted.look(network));
             return self.graph.ensure(name, network.clone(), found, work);
@@ -184,8 +194,9 @@ impl<'a> Steps<'a, '_> {
             Some(difference) => Found::Differs(difference),
             None => Found::Matches(Ready::from(existing)),
         };
-        let work = Work::new(move |network, _| wanted.repair(existing.id(), network));
-        self.graph.ensure(name, network.clone(), found, work)
+        let work = Work::new(move |(network, _), _| wanted.repair(existing.id(), network));
+        self.graph
+            .ensure(name, (network.clone(), filters.to_vec()), found, work)
     }
 
     /// A label selector matches each control plane as it is created, so this waits for none of them.
@@ -214,68 +225,6 @@ impl<'a> Steps<'a, '_> {
         self.graph
             .ensure(name, balancer.clone(), found, work)
             .done()
-    }
-
-    /// The machines at whose public addresses the API can be reached, the preferred one first.
-    fn api_hosts(&self) -> Vec<&'a MachinePlan> {
-        let mut hosts = Vec::from_iter(&self.blueprint.machines);
-        hosts.retain(|plan| plan.role == layout::api_hosts(&self.blueprint.spec));
-        hosts.sort_by_key(|plan| {
-            let server = self.inventory.server(&plan.name);
-            (plan.leaving, !server.is_some_and(|it| it.is_running()))
-        });
-        hosts
-    }
-
-    /// The external address that [`Self::api`] will give, if what has that address exists already.
-    pub(super) fn existing_api_address(&self) -> Option<SocketAddr> {
-        let public_net = match layout::balancer_is_public(&self.blueprint.spec) {
-            true => &self.inventory.balancer()?.public_net,
-            false => &(self.inventory.server(&self.api_hosts().first()?.name)?).public_net,
-        };
-        Some((public_net.address()?, self.blueprint.api_port).into())
-    }
-
-    pub(super) fn api(
-        &mut self,
-        balancer: &Handle<Ready>,
-        internal: SocketAddrV4,
-        machines: &BTreeMap<String, Handle<Machine>>,
-    ) -> Handle<Api> {
-        let hosts = self.api_hosts().into_iter();
-        let hosts = Vec::from_iter(hosts.filter_map(|plan| machines.get(&plan.name).cloned()));
-        let public = layout::balancer_is_public(&self.blueprint.spec);
-        let api = move |(balancer, hosts): (Ready, Vec<Machine>)| {
-            let addresses = || hosts.iter().filter_map(|host| host.public);
-            let external = if public {
-                balancer.public
-            } else {
-                addresses().next()
-            };
-            let external = external.ok_or_else(|| {
-                Failure::permanent("nothing that serves the API has a public address")
-            })?;
-            let mut alternatives: Vec<_> = addresses()
-                .chain(balancer.public)
-                .map(IpAddr::from)
-                .collect();
-            alternatives.sort();
-            Ok(Api {
-                internal: internal.into(),
-                external: SocketAddr::from((external, internal.port())),
-                alternatives,
-            })
-        };
-        let inputs = (balancer.clone(), hosts);
-        if let Some(Ok(known)) = inputs.values().map(api) {
-            return self.graph.given(inputs, known);
-        }
-        let work = Work::new(move |values, _| std::future::ready(api(values)));
-        self.graph.wait(
-            Name::new("addresses", self.project.naming.balancer()),
-            inputs,
-            work,
-        )
     }
 }
 

@@ -9,13 +9,17 @@ use kedger_engine::Failure;
 use crate::api::{Balancer, Firewall, Id, Membership, Network, Resource, Server, address_on};
 use crate::resources::HetznerInventory;
 
-pub(super) async fn of_firewall(inventory: &HetznerInventory, id: Id) -> Result<(), Failure> {
-    let firewall = inventory.project.client.get::<Firewall>(id).await?;
-    let targets = || firewall.iter().flat_map(|firewall| &firewall.applied_to);
-    let selectors =
-        targets().filter_map(|to| Some(format!("the label selector {}", to.selector()?)));
+/// `selectors` are those of its label selectors that are not the cluster's.
+pub(super) async fn of_firewall(
+    inventory: &HetznerInventory,
+    firewall: &Firewall,
+    selectors: &[&str],
+) -> Result<(), Failure> {
+    let selectors = selectors
+        .iter()
+        .map(|it| format!("the label selector {it}"));
     blocked("it is applied to", selectors.collect())?;
-    let servers: Vec<_> = targets().filter_map(|to| to.server()).collect();
+    let servers = Vec::from_iter(firewall.applied_to.iter().filter_map(|to| to.server()));
     of_servers(inventory, "it is applied to", &servers).await
 }
 

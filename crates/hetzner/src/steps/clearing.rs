@@ -3,10 +3,10 @@
 use kedger_cloud::DeleteOptions;
 use kedger_engine::{Failure, Graph, Name, Removal, Work};
 
-use super::blockers;
 use super::removal::{describe, name, plain, route};
 use super::volumes::release;
-use crate::api::{Firewall, Id, Network, PlacementGroup, Resource, Volume};
+use super::{blockers, firewalls, primary_ips};
+use crate::api::{Id, Network, PlacementGroup, Resource, Volume};
 use crate::notes::Part;
 use crate::project::Project;
 use crate::resources::HetznerInventory;
@@ -39,6 +39,7 @@ pub(crate) fn clear<'a>(
     let keys = bearers.unwrap_or_else(|| clearing.ssh_keys());
     clearing.placement_groups();
     clearing.firewalls();
+    clearing.primary_ips();
     for volume in &inventory.volumes {
         clearing.volume(volume, "", &[]);
     }
@@ -123,13 +124,20 @@ impl<'a> Clearing<'a, '_> {
         }
     }
 
+    fn primary_ips(&mut self) {
+        let inventory = self.inventory;
+        for ip in &inventory.primary_ips {
+            let work = Work::new(move |(), _| primary_ips::remove(inventory, ip.id()));
+            let removal = self.graph.remove(name(ip), &ip.ip, None, work);
+            self.held
+                .extend(ip.assignee_id.map(|server| (server, removal)));
+        }
+    }
+
     fn firewalls(&mut self) {
-        let (inventory, project) = (self.inventory, self.project);
+        let inventory = self.inventory;
         for firewall in inventory.ours(&inventory.firewalls) {
-            let work = Work::new(move |(), _| async move {
-                blockers::of_firewall(inventory, firewall.id()).await?;
-                project.delete::<Firewall>(firewall.id()).await
-            });
+            let work = Work::new(move |(), _| firewalls::remove(inventory, firewall.id()));
             let removal = self.graph.remove(name(firewall), "", None, work);
             let servers = firewall.applied_to.iter().filter_map(|to| to.server());
             self.held.extend(servers.map(|server| (server, removal)));

@@ -3,23 +3,26 @@
 //! A step that creates a resource looks for it by name after an ambiguous failure. Every other step is
 //! safe to retry.
 
-mod access;
+mod api_address;
 mod attachment;
 mod balancer;
 mod blockers;
 mod clearing;
+mod firewalls;
 mod labelling;
 mod network;
 mod order;
 mod placement;
+mod primary_ips;
 mod removal;
 mod servers;
 mod services;
 mod spares;
+mod ssh_keys;
 mod volumes;
 
 use kedger_cloud::{Blueprint, Infrastructure, UserData};
-use kedger_engine::{Failure, Found, Graph, Handle, Name, Work};
+use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Work};
 use serde_json::Value;
 
 pub(crate) use self::clearing::clear;
@@ -42,6 +45,7 @@ pub(crate) fn converge<'a>(
     graph: &mut Graph<'a>,
     blueprint: &'a Blueprint,
     user_data: &'a dyn UserData,
+    filters: &[Done],
 ) -> Result<Infrastructure, Failure> {
     let missing = blueprint.machines.iter();
     let missing = missing.filter(|plan| inventory.server(&plan.name).is_none());
@@ -61,9 +65,11 @@ pub(crate) fn converge<'a>(
     let keys = (inventory.project.notes.are_provisional()).then(|| steps.ssh_keys());
     let network = steps.network(keys.as_ref().map(|keys| keys.own.done()))?;
     let api = steps.api_address()?;
-    let balancer = steps.balancer(&network, api);
+    let has_balancer = !blueprint.spec.api.declines_balancer;
+    let balancer = has_balancer.then(|| steps.balancer(&network, api, filters));
     let mut paths = surplus.all;
-    paths.push(steps.targets(&balancer));
+    paths.extend(balancer.as_ref().map(|balancer| steps.targets(balancer)));
+    paths.extend(steps.group_firewalls());
     paths.extend(steps.labels());
 
     let mut prerequisites = Prerequisites {
@@ -81,12 +87,13 @@ pub(crate) fn converge<'a>(
     let machines = steps.servers(&mut prerequisites);
     paths.push(prerequisites.ssh_keys.own.done());
     paths.extend(prerequisites.firewalls.values().map(Handle::done));
+    paths.extend(steps.primary_ips(&machines));
     paths.extend(steps.routes(&prerequisites.network, &machines));
     Ok(Infrastructure {
         new_volumes: blueprint
             .missing_volumes(|name| inventory.named(&inventory.volumes, name).is_some()),
-        api_address: steps.existing_api_address(),
-        api: steps.api(&balancer, api, &machines),
+        api_address: steps.existing_api_address(api),
+        api: steps.api(balancer, api, &machines),
         volumes: steps.attachments(&prerequisites.volumes, &machines),
         machines,
         paths,

@@ -1,11 +1,12 @@
 //! The network, its subnets and its routes.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
-use kedger_cloud::{Machine, MachinePlan};
+use kedger_cloud::{Blueprint, Machine, MachinePlan};
 use kedger_engine::{Done, Failure, FailureKind, Found, Handle, Name, Work};
-use kedger_spec::Role;
+use kedger_spec::{Egress, Role};
 use serde_json::{Value, json};
 
 use super::Steps;
@@ -13,6 +14,7 @@ use crate::api::{Error, Id, Network, Resource, Route, address_on};
 use crate::layout::{self, EVERYWHERE};
 use crate::notes::Part;
 use crate::project::Project;
+use crate::resources::HetznerInventory;
 
 impl Part {
     /// On a pre-existing network it is noted first, so that delete finds it whatever happens next.
@@ -84,16 +86,34 @@ impl Part {
     }
 }
 
-/// The routes that a blueprint needs, and the machine that each leads to.
-pub(super) fn wanted_routes(blueprint: &kedger_cloud::Blueprint) -> Vec<(Ipv4Net, &MachinePlan)> {
-    let gateway = blueprint
-        .machines
-        .iter()
-        .find(|plan| plan.role == Role::Bastion);
-    let gateway = gateway.filter(|_| layout::needs_gateway(&blueprint.spec));
-    let pods = blueprint.routed().map(|plan| (plan.pod_range, plan));
+/// Where a route leads.
+#[derive(Clone, Copy)]
+pub(super) enum Via<'a> {
+    Machine(&'a MachinePlan),
+    /// A gateway that is not the cluster's.
+    Address(Ipv4Addr),
+}
+
+/// The routes that a blueprint needs. A default route that the network has from elsewhere stays.
+pub(super) fn wanted_routes<'a>(
+    inventory: &HetznerInventory,
+    blueprint: &'a Blueprint,
+) -> Vec<(Ipv4Net, Via<'a>)> {
+    let spec = &blueprint.spec;
+    let mut machines = blueprint.machines.iter();
+    let gateway = match spec.egress {
+        _ if !layout::needs_gateway(spec) || inventory.foreign_gateway(spec).is_some() => None,
+        Some(Egress::External) => None,
+        Some(Egress::Gateway(address)) => Some(Via::Address(address)),
+        None => machines
+            .find(|plan| plan.role == Role::Bastion)
+            .map(Via::Machine),
+    };
+    let pods = blueprint
+        .routed()
+        .map(|plan| (plan.pod_range, Via::Machine(plan)));
     gateway
-        .map(|plan| (EVERYWHERE, plan))
+        .map(|via| (EVERYWHERE, via))
         .into_iter()
         .chain(pods)
         .collect()
@@ -136,19 +156,22 @@ impl<'a> Steps<'a, '_> {
         network: &Handle<Id>,
         machines: &BTreeMap<String, Handle<Machine>>,
     ) -> Vec<Done> {
-        let routes = wanted_routes(self.blueprint).into_iter();
-        let routes = routes.filter_map(|(destination, plan)| {
-            let inputs = (network.clone(), machines.get(&plan.name)?.clone());
-            Some(self.route(inputs, destination, plan))
+        let routes = wanted_routes(self.inventory, self.blueprint).into_iter();
+        let routes = routes.map(|(destination, via)| {
+            let machine = match via {
+                Via::Machine(plan) => machines.get(&plan.name).cloned(),
+                Via::Address(_) => None,
+            };
+            self.route((network.clone(), machine), destination, via)
         });
         routes.collect()
     }
 
     fn route(
         &mut self,
-        inputs: (Handle<Id>, Handle<Machine>),
+        inputs: (Handle<Id>, Option<Handle<Machine>>),
         destination: Ipv4Net,
-        plan: &MachinePlan,
+        via: Via,
     ) -> Done {
         let (inventory, project) = (self.inventory, self.project);
         let network = inventory.network(&self.blueprint.spec);
@@ -157,29 +180,39 @@ impl<'a> Steps<'a, '_> {
             let mut routes = network.routes.iter().copied();
             routes.find(|old| old.destination == destination && inventory.owns_route(network, *old))
         });
-        let address = inventory.server(&plan.name).zip(network);
-        let address =
-            address.and_then(|(server, network)| address_on(&server.private_net, network.id()));
-        let what = format!("via {}", plan.name);
+        let (address, what) = match via {
+            Via::Address(address) => (Some(address), format!("via {address}")),
+            Via::Machine(plan) => {
+                let server = inventory.server(&plan.name).zip(network);
+                let address = server
+                    .and_then(|(server, network)| address_on(&server.private_net, network.id()));
+                (address, format!("via {}", plan.name))
+            }
+        };
         let found = match old {
             None => Found::Missing(what),
             Some(old) if Some(old.gateway) == address => Found::Matches(()),
             Some(_) => Found::Differs(what),
         };
-        let work = Work::new(move |(network, machine): (Id, Machine), _| async move {
-            let route = Route {
-                destination,
-                gateway: machine.address,
-            };
-            match old {
-                Some(old) if old == route => return Ok(()),
-                Some(old) => Part::Route(old).remove(project, network).await?,
-                None => {}
-            }
-            Part::Route(route)
-                .add(project, network, borrowed, json!(route))
-                .await
-        });
+        let work = Work::new(
+            move |(network, machine): (Id, Option<Machine>), _| async move {
+                let gateway = machine.map(|it| it.address).or(address);
+                let gateway =
+                    gateway.ok_or_else(|| Failure::permanent("its gateway has no address"))?;
+                let route = Route {
+                    destination,
+                    gateway,
+                };
+                match old {
+                    Some(old) if old == route => return Ok(()),
+                    Some(old) => Part::Route(old).remove(project, network).await?,
+                    None => {}
+                }
+                Part::Route(route)
+                    .add(project, network, borrowed, json!(route))
+                    .await
+            },
+        );
         self.graph
             .ensure(Name::new("route", destination), inputs, found, work)
             .done()

@@ -8,7 +8,8 @@ use kedger_spec::{Role, Spec};
 use serde_json::{Value, json};
 
 use super::attachment::Attachment;
-use super::{access, labelling};
+use super::firewalls::{self, Scope};
+use super::{labelling, primary_ips};
 use crate::api::{Error, Id, Resource, Server, address_on};
 use crate::labels::{GROUP, PODS, ROLE, is_spare, range_label};
 use crate::layout;
@@ -27,6 +28,8 @@ pub(super) struct Order<'a> {
     pub types: (&'a str, Vec<&'a str>),
     pub attachment: Attachment<'a>,
     pub api: SocketAddrV4,
+    /// The public address that its predecessor had.
+    pub primary_ip: Option<Id>,
     pub borrowed_keys: Vec<String>,
     pub user_data: &'a dyn UserData,
 }
@@ -45,10 +48,13 @@ impl Order<'_> {
         fields["user_data"] = json!(self.issue_user_data().await?);
         fields["labels"] = self.labels().await?;
         // A create request cannot set an address, so a server that needs one is attached before it starts.
-        if Attachment::is_reserved(plan) {
+        if self.attachment.is_reserved() {
             fields["start_after_create"] = json!(false);
         } else {
             fields["networks"] = json!([network]);
+        }
+        if let Some(primary_ip) = self.primary_ip {
+            fields["public_net"]["ipv4"] = json!(primary_ip);
         }
         if let Some(firewall) = firewall {
             fields["firewalls"] = json!([{ "firewall": firewall }]);
@@ -78,8 +84,19 @@ impl Order<'_> {
         client.await_actions::<Server>(id).await;
         let server: Server = project.read(id).await?;
         if is_spare(&server) {
+            if let Some(ip) = self
+                .primary_ip
+                .filter(|_| server.public_net.address().is_none())
+            {
+                primary_ips::assign(project, ip, id).await?;
+            }
             if let Some(firewall) = firewall {
-                access::apply(project, &project.read(firewall).await?, &[id]).await?;
+                firewalls::apply(
+                    project,
+                    &project.read(firewall).await?,
+                    &[Scope::Server(id)],
+                )
+                .await?;
             }
             if let Some(group) = placement {
                 let body = Some(json!({ "placement_group": group }));

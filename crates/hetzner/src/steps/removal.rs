@@ -7,6 +7,7 @@ use kedger_engine::{Done, Graph, Name, Removal, Work};
 
 use super::clearing::remove_volume;
 use super::network::wanted_routes;
+use super::primary_ips;
 use crate::api::{Id, Network, Resource, Route, Server, Volume, address_on};
 use crate::labels::{given_name, shorten};
 use crate::layout::EVERYWHERE;
@@ -60,6 +61,18 @@ pub(super) fn surplus<'a>(
         volumes.push(graph.remove(name(volume), format!("{} GB", volume.size), None, work));
     }
     all.extend(volumes.iter().map(|removal| removal.done()));
+    let plans = blueprint.machines.iter();
+    let needed = plans.filter_map(|plan| inventory.primary_ip(&blueprint.spec, plan));
+    let needed = BTreeSet::from_iter(needed.map(Resource::id));
+    let is_released = |server| inventory.has_server(server) && !kept.contains(&server);
+    let mut addresses = Vec::new();
+    for ip in &inventory.primary_ips {
+        if !needed.contains(&ip.id()) && ip.assignee_id.is_none_or(is_released) {
+            let work = Work::new(move |(), _| primary_ips::remove(inventory, ip.id()));
+            addresses.push(graph.remove(name(ip), &ip.ip, None, work));
+        }
+    }
+    all.extend(addresses.iter().map(|removal| removal.done()));
     let mut servers = BTreeMap::new();
     for server in inventory
         .servers
@@ -74,7 +87,8 @@ pub(super) fn surplus<'a>(
             graph,
             server,
             &describe(server),
-            own.map(|one| one.1).chain(volumes.iter().copied()),
+            own.map(|one| one.1)
+                .chain(volumes.iter().chain(&addresses).copied()),
         );
         servers.insert(server.id(), removal.done());
     }
@@ -93,7 +107,7 @@ fn surplus_routes(
     network: &Network,
     blueprint: &Blueprint,
 ) -> Vec<Route> {
-    let wanted = wanted_routes(blueprint);
+    let wanted = wanted_routes(inventory, blueprint);
     let pods = blueprint.spec.routed_range();
     let leads_through = |route: &Route, servers: &[Server]| {
         let mut servers = servers.iter();

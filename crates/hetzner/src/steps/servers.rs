@@ -8,11 +8,11 @@ use kedger_engine::{Done, Failure, Found, Handle, Name, Work};
 use kedger_spec::Role;
 
 use super::Steps;
-use super::access::Keys;
 use super::attachment::Attachment;
 use super::order::{Order, Parts};
 use super::removal::describe;
 use super::spares::Assigned;
+use super::ssh_keys::Keys;
 use crate::api::{Id, Resource, Server, address_on};
 use crate::cost::server_type_price;
 use crate::layout;
@@ -42,7 +42,8 @@ impl<'a> Steps<'a, '_> {
         prerequisites: &mut Prerequisites<'a>,
     ) -> BTreeMap<String, Handle<Machine>> {
         let plans = self.blueprint.machines.iter();
-        let (first, rest): (Vec<_>, Vec<_>) = plans.partition(|plan| Attachment::is_reserved(plan));
+        let (first, rest): (Vec<_>, Vec<_>) =
+            plans.partition(|plan| plan.role == Role::ControlPlane && plan.address.is_some());
         let mut machines = BTreeMap::new();
         for plans in [first, rest] {
             prerequisites.reserved = machines.values().map(Handle::done).collect();
@@ -73,7 +74,7 @@ impl<'a> Steps<'a, '_> {
         let project = self.project;
         let network = prerequisites.network.known();
         let address = network.and_then(|&id| address_on(&server.private_net, id));
-        let attachment = Attachment::new(project, self.blueprint, plan);
+        let attachment = Attachment::new(project, self.blueprint, plan, *prerequisites.api.ip());
         let lost = self.lost_volume(plan, server);
         let found = match (address, server.status.as_str()) {
             _ if let Some(volume) = lost => {
@@ -189,7 +190,7 @@ impl<'a> Steps<'a, '_> {
         );
         let (first, others) = inventory.types_for(plan);
         let fallback = self.describe_fallback(&others, &plan.zone);
-        let attachment = Attachment::new(project, self.blueprint, plan);
+        let attachment = Attachment::new(project, self.blueprint, plan, *prerequisites.api.ip());
         let order = Order {
             attachment,
             project,
@@ -197,6 +198,7 @@ impl<'a> Steps<'a, '_> {
             plan,
             types: (first, others),
             api: prerequisites.api,
+            primary_ip: inventory.primary_ip(spec, plan).map(Resource::id),
             borrowed_keys: prerequisites.ssh_keys.borrowed.clone(),
             user_data: prerequisites.user_data,
         };

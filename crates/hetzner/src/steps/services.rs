@@ -1,16 +1,19 @@
 //! The services of the API's load balancer: one for each port that it forwards.
 
-use kedger_cloud::{Blueprint, Forward};
+use kedger_cloud::{Blueprint, Forward, Listeners};
 use kedger_engine::Failure;
 use serde_json::{Value, json};
 
 use crate::api::{Balancer, Resource};
+use crate::layout;
 use crate::project::Project;
 
 /// A port that the load balancer forwards, and its health check.
 #[derive(Clone, Copy)]
 pub(super) struct Service {
     pub forward: Forward,
+    /// Whether it goes through the control planes' filter.
+    pub is_filtered: bool,
     /// How many consecutive checks mark a target healthy or unhealthy.
     retries: u64,
 }
@@ -20,11 +23,22 @@ pub(super) struct Service {
 pub(super) fn services(blueprint: &Blueprint) -> impl Iterator<Item = Service> {
     let is_alone = blueprint.control_planes().count() == 1;
     let retries = if is_alone { 2 } else { 1 };
-    (blueprint.listeners().forwards()).map(move |forward| Service { forward, retries })
+    let is_filtered = layout::filters_api(&blueprint.spec);
+    (blueprint.listeners().forwards()).map(move |forward| Service {
+        forward,
+        is_filtered,
+        retries,
+    })
 }
 
 /// Three seconds is the shortest interval.
-pub(super) fn body(Service { forward, retries }: Service) -> Value {
+pub(super) fn body(
+    Service {
+        forward,
+        is_filtered,
+        retries,
+    }: Service,
+) -> Value {
     let port = forward.port;
     let mut check =
         json!({ "protocol": "tcp", "port": port, "interval": 3, "timeout": 2, "retries": retries });
@@ -32,12 +46,15 @@ pub(super) fn body(Service { forward, retries }: Service) -> Value {
         check["protocol"] = json!("http");
         check["http"] =
             json!({ "domain": null, "path": path, "status_codes": ["200"], "tls": true });
+        if is_filtered {
+            check["port"] = json!(Listeners::FILTER_HEALTH_PORT);
+        }
     }
     json!({
         "protocol": "tcp",
         "listen_port": port,
-        "destination_port": port,
-        "proxyprotocol": false,
+        "destination_port": if is_filtered { forward.filter_port() } else { port },
+        "proxyprotocol": is_filtered,
         "health_check": check,
     })
 }

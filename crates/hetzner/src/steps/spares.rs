@@ -11,8 +11,8 @@ use kedger_spec::{Role, Spec};
 use serde_json::{Value, json};
 
 use super::SPREAD;
-use super::access::borrowed_keys;
 use super::order::{base_fields, order_first_available};
+use super::ssh_keys::borrowed_keys;
 use crate::api::{Id, Resource, Server};
 use crate::labels::{SPARE, shorten};
 use crate::layout;
@@ -29,13 +29,20 @@ pub(super) fn assign<'a>(
 ) -> (Assigned<'a>, Vec<&'a Server>) {
     let mut unused: Vec<_> = inventory.spares.iter().collect();
     let assigned = machines.filter_map(|plan| {
-        let index = unused.iter().position(|spare| fits(spare, spec, plan))?;
+        let index = unused
+            .iter()
+            .position(|spare| fits(inventory, spare, spec, plan))?;
         Some((plan.name.as_str(), unused.remove(index)))
     });
     (assigned.collect(), unused)
 }
 
-fn fits(spare: &Server, spec: &Spec, plan: &MachinePlan) -> bool {
+fn fits(inventory: &HetznerInventory, spare: &Server, spec: &Spec, plan: &MachinePlan) -> bool {
+    let address = spare.public_net.primary_ip();
+    let has_right_address = match inventory.primary_ip(spec, plan) {
+        Some(kept) => address.is_none_or(|id| id == kept.id()),
+        None => address.is_some() == layout::is_public(spec, plan),
+    };
     let mut types = [&plan.machine_type]
         .into_iter()
         .chain(&plan.alternative_types);
@@ -43,7 +50,7 @@ fn fits(spare: &Server, spec: &Spec, plan: &MachinePlan) -> bool {
         && spare.status != "deleting"
         && spare.location.name() == plan.zone
         && types.any(|name| name == spare.server_type.name())
-        && spare.public_net.address().is_some() == layout::is_public(spec, plan)
+        && has_right_address
 }
 
 /// Ensures that each of the machines has a spare, and that there are no other spares.
@@ -101,8 +108,11 @@ fn fields(inventory: &HetznerInventory, spec: &Spec, plan: &MachinePlan) -> Resu
     let mut fields = base_fields(spec, plan, &keys);
     fields["labels"] = json!({ SPARE: plan.group });
     fields["start_after_create"] = json!(false);
+    // A spare gets its predecessor's address, and then its firewall, when it is rebuilt.
+    let is_public = layout::is_public(spec, plan) && inventory.primary_ip(spec, plan).is_none();
+    fields["public_net"]["enable_ipv4"] = json!(is_public);
     let firewall = inventory.named(&inventory.firewalls, &naming.firewall(plan.role));
-    if let Some(firewall) = firewall.filter(|_| layout::is_public(spec, plan)) {
+    if let Some(firewall) = firewall.filter(|_| is_public) {
         fields["firewalls"] = json!([{ "firewall": firewall.id() }]);
     }
     Ok(fields)

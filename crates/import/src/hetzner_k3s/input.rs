@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use kedger_spec::Field;
+use serde_json::Value;
 
 use crate::secrets::Secrets;
 
@@ -42,6 +43,12 @@ impl<'r, 'a> Input<'r, 'a> {
     /// The field at `keys`, or at `former` if only that is given.
     pub fn moved(&self, keys: &'a str, former: &'a str) -> Field<'r, 'a> {
         self.either(self.at(keys), self.at(former))
+    }
+
+    /// The same as it is written, for a field that is read elsewhere.
+    pub fn moved_value(&self, key: &str, former: &str) -> &'a Value {
+        let root = self.root.value();
+        root.get(key).unwrap_or(&root[former])
     }
 
     pub fn either(&self, present: Field<'r, 'a>, former: Field<'r, 'a>) -> Field<'r, 'a> {

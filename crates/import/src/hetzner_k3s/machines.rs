@@ -21,6 +21,7 @@ pub(super) struct ClusterWide {
     autoscaling_image: Option<String>,
     /// Whether snapshots hold a system that kedger can set up.
     takes_snapshots: bool,
+    is_private: bool,
     scripts: Scripts,
     has_autoscaled: Cell<bool>,
 }
@@ -33,7 +34,7 @@ struct Scripts {
 }
 
 impl ClusterWide {
-    pub fn read(input: &Input) -> Self {
+    pub fn read(input: &Input, is_private: bool) -> Self {
         let system = input.at("snapshot_os");
         let takes_snapshots = system.text().is_none_or(|name| name == "default");
         match takes_snapshots {
@@ -54,7 +55,8 @@ impl ClusterWide {
             autoscaling_image: image(&input.at("autoscaling_image"), takes_snapshots, &own),
             image: own,
             takes_snapshots,
-            scripts: Scripts::read(input, &input.root),
+            is_private,
+            scripts: Scripts::read(input, &input.root, is_private),
             has_autoscaled: Cell::default(),
         }
     }
@@ -80,7 +82,7 @@ impl ClusterWide {
 
         labels(&pool.get("labels"), &mut group);
         taints(&pool.get("taints"), &mut group);
-        Scripts::read(input, pool).write(&self.scripts, pool, &mut group);
+        Scripts::read(input, pool, self.is_private).write(&self.scripts, pool, &mut group);
 
         lacks(&pool.get("legacy_instance_type"), NAMES);
         let prefix = pool.get("include_cluster_name_as_prefix");
@@ -158,7 +160,7 @@ fn taints(field: &Field, group: &mut Sheet) {
 }
 
 impl Scripts {
-    fn read<'r, 'a>(input: &Input<'r, 'a>, holder: &Field<'r, 'a>) -> Self {
+    fn read<'r, 'a>(input: &Input<'r, 'a>, holder: &Field<'r, 'a>, is_private: bool) -> Self {
         let packages = holder.get("additional_packages");
         let names = texts(&packages).into_iter().filter_map(|(name, item)| {
             let quoted = shlex::try_quote(&name).map_err(|why| item.refuse(why));
@@ -169,8 +171,13 @@ impl Scripts {
         let before = input.either(holder.get("additional_pre_k3s_commands"), former);
         Self {
             packages: (!packages.is_absent()).then(|| names.collect()),
-            before: commands(input, &before, "before"),
-            after: commands(input, &holder.get("additional_post_k3s_commands"), "after"),
+            before: commands(input, &before, "before", is_private),
+            after: commands(
+                input,
+                &holder.get("additional_post_k3s_commands"),
+                "after",
+                is_private,
+            ),
         }
     }
 
@@ -195,7 +202,12 @@ impl Scripts {
     }
 }
 
-fn commands<'r, 'a>(input: &Input<'r, 'a>, list: &Field<'r, 'a>, key: &str) -> Option<Vec<String>> {
+fn commands<'r, 'a>(
+    input: &Input<'r, 'a>,
+    list: &Field<'r, 'a>,
+    key: &str,
+    is_private: bool,
+) -> Option<Vec<String>> {
     let lines = input.lines(list, &format!("add it to the groups' spec.k3s.{key}"));
     let lines = lines.into_iter().filter_map(|(text, item)| {
         let mut words = text
@@ -208,7 +220,29 @@ fn commands<'r, 'a>(input: &Input<'r, 'a>, list: &Field<'r, 'a>, key: &str) -> O
             );
             return None;
         }
+        if is_private && is_default_route(&text) {
+            item.warn(
+                "is left out, since kedger sets a private machine's default route",
+                "it keeps that route in place, and Hetzner's resolvers too",
+            );
+            return None;
+        }
         Some(text.trim_end().to_owned())
     });
     (!list.is_absent()).then(|| lines.collect())
+}
+
+/// Whether a command does nothing but add the default route, with `ip` or with `route`.
+fn is_default_route(command: &str) -> bool {
+    let words = Vec::from_iter(
+        command
+            .split_whitespace()
+            .filter(|word| !["sudo", "-4"].contains(word)),
+    );
+    let rest = match words[..] {
+        ["ip", "r" | "ro" | "route", ref rest @ ..] | ["route", ref rest @ ..] => rest,
+        _ => return false,
+    };
+    matches!(rest, ["a" | "add", "default" | "0.0.0.0/0", ..])
+        && !command.trim().contains(['\n', ';', '&', '|'])
 }

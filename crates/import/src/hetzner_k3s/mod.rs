@@ -4,6 +4,7 @@ mod addons;
 mod autoscaler;
 mod cni;
 mod datastore;
+mod firewall;
 mod input;
 mod machines;
 mod network;
@@ -93,8 +94,8 @@ fn convert(input: &Input, setting: Setting) -> Manifests {
     cni::convert(input, &mut cluster);
     addons::convert(input, &mut cluster);
     datastore::convert(input, &mut cluster);
-    let is_private = network::convert(input, &mut cluster);
-    let groups = pools::convert(input, is_private, &mut cluster).into_iter();
+    let topology = network::convert(input, &mut cluster);
+    let groups = pools::convert(input, topology, &mut cluster).into_iter();
     let mut manifests = Manifests {
         cluster: cluster.finish(Kind::Cluster, &name, &name),
         groups: groups

@@ -4,20 +4,31 @@ use ipnet::Ipv4Net;
 use kedger_spec::{Field, Manifests, Source};
 use serde_json::json;
 
+use super::firewall;
 use super::input::{Input, NO_EQUIVALENT, filled, lacks, texts};
 use crate::sheet::Sheet;
 
 const NODE_PORTS: &str = "30000-32767";
 
-/// Returns whether machines are to have no public address.
-pub(super) fn convert(input: &Input, cluster: &mut Sheet) -> bool {
+/// How machines reach the internet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Topology {
+    Public,
+    /// Through a bastion, which the file does not have.
+    Bastion,
+    /// By the default route of an existing network.
+    OwnGateway,
+}
+
+pub(super) fn convert(input: &Input, cluster: &mut Sheet) -> Topology {
     ranges(input, cluster);
-    private_network(input, cluster);
+    let topology = public_network(input, private_network(input, cluster));
     allow_lists(input, cluster);
+    firewall::convert(input, cluster);
     node_ports(input, cluster);
-    api(input, cluster);
-    ssh(input, cluster);
-    public_network(input)
+    api(input, topology, cluster);
+    ssh(input, topology, cluster);
+    topology
 }
 
 #[rustfmt::skip]
@@ -47,7 +58,8 @@ fn ranges(input: &Input, cluster: &mut Sheet) {
     cluster.copy("clusterDNSDomain", &input.at("networking.cluster_domain"));
 }
 
-fn private_network(input: &Input, cluster: &mut Sheet) {
+/// Returns whether the network exists already.
+fn private_network(input: &Input, cluster: &mut Sheet) -> bool {
     input.only(
         &input.at("networking.private_network.enabled"),
         true,
@@ -62,9 +74,10 @@ fn private_network(input: &Input, cluster: &mut Sheet) {
             "if the network is larger, give its whole range in spec.networkCIDR",
         );
     }
+    !existing.is_absent()
 }
 
-fn public_network(input: &Input) -> bool {
+fn public_network(input: &Input, has_network: bool) -> Topology {
     let public = input.at("networking.public_network");
     let ipv6 = input.either(public.get("ipv6"), input.at("enable_public_net_ipv6"));
     input.only(&ipv6, false, "servers have IPv4 only");
@@ -73,15 +86,23 @@ fn public_network(input: &Input) -> bool {
     lacks(&public.get("hetzner_ips_query_server_url"), help);
 
     let ipv4 = input.either(public.get("ipv4"), input.at("enable_public_net_ipv4"));
-    let is_private = ipv4.boolean() == Some(false);
-    match is_private {
-        true => ipv4.warn(
-            "false takes one more server, the group bastions",
-            "it alone has a public address, and is the others' way in and out",
-        ),
-        false => input.pass_over(&ipv4),
+    match (ipv4.boolean() == Some(false), has_network) {
+        (true, false) => {
+            ipv4.warn(
+                "false takes one more server, the group bastions",
+                "it alone has a public address, and is the others' way in and out; to use a gateway of your own, name its network in existing_network_name",
+            );
+            Topology::Bastion
+        }
+        (is_private, _) => {
+            input.pass_over(&ipv4);
+            if is_private {
+                Topology::OwnGateway
+            } else {
+                Topology::Public
+            }
+        }
     }
-    is_private
 }
 
 #[rustfmt::skip]
@@ -99,23 +120,18 @@ fn allow_lists(input: &Input, cluster: &mut Sheet) {
             cluster.push(key, range, &item);
         }
     }
-    for rule in (input.at("networking.allowed_networks.custom_firewall_rules")).items() {
-        rule.warn(
-            NO_EQUIVALENT,
-            "put the rule in a firewall of your own, and apply that to the label of spec.cloudLabels",
-        );
-    }
 }
 
 fn node_ports(input: &Input, cluster: &mut Sheet) {
     let is_open = input.at("networking.node_port_firewall_enabled").boolean();
     let is_open = is_open.unwrap_or(!input.is_early);
     let range = input.at("networking.node_port_range");
-    if is_open && range.text().is_some_and(|ports| ports != NODE_PORTS) {
-        return range.warn(
-            format!("{NO_EQUIVALENT}, so node ports stay closed"),
-            format!("spec.nodePortAccess opens all of {NODE_PORTS}"),
-        );
+    if let Some(ports) = range.text().filter(|ports| is_open && ports != NODE_PORTS) {
+        for protocol in ["tcp", "udp"] {
+            let rule = json!({"name": "node ports", "direction": "in", "protocol": protocol, "ports": ports, "cidrs": ["0.0.0.0/0", "::/0"]});
+            cluster.push("firewallRules", rule, &range);
+        }
+        return;
     }
     input.pass_over(&range);
     let everyone = ["0.0.0.0/0", "::/0"].into_iter();
@@ -125,14 +141,24 @@ fn node_ports(input: &Input, cluster: &mut Sheet) {
     );
 }
 
-fn api(input: &Input, cluster: &mut Sheet) {
-    cluster.set("api", json!({"loadBalancer": {"type": "Public"}}));
+fn api(input: &Input, topology: Topology, cluster: &mut Sheet) {
     let balancer = input.at("create_load_balancer_for_the_kubernetes_api");
-    let help = "the API always has a load balancer, which Hetzner bills";
-    input.only(&balancer, true, help);
-    if balancer.is_absent() && !input.is_early {
-        balancer.warn(format!("its default, false, {NO_EQUIVALENT}"), help);
+    let count = &input.moved_value("masters_pool", "masters")["instance_count"];
+    let is_single = count.is_null() || *count == 1 || *count == "1";
+    // Before 2.0, several masters always had one.
+    let is_wanted = balancer.boolean().unwrap_or(input.is_early && !is_single);
+    if !is_wanted && !is_single {
+        balancer.warn(
+            "several masters get a load balancer, which Hetzner bills",
+            "it keeps the API available when a master fails; to do without, set spec.api.loadBalancer.type to None",
+        );
     }
+    let kind = match topology {
+        _ if !is_wanted && is_single => "None",
+        Topology::OwnGateway => "Internal",
+        Topology::Public | Topology::Bastion => "Public",
+    };
+    cluster.set("api", json!({"loadBalancer": {"type": kind}}));
     // Its DNS record may still point to the old cluster, so kubeconfigs do not use it.
     let name = input.at("api_server_hostname");
     if let Some(text) = name.text() {
@@ -140,7 +166,7 @@ fn api(input: &Input, cluster: &mut Sheet) {
     }
 }
 
-fn ssh(input: &Input, cluster: &mut Sheet) {
+fn ssh(input: &Input, topology: Topology, cluster: &mut Sheet) {
     let port = input.moved("networking.ssh.port", "ssh_port");
     match filled(&port, "22").and_then(|_| port.number(1, u16::MAX.into())) {
         Some(22) => input.pass_over(&port),
@@ -154,8 +180,8 @@ fn ssh(input: &Input, cluster: &mut Sheet) {
     lacks(&private_key, own_key);
     input.only(
         &input.at("networking.ssh.use_private_ip"),
-        false,
-        "kedger uses a machine's public address or a bastion; KEDGER_SSH_PROXY names a jump host",
+        topology == Topology::OwnGateway,
+        "kedger uses a machine's public address, or else a bastion, or else its private address; KEDGER_SSH_PROXY names a jump host",
     );
     let help = "host keys are always verified";
     input.only(&input.at("verify_host_key"), true, help);

@@ -6,6 +6,7 @@ use kedger_spec::Field;
 use serde_json::json;
 
 use super::input::{Input, NO_EQUIVALENT, filled};
+use super::network::Topology;
 use super::{autoscaler, machines};
 use crate::sheet::Sheet;
 
@@ -23,23 +24,24 @@ struct Layout<'s> {
 /// Each group's name and manifest.
 pub(super) fn convert(
     input: &Input,
-    is_private: bool,
+    topology: Topology,
     cluster: &mut Sheet,
 ) -> Vec<(String, Sheet)> {
+    let is_private = topology != Topology::Public;
     let mut layout = Layout {
         cluster,
         is_private,
         locations: Vec::new(),
         groups: Vec::new(),
     };
-    let cluster_wide = machines::ClusterWide::read(input);
+    let cluster_wide = machines::ClusterWide::read(input, is_private);
     masters(input, &cluster_wide, &mut layout);
     let pools = input.at("worker_node_pools").items().into_iter();
     let sizes: Vec<_> = pools
         .filter_map(|pool| workers(input, &pool.required(), &cluster_wide, &mut layout))
         .collect();
     cluster_wide.pass_over_unused(input);
-    if is_private {
+    if topology == Topology::Bastion {
         bastion(&mut layout);
     }
 
@@ -49,11 +51,17 @@ pub(super) fn convert(
         layout.cluster,
     );
     let has_workers = sizes.iter().any(|(min, _)| *min > 0);
-    input.only(
-        &input.at("schedule_workloads_on_masters"),
-        !has_workers,
-        "control planes are tainted if, and only if, a group of workers has a minSize above 0",
-    );
+    let schedule = input.at("schedule_workloads_on_masters");
+    match schedule.boolean() {
+        Some(true) if has_workers => {
+            (layout.cluster).put("scheduleOnControlPlanes", true, &schedule)
+        }
+        Some(false) if !has_workers => schedule.warn(
+            "false is left out, since the cluster has no worker to run pods on",
+            "add a worker, or set spec.scheduleOnControlPlanes to false",
+        ),
+        _ => input.pass_over(&schedule),
+    }
     let concurrency = input.at("k3s_upgrade_concurrency");
     if let Some(count) = concurrency.number(1, MAX_WORKERS) {
         (layout.cluster).put("rollingUpdate.maxUnavailable", count, &concurrency);

@@ -27,5 +27,7 @@ mod safeguards;
 mod simulation;
 mod state;
 mod support;
+mod swift;
+mod templates;
 mod terraform;
 mod workload;

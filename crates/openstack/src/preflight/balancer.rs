@@ -5,7 +5,7 @@ use kedger_spec::{Exposure, Role};
 
 use super::Review;
 use crate::catalogue::unknown;
-use crate::layout::{BalancerLayout, External, machines, wanted_balancer};
+use crate::layout::{BalancerLayout, External, NO_BALANCER, machines, wanted_balancer};
 use crate::marks::CLUSTER;
 use crate::model::{Balancer, BalancerFlavor, Provider, Resource};
 use crate::notes::Topic;
@@ -21,7 +21,10 @@ impl Review<'_> {
         let wanted = self.layout.settings.balancer.clone().unwrap_or_default();
         let providers = self.catalogue.providers.as_ref();
         let Some(providers) = providers.filter(|providers| !providers.is_empty()) else {
-            return self.without_octavia(exposure.is_some());
+            let had_one = self
+                .noted(Topic::Api)
+                .is_some_and(|built| built != NO_BALANCER);
+            return self.without_octavia(exposure.is_some() || had_one);
         };
         self.layout.has_service_balancers = true;
         self.layout.service_floating = self.take(self.floating(&wanted)).flatten();
@@ -31,6 +34,7 @@ impl Review<'_> {
             .or(present.map(|balancer| balancer.provider.clone()));
         let provider = provider(providers, wanted.provider.as_deref(), former.as_deref());
         self.layout.service_provider = self.take(provider);
+        let exposure = exposure.or_else(|| self.default_exposure(present.is_some()));
         let is_to_be_made = exposure.is_some() && present.is_none();
         self.balancer_flavor(wanted.flavor_id.as_deref(), is_to_be_made);
         let Some((exposure, provider)) = exposure.zip(self.layout.service_provider.clone()) else {
@@ -64,6 +68,26 @@ impl Review<'_> {
             settings::cluster::OVN_METHOD.clone_into(&mut chosen.method);
         }
         self.layout.balancer = Some(chosen);
+    }
+
+    /// Several control planes get a load balancer unless the manifest declines it. A cluster keeps
+    /// what it was built with.
+    fn default_exposure(&self, exists: bool) -> Option<Exposure> {
+        let spec = self.spec;
+        let exposure = spec.api.balancer.unwrap_or(Exposure::Public);
+        let control_planes = spec
+            .groups
+            .iter()
+            .filter(|it| it.role == Role::ControlPlane);
+        let is_wanted = match self.noted(Topic::Api) {
+            Some(built) => built != NO_BALANCER,
+            None if !self.inventory.servers.is_empty() => exists,
+            None => {
+                control_planes.count() > 1
+                    && (exposure == Exposure::Internal || self.layout.service_floating.is_some())
+            }
+        };
+        (is_wanted && !spec.api.declines_balancer).then_some(exposure)
     }
 
     /// Turning the controller's load balancers off would cut all traffic to the cluster's Services.

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use kedger_spec::{Group, Role};
 
 use super::Review;
-use crate::access::Inbound;
-use crate::layout::{BOOT, boot_volume, machines, role_purpose, roles};
+use crate::access::Rules;
+use crate::layout::{BOOT, boot_volume, group_purpose, machines, role_purpose, roles};
 use crate::marks::{API, CLUSTER, GROUP_KEY};
 use crate::model::Resource;
+use kedger_spec::Direction;
 
 /// Neutron gives each new security group two egress rules.
 const OWN_RULES: usize = 2;
@@ -101,9 +102,23 @@ impl Review<'_> {
             .filter(|_| makes_subnets)
             .map(String::as_str);
         let subnets = self.absent(&inventory.subnets, subnets);
-        let rules = roles(spec).into_iter().map(|role| {
-            let wanted = Inbound::of(role, spec, layout, self.listeners).count() + OWN_RULES;
-            let group = inventory.find(&inventory.security_groups, role_purpose(role));
+        let of_roles = roles(spec).into_iter().map(|role| {
+            (
+                role_purpose(role).to_owned(),
+                Rules::of_role(role, spec, layout, self.listeners),
+            )
+        });
+        let of_groups = spec.groups.iter().map(|group| {
+            (
+                group_purpose(&group.name),
+                Rules::of_group(group, spec, self.listeners),
+            )
+        });
+        let security_groups =
+            Vec::from_iter(of_roles.chain(of_groups).filter(|it| !it.1.is_empty()));
+        let rules = security_groups.iter().map(|(purpose, rules)| {
+            let wanted = rules.count(Direction::In) + rules.count(Direction::Out).max(OWN_RULES);
+            let group = inventory.find(&inventory.security_groups, purpose);
             wanted.saturating_sub(group.map_or(0, |group| group.security_group_rules.len()))
         });
         let ports = machines(spec).count() + usize::from(layout.makes_front_port());
@@ -150,7 +165,7 @@ impl Review<'_> {
                 "security_group",
                 self.absent(
                     &inventory.security_groups,
-                    roles(spec).into_iter().map(role_purpose),
+                    security_groups.iter().map(|(purpose, _)| purpose.as_str()),
                 ),
             ),
             (

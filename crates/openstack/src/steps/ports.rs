@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kedger_cloud::MachinePlan;
-use kedger_engine::{Failure, Found, Handle, Name, Work};
+use kedger_engine::{Failure, Found, Handle, Inputs, Name, Work};
 use kedger_spec::{Networking, Role};
 use serde_json::{Value, json};
 
@@ -62,7 +62,7 @@ struct Wanted<'a> {
     purpose: &'a str,
     subnet: Handle<Subnet>,
     /// The load balancer's has none: Octavia gives it its own.
-    group: Option<Handle<SecurityGroup>>,
+    groups: Vec<Handle<SecurityGroup>>,
     more_groups: &'a [String],
     pairs: Vec<Pair>,
     /// Whether certificates and other machines hold its address.
@@ -71,7 +71,7 @@ struct Wanted<'a> {
     movable: bool,
 }
 
-type Prerequisites = (Subnet, Option<SecurityGroup>);
+type Prerequisites = (Subnet, Vec<SecurityGroup>);
 
 impl<'a> Steps<'a, '_> {
     pub(super) fn ports(
@@ -85,7 +85,7 @@ impl<'a> Steps<'a, '_> {
             all.push(Wanted {
                 purpose: API,
                 subnet: subnet(subnets, self.layout.front_subnet(self.spec))?,
-                group: None,
+                groups: Vec::new(),
                 more_groups: &[],
                 pairs: Vec::new(),
                 pinned: true,
@@ -147,7 +147,7 @@ impl<'a> Steps<'a, '_> {
                 subnets,
                 group.and_then(|group| subnet_of(self.spec, group, &plan.zone)),
             )?,
-            group: groups.get(&plan.role).cloned(),
+            groups: groups.of(plan),
             more_groups: &chosen.security_groups,
             pairs: pods.into_iter().chain(own).collect(),
             pinned: plan.role == Role::ControlPlane,
@@ -167,16 +167,23 @@ impl<'a> Steps<'a, '_> {
     }
 
     fn repair_port(&mut self, port: &'a Port, wanted: &Wanted<'a>) {
-        let Some(group) = &wanted.group else { return };
+        if wanted.groups.is_empty() {
+            return;
+        }
         // The cloud controller puts groups of its own on nodes.
         let controllers = self.inventory.security_groups.iter().filter(|group| {
             is_controllers_group(self.inventory, group) && port.security_groups.contains(&group.id)
         });
         let others = controllers.map(|group| &group.id).chain(wanted.more_groups);
         let others: BTreeSet<_> = others.cloned().collect();
-        let groups = move |own: &SecurityGroup| &others | &BTreeSet::from([own.id.clone()]);
+        let groups = move |own: &[SecurityGroup]| {
+            &others | &BTreeSet::from_iter(own.iter().map(|it| it.id.clone()))
+        };
         let present = port.security_groups.iter().cloned().collect();
-        let groups_hold = group.known().is_some_and(|own| groups(own) == present);
+        let groups_hold = wanted
+            .groups
+            .values()
+            .is_some_and(|own| groups(&own) == present);
         let pairs_hold = are_same(&wanted.pairs, &port.allowed_address_pairs);
         let how = match (groups_hold, pairs_hold) {
             (true, true) => return,
@@ -185,17 +192,22 @@ impl<'a> Steps<'a, '_> {
             (false, false) => "set its security groups and allowed addresses",
         };
         let pairs = wanted.pairs.clone();
-        let repaired = self.repair((port.name(), port), how, group.clone(), move |own| {
-            // On another project's network, even naming one of the other two fields is refused.
-            let mut fields = json!({ "security_groups": groups(&own) });
-            if !pairs_hold {
-                fields["allowed_address_pairs"] = json!(pairs);
-            }
-            if port.port_security_enabled == Some(false) {
-                fields["port_security_enabled"] = true.into();
-            }
-            fields
-        });
+        let repaired = self.repair(
+            (port.name(), port),
+            how,
+            wanted.groups.clone(),
+            move |own: Vec<_>| {
+                // On another project's network, even naming one of the other two fields is refused.
+                let mut fields = json!({ "security_groups": groups(&own) });
+                if !pairs_hold {
+                    fields["allowed_address_pairs"] = json!(pairs);
+                }
+                if port.port_security_enabled == Some(false) {
+                    fields["port_security_enabled"] = true.into();
+                }
+                fields
+            },
+        );
         self.paths.push(repaired.done());
     }
 
@@ -203,7 +215,7 @@ impl<'a> Steps<'a, '_> {
         let (project, way) = (self.project, self.layout.api_way());
         let prerequisites: Vec<_> = batch
             .iter()
-            .map(|wanted| (wanted.subnet.clone(), wanted.group.clone()))
+            .map(|wanted| (wanted.subnet.clone(), wanted.groups.clone()))
             .collect();
         let first = batch.first().map_or("", |wanted| wanted.purpose);
         let name = match batch.len() {
@@ -254,7 +266,7 @@ impl Wanted<'_> {
         &self,
         project: &Project,
         network: &Network,
-        (subnet, group): &Prerequisites,
+        (subnet, groups): &Prerequisites,
         moving: bool,
     ) -> Value {
         let marks = &project.marks;
@@ -262,7 +274,7 @@ impl Wanted<'_> {
         if let Some(former) = self.former(project).filter(|_| !(moving && self.movable)) {
             address["ip_address"] = former.into();
         }
-        let groups: Vec<_> = group
+        let groups: Vec<_> = groups
             .iter()
             .map(|group| &group.id)
             .chain(self.more_groups)

@@ -3,44 +3,85 @@
 use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
+use kedger_cloud::MachinePlan;
 use kedger_engine::{Done, Failure, Found, Handle, Name, Work};
-use kedger_spec::Role;
+use kedger_spec::{Direction, Role};
 use serde_json::{Value, json};
 
 use super::{Steps, found};
-use crate::access::Inbound;
-use crate::layout::{role_purpose, roles};
+use crate::access::Rules;
+use crate::layout::{group_purpose, role_purpose, roles};
 use crate::marks::PROTECTED;
 use crate::model::{Resource, Rule, SecurityGroup};
 use crate::project::Project;
 
 const RULES: &str = "security-group-rules";
 
-pub(super) type Groups = BTreeMap<Role, Handle<SecurityGroup>>;
+type ByRole = BTreeMap<Role, Handle<SecurityGroup>>;
+
+pub(super) struct Groups<'a> {
+    by_role: ByRole,
+    by_instance_group: BTreeMap<&'a str, Handle<SecurityGroup>>,
+}
+
+impl Groups<'_> {
+    /// The cluster's security groups that a machine's port has.
+    pub fn of(&self, plan: &MachinePlan) -> Vec<Handle<SecurityGroup>> {
+        let own = self.by_instance_group.get(plan.group.as_str());
+        (self.by_role.get(&plan.role).into_iter().chain(own))
+            .cloned()
+            .collect()
+    }
+}
 
 impl<'a> Steps<'a, '_> {
     /// The groups, and the steps that reconcile their rules.
-    pub(super) fn security_groups(&mut self) -> (Groups, Vec<Done>) {
-        let (inventory, marks) = (self.inventory, &self.project.marks);
-        let mut groups = Groups::new();
-        for role in roles(self.spec) {
-            let purpose = role_purpose(role);
-            let name = self.group_name(role);
-            let fields = json!({ "name": name, "description": marks.description(purpose) });
-            let found = found(inventory.find(&inventory.security_groups, purpose), "");
-            let group = self.simple((name, purpose.to_owned()), found, (), move |()| {
-                fields.clone()
-            });
-            groups.insert(role, group);
-        }
-        if let Some(group) = groups.get(&Role::ControlPlane) {
+    pub(super) fn security_groups(&mut self) -> (Groups<'a>, Vec<Done>) {
+        let (spec, listeners) = (self.spec, self.blueprint.listeners());
+        let by_role = roles(spec).into_iter();
+        let by_role =
+            ByRole::from_iter(by_role.map(|it| (it, self.security_group(role_purpose(it)))));
+        if let Some(group) = by_role.get(&Role::ControlPlane) {
             self.protection(group);
         }
-        let rules = groups
-            .keys()
-            .map(|&role| self.rules(role, &groups))
-            .collect();
-        (groups, rules)
+        let mut steps = Vec::new();
+        for (&role, group) in &by_role {
+            let rules = Rules::of_role(role, spec, self.layout, listeners);
+            steps.push(self.rules((role_purpose(role), group), rules, &by_role));
+        }
+        let mut by_instance_group = BTreeMap::new();
+        for group in &spec.groups {
+            let (purpose, rules) = (
+                group_purpose(&group.name),
+                Rules::of_group(group, spec, listeners),
+            );
+            // One that has lost its last rule stays on its ports, empty.
+            let existing = self
+                .inventory
+                .find(&self.inventory.security_groups, &purpose);
+            if existing.is_some() || !rules.is_empty() {
+                let own = self.security_group(&purpose);
+                steps.push(self.rules((&purpose, &own), rules, &by_role));
+                by_instance_group.insert(group.name.as_str(), own);
+            }
+        }
+        (
+            Groups {
+                by_role,
+                by_instance_group,
+            },
+            steps,
+        )
+    }
+
+    fn security_group(&mut self, purpose: &str) -> Handle<SecurityGroup> {
+        let (inventory, name) = (self.inventory, self.group_name(purpose));
+        let fields =
+            json!({ "name": name, "description": self.project.marks.description(purpose) });
+        let found = found(inventory.find(&inventory.security_groups, purpose), "");
+        self.simple((name, purpose.to_owned()), found, (), move |()| {
+            fields.clone()
+        })
     }
 
     fn protection(&mut self, group: &Handle<SecurityGroup>) {
@@ -63,27 +104,38 @@ impl<'a> Steps<'a, '_> {
         } else {
             "take its mark against deletion off"
         };
-        let name = Name::new(SecurityGroup::KIND, self.group_name(Role::ControlPlane));
+        let name = Name::new(
+            SecurityGroup::KIND,
+            self.group_name(role_purpose(Role::ControlPlane)),
+        );
         let step = self
             .graph
             .ensure(name, group.clone(), Found::Differs(how.to_owned()), work);
         self.paths.push(step.done());
     }
 
-    fn group_name(&self, role: Role) -> String {
-        format!("{}.{}", role_purpose(role), self.project.marks.cluster())
+    fn group_name(&self, purpose: &str) -> String {
+        format!("{purpose}.{}", self.project.marks.cluster())
     }
 
-    fn rules(&mut self, role: Role, groups: &Groups) -> Done {
+    fn rules(
+        &mut self,
+        (purpose, own): (&str, &Handle<SecurityGroup>),
+        rules: Rules,
+        groups: &ByRole,
+    ) -> Done {
         let project = self.project;
-        let inbound = Inbound::of(role, self.spec, self.layout, self.blueprint.listeners());
         let known = |(role, group): (&Role, &Handle<SecurityGroup>)| {
             Some((*role, group.known()?.id.clone()))
         };
         let ids = groups.iter().filter_map(known).collect();
-        let found = match groups.get(&role).and_then(Handle::known) {
-            None => Found::Missing(format!("{} for ingress", inbound.count())),
-            Some(group) => match inbound.compare(&group.id, &group.security_group_rules, &ids) {
+        let found = match own.known() {
+            None => Found::Missing(format!(
+                "{} for ingress, {} for egress",
+                rules.count(Direction::In),
+                rules.count(Direction::Out)
+            )),
+            Some(group) => match rules.compare(&group.id, &group.security_group_rules, &ids) {
                 (add, remove) if add.is_empty() && remove.is_empty() => Found::Matches(()),
                 (add, remove) => {
                     let present = group.security_group_rules.iter();
@@ -96,17 +148,19 @@ impl<'a> Steps<'a, '_> {
             },
         };
         let roles: Vec<_> = groups.keys().copied().collect();
-        let work = Work::new(move |groups: Vec<SecurityGroup>, _| {
-            let ids = groups.into_iter().map(|group| group.id);
-            enforce(
-                project,
-                role,
-                inbound.clone(),
-                roles.iter().copied().zip(ids).collect(),
-            )
-        });
-        let inputs: Vec<_> = groups.values().cloned().collect();
-        let name = Name::new("rules", format!("of {}", self.group_name(role)));
+        let work = Work::new(
+            move |(own, groups): (SecurityGroup, Vec<SecurityGroup>), _| {
+                let ids = groups.into_iter().map(|group| group.id);
+                enforce(
+                    project,
+                    own.id,
+                    rules.clone(),
+                    roles.iter().copied().zip(ids).collect(),
+                )
+            },
+        );
+        let inputs = (own.clone(), Vec::from_iter(groups.values().cloned()));
+        let name = Name::new("rules", format!("of {}", self.group_name(purpose)));
         self.graph.ensure(name, inputs, found, work).done()
     }
 }
@@ -138,14 +192,13 @@ fn describe(rule: &Rule, ids: &BTreeMap<Role, String>) -> String {
 /// Adds before it removes, so that nobody who stays allowed is shut out in between.
 async fn enforce(
     project: &Project,
-    role: Role,
-    inbound: Inbound,
+    id: String,
+    rules: Rules,
     ids: BTreeMap<Role, String>,
 ) -> Result<(), Failure> {
     let (client, service) = (&project.client, SecurityGroup::SERVICE);
-    let id = ids.get(&role).map_or("", String::as_str);
-    let group: SecurityGroup = project.require(id).await?;
-    let (add, remove) = inbound.compare(id, &group.security_group_rules, &ids);
+    let group: SecurityGroup = project.require(&id).await?;
+    let (add, remove) = rules.compare(&id, &group.security_group_rules, &ids);
     if !add.is_empty() {
         let body = json!({ "security_group_rules": add });
         client

@@ -6,7 +6,7 @@ use ipnet::Ipv4Net;
 
 use super::Steps;
 use super::routes::route_to;
-use crate::layout::{boot_volume, role_purpose, roles};
+use crate::layout::{boot_volume, group_purpose, role_purpose, roles};
 use crate::marks::{API, CLUSTER};
 use crate::model::{Resource, Route, Router};
 use crate::removal::{self, DeletionSet};
@@ -56,6 +56,8 @@ impl<'a> Steps<'a, '_> {
         needed.extend(
             groups.filter_map(|role| self.id(&inventory.security_groups, role_purpose(role))),
         );
+        let of_groups = spec.groups.iter().map(|group| group_purpose(&group.name));
+        needed.extend(of_groups.filter_map(|it| self.id(&inventory.security_groups, &it)));
         let floating = self.wanted_floating_ips().into_iter();
         needed
             .extend(floating.filter_map(|(purpose, _)| self.id(&inventory.floating_ips, purpose)));

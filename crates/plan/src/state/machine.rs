@@ -54,6 +54,9 @@ pub struct MachineRecord {
     /// The fingerprint of the files with which a control plane's add-ons log in to the cloud.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cloud_files: Option<String>,
+    /// The fingerprint of a control plane's filter for the API's allow-list, while it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub api_filter: Option<String>,
     /// Whether a forced rolling update has yet to replace it, though its settings are current.
     #[serde(default, rename = "condemned")]
     pub must_be_replaced: bool,

@@ -116,18 +116,23 @@ pub(super) fn file_repository(spec: &Field) -> Option<String> {
     })
 }
 
-pub(super) fn api(spec: &Field) -> Api {
+pub(super) fn api(spec: &Field, cx: &Context) -> Api {
     let balancer = spec.at("api.loadBalancer");
     let exposures = [
-        ("Public", Exposure::Public),
-        ("Internal", Exposure::Internal),
+        ("Public", Some(Exposure::Public)),
+        ("Internal", Some(Exposure::Internal)),
+        ("None", None),
     ];
     let exposure = balancer
         .get("type")
-        .or(Some(Exposure::Public), |f| f.choice(&exposures));
+        .or(Some(Some(Exposure::Public)), |f| f.choice(&exposures));
+    let proxy_protocol = cx.rules.proxy_protocol
+        && (balancer.get("proxyProtocol").boolean()).unwrap_or(cx.defaults.proxy_protocol);
     let sans = spec.get("additionalSans").items().into_iter();
     Api {
-        balancer: exposure.filter(|_| !balancer.is_absent()),
+        balancer: exposure.flatten().filter(|_| !balancer.is_absent()),
+        declines_balancer: exposure == Some(None),
+        proxy_protocol,
         public_name: spec.get("masterPublicName").text_that(names::host),
         additional_sans: sans
             .filter_map(|f| f.required().text_that(names::certificate_name))

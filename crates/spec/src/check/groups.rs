@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::customization::Layer;
 use super::field::Field;
 use super::maintenance::Maintenance;
-use super::{Context, cluster, distro_config};
+use super::{Context, cluster, distro_config, firewall, volumes};
 use crate::problem::{listed, quoted};
 use crate::{Distro, Group, Role, Subnet, SubnetKind, Taint, names};
 
@@ -67,14 +67,16 @@ pub(super) fn read<'r, 'a>(
     drafts
 }
 
-/// If private machines need a bastion as their NAT gateway, there must be one.
+/// If private machines need a NAT gateway, there must be a bastion, or an existing network that may
+/// have a gateway of its own.
 pub(super) fn check_gateway(spec: &Field, drafts: &[Draft], all: Option<&[Subnet]>, cx: &Context) {
     let groups: Option<Vec<&Group>> = drafts.iter().map(|draft| draft.group.as_ref()).collect();
     let (Some(groups), Some(all)) = (groups, all) else {
         return;
     };
     let is_gateway = |group: &&Group| group.role == Role::Bastion && group.min_size > 0;
-    if !cx.rules.needs_gateway || cx.partial || groups.iter().any(is_gateway) {
+    let is_borrowed = !spec.get("networkID").is_absent();
+    if !cx.rules.needs_gateway || cx.partial || is_borrowed || groups.iter().any(is_gateway) {
         return;
     }
     let private = groups.iter().find(|group| {
@@ -87,7 +89,7 @@ pub(super) fn check_gateway(spec: &Field, drafts: &[Draft], all: Option<&[Subnet
                 "{} is on a private subnet, which has no egress on the {} cloud without a bastion",
                 group.name, cx.rules.name
             ),
-            "add an instance group with role Bastion and minSize 1; it is also the NAT gateway",
+            "add an instance group with role Bastion and minSize 1; it is also the NAT gateway. Or set spec.networkID to a network that has a gateway",
         );
     }
 }
@@ -115,6 +117,8 @@ fn draft<'r, 'a>(root: &Field<'r, 'a>, common: &Common, cx: &Context) -> Draft<'
     add_taints(&mut customized.taints, taints(&spec.get("taints")));
     let maintenance = common.maintenance.overridden(&spec, role);
     let distro_config = distro_config::group(&spec, common.distro, role);
+    let firewall_rules = firewall::read(&spec, cx);
+    let volumes = volumes::read(&spec, role);
     spec.get("autoscale").boolean();
     let group = placement.and_then(|(subnets, zones)| {
         Some(Group {
@@ -130,6 +134,8 @@ fn draft<'r, 'a>(root: &Field<'r, 'a>, common: &Common, cx: &Context) -> Draft<'
             zones,
             labels: customized.labels,
             taints: customized.taints,
+            firewall_rules,
+            volumes,
             customization: customized.customization,
             rolling_update: maintenance.rolling_update,
             update_policy: maintenance.update_policy,

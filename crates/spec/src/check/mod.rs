@@ -13,6 +13,7 @@ mod distro_config;
 mod etcd;
 mod extra_args;
 mod field;
+mod firewall;
 mod flags;
 mod groups;
 mod inspect;
@@ -23,6 +24,7 @@ mod programs;
 mod subnets;
 mod unapplied;
 mod version;
+mod volumes;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -174,9 +176,10 @@ fn read_spec<'r, 'a>(
     let dns_domain = cluster::dns_domain(&spec, cx);
     let join_window = cluster::join_window(&spec, cx);
     let file_repository = cluster::file_repository(&spec);
-    let api = cluster::api(&spec);
+    let api = cluster::api(&spec, cx);
     let ssh_access = network::access(&spec.get("sshAccess"));
     let node_port_access = network::access(&spec.get("nodePortAccess"));
+    let firewall_rules = firewall::read(&spec, cx);
     let kube_proxy = cluster::kube_proxy(&spec, networking);
     let metrics_server = spec.at("metricsServer.enabled").boolean();
     let (charts, manifests) = addons::read(&spec);
@@ -194,6 +197,7 @@ fn read_spec<'r, 'a>(
     let (backups, oidc) = (maintenance::backups(&spec), maintenance::oidc(&spec));
     let ranges = network::Ranges::read(&spec, networking, cx);
     let subnets = subnets::read(&spec, &ranges, cx);
+    let egress = subnets::egress(&spec, cx);
     let components = components::read(&spec, distribution, dns_domain.as_deref());
     let egress_proxy = customization::egress_proxy(&spec);
     let common = groups::Common {
@@ -213,6 +217,8 @@ fn read_spec<'r, 'a>(
     let autoscaler = autoscaler::read(&spec, &mut groups, &setting, cx);
     let etcd = etcd::read(&spec, &groups, distribution, cx);
     groups::check_gateway(&spec, &groups, subnets.as_deref(), cx);
+    let download_hosts = (egress_proxy.as_ref(), file_repository.as_deref());
+    firewall::check_downloads(&spec, &firewall_rules, &groups, download_hosts);
     if networking == Some(crate::Networking::Canal) {
         distro_config::check_room_for_canal(&groups, &distro_config);
     }
@@ -240,6 +246,8 @@ fn read_spec<'r, 'a>(
         api,
         ssh_access,
         node_port_access,
+        firewall_rules,
+        egress,
         ssh_public_keys,
         etcd: etcd?,
         groups: groups

@@ -7,7 +7,7 @@ use super::field::Field;
 use super::groups::Draft;
 use super::network::{Ranges, ipv4, overlap, usable};
 use crate::problem::quoted;
-use crate::{Subnet, SubnetKind, names};
+use crate::{Egress, Subnet, SubnetKind, names};
 
 const MAX_SUBNETS: usize = 256;
 
@@ -77,6 +77,37 @@ fn subnet(item: &Field, ranges: &Ranges, cx: &Context) -> Option<Subnet> {
         cidr,
         id,
     })
+}
+
+/// The subnets' `egress`, on a cloud whose networks have one default route.
+pub(super) fn egress(spec: &Field, cx: &Context) -> Option<Egress> {
+    let subnets = spec.get("subnets").items().into_iter();
+    let mut chosen = None;
+    for subnet in subnets.filter(|_| cx.rules.needs_gateway) {
+        let field = subnet.get("egress");
+        let Some(text) = field.text() else { continue };
+        let egress = match text.parse() {
+            Ok(address) => Egress::Gateway(address),
+            Err(_) if text.eq_ignore_ascii_case("External") => Egress::External,
+            Err(_) if text.starts_with(|c: char| c.is_ascii_digit()) => {
+                field.refuse(format!("{} is not an IPv4 address", quoted(&text)));
+                continue;
+            }
+            Err(_) => {
+                let help = "the ID of a gateway is for AWS; give External, or a gateway's address";
+                field.warn("has no meaning here", help);
+                continue;
+            }
+        };
+        if spec.get("networkID").is_absent() {
+            let help = "name the network that has your gateway in spec.networkID, or remove this";
+            field.warn("has no meaning on a network that kedger creates", help);
+        } else if *chosen.get_or_insert(egress) != egress {
+            let help = "a network has one default route, so give all subnets the same";
+            field.refuse_with("differs from an earlier subnet's", help);
+        }
+    }
+    chosen
 }
 
 fn check_fit(field: &Field, subnet: &Subnet, ranges: &Ranges, earlier: &[Subnet]) {

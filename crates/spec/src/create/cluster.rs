@@ -35,7 +35,11 @@ pub(super) fn build(
     let defaults = &rules.defaults;
     let mut word = |flag, text, words| one_of(flag, given(text), words, problems);
     let exposure = &options.api_loadbalancer_type;
-    let exposure = word("--api-loadbalancer-type", exposure, &["Public", "Internal"]);
+    let exposure = word(
+        "--api-loadbalancer-type",
+        exposure,
+        &["Public", "Internal", "None"],
+    );
     let dns = word("--dns", &options.dns, &["None", "Public", "Private"]);
     let authorization = word(
         "--authorization",

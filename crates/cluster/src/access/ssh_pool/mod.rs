@@ -3,10 +3,10 @@
 mod connect;
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{join_all, select_ok};
 use kedger_cloud::{Blueprint, Cloud, CloudInstance, Machine, MachinePlan};
 use kedger_diagnosis::{SshFailure, SshFailureKind};
 use kedger_distro::Shell;
@@ -41,7 +41,8 @@ pub(crate) struct SshPool<'a> {
     pub cloud: &'a dyn Cloud,
     key: &'a SshKey,
     state: &'a StateWriter,
-    bastion: OnceLock<(String, Machine)>,
+    /// The preferred one first.
+    bastions: Mutex<Vec<(String, Machine)>>,
     /// Callers of `reach` share one attempt to connect to the bastion, and callers of `try_connect` another.
     waiting: tokio::sync::Mutex<()>,
     trying: tokio::sync::Mutex<()>,
@@ -56,7 +57,7 @@ impl<'a> SshPool<'a> {
             cloud,
             key,
             state,
-            bastion: OnceLock::new(),
+            bastions: Mutex::default(),
             waiting: tokio::sync::Mutex::default(),
             trying: tokio::sync::Mutex::default(),
             attempts: Mutex::default(),
@@ -64,20 +65,26 @@ impl<'a> SshPool<'a> {
         }
     }
 
-    /// Names the bastion through which machines without a public address are reached.
+    /// Adds a bastion through which machines without a public address are reached.
     pub fn go_through(&self, name: &str, bastion: Machine) {
-        self.bastion.get_or_init(|| (name.to_owned(), bastion));
+        let mut bastions = self.bastions();
+        match bastions.iter_mut().find(|(known, _)| known == name) {
+            Some((_, known)) => *known = bastion,
+            None => bastions.push((name.to_owned(), bastion)),
+        }
     }
 
-    /// Goes through the first bastion that runs, or else the first that exists.
+    /// Goes through the bastions that exist, and prefers those that run.
     pub fn find_bastion(&self, blueprint: &Blueprint, instances: &[CloudInstance]) {
         let bastions = (blueprint.machines.iter())
             .filter(|plan| plan.role == Role::Bastion)
             .filter_map(|plan| instances.iter().find(|seen| seen.name == plan.name));
-        if let Some(seen) = bastions.min_by_key(|seen| !seen.running)
-            && let Some(machine) = &seen.machine
-        {
-            self.go_through(&seen.name, machine.clone());
+        let mut bastions = Vec::from_iter(bastions);
+        bastions.sort_by_key(|seen| !seen.running);
+        for seen in bastions {
+            if let Some(machine) = &seen.machine {
+                self.go_through(&seen.name, machine.clone());
+            }
         }
     }
 
@@ -89,7 +96,7 @@ impl<'a> SshPool<'a> {
         progress: &Progress,
     ) -> Result<Shell, Failure> {
         let mut jump_host = None;
-        if let Some((name, bastion)) = self.jump_host_for(machine) {
+        if let Some((name, bastion)) = &self.jump_host_for(machine).await {
             let _turn = self.waiting.lock().await;
             jump_host = Some(self.reach_by(name, bastion, None, progress).await?);
         }
@@ -156,7 +163,7 @@ impl<'a> SshPool<'a> {
         limit: Duration,
     ) -> Result<Shell, SshFailure> {
         let mut jump_host = None;
-        if let Some((name, bastion)) = self.jump_host_for(machine) {
+        if let Some((name, bastion)) = &self.jump_host_for(machine).await {
             let _turn = self.trying.lock().await;
             let opened = self.try_connect_by(name, bastion, None, limit).await;
             jump_host = Some(opened.map_err(|ssh_failure| {
@@ -256,11 +263,30 @@ impl<'a> SshPool<'a> {
         seen
     }
 
-    /// The bastion, if the machine must be reached through it.
-    fn jump_host_for(&self, machine: &Machine) -> Option<&(String, Machine)> {
-        let bastion = self.bastion.get();
-        bastion
-            .filter(|(_, bastion)| machine.public.is_none() && bastion.address != machine.address)
+    /// The bastion, if the machine must be reached through one. Of several, it is the first to answer.
+    async fn jump_host_for(&self, machine: &Machine) -> Option<(String, Machine)> {
+        let bastions = self.bastions().clone();
+        let is_bastion = bastions.iter().any(|(_, it)| it.address == machine.address);
+        if machine.public.is_some() || is_bastion {
+            return None;
+        }
+        let mut chosen = None;
+        if bastions.len() > 1 {
+            let _turn = self.trying.lock().await;
+            let attempts = bastions.iter().map(|it| {
+                Box::pin(async move {
+                    self.try_connect_by(&it.0, &it.1, None, BRIEF)
+                        .await
+                        .map(|_| it)
+                })
+            });
+            chosen = select_ok(attempts).await.ok().map(|(first, _)| first);
+        }
+        chosen.or(bastions.first()).cloned()
+    }
+
+    fn bastions(&self) -> MutexGuard<'_, Vec<(String, Machine)>> {
+        self.bastions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether the cloud reports the machine as stopped. A failed request counts as no.

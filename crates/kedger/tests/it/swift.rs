@@ -1,0 +1,1 @@
+//! The state and backups in a real Swift.

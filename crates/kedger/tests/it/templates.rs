@@ -1,0 +1,1 @@
+//! `toolbox template`, and manifests from URLs.
