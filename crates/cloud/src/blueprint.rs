@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use ipnet::Ipv4Net;
 use kedger_release::Download;
-use kedger_spec::{Networking, Role, Spec};
+use kedger_spec::{Networking, Role, Spec, VolumeMount};
 
 use crate::Listeners;
 
@@ -16,7 +16,10 @@ use crate::Listeners;
 pub struct Blueprint {
     pub spec: Spec,
     pub machines: Vec<MachinePlan>,
+    /// etcd's. A volume that is not among them is removed.
     pub volumes: Vec<VolumePlan>,
+    /// Workers'. These hold users' data, so one that is no longer among them is kept.
+    pub data_volumes: Vec<VolumePlan>,
     /// The control planes that the load balancer must not send connections to.
     pub withdrawn: BTreeSet<String>,
     /// The port on which control planes and their load balancer serve the API.
@@ -67,6 +70,18 @@ impl Blueprint {
             .filter(|_| self.spec.networking == Networking::Kubenet)
     }
 
+    pub fn bastions(&self) -> impl Iterator<Item = &MachinePlan> {
+        self.machines
+            .iter()
+            .filter(|machine| machine.role == Role::Bastion)
+    }
+
+    pub fn data_volumes_of(&self, machine: &str) -> impl Iterator<Item = &VolumePlan> {
+        self.data_volumes
+            .iter()
+            .filter(move |it| it.machine == machine)
+    }
+
     pub fn control_planes(&self) -> impl Iterator<Item = &MachinePlan> {
         self.machines
             .iter()
@@ -106,4 +121,25 @@ pub struct VolumePlan {
     pub volume_type: Option<String>,
     pub zone: String,
     pub machine: String,
+    /// Where a data volume is mounted.
+    pub mount: Option<VolumeMount>,
+}
+
+impl VolumePlan {
+    /// The name of a data volume. It has the cluster's ID, since it outlives the cluster.
+    pub fn data_name(
+        ordinal: u32,
+        volume: &str,
+        group: &str,
+        zone: &str,
+        cluster_id: &str,
+    ) -> String {
+        format!("data.{ordinal}.{volume}.{group}.{zone}.{cluster_id}")
+    }
+
+    /// Whether a name is one that [`Self::data_name`] gives.
+    pub fn is_data_name(name: &str) -> bool {
+        (name.strip_prefix("data."))
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    }
 }

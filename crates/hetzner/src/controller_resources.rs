@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use kedger_cloud::Kept;
+use kedger_cloud::{Kept, VolumePlan};
 use kedger_engine::Failure;
 
 use crate::adoption::{SERVICE, has_generated_name};
@@ -213,6 +213,8 @@ impl Search<'_> {
             let claim = claim.map_or("a PersistentVolumeClaim".to_owned(), |(namespace, name)| {
                 format!("PersistentVolumeClaim {namespace}/{name}")
             });
+            let is_workers = VolumePlan::is_data_name(labels::given_name(volume));
+            let claim = if is_workers { "a worker" } else { &claim };
             let reason = format!("it holds the data of {claim} ({} GB)", volume.size);
             self.found.data.push(self.kept(volume, &reason));
             self.found.volumes.push(volume.clone());

@@ -84,13 +84,18 @@ pub(crate) fn monthly(
         ),
     };
     let gigabyte = amount(&pricing.volume.price_per_gb_month);
-    let stored: f64 = inventory.volumes.iter().map(|volume| volume.size).sum();
+    let stored: f64 = (inventory.volumes.iter().chain(&inventory.data_volumes))
+        .map(|volume| volume.size)
+        .sum();
     let new_volumes = blueprint.volumes.iter();
     let new_volumes =
         new_volumes.filter(|plan| inventory.named(&inventory.volumes, &plan.name).is_none());
-    let to_store: f64 = new_volumes
-        .map(|plan| f64::from(layout::volume_size(plan)))
-        .sum();
+    let size = |plan| f64::from(layout::volume_size(plan));
+    let growth = blueprint.data_volumes.iter().map(|plan| {
+        let has = inventory.data_volume(&plan.name).map_or(0.0, |it| it.size);
+        (size(plan) - has).max(0.0)
+    });
+    let to_store: f64 = new_volumes.map(size).chain(growth).sum();
 
     let now = inventory.servers.iter().map(existing).sum::<f64>()
         + balancer.unwrap_or_default()
@@ -107,15 +112,21 @@ pub(crate) fn monthly(
 
 /// The price of what the cluster has now, with its autoscaled servers.
 pub(crate) async fn present(project: &Project) -> Result<kedger_cloud::Price, Failure> {
-    let (pricing, servers, balancers, volumes) = tokio::try_join!(
+    let (pricing, servers, balancers, volumes, data_volumes) = tokio::try_join!(
         project.client.pricing(),
         project.all_servers(),
         project.owned::<Balancer>(),
         project.owned::<Volume>(),
+        project.data_volumes(),
     )?;
     let amounts = (servers.iter().map(|it| it.monthly(&pricing)))
         .chain(balancers.iter().map(|it| it.monthly(&pricing)))
-        .chain(volumes.iter().map(|it| it.monthly(&pricing)));
+        .chain(
+            volumes
+                .iter()
+                .chain(&data_volumes)
+                .map(|it| it.monthly(&pricing)),
+        );
     Ok(kedger_cloud::Price {
         cents: cents(amounts.sum()),
         currency: pricing.currency.clone(),

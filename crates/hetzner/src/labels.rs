@@ -10,7 +10,7 @@ use crate::api::Resource;
 
 /// Holds the cluster's ID on everything that kedger creates, and is all that proves ownership.
 pub const OWNER_LABEL: &str = "kedger/cluster-id";
-/// Holds the cluster's ID on volumes that its CSI driver creates. Those outlive the cluster.
+/// Holds the cluster's ID on its data volumes, and on those that its CSI driver creates. Those outlive the cluster.
 pub const DATA_LABEL: &str = "kedger/data-of";
 
 pub(crate) const CLUSTER: &str = "kedger/cluster-name";
@@ -70,6 +70,18 @@ impl Naming {
         labels[CLUSTER] = json!(self.0.name);
         labels[NAME] = json!(shorten(name));
         fields
+    }
+
+    /// The same for a data volume, which is not among the cluster's own resources.
+    pub fn data_body(&self, name: &str, mut fields: Value) -> Value {
+        fields["name"] = json!(name);
+        fields["labels"] = json!({ DATA_LABEL: self.0.id, CLUSTER: self.0.name, NAME: name });
+        fields
+    }
+
+    /// Selects the workers' data volumes, and not those of PersistentVolumeClaims.
+    pub fn data_selector(&self) -> String {
+        format!("{DATA_LABEL}={},{NAME}", self.0.id)
     }
 
     pub fn network(&self) -> String {

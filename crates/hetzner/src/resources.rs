@@ -29,6 +29,7 @@ pub(crate) struct HetznerInventory {
     /// These are not machines yet. They too are included in `servers` only for a deletion.
     pub spares: Vec<Server>,
     pub volumes: Vec<Volume>,
+    pub data_volumes: Vec<Volume>,
     pub primary_ips: Vec<PrimaryIp>,
     /// All of the project's networks, not only the cluster's.
     pub networks: Vec<Network>,
@@ -72,6 +73,7 @@ impl HetznerInventory {
         let (
             servers,
             volumes,
+            data_volumes,
             primary_ips,
             networks,
             firewalls,
@@ -81,6 +83,7 @@ impl HetznerInventory {
         ) = tokio::try_join!(
             project.all_servers(),
             project.owned(),
+            project.data_volumes(),
             project.owned(),
             client.list(&[]),
             client.list(&[]),
@@ -97,6 +100,7 @@ impl HetznerInventory {
             autoscaled,
             spares,
             volumes,
+            data_volumes,
             primary_ips,
             networks,
             firewalls,
@@ -178,6 +182,11 @@ impl HetznerInventory {
 
     pub fn server(&self, machine: &str) -> Option<&Server> {
         self.named(&self.servers, machine)
+    }
+
+    pub fn data_volume(&self, name: &str) -> Option<&Volume> {
+        let name = shorten(name);
+        self.data_volumes.iter().find(|it| given_name(*it) == name)
     }
 
     pub fn balancer(&self) -> Option<&Balancer> {

@@ -253,6 +253,7 @@ impl Inventory for LocalInventory {
 
     fn volumes_besides(&self, known: &[String]) -> Vec<String> {
         let names = self.found.volumes.iter().map(|state| state.name.clone());
+        let names = names.filter(|name| !kedger_cloud::VolumePlan::is_data_name(name));
         names.filter(|name| !known.contains(name)).collect()
     }
 
@@ -266,8 +267,12 @@ impl Inventory for LocalInventory {
         steps::converge(self, graph, blueprint, user_data)
     }
 
-    fn clear<'a>(&'a self, graph: &mut Graph<'a>, _: DeleteOptions) {
-        steps::clear(self, graph);
+    fn clear<'a>(&'a self, graph: &mut Graph<'a>, options: DeleteOptions) {
+        steps::clear(self, graph, options);
+    }
+
+    fn kept(&self, options: DeleteOptions) -> Vec<kedger_cloud::Kept> {
+        steps::kept(self, options)
     }
 
     fn protection(&self) -> Option<String> {

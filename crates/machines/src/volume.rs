@@ -13,13 +13,14 @@ use crate::command::Backoff;
 use crate::error::Context;
 use crate::folder::{Folder, Lock};
 use crate::site::for_each;
-use crate::{Error, Result, Site, files, loop_device, names, sys};
+use crate::{Error, Host, Result, Site, files, loop_device, names, sys};
 
 /// The folder of device nodes, as the machine sees it.
 pub(crate) const BY_ID: &str = "/dev/disk/by-id";
 /// The same, within the machine's runtime folder.
 pub(crate) const DEVICES: &str = "devices";
 const DATA: &str = "data";
+const KEPT: &str = "kept-volumes";
 
 /// The observed state of a volume.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +48,13 @@ pub fn device_path(name: &str) -> String {
 
 fn node_name(volume: &str) -> String {
     format!("kedger-{volume}")
+}
+
+impl Host {
+    /// The disk image of a volume that has outlived its site.
+    pub fn kept_volume(&self, name: &str) -> PathBuf {
+        self.data_dir().join(KEPT).join(format!("{name}.img"))
+    }
 }
 
 impl Site {
@@ -142,6 +150,19 @@ impl Site {
         }
         files::remove_file(&folder.join(DATA))?;
         lock.remove().await
+    }
+
+    /// Takes a volume out of the site, and leaves its data at [`Host::kept_volume`].
+    pub async fn keep_volume(&self, name: &str) -> Result<()> {
+        let (data, kept) = (
+            self.volume_folder(name)?.join(DATA),
+            self.host.kept_volume(name),
+        );
+        if data.exists() && !kept.exists() {
+            files::make_private(&self.host.data_dir().join(KEPT))?;
+            fs::hard_link(&data, &kept).context("keep", &data)?;
+        }
+        self.remove_volume(name).await
     }
 
     pub(crate) fn volume_states(&self) -> Result<Vec<VolumeState>> {

@@ -8,6 +8,7 @@ pub mod api_filter;
 pub mod bastion;
 mod cloud_config;
 mod customization;
+pub mod data_volumes;
 mod defaults;
 mod file;
 pub mod metrics;

@@ -9,10 +9,15 @@ use kedger_cloud::Owner;
 use ring::digest::{SHA256, digest};
 
 use crate::model::mark::{ID_KEY, NAME_KEY, PURPOSE_KEY};
-use crate::model::{Resource, SecurityGroup};
+use crate::model::{Resource, SecurityGroup, Volume};
 
 /// A server's instance group, in its metadata.
 pub(crate) const GROUP_KEY: &str = "kedger-group";
+
+/// The cluster's ID on users' data, as Cinder's CSI driver writes it.
+pub(crate) const DATA_OF_KEY: &str = "cinder.csi.openstack.org/cluster";
+/// The name of a worker's data volume.
+pub(crate) const DATA_VOLUME_KEY: &str = "kedger-data-volume";
 
 /// A tag on the control planes' security group, for when the state is lost.
 pub(crate) const PROTECTED: &str = "kedger-protected";
@@ -57,6 +62,29 @@ impl OwnershipMarks {
         labels
             .chain(mark.map(|(key, value)| (key.to_owned(), value)))
             .collect()
+    }
+
+    /// The operator's labels, and the mark of a data volume, which is not among the cluster's resources.
+    pub fn data_metadata(
+        &self,
+        name: &str,
+        labels: &BTreeMap<String, String>,
+    ) -> BTreeMap<String, String> {
+        let mark = [(DATA_OF_KEY, &*self.0.id), (DATA_VOLUME_KEY, name)];
+        let mut metadata = labels.clone();
+        metadata.extend(mark.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        metadata
+    }
+
+    /// The data volume of that name. Of a volume and its copies, it is the one in use, or else the first.
+    pub fn data_volume<'a>(&self, volumes: &'a [Volume], name: &str) -> Option<&'a Volume> {
+        let has = |volume: &Volume, key, value: &str| {
+            volume.metadata.get(key).is_some_and(|it| it == value)
+        };
+        let own = volumes
+            .iter()
+            .filter(|it| has(it, DATA_OF_KEY, &self.0.id) && has(it, DATA_VOLUME_KEY, name));
+        own.min_by_key(|volume| (volume.holder().is_none(), &volume.created_at))
     }
 
     pub fn name(&self, purpose: &str) -> String {

@@ -10,7 +10,7 @@ use kedger_spec::{Group, Role, Spec};
 use ring::digest::{SHA256, digest};
 
 use crate::state::{ClusterRecord, Lifecycle, MachineRecord};
-use crate::{Observed, surplus};
+use crate::{Observed, data_volumes, surplus};
 
 /// Each machine's share of the pod range.
 const POD_PREFIX: u8 = 24;
@@ -66,7 +66,10 @@ pub fn replacements(
     // Otherwise its replacement has another name, and maybe another zone.
     let keeps_its_place = |entry: &MachineRecord| {
         let group = spec.group(&entry.group);
-        group.is_some_and(|group| group.role != Role::Node && group.zones.contains(&entry.zone))
+        group.is_some_and(|group| {
+            (group.role != Role::Node || !group.volumes.is_empty())
+                && group.zones.contains(&entry.zone)
+        })
     };
     let mut after = record.clone();
     for (name, entry) in &record.machines {
@@ -86,6 +89,7 @@ fn draw_with(
     lingering: &BTreeSet<String>,
 ) -> Result<Blueprint, Failure> {
     register(spec, record);
+    data_volumes::assign(spec, record);
     let mut members: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for entry @ (_, machine) in &record.machines {
         members.entry(&machine.group).or_default().push(entry);
@@ -103,6 +107,7 @@ fn draw_with(
     let volumes = volumes(spec, &machines);
     Ok(Blueprint {
         spec: spec.clone(),
+        data_volumes: data_volumes::plans(spec, record, &machines),
         machines,
         volumes,
         withdrawn: BTreeSet::new(),
@@ -229,6 +234,7 @@ fn volumes(spec: &Spec, machines: &[MachinePlan]) -> Vec<VolumePlan> {
             volume_type: member.volume_type.clone(),
             zone: machine.zone.clone(),
             machine: machine.name.clone(),
+            mount: None,
         })
     });
     volumes.collect()

@@ -6,6 +6,7 @@
 
 mod action;
 pub mod blueprint;
+mod data_volumes;
 mod downtime;
 pub mod etcd;
 mod facts;

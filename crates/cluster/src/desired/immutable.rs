@@ -3,7 +3,7 @@
 use kedger_engine::Failure;
 use kedger_plan::state::{ClusterRecord, Lifecycle, MachineRecord};
 use kedger_release::{ETCD_BEFORE_3_6, intermediate_release};
-use kedger_spec::{Distro, Document, Role, Spec};
+use kedger_spec::{DataVolume, Distro, Document, Role, Spec};
 use semver::Version;
 use serde_json::json;
 
@@ -95,6 +95,26 @@ fn groups(spec: &Spec, record: &ClusterRecord) -> Option<Failure> {
                     .help("create another group, and delete this one"),
             );
         }
+        let now = spec
+            .group(name)
+            .into_iter()
+            .flat_map(|group| &group.volumes);
+        for (new, old) in now.filter_map(|new| {
+            Some((
+                new,
+                had.group.volumes.iter().find(|it| it.name == new.name)?,
+            ))
+        }) {
+            if let Some(change) = impossible_change(old, new) {
+                let message = format!(
+                    "spec.volumes of {name}: the volume {} cannot {change}",
+                    old.name
+                );
+                let help =
+                    "put it back, or add a volume with another device and copy the data there";
+                return Some(Failure::permanent(message).help(help));
+            }
+        }
         let mut own = record
             .machines
             .values()
@@ -165,6 +185,21 @@ fn groups(spec: &Spec, record: &ClusterRecord) -> Option<Failure> {
         )
         .help("finish building the cluster with `kedger update cluster --yes`, or delete it")
     })
+}
+
+fn impossible_change(old: &DataVolume, new: &DataVolume) -> Option<String> {
+    let filesystems = old.mount.as_ref().zip(new.mount.as_ref());
+    if new.size_gb < old.size_gb {
+        Some(format!(
+            "shrink, from {} GB to {} GB",
+            old.size_gb, new.size_gb
+        ))
+    } else if new.volume_type != old.volume_type {
+        Some("change its type".to_owned())
+    } else {
+        let differs = filesystems.is_some_and(|(old, new)| old.filesystem != new.filesystem);
+        differs.then(|| "change its filesystem".to_owned())
+    }
 }
 
 /// An upgrade can be rolled back as long as some control plane has not been upgraded.

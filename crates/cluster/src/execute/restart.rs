@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::join_all;
+use kedger_distro::etcd::DataDirectory;
 use kedger_distro::setup;
 use kedger_engine::{Failure, Progress};
 use kedger_node::NodeComponent;
 use kedger_plan::PendingUpdate;
 use kedger_remote::k8s_openapi::api::core::v1::{Node, NodeSystemInfo};
 use kedger_remote::kube::Api;
+use kedger_spec::Role;
 use kedger_workloads::health::silence;
 use kedger_workloads::{drain, from_kube};
 use semver::Version;
@@ -37,6 +39,17 @@ pub(super) async fn repair(
         return Ok(());
     };
     let shell = hosts.shell(name, &progress).await?;
+    let cluster = &installer.config.cluster;
+    let is_damaged = async || {
+        let stores = cluster
+            .distribution
+            .etcd()
+            .stores(&shell, &cluster.spec)
+            .await;
+        stores.is_ok_and(|stores| stores.values().any(|it| *it == DataDirectory::Damaged))
+    };
+    let restarts_etcd = plan.role == Role::ControlPlane && plan.is_set_up && !components.is_empty();
+    let was_damaged = restarts_etcd && is_damaged().await;
     if !components.is_empty() {
         let files = installer
             .node_config(plan)?
@@ -55,12 +68,19 @@ pub(super) async fn repair(
     if !components.is_empty() {
         (installer.follow_setup(plan, hosts.machine(name)?, &progress)).await?;
     }
-    let unit_layout = installer.config.cluster.unit_layout(plan.role, None);
+    let unit_layout = cluster.unit_layout(plan.role, None);
     setup::start_units(
         &shell,
         unit_layout.units.iter().map(|(unit, _)| unit.as_str()),
     )
-    .await
+    .await?;
+    // Damage shows only while etcd keeps crashing on it, and the next reconciliation must see it.
+    let deadline = Instant::now() + PATIENCE;
+    while was_damaged && Instant::now() < deadline && !is_damaged().await {
+        progress.status("waiting for etcd to read its data");
+        progress.pause(POLL).await?;
+    }
+    Ok(())
 }
 
 /// The updates whose machines can be reached over SSH right now.

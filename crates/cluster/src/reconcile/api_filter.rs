@@ -11,10 +11,8 @@ use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
 use kedger_node::File;
 use kedger_node::api_filter::{Filter, START_SCRIPT, STOP_SCRIPT};
 use kedger_plan::Depth;
-use kedger_spec::Role;
-use ring::digest::{Context, SHA256};
 
-use super::machines::{powered, use_as_jump_host};
+use super::machines::{fingerprint, powered, use_as_jump_host};
 use crate::observe::Snapshot;
 
 const KIND: &str = "API filter";
@@ -38,7 +36,7 @@ impl<'a> FilterSteps<'a> {
     /// The load balancer waits for them, so that turning the filter on does not interrupt the API.
     pub fn update_running(self, graph: &mut Graph<'a>) -> BTreeMap<&'a str, Done> {
         let seen = &self.snapshot.seen;
-        let bastions = Vec::from_iter(self.bastions());
+        let bastions = Vec::from_iter(self.snapshot.awaited.bastions());
         let has_way_in = bastions.is_empty() || bastions.iter().any(|it| seen.is_running(&it.name));
         let mut steps = BTreeMap::new();
         for plan in self.snapshot.awaited.control_planes() {
@@ -71,7 +69,13 @@ impl<'a> FilterSteps<'a> {
                 && !self.is_current(plan, known.as_ref().and_then(Handle::known))
         });
         let mut before = Vec::from_iter((!self.is_wanted).then(|| infrastructure.api.done()));
-        if let Some(plan) = self.bastions().next().filter(|_| !due.is_empty()) {
+        if let Some(plan) = self
+            .snapshot
+            .awaited
+            .bastions()
+            .next()
+            .filter(|_| !due.is_empty())
+        {
             let bastion = powered(infrastructure, plan)?;
             before.push(use_as_jump_host(
                 graph,
@@ -85,11 +89,6 @@ impl<'a> FilterSteps<'a> {
             steps.extend(self.step(graph, plan, machine).map(|it| (&*plan.name, it)));
         }
         Ok(())
-    }
-
-    fn bastions(self) -> impl Iterator<Item = &'a MachinePlan> {
-        let machines = self.snapshot.awaited.machines.iter();
-        machines.filter(|plan| plan.role == Role::Bastion)
     }
 
     fn is_set_up(self, plan: &MachinePlan) -> bool {
@@ -173,12 +172,4 @@ impl<'a> FilterSteps<'a> {
         };
         filter.files()
     }
-}
-
-fn fingerprint(files: &[File]) -> String {
-    let mut hash = Context::new(&SHA256);
-    for file in files {
-        hash.update(format!("{}\0{}\0", file.path, file.expose()).as_bytes());
-    }
-    format!("{:.16}", hex::encode(hash.finish()))
 }

@@ -9,10 +9,11 @@ use kedger_cloud::{
 };
 use kedger_distro::{Shell, setup};
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
-use kedger_node::NodeComponent;
+use kedger_node::{File, NodeComponent};
 use kedger_pki::SshKey;
 use kedger_plan::state::{Lifecycle, MachineRecord, Transition};
 use kedger_spec::Role;
+use ring::digest::{Context, SHA256};
 use tokio::sync::Mutex;
 
 use crate::access::ssh_pool::SshPool;
@@ -94,21 +95,18 @@ impl<'a> MachineSteps<'a> {
         }
     }
 
-    /// A control plane is set up after its step in `filters`, so that it never serves without one.
+    /// A machine is set up after its step in `preparations`: a control plane never serves without its
+    /// filter, and a worker never joins without its data volumes.
     pub fn declare(
         &'a self,
         graph: &mut Graph<'a>,
         infrastructure: &Infrastructure,
         api: &Handle<Api>,
-        filters: &BTreeMap<&str, Done>,
+        preparations: &BTreeMap<&str, Done>,
     ) -> Result<Declared, Failure> {
         let blueprint = self.awaited;
         let (mut bastions, mut jump_host) = (Vec::new(), None);
-        for plan in blueprint
-            .machines
-            .iter()
-            .filter(|plan| plan.role == Role::Bastion)
-        {
+        for plan in blueprint.bastions() {
             let machine = powered(infrastructure, plan)?;
             jump_host.get_or_insert(use_as_jump_host(
                 graph,
@@ -121,7 +119,7 @@ impl<'a> MachineSteps<'a> {
         let (mut nodes, mut recertified) = (Vec::new(), Vec::new());
         for plan in blueprint.nodes() {
             let machine = graph.after(jump_host, &powered(infrastructure, plan)?);
-            let machine = graph.after(filters.get(plan.name.as_str()).copied(), &machine);
+            let machine = graph.after(preparations.get(plan.name.as_str()).copied(), &machine);
             let may_lack_address = plan.role == Role::ControlPlane
                 && self.state.read(|record| {
                     let entry = record.machines.get(&plan.name);
@@ -411,4 +409,13 @@ pub(super) fn powered(
 ) -> Result<Handle<Machine>, Failure> {
     let handle = infrastructure.machines.get(&plan.name).cloned();
     handle.ok_or_else(|| Failure::permanent(format!("the cloud left out {}", plan.name)))
+}
+
+/// Tells whether a machine has been given these files, which hold no secret.
+pub(super) fn fingerprint(files: &[File]) -> String {
+    let mut hash = Context::new(&SHA256);
+    for file in files {
+        hash.update(format!("{}\0{}\0", file.path, file.expose()).as_bytes());
+    }
+    format!("{:.16}", hex::encode(hash.finish()))
 }

@@ -6,6 +6,7 @@ mod api;
 mod api_filter;
 mod backups;
 mod credential;
+mod data_volumes;
 mod former_node;
 mod health;
 mod keys;
@@ -97,16 +98,16 @@ pub(crate) async fn run(
     let outdated = state.read(|it| kedger_plan::outdated(&config.cluster.spec, it, &snapshot.seen));
     let outdated = BTreeSet::from_iter(outdated.into_iter().map(|it| it.machine));
     let mut graph = Graph::new();
-    let mut filters = parts.filters.update_running(&mut graph);
-    let running = Vec::from_iter(filters.values().copied());
+    let mut preparations = parts.filters.update_running(&mut graph);
+    let running = Vec::from_iter(preparations.values().copied());
     let infrastructure =
         inventory.converge(&mut graph, &config.blueprint, &parts.machines, &running)?;
-    (parts.filters).update_others(&mut graph, &infrastructure, depth, &mut filters)?;
+    (parts.filters).update_others(&mut graph, &infrastructure, depth, &mut preparations)?;
     let now = infrastructure.api.known().map(|api| api.external);
     let mut interrupted = Vec::from_iter(&infrastructure.machines);
     interrupted.retain(|(name, it)| it.known().is_none() && snapshot.seen.is_running(name));
     let interrupted = interrupted.into_iter().map(|it| it.0.clone()).collect();
-    let works = declare(&mut graph, &infrastructure, &filters, &parts, request)?;
+    let works = declare(&mut graph, &infrastructure, preparations, &parts, request)?;
     let plan = graph.plan();
     if steps.options.apply {
         before_run(!plan.is_empty()).await?;
@@ -160,7 +161,7 @@ struct Parts<'a> {
 fn declare<'a>(
     graph: &mut Graph<'a>,
     infrastructure: &Infrastructure,
-    filters: &BTreeMap<&str, Done>,
+    mut preparations: BTreeMap<&'a str, Done>,
     parts: &'a Parts<'a>,
     request: Request<'a>,
 ) -> Result<Option<Handle<bool>>, Failure> {
@@ -173,12 +174,14 @@ fn declare<'a>(
     await_resources(graph, infrastructure, snapshot, parts.supervisor);
     let placed = etcd.place_backup(graph, infrastructure)?;
     let api = graph.after(placed, &api);
+    let filters = Vec::from_iter(preparations.values().copied());
+    data_volumes::mount(graph, infrastructure, snapshot, &mut preparations)?;
     let machines = parts
         .machines
-        .declare(graph, infrastructure, &api, filters)?;
+        .declare(graph, infrastructure, &api, &preparations)?;
     let members = etcd.converge_members(graph, infrastructure, placed)?;
     let served = graph.after(machines.recertified, &api);
-    let served = graph.after(Vec::from_iter(filters.values().copied()), &served);
+    let served = graph.after(filters, &served);
     let kube = api::await_ready(graph, snapshot, served)?;
     let followers = etcd.follow_founder(graph, infrastructure, kube.done())?;
     let kube = etcd.catch_up(graph, kube);
@@ -204,6 +207,7 @@ fn declare<'a>(
             set_up.clone(),
         ));
     }
+    rest.extend(preparations.values());
     rest.extend(nodes.clean_up_autoscaled_nodes(graph, &kube));
     rest.extend(nodes.admit_nodes(graph, &kube, set_up)?);
     rest.extend(nodes.retire_nodes(graph, &kube, resources));

@@ -21,6 +21,16 @@ impl Review<'_> {
                 "{OPT_OUT} the groups on private subnets, or in those on public ones"
             )));
         }
+        let groups = self.spec.groups.iter();
+        for group in groups.filter(|it| !it.volumes.is_empty() && !it.pool_sizes().is_empty()) {
+            let message = format!(
+                "spec.volumes of {}: the autoscaler creates servers without volumes",
+                group.name
+            );
+            self.object(Failure::permanent(message).help(format!(
+                "{OPT_OUT} that group, or use PersistentVolumeClaims"
+            )));
+        }
         self.pools_images();
     }
 

@@ -13,7 +13,7 @@ use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
 use self::cluster_token::ClusterToken;
-use crate::api::{Client, Error, Id, Network, Resource, Server};
+use crate::api::{Client, Error, Id, Network, Resource, Server, Volume};
 use crate::catalogue::Catalogue;
 use crate::credentials::Credentials;
 use crate::ids::Ids;
@@ -112,6 +112,11 @@ impl Project {
         let mut things: Vec<T> = self.client.list(&selector).await?;
         things.retain(|thing| self.naming.owns(thing));
         Ok(things)
+    }
+
+    pub async fn data_volumes(&self) -> Result<Vec<Volume>, Failure> {
+        let selector = [("label_selector", self.naming.data_selector())];
+        self.client.list(&selector).await
     }
 
     /// The cluster's servers, with those of its pools that do not carry its ID.

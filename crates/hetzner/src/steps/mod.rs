@@ -8,6 +8,7 @@ mod attachment;
 mod balancer;
 mod blockers;
 mod clearing;
+mod data_volumes;
 mod firewalls;
 mod labelling;
 mod network;
@@ -89,12 +90,14 @@ pub(crate) fn converge<'a>(
     paths.extend(prerequisites.firewalls.values().map(Handle::done));
     paths.extend(steps.primary_ips(&machines));
     paths.extend(steps.routes(&prerequisites.network, &machines));
+    let mut volumes = steps.attachments(&prerequisites.volumes, &machines);
+    volumes.extend(steps.data_volumes(&machines));
     Ok(Infrastructure {
         new_volumes: blueprint
             .missing_volumes(|name| inventory.named(&inventory.volumes, name).is_some()),
         api_address: steps.existing_api_address(api),
         api: steps.api(balancer, api, &machines),
-        volumes: steps.attachments(&prerequisites.volumes, &machines),
+        volumes,
         machines,
         paths,
     })

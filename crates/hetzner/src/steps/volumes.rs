@@ -92,18 +92,18 @@ impl<'a> Steps<'a, '_> {
 }
 
 /// A volume that is found after a lost reply or a killed run may still be being created.
-fn ready(volume: &Volume) -> Result<Id, Failure> {
+pub(super) fn ready(volume: &Volume) -> Result<Id, Failure> {
     match volume.status.as_str() {
         "creating" => Err(Failure::transient("it is still being made")),
         _ => Ok(volume.id()),
     }
 }
 
-fn device(volume: Id) -> String {
+pub(super) fn device(volume: Id) -> String {
     format!("/dev/disk/by-id/scsi-0HC_Volume_{volume}")
 }
 
-async fn attach(project: &Project, id: Id, server: Id) -> Result<(), Failure> {
+pub(super) async fn attach(project: &Project, id: Id, server: Id) -> Result<(), Failure> {
     // A new server is created with its volumes, and one list shows that for all of them.
     if project
         .server(server)

@@ -2,10 +2,13 @@
 
 mod building;
 mod changing;
+mod data_volumes;
 mod deleting;
 mod distributions;
+mod firewalls;
 mod interrupting;
 mod labelling;
+mod networking;
 mod others;
 mod pools;
 pub mod project;

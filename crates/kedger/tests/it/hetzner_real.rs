@@ -7,6 +7,7 @@ mod e2e;
 mod from_git;
 mod hosts;
 mod images;
+mod networking;
 mod pools;
 mod private_machines;
 
@@ -263,7 +264,7 @@ fn a_cluster_with_kubenet_comes_up_and_its_allow_list_holds() {
             && !rehearsal.admits(public(&control_plane), OPERATOR)
     );
 
-    // The operator locks themselves out, and gets back in through the cloud's API alone.
+    // The operator locks themselves out, and gets back in over SSH, at the same address.
     rehearsal.allow_api_only_from(name, OTHER);
     operator
         .kedger(&format!(
@@ -274,6 +275,7 @@ fn a_cluster_with_kubenet_comes_up_and_its_allow_list_holds() {
         !rehearsal.admits(public(&control_plane), OPERATOR)
             && !rehearsal.admits(public(&balancer), OPERATOR)
     );
+    assert!(rehearsal.admits(public(&balancer), OTHER));
     diagnosis::finds(operator, name, &["api-blocked"]);
     rehearsal.allow_api_only_from(name, OPERATOR);
     operator
@@ -375,6 +377,10 @@ fn a_private_cluster_is_reached_only_through_a_proxy_the_balancer_and_the_bastio
     diagnosis::ssh_and_logs_work(operator, name, "control-plane-nbg1");
 
     rehearsal.allow_api_only_from(name, OTHER);
+    let without_filter = "--set spec.api.loadBalancer.proxyProtocol=false";
+    operator
+        .kedger(&format!("edit cluster {name} {without_filter}"))
+        .succeeds();
     operator
         .kedger(&format!("update cluster {name} --yes --timeout 4m"))
         .succeeds();

@@ -14,7 +14,7 @@ use kedger_engine::{Failure, Graph, Handle};
 use kedger_machines::Site;
 
 pub(crate) use self::balancer::{BALANCER, targets};
-pub(crate) use self::removal::clear;
+pub(crate) use self::removal::{clear, kept};
 use crate::addresses;
 use crate::resources::LocalInventory;
 
@@ -67,7 +67,7 @@ pub(crate) fn converge<'a>(
         paths.push(steps.route(network, plan, address));
     }
     let mut volumes = BTreeMap::new();
-    for plan in &blueprint.volumes {
+    for plan in blueprint.volumes.iter().chain(&blueprint.data_volumes) {
         let inputs = [
             Some(steps.volume(network, plan)),
             machines.get(&plan.machine).map(Handle::done),

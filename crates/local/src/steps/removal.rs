@@ -1,6 +1,6 @@
 //! The steps that remove what exists and should not.
 
-use kedger_cloud::Blueprint;
+use kedger_cloud::{Blueprint, DeleteOptions, Kept, VolumePlan};
 use kedger_engine::{Done, Graph, Name, Removal, Work};
 use kedger_machines::{MachineState, Route, VolumeState};
 
@@ -14,6 +14,7 @@ pub(super) fn surplus<'a>(
     blueprint: &Blueprint,
 ) -> Vec<Done> {
     let volumes = inventory.found.volumes.iter();
+    let volumes = volumes.filter(|state| !VolumePlan::is_data_name(&state.name));
     let volumes =
         volumes.filter(|state| blueprint.volumes.iter().all(|plan| plan.name != state.name));
     let volumes: Vec<_> = volumes
@@ -39,7 +40,11 @@ pub(super) fn surplus<'a>(
     removals
 }
 
-pub(crate) fn clear<'a>(inventory: &'a LocalInventory, graph: &mut Graph<'a>) {
+pub(crate) fn clear<'a>(
+    inventory: &'a LocalInventory,
+    graph: &mut Graph<'a>,
+    options: DeleteOptions,
+) {
     let (site, found, name) = (
         &inventory.cloud.site,
         &inventory.found,
@@ -87,7 +92,21 @@ pub(crate) fn clear<'a>(inventory: &'a LocalInventory, graph: &mut Graph<'a>) {
     }
     let mut volumes = Vec::new();
     for state in &found.volumes {
-        volumes.push((state, volume(inventory, graph, state, network)));
+        let removal = match is_kept(state, options) {
+            false => volume(inventory, graph, state, network),
+            true => {
+                let work = Work::new(move |(), _| async move {
+                    site.keep_volume(&state.name).await.map_err(failure)
+                });
+                graph.remove(
+                    Name::new("attachment", &state.name),
+                    "its data is kept",
+                    network,
+                    work,
+                )
+            }
+        };
+        volumes.push((state, removal));
     }
     for state in &found.machines {
         let own = volumes
@@ -100,6 +119,28 @@ pub(crate) fn clear<'a>(inventory: &'a LocalInventory, graph: &mut Graph<'a>) {
             own.map(|(_, removal)| *removal).chain(network).collect(),
         );
     }
+}
+
+fn is_kept(volume: &VolumeState, options: DeleteOptions) -> bool {
+    VolumePlan::is_data_name(&volume.name) && !options.volumes
+}
+
+pub(crate) fn kept(inventory: &LocalInventory, options: DeleteOptions) -> Vec<Kept> {
+    let volumes = inventory
+        .found
+        .volumes
+        .iter()
+        .filter(|it| is_kept(it, options));
+    let kept = volumes.map(|state| Kept {
+        kind: "volume",
+        name: state.name.clone(),
+        reason: format!(
+            "it holds the data of a worker, in the disk image {}",
+            inventory.cloud.host.kept_volume(&state.name).display()
+        ),
+        monthly: None,
+    });
+    kept.collect()
 }
 
 fn volume<'a>(

@@ -1,4 +1,4 @@
-//! etcd's volumes, and their attachment.
+//! Volumes, and their attachment.
 
 use kedger_cloud::VolumePlan;
 use kedger_engine::{Done, Found, Handle, Name, Work};
@@ -11,16 +11,13 @@ impl<'a> Steps<'a, '_> {
     /// It depends on the network only so that a partly created site always includes its network.
     pub(super) fn volume(&mut self, network: Done, plan: &'a VolumePlan) -> Done {
         let site = self.site;
-        let exists = self
-            .inventory
-            .found
-            .volumes
-            .iter()
-            .any(|state| state.name == plan.name);
-        let found = if exists {
-            Found::Matches(())
-        } else {
-            Found::Missing(format!("{} GB", plan.size_gb))
+        let mut volumes = self.inventory.found.volumes.iter();
+        let found = match volumes.find(|state| state.name == plan.name) {
+            None => Found::Missing(format!("{} GB", plan.size_gb)),
+            Some(state) if state.size_gb < plan.size_gb => {
+                Found::Differs(format!("{} GB -> {} GB", state.size_gb, plan.size_gb))
+            }
+            Some(_) => Found::Matches(()),
         };
         let work = Work::new(move |(), _| async move {
             site.ensure_volume(&plan.name, plan.size_gb)

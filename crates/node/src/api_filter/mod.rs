@@ -10,7 +10,7 @@ use crate::quote::fill;
 use crate::setup::unit;
 
 /// Installs HAProxy if need be, and brings the files into effect.
-pub const START_SCRIPT: &str = include_str!("start.sh");
+pub const START_SCRIPT: &str = concat!(include_str!("../install.sh"), include_str!("start.sh"));
 /// Stops the filter for good.
 pub const STOP_SCRIPT: &str = include_str!("stop.sh");
 

@@ -97,7 +97,9 @@ fn setup<'a>(node: &'a Node<'a>, node_endpoints: &'a NodeEndpoints) -> Result<Se
     ];
     let is_control_plane = node.group.role == Role::ControlPlane;
     let has_customization = !customized(node)?.is_empty();
-    let has_secrets = is_control_plane || has_customization && node.pool.is_none();
+    // A worker gets its secrets only once its data volumes are mounted, and must not join before.
+    let awaits_ssh = has_customization || !node.group.volumes.is_empty();
+    let has_secrets = is_control_plane || awaits_ssh && node.pool.is_none();
     stages.extend(has_secrets.then_some(SECRETS_STAGE));
     stages.extend(has_customization.then_some(CUSTOMIZATION));
     if is_control_plane {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kedger_cloud::VolumePlan;
 use kedger_spec::{Group, Role};
 
 use super::Review;
@@ -195,6 +196,25 @@ impl Review<'_> {
             }));
         }
         for group in &spec.groups {
+            let marks = &inventory.project.marks;
+            for volume in &group.volumes {
+                let mut ordinals = BTreeMap::<_, u32>::new();
+                for zone in group.zones.iter().cycle().take(group.min_size as usize) {
+                    let ordinal = ordinals.entry(zone).and_modify(|it| *it += 1).or_default();
+                    let name = VolumePlan::data_name(
+                        *ordinal,
+                        &volume.name,
+                        &group.name,
+                        zone,
+                        &marks.0.id,
+                    );
+                    let has = marks
+                        .data_volume(&inventory.volumes, &name)
+                        .map(|it| it.size);
+                    let more = u64::from(volume.size_gb).saturating_sub(has.unwrap_or(0));
+                    new.push((volume.volume_type.as_ref(), has.is_none().into(), more));
+                }
+            }
             let chosen = self.layout.groups.get(&group.name);
             if let Some((boot, size)) =
                 chosen.and_then(|chosen| chosen.boot_volume().zip(chosen.boot_gb()))

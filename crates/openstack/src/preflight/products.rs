@@ -109,7 +109,7 @@ impl Review<'_> {
         for group in &spec.groups {
             let chosen = self.layout.groups.get(&group.name);
             let boot = chosen.and_then(GroupLayout::boot_volume).cloned();
-            if boot.is_none() && group.role != Role::ControlPlane {
+            if boot.is_none() && group.volumes.is_empty() && group.role != Role::ControlPlane {
                 continue;
             }
             let zones = group.zones.iter().take(group.min_size as usize);
@@ -128,7 +128,11 @@ impl Review<'_> {
             }
         }
         let members = spec.etcd.iter().flat_map(|etcd| &etcd.members);
-        for name in members.filter_map(|member| member.volume_type.as_ref()) {
+        let data = spec.groups.iter().flat_map(|group| &group.volumes);
+        let types = members
+            .map(|it| &it.volume_type)
+            .chain(data.map(|it| &it.volume_type));
+        for name in types.flatten() {
             let outcome = self.volume_type(name);
             self.take(outcome);
         }

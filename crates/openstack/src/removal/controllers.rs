@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use kedger_cloud::{DeleteOptions, Kept};
 
+use crate::marks::{DATA_OF_KEY, DATA_VOLUME_KEY};
 use crate::model::{Backup, Balancer, Resource, SecurityGroup, Snapshot, Volume};
 use crate::resources::OpenStackInventory;
 
@@ -37,7 +38,7 @@ pub(super) fn is_claimed(
     metadata: &BTreeMap<String, String>,
 ) -> bool {
     metadata
-        .get("cinder.csi.openstack.org/cluster")
+        .get(DATA_OF_KEY)
         .is_some_and(|cluster| cluster == id(inventory))
 }
 
@@ -60,7 +61,11 @@ pub(super) fn kept(inventory: &OpenStackInventory, delete_options: DeleteOptions
                     .get(&format!("csi.storage.k8s.io/pvc/{part}"))
             };
             let claim = claim("namespace").zip(claim("name"));
-            let claim = claim.map_or("a PersistentVolumeClaim".to_owned(), |(namespace, name)| {
+            let unnamed = match volume.metadata.contains_key(DATA_VOLUME_KEY) {
+                true => "a worker's data",
+                false => "a PersistentVolumeClaim",
+            };
+            let claim = claim.map_or(unnamed.to_owned(), |(namespace, name)| {
                 format!("PersistentVolumeClaim {namespace}/{name}")
             });
             line(

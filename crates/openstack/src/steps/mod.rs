@@ -4,6 +4,7 @@
 //! safe to retry.
 
 mod balancer;
+mod data_volumes;
 mod floating;
 mod keys;
 mod listener;
@@ -98,12 +99,14 @@ pub(crate) fn converge<'a>(
         machines.insert(plan.name.clone(), machine);
     }
     let api = steps.api(&ports, &floating)?;
+    let mut volumes = steps.attachments(&prerequisites.volumes, &servers);
+    volumes.extend(steps.data_volumes(&servers));
     Ok(Infrastructure {
         new_volumes: blueprint
             .missing_volumes(|name| inventory.find(&inventory.volumes, name).is_some()),
         api_address: api.known().map(|api| api.external),
         api,
-        volumes: steps.attachments(&prerequisites.volumes, &servers),
+        volumes,
         machines,
         paths: [steps.paths, prerequisites.before].concat(),
     })

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kedger_cloud::MachinePlan;
+use kedger_cloud::{MachinePlan, VolumePlan};
 use kedger_engine::{Done, Failure, Found, Handle, Name, Work};
 use serde_json::{Value, json};
 
@@ -24,6 +24,16 @@ pub(super) struct Order<'a> {
 }
 
 impl<'a> Order<'a> {
+    pub fn of(plan: &'a VolumePlan) -> Self {
+        Self {
+            name: plan.name.clone(),
+            size_gb: plan.size_gb.into(),
+            volume_type: plan.volume_type.as_ref(),
+            zone: &plan.zone,
+            image: None,
+        }
+    }
+
     /// The boot volume of a server of the machine's group, if the group has such volumes.
     pub fn to_boot(
         layout: &'a Layout,
@@ -58,13 +68,7 @@ impl<'a> Steps<'a, '_> {
     pub(super) fn volumes(&mut self) -> Result<Volumes, Failure> {
         let mut volumes = Volumes::new();
         for plan in &self.blueprint.volumes {
-            let order = Order {
-                name: plan.name.clone(),
-                size_gb: plan.size_gb.into(),
-                volume_type: plan.volume_type.as_ref(),
-                zone: &plan.zone,
-                image: None,
-            };
+            let order = Order::of(plan);
             let existing = self.inventory.find(&self.inventory.volumes, &plan.name);
             volumes.insert(plan.name.clone(), self.volume(order, existing, Vec::new()));
         }
@@ -185,7 +189,7 @@ async fn at_rest(project: &Project, id: &str) -> Result<Volume, Failure> {
     }
 }
 
-async fn ready(project: &Project, id: &str) -> Result<Volume, Failure> {
+pub(super) async fn ready(project: &Project, id: &str) -> Result<Volume, Failure> {
     let volume = at_rest(project, id).await?;
     if !volume.status.starts_with("error") {
         return Ok(volume);
@@ -219,11 +223,17 @@ pub(super) async fn free(
 
 /// Call this before a server can write to the volume.
 pub(super) async fn remember(project: &Project, volume: &Volume) -> Result<(), Failure> {
-    let purpose = project.marks.purpose(volume).unwrap_or_default();
-    project.notes.set(Topic::Volume(purpose), &volume.id).await
+    match project.marks.purpose(volume) {
+        Some(purpose) => project.notes.set(Topic::Volume(purpose), &volume.id).await,
+        None => Ok(()),
+    }
 }
 
-async fn attach(project: &Project, volume: Volume, server: String) -> Result<String, Failure> {
+pub(super) async fn attach(
+    project: &Project,
+    volume: Volume,
+    server: String,
+) -> Result<String, Failure> {
     remember(project, &volume).await?;
     if free(project, &volume.id, Some(&server))
         .await?

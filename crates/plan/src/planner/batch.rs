@@ -18,7 +18,7 @@ impl Batch {
         let mut limits = group.rolling_update.limits(group.min_size);
         if group.role != Role::Node {
             (limits.surge, limits.unavailable) = (0, 1);
-        } else if roll.strategy == Strategy::Reboot {
+        } else if roll.strategy == Strategy::Reboot || !group.volumes.is_empty() {
             (limits.surge, limits.unavailable) = (0, limits.unavailable.max(1));
         } else if roll.surge {
             limits.surge = limits.surge.max(1);

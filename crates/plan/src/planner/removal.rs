@@ -100,7 +100,11 @@ fn deletion(name: &str, facts: &Facts) -> Option<Deletion> {
     let (entry, role) = (facts.record.machines.get(name)?, facts.role_of(name));
     let observed = facts.observed.machines.get(name);
     // Others know a control plane or a bastion by its address, so its replacement takes its place.
-    let keeps_its_place = role != Some(Role::Node) && !entry.is_surplus;
+    // So does that of a worker with data volumes, unless they cannot follow it to another zone.
+    let group = facts.spec.group(&entry.group);
+    let has_volumes =
+        group.is_some_and(|it| !it.volumes.is_empty() && it.zones.contains(&entry.zone));
+    let keeps_its_place = (role != Some(Role::Node) || has_volumes) && !entry.is_surplus;
     let afterwards = if role == Some(Role::Bastion) && observed.is_some_and(|it| it.must_move) {
         Afterwards::ForgetEntry
     } else if keeps_its_place || !facts.observed.api_answers {

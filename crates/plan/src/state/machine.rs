@@ -18,6 +18,9 @@ pub struct MachineRecord {
     pub group: String,
     pub slot: u32,
     pub zone: String,
+    /// Which of the data volumes of its group and zone it has, if the group has had any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ordinal: Option<u32>,
     /// The settings that went into its user data.
     pub built_with: Settings,
     #[serde(rename = "bearings")]
@@ -57,6 +60,9 @@ pub struct MachineRecord {
     /// The fingerprint of a control plane's filter for the API's allow-list, while it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub api_filter: Option<String>,
+    /// The fingerprint of a worker's mounts of its data volumes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mounts: Option<String>,
     /// Whether a forced rolling update has yet to replace it, though its settings are current.
     #[serde(default, rename = "condemned")]
     pub must_be_replaced: bool,
@@ -98,7 +104,7 @@ impl MachineRecord {
         self.has_secrets() && !self.api_addresses.contains(&api.external.ip())
     }
 
-    /// Clears everything but its group, slot, zone and address, which its replacement takes.
+    /// Clears everything but its group, slot, zone, volumes and address, which its replacement takes.
     pub fn reset_for_replacement(&mut self) {
         *self = self.reset();
     }
@@ -108,6 +114,7 @@ impl MachineRecord {
             group: self.group.clone(),
             slot: self.slot,
             zone: self.zone.clone(),
+            ordinal: self.ordinal,
             address: self.address,
             is_surplus: self.is_surplus,
             ..Self::default()

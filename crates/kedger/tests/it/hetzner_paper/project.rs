@@ -118,6 +118,17 @@ impl Project {
         self.run("kedger replace -f edited.yaml").succeeds();
     }
 
+    /// Stores a change to the `spec` of [`NAME`]'s manifest, such as `cluster` or `ig bastions`.
+    #[track_caller]
+    pub fn change(&mut self, what: &str, change: impl FnOnce(&mut Value)) -> Ran {
+        let mut manifest = self
+            .run(&format!("kedger get {what} --name {NAME} -o json"))
+            .json();
+        change(&mut manifest["spec"]);
+        self.operator.write("changed.json", manifest.to_string());
+        self.run("kedger replace -f changed.json")
+    }
+
     /// The addresses of the API that a cluster's state holds.
     pub fn api(&self, name: &str) -> Value {
         self.operator.record(name, "cluster")["api"].clone()

@@ -7,6 +7,7 @@ mod interrupted;
 mod real;
 mod refusing;
 mod repairing;
+mod rules_and_volumes;
 mod sharing;
 
 use self::cloud::Cloud;
@@ -52,6 +53,16 @@ fn other_shapes_are_built() {
     building::two_zones_boot_volumes_annotations_and_an_internal_ovn_balancer(&cloud);
     sharing::a_colleague_takes_a_cluster_over(&cloud);
     building::without_a_balancer_the_api_is_reached_through_the_bastion(&cloud);
+    assert_eq!(cloud.simulation.end(), [""; 0]);
+}
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn firewall_rules_data_volumes_and_a_default_load_balancer() {
+    let Some(mut cloud) = Cloud::start(PAPER) else {
+        return;
+    };
+    rules_and_volumes::they_are_made_changed_and_deleted(&cloud);
     assert_eq!(cloud.simulation.end(), [""; 0]);
 }
 
