@@ -147,8 +147,13 @@ pub(crate) fn is_private(range: Ipv4Net) -> bool {
 
 /// The subnets that the cluster needs, existing or not; empty if there is no room for one.
 ///
-/// A subnet spans a whole network zone, so those of the spec that have no range share one.
-pub(crate) fn subnets(spec: &Spec, network: Option<&Network>) -> Vec<Ipv4Net> {
+/// A subnet spans a whole network zone, so those of the spec that have no range share one. If
+/// that has to be created again, it still holds `api`, where the cluster's machines reach the API.
+pub(crate) fn subnets(
+    spec: &Spec,
+    network: Option<&Network>,
+    api: Option<Ipv4Addr>,
+) -> Vec<Ipv4Net> {
     let mut ranges: Vec<_> = spec.subnets.iter().filter_map(|one| one.cidr).collect();
     if ranges.len() == spec.subnets.len() {
         return ranges;
@@ -170,7 +175,9 @@ pub(crate) fn subnets(spec: &Spec, network: Option<&Network>) -> Vec<Ipv4Net> {
         let free = largest_free(spec.network_cidr, &taken)?;
         // A /24 holds all the servers that a network may have. The rest stays free for other subnets.
         let half = spec.network_cidr.prefix_len() + u8::from(spec.network_id.is_none());
-        Ipv4Net::new(free.network(), free.prefix_len().max(24).max(half)).ok()
+        let small = Ipv4Net::new(free.network(), free.prefix_len().max(24).max(half)).ok()?;
+        let needs_all = api.is_some_and(|api| free.contains(&api) && !small.contains(&api));
+        Some(if needs_all { free } else { small })
     });
     ranges.extend(shared.filter(|shared| !ranges.contains(shared)));
     ranges

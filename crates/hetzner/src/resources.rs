@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
+use ipnet::Ipv4Net;
 use kedger_cloud::{DeleteOptions, Kept, Machine, MachinePlan};
 use kedger_engine::Failure;
 use kedger_spec::{Role, Spec};
@@ -14,7 +15,7 @@ use crate::api::{
 };
 use crate::catalogue::StockStatus;
 use crate::labels::{given_name, is_autoscaled, is_spare, shorten};
-use crate::layout::EVERYWHERE;
+use crate::layout::{self, EVERYWHERE};
 use crate::notes::{Note, Part};
 use crate::project::Project;
 
@@ -204,6 +205,19 @@ impl HetznerInventory {
     /// Whether the cluster may change a conflicting route.
     pub fn owns_route(&self, network: &Network, route: Route) -> bool {
         self.owns(network) || self.notes.contains(&Note::Route(network.id(), route))
+    }
+
+    /// Where machines have been told that the API is.
+    pub fn api_address(&self) -> Option<Ipv4Addr> {
+        self.notes.iter().find_map(|note| match note {
+            Note::ApiAddress(address) => Some(*address),
+            _ => None,
+        })
+    }
+
+    /// See [`layout::subnets`].
+    pub fn subnets(&self, spec: &Spec) -> Vec<Ipv4Net> {
+        layout::subnets(spec, self.network(spec), self.api_address())
     }
 
     /// Where the network's default route leads, if that route is not the cluster's.

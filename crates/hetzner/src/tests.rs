@@ -95,3 +95,12 @@ fn the_cloud_controller_restarts_when_the_network_is_another() {
     let after = account.controller(&spec);
     assert_ne!(before["podAnnotations"], after["podAnnotations"]);
 }
+
+#[test]
+fn a_subnet_that_is_created_again_holds_the_address_that_machines_know_the_api_by() {
+    let spec = spec("kubernetes", &[]);
+    let subnets = |api: &str| crate::layout::subnets(&spec, None, api.parse().ok())[0].to_string();
+    assert_eq!(subnets("none"), "10.0.0.0/24");
+    assert_eq!(subnets("10.0.0.240"), "10.0.0.0/24");
+    assert_eq!(subnets("10.0.255.240"), "10.0.0.0/16");
+}

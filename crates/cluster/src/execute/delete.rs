@@ -65,9 +65,13 @@ impl<'a> Deleter<'a> {
         let (name, state) = (&deletion.machine, self.state);
         let role = state.read(|record| record.role(record.machines.get(name)?));
         (state.store_machine(name, |entry| entry.advance(Transition::BeginDeletion))).await?;
+        let has_data = self.hosts.blueprint.data_volumes_of(name).next().is_some();
         if role == Some(Role::ControlPlane) {
             self.remove_annotation(name).await?;
             self.shut_down(deletion, &progress).await?;
+        } else if has_data {
+            self.remove_annotation(name).await?;
+            self.flush(name, &progress).await;
         }
         progress.status("removing it from the cloud");
         self.hosts.ssh_pool.cloud.remove_machine(name).await?;
@@ -75,6 +79,18 @@ impl<'a> Deleter<'a> {
             delete_node(&self.api.kube()?, name).await?;
         }
         (state.store(|record| record.finish_deletion(deletion))).await
+    }
+
+    /// A cloud cuts a server's power, which would lose what has yet to be written to its volumes.
+    async fn flush(self, name: &str, progress: &Progress) {
+        let Some(shell) = self.hosts.try_connect(name).await else {
+            return;
+        };
+        progress.status("flushing its volumes");
+        // A machine is often deleted because it is broken.
+        if let Err(failure) = shell.run(&["timeout", "120", "sync"]).await {
+            tracing::debug!("{name} goes without a flush: {failure}");
+        }
     }
 
     /// Stops a control plane cleanly, if it answers, and removes its etcd members if they are to go.
@@ -127,7 +143,7 @@ impl<'a> Deleter<'a> {
         Ok(())
     }
 
-    /// A control plane's replacement may inherit its Node, and must not be marked for replacement too.
+    /// A replacement of the same name may inherit its Node, and must not be marked for replacement too.
     async fn remove_annotation(self, name: &str) -> Result<(), Failure> {
         if (self.hosts.seen.machines.get(name)).is_some_and(|machine| machine.is_annotated) {
             let patch = json!({ "metadata": { "annotations": { NEEDS_UPDATE: null } } });

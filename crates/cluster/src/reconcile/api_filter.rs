@@ -2,8 +2,6 @@
 //!
 //! They need SSH and not the API, since a new allow-list may be what lets the operator back in.
 
-use std::collections::BTreeMap;
-
 use ipnet::IpNet;
 use kedger_cloud::{Infrastructure, Listeners, Machine, MachinePlan};
 use kedger_distro::setup;
@@ -12,7 +10,8 @@ use kedger_node::File;
 use kedger_node::api_filter::{Filter, START_SCRIPT, STOP_SCRIPT};
 use kedger_plan::Depth;
 
-use super::machines::{fingerprint, powered, use_as_jump_host};
+use super::machines::powered;
+use super::preparations::{Preparations, fingerprint};
 use crate::observe::Snapshot;
 
 const KIND: &str = "API filter";
@@ -32,13 +31,12 @@ impl<'a> FilterSteps<'a> {
         }
     }
 
-    /// The steps of the control planes that can be reached before the cloud's steps run, by machine.
+    /// Adds the steps of the control planes that can be reached before the cloud's steps run.
     /// The load balancer waits for them, so that turning the filter on does not interrupt the API.
-    pub fn update_running(self, graph: &mut Graph<'a>) -> BTreeMap<&'a str, Done> {
+    pub fn update_running(self, graph: &mut Graph<'a>, preparations: &mut Preparations<'a>) {
         let seen = &self.snapshot.seen;
         let bastions = Vec::from_iter(self.snapshot.awaited.bastions());
         let has_way_in = bastions.is_empty() || bastions.iter().any(|it| seen.is_running(&it.name));
-        let mut steps = BTreeMap::new();
         for plan in self.snapshot.awaited.control_planes() {
             let machine = seen.machine(&plan.name).filter(|machine| {
                 seen.is_running(&plan.name) && (machine.public.is_some() || has_way_in)
@@ -46,10 +44,11 @@ impl<'a> FilterSteps<'a> {
             if let Some(machine) = machine.filter(|_| self.is_wanted && self.is_set_up(plan)) {
                 (self.snapshot.ssh_pool).find_bastion(&self.snapshot.awaited, &seen.instances());
                 let machine = graph.given((), machine.clone());
-                steps.extend(self.step(graph, plan, machine).map(|it| (&*plan.name, it)));
+                preparations
+                    .steps
+                    .extend(self.step(graph, plan, machine).map(|it| (&*plan.name, it)));
             }
         }
-        steps
     }
 
     /// Adds the steps of the other control planes. A filter is removed once the load balancer has
@@ -59,34 +58,22 @@ impl<'a> FilterSteps<'a> {
         graph: &mut Graph<'a>,
         infrastructure: &Infrastructure,
         depth: Depth,
-        steps: &mut BTreeMap<&'a str, Done>,
+        preparations: &mut Preparations<'a>,
     ) -> Result<(), Failure> {
         let mut due = Vec::from_iter(self.snapshot.awaited.control_planes());
         due.retain(|plan| {
             let known = powered(infrastructure, plan).ok();
-            !steps.contains_key(&*plan.name)
+            !preparations.steps.contains_key(&*plan.name)
                 && (depth > Depth::Infrastructure || self.is_set_up(plan))
                 && !self.is_current(plan, known.as_ref().and_then(Handle::known))
         });
-        let mut before = Vec::from_iter((!self.is_wanted).then(|| infrastructure.api.done()));
-        if let Some(plan) = self
-            .snapshot
-            .awaited
-            .bastions()
-            .next()
-            .filter(|_| !due.is_empty())
-        {
-            let bastion = powered(infrastructure, plan)?;
-            before.push(use_as_jump_host(
-                graph,
-                &self.snapshot.ssh_pool,
-                plan,
-                bastion,
-            ));
-        }
+        let unused = (!self.is_wanted).then(|| infrastructure.api.done());
         for plan in due {
-            let machine = graph.after(before.clone(), &powered(infrastructure, plan)?);
-            steps.extend(self.step(graph, plan, machine).map(|it| (&*plan.name, it)));
+            let before = (unused, preparations.jump_host(graph, infrastructure)?);
+            let machine = graph.after(before, &powered(infrastructure, plan)?);
+            preparations
+                .steps
+                .extend(self.step(graph, plan, machine).map(|it| (&*plan.name, it)));
         }
         Ok(())
     }

@@ -1,25 +1,25 @@
 //! The steps that mount workers' data volumes.
 
-use std::collections::BTreeMap;
-
 use kedger_cloud::{Infrastructure, Machine, MachinePlan};
 use kedger_distro::setup;
-use kedger_engine::{Done, Failure, Found, Graph, Handle, Inputs, Name, Progress, Work};
+use kedger_engine::{Failure, Found, Graph, Handle, Inputs, Name, Progress, Work};
 use kedger_node::File;
 use kedger_node::data_volumes::{APPLY_SCRIPT, Attached, files};
 use kedger_spec::Role;
 
-use super::machines::{fingerprint, powered, use_as_jump_host};
+use super::Request;
+use super::machines::powered;
+use super::preparations::{Preparations, fingerprint};
 use crate::observe::Snapshot;
 
 /// Adds a step for each worker whose mounts are not as its group has them.
 pub(super) fn mount<'a>(
     graph: &mut Graph<'a>,
     infrastructure: &Infrastructure,
-    snapshot: &'a Snapshot<'a>,
-    steps: &mut BTreeMap<&'a str, Done>,
+    request: Request<'a>,
+    preparations: &mut Preparations<'a>,
 ) -> Result<(), Failure> {
-    let (blueprint, mut jump_host) = (&snapshot.awaited, None);
+    let (snapshot, blueprint) = (request.snapshot, &request.snapshot.awaited);
     for plan in blueprint.nodes().filter(|plan| plan.role == Role::Node) {
         let has = snapshot.state.machine(&plan.name).mounts;
         let has = has.filter(|_| snapshot.seen.exists(&plan.name));
@@ -47,18 +47,10 @@ pub(super) fn mount<'a>(
         } else {
             Found::Missing(detail)
         };
-        if let Some(bastion) = blueprint.bastions().next().filter(|_| jump_host.is_none()) {
-            let machine = powered(infrastructure, bastion)?;
-            jump_host = Some(use_as_jump_host(
-                graph,
-                &snapshot.ssh_pool,
-                bastion,
-                machine,
-            ));
-        }
+        let jump_host = preparations.jump_host(graph, infrastructure)?;
         let machine = graph.after(jump_host, &powered(infrastructure, plan)?);
         let work = Work::new(move |(machine, devices), progress| {
-            apply(snapshot, plan, machine, devices, progress)
+            apply(request, plan, machine, devices, progress)
         });
         let step = graph.ensure(
             Name::new("mounts", &plan.name),
@@ -66,7 +58,7 @@ pub(super) fn mount<'a>(
             found,
             work,
         );
-        steps.insert(&plan.name, step.done());
+        preparations.steps.insert(&plan.name, step.done());
     }
     Ok(())
 }
@@ -84,12 +76,13 @@ fn of(snapshot: &Snapshot, plan: &MachinePlan, devices: &[String]) -> Result<Vec
 }
 
 async fn apply(
-    snapshot: &Snapshot<'_>,
+    request: Request<'_>,
     plan: &MachinePlan,
     machine: Machine,
     devices: Vec<String>,
     progress: Progress,
 ) -> Result<(), Failure> {
+    let snapshot = request.snapshot;
     let files = of(snapshot, plan, &devices)?;
     let shell = snapshot
         .ssh_pool
@@ -99,6 +92,11 @@ async fn apply(
     let note = |has| (snapshot.state).store_machine(&plan.name, |entry| entry.mounts = Some(has));
     note(String::new()).await?;
     setup::put(&shell, &files).await?;
-    shell.script(APPLY_SCRIPT, &[]).await?;
+    for folder in shell.script(APPLY_SCRIPT, &[]).await?.lines() {
+        request.steps.kedger.note(format!(
+            "{folder} of {} grows at its next boot, which `kedger rolling-update cluster --reboot --force` brings about",
+            plan.name
+        ));
+    }
     note(fingerprint(&files)).await
 }

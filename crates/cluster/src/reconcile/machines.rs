@@ -1,7 +1,5 @@
 //! From user data to a machine that is set up.
 
-use std::collections::BTreeMap;
-
 use async_trait::async_trait;
 use jiff::Timestamp;
 use kedger_cloud::{
@@ -9,13 +7,13 @@ use kedger_cloud::{
 };
 use kedger_distro::{Shell, setup};
 use kedger_engine::{Done, Failure, Found, Graph, Handle, Name, Progress, Work};
-use kedger_node::{File, NodeComponent};
+use kedger_node::NodeComponent;
 use kedger_pki::SshKey;
 use kedger_plan::state::{Lifecycle, MachineRecord, Transition};
 use kedger_spec::Role;
-use ring::digest::{Context, SHA256};
 use tokio::sync::Mutex;
 
+use super::preparations::Preparations;
 use crate::access::ssh_pool::SshPool;
 use crate::desired::config::ClusterConfig;
 use crate::desired::settings::machine_settings;
@@ -95,31 +93,27 @@ impl<'a> MachineSteps<'a> {
         }
     }
 
-    /// A machine is set up after its step in `preparations`: a control plane never serves without its
-    /// filter, and a worker never joins without its data volumes.
     pub fn declare(
         &'a self,
         graph: &mut Graph<'a>,
         infrastructure: &Infrastructure,
         api: &Handle<Api>,
-        preparations: &BTreeMap<&str, Done>,
+        preparations: &mut Preparations<'a>,
     ) -> Result<Declared, Failure> {
         let blueprint = self.awaited;
-        let (mut bastions, mut jump_host) = (Vec::new(), None);
+        let (mut bastions, jump_host) =
+            (Vec::new(), preparations.jump_host(graph, infrastructure)?);
         for plan in blueprint.bastions() {
             let machine = powered(infrastructure, plan)?;
-            jump_host.get_or_insert(use_as_jump_host(
-                graph,
-                self.ssh_pool,
-                plan,
-                machine.clone(),
-            ));
             bastions.push(self.set_up(graph, plan, machine, infrastructure)?.done());
         }
         let (mut nodes, mut recertified) = (Vec::new(), Vec::new());
         for plan in blueprint.nodes() {
             let machine = graph.after(jump_host, &powered(infrastructure, plan)?);
-            let machine = graph.after(preparations.get(plan.name.as_str()).copied(), &machine);
+            let machine = graph.after(
+                preparations.steps.get(plan.name.as_str()).copied(),
+                &machine,
+            );
             let may_lack_address = plan.role == Role::ControlPlane
                 && self.state.read(|record| {
                     let entry = record.machines.get(&plan.name);
@@ -388,34 +382,10 @@ impl<'a> MachineSteps<'a> {
     }
 }
 
-/// Makes a bastion a jump host for machines that have no public address.
-pub(super) fn use_as_jump_host<'a>(
-    graph: &mut Graph<'a>,
-    ssh_pool: &'a SshPool<'a>,
-    plan: &'a MachinePlan,
-    bastion: Handle<Machine>,
-) -> Done {
-    let work = Work::new(move |machine, _| async move {
-        ssh_pool.go_through(&plan.name, machine);
-        Ok(())
-    });
-    let name = Name::new("address", format!("of {}", plan.name));
-    graph.wait(name, bastion, work).done()
-}
-
 pub(super) fn powered(
     infrastructure: &Infrastructure,
     plan: &MachinePlan,
 ) -> Result<Handle<Machine>, Failure> {
     let handle = infrastructure.machines.get(&plan.name).cloned();
     handle.ok_or_else(|| Failure::permanent(format!("the cloud left out {}", plan.name)))
-}
-
-/// Tells whether a machine has been given these files, which hold no secret.
-pub(super) fn fingerprint(files: &[File]) -> String {
-    let mut hash = Context::new(&SHA256);
-    for file in files {
-        hash.update(format!("{}\0{}\0", file.path, file.expose()).as_bytes());
-    }
-    format!("{:.16}", hex::encode(hash.finish()))
 }

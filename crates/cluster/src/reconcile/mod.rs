@@ -16,11 +16,12 @@ mod members;
 mod metrics;
 mod nodes;
 pub(crate) mod pools;
+mod preparations;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use kedger_cloud::{Cost, Infrastructure, Inventory};
-use kedger_engine::{Action, AfterFailure, Done, Failure, Graph, Handle, Name, Plan, Work};
+use kedger_engine::{Action, AfterFailure, Failure, Graph, Handle, Name, Plan, Work};
 use kedger_plan::Depth;
 use kedger_spec::Role;
 
@@ -35,6 +36,7 @@ use self::members::EtcdSteps;
 pub(crate) use self::members::MAIN;
 use self::nodes::NodeSteps;
 pub(crate) use self::nodes::{certify, delete_node};
+use self::preparations::Preparations;
 use crate::Error;
 use crate::execute::{Steps, Supervisor, Uploader};
 use crate::observe::Snapshot;
@@ -98,8 +100,9 @@ pub(crate) async fn run(
     let outdated = state.read(|it| kedger_plan::outdated(&config.cluster.spec, it, &snapshot.seen));
     let outdated = BTreeSet::from_iter(outdated.into_iter().map(|it| it.machine));
     let mut graph = Graph::new();
-    let mut preparations = parts.filters.update_running(&mut graph);
-    let running = Vec::from_iter(preparations.values().copied());
+    let mut preparations = Preparations::new(snapshot);
+    parts.filters.update_running(&mut graph, &mut preparations);
+    let running = preparations.all();
     let infrastructure =
         inventory.converge(&mut graph, &config.blueprint, &parts.machines, &running)?;
     (parts.filters).update_others(&mut graph, &infrastructure, depth, &mut preparations)?;
@@ -161,7 +164,7 @@ struct Parts<'a> {
 fn declare<'a>(
     graph: &mut Graph<'a>,
     infrastructure: &Infrastructure,
-    mut preparations: BTreeMap<&'a str, Done>,
+    mut preparations: Preparations<'a>,
     parts: &'a Parts<'a>,
     request: Request<'a>,
 ) -> Result<Option<Handle<bool>>, Failure> {
@@ -174,11 +177,11 @@ fn declare<'a>(
     await_resources(graph, infrastructure, snapshot, parts.supervisor);
     let placed = etcd.place_backup(graph, infrastructure)?;
     let api = graph.after(placed, &api);
-    let filters = Vec::from_iter(preparations.values().copied());
-    data_volumes::mount(graph, infrastructure, snapshot, &mut preparations)?;
+    let filters = preparations.all();
+    data_volumes::mount(graph, infrastructure, request, &mut preparations)?;
     let machines = parts
         .machines
-        .declare(graph, infrastructure, &api, &preparations)?;
+        .declare(graph, infrastructure, &api, &mut preparations)?;
     let members = etcd.converge_members(graph, infrastructure, placed)?;
     let served = graph.after(machines.recertified, &api);
     let served = graph.after(filters, &served);
@@ -207,7 +210,7 @@ fn declare<'a>(
             set_up.clone(),
         ));
     }
-    rest.extend(preparations.values());
+    rest.extend(preparations.all());
     rest.extend(nodes.clean_up_autoscaled_nodes(graph, &kube));
     rest.extend(nodes.admit_nodes(graph, &kube, set_up)?);
     rest.extend(nodes.retire_nodes(graph, &kube, resources));

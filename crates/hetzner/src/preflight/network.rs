@@ -5,7 +5,7 @@ use kedger_spec::overlap;
 
 use super::Review;
 use crate::api::{Network, Resource};
-use crate::layout::{self, EVERYWHERE};
+use crate::layout::EVERYWHERE;
 
 /// Servers and load balancers together.
 const MOST_MEMBERS: u64 = 100;
@@ -36,7 +36,7 @@ impl Review<'_> {
                 .help(format!("set spec.networkCIDR to {range}")),
             );
         }
-        if layout::subnets(spec, network).is_empty() {
+        if inventory.subnets(spec).is_empty() {
             self.object(
                 Failure::permanent(format!(
                     "{} has no room left for a subnet",
@@ -108,7 +108,7 @@ impl Review<'_> {
 
     fn subnets(&mut self, network: &Network) {
         let (spec, name) = (self.spec, network.name());
-        let wanted = layout::subnets(spec, Some(network));
+        let wanted = self.inventory.subnets(spec);
         let zone = self.inventory.network_zone(spec).ok();
         for subnet in &network.subnets {
             let theirs = subnet.ip_range;
@@ -141,7 +141,7 @@ impl Review<'_> {
 
     fn routes(&mut self, network: &Network) {
         let (spec, inventory) = (self.spec, self.inventory);
-        let wanted = layout::subnets(spec, Some(network));
+        let wanted = self.inventory.subnets(spec);
         for route in network
             .routes
             .iter()

@@ -10,7 +10,6 @@ use super::Steps;
 use super::balancer::Ready;
 use crate::api::{Membership, Resource, address_on};
 use crate::layout;
-use crate::notes::Note;
 
 impl<'a> Steps<'a, '_> {
     /// Where machines reach the API. Once a machine has been given the address, it never changes.
@@ -18,18 +17,16 @@ impl<'a> Steps<'a, '_> {
         let (inventory, spec) = (self.inventory, &self.blueprint.spec);
         let network = inventory.network(spec);
         let address_of = |member: &[Membership]| address_on(member, network?.id());
-        let noted = inventory.notes.iter().find_map(|note| match note {
-            Note::ApiAddress(address) => Some(*address),
-            _ => None,
-        });
         let server = layout::api_server(self.blueprint);
-        let address = noted
+        let address = inventory
+            .api_address()
             .or_else(|| address_of(&inventory.balancer()?.private_net))
             .or_else(|| address_of(&inventory.server(&server?.name)?.private_net))
             .or_else(|| {
                 let balancers = inventory.balancers.iter();
                 let taken = Vec::from_iter(balancers.filter_map(|it| address_of(&it.private_net)));
-                let roomiest = layout::subnets(spec, network)
+                let roomiest = inventory
+                    .subnets(spec)
                     .into_iter()
                     .min_by_key(|one| one.prefix_len())?;
                 layout::balancer_address(roomiest, &self.project.naming.0.id, &taken)

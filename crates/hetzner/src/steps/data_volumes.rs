@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Steps;
 use super::volumes::{attach, device, ready};
-use crate::api::{Id, Resource, Volume};
+use crate::api::{Id, Resource, Server, Volume};
 use crate::labels::shorten;
 use crate::layout;
 use crate::project::Project;
@@ -36,7 +36,9 @@ impl<'a> Steps<'a, '_> {
                 None => Found::Missing(format!("to {}", plan.machine)),
             };
             let work = Work::new(move |(volume, machine): (Id, Machine), _| async move {
-                attach(project, volume, server_id(&machine)?).await?;
+                let server = server_id(&machine)?;
+                require_free(project, volume, server).await?;
+                attach(project, volume, server).await?;
                 Ok(device(volume))
             });
             let name = Name::new("attachment", shorten(&plan.name));
@@ -88,4 +90,19 @@ async fn grow(project: &Project, id: Id, size: u32) -> Result<Id, Failure> {
         project.client.achieve(id, "resize", body, is_grown).await?;
     }
     ready(&volume)
+}
+
+/// Another server that has the volume may be writing to it, even if it is one of the cluster's.
+async fn require_free(project: &Project, id: Id, server: Id) -> Result<(), Failure> {
+    let volume: Volume = project.read(id).await?;
+    let Some(holder) = volume.holder().filter(|holder| *holder != server) else {
+        return Ok(());
+    };
+    Err(match project.client.get::<Server>(holder).await? {
+        Some(other) if other.status != "deleting" => {
+            let message = format!("volume {} is attached to {}", volume.name(), other.name());
+            Failure::permanent(message).help("unmount it there, detach it, and run this again")
+        }
+        _ => Failure::transient("its server is still being deleted"),
+    })
 }

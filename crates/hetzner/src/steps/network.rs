@@ -127,7 +127,7 @@ impl<'a> Steps<'a, '_> {
         let subnet =
             |range: &Ipv4Net| json!({ "type": "cloud", "ip_range": range, "network_zone": zone });
         let existing = inventory.network(spec);
-        let ranges = layout::subnets(spec, existing);
+        let ranges = inventory.subnets(spec);
         let Some(network) = existing else {
             let subnets: Vec<_> = ranges.iter().map(subnet).collect();
             let fields = json!({ "ip_range": spec.network_cidr, "subnets": subnets });

@@ -5,7 +5,7 @@ use kedger_spec::VolumeMount;
 use crate::setup::{script, unit};
 use crate::{Error, File, quote};
 
-/// Brings the [`files`] into effect.
+/// Brings the [`files`] into effect, and prints the folders that grow only at the next boot.
 pub const APPLY_SCRIPT: &str = concat!(include_str!("../install.sh"), include_str!("apply.sh"));
 
 /// A volume that is attached to the machine.

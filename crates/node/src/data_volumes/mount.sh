@@ -1,5 +1,6 @@
 #!/bin/sh
 # Mounts the data volumes. It formats one only if it is blank, and grows a file system with its volume.
+# It prints the folders whose file systems can grow only at the next boot, as in some containers.
 set -eu
 export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
@@ -21,11 +22,11 @@ volume() {
     if [ $status = 2 ]; then
       # blkid says the same of a device that it cannot read.
       head -c 4096 "$device" >/dev/null
-      "mkfs.$filesystem" -q "$@" "$device"
+      "mkfs.$filesystem" -q "$@" "$device" >&2
     elif [ "$(blkid -p -o value -s TYPE "$device")" = ext4 ] && is_larger "$device"; then
       # Growing it before it is mounted needs no privilege that a container lacks.
-      e2fsck -fp "$device" || [ $? -le 2 ]
-      resize2fs "$device"
+      e2fsck -fp "$device" >&2 || [ $? -le 2 ]
+      resize2fs "$device" >&2
     fi
     mkdir -p "$folder"
     mount -t "$filesystem" -o "${options:-defaults}" "$device" "$folder"
@@ -35,10 +36,12 @@ volume() {
     echo 1 2>/dev/null >"/sys/dev/block/$(mountpoint -x "$device")/device/rescan" || true
     sleep 1
   done
-  case $filesystem in
-  xfs) xfs_growfs "$folder" >/dev/null ;;
-  *) ! is_larger "$device" || resize2fs "$device" ;;
-  esac
+  if [ "$filesystem" = xfs ]; then
+    xfs_growfs "$folder" >&2
+  elif is_larger "$device" && ! resize2fs "$device" >&2; then
+    systemd-detect-virt -qc
+    echo "$folder"
+  fi
 }
 
 # Whether a device is more than 256 MiB larger than its ext4 file system.

@@ -110,7 +110,7 @@ fn private_machines_have_no_public_address_and_leave_through_the_bastion() {
     let Some(mut project) = Project::new() else {
         return;
     };
-    let flags = "--topology private --networking kubenet --admin-access 203.0.113.0/24";
+    let flags = "--topology private --networking kubenet --api-loadbalancer-type internal";
     project.build(NAME, flags);
     let mut public = project.list("servers");
     public

@@ -16,13 +16,13 @@ fn allowed(project: &mut Project, port: &str) -> Value {
 }
 
 #[test]
-fn a_narrowed_allow_list_shuts_the_balancer_and_can_be_opened_again() {
+fn without_the_filter_a_narrowed_allow_list_shuts_the_balancer_and_can_be_opened_again() {
     let Some(mut project) = Project::new() else {
         return;
     };
     project.build(
         NAME,
-        "--admin-access 0.0.0.0/0 --ssh-access 198.51.100.1/32",
+        "--admin-access 0.0.0.0/0 --ssh-access 198.51.100.1/32 --set spec.api.loadBalancer.proxyProtocol=false",
     );
     let endpoint = |thing: Value| format!("{}:443", text(&thing["public_net"]["ipv4"]["ip"]));
     let open = project.api(NAME);

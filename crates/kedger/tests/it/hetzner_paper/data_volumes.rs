@@ -61,15 +61,34 @@ fn a_volume_follows_its_machine_grows_and_outlives_its_group_and_its_cluster() {
         "cannot shrink, from 30 GB to 25 GB",
     ]);
 
+    let [volume, other] = [&grown[0][0], &grown[1][2]];
+    project.ask(
+        &format!("POST /volumes/{volume}/actions/detach"),
+        Value::Null,
+    );
+    project.ask(
+        &format!("POST /volumes/{volume}/actions/attach"),
+        json!({"server": other}),
+    );
+    project
+        .apply(NAME)
+        .fails_saying(&["is attached to nodes-fsn1-", "unmount it there"]);
+    project.ask(
+        &format!("POST /volumes/{volume}/actions/detach"),
+        Value::Null,
+    );
+
     resize(&mut project, 1);
     assert_eq!(volumes(&mut project)[1], json!([first[1][0], 30, null]));
     resize(&mut project, 2);
     let back = volumes(&mut project);
     assert!(back.len() == 2 && back[1][2].is_u64(), "{back:?}");
 
-    project
-        .delete(NAME)
-        .succeeds_saying(&["data.0.xvdd.nodes-fsn1", "the data of a worker"]);
+    let deleted = project.delete(NAME).succeeds();
+    assert!(
+        deleted.contains("data.0.xvdd.nodes-fsn1") && deleted.contains("the data of a worker"),
+        "{deleted}"
+    );
     assert_eq!(volumes(&mut project).len(), 2);
     assert_eq!(project.report()["left"].as_array().unwrap().len(), 2);
 }

@@ -17,7 +17,9 @@ fn ports(project: &mut Project) -> Value {
     let mut passed = Vec::new();
     for service in balancer["services"].as_array().unwrap() {
         let (port, check) = (&service["listen_port"], &service["health_check"]);
-        assert_eq!([&service["destination_port"], &check["port"]], [port; 2]);
+        let is_filtered = service["proxyprotocol"] == true;
+        assert_eq!(service["destination_port"] != *port, is_filtered);
+        assert_eq!(check["port"], *port);
         assert_eq!(check["protocol"], "tcp");
         passed.push(port.as_u64());
     }
@@ -29,7 +31,11 @@ fn ports(project: &mut Project) -> Value {
     let mut open: Vec<_> = rules.map(|rule| text(&rule["port"])).collect();
     open.sort_unstable();
     open.dedup();
-    json!({"passed": passed, "open": open})
+    let filtered = balancer["services"]
+        .to_string()
+        .matches("\"proxyprotocol\":true")
+        .count();
+    json!({"passed": passed, "filtered": filtered, "open": open})
 }
 
 #[test]
@@ -42,10 +48,9 @@ fn only_rke2_has_a_port_for_joining_and_no_server_shows_it() {
         project.converge(NAME);
         assert_eq!(
             ports(&mut project),
-            json!({"passed": passed, "open": ["22"]})
+            json!({"passed": passed, "filtered": 0, "open": ["22"]})
         );
 
-        // Nodes join over the private network, which firewalls do not filter.
         project.edit(
             NAME,
             "kubernetesApiAccess:\n  - 0.0.0.0/0",
@@ -54,7 +59,7 @@ fn only_rke2_has_a_port_for_joining_and_no_server_shows_it() {
         project.converge(NAME);
         assert_eq!(
             ports(&mut project),
-            json!({"passed": passed, "open": ["22", "6443"]})
+            json!({"passed": passed, "filtered": passed.as_array().unwrap().len(), "open": ["22"]})
         );
         project.delete(NAME).succeeds();
     }

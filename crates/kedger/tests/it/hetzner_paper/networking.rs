@@ -140,7 +140,7 @@ fn an_address_that_the_operator_keeps_is_left_as_it_is() {
         json!({"name": "mine", "labels": {}}),
     );
     project.converge(NAME);
-    project.delete(NAME).succeeds_saying(&["mine"]);
+    assert!(project.delete(NAME).succeeds().contains("mine"));
     project.ends_with(&["mine"]);
 }
 

@@ -77,9 +77,11 @@ pub fn they_are_made_changed_and_deleted(cloud: &Cloud) {
         json!([volume["id"], 3, cloud.id("servers", "nodes-zone-1")])
     );
 
-    cloud
-        .delete(NAME)
-        .succeeds_saying(&["data.0.vdd", "a worker's data"]);
+    let deleted = cloud.delete(NAME).succeeds();
+    assert!(
+        deleted.contains("data.0.vdd") && deleted.contains("a worker's data"),
+        "{deleted}"
+    );
     cloud.sees("volumes", "data.0.vdd", "status", "available");
     let path = format!("volumev3/volumes/{}", text(&volume["id"]));
     cloud.ask(&format!("DELETE {path}"), Value::Null);
