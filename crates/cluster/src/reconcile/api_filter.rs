@@ -32,7 +32,7 @@ impl<'a> FilterSteps<'a> {
     }
 
     /// Adds the steps of the control planes that can be reached before the cloud's steps run.
-    /// The load balancer waits for them, so that turning the filter on does not interrupt the API.
+    /// The load balancer waits for them, so that the API is not down while HAProxy is installed.
     pub fn update_running(self, graph: &mut Graph<'a>, preparations: &mut Preparations<'a>) {
         let seen = &self.snapshot.seen;
         let bastions = Vec::from_iter(self.snapshot.awaited.bastions());

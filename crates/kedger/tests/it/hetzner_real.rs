@@ -271,11 +271,14 @@ fn a_cluster_with_kubenet_comes_up_and_its_allow_list_holds() {
             "update cluster {name} --yes --phase infrastructure"
         ))
         .succeeds();
+    eventually("the load balancer find the filter healthy", || {
+        let is_admitted = rehearsal.admits(public(&balancer), OTHER);
+        is_admitted.then_some(()).ok_or("it is refused")
+    });
     assert!(
         !rehearsal.admits(public(&control_plane), OPERATOR)
             && !rehearsal.admits(public(&balancer), OPERATOR)
     );
-    assert!(rehearsal.admits(public(&balancer), OTHER));
     diagnosis::finds(operator, name, &["api-blocked"]);
     rehearsal.allow_api_only_from(name, OPERATOR);
     operator
