@@ -18,17 +18,21 @@ const TIMEOUT: &str = "timeout";
 const KEEP_OUTDATED: &str = "keep_outdated";
 pub const DELETE_VOLUMES: &str = "delete_volumes";
 const TOKEN_VERSION: &str = "token_version";
+pub const CLIENT_CERTIFICATE: &str = "client_certificate";
 pub const VERSION: &str = "kubernetes_version";
 pub const HOST: &str = "host";
 pub const CA_CRT: &str = "ca_crt";
 pub const TOKEN: &str = "token";
 pub const KUBECONFIG: &str = "kubeconfig";
+pub const CLIENT_CRT: &str = "client_crt";
+pub const CLIENT_KEY: &str = "client_key";
 pub const DRIFT: &str = "drift";
 
 /// The two lines of `drift` that only an apply clears.
 pub const UNFINISHED: &str = "finish the last apply";
 pub const NEVER_FINISHED: &str = "finish the first apply";
 const USUAL_TIMEOUT: Duration = Duration::from_mins(20);
+const CLIENT_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
 
 #[rustfmt::skip]
 pub const ATTRIBUTES: &[Attribute] = &[
@@ -40,6 +44,7 @@ pub const ATTRIBUTES: &[Attribute] = &[
     Attribute::optional(PHASE, Kind::Text, "How far an apply goes: infrastructure, or by default cluster."),
     Attribute::optional(KEEP_OUTDATED, Kind::Flag, "Leaves machines that need replacing to `kedger rolling-update cluster`."),
     Attribute::optional(DELETE_VOLUMES, Kind::Flag, "Has a destroy also delete the volumes of PersistentVolumeClaims, with their data."),
+    Attribute::optional(CLIENT_CERTIFICATE, Kind::Flag, "Also exports client_crt and client_key."),
     Attribute::optional(ALIASES, Kind::TextMap, "Words of messages, such as spec.networkID, and what a module calls them."),
     Attribute::computed(ID, Kind::Text, "The identity's ID."),
     Attribute::computed(NAME, Kind::Text, "The cluster's name."),
@@ -48,6 +53,8 @@ pub const ATTRIBUTES: &[Attribute] = &[
     Attribute::computed(CA_CRT, Kind::Text, "The certificates by which to trust it, as PEM."),
     Attribute::computed(TOKEN, Kind::Text, "A bearer token with every right, which does not expire.").sensitive(),
     Attribute::computed(KUBECONFIG, Kind::Text, "A kubeconfig with that token.").sensitive(),
+    Attribute::computed(CLIENT_CRT, Kind::Text, "With client_certificate, an administrator's certificate as PEM. It cannot be revoked.").sensitive(),
+    Attribute::computed(CLIENT_KEY, Kind::Text, "Its private key, as PEM.").sensitive(),
     Attribute::computed(DRIFT, Kind::TextList, "What it would take to bring the cluster back to its manifests."),
     Attribute::computed(STATE, Kind::Text, "All that kedger stores of the cluster, with its keys.").sensitive(),
 ];
@@ -117,10 +124,24 @@ pub async fn describe(
     state.set(TOKEN, token.as_ref().map(Secret::expose));
     if summary.has_api {
         let access = session.kedger.access(&session.name, None).await?;
+        let has_certificate =
+            state.text(CLIENT_CRT).is_some() && state.text(CA_CRT) == Some(&access.ca);
+        if state.flag(CLIENT_CERTIFICATE) && !has_certificate {
+            issue_certificate(session, state).await?;
+        }
         let kubeconfig = token.map(|token| access.to_yaml_with(&token));
         state.set(HOST, &*access.server);
         state.set(CA_CRT, &*access.ca);
         state.set(KUBECONFIG, kubeconfig.as_ref().map(Secret::expose));
+    }
+    Ok(())
+}
+
+async fn issue_certificate(session: &Session, state: &mut Object) -> Result<(), Error> {
+    let issuing = session.kedger.access(&session.name, Some(CLIENT_LIFETIME));
+    if let Some(client) = issuing.await?.client {
+        state.set(CLIENT_CRT, &*client.certificate);
+        state.set(CLIENT_KEY, client.key.expose());
     }
     Ok(())
 }

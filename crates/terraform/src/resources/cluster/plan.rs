@@ -9,7 +9,8 @@ use kedger_state::terraform::{CREDENTIALS, PackedState, STATE};
 
 use super::apply::{declare, resume};
 use super::attributes::{
-    self, CA_CRT, DRIFT, HOST, KUBECONFIG, Settings, TOKEN, VERSION, configured, documents,
+    self, CA_CRT, CLIENT_CERTIFICATE, CLIENT_CRT, CLIENT_KEY, DRIFT, HOST, KUBECONFIG, Settings,
+    TOKEN, VERSION, configured, documents,
 };
 use super::read::{find_token, line, replacements};
 use crate::plugin::{Change, Object, Planned};
@@ -39,7 +40,11 @@ pub async fn plan(diagnostics: &Arc<Diagnostics>, change: Change) -> Planned {
         let planned = plan_update(diagnostics, &prior, &state).await;
         lasting = diagnostics.check(planned).unwrap_or_default();
     }
+    let keeps_certificate = state.agrees(&prior, CLIENT_CERTIFICATE)
+        && state.flag(CLIENT_CERTIFICATE) == prior.text(CLIENT_CRT).is_some();
     let unknown = [
+        (CLIENT_CRT, !keeps_certificate),
+        (CLIENT_KEY, !keeps_certificate),
         (STATE, true),
         (VERSION, true),
         (HOST, !lasting.host),
