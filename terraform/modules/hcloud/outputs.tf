@@ -19,3 +19,15 @@ output "kubeconfig" {
   value       = kedger_cluster.this.kubeconfig
   sensitive   = true
 }
+
+output "client_crt" {
+  description = "With servers, an administrator's certificate, as PEM"
+  value       = kedger_cluster.this.client_crt
+  sensitive   = true
+}
+
+output "client_key" {
+  description = "Its private key, as PEM"
+  value       = kedger_cluster.this.client_key
+  sensitive   = true
+}

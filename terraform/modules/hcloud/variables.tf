@@ -75,15 +75,24 @@ variable "pods_cidr" {
   nullable    = false
 }
 
+variable "services_cidr" {
+  description = "The Services' addresses. With servers, the default is 10.245.0.0/16."
+  type        = string
+  default     = null
+}
+
 variable "registries" {
-  description = "Mirrors, by the registry that they stand in for"
-  type = map(object({
-    endpoint = string
-    username = optional(string, "")
-    password = optional(string, "")
-  }))
-  default  = {}
-  nullable = false
+  description = "Mirrors by the registry that they stand in for, each with endpoint, username and password; or the mirrors and configs of a registries.yaml"
+  type        = any
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition = try(alltrue([
+      for host in keys(var.registries) : contains(["mirrors", "configs"], host) ? can(keys(merge(var.registries[host]))) : can(lower(var.registries[host].endpoint))
+    ]), false)
+    error_message = "The registries must have an endpoint for each host, or else the maps mirrors and configs of a registries.yaml."
+  }
 }
 
 variable "packaged_addons" {
@@ -106,10 +115,11 @@ variable "masters" {
     pre_create_user_data  = optional(string, "")
     post_create_user_data = optional(string, "")
   }))
+  default  = {}
   nullable = false
 
   validation {
-    condition     = length(var.masters) % 2 == 1
+    condition     = length(var.masters) == 0 || length(var.masters) % 2 == 1
     error_message = "The number of masters must be odd, such as 1 or 3, and is ${length(var.masters)}: etcd needs a majority, so an even number survives no more losses than one fewer."
   }
 }

@@ -5,6 +5,7 @@ pub mod desk;
 mod drills;
 mod hetzners_clients;
 mod paper;
+mod servers;
 
 use self::desk::{Desk, TOFU};
 use crate::day_two::narration::say;

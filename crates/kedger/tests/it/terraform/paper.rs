@@ -8,7 +8,7 @@ const NETWORK: &str = "network_id   = var.network_id";
 const THIRD_MASTER: &str = r#"3 = { type = "cx23", location = "fsn1", tags = {} }"#;
 
 /// Plans the configuration with one change, and takes that back.
-fn plan_with(desk: &Desk, from: &str, to: &str) -> crate::operator::Ran {
+pub(super) fn plan_with(desk: &Desk, from: &str, to: &str) -> crate::operator::Ran {
     let text = desk.read("main.tf");
     desk.edit(from, to);
     let ran = desk.run("plan");
@@ -82,6 +82,15 @@ fn every_shape_of_network_and_every_input_can_be_planned() {
             !plan.contains("not-to-be-shown") && !plan.contains("not a known field"),
             "{plan}"
         );
+        // Any of these would be a change for a cluster that was applied with masters.
+        for field in [
+            "client_certificate",
+            "scheduleOnControlPlanes",
+            "serviceClusterIPRange",
+            "sshKeyName",
+        ] {
+            assert!(!plan.contains(field), "{plan}");
+        }
     }
     no_plan_shows_a_masters_secrets(&desk);
     assert_eq!(desk.end(), ["network theirs"]);

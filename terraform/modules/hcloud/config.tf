@@ -1,4 +1,4 @@
-# Each master's extra_args as keys of the distribution's configuration file.
+# extra_args and configs, as keys of the distribution's configuration file.
 
 locals {
   # A flag's name, and its value in double quotes, in single quotes, after "=" or after a space.
@@ -13,11 +13,19 @@ locals {
       parts[0] => concat([for part in slice(parts, 1, 5) : part if part != null], ["true"])[0]...
     }
   }
-  config = {
-    for key, flags in local.flag_values : key => {
-      for flag, all in flags : flag => jsondecode(length(all) == 1 ? jsonencode(all[0]) : jsonencode(all))
-    }
-  }
+  config = merge(
+    {
+      for key, flags in local.flag_values : key => merge(var.configs, {
+        for flag, all in flags : flag => jsondecode(length(all) == 1 ? jsonencode(all[0]) : jsonencode(all))
+      })
+    },
+    { for key, server in var.servers : key => merge(var.configs, server.configs) },
+  )
+
+  # An agent skips a server's keys, and kedger refuses them.
+  agent_keys    = jsondecode(file("${path.module}/agent_keys.json"))[var.type]
+  agent_config  = { for flag, value in var.configs : flag => value if contains(local.agent_keys, trimsuffix(flag, "+")) }
+  worker_config = { for input, one in local.workers : input => merge(local.agent_config, one.configs) }
 
   # Some settings must be the same on all masters, so what they agree on is the cluster's.
   shared_config = {
@@ -33,5 +41,8 @@ locals {
   shared_secrets = { for flag, value in local.shared_config : flag => sensitive(value) if contains(local.secret_flags, flag) }
   own_secrets = {
     for key, config in local.own_config : key => { for flag, value in config : flag => sensitive(value) if contains(local.secret_flags, flag) }
+  }
+  worker_secrets = {
+    for input, config in local.worker_config : input => { for flag, value in config : flag => sensitive(value) if contains(local.secret_flags, flag) }
   }
 }
