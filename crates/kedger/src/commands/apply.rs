@@ -18,9 +18,9 @@ use crate::output::Review;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("input").required(true).args(["filename", "plan"]))]
 pub struct Apply {
-    /// One cluster's manifests: a file, a folder, or - for standard input
-    #[arg(short, long, value_name = "PATH", value_delimiter = ',', value_parser = arguments::path)]
-    filename: Vec<PathBuf>,
+    /// One cluster's manifests: a file, a folder, a URL, or - for standard input
+    #[arg(short, long, value_name = "PATH")]
+    filename: Vec<String>,
     /// A plan that --out has saved. It is refused if its actions would now differ
     #[arg(long, value_name = "FILE", value_parser = arguments::path, conflicts_with_all = ["prune", "out"])]
     plan: Option<PathBuf>,
@@ -118,7 +118,7 @@ impl Apply {
                     .await?
             }
             None => Input::Files {
-                documents: files::read(&self.filename)?,
+                documents: files::read(context, &self.filename).await?,
                 prune: self.prune,
             },
         })

@@ -1,21 +1,18 @@
 //! `kedger create -f`
 
-use std::path::PathBuf;
-
 use kedger_cluster::Error;
 use kedger_engine::Failure;
 
 use super::create_cluster::CreateCluster;
 use super::files;
-use crate::arguments;
 use crate::context::Context;
 
 #[derive(clap::Args)]
 #[command(arg_required_else_help = true)]
 pub struct Create {
-    /// Manifests to check and store: a file, a folder, or - for standard input
-    #[arg(short, long, value_name = "FILE", value_delimiter = ',', value_parser = arguments::path)]
-    filename: Vec<PathBuf>,
+    /// Manifests to check and store: a file, a folder, a URL, or - for standard input
+    #[arg(short, long, value_name = "FILE")]
+    filename: Vec<String>,
     #[command(subcommand)]
     what: Option<What>,
 }
@@ -59,8 +56,8 @@ impl Create {
     }
 }
 
-async fn from_files(context: &Context, paths: &[PathBuf]) -> Result<(), Error> {
-    let documents = files::read(paths)?;
+async fn from_files(context: &Context, given: &[String]) -> Result<(), Error> {
+    let documents = files::read(context, given).await?;
     context.agrees_with(&documents, false)?;
     let warnings = context.kedger()?.create(documents.clone()).await?;
     files::report(context, "Created", &documents, warnings)?;

@@ -1,6 +1,5 @@
 //! `kedger delete`, and `delete cluster` in particular
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use kedger_cluster::{DeleteOptions, Deletion, Error, External};
@@ -16,9 +15,9 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(600);
 #[derive(clap::Args)]
 #[command(arg_required_else_help = true)]
 pub struct Delete {
-    /// Manifests of what to delete: a file, a folder, or - for standard input
-    #[arg(short, long, value_name = "FILE", value_delimiter = ',', value_parser = arguments::path)]
-    filename: Vec<PathBuf>,
+    /// Manifests of what to delete: a file, a folder, a URL, or - for standard input
+    #[arg(short, long, value_name = "FILE")]
+    filename: Vec<String>,
     /// Delete it
     #[arg(short, long, switch(false))]
     yes: bool,

@@ -4,17 +4,24 @@ use std::path::{Path, PathBuf};
 
 use kedger_cluster::{Error, Event};
 use kedger_engine::Failure;
-use kedger_spec::{Document, Problem, Source};
+use kedger_spec::{Document, Place, Problem, Source};
 
+use super::download;
 use crate::arguments;
 use crate::context::Context;
 use crate::output::print;
 
-/// The manifests in files, folders and standard input, with the text of the files that they include.
-pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
-    let mut sources = Vec::new();
-    for path in paths {
-        for file in files_at(path)? {
+/// The manifests in files, folders, URLs and standard input, with the text of the files that they include.
+pub async fn read(context: &Context, given: &[String]) -> Result<Vec<Document>, Error> {
+    let (mut sources, mut downloaded) = (Vec::new(), Vec::new());
+    for location in given.iter().flat_map(|list| split(list)) {
+        if download::is_url(&location) {
+            let source = source(context, &location).await?;
+            downloaded.push(source.name.clone());
+            sources.push(source);
+            continue;
+        }
+        for file in files_at(&path(&location)?)? {
             sources.push(arguments::source(&file)?);
         }
     }
@@ -22,10 +29,46 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
     let mut documents =
         kedger_spec::read(&sources).or_else(|_| kedger_spec::read(&without_included(sources)))?;
     for document in &mut documents {
+        if matches!(document.place("kind"), Some(Place::Line { file, .. }) if downloaded.contains(&file))
+        {
+            download::refuse_paths(document)?;
+        }
         document
             .include_files(|file| arguments::source(file).map_err(|failure| failure.message))?;
     }
     Ok(documents)
+}
+
+/// One file, URL or standard input.
+pub async fn source(context: &Context, location: &str) -> Result<Source, Error> {
+    match download::is_url(location) {
+        true => context.unless_interrupted(download::source(location)).await,
+        false => Ok(arguments::source(&path(location)?)?),
+    }
+}
+
+pub fn has_folder(given: &[String]) -> bool {
+    let mut locations = given.iter().flat_map(|list| split(list));
+    locations.any(|location| path(&location).is_ok_and(|path| path.is_dir()))
+}
+
+fn path(location: &str) -> Result<PathBuf, Failure> {
+    arguments::path(location).map_err(Failure::permanent)
+}
+
+/// Splits a list at its commas. One in a URL's password or query is part of that URL.
+fn split(list: &str) -> Vec<String> {
+    let is_open = |url: &str| url.contains('?') || url.matches('/').count() == 2;
+    let mut locations: Vec<String> = Vec::new();
+    for part in list.split(',') {
+        match locations.last_mut() {
+            Some(url) if download::is_url(url) && is_open(url) && !download::is_url(part) => {
+                *url = format!("{url},{part}");
+            }
+            _ => locations.push(part.to_owned()),
+        }
+    }
+    locations
 }
 
 fn without_included(mut sources: Vec<Source>) -> Vec<Source> {

@@ -1,6 +1,5 @@
 //! `kedger create instancegroup`, `delete instancegroup` and `delete -f`
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use kedger_cluster::{Error, Event, Phase, Removal, Update};
@@ -105,10 +104,10 @@ impl DeleteGroup {
 /// Deletes what the manifests describe, except whole clusters, whose names it returns to the caller.
 pub async fn delete_from_files(
     context: &Context,
-    paths: &[PathBuf],
+    given: &[String],
     yes: bool,
 ) -> Result<Vec<String>, Error> {
-    let documents = files::read(paths)?;
+    let documents = files::read(context, given).await?;
     context.agrees_with(&documents, true)?;
     if let Some(orphan) = documents
         .iter()

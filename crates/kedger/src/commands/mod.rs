@@ -10,6 +10,7 @@ mod create;
 mod create_cluster;
 mod delete;
 mod diagnose;
+mod download;
 mod dump;
 mod edit;
 mod editor;

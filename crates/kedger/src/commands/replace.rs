@@ -1,18 +1,16 @@
 //! `kedger replace -f`
 
-use std::path::PathBuf;
-
 use kedger_cluster::Error;
 
 use super::files;
-use crate::arguments::{self, Flag};
+use crate::arguments::Flag;
 use crate::context::Context;
 
 #[derive(clap::Args)]
 pub struct Replace {
-    /// Manifests to check and store: a file, a folder, or - for standard input
-    #[arg(short, long, required = true, value_name = "FILE", value_delimiter = ',', value_parser = arguments::path)]
-    filename: Vec<PathBuf>,
+    /// Manifests to check and store: a file, a folder, a URL, or - for standard input
+    #[arg(short, long, required = true, value_name = "FILE")]
+    filename: Vec<String>,
     /// Also create what is not stored yet
     #[arg(long, switch(false))]
     force: bool,
@@ -20,7 +18,7 @@ pub struct Replace {
 
 impl Replace {
     pub async fn run(self, context: &Context) -> Result<(), Error> {
-        let documents = files::read(&self.filename)?;
+        let documents = files::read(context, &self.filename).await?;
         context.agrees_with(&documents, false)?;
         let warnings = context
             .kedger()?
@@ -28,7 +26,7 @@ impl Replace {
             .await?;
         files::report(context, "Stored", &documents, warnings)?;
         for name in kedger_spec::cluster_names(&documents) {
-            if self.filename.iter().any(|path| path.is_dir()) {
+            if files::has_folder(&self.filename) {
                 let mut stored = context.store()?.cluster(&name)?.manifests().await?;
                 let mut unlisted = stored.prune(&documents);
                 unlisted.retain(|it| it.kind() == kedger_spec::Kind::InstanceGroup);

@@ -1,14 +1,12 @@
 //! `kedger create`, `get` and `delete secret`
 
-use std::path::PathBuf;
-
 use kedger_cluster::Error;
 use kedger_engine::Failure;
 use kedger_pki::StoredSecret;
 use serde_json::json;
 
 use super::ssh_keys::{CreateSshKey, DeleteSshKey};
-use crate::arguments::{self, Flag};
+use crate::arguments::Flag;
 use crate::context::Context;
 use crate::output::{Format, print, table};
 
@@ -30,9 +28,9 @@ pub struct FromFile {
     /// The cluster's name
     #[arg(value_name = "NAME")]
     cluster: Option<String>,
-    /// The file with the secret, or - for standard input
-    #[arg(short, long, value_name = "FILE", value_parser = arguments::path)]
-    filename: PathBuf,
+    /// The file with the secret: a path, a URL, or - for standard input
+    #[arg(short, long, value_name = "FILE")]
+    filename: String,
     /// Replace one that is stored
     #[arg(long, switch(false))]
     force: bool,
@@ -62,7 +60,7 @@ impl CreateSecret {
             Self::Sshpublickey(command) => return command.of_admin().run(context).await,
         };
         let name = context.cluster(flags.cluster.as_deref())?;
-        let source = arguments::source(&flags.filename)?;
+        let source = super::files::source(context, &flags.filename).await?;
         let kedger = context.kedger()?;
         (kedger.create_secret(&name, (which, &source), flags.force)).await?;
         report(context, &name, "Created", &[which])

@@ -1,5 +1,7 @@
 //! The commands that need no machine.
 
+mod urls;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
