@@ -5,6 +5,7 @@
 
 mod hetzner_k3s;
 mod kops;
+pub mod kops_template;
 mod secrets;
 mod sheet;
 

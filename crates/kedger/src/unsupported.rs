@@ -62,6 +62,7 @@ const FLAGS: &[(&str, &str, Takes, Verdict, &str)] = &[
     ("reconcile cluster", "allow-kops-downgrade", Nothing, Needless, FORMAT),
     ("toolbox dump", "private-key", Value, Needless, OWN_KEY),
     ("toolbox dump", "ssh-user", Value, Needless, OWN_KEY),
+    ("toolbox template", "channel", Value, Refused("stable"), "channels are kOps' own lists of versions; the Channel functions give kedger's defaults"),
     ("update cluster", "allow-kops-downgrade", Nothing, Needless, FORMAT),
     ("update cluster", "ignore-kubelet-version-skew", Nothing, Needless, "an update gives a new version to control planes first"),
     ("update cluster", "lifecycle-overrides", Value, Refused(""), "it names kOps' internal tasks; spec.networkID and subnets' ids borrow what exists"),
@@ -75,7 +76,6 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("toolbox", "clusterapi", "kedger makes machines itself, without Cluster API"),
     ("toolbox", "enroll", "a cluster has only the machines that kedger has made"),
     ("toolbox", "instance-selector", AWS),
-    ("toolbox", "template", "render the template with `kops toolbox template`, and pipe that to `kedger replace --force -f -`"),
     ("toolbox addons", "apply", "channels are kOps' internal format; list the manifests under spec.addons, and update the cluster"),
 ];
 

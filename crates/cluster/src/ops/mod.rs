@@ -22,6 +22,7 @@ mod scope;
 pub(crate) mod secrets;
 pub(crate) mod ssh;
 pub(crate) mod status;
+mod template;
 pub(crate) mod token;
 pub(crate) mod tunnel;
 pub(crate) mod update;

@@ -41,6 +41,7 @@ mod secrets;
 mod ssh;
 mod ssh_keys;
 mod status;
+mod template;
 mod terraform;
 mod toolbox;
 mod update;

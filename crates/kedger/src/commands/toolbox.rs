@@ -18,6 +18,8 @@ pub enum Toolbox {
     Dump(super::dump::Dump),
     /// Write what each machine would get, with secrets masked
     Render(Render),
+    /// Render kOps' templates with their values files
+    Template(super::template::Template),
     /// Draw the plan, with what each step waits for
     Graph(super::graph::Graph),
     /// Write a man page for each command
@@ -49,6 +51,7 @@ impl Toolbox {
             Self::Dump(command) => command.run(context).await,
             Self::Render(command) => command.run(context).await,
             Self::CheckAddons(command) => command.run(context).await,
+            Self::Template(command) => command.run(context).await,
             Self::Graph(command) => command.run(context).await,
             Self::Man(command) => command.run(),
             Self::Schema => Ok(Format::Json.print(&json_schema(), String::new)?),

@@ -1,5 +1,6 @@
 //! Runs Helm, isolated from the operator's own Helm configuration, and reads its releases.
 
+mod evaluate;
 mod releases;
 
 use std::ffi::OsString;
@@ -7,7 +8,7 @@ use std::fs::Permissions;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 
 use kedger_pki::Access;
 use serde_json::Value;
@@ -229,8 +230,7 @@ async fn run_for(mut command: Command, release: Installation<'_>) -> Result<Stri
     run(command, release.values.to_string().as_bytes()).await
 }
 
-async fn run(mut command: Command, input: &[u8]) -> Result<String, HelmError> {
-    tracing::debug!(arguments = ?command.as_std().get_args(), "running Helm");
+async fn output(mut command: Command, input: &[u8]) -> io::Result<Output> {
     command.stdin(Stdio::piped());
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn()?;
@@ -242,7 +242,12 @@ async fn run(mut command: Command, input: &[u8]) -> Result<String, HelmError> {
         }
     };
     let ((), output) = tokio::join!(feeding, child.wait_with_output());
-    let output = output?;
+    output
+}
+
+async fn run(command: Command, input: &[u8]) -> Result<String, HelmError> {
+    tracing::debug!(arguments = ?command.as_std().get_args(), "running Helm");
+    let output = output(command, input).await?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }

@@ -24,13 +24,7 @@ helpers kubectl-auth\t--cluster --lifetime --api-version
 rolling-update cluster\t--master-interval --ig --instance-groups --role --roles --instance-group-role
 version\t--config --state --name --logtostderr
 ";
-const REFUSED: [&str; 5] = [
-    "addons apply",
-    "clusterapi",
-    "enroll",
-    "instance-selector",
-    "template",
-];
+const REFUSED: [&str; 4] = ["addons apply", "clusterapi", "enroll", "instance-selector"];
 
 #[test]
 fn every_command_and_flag_of_kops_is_known() {
