@@ -32,8 +32,7 @@ pub(super) fn convert(input: &Input, cluster: &mut Sheet) {
     for (keys, help) in MANIFESTS {
         lacks(&input.at(keys), help);
     }
-    let upgrader = input.at("addons.system_upgrade_controller.enabled");
-    input.only(&upgrader, false, UPGRADES);
+    input.pass_over(&input.at("addons.system_upgrade_controller.enabled"));
     for (keys, name) in [
         ("addons.csi_driver.enabled", "hcloud-csi"),
         (

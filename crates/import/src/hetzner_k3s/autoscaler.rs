@@ -57,7 +57,7 @@ pub(super) fn convert(input: &Input, has_pools: bool, cluster: &mut Sheet) {
 fn flags(input: &Input, cluster: &mut Sheet) {
     let help = format!("add it under spec.{FLAGS}");
     for (text, item) in input.lines(&input.at("cluster_autoscaler_args"), &help) {
-        let (flag, value) = text.split_once('=').unwrap_or((&text, "true"));
+        let (flag, value) = text.split_once(['=', ' ']).unwrap_or((&text, "true"));
         let is_word = |name: &&str| {
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
         };
@@ -66,7 +66,10 @@ fn flags(input: &Input, cluster: &mut Sheet) {
             .map(|name| name.trim_start_matches('-'));
         match name.filter(is_word) {
             Some(name) => cluster.put(&format!("{FLAGS}.{name}"), value, &item),
-            None => item.refuse("must be written --flag or --flag=value"),
+            None => item.warn(
+                "is left out, since it is not written --flag or --flag=value",
+                &help,
+            ),
         }
     }
 }

@@ -5,6 +5,8 @@ use kedger_spec::Field;
 use super::input::{Input, NO_EQUIVALENT, lacks};
 use crate::sheet::Sheet;
 
+const RETENTION: u32 = 24;
+const HOURLY: &str = "0 * * * *";
 const BUCKET_KEYS: [&str; 7] = [
     "s3_access_key",
     "s3_bucket",
@@ -29,12 +31,17 @@ pub(super) fn convert(input: &Input, cluster: &mut Sheet) {
 
     let etcd = input.at("datastore.etcd");
     let retention = etcd.get("snapshot_retention");
-    match retention.number(0, u32::MAX) {
+    // Before 2.0, k3s's own defaults applied.
+    let usual = (!input.is_early).then_some(RETENTION);
+    match retention.number(0, u32::MAX).or(usual) {
         Some(0) | None => input.pass_over(&retention),
         Some(count) => cluster.put("k3s.server.etcd-snapshot-retention", count, &retention),
     }
     let schedule = etcd.get("snapshot_schedule_cron");
-    cluster.copy("k3s.server.etcd-snapshot-schedule-cron", &schedule);
+    let is_usual = !input.is_early && schedule.value().is_null();
+    if let Some(cron) = schedule.text().or(is_usual.then(|| HOURLY.to_owned())) {
+        cluster.put("k3s.server.etcd-snapshot-schedule-cron", cron, &schedule);
+    }
 
     let switch = etcd.get("s3_enabled");
     if switch.boolean() == Some(true) {

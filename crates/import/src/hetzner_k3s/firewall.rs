@@ -6,25 +6,38 @@ use serde_json::{Value, json};
 use super::input::{Input, NO_EQUIVALENT, texts};
 use crate::sheet::Sheet;
 
+const EVERYWHERE: &str = "0.0.0.0/0";
+
 pub(super) fn convert(input: &Input, cluster: &mut Sheet) {
     let list = input.at("networking.allowed_networks.custom_firewall_rules");
-    let mut outbound = None;
+    let (mut outbound, mut can_download) = (None, false);
     for item in list.items() {
         if let Some(rule) = rule(input, &item) {
             if rule["direction"] == "out" {
                 outbound = Some(item.clone());
+                can_download |= allows_https(&rule);
             }
             cluster.push("firewallRules", rule, &item);
         }
     }
-    let downloads = json!({"name": "downloads", "direction": "out", "protocol": "tcp", "ports": "443", "cidrs": ["0.0.0.0/0"]});
-    if let Some(item) = outbound {
+    if let Some(item) = outbound.filter(|_| !can_download) {
         item.warn(
             "outbound rules drop all other traffic, so one for HTTPS is added",
             "machines download their programs and images on port 443",
         );
-        cluster.push("firewallRules", downloads, &item);
+        let rule = json!({"name": "downloads", "direction": "out", "protocol": "tcp", "ports": "443", "cidrs": [EVERYWHERE]});
+        cluster.push("firewallRules", rule, &item);
     }
+}
+
+fn allows_https(rule: &Value) -> bool {
+    let ports = rule["ports"].as_str().unwrap_or_default();
+    let (first, last) = ports.split_once('-').unwrap_or((ports, ports));
+    let range = first.parse::<u16>().ok().zip(last.parse().ok());
+    let has_port =
+        ports == "any" || range.is_some_and(|(first, last)| (first..=last).contains(&443));
+    let mut cidrs = rule["cidrs"].as_array().into_iter().flatten();
+    rule["protocol"] == "tcp" && has_port && cidrs.any(|range| range == EVERYWHERE)
 }
 
 fn rule(input: &Input, item: &Field) -> Option<Value> {

@@ -84,7 +84,7 @@ impl<'r, 'a> Input<'r, 'a> {
 
     /// The commands or arguments of a list, without those that may hold a secret.
     pub fn lines(&self, list: &Field<'r, 'a>, help: &str) -> Vec<(String, Field<'r, 'a>)> {
-        let mut lines = texts(list);
+        let mut lines = filled_items(list);
         lines.retain(|(text, item)| {
             let is_secret = self.secrets.may_be_in(text);
             if is_secret {
@@ -109,6 +109,14 @@ pub(super) fn lacks(field: &Field, help: &str) {
 
 pub(super) fn texts<'r, 'a>(list: &Field<'r, 'a>) -> Vec<(String, Field<'r, 'a>)> {
     let items = list.items().into_iter().map(Field::required);
+    items
+        .filter_map(|item| Some((item.text()?, item)))
+        .collect()
+}
+
+/// The same for a list in which an empty item does nothing.
+pub(super) fn filled_items<'r, 'a>(list: &Field<'r, 'a>) -> Vec<(String, Field<'r, 'a>)> {
+    let items = list.items().into_iter();
     items
         .filter_map(|item| Some((item.text()?, item)))
         .collect()

@@ -1,11 +1,12 @@
-//! What a pool's machines are and run: type, image, labels, taints, packages and commands.
+//! What a pool's machines are: type, image, labels and taints.
 
 use std::cell::Cell;
 
 use kedger_spec::Field;
 use serde_json::Map;
 
-use super::input::{Input, NO_EQUIVALENT, filled, lacks, texts};
+use super::commands::Scripts;
+use super::input::{Input, NO_EQUIVALENT, filled, lacks};
 use crate::sheet::Sheet;
 
 const IMAGE: &str = "ubuntu-24.04";
@@ -24,13 +25,6 @@ pub(super) struct ClusterWide {
     is_private: bool,
     scripts: Scripts,
     has_autoscaled: Cell<bool>,
-}
-
-/// Each is `None` where its list is not given.
-struct Scripts {
-    packages: Option<Vec<String>>,
-    before: Option<Vec<String>>,
-    after: Option<Vec<String>>,
 }
 
 impl ClusterWide {
@@ -89,8 +83,8 @@ impl ClusterWide {
         input.only(&prefix, true, "a pool's name always includes the cluster's");
         input.only(&pool.get("grow_root_partition_automatically"), true, GROWS);
         if !pool.get("external").is_absent() {
-            (pool.get("external"))
-                .refuse("is only for a pool of workers whose instance_type is external");
+            let help = "it is only for a pool whose instance_type is external";
+            pool.get("external").warn("is left out", help);
         }
         group
     }
@@ -126,7 +120,14 @@ fn pairs<'r, 'a>(field: &Field<'r, 'a>) -> Vec<(String, String, Field<'r, 'a>)> 
     }
     let pair = |item: Field<'r, 'a>| {
         let value = item.get("value").text().unwrap_or_default();
-        Some((item.get("key").required().text()?, value, item))
+        let key = item.get("key").text();
+        if key.is_none() {
+            item.warn(
+                "is left out, since it has no key",
+                "give it a key, or remove it",
+            );
+        }
+        Some((key?, value, item))
     };
     field.items().into_iter().filter_map(pair).collect()
 }
@@ -135,9 +136,11 @@ fn labels(field: &Field, group: &mut Sheet) {
     let mut labels = Map::new();
     for (key, value, item) in pairs(field) {
         if let Err(why) = kedger_spec::check_label(&key, &value) {
-            item.refuse(why);
-        }
-        if labels.insert(key, value.into()).is_some() {
+            item.warn(
+                format!("is left out: {why}"),
+                "add a valid one to the group's spec.nodeLabels",
+            );
+        } else if labels.insert(key, value.into()).is_some() {
             item.warn(
                 "replaces an earlier label of that key",
                 "remove one of the two",
@@ -157,92 +160,4 @@ fn taints(field: &Field, group: &mut Sheet) {
         };
         group.push("taints", taint, &item);
     }
-}
-
-impl Scripts {
-    fn read<'r, 'a>(input: &Input<'r, 'a>, holder: &Field<'r, 'a>, is_private: bool) -> Self {
-        let packages = holder.get("additional_packages");
-        let names = texts(&packages).into_iter().filter_map(|(name, item)| {
-            let quoted = shlex::try_quote(&name).map_err(|why| item.refuse(why));
-            quoted.ok().map(String::from)
-        });
-        // Despite their name, these ran before k3s was installed.
-        let former = holder.get("post_create_commands");
-        let before = input.either(holder.get("additional_pre_k3s_commands"), former);
-        Self {
-            packages: (!packages.is_absent()).then(|| names.collect()),
-            before: commands(input, &before, "before", is_private),
-            after: commands(
-                input,
-                &holder.get("additional_post_k3s_commands"),
-                "after",
-                is_private,
-            ),
-        }
-    }
-
-    /// Commands share one script, as they shared one shell.
-    fn write(&self, usual: &Self, pool: &Field, group: &mut Sheet) {
-        let chosen = |list: fn(&Self) -> &Option<Vec<String>>, joint| {
-            let lines = list(self).as_ref().or(list(usual).as_ref());
-            lines
-                .filter(|all| !all.is_empty())
-                .map(|all| all.join(joint))
-        };
-        if let Some(names) = chosen(|all| &all.packages, " ") {
-            let script = format!("set -- {names}\n{}", include_str!("install.sh"));
-            group.push("k3s.before", script, pool);
-        }
-        if let Some(script) = chosen(|all| &all.before, "\n") {
-            group.push("k3s.before", script + "\n", pool);
-        }
-        if let Some(script) = chosen(|all| &all.after, "\n") {
-            group.push("k3s.after", script + "\n", pool);
-        }
-    }
-}
-
-fn commands<'r, 'a>(
-    input: &Input<'r, 'a>,
-    list: &Field<'r, 'a>,
-    key: &str,
-    is_private: bool,
-) -> Option<Vec<String>> {
-    let lines = input.lines(list, &format!("add it to the groups' spec.k3s.{key}"));
-    let lines = lines.into_iter().filter_map(|(text, item)| {
-        let mut words = text
-            .split_whitespace()
-            .filter(|word| !["sudo", "systemctl"].contains(word));
-        if matches!(words.next(), Some("reboot" | "shutdown")) {
-            item.warn(
-                "is left out, since a machine must not reboot while it is set up",
-                "use `kedger rolling-update cluster --reboot`",
-            );
-            return None;
-        }
-        if is_private && is_default_route(&text) {
-            item.warn(
-                "is left out, since kedger sets a private machine's default route",
-                "it keeps that route in place, and Hetzner's resolvers too",
-            );
-            return None;
-        }
-        Some(text.trim_end().to_owned())
-    });
-    (!list.is_absent()).then(|| lines.collect())
-}
-
-/// Whether a command does nothing but add the default route, with `ip` or with `route`.
-fn is_default_route(command: &str) -> bool {
-    let words = Vec::from_iter(
-        command
-            .split_whitespace()
-            .filter(|word| !["sudo", "-4"].contains(word)),
-    );
-    let rest = match words[..] {
-        ["ip", "r" | "ro" | "route", ref rest @ ..] | ["route", ref rest @ ..] => rest,
-        _ => return false,
-    };
-    matches!(rest, ["a" | "add", "default" | "0.0.0.0/0", ..])
-        && !command.trim().contains(['\n', ';', '&', '|'])
 }

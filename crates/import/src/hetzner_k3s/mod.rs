@@ -3,6 +3,7 @@
 mod addons;
 mod autoscaler;
 mod cni;
+mod commands;
 mod datastore;
 mod firewall;
 mod input;
@@ -14,6 +15,7 @@ use kedger_spec::{Distro, Kind, Manifests, Place, Problem, Problems, Source, Ver
 use serde_json::{Value, json};
 
 use self::input::Input;
+use crate::leave_out::leave_out;
 use crate::secrets::Secrets;
 use crate::sheet::Sheet;
 use crate::{Imported, Setting};
@@ -52,19 +54,25 @@ pub fn hetzner_k3s(source: &Source, setting: Setting) -> Result<Imported, Proble
 
     let found = file.inspect(UNKNOWN, |root| {
         let input = Input::new(root, &secrets);
-        (convert(&input, setting), input.needless())
+        (
+            convert(&input, setting),
+            input.needless(),
+            lost_defaults(&input),
+        )
     });
     if !found.errors.is_empty() {
         return Err(secrets.mask_all(found.errors));
     }
-    let ((manifests, needless), mut warnings) = (found.value, found.warnings);
+    let ((mut manifests, needless, lost_defaults), mut warnings) = (found.value, found.warnings);
+    refuse_secrets(&manifests, &secrets)?;
+    warnings.extend(leave_out(&mut manifests, setting.check));
     warnings.extend((setting.check)(&manifests).map_err(|all| secrets.mask_all(all.0))?);
     warnings.sort_by(|a, b| a.place.cmp(&b.place));
-    refuse_secrets(&manifests, &secrets)?;
     Ok(Imported {
         manifests,
         warnings: secrets.mask_all(warnings).0,
         needless,
+        lost_defaults,
     })
 }
 
@@ -121,7 +129,10 @@ fn basics(input: &Input, cluster: &mut Sheet) {
     cluster.set("cloudProvider", "hetzner");
     cluster.set("distribution", Distro::K3s.name());
     cluster.set("authorization", json!({"rbac": {}}));
-    cluster.copy("kubernetesVersion", &input.at("k3s_version").required());
+    let version = input.at("k3s_version").required();
+    if let Some(text) = input::filled(&version, "the stable channel") {
+        cluster.put("kubernetesVersion", text, &version);
+    }
 
     let protected = input.at("protect_against_deletion").boolean();
     cluster.set("deletionProtection", protected.unwrap_or(!input.is_early));
@@ -134,15 +145,21 @@ fn basics(input: &Input, cluster: &mut Sheet) {
             "compare the manifests with the file",
         ),
     }
-    for (key, help) in [
-        ("hetzner_token", "kedger reads the token from HCLOUD_TOKEN"),
-        (
-            "kubeconfig_path",
-            "set KUBECONFIG when you run `kedger update cluster --yes --admin`",
-        ),
-    ] {
-        input::lacks(&input.at(key), help);
+    for key in ["hetzner_token", "kubeconfig_path"] {
+        input.pass_over(&input.at(key));
     }
+}
+
+/// These are on without any key in the file, so no line can be warned about.
+fn lost_defaults(input: &Input) -> Vec<&'static str> {
+    let root = input.root.value();
+    let ipv6 = [
+        &root["networking"]["public_network"]["ipv6"],
+        &root["enable_public_net_ipv6"],
+    ];
+    let has_ipv6 = ipv6.into_iter().all(Value::is_null);
+    let lost = has_ipv6.then_some("public IPv6 addresses").into_iter();
+    lost.chain(["answers to ping", "fail2ban"]).collect()
 }
 
 fn arguments(input: &Input, cluster: &mut Sheet) {

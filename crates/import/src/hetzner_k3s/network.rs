@@ -153,10 +153,12 @@ fn api(input: &Input, topology: Topology, cluster: &mut Sheet) {
             "it keeps the API available when a master fails; to do without, set spec.api.loadBalancer.type to None",
         );
     }
+    // hetzner-k3s's own load balancer is public, and kubeconfigs use that address by default.
+    let was_public = is_wanted && private_ip(input).boolean() != Some(true);
     let kind = match topology {
         _ if !is_wanted && is_single => "None",
-        Topology::OwnGateway => "Internal",
-        Topology::Public | Topology::Bastion => "Public",
+        Topology::OwnGateway if !was_public => "Internal",
+        _ => "Public",
     };
     cluster.set("api", json!({"loadBalancer": {"type": kind}}));
     // Its DNS record may still point to the old cluster, so kubeconfigs do not use it.
@@ -173,19 +175,23 @@ fn ssh(input: &Input, topology: Topology, cluster: &mut Sheet) {
         Some(other) => port.warn(format!("{other} {NO_EQUIVALENT}"), "SSH is on port 22"),
         None => {}
     }
-    let own_key = "kedger reaches machines with a key of the cluster's own";
-    let agent = input.moved("networking.ssh.use_agent", "use_ssh_agent");
-    input.only(&agent, false, own_key);
-    let private_key = input.moved("networking.ssh.private_key_path", "private_ssh_key_path");
-    lacks(&private_key, own_key);
-    input.only(
-        &input.at("networking.ssh.use_private_ip"),
-        topology == Topology::OwnGateway,
-        "kedger uses a machine's public address, or else a bastion, or else its private address; KEDGER_SSH_PROXY names a jump host",
-    );
-    let help = "host keys are always verified";
-    input.only(&input.at("verify_host_key"), true, help);
+    // kedger logs in with a key of the cluster's own, and always verifies host keys.
+    input.pass_over(&input.moved("networking.ssh.use_agent", "use_ssh_agent"));
+    input.pass_over(&input.moved("networking.ssh.private_key_path", "private_ssh_key_path"));
+    input.pass_over(&input.at("verify_host_key"));
+    match topology {
+        Topology::OwnGateway => input.pass_over(&private_ip(input)),
+        Topology::Public | Topology::Bastion => input.only(
+            &private_ip(input),
+            false,
+            "kedger uses a machine's public address, or else a bastion; KEDGER_SSH_PROXY names a jump host",
+        ),
+    }
     cluster.copy("sshKeyName", &key_name(input));
+}
+
+fn private_ip<'r, 'a>(input: &Input<'r, 'a>) -> Field<'r, 'a> {
+    input.at("networking.ssh.use_private_ip")
 }
 
 fn key_name<'r, 'a>(input: &Input<'r, 'a>) -> Field<'r, 'a> {
@@ -209,6 +215,7 @@ pub(super) fn ssh_key(
     let key = key.and_then(|file| (manifests.draft_ssh_key(&file)).map_err(|why| why.message));
     match key {
         Ok(key) => manifests.ssh_keys.push(key),
+        Err(_) if field.is_absent() => {}
         Err(why) => field.warn(
             format!("is left out: {why}"),
             "add your key later with `kedger create sshpublickey -i FILE`",

@@ -53,11 +53,9 @@ pub(super) fn convert(
     let has_workers = sizes.iter().any(|(min, _)| *min > 0);
     let schedule = input.at("schedule_workloads_on_masters");
     match schedule.boolean() {
-        Some(true) if has_workers => {
-            (layout.cluster).put("scheduleOnControlPlanes", true, &schedule)
-        }
-        Some(false) if !has_workers => schedule.warn(
-            "false is left out, since the cluster has no worker to run pods on",
+        Some(true) => (layout.cluster).put("scheduleOnControlPlanes", true, &schedule),
+        given if !has_workers && (given.is_some() || !sizes.is_empty()) => schedule.warn(
+            "masters will run pods, since the cluster starts without a worker",
             "add a worker, or set spec.scheduleOnControlPlanes to false",
         ),
         _ => input.pass_over(&schedule),

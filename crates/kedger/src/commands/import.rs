@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use kedger_cluster::{Error, Event};
 use kedger_engine::Failure;
 use kedger_import::{Imported, Setting};
-use kedger_spec::{Problem, Problems, Source};
+use kedger_spec::{Manifests, Problem, Problems, Source};
 
 use super::get::print_documents;
 use crate::arguments;
@@ -16,7 +16,7 @@ use crate::output::Format;
 pub enum Import {
     /// Convert a configuration file of hetzner-k3s, and list what has no equivalent
     HetznerK3s(HetznerK3s),
-    /// Print the manifests of kOps' clusters in the state store, and list what kedger would refuse
+    /// Print the manifests of kOps' clusters in the state store, without the fields that kedger refuses
     Kops {
         /// One cluster [else: all]
         #[arg(value_name = "NAME")]
@@ -51,14 +51,8 @@ async fn kops(context: &Context, named: Option<String>) -> Result<(), Error> {
     for name in &names {
         let files = store.kops_cluster(name).await?;
         let files = files.ok_or_else(|| absent(&format!("{name} ")))?;
-        let manifests = kedger_import::kops(&files.manifests, &files.ssh_public_keys)?;
-        // An invalid manifest is still printed, since fixing it is the operator's next step.
-        let found = crate::context::dependencies()
-            .warnings(&manifests)
-            .unwrap_or_else(|mut refusals| {
-                (refusals.0.iter_mut()).for_each(|one| one.message += ", and will be refused");
-                refusals.0
-            });
+        let (manifests, found) =
+            kedger_import::kops(&files.manifests, &files.ssh_public_keys, &check)?;
         (found.into_iter()).for_each(|problem| context.console.event(Event::Warning(problem)));
         documents.extend(manifests.documents());
     }
@@ -81,11 +75,15 @@ impl HetznerK3s {
         let setting = Setting {
             name: name.as_deref(),
             read: &named_file,
-            check: &|manifests| crate::context::dependencies().warnings(manifests),
+            check: &check,
         };
         let imported = kedger_import::hetzner_k3s(&arguments::source(&self.file)?, setting)?;
         report(context, imported)
     }
+}
+
+fn check(manifests: &Manifests) -> Result<Vec<Problem>, Problems> {
+    crate::context::dependencies().warnings(manifests)
 }
 
 /// Only a plain file, so that no input makes the command wait for a terminal or a pipe.
@@ -102,6 +100,11 @@ fn report(context: &Context, imported: Imported) -> Result<(), Error> {
     if !imported.needless.is_empty() {
         let keys = imported.needless.join(", ");
         let note = format!("these need nothing in the manifests: {keys}");
+        context.console.event(Event::Note(note));
+    }
+    if !imported.lost_defaults.is_empty() {
+        let lost = imported.lost_defaults.join(", ");
+        let note = format!("the new cluster will not have these defaults of hetzner-k3s: {lost}");
         context.console.event(Event::Note(note));
     }
     context.console.say(format!(

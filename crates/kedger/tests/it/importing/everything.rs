@@ -7,6 +7,7 @@ use crate::hetzner_paper::project::PUBLIC_KEY;
 use crate::operator::Operator;
 
 const FILE: &str = include_str!("everything.yaml");
+const LENIENT: &str = "set +e\ntrap 'exit 0' EXIT\n";
 
 fn moved(operator: &Operator) -> Moved {
     operator.write("key.pub", PUBLIC_KEY);
@@ -48,7 +49,15 @@ fn the_cluster_has_all_that_has_an_equivalent_and_no_secret() {
         "configs": {"cache.example.org": {"tls": {"insecure_skip_verify": "true"}}},
         "mirrors": {"*": {}, "docker.io": {"endpoint": ["https://cache.example.org"]}},
     });
+    let node_ports = |protocol| {
+        json!({
+            "name": "node ports", "direction": "in", "protocol": protocol, "ports": "30000-30010",
+            "cidrs": ["0.0.0.0/0", "::/0"],
+        })
+    };
     let expected = json!({
+        "api": {"loadBalancer": {"type": "Internal"}},
+        "scheduleOnControlPlanes": true,
         "additionalSans": ["api.example.org"],
         "addonOverrides": {
             "cilium": {"version": "v1.19.5", "values": cilium},
@@ -59,6 +68,10 @@ fn the_cluster_has_all_that_has_an_equivalent_and_no_secret() {
         "clusterAutoscaler": {"enabled": true, "maxNodeProvisionTime": "5m", "scaleDownDelayAfterAdd": "2m"},
         "clusterDNSDomain": "shop.local",
         "deletionProtection": false,
+        "firewallRules": [
+            {"direction": "in", "protocol": "tcp", "ports": "80", "cidrs": ["0.0.0.0/0"]},
+            node_ports("tcp"), node_ports("udp"),
+        ],
         "k3s": {
             "agent": {"kubelet-arg": ["max-pods=200"]}, "enable": ["local-storage", "traefik"],
             "registries": registries, "server": server,
@@ -93,7 +106,6 @@ fn a_pool_has_its_own_settings_or_else_the_clusters() {
             "control-plane-hel1-3 cx33 hel1 1-1",
             "web-tier cax21 hel1 2-2",
             "burst cx43 fsn1 0-6",
-            "bastions null nbg1 1-1",
         ]
     );
     let [master, web, burst] = ["control-plane-hel1-3", "web-tier", "burst"].map(|n| moved.spec(n));
@@ -106,7 +118,10 @@ fn a_pool_has_its_own_settings_or_else_the_clusters() {
     );
 
     assert_eq!(master["k3s"], Value::Null);
-    assert_eq!(burst["k3s"], json!({"before": ["echo burst\n"]}));
+    assert_eq!(
+        burst["k3s"],
+        json!({"before": [format!("#!/bin/sh\n{LENIENT}echo burst\n")]})
+    );
     let packages = web["k3s"]["before"][0].as_str().unwrap();
     assert!(
         packages.starts_with("set -- nfs-common 'a;b'\n"),
@@ -114,9 +129,12 @@ fn a_pool_has_its_own_settings_or_else_the_clusters() {
     );
     assert_eq!(
         web["k3s"]["before"][1],
-        "cd /srv\necho \"$HOME: 'quoted'\" >note\n"
+        format!("#!/bin/sh\n{LENIENT}cd /srv\necho \"$HOME: 'quoted'\" >note\n")
     );
-    assert_eq!(web["k3s"]["after"], json!(["date >/srv/joined\n"]));
+    assert_eq!(
+        web["k3s"]["after"],
+        json!([format!("{LENIENT}date >/srv/joined\n")])
+    );
 }
 
 #[test]
@@ -132,21 +150,22 @@ fn whatever_is_not_carried_over_is_named() {
     let keys: Vec<_> = keys.map(|key| key.rsplit('.').next().unwrap()).collect();
     assert_eq!(
         keys.join(" "),
-        "hetzner_token kubeconfig_path schedule_workloads_on_masters \
-         include_instance_type_in_instance_name create_load_balancer_for_the_kubernetes_api \
+        "include_instance_type_in_instance_name create_load_balancer_for_the_kubernetes_api \
          grow_root_partition_automatically additional_pre_k3s_commands[2] \
-         additional_pre_k3s_commands[3] additional_post_k3s_commands[0] cluster_dns node_port_range \
-         port use_agent use_private_ip private_key_path custom_firewall_rules[0] ipv4 ipv6 \
+         additional_pre_k3s_commands[3] additional_post_k3s_commands[0] cluster_dns port ipv6 \
          use_local_firewall hetzner_ips_query_server_url enabled existing_network_name \
          helm_values_path routing_mode k8s_service_host k8s_service_port mode \
          external_datastore_endpoint s3_enabled s3_access_key s3_secret_key manifest_url \
-         manifest_url enabled deployment_manifest_url crd_manifest_url manifest_url \
+         manifest_url deployment_manifest_url crd_manifest_url manifest_url \
          local_manifest_path container_image_tag private_registry_config private_registry_config \
          legacy_instance_type image name grow_root_partition_automatically \
          include_cluster_name_as_prefix worker_node_pools[2]"
     );
     moved.says(
-        "these need nothing in the manifests: addons.servicelb.enabled, config_format_version, \
-         networking.cni.flannel.disable_kube_proxy, snapshot_os, worker_node_pools[1].instance_count\n",
+        "these need nothing in the manifests: addons.servicelb.enabled, \
+         addons.system_upgrade_controller.enabled, config_format_version, hetzner_token, \
+         kubeconfig_path, networking.cni.flannel.disable_kube_proxy, networking.public_network.ipv4, \
+         networking.ssh.private_key_path, networking.ssh.use_agent, networking.ssh.use_private_ip, \
+         snapshot_os, worker_node_pools[1].instance_count\n",
     );
 }

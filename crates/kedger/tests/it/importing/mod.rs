@@ -1,6 +1,9 @@
-//! `kedger import hetzner-k3s`
+//! `kedger import`
 
+mod commands;
 mod everything;
+mod kops;
+mod networks;
 mod wrong;
 
 use std::fs;
@@ -31,6 +34,12 @@ struct Moved {
 fn import(operator: &Operator, file: impl AsRef<[u8]>) -> Ran {
     operator.write("in.yaml", file);
     operator.kedger("import hetzner-k3s in.yaml")
+}
+
+/// The import of a file from a public report.
+fn report(name: &str) -> Option<Moved> {
+    let file = shared(&format!("cases/reports/{name}.yaml"))?;
+    Some(Moved::of(&fs::read_to_string(file).unwrap()))
 }
 
 impl Moved {
@@ -82,6 +91,15 @@ impl Moved {
             .collect()
     }
 
+    /// Without those that depend on today's date.
+    fn warnings(&self) -> Vec<&str> {
+        let all = self
+            .said
+            .lines()
+            .filter_map(|it| it.strip_prefix("warning: "));
+        all.filter(|it| !it.contains("end of life")).collect()
+    }
+
     #[track_caller]
     fn says(&self, words: &str) {
         assert!(self.said.contains(words), "no {words:?} in:\n{}", self.said);
@@ -130,7 +148,7 @@ fn what_a_file_leaves_out_has_the_defaults_of_hetzner_k3s() {
     assert_eq!(
         *moved.spec("shop"),
         json!({
-            "api": {"loadBalancer": {"type": "Public"}},
+            "api": {"loadBalancer": {"type": "None"}},
             "authorization": {"rbac": {}},
             "cloudProvider": "hetzner",
             "deletionProtection": true,
@@ -138,7 +156,10 @@ fn what_a_file_leaves_out_has_the_defaults_of_hetzner_k3s() {
             "etcdClusters": [{"name": "main", "etcdMembers": [{"name": "fsn1", "instanceGroup": "control-plane-fsn1"}]}],
             "k3s": {
                 "registries": {"mirrors": {"*": {}}},
-                "server": {"embedded-registry": true, "flannel-backend": "wireguard-native"},
+                "server": {
+                    "embedded-registry": true, "flannel-backend": "wireguard-native",
+                    "etcd-snapshot-retention": 24, "etcd-snapshot-schedule-cron": "0 * * * *",
+                },
             },
             "kubernetesApiAccess": ["0.0.0.0/0"],
             "kubernetesVersion": "v1.36.3+k3s1",
@@ -156,7 +177,17 @@ fn what_a_file_leaves_out_has_the_defaults_of_hetzner_k3s() {
         ["control-plane-fsn1 cx23 fsn1 1-1", "web cx33 fsn1 2-2"]
     );
     assert_eq!(moved.spec("web")["image"], "ubuntu-24.04");
-    moved.says("the API always has a load balancer");
+    moved.says("these defaults of hetzner-k3s: public IPv6 addresses, answers to ping, fail2ban");
+}
+
+#[test]
+fn what_every_file_has_gets_no_warning() {
+    let moved = Moved::of(&format!(
+        "{SMALL}hetzner_token: hush-token\nkubeconfig_path: ./kubeconfig\n\
+         networking: {{ssh: {{port: 22, use_agent: true, private_key_path: ~/.ssh/id_ed25519}}}}\n"
+    ));
+    assert_eq!(moved.warnings(), [""; 0]);
+    moved.says("need nothing in the manifests: hetzner_token, kubeconfig_path");
 }
 
 #[test]
@@ -195,7 +226,10 @@ worker_node_pools:
         (&group["image"], json!("ubuntu-22.04")),
         (&group["nodeLabels"], json!({"purpose": "worker"})),
         (&group["taints"], json!(["gpu=only:NoSchedule"])),
-        (&group["k3s"], json!({"before": ["apt update\n"]})),
+        (
+            &group["k3s"],
+            json!({"before": ["#!/bin/sh\nset +e\ntrap 'exit 0' EXIT\napt update\n"]}),
+        ),
     ] {
         assert_eq!(*found, expected);
     }

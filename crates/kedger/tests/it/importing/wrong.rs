@@ -2,6 +2,8 @@
 
 use std::fs::File;
 
+use serde_json::json;
+
 use super::{Moved, SMALL, import};
 use crate::operator::{Operator, Ran};
 
@@ -19,6 +21,7 @@ fn a_file_means_the_same_however_it_was_saved_or_is_given() {
         assert_eq!(import(&operator, form).succeeds(), expected);
     }
     let mut piped = operator.kedger_command("import hetzner-k3s -");
+    operator.write("in.yaml", format!("{SMALL}colour: blue\n"));
     let ran = Ran::of(piped.stdin(File::open(operator.path("in.yaml")).unwrap()));
     assert!(ran.stderr.contains("standard input:"), "{ran:?}");
     assert_eq!(ran.succeeds(), expected);
@@ -33,12 +36,40 @@ fn an_unknown_key_is_named_with_the_one_that_was_meant() {
 }
 
 #[test]
+fn a_value_that_kedger_refuses_is_left_out_with_a_warning() {
+    let moved = Moved::of(&format!(
+        "{}  labels: [{{key: a, value: b}}, {{key: c, value: not a label}}, {{value: d}}]
+  taints: [{{key: a, value: 'b:Never'}}, {{key: c, value: d}}, {{key: e, value: 'f:Never'}}]
+  autoscaling: {{enabled: true, max_instances: 2}}
+api_server_hostname: https://api.example.org
+cluster_autoscaler_args: [--expander least-waste, verbose]
+addons: {{cluster_autoscaler: {{max_node_provision_time: soon}}}}
+networking: {{allowed_networks: {{ssh: [office, 203.0.113.7/32]}}}}
+",
+        SMALL.replace("1.36.3", "1.21.3")
+    ));
+    let (cluster, web) = (moved.spec("shop"), moved.spec("web"));
+    assert_eq!(web["nodeLabels"], json!({"a": "b"}));
+    assert_eq!(cluster["sshAccess"], json!(["203.0.113.7/32"]));
+    assert_eq!(web["taints"], json!(["c=d:NoSchedule"]));
+    assert_eq!(cluster["clusterAutoscaler"], json!({"enabled": true}));
+    let flags = &cluster["addonOverrides"]["cluster-autoscaler"]["values"]["extraArgs"];
+    assert_eq!(*flags, json!({"expander": "least-waste"}));
+    let left_out = moved
+        .warnings()
+        .into_iter()
+        .filter(|it| it.contains("is left out"));
+    let lines = Vec::from_iter(left_out.map(|it| it.split(':').nth(1).unwrap()));
+    assert_eq!(lines.join(" "), "2 9 9 10 10 12 13 14 15", "{}", moved.said);
+}
+
+#[test]
 fn a_wrong_file_prints_no_manifest_and_every_cause_with_its_line() {
     let operator = Operator::new();
     let with = |more: &str| format!("{SMALL}{more}\n");
     let masters = |more: &str| SMALL.replace("cx23", &format!("cx23\n  {more}"));
     #[rustfmt::skip]
-    let files: [(String, &[&str]); 14] = [
+    let files: [(String, &[&str]); 13] = [
         (String::new(), &["in.yaml:1: this is not a configuration of hetzner-k3s"]),
         ("apiVersion: v1".into(), &["this is a manifest"]),
         (with("image: [a"), &["invalid YAML"]),
@@ -54,7 +85,6 @@ fn a_wrong_file_prints_no_manifest_and_every_cause_with_its_line() {
         (masters("instance_count: 3\n  locations: [fsn1, hel1]"), &["in.yaml:6", "has 2 locations, and instance_count is 3"]),
         (with("  location: ash"), &["in.yaml:9", "different network zones"]),
         (with("- {name: WEB, instance_type: cx23}"), &["in.yaml:9", "another group is named \"web\""]),
-        (SMALL.replace("1.36.3", "1.21.3"), &["in.yaml:2", "k3s 1.21.3+k3s1 is not supported"]),
         (with("networking:\n  cluster_cidr: 10.0.0.0/8"), &["in.yaml:", "overlaps"]),
     ];
     for (file, words) in files {
