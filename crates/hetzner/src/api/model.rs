@@ -174,6 +174,11 @@ impl Server {
 }
 
 impl SshKey {
+    /// Whether that is its name or its ID.
+    pub fn is_named(&self, text: &str) -> bool {
+        self.name() == text || self.id().to_string() == text
+    }
+
     /// Keys with one fingerprint are the same, whatever their comments.
     pub fn is(&self, line: &str) -> bool {
         self.public_key.split_whitespace().nth(1) == line.split_whitespace().nth(1)

@@ -178,7 +178,7 @@ impl Review<'_> {
             .and_then(|name| name.as_str());
         let keys = &self.inventory.ssh_keys;
         if let Some(name) = name.filter(|name| !name.is_empty())
-            && !keys.iter().any(|key| key.name() == name)
+            && !keys.iter().any(|key| key.is_named(name))
         {
             self.object(
                 Failure::permanent(format!("the project has no SSH key named {name:?}"))

@@ -221,6 +221,22 @@ fn a_gateway_that_the_manifest_names_must_be_on_the_network_and_gets_the_default
 }
 
 #[test]
+fn a_private_cluster_without_a_load_balancer_is_reached_at_its_bastion() {
+    let Some(mut project) = Project::new() else {
+        return;
+    };
+    let key = json!({"name": "theirs", "public_key": super::project::PUBLIC_KEY});
+    let key = project.ask("POST /ssh_keys", key)["ssh_key"]["id"].clone();
+    let flags = "--topology private --api-loadbalancer-type none";
+    project.build(NAME, &format!("{flags} --set spec.sshKeyName={key}"));
+    let bastion = project.find("servers", "bastions");
+    let api = project.api(NAME);
+    assert_eq!(api["external"], format!("{}:443", public(&bastion)));
+    project.delete(NAME).succeeds();
+    project.ends_with(&["theirs"]);
+}
+
+#[test]
 fn a_new_network_has_room_for_the_subnet_that_a_built_cluster_gains() {
     let Some(mut project) = Project::new() else {
         return;
