@@ -7,10 +7,10 @@ use std::net::SocketAddr;
 use kedger_cloud::Addon;
 use kedger_engine::Failure;
 use kedger_release::UpstreamChart;
-use kedger_spec::{AUTOSCALER, Spec};
+use kedger_spec::{AUTOSCALER, OptionalAddon, Spec};
 use serde::{Deserialize, Serialize};
 
-use crate::{built_in, values};
+use crate::{built_in, optional, values};
 
 /// A cluster's pinned chart versions, which a newer kedger keeps until the cluster is upgraded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +55,7 @@ impl Setting<'_> {
         let mut addons = Vec::from_iter(built_in::network(self));
         addons.extend_from_slice(of_cloud);
         addons.push(built_in::metrics_server(self));
+        addons.extend(OptionalAddon::ALL.map(|which| optional::addon(which, self.spec)));
         self.refuse_unknown_overrides(&addons)?;
         addons.retain(|addon| self.is_enabled(&addon.name) && self.can_have(addon));
         addons.into_iter().map(|addon| self.adjust(addon)).collect()
@@ -91,6 +92,9 @@ impl Setting<'_> {
     }
 
     fn is_enabled(&self, addon: &str) -> bool {
+        if let Some(optional) = OptionalAddon::named(addon) {
+            return self.spec.addon_settings.enabled.contains(&optional);
+        }
         let changes = self.spec.addon_overrides.get(addon);
         let chosen = changes.and_then(|changes| changes.enabled);
         chosen.unwrap_or(addon != built_in::METRICS_SERVER || self.spec.metrics_server)
@@ -118,6 +122,9 @@ impl Setting<'_> {
                     "set spec.addonOverrides.{name}.version to {floor} or later"
                 )));
             }
+        }
+        if let Some(of_fields) = self.spec.addon_settings.values.get(addon.name.as_str()) {
+            values::merge(&mut chart.values, of_fields);
         }
         if let Some(changes) = self.spec.addon_overrides.get(&addon.name) {
             values::merge(&mut chart.values, &changes.values);

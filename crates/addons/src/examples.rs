@@ -3,13 +3,61 @@
 use std::net::SocketAddr;
 
 use kedger_cloud::Example;
-use kedger_spec::{Distro, Networking, Spec};
+use kedger_release::UpstreamChart;
+use kedger_spec::{Distro, Networking, OptionalAddon, Spec};
 use serde_json::{Value, json};
 
-use crate::{PinnedVersions, Setting, built_in};
+use crate::{PinnedVersions, Setting, built_in, optional};
 
 /// Each add-on for the spec's Kubernetes version and ranges, on a network whose MTU is 1450.
 pub fn examples(spec: &Spec) -> Vec<Example> {
+    let spec = &Spec {
+        addon_settings: Default::default(),
+        ..spec.clone()
+    };
+    let optional = OptionalAddon::ALL.map(|which| of_optional(which, spec));
+    let is_served = |example: &Example| {
+        let upstream = UpstreamChart::named(&example.addon.name);
+        upstream.is_some_and(|upstream| upstream.serves(&spec.kubernetes_version))
+    };
+    let optional = optional.into_iter().filter(is_served);
+    of_built_in(spec).into_iter().chain(optional).collect()
+}
+
+fn of_optional(which: OptionalAddon, spec: &Spec) -> Example {
+    let expected = match which {
+        OptionalAddon::CertManager => vec![(
+            "CustomResourceDefinition",
+            json!({ "helm.sh/resource-policy": "keep" }),
+        )],
+        OptionalAddon::ExternalDns => {
+            vec![("Deployment", json!(format!("--txt-owner-id={}", spec.name)))]
+        }
+        OptionalAddon::NodeLocalDns => vec![
+            ("ConfigMap", json!("bind 169.254.20.10")),
+            (
+                "ConfigMap",
+                json!(format!("forward . {}", spec.dns_address())),
+            ),
+            ("DaemonSet", json!({ "hostNetwork": true })),
+            ("DaemonSet", json!("169.254.20.10,169.254.20.11")),
+        ],
+        OptionalAddon::NodeProblemDetector => vec![("DaemonSet", json!("kernel-monitor.json"))],
+        OptionalAddon::SnapshotController => vec![(
+            "CustomResourceDefinition",
+            json!({ "kind": "VolumeSnapshot" }),
+        )],
+        OptionalAddon::Traefik => vec![
+            ("Service", json!({ "type": "LoadBalancer" })),
+            ("IngressClass", json!({ "name": "traefik" })),
+            ("PodDisruptionBudget", json!({ "maxUnavailable": 1 })),
+        ],
+    };
+    let addon = optional::addon(which, spec);
+    Example { addon, expected }
+}
+
+fn of_built_in(spec: &Spec) -> Vec<Example> {
     let pods = spec.pod_cidr.to_string();
     let calico = vec![
         ("Installation", json!({ "mtu": 1400, "bgp": "Disabled" })),

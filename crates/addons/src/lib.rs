@@ -8,7 +8,9 @@ mod built_in;
 mod choice;
 mod examples;
 mod installed;
+mod node_local_dns;
 mod objects;
+mod optional;
 mod users;
 pub mod values;
 

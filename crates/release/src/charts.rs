@@ -115,8 +115,52 @@ impl UpstreamChart {
         oldest_is_floor: false,
     };
 
+    pub const CERT_MANAGER: Self = Self {
+        name: "cert-manager",
+        repository: "https://charts.jetstack.io",
+        oldest: "v1.16.5",
+        later: &[(29, "v1.18.6"), (32, "v1.20.3"), (33, "v1.21.1")],
+        oldest_is_floor: false,
+    };
+    pub const EXTERNAL_DNS: Self = Self {
+        name: "external-dns",
+        repository: "https://kubernetes-sigs.github.io/external-dns",
+        oldest: "1.21.1",
+        later: &[],
+        oldest_is_floor: false,
+    };
+    /// Kubernetes publishes no chart for this or the next two. These run its official images.
+    pub const NODE_LOCAL_DNS: Self = Self {
+        name: "node-local-dns",
+        repository: "oci://ghcr.io/deliveryhero/helm-charts",
+        oldest: "2.9.2",
+        later: &[],
+        oldest_is_floor: false,
+    };
+    pub const NODE_PROBLEM_DETECTOR: Self = Self {
+        name: "node-problem-detector",
+        repository: "oci://ghcr.io/deliveryhero/helm-charts",
+        oldest: "2.4.1",
+        later: &[],
+        oldest_is_floor: false,
+    };
+    pub const SNAPSHOT_CONTROLLER: Self = Self {
+        name: "snapshot-controller",
+        repository: "https://piraeus.io/helm-charts",
+        oldest: "5.2.0",
+        later: &[],
+        oldest_is_floor: false,
+    };
+    pub const TRAEFIK: Self = Self {
+        name: "traefik",
+        repository: "https://traefik.github.io/charts",
+        oldest: "41.3.0",
+        later: &[],
+        oldest_is_floor: false,
+    };
+
     /// Every chart.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 15] = [
         Self::CALICO,
         Self::CILIUM,
         Self::FLANNEL,
@@ -126,6 +170,12 @@ impl UpstreamChart {
         Self::OPENSTACK_CONTROLLER,
         Self::CINDER_CSI,
         Self::AUTOSCALER,
+        Self::CERT_MANAGER,
+        Self::EXTERNAL_DNS,
+        Self::NODE_LOCAL_DNS,
+        Self::NODE_PROBLEM_DETECTOR,
+        Self::SNAPSHOT_CONTROLLER,
+        Self::TRAEFIK,
     ];
 
     /// The chart of that name.
@@ -170,9 +220,15 @@ impl UpstreamChart {
     /// Whether any version serves both that Kubernetes and its cloud's API.
     ///
     /// Hetzner's driver sets `seLinuxMount`, which came with Kubernetes 1.25, in every version
-    /// from 2.10 on, and so in all above its floor.
+    /// from 2.10 on, and so in all above its floor. The other three charts need 1.25 as well.
     pub fn serves(&self, kubernetes: &Version) -> bool {
-        *self != Self::HCLOUD_CSI || kubernetes.minor >= 25
+        let newer = [
+            Self::HCLOUD_CSI,
+            Self::NODE_PROBLEM_DETECTOR,
+            Self::SNAPSHOT_CONTROLLER,
+            Self::TRAEFIK,
+        ];
+        !newer.contains(self) || kubernetes.minor >= 25
     }
 
     /// The oldest version that still works, if `version` is older than that.

@@ -6,6 +6,7 @@
 //!
 //! This crate does no I/O and knows no cloud: each cloud describes itself in [`CloudRules`].
 
+mod addon_settings;
 mod addons;
 mod amend;
 mod assign;
@@ -39,6 +40,7 @@ mod verbatim;
 mod volumes;
 mod yaml;
 
+pub use addon_settings::{AddonSettings, NodeLocalDns, OptionalAddon};
 pub use addons::{AddonOverride, ManifestSource, UserChart, UserManifest};
 pub use amend::NewGroup;
 pub use autoscaler::{AUTOSCALER, Autoscaler, is_own_to_set};

@@ -9,9 +9,9 @@ use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AddonOverride, Autoscaler, Backups, Components, Customization, DataVolume, Distro,
-    DistroConfig, EgressProxy, FirewallRule, GroupDistroConfig, Oidc, RollingUpdate, UpdatePolicy,
-    UserChart, UserManifest,
+    AddonOverride, AddonSettings, Autoscaler, Backups, Components, Customization, DataVolume,
+    Distro, DistroConfig, EgressProxy, FirewallRule, GroupDistroConfig, Oidc, RollingUpdate,
+    UpdatePolicy, UserChart, UserManifest,
 };
 
 /// What a cluster should be. Made by [`check`](crate::check()).
@@ -73,6 +73,8 @@ pub struct Spec {
     pub manifests: Vec<UserManifest>,
     /// By the add-on's name, which is not checked against those that exist.
     pub addon_overrides: BTreeMap<String, AddonOverride>,
+    #[serde(skip)]
+    pub addon_settings: AddonSettings,
     /// A mirror for downloads.
     pub file_repository: Option<String>,
     /// How long a new machine's first certificate is valid.

@@ -6,12 +6,16 @@ use kedger_spec::{CloudRules, Defaults, Distro, Networking, Role, Source, Spec};
 use serde_json::json;
 
 /// A cluster with Calico and these further lines in its spec.
-fn spec(fields: &str) -> Spec {
-    let text = include_str!("cluster.yaml").replacen("spec:\n", &format!("spec:\n  {fields}\n"), 1);
+pub fn spec(fields: &str) -> Spec {
+    let mut text = include_str!("cluster.yaml").to_owned();
+    if fields.starts_with("networking:") {
+        text = text.replace("  networking: {calico: {}}\n", "");
+    }
+    let text = text.replacen("spec:\n", &format!("spec:\n  {fields}\n"), 1);
     let rules = CloudRules {
         defaults: Defaults::kops(),
         default_zone: None,
-        networking: vec![Networking::Calico],
+        networking: Networking::COMMON.into(),
         roles: vec![Role::ControlPlane],
         needs_gateway: false,
         ..CloudRules::basic("any")
@@ -36,7 +40,7 @@ fn setting<'a>(spec: &'a Spec, pinned: &'a PinnedVersions) -> Setting<'a> {
 }
 
 /// The add-ons on a cloud that has a driver.
-fn choose(spec: &Spec, pinned: &PinnedVersions) -> Result<Vec<Addon>, Failure> {
+pub fn choose(spec: &Spec, pinned: &PinnedVersions) -> Result<Vec<Addon>, Failure> {
     let driver = Addon {
         name: "driver".to_owned(),
         summary: String::new(),
@@ -54,6 +58,13 @@ fn choose(spec: &Spec, pinned: &PinnedVersions) -> Result<Vec<Addon>, Failure> {
 fn charts(spec: &Spec, pinned: &PinnedVersions) -> Vec<Chart> {
     let addons = choose(spec, pinned).unwrap().into_iter();
     addons.filter_map(|addon| addon.chart).collect()
+}
+
+/// The values of one add-on of a cluster with these fields.
+pub fn values_of(addon: &str, fields: &str) -> serde_json::Value {
+    let addons = choose(&spec(fields), &PinnedVersions::default()).unwrap();
+    let addon = addons.into_iter().find(|it| it.name == addon).unwrap();
+    addon.chart.unwrap().values
 }
 
 fn pinned(minor: u64) -> PinnedVersions {

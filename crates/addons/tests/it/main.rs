@@ -3,3 +3,4 @@
 
 mod choosing;
 mod keeping;
+mod optional;

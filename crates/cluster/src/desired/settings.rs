@@ -45,6 +45,7 @@ pub(crate) fn cluster_settings(cluster: &Cluster) -> Settings {
         charts: _,
         manifests: _,
         addon_overrides: _,
+        addon_settings: _,
         file_repository: _,
         join_window: _,
         deletion_protection: _,

@@ -1,6 +1,7 @@
 //! Add-ons in a real cluster, with real Helm and a chart repository on loopback.
 
 pub mod mirror;
+mod optional;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};

@@ -99,6 +99,13 @@ fn add_flags(node: &Node, config: &mut Config) {
             ("kube-scheduler-arg", &components.scheduler),
         ]);
     }
+    // The servers' `cluster-dns` stays CoreDNS's address, since all of them must agree on it.
+    if let [cache, service] = node.spec.pod_nameservers()[..]
+        && customization.kubelet.get("cluster-dns").is_none()
+    {
+        let argument = format!("cluster-dns={cache},{service}");
+        merge(config, "kubelet-arg", json!([argument]));
+    }
     for (key, flags) in all {
         merge(config, key, flags.words().into());
     }

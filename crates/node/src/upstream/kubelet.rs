@@ -180,7 +180,7 @@ fn config(node: &Node) -> Value {
         "authentication": { "anonymous": { "enabled": false }, "x509": { "clientCAFile": CA_FILE } },
         "authorization": { "mode": "Webhook" },
         "cgroupDriver": "systemd",
-        "clusterDNS": [node.spec.dns_address()],
+        "clusterDNS": node.spec.pod_nameservers(),
         "clusterDomain": node.spec.dns_domain,
         "failSwapOn": false,
         "registerWithTaints": node_taints(node.spec, node.group),

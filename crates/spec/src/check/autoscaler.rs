@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use semver::Version;
 
 use super::Context;
+use super::chart_values::{image, quantity};
 use super::field::Field;
 use super::groups::Draft;
 use crate::problem::quoted;
@@ -165,31 +166,4 @@ fn expander(field: &Field) -> Option<String> {
     field
         .choice(&EXPANDERS.map(|name| (name, name)))
         .map(str::to_owned)
-}
-
-fn quantity(text: &str) -> Result<(), String> {
-    const UNITS: [&str; 8] = ["", "m", "k", "M", "G", "Ki", "Mi", "Gi"];
-    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let number = &text[..text.len() - unit.len()];
-    match number.parse::<f64>().is_ok() && UNITS.contains(&unit) {
-        true => Ok(()),
-        false => Err(format!(
-            "{} is not a quantity such as 100m or 300Mi",
-            quoted(text)
-        )),
-    }
-}
-
-/// A digest stays with the tag, since the chart only joins the two parts with a colon.
-fn image(text: &str) -> Result<(String, String), String> {
-    let name = text.split('@').next().unwrap_or_default();
-    match name.rsplit_once(':') {
-        Some((repository, tag))
-            if !repository.is_empty() && !tag.is_empty() && !tag.contains('/') =>
-        {
-            let tag = &text[repository.len() + 1..];
-            Ok((repository.to_owned(), tag.to_owned()))
-        }
-        _ => Err(format!("{} is not an image with a tag", quoted(text))),
-    }
 }

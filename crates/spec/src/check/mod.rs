@@ -3,8 +3,10 @@
 //! A field is applied by reading it through a [`Field`]. Those that nothing reads are left to
 //! [`unapplied`], so none can be ignored silently.
 
+mod addon_settings;
 mod addons;
 mod autoscaler;
+mod chart_values;
 mod cluster;
 mod components;
 mod config_keys;
@@ -196,6 +198,16 @@ fn read_spec<'r, 'a>(
     let maintenance = maintenance::Maintenance::default().overridden(&spec, None);
     let (backups, oidc) = (maintenance::backups(&spec), maintenance::oidc(&spec));
     let ranges = network::Ranges::read(&spec, networking, cx);
+    let surroundings = addon_settings::Surroundings {
+        distribution,
+        distro_config: &distro_config,
+        version: version.as_ref().map(|(version, _)| version),
+        ranges: &ranges,
+        charts: &charts,
+        manifests: &manifests,
+        overrides: &addon_overrides,
+    };
+    let addon_settings = addon_settings::read(&spec, &surroundings);
     let subnets = subnets::read(&spec, &ranges, cx);
     let egress = subnets::egress(&spec, cx);
     let components = components::read(&spec, distribution, dns_domain.as_deref());
@@ -261,6 +273,7 @@ fn read_spec<'r, 'a>(
         charts,
         manifests,
         addon_overrides,
+        addon_settings,
         file_repository,
         join_window: join_window?,
         schedule_on_control_planes,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::field::{Field, choose};
-use crate::{Config, Defaults, Distro};
+use crate::{Config, Defaults, Distro, DistroConfig};
 
 /// An add-on's name in `enable`, and the manifests that belong to it.
 type Addon = (&'static str, &'static [&'static str]);
@@ -75,6 +75,25 @@ pub(super) fn disabled(
         );
     }
     off
+}
+
+/// The packaged add-on that is the same software as kedger's add-on `name`, if it is installed.
+pub(super) fn installed_twin(
+    name: &str,
+    distro: Distro,
+    config: &DistroConfig,
+) -> Option<&'static str> {
+    let twin = match (distro, name) {
+        (Distro::K3s, "traefik") => "traefik",
+        (Distro::Rke2, "snapshot-controller") => "rke2-snapshot-controller",
+        (Distro::Rke2, "traefik") if words(config.server.get(INGRESS_KEY)).contains(name) => {
+            "rke2-traefik"
+        }
+        _ => return None,
+    };
+    let is_off =
+        config.disabled.contains(&twin) || words(config.server.get("disable")).contains(twin);
+    (!is_off).then_some(twin)
 }
 
 fn enabled(

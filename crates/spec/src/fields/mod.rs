@@ -2,7 +2,7 @@
 //!
 //! In `fields.txt`, `[Kind path, …]` says whose fields follow, and a line at the margin gives their
 //! [`Support`] and a note. An indented line names fields, after their [`Shape`] if they are applied.
-//! `=` gives a flag or a key that does not follow from the name, or the one value that is harmless.
+//! `=` gives a flag, a key or a value's path that does not follow from the name, or the one value that is harmless.
 
 mod schema;
 
@@ -24,6 +24,8 @@ pub enum Support {
     Flag,
     /// Applied as a key of its component's configuration file.
     Config,
+    /// Applied as a value of its add-on's chart.
+    Value,
     /// Has no effect, and is ignored silently because nothing is lost.
     Needless,
     /// Has no effect, and causes a warning.
@@ -123,13 +125,15 @@ impl Entry {
         target.unwrap_or_else(|| kebab(path.rsplit('.').next().unwrap_or(path)))
     }
 
-    /// The flag or the configuration key that the field at `path` sets.
+    /// The flag, the configuration key or the chart value that the field at `path` sets.
     pub fn target(&self, path: &str) -> Option<String> {
         let name = path.rsplit('.').next().unwrap_or(path);
         match (self.support, self.operand) {
-            (Support::Flag | Support::Config, Some(target)) => Some(target.to_owned()),
+            (Support::Flag | Support::Config | Support::Value, Some(target)) => {
+                Some(target.to_owned())
+            }
             (Support::Flag, None) => Some(kebab(name)),
-            (Support::Config, None) => Some(name.to_owned()),
+            (Support::Config | Support::Value, None) => Some(name.to_owned()),
             _ => None,
         }
     }
@@ -205,6 +209,7 @@ fn named_fate(word: &str) -> Support {
         "own" => Support::Own,
         "flag" => Support::Flag,
         "config" => Support::Config,
+        "value" => Support::Value,
         "needless" => Support::Needless,
         "moot" => Support::Moot,
         "refused" => Support::Refused,

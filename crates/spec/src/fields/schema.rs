@@ -79,6 +79,7 @@ fn describe(path: &str, entry: &Entry) -> String {
         (Support::Own, _) => "Applied, and kedger's own".to_owned(),
         (Support::Flag, _) => format!("Sets --{target}"),
         (Support::Config, _) => format!("Sets {target} in the configuration file"),
+        (Support::Value, _) => format!("Sets the chart's value {target}"),
         (Support::Needless | Support::Moot, _) => "Without meaning".to_owned(),
         (Support::Refused, Some(value)) => format!("Refused unless it is {value}"),
         (Support::Refused, None) => "Refused".to_owned(),

@@ -103,6 +103,8 @@ fn each_field_is_applied_said_to_mean_nothing_or_refused_with_its_path() {
     for quiet in [
         "kubelet: {maxPods: 50, authorizationMode: webhook, anonymousAuth: false}",
         "iam: {legacy: false}",
+        "channel: stable",
+        "kubelet: {cloudProvider: external}",
         "certManager: {enabled: false, image: x}",
         "warmPool: {enabled: false}",
         "kubeDNS: {provider: CoreDNS, replicas: 2}",
@@ -130,10 +132,6 @@ fn each_field_is_applied_said_to_mean_nothing_or_refused_with_its_path() {
     }
     for (fields, error) in [
         (
-            "certManager: {enabled: true}",
-            "spec.certManager: is not supported",
-        ),
-        (
             "authentication: {kopeio: {}}",
             "spec.authentication.kopeio: is not supported",
         ),
@@ -154,18 +152,22 @@ fn each_field_is_applied_said_to_mean_nothing_or_refused_with_its_path() {
 
 /// The heading under which the manual has a field, and what is left of its path.
 fn split(path: &str) -> (&str, &str) {
-    const APART: [&str; 11] = [
+    const APART: [&str; 15] = [
+        "certManager",
         "cloudConfig",
         "cloudControllerManager",
         "clusterAutoscaler",
         "containerd",
         "etcdClusters[]",
+        "externalDns",
         "kubeAPIServer",
         "kubeControllerManager",
         "kubeDNS",
         "kubeProxy",
         "kubeScheduler",
         "kubelet",
+        "nodeProblemDetector",
+        "snapshotController",
     ];
     let parts = path.split_once('.');
     parts
@@ -177,6 +179,7 @@ fn outcome(entry: &Entry) -> (u8, &'static str) {
     match entry.support {
         Support::Applied | Support::Config => (0, "Applied"),
         Support::Flag => (1, "Applied as a flag"),
+        Support::Value => (1, "Applied as a chart value"),
         Support::Own => (2, "Applied, and not kOps'"),
         Support::Needless => (3, "Without meaning"),
         Support::Moot => (4, "Without meaning, and warned of"),
@@ -195,6 +198,7 @@ fn reference() -> String {
             let name = match entry.operand {
                 Some(value) if !entry.support.is_applied() => format!("`{rest}` (but `{value}`)"),
                 Some(flag) if entry.support == Support::Flag => format!("`{rest}` (`--{flag}`)"),
+                Some(value) if entry.support == Support::Value => format!("`{rest}` (`{value}`)"),
                 _ => format!("`{rest}`"),
             };
             if !is_repeat {

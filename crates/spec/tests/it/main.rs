@@ -1,6 +1,7 @@
 //! The crate through its public interface.
 #![allow(clippy::unwrap_used)]
 
+mod addon_settings;
 mod addons;
 mod autoscaling;
 mod checking;

@@ -2,7 +2,7 @@
 //!
 //! The charts have the real names and pinned versions and take kedger's values, and no upstream
 //! software is in them. Those for pod networks give pods a network, those for cloud controllers look
-//! after Nodes, and the others only idle.
+//! after Nodes, that for node-local DNS answers queries, and the others only idle.
 
 mod autoscale;
 mod cache;
@@ -49,6 +49,10 @@ const AUTOSCALER: &[File] = &[
     IMAGE,
     ("templates/idle.yaml", include_str!("autoscaler.yaml")),
 ];
+const DNS_CACHE: &[File] = &[
+    IMAGE,
+    ("templates/cache.yaml", include_str!("dns_cache.yaml")),
+];
 const DEFINITIONS: &[File] = &[("templates/definition.yaml", include_str!("definition.yaml"))];
 
 /// Makes `folder` a mirror of the pinned charts, and of the k3s and rke2, that the cache lacks.
@@ -60,7 +64,9 @@ pub(crate) async fn lay(folder: &Path, options: &Options) -> Result<Origins> {
 }
 
 async fn lay_charts(folder: &Path, cache: &Cache, all: bool) -> Result<()> {
-    let values = json!({ "standIn": { "images": images(cache) } }).to_string();
+    let [images, dns_images] =
+        [ImageRole::Probe, ImageRole::CoreDns].map(|role| images(cache, role));
+    let values = json!({ "standIn": { "images": images, "dnsImages": dns_images } }).to_string();
     let scratch = tempfile::NamedTempFile::new_in(folder)?;
     for upstream in UpstreamChart::ALL {
         let pin = |minor| upstream.pin(&Version::new(1, minor, 0));
@@ -82,12 +88,12 @@ async fn lay_charts(folder: &Path, cache: &Cache, all: bool) -> Result<()> {
     Ok(())
 }
 
-/// The BusyBox image that nodes have, by Kubernetes' minor.
-fn images(cache: &Cache) -> BTreeMap<u64, &str> {
+/// An image that nodes have, by Kubernetes' minor.
+fn images(cache: &Cache, role: ImageRole) -> BTreeMap<u64, &str> {
     let images = PRODUCT_MINORS.filter_map(|minor| {
         let release = cache.nearest(&Version::new(1, minor, 0))?;
-        let probe = release.images.get(&ImageRole::Probe)?;
-        Some((minor, probe.reference.as_str()))
+        let image = release.images.get(&role)?;
+        Some((minor, image.reference.as_str()))
     });
     images.collect()
 }
@@ -114,6 +120,8 @@ fn files(upstream: UpstreamChart, name: &str) -> &'static [File] {
         OPENSTACK
     } else if upstream == UpstreamChart::AUTOSCALER {
         AUTOSCALER
+    } else if upstream == UpstreamChart::NODE_LOCAL_DNS {
+        DNS_CACHE
     } else {
         IDLE
     }

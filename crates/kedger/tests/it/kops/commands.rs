@@ -196,9 +196,10 @@ fn bash_completes_commands_and_every_shell_gets_a_script() {
 fn a_cluster_of_kops_in_the_store_is_never_changed_and_can_be_printed() {
     let operator = with_cluster("");
     let theirs = fs::read_to_string(operator.path("cluster.yaml")).unwrap();
-    let theirs = theirs
-        .replace(NAME, "old.example")
-        .replace("  channel:", "  certManager: {enabled: true}\n  channel:");
+    let theirs = theirs.replace(NAME, "old.example").replace(
+        "  channel:",
+        "  containerd: {nvidiaGPU: {enabled: true}}\n  channel:",
+    );
     let folder = ".local/state/kedger/old.example";
     let files = ["config", "instancegroup/a", "instancegroup/b"];
     for (file, text) in files.iter().zip(theirs.split("---")) {
@@ -234,7 +235,10 @@ fn a_cluster_of_kops_in_the_store_is_never_changed_and_can_be_printed() {
     );
     operator_line(&format!("import kops {NAME}")).fails_saying(&["kOps has no cluster"]);
     let imported = operator_line("import kops");
-    assert!(imported.stderr.contains("spec.certManager"), "{imported:?}");
+    assert!(
+        imported.stderr.contains("spec.containerd.nvidiaGPU"),
+        "{imported:?}"
+    );
     let imported = imported.succeeds();
     assert!(imported.contains(KEY) && !imported.contains("hunter2"));
     let repaired = imported

@@ -3,6 +3,7 @@
 mod commands;
 mod customized;
 mod manifests;
+mod reports;
 mod saved;
 
 use crate::operator::Operator;
