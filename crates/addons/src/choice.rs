@@ -52,7 +52,9 @@ pub struct Setting<'a> {
 impl Setting<'_> {
     /// The add-ons that kedger defines, the cloud's among them, as the spec wants them.
     pub fn choose(&self, of_cloud: &[Addon]) -> Result<Vec<Addon>, Failure> {
+        built_in::check_calico(self)?;
         let mut addons = Vec::from_iter(built_in::network(self));
+        addons.extend(built_in::felix(self).filter(|_| self.is_enabled(built_in::CALICO)));
         addons.extend_from_slice(of_cloud);
         addons.push(built_in::metrics_server(self));
         addons.extend(OptionalAddon::ALL.map(|which| optional::addon(which, self.spec)));
@@ -123,13 +125,18 @@ impl Setting<'_> {
                 )));
             }
         }
-        if let Some(of_fields) = self.spec.addon_settings.values.get(addon.name.as_str()) {
-            values::merge(&mut chart.values, of_fields);
-        }
+        self.add_fields(&addon.name, &mut chart.values);
         if let Some(changes) = self.spec.addon_overrides.get(&addon.name) {
             values::merge(&mut chart.values, &changes.values);
         }
         Ok(addon)
+    }
+
+    /// Lays the values that the manifest's fields stand for over kedger's own.
+    pub(crate) fn add_fields(&self, addon: &str, own: &mut serde_json::Value) {
+        if let Some(of_fields) = self.spec.addon_settings.values.get(addon) {
+            values::merge(own, of_fields);
+        }
     }
 
     fn refuse_unknown_overrides(&self, addons: &[Addon]) -> Result<(), Failure> {

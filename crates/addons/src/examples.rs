@@ -2,12 +2,44 @@
 
 use std::net::SocketAddr;
 
-use kedger_cloud::Example;
+use kedger_cloud::{Addon, Example};
 use kedger_release::UpstreamChart;
 use kedger_spec::{Distro, Networking, OptionalAddon, Spec};
 use serde_json::{Value, json};
 
 use crate::{PinnedVersions, Setting, built_in, optional};
+
+const MTU: u16 = 1450;
+
+fn setting<'a>(spec: &'a Spec, pinned: &'a PinnedVersions) -> Setting<'a> {
+    Setting {
+        spec,
+        mtu: Some(MTU),
+        api: SocketAddr::from(([192, 0, 2, 1], 443)),
+        pinned,
+    }
+}
+
+/// The pod network, metrics-server and the optional add-ons once more, with the values that the
+/// spec's own fields stand for.
+pub fn examples_of_fields(spec: &Spec) -> Vec<Example> {
+    let pinned = PinnedVersions::default();
+    let setting = setting(spec, &pinned);
+    let mut network = built_in::network(&setting);
+    if let Some((network, felix)) = network.as_mut().zip(built_in::felix(&setting)) {
+        network.objects = felix.objects;
+    }
+    let enabled = spec.addon_settings.enabled.iter();
+    let addons = (network.into_iter())
+        .chain([built_in::metrics_server(&setting)])
+        .chain(enabled.map(|which| optional::addon(*which, spec)));
+    let example = |mut addon: Addon| {
+        setting.add_fields(&addon.name, &mut addon.chart.as_mut()?.values);
+        let expected = Vec::new();
+        Some(Example { addon, expected })
+    };
+    addons.filter_map(example).collect()
+}
 
 /// Each add-on for the spec's Kubernetes version and ranges, on a network whose MTU is 1450.
 pub fn examples(spec: &Spec) -> Vec<Example> {
@@ -120,12 +152,8 @@ fn of_built_in(spec: &Spec) -> Vec<Example> {
             addon_overrides: Default::default(),
             ..spec.clone()
         };
-        let setting = Setting {
-            spec: &spec,
-            mtu: Some(1450),
-            api: SocketAddr::from(([192, 0, 2, 1], 443)),
-            pinned: &PinnedVersions::default(),
-        };
+        let pinned = PinnedVersions::default();
+        let setting = setting(&spec, &pinned);
         let addon =
             built_in::network(&setting).unwrap_or_else(|| built_in::metrics_server(&setting));
         Example { addon, expected }

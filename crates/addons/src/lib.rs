@@ -14,8 +14,9 @@ mod optional;
 mod users;
 pub mod values;
 
+pub use built_in::only_undoes;
 pub use choice::{PinnedVersions, Setting};
-pub use examples::{examples, unmet};
+pub use examples::{examples, examples_of_fields, unmet};
 pub use installed::{AddonResources, InstalledAddons};
 pub use objects::{Reference, read_objects};
 pub use users::{refuse_clashes, users_chart, users_manifest};

@@ -123,6 +123,14 @@ impl<'a> Account<'a> {
         });
         // It also reads the network only at startup.
         values["podAnnotations"]["kedger/network"] = json!(self.network);
+        let own = &spec.addon_settings.cloud_controller;
+        own.set_pod_values(&mut values);
+        for (flag, value) in &own.flags {
+            values["args"][flag] = json!(value);
+        }
+        if !own.disabled.is_empty() {
+            values["args"]["controllers"] = own.controllers().join(",").into();
+        }
         if spec.uses_ipvs() {
             // IPVS would bind the load balancer's private address on every node, which could then not
             // answer its health checks.
@@ -151,6 +159,9 @@ impl<'a> Account<'a> {
             // Only the metadata service tells a node's plug-in which server it is on.
             "node": { "hostNetwork": true, "priorityClassName": "system-node-critical" },
         });
+        if spec.addon_settings.omits_storage_class {
+            values["storageClasses"] = json!([]);
+        }
         let variables = self.api_variables(spec).into_iter();
         let variables = variables.map(|(name, value)| json!({ "name": name, "value": value }));
         if variables.len() > 0 {
@@ -214,7 +225,7 @@ pub(crate) fn examples(spec: &Spec) -> Vec<Example> {
         variable("HCLOUD_NETWORK_ROUTES_ENABLED", "false"),
         variable("HCLOUD_LOAD_BALANCERS_LOCATION", location(spec)),
     ];
-    let driver = vec![
+    let mut driver = vec![
         token,
         variable(
             "HCLOUD_VOLUME_EXTRA_LABELS",
@@ -223,11 +234,11 @@ pub(crate) fn examples(spec: &Spec) -> Vec<Example> {
         variable("HCLOUD_ENDPOINT", account.endpoint),
         variable("HCLOUD_VOLUME_DEFAULT_LOCATION", location(spec)),
         ("DaemonSet", json!({ "hostNetwork": true })),
-        (
-            "StorageClass",
-            json!({ "storageclass.kubernetes.io/is-default-class": "true" }),
-        ),
     ];
+    driver.extend((!spec.addon_settings.omits_storage_class).then(|| {
+        let mark = json!({ "storageclass.kubernetes.io/is-default-class": "true" });
+        ("StorageClass", mark)
+    }));
     let pairs = account.addons(spec).into_iter().zip([controller, driver]);
     pairs
         .map(|(addon, expected)| Example { addon, expected })

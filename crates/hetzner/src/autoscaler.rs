@@ -1,8 +1,10 @@
 //! The cluster autoscaler, as values for its chart and a Secret with all that its provider reads.
 
+use std::collections::BTreeMap;
+
 use kedger_cloud::{Addon, Chart, Example, POOL_LABEL, PoolPlan};
 use kedger_release::{Arch, UpstreamChart, autoscaler_version};
-use kedger_spec::{AUTOSCALER, Role, Spec};
+use kedger_spec::{AUTOSCALER, Priorities, Role, Spec};
 use ring::digest::{SHA256, digest};
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
@@ -112,7 +114,7 @@ impl Autoscaler<'_> {
             Some((repository, tag)) => json!({ "repository": repository, "tag": tag }),
             None => json!({ "tag": format!("v{version}") }),
         };
-        json!({
+        let mut values = json!({
             "cloudProvider": "hetzner",
             "fullnameOverride": AUTOSCALER,
             "image": image,
@@ -127,7 +129,26 @@ impl Autoscaler<'_> {
             "tolerations": self.spec.control_plane_tolerations(),
             // A pod with the old pools must not keep creating servers while its replacement runs.
             "updateStrategy": { "type": "Recreate" },
-        })
+        });
+        if let Some(priorities) = own.priorities {
+            values["expanderPriorities"] = json!(self.patterns(priorities));
+        }
+        values
+    }
+
+    /// For each priority, regular expressions for the names of its pools.
+    fn patterns(&self, priorities: Priorities) -> BTreeMap<u32, Vec<String>> {
+        let of_groups = match priorities {
+            Priorities::Patterns(patterns) => return patterns,
+            Priorities::OfGroups(of_groups) => of_groups,
+        };
+        let mut patterns = BTreeMap::<_, Vec<_>>::new();
+        for pool in self.pools {
+            let priority = of_groups.get(&pool.group.name).copied().unwrap_or(0);
+            let exactly = format!("^{}$", pool.name);
+            patterns.entry(priority).or_default().push(exactly);
+        }
+        patterns
     }
 
     fn variables(&self) -> Value {
@@ -197,4 +218,38 @@ pub(crate) fn example(spec: &Spec) -> Option<Example> {
         addon: autoscaler.addon(),
         expected: expected.map(|part| ("Deployment", part)).into(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use kedger_cloud::Provider;
+
+    use super::*;
+
+    /// A cluster with these assignments to its `spec`.
+    fn spec(set: &[&str]) -> Spec {
+        let options = kedger_spec::Options {
+            name: "a.k8s.local".to_owned(),
+            zones: vec!["fsn1".to_owned()],
+            set: set.iter().map(|it| format!("spec.{it}")).collect(),
+            ..Default::default()
+        };
+        let rules = crate::Hetzner.rules();
+        let manifests = kedger_spec::new_cluster(&options, &rules).unwrap();
+        let checked = kedger_spec::check(&manifests, &rules, &rules.defaults);
+        checked.unwrap().spec
+    }
+
+    #[test]
+    fn a_groups_priority_goes_to_its_pools() {
+        let mut spec = spec(&["clusterAutoscaler.enabled=true"]);
+        let values = |spec: &Spec| example(spec).unwrap().addon.chart.unwrap().values;
+        assert_eq!(values(&spec).get("expanderPriorities"), None);
+        let of_groups = [(spec.groups[0].name.clone(), 20)].into();
+        spec.autoscaler.as_mut().unwrap().priorities = Some(Priorities::OfGroups(of_groups));
+        assert_eq!(
+            values(&spec)["expanderPriorities"],
+            json!({ "20": ["^example$"] })
+        );
+    }
 }

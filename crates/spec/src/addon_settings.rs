@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use crate::Spec;
 
@@ -65,6 +65,46 @@ pub struct AddonSettings {
     /// Chart values, by the add-on's name. Each is a mapping.
     pub values: BTreeMap<&'static str, Value>,
     pub node_local_dns: NodeLocalDns,
+    /// The `spec` of Calico's default FelixConfiguration.
+    pub felix: Map<String, Value>,
+    /// Flags for flannel, beside kedger's own.
+    pub flannel_arguments: Vec<String>,
+    pub cloud_controller: CloudController,
+    /// Whether the cloud's CSI driver comes without a StorageClass.
+    pub omits_storage_class: bool,
+}
+
+/// `spec.cloudControllerManager`, for whichever controller the cloud has.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CloudController {
+    /// Without their dashes.
+    pub flags: BTreeMap<&'static str, String>,
+    /// A repository and a tag, instead of the chart's.
+    pub image: Option<(String, String)>,
+    pub cpu_request: Option<String>,
+    /// Those of [`Self::CONTROLLERS`] that are not to run.
+    pub disabled: Vec<&'static str>,
+}
+
+impl CloudController {
+    /// Not `route`: kedger creates the routes, and that would delete those it does not know.
+    pub const CONTROLLERS: [&str; 3] = ["cloud-node", "cloud-node-lifecycle", "service"];
+
+    /// The controllers that are to run.
+    pub fn controllers(&self) -> Vec<&'static str> {
+        let all = Self::CONTROLLERS.into_iter();
+        all.filter(|name| !self.disabled.contains(name)).collect()
+    }
+
+    /// Sets the image and the request, for which every controller's chart has the same values.
+    pub fn set_pod_values(&self, values: &mut Value) {
+        if let Some((repository, tag)) = &self.image {
+            values["image"] = json!({ "repository": repository, "tag": tag });
+        }
+        if let Some(cpu) = &self.cpu_request {
+            values["resources"] = json!({ "requests": { "cpu": cpu } });
+        }
+    }
 }
 
 /// The DNS cache on each node.

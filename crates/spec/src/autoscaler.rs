@@ -20,6 +20,18 @@ pub struct Autoscaler {
     /// Quantities, by `cpu` and `memory`.
     pub requests: BTreeMap<String, String>,
     pub pod_annotations: BTreeMap<String, String>,
+    /// For the expander `priority`, unless the operator supplies its ConfigMap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priorities: Option<Priorities>,
+}
+
+/// Which pools grow first. The highest number wins.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub enum Priorities {
+    /// By the group's name. A group that is missing has 0.
+    OfGroups(BTreeMap<String, u32>),
+    /// Regular expressions for pools' names.
+    Patterns(BTreeMap<u32, Vec<String>>),
 }
 
 impl Group {

@@ -91,6 +91,29 @@ pub struct Components {
     pub corefile: Option<String>,
     /// Used instead of the nodes' resolvers.
     pub upstream_resolvers: Vec<String>,
+    #[serde(skip)]
+    pub dns_pods: DnsPods,
+}
+
+/// What a manifest changes in CoreDNS's pods.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DnsPods {
+    pub image: Option<String>,
+    pub cpu_request: Option<String>,
+    pub memory_request: Option<String>,
+    pub memory_limit: Option<String>,
+    /// A mapping of strings.
+    pub annotations: Option<Value>,
+    /// Beside kedger's own.
+    pub tolerations: Vec<Value>,
+    /// A mapping, as in a pod.
+    pub affinity: Option<Value>,
+}
+
+impl DnsPods {
+    /// The defaults.
+    pub const MEMORY_REQUEST: &str = "70Mi";
+    pub const MEMORY_LIMIT: &str = "170Mi";
 }
 
 impl Spec {

@@ -40,15 +40,15 @@ mod verbatim;
 mod volumes;
 mod yaml;
 
-pub use addon_settings::{AddonSettings, NodeLocalDns, OptionalAddon};
+pub use addon_settings::{AddonSettings, CloudController, NodeLocalDns, OptionalAddon};
 pub use addons::{AddonOverride, ManifestSource, UserChart, UserManifest};
 pub use amend::NewGroup;
-pub use autoscaler::{AUTOSCALER, Autoscaler, is_own_to_set};
+pub use autoscaler::{AUTOSCALER, Autoscaler, Priorities, is_own_to_set};
 pub use check::{
     CONFINES_POOLS, Checked, Field, Inspection, check, check_partial, check_stored, config_keys,
     inspect, overlap, own_config_key,
 };
-pub use components::{Components, FlagValue, Flags};
+pub use components::{Components, DnsPods, FlagValue, Flags};
 pub use create::{Assignment, Builder, Options, new_cluster};
 pub use customization::{
     Customization, EgressProxy, FileAsset, Hook, HookAction, Runtime, UserDataPart,

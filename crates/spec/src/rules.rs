@@ -41,6 +41,8 @@ pub struct CloudRules {
     pub alternative_types: bool,
     /// Whether the cluster autoscaler can make its machines.
     pub autoscaler: bool,
+    /// Whether it has a cloud controller and a CSI driver.
+    pub controllers: bool,
     /// Those of [`Options::cloud_flags`] that it reads.
     pub flags: Vec<&'static str>,
     /// What it adds to the Cluster manifest that flags describe.
@@ -67,6 +69,7 @@ impl CloudRules {
             separate_subnets: false,
             alternative_types: false,
             autoscaler: false,
+            controllers: true,
             flags: Vec::new(),
             assignments: |_| Vec::new(),
             warnings: |_, _| Vec::new(),

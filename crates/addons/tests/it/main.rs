@@ -3,4 +3,5 @@
 
 mod choosing;
 mod keeping;
+mod networks;
 mod optional;

@@ -1,6 +1,6 @@
 //! Cluster DNS.
 
-use kedger_spec::{Role, Spec};
+use kedger_spec::{DnsPods, Role, Spec};
 use serde_json::{Value, json};
 
 use super::CONTROL_PLANE_ROLE;
@@ -80,7 +80,13 @@ fn deployment(spec: &Spec, image: &str) -> Value {
     let open = spec.groups.iter().filter(|group| {
         group.role == Role::ControlPlane || (group.role == Role::Node && group.taints.is_empty())
     });
-    let apart = json!({ "topologyKey": "kubernetes.io/hostname", "labelSelector": { "matchLabels": labels() } });
+    let own = &spec.components.dns_pods;
+    let tolerations = tolerated.map(|key| json!({ "key": key, "operator": "Exists" }));
+    let tolerations = Vec::from_iter(tolerations.chain(own.tolerations.iter().cloned()));
+    let mut pod_metadata = json!({ "labels": labels() });
+    if let Some(annotations) = &own.annotations {
+        pod_metadata["annotations"] = annotations.clone();
+    }
     json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -90,34 +96,53 @@ fn deployment(spec: &Spec, image: &str) -> Value {
             "strategy": { "rollingUpdate": { "maxSurge": 0, "maxUnavailable": 1 } },
             "selector": { "matchLabels": labels() },
             "template": {
-                "metadata": { "labels": labels() },
+                "metadata": pod_metadata,
                 "spec": {
                     "serviceAccountName": "coredns",
                     "priorityClassName": "system-cluster-critical",
                     "dnsPolicy": "Default",
-                    "tolerations": tolerated.map(|key| json!({ "key": key, "operator": "Exists" })).collect::<Vec<_>>(),
-                    "affinity": { "podAntiAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": [apart] } },
+                    "tolerations": tolerations,
+                    "affinity": affinity(own),
                     "securityContext": {
                         "runAsNonRoot": true,
                         "runAsUser": 65532,
                         "sysctls": [{ "name": "net.ipv4.ip_unprivileged_port_start", "value": "53" }],
                     },
                     "volumes": [{ "name": "config", "configMap": { "name": "coredns" } }],
-                    "containers": [container(image)],
+                    "containers": [container(own.image.as_deref().unwrap_or(image), own)],
                 },
             },
         },
     })
 }
 
-fn container(image: &str) -> Value {
+/// The operator's own rules may leave only one node, so with them the replicas only prefer to be apart.
+fn affinity(own: &DnsPods) -> Value {
+    let apart = json!({ "topologyKey": "kubernetes.io/hostname", "labelSelector": { "matchLabels": labels() } });
+    let Some(mut affinity) = own.affinity.clone() else {
+        return json!({ "podAntiAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": [apart] } });
+    };
+    if affinity["podAntiAffinity"].is_null() {
+        let term = json!({ "weight": 100, "podAffinityTerm": apart });
+        affinity["podAntiAffinity"] =
+            json!({ "preferredDuringSchedulingIgnoredDuringExecution": [term] });
+    }
+    affinity
+}
+
+fn container(image: &str, own: &DnsPods) -> Value {
+    let requests = json!({
+        "cpu": own.cpu_request.as_deref().unwrap_or("100m"),
+        "memory": own.memory_request.as_deref().unwrap_or(DnsPods::MEMORY_REQUEST),
+    });
+    let limits = json!({ "memory": own.memory_limit.as_deref().unwrap_or(DnsPods::MEMORY_LIMIT) });
     json!({
         "name": "coredns",
         "image": image,
         "imagePullPolicy": "IfNotPresent",
         "args": ["-conf", "/etc/coredns/Corefile"],
         "volumeMounts": [{ "name": "config", "mountPath": "/etc/coredns", "readOnly": true }],
-        "resources": { "requests": { "cpu": "100m", "memory": "70Mi" }, "limits": { "memory": "170Mi" } },
+        "resources": { "requests": requests, "limits": limits },
         "readinessProbe": { "httpGet": { "path": "/ready", "port": 8181 }, "periodSeconds": 1, "timeoutSeconds": 3, "failureThreshold": 5 },
         "livenessProbe": { "httpGet": { "path": "/health", "port": 8080 }, "initialDelaySeconds": 60, "timeoutSeconds": 5, "failureThreshold": 5 },
         "securityContext": {

@@ -101,7 +101,8 @@ impl Account<'_> {
             "PersistentVolumes",
             values.driver(),
         );
-        if self.settings.block_storage.create_storage_class != Some(false) {
+        let creates_class = self.settings.block_storage.create_storage_class;
+        if creates_class.unwrap_or(!spec.addon_settings.omits_storage_class) {
             driver.objects.push(storage_class());
         }
         Ok(vec![controller, driver])

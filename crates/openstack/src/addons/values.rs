@@ -19,9 +19,9 @@ pub(super) struct Values<'a> {
 impl Values<'_> {
     pub fn controller(&self) -> Value {
         let has = |version| reaches(self.spec, UpstreamChart::OPENSTACK_CONTROLLER, version);
-        // Not `route`: kedger creates the routes, and that would delete those it does not know.
-        let mut controllers = vec!["cloud-node", "cloud-node-lifecycle"];
-        controllers.extend(self.account.has_balancers.then_some("service"));
+        let own = &self.spec.addon_settings.cloud_controller;
+        let mut controllers = own.controllers();
+        controllers.retain(|name| *name != "service" || self.account.has_balancers);
         // It must not wait for a pod network, which may be waiting for its addresses.
         let taints = [
             "node.cloudprovider.kubernetes.io/uninitialized",
@@ -42,6 +42,15 @@ impl Values<'_> {
             "extraVolumes": [],
             "extraVolumeMounts": [],
         });
+        own.set_pod_values(&mut values);
+        if !own.flags.is_empty() {
+            // The chart takes the lines of a YAML list. They come last, so `--v` replaces its own.
+            let lines = own
+                .flags
+                .iter()
+                .map(|(flag, value)| format!("- --{flag}={value}\n"));
+            values["controllerExtraArgs"] = lines.collect::<String>().into();
+        }
         if has("2.28.0") {
             values["priorityClassName"] = "system-cluster-critical".into();
         }

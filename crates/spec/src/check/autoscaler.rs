@@ -10,8 +10,8 @@ use super::field::Field;
 use super::groups::Draft;
 use crate::problem::quoted;
 use crate::{
-    AUTOSCALER, AddonOverride, Autoscaler, Distro, Group, Networking, Role, is_own_to_set,
-    parse_duration,
+    AUTOSCALER, AddonOverride, Autoscaler, Distro, Group, Networking, Priorities, Role,
+    is_own_to_set, parse_duration,
 };
 
 /// The first minor version with admission policies, which confine a pool's credential.
@@ -19,16 +19,23 @@ pub const CONFINES_POOLS: u64 = 30;
 /// Every group that kOps or kedger writes has it, so a warning would be noise.
 const GROUP_LABEL: &str = "kops.k8s.io/instancegroup";
 const BY_HAND: &str = "change minSize to scale a group";
-const EXPANDERS: [&str; 4] = ["random", "least-waste", "least-nodes", "most-pods"];
+const EXPANDERS: [&str; 5] = [
+    "random",
+    "least-waste",
+    "least-nodes",
+    "most-pods",
+    "priority",
+];
 
 type Read = fn(&Field) -> Option<String>;
 
 /// kOps' fields, and the flags that they stand for.
 #[rustfmt::skip]
-const FLAGS: [(&str, &str, Read); 13] = [
+const FLAGS: [(&str, &str, Read); 14] = [
     ("expander", "expander", expander),
     ("balanceSimilarNodeGroups", "balance-similar-node-groups", switch),
     ("cordonNodeBeforeTerminating", "cordon-node-before-terminating", switch),
+    ("emitPerNodegroupMetrics", "emit-per-nodegroup-metrics", only_on),
     ("ignoreDaemonSetsUtilization", "ignore-daemonsets-utilization", switch),
     ("skipNodesWithCustomControllerPods", "skip-nodes-with-custom-controller-pods", switch),
     ("skipNodesWithLocalStorage", "skip-nodes-with-local-storage", switch),
@@ -57,7 +64,8 @@ pub(super) fn read(
     cx: &Context,
 ) -> Option<Autoscaler> {
     let field = spec.get("clusterAutoscaler");
-    let (enabled, autoscaler) = (field.get("enabled"), settings(&field));
+    let (enabled, mut autoscaler) = (field.get("enabled"), settings(&field));
+    autoscaler.priorities = priorities(&field, &autoscaler, groups);
     let is_enabled = enabled.boolean() == Some(true);
     let obstacle = obstacle(setting, cx);
     let mut has_pools = false;
@@ -144,11 +152,51 @@ fn settings(field: &Field) -> Autoscaler {
         image: field.get("image").parse(image),
         requests: requests.collect(),
         pod_annotations: BTreeMap::from_iter(annotations),
+        priorities: None,
     }
+}
+
+fn priorities(field: &Field, autoscaler: &Autoscaler, groups: &[Draft]) -> Option<Priorities> {
+    let is_chosen = autoscaler
+        .flags
+        .get("expander")
+        .is_some_and(|it| it == "priority");
+    let is_created = field.get("createPriorityExpanderConfig").boolean() != Some(false);
+    let note_unused = |field: &Field| {
+        if !(is_chosen && is_created || field.is_absent()) {
+            let help =
+                "it needs clusterAutoscaler.expander: priority, and createPriorityExpanderConfig";
+            field.warn("has no effect", help);
+        }
+    };
+    let of_groups = groups.iter().filter_map(|draft| {
+        let field = draft.root.at("spec.autoscalePriority");
+        note_unused(&field);
+        Some((draft.name.to_owned(), field.number(0, 32_767)?))
+    });
+    let of_groups = of_groups.collect();
+    let custom = field.get("customPriorityExpanderConfig");
+    note_unused(&custom);
+    let patterns = custom.entries().into_iter().filter_map(|(key, list)| {
+        let number = key
+            .parse()
+            .map_err(|_| list.refuse("its key must be a whole number"));
+        Some((number.ok()?, super::flags::words(&list)))
+    });
+    let patterns = BTreeMap::from_iter(patterns);
+    (is_chosen && is_created).then_some(match patterns.is_empty() {
+        true => Priorities::OfGroups(of_groups),
+        false => Priorities::Patterns(patterns),
+    })
 }
 
 fn switch(field: &Field) -> Option<String> {
     field.boolean().map(|value| value.to_string())
+}
+
+/// For a flag that is off by default.
+fn only_on(field: &Field) -> Option<String> {
+    switch(field).filter(|value| value == "true")
 }
 
 fn duration(field: &Field) -> Option<String> {

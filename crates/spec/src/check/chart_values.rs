@@ -59,16 +59,23 @@ pub(super) fn typed(field: &Field, shape: Shape) -> Option<Value> {
 }
 
 pub(super) fn quantity(text: &str) -> Result<(), String> {
-    const UNITS: [&str; 8] = ["", "m", "k", "M", "G", "Ki", "Mi", "Gi"];
+    amount(text).map(drop)
+}
+
+/// The number that a quantity stands for.
+pub(super) fn amount(text: &str) -> Result<f64, String> {
+    #[rustfmt::skip]
+    const UNITS: [(&str, f64); 8] = [
+        ("", 1.0), ("m", 1e-3), ("k", 1e3), ("M", 1e6), ("G", 1e9),
+        ("Ki", 1024.0), ("Mi", 1_048_576.0), ("Gi", 1_073_741_824.0),
+    ];
     let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let number = &text[..text.len() - unit.len()];
-    match number.parse::<f64>().is_ok() && UNITS.contains(&unit) {
-        true => Ok(()),
-        false => Err(format!(
-            "{} is not a quantity such as 100m or 300Mi",
-            quoted(text)
-        )),
-    }
+    let number = text[..text.len() - unit.len()].parse::<f64>().ok();
+    let factor = UNITS.iter().find(|(known, _)| *known == unit);
+    let amount = number
+        .zip(factor)
+        .map(|(number, (_, factor))| number * factor);
+    amount.ok_or_else(|| format!("{} is not a quantity such as 100m or 300Mi", quoted(text)))
 }
 
 /// A digest stays with the tag, since the chart only joins the two parts with a colon.
@@ -83,4 +90,18 @@ pub(super) fn image(text: &str) -> Result<(String, String), String> {
         }
         _ => Err(format!("{} is not an image with a tag", quoted(text))),
     }
+}
+
+/// A registry's host, with a path or without, and with no slash at its end.
+pub(super) fn registry(text: &str) -> Result<String, String> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.:/".contains(c);
+    match text.chars().all(is_allowed) && !text.contains("://") {
+        true => Ok(text.trim_end_matches('/').to_owned()),
+        false => Err("must be a registry such as registry.example.org/mirror".to_owned()),
+    }
+}
+
+/// One of several words, in the spelling that is given here.
+pub(super) fn word(field: &Field, words: &[&'static str]) -> Option<&'static str> {
+    field.choice(&Vec::from_iter(words.iter().map(|word| (*word, *word))))
 }

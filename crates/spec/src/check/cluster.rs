@@ -65,7 +65,8 @@ pub(super) fn networking(spec: &Field, distro: Distro, cx: &Context) -> Option<N
 
 pub(super) fn kube_proxy(spec: &Field, networking: Option<Networking>) -> bool {
     let field = spec.at("kubeProxy.enabled");
-    let enabled = field.boolean().unwrap_or(true);
+    let has_bpf = spec.at("networking.calico.bpfEnabled").boolean() == Some(true);
+    let enabled = field.boolean().unwrap_or(!has_bpf);
     match networking {
         Some(Networking::Cilium) => {
             let node_port = spec.at("networking.cilium.enableNodePort");
@@ -74,6 +75,7 @@ pub(super) fn kube_proxy(spec: &Field, networking: Option<Networking>) -> bool {
                 node_port.warn("is not applied", help);
             }
         }
+        Some(Networking::Calico) if has_bpf => {}
         Some(networking) if !enabled && networking != Networking::Cni => field.refuse_with(
             format!("{networking} needs kube-proxy, or no Service would answer"),
             "set it to true, or use cilium or cni",

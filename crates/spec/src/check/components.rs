@@ -52,6 +52,7 @@ pub(super) fn read(spec: &Field, distro: Distro, dns_domain: Option<&str>) -> Co
         upstream_resolvers: resolvers
             .filter_map(|item| item.required().text_that(resolver))
             .collect(),
+        dns_pods: super::dns_pods::read(&spec.get("kubeDNS")),
     }
 }
 

@@ -47,7 +47,7 @@ pub(super) fn read(
             metrics_urls: BTreeMap::new(),
         });
         if let Some(cluster) = &mut cluster {
-            env::read(item, cluster);
+            env::read(item, distro, cluster);
         }
         clusters.push(cluster);
     }

@@ -12,6 +12,7 @@ mod components;
 mod config_keys;
 mod customization;
 mod distro_config;
+mod dns_pods;
 mod etcd;
 mod extra_args;
 mod field;
@@ -186,7 +187,8 @@ fn read_spec<'r, 'a>(
     let metrics_server = spec.at("metricsServer.enabled").boolean();
     let (charts, manifests) = addons::read(&spec);
     let monitoring = addons::monitoring(&spec, &charts);
-    let addon_overrides = addons::overrides(&spec);
+    let mut addon_overrides = addons::overrides(&spec);
+    addon_settings::add_versions(&spec, &mut addon_overrides);
     let overridden = addon_overrides.get("metrics-server");
     let has_metrics = overridden.and_then(|it| it.enabled).or(metrics_server) == Some(true);
     let distro_config = distro_config::cluster(&spec, distribution, networking, has_metrics, cx);
@@ -202,15 +204,17 @@ fn read_spec<'r, 'a>(
         distribution,
         distro_config: &distro_config,
         version: version.as_ref().map(|(version, _)| version),
+        kube_proxy,
         ranges: &ranges,
         charts: &charts,
         manifests: &manifests,
         overrides: &addon_overrides,
     };
-    let addon_settings = addon_settings::read(&spec, &surroundings);
+    let addon_settings = addon_settings::read(&spec, &surroundings, cx);
     let subnets = subnets::read(&spec, &ranges, cx);
     let egress = subnets::egress(&spec, cx);
     let components = components::read(&spec, distribution, dns_domain.as_deref());
+    dns_pods::check_addresses(&spec, dns_domain.as_deref(), ranges.services.cidr);
     let egress_proxy = customization::egress_proxy(&spec);
     let common = groups::Common {
         subnets: subnets.as_deref(),

@@ -76,3 +76,64 @@ fn pods_ask_the_nodes_cache_first_and_coredns_next() {
     let off = format!("{on}\n  addonOverrides: {{node-local-dns: {{enabled: false}}}}");
     assert_eq!(servers(&off), ["100.64.0.10"]);
 }
+
+#[test]
+fn settings_with_which_a_component_would_not_start_are_refused() {
+    let etcd =
+        |field: &str| crate::edited("    name: main", &format!("    name: main\n    {field}"));
+    for (text, words) in [
+        (
+            etcd("heartbeatInterval: 500ms"),
+            "a heartbeat of 500ms and an election timeout of 1000ms",
+        ),
+        (etcd("leaderElectionTimeout: 1m"), "at most 50s"),
+        (
+            etcd("manager: {listenMetricsURLs: [':8081']}"),
+            "is not a URL",
+        ),
+        (
+            with("kubeDNS: {memoryRequest: 1Gi}"),
+            "memoryRequest: leaves CoreDNS with a request above",
+        ),
+        (
+            with("kubeDNS: {serverIP: 100.64.0.11}"),
+            "serverIP: can only be 100.64.0.10",
+        ),
+        (
+            with("kubeDNS: {tolerations: [{keys: a}]}"),
+            "did you mean key?",
+        ),
+        (
+            with("cloudControllerManager: {controllers: [service]}"),
+            "leaves out cloud-node",
+        ),
+        (
+            with("networking: {cilium: {enablePolicy: some}}"),
+            "is not one of default",
+        ),
+        (
+            with("networking: {calico: {bpfEnabled: true}}\n  kubeProxy: {enabled: true}"),
+            "bpfEnabled: replaces kube-proxy",
+        ),
+    ] {
+        assert_refused(&text, words);
+    }
+}
+
+#[test]
+fn the_cloud_controllers_list_is_read_as_its_flag_is() {
+    for (list, running) in [
+        ("[]", "cloud-node,cloud-node-lifecycle,service"),
+        (
+            "['*', -service-lb-controller]",
+            "cloud-node,cloud-node-lifecycle",
+        ),
+        ("[cloud-node, route]", "cloud-node"),
+    ] {
+        let fields = format!("cloudControllerManager: {{controllers: {list}}}");
+        let found = checked(&with(&fields)).unwrap();
+        let controller = found.spec.addon_settings.cloud_controller;
+        assert_eq!(controller.controllers().join(","), running);
+        assert_eq!(found.warnings.len(), usize::from(list.contains("route")));
+    }
+}

@@ -113,3 +113,19 @@ fn settings_become_flags_and_bad_ones_are_refused() {
         assert!(problems.to_string().contains(field), "{problems}");
     }
 }
+
+#[test]
+fn priorities_come_from_the_groups_unless_patterns_are_given() {
+    let priorities = |fields: &str| {
+        let text = growing(&format!("clusterAutoscaler: {{enabled: true, {fields}}}"));
+        let text = text.replace("minSize: 3", "minSize: 3\n  autoscalePriority: 7");
+        let Checked { spec, warnings } = on_a_cloud(&text, true).unwrap();
+        (spec.autoscaler.unwrap().priorities, warnings.len())
+    };
+    let of_groups = Priorities::OfGroups([("web".to_owned(), 7)].into());
+    assert_eq!(priorities("expander: priority"), (Some(of_groups), 0));
+    let patterns = Priorities::Patterns([(100, vec!["web.*".to_owned()])].into());
+    let custom = "expander: priority, customPriorityExpanderConfig: {100: [web.*]}";
+    assert_eq!(priorities(custom), (Some(patterns), 0));
+    assert_eq!(priorities("expander: random"), (None, 1));
+}

@@ -12,6 +12,19 @@
 {{- $chained := eq (dig "chainingMode" "" (.Values.cni | default dict)) "portmap" }}
 {{- $_ := set $settings "hostPorts" (or $chained .Values.kubeProxyReplacement) }}
 {{- end }}
+{{- if eq .Chart.Name "tigera-operator" }}
+# It takes any settings, and nothing reads them.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: felixconfigurations.crd.projectcalico.org}
+spec:
+  group: crd.projectcalico.org
+  names: {kind: FelixConfiguration, plural: felixconfigurations}
+  scope: Cluster
+  versions:
+  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+---
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: {{ $name }}}

@@ -90,7 +90,7 @@ impl Kedger {
     }
 }
 
-/// Each distinct example, with the first Kubernetes that it is for.
+/// Each distinct example, with the first Kubernetes that it is for, and the spec's own add-ons.
 fn examples(providers: crate::Providers, spec: &Spec) -> Vec<(Version, Example)> {
     let mut distinct: Vec<(Version, Example)> = Vec::new();
     for minor in PRODUCT_MINORS {
@@ -106,6 +106,11 @@ fn examples(providers: crate::Providers, spec: &Spec) -> Vec<(Version, Example)>
             {
                 distinct.push((spec.kubernetes_version.clone(), example));
             }
+        }
+    }
+    for example in kedger_addons::examples_of_fields(spec) {
+        if (distinct.iter()).all(|(_, known)| known.addon != example.addon) {
+            distinct.push((spec.kubernetes_version.clone(), example));
         }
     }
     distinct.sort_by_key(|(_, example)| example.addon.name.clone());

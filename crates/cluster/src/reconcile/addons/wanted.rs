@@ -91,6 +91,7 @@ pub(super) async fn list(
     apply: bool,
 ) -> Result<Vec<Wanted>, Failure> {
     let (spec, distribution) = (&config.cluster.spec, config.cluster.distribution);
+    refuse_ipsec_without_keys(config)?;
     let record = state.read(Clone::clone);
     // A new cluster's address is not known yet. Installing puts in the real one.
     let example = SocketAddr::from(([192, 0, 2, 1], config.blueprint.api_port));
@@ -103,7 +104,8 @@ pub(super) async fn list(
         true => kedger.fit_charts_to_mirror(before, &chosen).await?,
         false => before.freeze(&chosen),
     };
-    let chosen = setting(config, api, &pins).choose(&offered)?;
+    let mut chosen = setting(config, api, &pins).choose(&offered)?;
+    chosen.retain(|it| !kedger_addons::only_undoes(it) || record.addons.0.contains_key(&it.name));
     let manifests = futures::future::try_join_all(spec.manifests.iter().map(read)).await?;
 
     let lists = [
@@ -143,6 +145,20 @@ pub(super) async fn list(
         });
     });
     Ok(wanted)
+}
+
+/// Cilium's pods would wait for the Secret, and every other pod for them.
+fn refuse_ipsec_without_keys(config: &ClusterConfig) -> Result<(), Failure> {
+    let values = config.cluster.spec.addon_settings.values.get("cilium");
+    let encryption = values.map(|values| &values["encryption"]);
+    let has_ipsec = encryption.is_some_and(|it| it["enabled"] == true && it["type"] != "wireguard");
+    match has_ipsec && config.cluster.cilium_keys().is_none() {
+        true => Err(Failure::permanent(
+            "spec.networking.cilium.enableEncryption asks for IPsec, and the cluster has no keys for it",
+        )
+        .help("store them with `kedger create secret ciliumpassword`, or set encryptionType to wireguard")),
+        false => Ok(()),
+    }
 }
 
 pub(super) fn setting<'a>(

@@ -37,8 +37,15 @@ fn switches_install_and_remove_add_ons_and_pods_resolve_through_the_nodes_cache(
         let releases = operator.kubectl("get secrets -A -l owner=helm -o name");
         releases.succeeds()
     };
-    let create = "create cluster --cloud hetzner --zones fsn1 --node-count 0 --networking calico";
-    kedger(&format!("{create} --yes --timeout 8m")).succeeds();
+    let shape = "--node-count 0 --networking calico --kubernetes-version 1.34.3";
+    let create = format!("create cluster --cloud hetzner --zones fsn1 {shape}");
+    let felix = "--set spec.networking.calico.logSeverityScreen=warning";
+    kedger(&format!("{create} {felix} --yes --timeout 8m")).succeeds();
+    let felix = operator.kubectl("get felixconfiguration default -o json");
+    assert_eq!(
+        felix.json()["spec"],
+        json!({"logSeverityScreen": "Warning"})
+    );
 
     let provider = "--set spec.externalDns.dnsProvider=inmemory";
     kedger(&format!("edit cluster {} {provider}", switches(true))).succeeds();

@@ -287,3 +287,21 @@ fn the_driver_mounts_no_secret_with_any_kubernetes() {
         assert!(driver["secret"]["enabled"] == false && !driver.to_string().contains("secretName"));
     }
 }
+
+#[test]
+fn the_controllers_fields_become_values_and_the_storage_class_can_be_left_out() {
+    let mut fixture = Fixture::usual();
+    fixture.settings.block_storage.create_storage_class = None;
+    let settings = &mut fixture.spec.addon_settings;
+    settings.omits_storage_class = true;
+    settings.cloud_controller.flags = [("v", "4".to_owned())].into();
+    settings.cloud_controller.disabled = vec!["cloud-node-lifecycle"];
+    let addons = fixture.addons(|_| {}).unwrap();
+    let values = &addons[0].chart.as_ref().unwrap().values;
+    assert_eq!(values["controllerExtraArgs"], "- --v=4\n");
+    assert_eq!(
+        values["enabledControllers"],
+        json!(["cloud-node", "service"])
+    );
+    assert!(addons[1].objects.iter().all(|it| it["kind"] == "Secret"));
+}

@@ -1,15 +1,19 @@
-//! An etcd cluster's `manager.env` and `extraArgs`. As in kOps, the variables named `ETCD_*` are etcd's flags.
+//! An etcd cluster's settings, `manager.env` and `extraArgs`. As in kOps, the variables named `ETCD_*` are etcd's flags.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use crate::EtcdCluster;
-use crate::check::extra_args;
 use crate::check::field::Field;
+use crate::check::{extra_args, flags};
 use crate::problem::quoted;
+use crate::{Distro, EtcdCluster, parse_duration};
 
 const METRICS_URLS: &str = "ETCD_LISTEN_METRICS_URLS";
 const QUOTA: &str = "ETCD_QUOTA_BACKEND_BYTES";
+const HEARTBEAT: &str = "ETCD_HEARTBEAT_INTERVAL";
+const ELECTION: &str = "ETCD_ELECTION_TIMEOUT";
+/// In milliseconds. etcd does not start with more.
+const LONGEST_ELECTION: u128 = 50_000;
 
 /// The prefixes, after `ETCD_`, of the variables whose values kedger depends on.
 const RESERVED: &str = "
@@ -18,9 +22,49 @@ const RESERVED: &str = "
     KEY_FILE LISTEN_CLIENT_ LISTEN_PEER_URLS LOG_OUTPUTS NAME PEER_AUTO_TLS PEER_CERT_ PEER_CLIENT_
     PEER_KEY_FILE PEER_TRUSTED_CA_FILE TRUSTED_CA_FILE WAL_DIR";
 
-/// Adds the variables of `manager.env` to the cluster, and then `extraArgs`, since each of etcd's flags
+/// Adds the variables that fields stand for to the cluster, then those of `manager.env`, and then `extraArgs`, since each of etcd's flags
 /// is a variable too. If a name is repeated, the last one wins.
-pub(super) fn read(etcd: &Field, cluster: &mut EtcdCluster) {
+pub(super) fn read(etcd: &Field, distro: Distro, cluster: &mut EtcdCluster) {
+    let urls = etcd.at("manager.listenMetricsURLs");
+    for url in flags::words(&urls) {
+        match metrics_urls(&url) {
+            Ok(listeners) => cluster.metrics_urls.extend(listeners),
+            Err(message) => urls.refuse(message),
+        }
+    }
+    let timings = [
+        (HEARTBEAT, "heartbeatInterval"),
+        (ELECTION, "leaderElectionTimeout"),
+    ];
+    let mut timing_field = None;
+    for (name, key) in timings {
+        let field = etcd.get(key);
+        if let Some(duration) = field.parse(parse_duration) {
+            (cluster.variables).insert(name.to_owned(), duration.as_millis().to_string());
+            timing_field = Some(field);
+        }
+    }
+    read_variables(etcd, cluster);
+    if let Some(field) = timing_field {
+        check_timings(&field, distro, cluster);
+    }
+}
+
+/// Refuses the timings with which etcd does not start.
+fn check_timings(field: &Field, distro: Distro, cluster: &EtcdCluster) {
+    let usual = if distro.is_all_in_one() { 500 } else { 100 };
+    let of = |name: &str| cluster.variables.get(name)?.parse::<u128>().ok();
+    let heartbeat = of(HEARTBEAT).unwrap_or(usual);
+    let election = of(ELECTION).unwrap_or(10 * usual);
+    if heartbeat == 0 || election / 5 < heartbeat || election > LONGEST_ELECTION {
+        field.refuse_with(
+            format!("etcd does not start with a heartbeat of {heartbeat}ms and an election timeout of {election}ms"),
+            "make heartbeatInterval at least 1ms, and leaderElectionTimeout at least five times as long and at most 50s",
+        );
+    }
+}
+
+fn read_variables(etcd: &Field, cluster: &mut EtcdCluster) {
     for item in etcd.at("manager.env").items() {
         let (field, value) = (item.get("name").required(), item.get("value"));
         let (Some(name), text) = (field.text(), value.plain()) else {
