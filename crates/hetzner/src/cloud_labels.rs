@@ -31,7 +31,7 @@ pub(crate) fn of(spec: &Spec, group: &str) -> Labels {
         };
         (key.clone(), text)
     });
-    // A cluster may have been stored before labels were checked.
+    // One of the wrong form has had a warning, and a reserved one may be from before the check.
     labels
         .filter(|(key, value)| check(key, value).is_ok())
         .collect()
@@ -40,7 +40,7 @@ pub(crate) fn of(spec: &Spec, group: &str) -> Labels {
 pub(crate) fn problems(manifests: &Manifests) -> Vec<Problem> {
     let review = |root: &Field| {
         for (key, field) in root.get("spec").get(FIELD).entries() {
-            if let Err(fault) = check(key, &field.text().unwrap_or_default()) {
+            if let Err(fault) = check_unreserved(key, &field.text().unwrap_or_default()) {
                 field.refuse(fault);
             }
         }
@@ -54,6 +54,10 @@ pub(crate) fn problems(manifests: &Manifests) -> Vec<Problem> {
 /// Hetzner's rules for a label's form are those of Kubernetes.
 fn check(key: &str, value: &str) -> Result<(), String> {
     check_label(key, value)?;
+    check_unreserved(key, value)
+}
+
+fn check_unreserved(key: &str, value: &str) -> Result<(), String> {
     if let Some((start, owner)) = RESERVED.iter().find(|(start, _)| key.starts_with(start)) {
         return Err(format!(
             "keys that begin with {start} are reserved for {owner}; choose another"

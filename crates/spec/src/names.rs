@@ -15,10 +15,11 @@ pub fn check_cluster_name(name: &str) -> Result<(), String> {
     dns_name(name)
 }
 
-/// A machine is `<group>-<5 characters>`, and that must be one DNS label.
+/// A machine is `<group>-<5 characters>`, with dashes for dots, and that must be one DNS label.
 pub(crate) fn group_name(name: &str) -> Result<(), String> {
     length(name, MAX_LABEL - "-abcde".len())?;
-    dns_label(name)
+    let rule = "use a-z, 0-9, '-' and '.', with a letter or digit at each end and around each dot";
+    valid(name.split('.').all(is_dns_label), name, "name", rule)
 }
 
 /// Helm allows no longer release name.

@@ -43,6 +43,8 @@ pub struct CloudRules {
     pub autoscaler: bool,
     /// Whether it has a cloud controller and a CSI driver.
     pub controllers: bool,
+    /// Whether it takes only those `cloudLabels` that Kubernetes would take as labels.
+    pub strict_labels: bool,
     /// Those of [`Options::cloud_flags`] that it reads.
     pub flags: Vec<&'static str>,
     /// What it adds to the Cluster manifest that flags describe.
@@ -70,6 +72,7 @@ impl CloudRules {
             alternative_types: false,
             autoscaler: false,
             controllers: true,
+            strict_labels: true,
             flags: Vec::new(),
             assignments: |_| Vec::new(),
             warnings: |_, _| Vec::new(),

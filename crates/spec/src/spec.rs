@@ -322,6 +322,13 @@ pub struct Group {
     pub annotations: BTreeMap<String, serde_json::Value>,
 }
 
+impl Group {
+    /// What its machines' names begin with. A dot would end a machine's host name.
+    pub fn name_prefix(&self) -> String {
+        self.name.replace('.', "-")
+    }
+}
+
 /// What a group's machines are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Role {

@@ -35,6 +35,8 @@ pub(super) fn networking(spec: &Field, distro: Distro, cx: &Context) -> Option<N
             built_in.unwrap_or(cx.defaults.networking).to_string(),
             field,
         ),
+        // kOps' older name for a pod network that the operator brings.
+        [("external", chosen)] => (Networking::Cni.to_string(), chosen.clone()),
         [(name, chosen)] => ((*name).to_owned(), chosen.clone()),
         several => {
             let names = listed(several.iter().map(|(name, _)| name));

@@ -7,6 +7,7 @@ mod addon_settings;
 mod addons;
 mod autoscaler;
 mod chart_values;
+mod cloud_labels;
 mod cluster;
 mod components;
 mod config_keys;
@@ -129,6 +130,12 @@ fn run(manifests: &Manifests, cx: &Context) -> Result<(Option<Spec>, Vec<Problem
     let keys: Vec<Field> = keys.iter().map(Field::root).collect();
 
     let spec = read_spec(&cluster, &groups, &keys, cx);
+    if cx.rules.strict_labels {
+        cloud_labels::warn_about_unfit(&cluster, &cx.rules.settings);
+        for group in &groups {
+            cloud_labels::warn_about_unfit(group, &cx.rules.group_settings);
+        }
+    }
     [&cluster]
         .into_iter()
         .chain(&groups)

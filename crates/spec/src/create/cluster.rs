@@ -68,7 +68,7 @@ pub(super) fn build(
         "distribution": given(&options.distribution).or((distro != Distro::default()).then(|| distro.name())),
         "etcdClusters": etcd_clusters(options, layout),
         "iam": {"allowContainerRegistry": true, "legacy": false},
-        "kubeProxy": (networking == "cilium").then(|| json!({"enabled": false})),
+        "kubeProxy": networking.starts_with("cilium").then(|| json!({"enabled": false})),
         "kubelet": {"anonymousAuth": false},
         "kubernetesApiAccess": api_access,
         "kubernetesVersion": given(&options.kubernetes_version).unwrap_or(&version),
@@ -90,6 +90,16 @@ pub(super) fn build(
 fn blame_flags(cluster: &mut Builder, options: &Options, layout: &Layout) {
     for (path, flag) in FLAGS {
         cluster.blame(path, flag);
+    }
+    // Only this part of such a spelling is without meaning.
+    let (path, part) = match given(&options.networking) {
+        Some("cilium-eni") => ("cilium.ipam", "--networking's `eni`"),
+        Some("cilium-etcd") => ("cilium.etcdManaged", "--networking's `etcd`"),
+        Some("flannel-udp") => ("flannel.backend", "--networking's `udp`"),
+        _ => ("", ""),
+    };
+    if !path.is_empty() {
+        cluster.blame(&format!("spec.networking.{path}"), part);
     }
     let own_ssh_access = options.ssh_access.iter().any(|range| !range.is_empty());
     cluster.blame(
@@ -147,6 +157,10 @@ fn networking_block(name: &str) -> Value {
     match name {
         "cilium" => json!({"cilium": {"enableNodePort": true}}),
         "flannel" | "flannel-vxlan" => json!({"flannel": {"backend": "vxlan"}}),
+        "cilium-eni" => json!({"cilium": {"enableNodePort": true, "ipam": "eni"}}),
+        "cilium-etcd" => json!({"cilium": {"enableNodePort": true, "etcdManaged": true}}),
+        "flannel-udp" => json!({"flannel": {"backend": "udp"}}),
+        "external" => json!({"cni": {}}),
         other => json!({other: {}}),
     }
 }

@@ -195,7 +195,7 @@ fn bad_edits_are_refused() {
             &format!("name: {}", "w".repeat(58)),
             "58 characters, at most 57",
         ),
-        ("name: web", "name: web.1", "not a valid name"),
+        ("name: web", "name: web..1", "not a valid name"),
         ("[front]", "[back]", "no subnet \"back\""),
         (
             "subnets: [front]",

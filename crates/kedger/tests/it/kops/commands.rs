@@ -254,3 +254,20 @@ fn a_cluster_of_kops_in_the_store_is_never_changed_and_can_be_printed() {
     );
     assert_eq!(listing(), before);
 }
+
+#[test]
+fn kops_spellings_of_a_pod_network_are_accepted() {
+    let operator = Operator::new();
+    for (spelling, network, warning) in [
+        ("cilium-eni", "cilium", "`eni`: has no meaning"),
+        ("cilium-etcd", "cilium", "`etcd`: has no meaning"),
+        ("external", "cni", ""),
+        ("flannel-udp", "flannel", "always VXLAN"),
+        ("flannel-vxlan", "flannel", ""),
+    ] {
+        let flags = format!("--cloud hetzner --zones fsn1 --networking {spelling}");
+        let ran = operator.kedger(&format!("create cluster {NAME} {flags} --dry-run -o json"));
+        assert!(ran.stderr.contains(warning), "{ran:?}");
+        assert!(ran.json()[0]["spec"]["networking"][network].is_object());
+    }
+}

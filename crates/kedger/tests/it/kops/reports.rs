@@ -180,3 +180,32 @@ fn corednss_fields_reach_its_pods() {
     assert_eq!(pod["affinity"]["nodeAffinity"], json!({}));
     assert!(!pod["affinity"].to_string().contains("required"));
 }
+
+#[test]
+fn a_groups_name_can_have_dots_and_its_machines_get_dashes() {
+    let Some(stored) = Stored::of("group-name-with-dots") else {
+        return;
+    };
+    let group = stored.spec.group("workers-1.34.3").unwrap();
+    assert_eq!(group.name_prefix(), "workers-1-34-3");
+}
+
+#[test]
+fn what_is_for_aws_is_left_out_with_a_warning() {
+    let fields = "cloudProvider: hetzner
+  authentication: {aws: {}}
+  cloudLabels:
+    team: a
+    owner: Jane Doe <jane@example.org>
+    k8s.io/cluster-autoscaler/enabled: ''";
+    let Some(stored) = Stored::edited("control-plane-metrics", "cloudProvider: hetzner", fields)
+    else {
+        return;
+    };
+    let warnings = &stored.warnings;
+    assert_eq!(warnings.matches("is left out").count(), 2, "{warnings}");
+    assert!(
+        warnings.contains("authentication.aws: has no meaning"),
+        "{warnings}"
+    );
+}
