@@ -145,6 +145,16 @@ pub(super) fn api(spec: &Field, cx: &Context) -> Api {
     }
 }
 
+/// kOps publishes the API's addresses under the cluster's name by default, unless that is local.
+/// A `topology.dns.type` gets its own warning.
+pub(super) fn warn_about_dns(spec: &Field, name: Option<&str>) {
+    let (field, kind) = (spec.at("api.dns"), &spec.value()["topology"]["dns"]["type"]);
+    if !field.is_absent() && kind.is_null() && name.is_some_and(|it| !it.ends_with(".k8s.local")) {
+        let help = "kedger makes no DNS records for the API; make one yourself, and name it in spec.masterPublicName";
+        field.warn("has no meaning here", help);
+    }
+}
+
 pub(super) fn ssh_public_keys(credentials: &[Field]) -> Vec<String> {
     let keys = |root: &Field| root.at("spec.publicKey").required().parse(ssh_key::parse);
     credentials.iter().filter_map(keys).flatten().collect()

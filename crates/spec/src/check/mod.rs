@@ -187,6 +187,7 @@ fn read_spec<'r, 'a>(
     let join_window = cluster::join_window(&spec, cx);
     let file_repository = cluster::file_repository(&spec);
     let api = cluster::api(&spec, cx);
+    cluster::warn_about_dns(&spec, name.as_deref());
     let ssh_access = network::access(&spec.get("sshAccess"));
     let node_port_access = network::access(&spec.get("nodePortAccess"));
     let firewall_rules = firewall::read(&spec, cx);

@@ -99,7 +99,9 @@ impl Review<'_> {
             (Some(word @ ("true" | "false")), _) => {
                 field.boolean().is_none_or(|it| it.to_string() == word)
             }
-            (Some(harmless), Value::String(text)) => text.eq_ignore_ascii_case(harmless),
+            (Some(harmless), Value::String(text)) => {
+                harmless.split(',').any(|it| it.eq_ignore_ascii_case(text))
+            }
             (Some(harmless), other) => harmless.parse().is_ok_and(|it: Value| it == *other),
             (None, _) => is_off(value) || is_off(&value["enabled"]),
         };

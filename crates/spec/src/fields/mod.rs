@@ -2,7 +2,8 @@
 //!
 //! In `fields.txt`, `[Kind path, …]` says whose fields follow, and a line at the margin gives their
 //! [`Support`] and a note. An indented line names fields, after their [`Shape`] if they are applied.
-//! `=` gives a flag, a key or a value's path that does not follow from the name, or the one value that is harmless.
+//! `=` gives a flag, a key or a value's path that does not follow from the name, or the values that are
+//! harmless, with commas between them.
 
 mod schema;
 

@@ -104,6 +104,7 @@ fn each_field_is_applied_said_to_mean_nothing_or_refused_with_its_path() {
         "kubelet: {maxPods: 50, authorizationMode: webhook, anonymousAuth: false}",
         "iam: {legacy: false}",
         "channel: stable",
+        "api: {dns: {}}\n  topology: {dns: {type: None}}",
         "kubelet: {cloudProvider: external}",
         "certManager: {enabled: false, image: x}",
         "warmPool: {enabled: false}",
@@ -112,6 +113,17 @@ fn each_field_is_applied_said_to_mean_nothing_or_refused_with_its_path() {
         assert_problems(&warnings(quiet), &[]);
     }
     for (fields, warning) in [
+        (
+            "isolateMasters: true",
+            "spec.isolateMasters: has no meaning here",
+        ),
+        ("api: {dns: {}}", "spec.api.dns: has no meaning here"),
+        ("keyStore: s3://keys", "spec.keyStore: has no meaning here"),
+        ("channel: alpha", "spec.channel: has no meaning here"),
+        (
+            "kubeProxy: {cpuRequest: 1}",
+            "spec.kubeProxy.cpuRequest: has no meaning here",
+        ),
         ("project: x", "spec.project: has no meaning here"),
         (
             "sshKeyName: x",
@@ -147,6 +159,21 @@ fn each_field_is_applied_said_to_mean_nothing_or_refused_with_its_path() {
     ] {
         let found = checked(&with(fields)).unwrap_err();
         assert_problems(&found.0, &[&format!("c.yaml:6: {error}")]);
+    }
+}
+
+#[test]
+fn only_the_requests_that_kops_writes_for_etcd_are_dropped_in_silence() {
+    for (request, warnings) in [("100m", 0), ("200m", 0), ("2", 1)] {
+        let text = crate::edited(
+            "    name: main",
+            &format!("    name: main\n    cpuRequest: {request}"),
+        );
+        assert_eq!(
+            checked(&text).unwrap().warnings.len(),
+            warnings,
+            "{request}"
+        );
     }
 }
 
