@@ -114,7 +114,8 @@ impl Context {
                 Some(settings) => Store::locate_by(flag, settings),
                 None => Store::locate(flag),
             };
-            store.map_err(|error| Failure::advised(&error, error.help()))
+            let store = store.map_err(|error| Failure::advised(&error, error.help()))?;
+            Ok(kedger_providers::with_login(store))
         };
         let store = self.located.get_or_init(locate).clone()?;
         let store = store.with_lock_timeout(self.globals.lock_timeout);

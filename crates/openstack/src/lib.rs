@@ -93,6 +93,10 @@ impl Provider for OpenStack {
         changes::of_cluster(spec)
     }
 
+    fn is_implied_by(&self, store: &str, _variable: &dyn Fn(&str) -> Option<String>) -> bool {
+        store.starts_with("swift://")
+    }
+
     fn serves_downloads(&self) -> bool {
         false
     }

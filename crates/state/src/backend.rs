@@ -36,13 +36,18 @@ pub trait Backend: Send + Sync {
         false
     }
 
-    /// The two methods below matter only to a store whose writes are [`Capabilities::saves_at_end`].
+    /// The methods below matter only to a store whose writes are [`Capabilities::saves_at_end`].
     fn capabilities(&self) -> Capabilities {
         Capabilities::default()
     }
 
     /// The cloud credentials that the store was given for a cluster.
     fn credentials(&self, _cluster: &str) -> Credentials {
+        Credentials::new()
+    }
+
+    /// The same, if all of its clusters were given the same ones.
+    fn shared_credentials(&self) -> Credentials {
         Credentials::new()
     }
 
@@ -87,9 +92,10 @@ pub trait Lease: Send + Sync {
         false
     }
 
-    /// Whether files cross a network without TLS, and the operator has not allowed that.
-    fn is_cleartext(&self) -> bool {
-        false
+    /// If files cross a network without TLS, and the operator has not allowed that, the variable
+    /// that would.
+    fn cleartext_switch(&self) -> Option<&'static str> {
+        None
     }
 
     /// Releases the lock, and returns when another can take it.

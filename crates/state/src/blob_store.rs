@@ -1,4 +1,5 @@
-//! A folder or a bucket prefix that holds large files, without a lock. Backups are kept in one.
+//! A folder, or a prefix in a bucket or a container, that holds large files, without a lock.
+//! Backups are kept in one.
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use crate::folder::FolderBlobStore;
 use crate::layout::BACKUPS;
 use crate::locate::Location;
 use crate::s3::BucketBlobStore;
+use crate::swift::{Container, ContainerBlobStore};
 use crate::{ClusterStore, RequestOptions, Result, Store};
 
 /// A store for files, each of which is written atomically. It need not exist until the first write.
@@ -57,7 +59,7 @@ pub trait BlobStore: Debug + Send + Sync {
 }
 
 /// The names in a folder, in any order.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Listing {
     pub files: Vec<String>,
     pub folders: Vec<String>,
@@ -68,6 +70,7 @@ pub struct Listing {
 pub enum Place {
     Folder(PathBuf),
     Bucket { bucket: String, prefix: String },
+    Container { container: String, prefix: String },
 }
 
 /// The operator's settings for accessing buckets.
@@ -93,6 +96,10 @@ impl Store {
             Location::Bucket(address) => {
                 Arc::new(BucketBlobStore::new(address, self.variables.clone()))
             }
+            Location::Container(address) => Arc::new(ContainerBlobStore(Container::new(
+                &address,
+                self.swift.clone(),
+            ))),
         })
     }
 
@@ -102,7 +109,7 @@ impl Store {
             Location::Bucket(address) => {
                 crate::s3::entry(&address, &self.variables).await.map(Some)
             }
-            Location::Folder(_) | Location::Default(_) => Ok(None),
+            Location::Folder(_) | Location::Default(_) | Location::Container(_) => Ok(None),
         }
     }
 }

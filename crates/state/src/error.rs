@@ -2,6 +2,8 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use kedger_engine::Failure;
+
 use crate::Holder;
 use crate::layout::VERSION;
 
@@ -66,7 +68,14 @@ pub enum Error {
     },
     /// A setting or a request that is invalid.
     #[error("{reason}")]
-    Refused { reason: String, help: &'static str },
+    Refused { reason: String, help: String },
+    /// The failure to log in to OpenStack, or to find Swift there.
+    #[error("cannot reach {address}: {reason}")]
+    Login {
+        address: String,
+        reason: String,
+        help: Option<String>,
+    },
     #[error("{address} is damaged: {reason}")]
     Damaged { address: String, reason: String },
     #[error("cannot write {address}: {reason}")]
@@ -84,7 +93,7 @@ impl Error {
     pub fn help(&self) -> Option<String> {
         let help = match self {
             Self::NoStore | Self::Unsupported { .. } => {
-                "name a folder, s3://BUCKET or hos://BUCKET with --state or KEDGER_STATE_STORE"
+                "name a folder, s3://BUCKET, hos://BUCKET or swift://CONTAINER with --state or KEDGER_STATE_STORE"
             }
             Self::KopsSettings { .. } => {
                 "repair the file, or name a folder with --state or KEDGER_STATE_STORE"
@@ -110,9 +119,9 @@ impl Error {
             Self::LockLost { .. } => {
                 "once nobody else is at work on the cluster, the same command continues from here"
             }
-            Self::NoKey { help, .. } | Self::Bucket { help, .. } | Self::Refused { help, .. } => {
-                help
-            }
+            Self::NoKey { help, .. } | Self::Bucket { help, .. } => help,
+            Self::Refused { help, .. } => help,
+            Self::Login { help, .. } => help.as_deref()?,
             Self::Damaged { .. } => {
                 "`kedger recover state` brings back the copy that is kept with the backups; or repair the file"
             }
@@ -122,10 +131,18 @@ impl Error {
         Some(help.to_owned())
     }
 
-    pub(crate) fn refused(reason: impl Into<String>, help: &'static str) -> Self {
+    pub(crate) fn refused(reason: impl Into<String>, help: impl Into<String>) -> Self {
         Self::Refused {
             reason: reason.into(),
-            help,
+            help: help.into(),
+        }
+    }
+
+    pub(crate) fn login(address: &str, failure: Failure) -> Self {
+        Self::Login {
+            address: address.to_owned(),
+            help: failure.advice().next().map(str::to_owned),
+            reason: failure.clone().with_other_help("").to_string(),
         }
     }
 

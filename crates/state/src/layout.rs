@@ -23,6 +23,17 @@ pub const KOPS_CONFIG: &str = "config";
 
 /// Distinguishes records from other JSON files in the folder.
 const RECORD_SUFFIX: &str = ".record.json";
+/// The records that clusters have. One that is missing here is found only once a listing shows it.
+const RECORDS: [&str; 3] = ["cluster", "keys", "applied"];
+
+/// The files to ask for by name where listings lag.
+pub fn known_files() -> impl Iterator<Item = String> {
+    let fixed = [FORMAT, MANIFESTS, KEYRING, KOPS_CONFIG]
+        .into_iter()
+        .chain(MARKS);
+    let records = RECORDS.map(|record| format!("{record}{RECORD_SUFFIX}"));
+    fixed.map(str::to_owned).chain(records)
+}
 
 pub fn record_file(record: &str) -> Result<String> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);

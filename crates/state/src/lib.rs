@@ -3,8 +3,8 @@
 //!
 //! Reading needs no lock and no write access. Only the holder of a cluster's lock can write. What
 //! the records mean is their owners' matter, and where the bytes live is a [`Backend`]'s; the ones
-//! here are a folder, an S3 bucket and Terraform's state. A [`BlobStore`] is a folder or a bucket
-//! without the lock, for backups.
+//! here are a folder, an S3 bucket, a Swift container and Terraform's state. A [`BlobStore`] is one
+//! of the first three without the lock, for backups.
 
 mod backend;
 mod blob_store;
@@ -19,8 +19,10 @@ mod layout;
 mod locate;
 mod locked;
 mod moving;
+mod objects;
 mod s3;
 mod store;
+mod swift;
 pub mod terraform;
 mod variables;
 
@@ -35,4 +37,5 @@ pub use kops::KopsCluster;
 pub use locked::Locked;
 pub use s3::{RequestOptions, checked_endpoint};
 pub use store::{Notice, Store};
+pub use swift::{SwiftLogin, SwiftSession};
 pub use variables::Variables;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use kedger_spec::{Place, Verbatim};
 use serde_json::Value;
 
-use crate::s3::Address;
+use crate::objects::Address;
 use crate::{Error, Result};
 
 const VARIABLES: [&str; 2] = ["KEDGER_STATE_STORE", "KOPS_STATE_STORE"];
@@ -23,6 +23,7 @@ pub enum Location {
     /// The folder that is used when none is named.
     Default(PathBuf),
     Bucket(Address),
+    Container(Address),
 }
 
 /// The part of the environment that the lookup reads.
@@ -108,19 +109,19 @@ impl Environment<'_> {
                 std::ffi::OsStr::from_bytes(&address.as_bytes()["file://".len()..]).into()
             }
             Some((scheme @ ("s3" | "hos"), rest)) => {
-                return Address::parse(scheme, rest)
+                return Address::parse(scheme, rest, "bucket")
                     .map(Location::Bucket)
-                    .map_err(|reason| unsupported(reason.to_owned()));
+                    .map_err(unsupported);
             }
-            Some(("swift", _)) => {
-                return Err(unsupported(
-                    "it is at swift://; write s3:// instead, with the cloud's S3_ENDPOINT and keys from `openstack ec2 credentials create`".to_owned(),
-                ));
+            Some((scheme @ "swift", rest)) => {
+                return Address::parse(scheme, rest, "container")
+                    .map(Location::Container)
+                    .map_err(unsupported);
             }
             // The rest is left out of the message, since a URL can hold a password.
             Some((scheme, _)) => {
                 return Err(unsupported(format!(
-                    "it is at {scheme}://, not in a folder or in S3"
+                    "it is at {scheme}://, not in a folder, in S3 or in Swift"
                 )));
             }
         };
@@ -180,7 +181,7 @@ mod tests {
         };
         environment.locate(flag).map(|location| match location {
             Location::Folder(path) | Location::Default(path) => path.display().to_string(),
-            Location::Bucket(address) => address.to_string(),
+            Location::Bucket(address) | Location::Container(address) => address.to_string(),
         })
     }
 
@@ -230,15 +231,16 @@ mod tests {
         let error = locate(None, &world).unwrap_err().to_string();
         assert!(error.contains("/h/.kops.yaml is not supported") && error.contains("gs://"));
         assert!(!error.contains("hunter2"));
-        let error = locate(Some("swift://b"), &[]).unwrap_err().to_string();
-        assert!(error.contains("openstack ec2 credentials create"));
     }
 
     #[test]
     fn a_bucket_address_is_tidied_or_refused_without_being_quoted() {
         assert_eq!(locate(Some("hos://b/"), &[]).unwrap(), "hos://b");
         assert_eq!(locate(Some("s3://b/x/y/"), &[]).unwrap(), "s3://b/x/y");
+        assert_eq!(locate(Some("swift://c/x/"), &[]).unwrap(), "swift://c/x");
         for bad in [
+            "swift://",
+            "swift://u:hunter2@c",
             "s3://",
             "s3://u:hunter2@b",
             "s3://u:hunter2/x@b",

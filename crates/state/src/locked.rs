@@ -129,8 +129,11 @@ impl Locked {
 
     /// Writes a file as it is.
     pub(crate) async fn store(&self, file: &str, bytes: Vec<u8>) -> Result<()> {
-        if self.lease.is_cleartext() && layout::is_content(file) && !is_encrypted(&bytes) {
-            self.check_cleartext().await?;
+        if let Some(switch) = self.lease.cleartext_switch()
+            && layout::is_content(file)
+            && !is_encrypted(&bytes)
+        {
+            self.check_cleartext(switch).await?;
         }
         if self.lacks_format {
             let write_format = || self.lease.put(FORMAT, format!("{VERSION}\n").into_bytes());
@@ -147,9 +150,11 @@ impl Locked {
 
     /// A cluster that is there already only gets a warning, so that it can still be repaired,
     /// moved or deleted.
-    async fn check_cleartext(&self) -> Result<()> {
-        let help = "use an https:// endpoint, encrypt the state (KEDGER_STATE_PASSPHRASE), \
-                    or accept the risk with AWS_ALLOW_HTTP=true";
+    async fn check_cleartext(&self, switch: &str) -> Result<()> {
+        let help = format!(
+            "use an https:// endpoint, encrypt the state (KEDGER_STATE_PASSPHRASE), \
+             or accept the risk with {switch}=true"
+        );
         let reason = format!(
             "the private keys in {} cross the network in plain text, over http://",
             self.cluster.address()

@@ -9,7 +9,9 @@ use kedger_spec::check_cluster_name;
 use crate::encryption::Keychain;
 use crate::folder::Folder;
 use crate::locate::{Environment, Location};
-use crate::s3::S3;
+use crate::objects::ObjectBackend;
+use crate::s3::Bucket;
+use crate::swift::{ClusterFolders, Container, SharedLogin};
 use crate::terraform::{Terraform, is_state_file};
 use crate::{Backend, ClusterStore, Error, Result, Variables};
 
@@ -20,6 +22,7 @@ pub struct Store {
     pub(crate) keychain: Arc<Keychain>,
     pub(crate) lock_timeout: Duration,
     pub(crate) variables: Variables,
+    pub(crate) swift: SharedLogin,
     is_default: bool,
     listener: Arc<dyn Fn(Notice) + Send + Sync>,
     said: Arc<Mutex<BTreeSet<Notice>>>,
@@ -58,9 +61,11 @@ impl Store {
     }
 
     fn at(location: Location, variables: Variables) -> Result<Self> {
+        let swift = SharedLogin::default();
         Ok(Self {
             is_default: matches!(location, Location::Default(_)),
-            ..Self::over(backend_at(location, &variables)?, variables)
+            swift: swift.clone(),
+            ..Self::over(backend_at(location, &variables, &swift)?, variables)
         })
     }
 
@@ -75,6 +80,7 @@ impl Store {
             keychain: Arc::new(Keychain::new(variables.clone())),
             lock_timeout: Duration::ZERO,
             variables,
+            swift: SharedLogin::default(),
             is_default: false,
             listener: Arc::new(drop),
             said: Arc::default(),
@@ -84,7 +90,7 @@ impl Store {
     /// The store at `address`, with this one's settings and keys. `origin` is where the address came from.
     pub fn another(&self, address: &str, origin: &str) -> Result<Self> {
         Ok(Self {
-            backend: backend_at(self.parse(address, origin)?, &self.variables)?,
+            backend: backend_at(self.parse(address, origin)?, &self.variables, &self.swift)?,
             is_default: false,
             ..self.clone()
         })
@@ -170,11 +176,25 @@ pub(crate) fn look<T>(variables: &Variables, look: impl FnOnce(Environment) -> T
     })
 }
 
-fn backend_at(location: Location, variables: &Variables) -> Result<Arc<dyn Backend>> {
+fn backend_at(
+    location: Location,
+    variables: &Variables,
+    swift: &SharedLogin,
+) -> Result<Arc<dyn Backend>> {
     Ok(match location {
         Location::Folder(path) if is_state_file(&path) => Arc::new(Terraform::read(&path)?),
         Location::Folder(path) | Location::Default(path) => Arc::new(Folder::new(&path)?),
-        Location::Bucket(address) => Arc::new(S3::new(address, variables.clone())),
+        Location::Bucket(address) => {
+            Arc::new(ObjectBackend::new(address, variables.clone(), Bucket::open))
+        }
+        Location::Container(address) => {
+            let container = Container::new(&address, swift.clone());
+            Arc::new(ObjectBackend::new(
+                address,
+                variables.clone(),
+                move |_, variables| Ok(ClusterFolders::new(container.clone(), variables)),
+            ))
+        }
     })
 }
 

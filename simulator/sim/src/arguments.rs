@@ -68,6 +68,12 @@ pub(crate) struct OpenStackOptions {
     /// How long a token lasts
     #[arg(long, value_name = "SECONDS")]
     pub token_lifetime: Option<NonZeroU32>,
+    /// Add Swift
+    #[arg(long)]
+    pub swift: bool,
+    /// Start only Keystone and Swift, which is much quicker
+    #[arg(long, conflicts_with = "swift")]
+    pub only_swift: bool,
 }
 
 impl OpenStackOptions {

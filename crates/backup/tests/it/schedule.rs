@@ -28,7 +28,11 @@ impl Plane {
         let (state, _) = world.keep_state().await;
         let target = match world.archive.blob_store().place() {
             Place::Folder(folder) => Target::Folder(folder.display().to_string()),
-            Place::Bucket { bucket, prefix } => {
+            Place::Bucket { bucket, prefix }
+            | Place::Container {
+                container: bucket,
+                prefix,
+            } => {
                 let backup_credentials =
                     BackupCredentials::choose(&world.store, &world.address, None).await;
                 Target::Bucket {

@@ -71,7 +71,9 @@ impl Kedger {
         let archive = self.archive(&view.cluster.spec, record).ok()?;
         match archive.blob_store().place() {
             Place::Folder(_) => view.cluster.provider.shared_folder().map(drop)?,
-            Place::Bucket { .. } => record.backup_credentials.as_ref().map(drop)?,
+            Place::Bucket { .. } | Place::Container { .. } => {
+                record.backup_credentials.as_ref().map(drop)?
+            }
         }
         let newest = briefly(&archive, archive.catalogue())
             .await

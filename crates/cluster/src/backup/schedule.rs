@@ -60,7 +60,11 @@ impl Kedger {
                             ))
                     })
             }
-            Place::Bucket { bucket, prefix } => {
+            Place::Bucket { bucket, prefix }
+            | Place::Container {
+                container: bucket,
+                prefix,
+            } => {
                 let chosen =
                     BackupCredentials::choose(&self.store, &address, record.backup_credentials)
                         .await?;

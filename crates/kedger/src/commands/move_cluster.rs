@@ -18,7 +18,7 @@ pub struct MoveCluster {
     /// The cluster's name
     #[arg(value_name = "NAME")]
     cluster: Option<String>,
-    /// The new store: a folder, s3://BUCKET or hos://BUCKET
+    /// The new store: a folder, s3://BUCKET, hos://BUCKET or swift://CONTAINER
     #[arg(long, value_name = "STORE", value_parser = NonEmptyStringValueParser::new())]
     to: String,
     /// Move it

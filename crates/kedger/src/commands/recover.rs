@@ -18,7 +18,7 @@ pub struct RecoverState {
     /// The cluster's name, if several have backups there
     #[arg(value_name = "NAME")]
     cluster: Option<String>,
-    /// Where the backups are: a folder, s3://BUCKET or hos://BUCKET, or one backup in it [else: the stored cluster's backups and control planes]
+    /// Where the backups are: a folder, s3://BUCKET, hos://BUCKET or swift://CONTAINER, or one backup in it [else: the stored cluster's backups and control planes]
     #[arg(long, value_name = "STORE", value_parser = NonEmptyStringValueParser::new())]
     from: Option<String>,
     /// Recover it

@@ -6,7 +6,7 @@ use kedger_engine::Failure;
 use serde::Deserialize;
 
 use super::{Service, Session};
-use crate::credentials::Credentials;
+use crate::credentials::{Credentials, OBJECT_STORE};
 
 /// How an override may stand for the project's ID.
 const PLACEHOLDERS: [&str; 4] = [
@@ -60,7 +60,7 @@ impl Directory {
         catalogue: &Catalogue,
         mut session: Session,
     ) -> Result<Self, Failure> {
-        session.region = catalogue.region(credentials)?;
+        session.region = catalogue.region(credentials, Service::Compute.types())?;
         let root = |service| {
             let address = catalogue.address(credentials, session.region.as_deref(), service)?;
             Ok(versioned(service, address, &session.project_id))
@@ -84,19 +84,22 @@ impl Directory {
 
 impl Catalogue {
     /// Best first.
-    fn endpoints(&self, service: Service) -> impl Iterator<Item = &Endpoint> {
+    fn endpoints(&self, types: &'static [&str]) -> impl Iterator<Item = &Endpoint> {
         let of_type = |kind| self.0.iter().filter(move |entry| entry.kind == kind);
-        let entries = service.types().iter().copied().flat_map(of_type);
+        let entries = types.iter().copied().flat_map(of_type);
         entries.flat_map(|entry| &entry.endpoints)
     }
 
     /// A catalogue's order can change, so taking its first region could lose a cluster.
-    fn region(&self, credentials: &Credentials) -> Result<Option<String>, Failure> {
+    fn region(
+        &self,
+        credentials: &Credentials,
+        types: &'static [&str],
+    ) -> Result<Option<String>, Failure> {
         if credentials.region.is_some() {
             return Ok(credentials.region.clone());
         }
-        let nova = self.endpoints(Service::Compute);
-        let regions: BTreeSet<_> = nova.filter_map(Endpoint::region).collect();
+        let regions: BTreeSet<_> = self.endpoints(types).filter_map(Endpoint::region).collect();
         if regions.len() > 1 {
             return Err(
                 Failure::permanent("the cloud has several regions, and none is chosen")
@@ -114,7 +117,7 @@ impl Catalogue {
         region: Option<&str>,
         service: Service,
     ) -> Result<&'a str, Failure> {
-        let choice = credentials.endpoints.get(&service);
+        let choice = credentials.endpoints.get(service.types()[0]);
         if let Some(url) = choice.and_then(|choice| choice.url.as_deref()) {
             return Ok(url);
         }
@@ -122,13 +125,52 @@ impl Catalogue {
         if service == Service::Identity {
             return Ok(&credentials.auth_url);
         }
-        let all: Vec<_> = self.endpoints(service).collect();
+        let types = service.types();
+        // A region that was only inferred from Nova does not bind a service that it lacks.
+        let is_served = |region: &&str| self.endpoints(types).any(|one| one.is_in(region));
+        let region = region.filter(|region| credentials.region.is_some() || is_served(region));
+        let setting = "OS_REGION_NAME, or region_name";
+        self.find(
+            credentials,
+            (&service.to_string(), types),
+            (region, setting),
+        )
+    }
+
+    /// It needs no Nova, since a cluster on any cloud may keep its state there.
+    pub fn swift_account(
+        &self,
+        credentials: &Credentials,
+        project: &str,
+    ) -> Result<String, Failure> {
+        let choice = credentials.endpoints.get(OBJECT_STORE);
+        if let Some(url) = choice.and_then(|choice| choice.url.as_deref()) {
+            return Ok(with_project(url, project));
+        }
+        let region = match choice.and_then(|choice| choice.region.clone()) {
+            None => self.region(credentials, &[OBJECT_STORE])?,
+            own => own,
+        };
+        let setting = "OS_OBJECT_STORE_REGION_NAME, or object_store_region_name";
+        let url = self.find(
+            credentials,
+            ("Swift", &[OBJECT_STORE]),
+            (region.as_deref(), setting),
+        )?;
+        Ok(with_project(url, project))
+    }
+
+    /// The endpoint of a service with one of `types`. `setting` is what chooses its region.
+    fn find(
+        &self,
+        credentials: &Credentials,
+        (service, types): (&str, &'static [&str]),
+        (region, setting): (Option<&str>, &str),
+    ) -> Result<&str, Failure> {
+        let all: Vec<_> = self.endpoints(types).collect();
         let mut near = all.clone();
         near.retain(|one| region.is_none_or(|region| one.is_in(region)));
-        if near.is_empty() && credentials.region.is_none() {
-            near.clone_from(&all);
-        }
-        let interface = credentials.interface(service);
+        let interface = credentials.interface_of(types[0]);
         if let Some(found) = near.iter().find(|one| one.interface == interface) {
             return Ok(&found.url);
         }
@@ -139,7 +181,7 @@ impl Catalogue {
             let region = region.unwrap_or_default();
             Failure::permanent(format!("the cloud has no {service} in region {region:?}"))
                 .with("regions", listed(all.iter().filter_map(|one| one.region())))
-                .help("set OS_REGION_NAME, or region_name in clouds.yaml, to one of these")
+                .help(format!("set {setting} in clouds.yaml, to one of these"))
         } else {
             Failure::permanent(format!(
                 "the cloud's {service} has no interface {interface:?}"
@@ -167,11 +209,15 @@ pub(super) fn split_version(address: &str) -> Option<(&str, &str, &str)> {
     })
 }
 
-/// Every release since 2016 has these versions at these paths, so none needs to be asked.
-pub(super) fn versioned(service: Service, address: &str, project: &str) -> String {
+fn with_project(address: &str, project: &str) -> String {
     let address = address.trim().trim_end_matches('/').to_owned();
     let fill = |address: String, placeholder| address.replace(placeholder, project);
-    let address = PLACEHOLDERS.into_iter().fold(address, fill);
+    PLACEHOLDERS.into_iter().fold(address, fill)
+}
+
+/// Every release since 2016 has these versions at these paths, so none needs to be asked.
+pub(super) fn versioned(service: Service, address: &str, project: &str) -> String {
+    let address = with_project(address, project);
     let (base, version, rest) = split_version(&address).unwrap_or((&address, "", ""));
     let known = service.versions();
     let version = if known.contains(&version) {

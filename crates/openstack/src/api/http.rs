@@ -61,7 +61,7 @@ pub(super) struct Reply {
 
 #[derive(Clone)]
 pub(super) struct Http {
-    client: reqwest::Client,
+    pub client: reqwest::Client,
     pub system_trust: Option<Arc<SystemTrust>>,
 }
 

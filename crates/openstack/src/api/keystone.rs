@@ -40,6 +40,12 @@ impl Token {
         self.discarded.store(true, Ordering::Relaxed);
     }
 
+    /// The address of the project's account in Swift.
+    pub fn swift_account(&self, credentials: &Credentials) -> Result<String, Failure> {
+        let project = self.grant.project.as_ref().ok_or_else(no_project)?;
+        self.grant.catalog.swift_account(credentials, &project.id)
+    }
+
     fn is_good(&self) -> bool {
         !self.is_due() && !self.discarded.load(Ordering::Relaxed)
     }

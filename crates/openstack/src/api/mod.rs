@@ -8,6 +8,7 @@ mod http;
 mod keystone;
 mod pages;
 mod refusal;
+mod swift;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tls;
@@ -24,6 +25,7 @@ use tokio::sync::{OnceCell, Semaphore};
 pub use self::error::Error;
 use self::http::{Attempts, Http, Request};
 use self::keystone::Keystone;
+pub use self::swift::Swift;
 use crate::credentials::Credentials;
 pub use crate::service::Service;
 

@@ -19,6 +19,8 @@ use crate::service::Service;
 
 /// kOps' switch for a cloud whose certificates cannot be checked.
 const KOPS_INSECURE: &str = "KOPS_OS_TLS_INSECURE_SKIP_VERIFY";
+/// Swift's type in a catalogue.
+pub(crate) const OBJECT_STORE: &str = "object-store";
 
 /// Everything that is needed to reach a cloud and log in.
 #[derive(Clone, Debug)]
@@ -36,7 +38,8 @@ pub struct Credentials {
     /// Whether any certificate is accepted.
     pub insecure: bool,
     pub client_certificate: Option<ClientCertificate>,
-    pub(crate) endpoints: BTreeMap<Service, EndpointChoice>,
+    /// By each service's usual type in the catalogue.
+    pub(crate) endpoints: BTreeMap<&'static str, EndpointChoice>,
 }
 
 /// The certificate for a cloud that requires mutual TLS.
@@ -53,6 +56,8 @@ pub(crate) struct EndpointChoice {
     pub interface: String,
     /// Overrides the catalogue's URL.
     pub url: Option<String>,
+    /// Only Swift may be in another region than the rest.
+    pub region: Option<String>,
 }
 
 /// The process's variables, and the folders that do not depend on them.
@@ -101,7 +106,11 @@ impl Credentials {
 
     /// The interface on which a service is reached: `public`, `internal` or `admin`.
     pub fn interface(&self, service: Service) -> &str {
-        let choice = self.endpoints.get(&service);
+        self.interface_of(service.types()[0])
+    }
+
+    pub(crate) fn interface_of(&self, kind: &str) -> &str {
+        let choice = self.endpoints.get(kind);
         choice.map_or("public", |choice| &choice.interface)
     }
 
@@ -114,7 +123,15 @@ impl Credentials {
         };
         let region = options.region()?;
         let method = login::method(&options)?;
-        let endpoints = Service::ALL.map(|service| Ok((service, endpoint(&options, service)?)));
+        let mut endpoints = BTreeMap::new();
+        for types in Service::ALL.map(Service::types) {
+            endpoints.insert(types[0], endpoint(&options, types)?);
+        }
+        let swift = EndpointChoice {
+            region: options.text("object_store_region_name")?,
+            ..endpoint(&options, &[OBJECT_STORE])?
+        };
+        endpoints.insert(OBJECT_STORE, swift);
         Ok(Self {
             auth_url: auth_url(&options, region.as_deref())?,
             scope: login::scope(&options, &method)?,
@@ -125,7 +142,7 @@ impl Credentials {
                 || options.flag("verify")? == Some(false)
                 || environment.get(KOPS_INSECURE).and_then(options::truth) == Some(true),
             client_certificate: pem::client_certificate(environment, &options)?,
-            endpoints: endpoints.into_iter().collect::<Result<_, Failure>>()?,
+            endpoints,
             source: options.source,
         })
     }
@@ -151,10 +168,11 @@ fn plain_url(options: &Options, key: &str, url: &str) -> Result<String, Failure>
     Ok(url.trim_end_matches('/').to_owned())
 }
 
-fn endpoint(options: &Options, service: Service) -> Result<EndpointChoice, Failure> {
+fn endpoint(options: &Options, types: &[&str]) -> Result<EndpointChoice, Failure> {
     let own = |suffix: &str| {
-        let types = service.types().iter();
-        let mut keys = types.map(|kind| format!("{}_{suffix}", kind.replace('-', "_")));
+        let mut keys = types
+            .iter()
+            .map(|kind| format!("{}_{suffix}", kind.replace('-', "_")));
         keys.find(|key| options.has(key))
     };
     let key = own("interface").unwrap_or_else(|| "interface".to_owned());
@@ -164,5 +182,6 @@ fn endpoint(options: &Options, service: Service) -> Result<EndpointChoice, Failu
     Ok(EndpointChoice {
         interface: interface.trim_end_matches("URL").to_lowercase(),
         url: url.transpose()?,
+        region: None,
     })
 }

@@ -20,7 +20,7 @@ const SPELLINGS: [(&str, &str); 7] = [
 ];
 
 /// The prefixes of the variables that override a file's options in the `openstack` client.
-const OVERRIDING: [&str; 15] = [
+const OVERRIDING: [&str; 16] = [
     "application_credential_",
     "auth_type",
     "auth_url",
@@ -30,6 +30,7 @@ const OVERRIDING: [&str; 15] = [
     "domain_",
     "interface",
     "key",
+    "object_store_",
     "password",
     "project_",
     "region_name",

@@ -197,7 +197,7 @@ fn variables_beat_secure_yaml_which_beats_clouds_yaml_which_beats_the_profile() 
         ("third", "https://south.example/v3")
     );
     assert_eq!(
-        found.endpoints[&Service::Compute].url.as_deref(),
+        found.endpoints["compute"].url.as_deref(),
         Some("https://nova.example")
     );
     assert!(found.source.ends_with("(with OS_PASSWORD, OS_REGION_NAME)"));

@@ -15,6 +15,7 @@ use tokio::sync::OnceCell;
 
 use super::Address;
 use super::bucket::Bucket;
+use crate::objects::Objects;
 use crate::{BlobStore, Error, Listing, Place, Result, Variables};
 
 /// S3 takes no part under 5 MiB.

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
+use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use kedger_http::root_cause;
@@ -17,8 +18,11 @@ use object_store::{
 
 use super::Address;
 use super::explain::refusal;
-use super::http::{Http, REQUEST_TIMEOUT, RETRY_TIMEOUT};
-use super::settings::Settings;
+use super::http::Http;
+use super::settings::{ALLOW_HTTP, Settings};
+use crate::layout::{FORMAT, MANIFESTS};
+use crate::objects::network::{REQUEST_TIMEOUT, RETRY_TIMEOUT};
+use crate::objects::{Conditions, Object, Objects};
 use crate::{Error, Listing, Result, Variables};
 
 pub struct Bucket {
@@ -27,7 +31,7 @@ pub struct Bucket {
     pub endpoint: String,
     pub credentials: String,
     /// Whether requests cross a network without TLS, and the operator has not allowed that.
-    pub is_cleartext: bool,
+    is_cleartext: bool,
     http: Http,
     client: Mutex<Client>,
     /// The cluster files that were written through this client and not deleted since.
@@ -39,13 +43,6 @@ pub struct Bucket {
 struct Client {
     builder: AmazonS3Builder,
     s3: AmazonS3,
-}
-
-pub struct Object {
-    pub bytes: Vec<u8>,
-    pub tag: Option<String>,
-    /// By the store's clock.
-    pub written: SystemTime,
 }
 
 impl Bucket {
@@ -94,14 +91,14 @@ impl Bucket {
         })
     }
 
-    pub async fn list(&self, cluster: Option<&str>) -> Result<Listing> {
+    async fn list(&self, cluster: Option<&str>) -> Result<Listing> {
         self.list_at(self.path(cluster.into_iter().flat_map(|it| it.split('/'))))
             .await
     }
 
     /// A cluster's folder. Swift's listings lag behind its writes, so a file that is `expected`,
     /// or that was written through this, is asked for by name if the listing lacks it.
-    pub async fn list_checked(&self, cluster: &str, expected: &[&str]) -> Result<Listing> {
+    async fn list_checked(&self, cluster: &str, expected: &[&str]) -> Result<Listing> {
         let mut listing = self.list(Some(cluster)).await?;
         let mut unlisted: BTreeSet<_> = expected.iter().map(|file| (*file).to_owned()).collect();
         let written = lock(&self.written).clone().into_iter();
@@ -120,11 +117,6 @@ impl Bucket {
         self.list(None).await.ok()?;
         let client = lock(&self.client);
         client.builder.get_config_value(&AmazonS3ConfigKey::Region)
-    }
-
-    /// Whether an answer so far has shown that the bucket keeps old versions of its objects.
-    pub fn is_versioned(&self) -> bool {
-        self.http.has_seen_version()
     }
 
     pub async fn list_at(&self, folder: Path) -> Result<Listing> {
@@ -147,11 +139,6 @@ impl Bucket {
         })
     }
 
-    pub async fn get(&self, cluster: &str, file: &str) -> Result<Option<Object>> {
-        self.get_at(self.path(cluster.split('/').chain([file])))
-            .await
-    }
-
     pub async fn get_at(&self, path: Path) -> Result<Option<Object>> {
         let get = || async {
             let found = self.client().get(&path).await?;
@@ -168,10 +155,6 @@ impl Bucket {
         }
     }
 
-    pub async fn is_public(&self, cluster: &str, file: &str) -> bool {
-        self.is_public_at(&self.path([cluster, file])).await
-    }
-
     /// Whether an unsigned request can read the object.
     pub async fn is_public_at(&self, path: &Path) -> bool {
         let builder = lock(&self.client).builder.clone();
@@ -179,18 +162,6 @@ impl Bucket {
             Ok(anonymous) => anonymous.get(path).await.is_ok(),
             Err(_) => false,
         }
-    }
-
-    /// Writes an object, and returns false if the store refuses because of `mode`'s condition.
-    pub async fn put(
-        &self,
-        cluster: &str,
-        file: &str,
-        bytes: Vec<u8>,
-        mode: PutMode,
-    ) -> Result<bool> {
-        lock(&self.written).insert((cluster.to_owned(), file.to_owned()));
-        self.put_at(self.path([cluster, file]), bytes, mode).await
     }
 
     pub async fn put_at(&self, path: Path, bytes: Vec<u8>, mode: PutMode) -> Result<bool> {
@@ -205,11 +176,6 @@ impl Bucket {
             Err(AlreadyExists { .. } | Precondition { .. }) if is_conditional => Ok(false),
             Err(error) => Err(self.explain("write to", &path, &error)),
         }
-    }
-
-    pub async fn delete(&self, cluster: &str, file: &str) -> Result<()> {
-        lock(&self.written).remove(&(cluster.to_owned(), file.to_owned()));
-        self.delete_at(self.path([cluster, file])).await
     }
 
     pub async fn delete_at(&self, path: Path) -> Result<()> {
@@ -264,6 +230,57 @@ impl Bucket {
         let s3 = builder.clone().build().ok()?;
         *client = Client { builder, s3 };
         Some(())
+    }
+}
+
+#[async_trait]
+impl Objects for Bucket {
+    fn address(&self) -> String {
+        self.address.to_string()
+    }
+
+    async fn folders(&self) -> Result<Vec<String>> {
+        Ok(self.list(None).await?.folders)
+    }
+
+    async fn files(&self, cluster: &str) -> Result<Listing> {
+        // These two decide whether the cluster exists, and whether its keys may be deleted.
+        self.list_checked(cluster, &[FORMAT, MANIFESTS]).await
+    }
+
+    async fn lock_files(&self, cluster: &str, usual: &str) -> Result<Vec<String>> {
+        Ok(self.list_checked(cluster, &[usual]).await?.files)
+    }
+
+    async fn get(&self, cluster: &str, file: &str) -> Result<Option<Object>> {
+        self.get_at(self.path(cluster.split('/').chain([file])))
+            .await
+    }
+
+    async fn put(&self, cluster: &str, file: &str, bytes: Vec<u8>, mode: PutMode) -> Result<bool> {
+        lock(&self.written).insert((cluster.to_owned(), file.to_owned()));
+        self.put_at(self.path([cluster, file]), bytes, mode).await
+    }
+
+    async fn delete(&self, cluster: &str, file: &str) -> Result<()> {
+        lock(&self.written).remove(&(cluster.to_owned(), file.to_owned()));
+        self.delete_at(self.path([cluster, file])).await
+    }
+
+    async fn is_public(&self, cluster: &str, file: &str) -> bool {
+        self.is_public_at(&self.path([cluster, file])).await
+    }
+
+    fn is_versioned(&self) -> bool {
+        self.http.has_seen_version()
+    }
+
+    fn conditions(&self) -> Option<Conditions> {
+        None
+    }
+
+    fn cleartext_switch(&self) -> Option<&'static str> {
+        self.is_cleartext.then_some(ALLOW_HTTP)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The HTTP client under `object_store`, which would otherwise hide why a request was refused.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -11,35 +11,15 @@ use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
 use reqwest::{Certificate, Client};
-use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::task::JoinSet;
+use tokio::runtime::Handle;
 
+use crate::objects::network::{RETRY_TIMEOUT, background, run_on};
 use crate::{Error, Result, Variables};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// No request is sent again once this has passed since its first try.
-pub const RETRY_TIMEOUT: Duration = Duration::from_secs(8);
 const THROTTLE_PAUSE: Duration = Duration::from_millis(500);
 /// The kind of error after which `object_store` sends any request again.
 const TRANSIENT: HttpErrorKind = HttpErrorKind::Request;
-
-/// The background thread for connections and leases. It lets a lease be renewed while its holder is
-/// busy, and be released from a `drop`.
-pub fn background() -> Result<&'static Handle> {
-    static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-        let mut builder = Builder::new_multi_thread();
-        builder
-            .worker_threads(1)
-            .thread_name("s3")
-            .enable_all()
-            .build()
-    });
-    RUNTIME.as_ref().map(Runtime::handle).map_err(|cause| {
-        let reason = format!("cannot start a thread: {cause}");
-        Error::refused(reason, "raise the limit on processes or open files")
-    })
-}
 
 /// An answer other than success. The body's message is left out, since it can quote credentials.
 #[derive(Debug, thiserror::Error)]
@@ -105,13 +85,11 @@ impl HttpConnector for Http {
 #[async_trait]
 impl HttpService for Http {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        // A `JoinSet`, so that dropping this future aborts the request.
-        let mut task = JoinSet::new();
-        task.spawn_on(
-            exchange_with_retry(self.client.clone(), request),
+        let outcome = run_on(
             self.runtime,
-        );
-        let outcome = task.join_next().await.and_then(Result::ok);
+            exchange_with_retry(self.client.clone(), request),
+        )
+        .await;
         let response = outcome.ok_or_else(|| {
             HttpError::new_boxed(HttpErrorKind::Unknown, "the request was cut off".into())
         })??;

@@ -1,16 +1,18 @@
 //! The settings of a bucket's client, from kOps' variables or from AWS' sources.
 
 use object_store::aws::AmazonS3Builder;
-use url::{Host, Url};
+use url::Url;
 
 use super::Address;
 use super::credentials::{Credentials, aws_credentials, keys};
 use super::options::RequestOptions;
 use super::profile::Profile;
+use crate::objects::network::is_remote_http;
 use crate::{Entry, Error, Result, Variables};
 
 /// The endpoint, in words, when none is set.
 pub const AWS: &str = "AWS";
+pub const ALLOW_HTTP: &str = "AWS_ALLOW_HTTP";
 const DEFAULT_REGION: &str = "us-east-1";
 
 pub struct Settings {
@@ -101,7 +103,7 @@ impl Settings {
         }
         let endpoint = endpoint.as_deref().map(checked_endpoint).transpose()?;
         let options = RequestOptions::read(variables)?;
-        let allows_http = variables.word("AWS_ALLOW_HTTP").as_deref() == Some("true");
+        let allows_http = variables.word(ALLOW_HTTP).as_deref() == Some("true");
         Ok(Self {
             builder: options.apply(builder, endpoint.as_deref(), &address.bucket)?,
             is_cleartext: !allows_http && endpoint.as_deref().is_some_and(is_remote_http),
@@ -111,16 +113,6 @@ impl Settings {
             credentials: source,
         })
     }
-}
-
-fn is_remote_http(endpoint: &str) -> bool {
-    let is_loopback = |url: &Url| match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    };
-    Url::parse(endpoint).is_ok_and(|url| url.scheme() == "http" && !is_loopback(&url))
 }
 
 /// An S3 endpoint as a plain URL. The error quotes nothing, since a URL can hold a password.
@@ -153,7 +145,7 @@ mod tests {
     use super::*;
 
     fn read(scheme: &str, variables: &[(&str, &str)]) -> Result<Settings> {
-        let address = Address::parse(scheme, "bucket").unwrap();
+        let address = Address::parse(scheme, "bucket", "bucket").unwrap();
         Settings::read(&address, &variables.iter().copied().collect())
     }
 

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 use self::file::StateFile;
 pub(crate) use self::file::is_state_file;
@@ -87,6 +87,11 @@ impl Store {
     /// The names of its clusters, including those of which Terraform has saved only the identity.
     pub async fn identities(&self) -> Result<Vec<String>> {
         self.backend.list(None).await
+    }
+
+    /// The cloud credentials that it was given, if they are the same for all of its clusters.
+    pub fn shared_credentials(&self) -> Credentials {
+        self.backend.shared_credentials()
     }
 
     /// Terraform's state cannot hold backups, so they go to a folder on this computer.
@@ -178,6 +183,17 @@ impl Backend for Terraform {
         let contents = self.contents();
         let held = contents.clusters.get(cluster);
         held.map_or_else(Credentials::new, |one| one.credentials.clone())
+    }
+
+    fn shared_credentials(&self) -> Credentials {
+        fn exposed(credentials: &Credentials) -> impl Iterator<Item = (&String, &str)> {
+            (credentials.iter()).map(|(name, value)| (name, value.expose_secret()))
+        }
+        let contents = self.contents();
+        let mut all = contents.clusters.values().map(|it| &it.credentials);
+        let first = all.next();
+        let shared = first.filter(|first| all.all(|other| exposed(first).eq(exposed(other))));
+        shared.cloned().unwrap_or_default()
     }
 
     fn catch_up(&self, cluster: &str, files: Duplicate) {

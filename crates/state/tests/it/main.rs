@@ -7,7 +7,9 @@ mod lock;
 mod minio;
 mod moving;
 mod proxy;
+mod simulated;
 mod store;
+mod swift;
 
 use std::path::{Path, PathBuf};
 

@@ -28,11 +28,13 @@ impl Session {
     ) -> Self {
         let credentials = resource.map(CREDENTIALS);
         let credentials = credentials.map(|(name, value)| (name.to_owned(), value.into()));
-        let (name, speaker) = (packed_state.name.clone(), Arc::clone(diagnostics));
+        let name = packed_state.name.clone();
+        let store = Store::in_terraform(packed_state, credentials.collect());
+        let speaker = Arc::clone(diagnostics);
         let mirror = std::env::var("KEDGER_MIRROR").ok();
         Self {
             kedger: Kedger {
-                store: Store::in_terraform(packed_state, credentials.collect()),
+                store: kedger_providers::with_login(store),
                 dependencies: kedger_cluster::Dependencies::new(kedger_providers::ALL),
                 mirror: mirror.filter(|mirror| !mirror.is_empty()),
                 report: Arc::new(move |event| speaker.event(event)),
@@ -94,5 +96,5 @@ pub fn source(id: &str) -> Result<ClusterStore, Error> {
         Some((store, name)) => (Some(store), name),
         None => (None, id),
     };
-    Ok(Store::locate(store)?.cluster(name)?)
+    Ok(kedger_providers::with_login(Store::locate(store)?).cluster(name)?)
 }

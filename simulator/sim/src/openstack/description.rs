@@ -26,6 +26,10 @@ pub(super) struct Api {
     pub port: u16,
 }
 
+/// Swift runs only on request, so the supervisor is told its port. Its paths must begin with the
+/// version of its API.
+pub(super) const SWIFT: (&str, u16) = ("v1", 8080);
+
 impl Description {
     pub fn read() -> Result<Self> {
         serde_json::from_str(include_str!("simulated/cloud.json")).context("cloud.json is damaged")

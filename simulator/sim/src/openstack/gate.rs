@@ -19,7 +19,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use tokio::time::sleep;
 
-use super::description::Description;
+use super::description::{Description, SWIFT};
 use super::violations;
 use crate::{Latency, Left, Report};
 
@@ -45,8 +45,9 @@ impl Gate {
             .pool_max_idle_per_host(0)
             .build(connector);
         let apis = description.apis.iter();
+        let ports = apis.map(|(name, api)| (name.clone(), api.port));
         Arc::new(Self {
-            ports: apis.map(|(name, api)| (name.clone(), api.port)).collect(),
+            ports: ports.chain([(SWIFT.0.to_owned(), SWIFT.1)]).collect(),
             scheme,
             latency,
             client,

@@ -16,7 +16,7 @@ mod violations;
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use axum::Router;
 use kedger_datacenter::{API, Datacenter};
 use tokio::sync::Mutex;
@@ -27,7 +27,7 @@ pub(crate) use self::faults::Wording;
 use self::gate::Gate;
 use self::services::Services;
 use self::site::Site;
-use crate::arguments::{OpenStackOptions, Options};
+use crate::arguments::{Machines, OpenStackOptions, Options};
 use crate::faults::{Fault, Faults, Provider};
 use crate::runner::{self, Cloud, Environment, Tell};
 use crate::{Report, tls};
@@ -56,6 +56,10 @@ impl Cloud for OpenStack {
         mut own: OpenStackOptions,
         datacenter: impl Future<Output = Result<Option<Datacenter>>>,
     ) -> Result<Self> {
+        ensure!(
+            !own.only_swift || options.machines == Machines::Paper,
+            "--only-swift has no servers to boot: add --machines paper"
+        );
         let faults = options.faults();
         own.tls |= faults.has(Fault::UnknownCa);
         let description = Description::read()?;
@@ -76,7 +80,7 @@ impl Cloud for OpenStack {
 
     async fn start(&self, api: Router, environment: &mut Environment, tell: Tell) -> Result<()> {
         let url = format!("{}://{API}", self.options.scheme());
-        let services = Services::start(&self.site, &url, tell).await?;
+        let services = Services::start(&self.site, &url, &self.options, tell).await?;
         *self.services.lock().await = Some(services);
         faults::bring_about(&self.site, &self.faults).await?;
         self.driver.start();
@@ -101,8 +105,8 @@ impl Cloud for OpenStack {
 
     async fn report(&self) -> Result<Report> {
         let left = match &*self.services.lock().await {
-            Some(_) => services::left(&self.site).await?,
-            None => Vec::new(),
+            Some(_) if !self.options.only_swift => services::left(&self.site).await?,
+            _ => Vec::new(),
         };
         Ok(self.gate.report(left))
     }

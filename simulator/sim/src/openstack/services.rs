@@ -7,8 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Child;
 
+use super::description::SWIFT;
 use super::site::Site;
 use crate::Left;
+use crate::arguments::OpenStackOptions;
 use crate::runner::Tell;
 
 /// They end when their supervisor's input is closed, so even if this program is killed.
@@ -16,13 +18,21 @@ pub(super) struct Services(Child);
 
 impl Services {
     /// Returns when all are ready, with `gate` as the URL in their catalogue.
-    pub async fn start(site: &Site, gate: &str, tell: Tell) -> Result<Self> {
+    pub async fn start(
+        site: &Site,
+        gate: &str,
+        options: &OpenStackOptions,
+        tell: Tell,
+    ) -> Result<Self> {
+        let has_swift = options.swift || options.only_swift;
         let errors = site.path("log/supervisor.log");
         let mut supervisor = site
             .command("unshare")
             .args(["--uts", "--pid", "--mount-proc", "--kill-child", "--"])
             .arg(site.python())
             .args(["-m", "simulated.supervisor", gate])
+            .args(has_swift.then(|| format!("--swift-port={}", SWIFT.1)))
+            .args(options.only_swift.then_some("--only-swift"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(File::create(&errors)?)

@@ -32,6 +32,7 @@ const FILES: &[(&str, &str)] = embedded![
     "simulated/launch.py",
     "simulated/left.py",
     "simulated/network.py",
+    "simulated/object_store.py",
     "simulated/ovn.py",
     "simulated/parts.py",
     "simulated/placement.py",
@@ -73,12 +74,9 @@ impl Site {
             site.put(path, text)?;
         }
         for (path, own) in CONFIGURATIONS {
-            let whole = [include_str!("etc/common.conf"), own].concat();
-            site.put(
-                path,
-                &whole.replace("@account\n", include_str!("etc/account.conf")),
-            )?;
+            site.configure(path, &[include_str!("etc/common.conf"), own].concat())?;
         }
+        site.configure("etc/swift.conf", include_str!("etc/swift.conf"))?;
         // The services find their plug-ins among the entry points of Python's packages.
         let metadata = "Name: simulated\nVersion: 0\n";
         site.put("simulated-0.dist-info/METADATA", metadata)?;
@@ -87,7 +85,13 @@ impl Site {
         fs::create_dir(site.path("log"))?;
         fs::create_dir(site.path("state"))?;
         std::os::unix::fs::symlink(&site.software, site.path("software"))?;
+        std::os::unix::fs::symlink(software::swift_folder()?, site.path("swift-software"))?;
         Ok(site)
+    }
+
+    fn configure(&self, within: &str, text: &str) -> Result<PathBuf> {
+        let account = include_str!("etc/account.conf");
+        self.put(within, &text.replace("@account\n", account))
     }
 
     pub fn path(&self, within: &str) -> PathBuf {

@@ -3,6 +3,7 @@
 mod login;
 mod pages;
 mod requests;
+mod swift;
 mod tls;
 
 use std::sync::{Arc, Mutex};

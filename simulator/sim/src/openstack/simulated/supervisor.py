@@ -1,9 +1,10 @@
 """Starts the cloud, prints `ready`, and stays until its input is closed.
 
-It is the first process of a PID namespace, so the services end with it. Its one argument is the
-gate's URL. Lines before `ready` are for the user, and a failure goes to standard error.
+It is the first process of a PID namespace, so the services end with it. Lines before `ready` are
+for the user, and a failure goes to standard error.
 """
 
+import argparse
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -44,10 +45,15 @@ def start_rabbitmq(daemons: Daemons) -> None:
     )
 
 
+def launch(daemons: Daemons, name: str, *variables: str) -> None:
+    command = sys.executable, "-m", "simulated.launch", name
+    daemons.start(name, "env", *variables, *command)
+
+
 def start_services(daemons: Daemons) -> None:
     database.start(daemons)
     for name in SERVICES:
-        daemons.start(name, sys.executable, "-m", "simulated.launch", name)
+        launch(daemons, name)
     daemons.wait_until(lambda: processes.is_listening(RABBITMQ_PORT), "RabbitMQ")
     parts.announce("rabbitmq")
     daemons.wait_for("identity")
@@ -80,19 +86,32 @@ def start_from_nothing(daemons: Daemons, snapshot: Snapshot) -> None:
     database.start(daemons)
 
 
-def publish(admin: Client, gate: str) -> None:
+def publish(admin: Client, gate: str, *apis: str) -> None:
     """Enters the public endpoints, which differ from run to run."""
     services = admin.get("identity/v3/services")["services"]
     ids = {service["type"]: service["id"] for service in services}
-    for api, entry in CLOUD["apis"].items():
-        for kind, path in entry["catalogue"].items():
+    for api in apis:
+        for kind, path in CLOUD["apis"][api]["catalogue"].items():
             admin.add_endpoint(ids[kind], "public", f"{gate}/{api}{path}")
 
 
-def start(gate: str) -> None:
-    # In this UTS namespace only. No service then asks DNS for the host's name.
-    socket.sethostname("localhost")
-    daemons = Daemons()
+def publish_swift(gate: str) -> None:
+    admin, kind = Client(CLOUD["admin"]), "object-store"
+    service = admin.create("identity/v3/services", "service", type=kind, name="swift")
+    admin.add_endpoint(service, "public", f"{gate}/v1/AUTH_$(project_id)s")
+
+
+def start_keystone_alone(daemons: Daemons, gate: str) -> None:
+    make_schemas(daemons)
+    database.start(daemons)
+    launch(daemons, "identity")
+    daemons.wait_for("identity")
+    admin = Client(CLOUD["admin"])
+    seed.accounts(admin)
+    publish(admin, gate, "identity")
+
+
+def start_cloud(daemons: Daemons, gate: str) -> None:
     start_rabbitmq(daemons)
     snapshot = Snapshot("seeded", *SEED_SOURCES)
     with snapshot.restore_or_lock() as restored:
@@ -103,7 +122,7 @@ def start(gate: str) -> None:
             start_from_nothing(daemons, snapshot)
     parts.announce("seed")
     admin = Client(CLOUD["admin"])
-    publish(admin, gate)
+    publish(admin, gate, *CLOUD["apis"])
     daemons.wait_for(*CLOUD["apis"])
     with ThreadPoolExecutor() as pool:
         list(pool.map(admin.get, FIRST_REQUESTS))
@@ -112,8 +131,26 @@ def start(gate: str) -> None:
     daemons.wait_until(lambda: admin.get(pools)["pools"], "Cinder's capacity")
 
 
+def start() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("gate", help="the URL for the catalogue")
+    parser.add_argument("--swift-port")
+    parser.add_argument("--only-swift", action="store_true")
+    options = parser.parse_args()
+    # In this UTS namespace only. No service then asks DNS for the host's name.
+    socket.sethostname("localhost")
+    daemons = Daemons()
+    if port := options.swift_port:
+        variables = "PYTHONPATH=swift-software", f"SWIFT_PORT={port}"
+        launch(daemons, "object_store", *variables)
+    (start_keystone_alone if options.only_swift else start_cloud)(daemons, options.gate)
+    if port:
+        publish_swift(options.gate)
+        daemons.wait_for("object-store")
+
+
 try:
-    start(sys.argv[1])
+    start()
 except processes.Failure as failure:
     sys.exit(str(failure))
 print("ready", flush=True)

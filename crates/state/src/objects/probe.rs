@@ -4,8 +4,7 @@ use std::time::{Instant, SystemTime};
 
 use object_store::{PutMode, UpdateVersion};
 
-use super::bucket::{Bucket, Object};
-use super::{WORKING_PREFIX, random};
+use super::{Object, Objects, WORKING_PREFIX, random};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,8 +12,10 @@ pub enum Conditions {
     Honoured,
     /// Some releases of Ceph match only an ETag without its quotes.
     HonouredUnquoted,
-    /// Swift honours `If-None-Match: *`, and not `If-Match`.
+    /// Swift's S3 API honours `If-None-Match: *`, and not `If-Match`.
     CreateOnly,
+    /// Swift's own API is known to check `If-None-Match: *` only as a write begins.
+    NotAtomic,
     Unreliable,
 }
 
@@ -22,7 +23,9 @@ impl Conditions {
     /// A write that succeeds only while the object is still `seen`, as far as the store can tell.
     pub fn replacing(self, seen: Option<&Object>) -> PutMode {
         let tag = match (self, seen) {
-            (Self::Unreliable, _) | (Self::CreateOnly, Some(_)) => return PutMode::Overwrite,
+            (Self::Unreliable, _) | (Self::CreateOnly | Self::NotAtomic, Some(_)) => {
+                return PutMode::Overwrite;
+            }
             (_, None) => return PutMode::Create,
             (Self::Honoured, Some(seen)) => seen.tag.as_deref(),
             (Self::HonouredUnquoted, Some(seen)) => {
@@ -43,19 +46,19 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub async fn run(bucket: &Bucket, cluster: &str) -> Result<Self> {
+    pub async fn run(objects: &dyn Objects, cluster: &str) -> Result<Self> {
         let file = format!("{WORKING_PREFIX}probe-{:016x}", random()?);
         let subject = Subject {
-            bucket,
+            objects,
             cluster,
             file,
         };
         // Unconditional, so that a refusal is about the credentials.
-        bucket
+        objects
             .put(cluster, &subject.file, b"first".into(), PutMode::Overwrite)
             .await?;
         let probe = subject.examine().await;
-        let deleted = bucket.delete(cluster, &subject.file).await;
+        let deleted = objects.delete(cluster, &subject.file).await;
         probe.and_then(|probe| deleted.map(|()| probe))
     }
 
@@ -66,25 +69,28 @@ impl Probe {
 }
 
 struct Subject<'a> {
-    bucket: &'a Bucket,
+    objects: &'a dyn Objects,
     cluster: &'a str,
     file: String,
 }
 
 impl Subject<'_> {
     async fn examine(&self) -> Result<Probe> {
-        let first = self.bucket.get(self.cluster, &self.file).await?;
+        let first = self.objects.get(self.cluster, &self.file).await?;
         let first = first.ok_or_else(|| {
             Error::refused(
                 format!(
                     "{} does not show what was just written to it",
-                    self.bucket.address
+                    self.objects.address()
                 ),
                 "no lock is safe there; use a store with read-after-write consistency",
             )
         })?;
         let clock = (first.written, Instant::now());
-        let conditions = self.conditions(&first).await?;
+        let conditions = match self.objects.conditions() {
+            Some(known) => known,
+            None => self.conditions(&first).await?,
+        };
         tracing::debug!("state store: conditional writes are {conditions:?}");
         Ok(Probe { conditions, clock })
     }
@@ -95,7 +101,7 @@ impl Subject<'_> {
             return Ok(Conditions::Unreliable);
         }
         let conditions = self.etag_form(first).await?;
-        self.bucket.delete(self.cluster, &self.file).await?;
+        self.objects.delete(self.cluster, &self.file).await?;
         Ok(match self.put("fifth", PutMode::Create).await? {
             Some(true) => conditions,
             _ => Conditions::Unreliable,
@@ -122,7 +128,9 @@ impl Subject<'_> {
 
     /// Whether the condition held, or nothing if the store does not implement it.
     async fn put(&self, text: &str, mode: PutMode) -> Result<Option<bool>> {
-        let put = self.bucket.put(self.cluster, &self.file, text.into(), mode);
+        let put = self
+            .objects
+            .put(self.cluster, &self.file, text.into(), mode);
         match put.await {
             Err(Error::Bucket {
                 status: Some(400 | 405 | 501),

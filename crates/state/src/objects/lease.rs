@@ -1,4 +1,4 @@
-//! Holding a bucket's lock: renewing it, noticing its loss, and writing only while it lasts.
+//! Holding a lease: renewing it, noticing its loss, and writing only while it lasts.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
@@ -9,8 +9,8 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 
-use super::http::background;
 use super::lock::{Lock, Moment};
+use super::network::background;
 use super::probe::Conditions;
 use crate::{Error, Lease, Lost, Result, Variables};
 
@@ -86,15 +86,14 @@ impl Held {
         }
     }
 
-    /// The holder stops a third of the lease early, which leaves time for requests in flight.
     async fn ended(&self) -> Error {
-        let usable = self.lock.length * 2 / 3;
+        let usable = self.lock.usable_length();
         loop {
             let status = self.status().clone();
             match status {
                 LeaseStatus::Lost(reason) => return self.lose(&reason),
                 LeaseStatus::Held(renewed) if renewed.elapsed() >= usable => {
-                    let (store, seconds) = (&self.lock.bucket.address, usable.as_secs());
+                    let (store, seconds) = (self.lock.objects.address(), usable.as_secs());
                     return self.lose(&format!(
                         "it could not be renewed in {store} for {seconds}s"
                     ));
@@ -133,14 +132,14 @@ impl Held {
     }
 }
 
-pub struct BucketLease {
+pub struct ObjectLease {
     held: Arc<Held>,
     runtime: &'static Handle,
     /// Until the release begins.
     renewer: Option<JoinHandle<()>>,
 }
 
-impl BucketLease {
+impl ObjectLease {
     /// Starts renewing a lock that was taken at `taken`.
     pub fn keep(lock: Lock, taken: Moment) -> Result<Self> {
         let runtime = background()?;
@@ -178,13 +177,13 @@ impl BucketLease {
 }
 
 #[async_trait]
-impl Lease for BucketLease {
+impl Lease for ObjectLease {
     async fn put(&self, file: &str, bytes: Vec<u8>) -> Result<()> {
         let Lock {
-            bucket, cluster, ..
+            objects, cluster, ..
         } = &self.held.lock;
         let put = async {
-            bucket
+            objects
                 .put(cluster, file, bytes, PutMode::Overwrite)
                 .await
                 .map(drop)
@@ -194,9 +193,9 @@ impl Lease for BucketLease {
 
     async fn delete(&self, file: &str) -> Result<()> {
         let Lock {
-            bucket, cluster, ..
+            objects, cluster, ..
         } = &self.held.lock;
-        self.held.change(bucket.delete(cluster, file)).await
+        self.held.change(objects.delete(cluster, file)).await
     }
 
     fn lost(&self) -> Lost {
@@ -210,17 +209,17 @@ impl Lease for BucketLease {
             format!(
                 "{} does not honour conditional writes, so its lock is a claim, \
                  which is safe only if listings show new objects at once",
-                lock.bucket.address
+                lock.objects.address()
             )
         })
     }
 
     fn is_versioned(&self) -> bool {
-        self.held.lock.bucket.is_versioned()
+        self.held.lock.objects.is_versioned()
     }
 
-    fn is_cleartext(&self) -> bool {
-        self.held.lock.bucket.is_cleartext
+    fn cleartext_switch(&self) -> Option<&'static str> {
+        self.held.lock.objects.cleartext_switch()
     }
 
     async fn release(mut self: Box<Self>) -> Result<()> {
@@ -230,7 +229,7 @@ impl Lease for BucketLease {
     }
 }
 
-impl Drop for BucketLease {
+impl Drop for ObjectLease {
     /// It waits, since the process may be about to end or to take the lock again.
     fn drop(&mut self) {
         let (sender, outcome) = mpsc::channel();

@@ -1,25 +1,26 @@
-//! A cluster's lock in a bucket.
+//! A cluster's lock in a bucket or a container.
 //!
 //! Where conditional creates work, all contenders compete for one object. Elsewhere each writes a
 //! claim: an object with a unique name. Either way a contender then lists the folder, and has the
-//! lock only if its entry is the only one, so the two kinds also exclude each other.
+//! lock only if its entry is the only one, so the two kinds also exclude each other. In Swift the
+//! one object is taken as `splitter` describes.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use object_store::PutMode;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 
-use super::bucket::{Bucket, Object};
 use super::probe::{Conditions, Probe};
-use super::random;
+use super::{Object, Objects, random};
 use crate::{Error, Holder, Result};
 
 /// The lock object's name, and the prefix of each claim's name.
 const FILE: &str = ".kedger-lock";
 /// How often contenders whose claims collide back off and retry.
-const ROUNDS: u64 = 8;
+pub const ROUNDS: u64 = 8;
 const PAUSE_MILLISECONDS: u64 = 150;
 /// Without `If-Match`, how long to wait for other contenders after overwriting an expired lock.
 const TAKEOVER_WAIT: Duration = Duration::from_secs(2);
@@ -62,11 +63,11 @@ impl Entry {
     }
 }
 
-pub async fn entries(bucket: &Bucket, cluster: &str) -> Result<Vec<Entry>> {
+pub async fn entries(objects: &dyn Objects, cluster: &str) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    for file in bucket.list_checked(cluster, &[FILE]).await?.files {
+    for file in objects.lock_files(cluster, FILE).await? {
         if file.starts_with(FILE)
-            && let Some(object) = bucket.get(cluster, &file).await?
+            && let Some(object) = objects.get(cluster, &file).await?
         {
             entries.push(Entry::new(file, object));
         }
@@ -90,7 +91,7 @@ impl Moment {
 
 /// One contender's side of the lock.
 pub struct Lock {
-    pub bucket: Arc<Bucket>,
+    pub objects: Arc<dyn Objects>,
     pub cluster: String,
     pub conditions: Conditions,
     pub length: Duration,
@@ -100,7 +101,7 @@ pub struct Lock {
 
 impl Lock {
     pub fn new(
-        bucket: Arc<Bucket>,
+        objects: Arc<dyn Objects>,
         cluster: &str,
         conditions: Conditions,
         holder: Holder,
@@ -108,7 +109,7 @@ impl Lock {
     ) -> Result<Self> {
         let token = format!("{:016x}", random()?);
         Ok(Self {
-            bucket,
+            objects,
             cluster: cluster.to_owned(),
             conditions,
             length,
@@ -126,10 +127,20 @@ impl Lock {
         })
     }
 
+    pub fn token(&self) -> &str {
+        &self.body.token
+    }
+
+    /// How long a holder goes on without a renewal. It stops a third of the lease early, which leaves
+    /// time for requests in flight.
+    pub fn usable_length(&self) -> Duration {
+        self.length * 2 / 3
+    }
+
     /// Takes the lock, and returns the moment from which its lease runs.
     pub async fn take(&self, probe: &Probe) -> Result<Moment> {
         for round in 1..=ROUNDS {
-            let found = entries(&self.bucket, &self.cluster).await?;
+            let found = entries(&*self.objects, &self.cluster).await?;
             if let Some(live) = found.iter().find(|entry| self.is_live(entry, probe)) {
                 return Err(self.held_by(Some(live)));
             }
@@ -153,19 +164,19 @@ impl Lock {
     async fn stake(&self, dead: Vec<Entry>) -> Result<bool> {
         let (same, others): (Vec<_>, _) = dead.into_iter().partition(|it| it.file == self.file);
         for other in others {
-            self.bucket.delete(&self.cluster, &other.file).await?;
+            self.objects.delete(&self.cluster, &other.file).await?;
         }
         // The listing decides, not the response: a retried conditional write conflicts with its first try.
         self.write(same.first(), 0).await?;
         if self.conditions == Conditions::CreateOnly && !same.is_empty() {
             tokio::time::sleep(TAKEOVER_WAIT).await;
         }
-        let found = entries(&self.bucket, &self.cluster).await?;
+        let found = entries(&*self.objects, &self.cluster).await?;
         Ok(matches!(&found[..], [only] if self.is_mine(only)))
     }
 
     /// Both times are the store's, so no two computers' clocks are compared.
-    fn is_live(&self, entry: &Entry, probe: &Probe) -> bool {
+    pub fn is_live(&self, entry: &Entry, probe: &Probe) -> bool {
         let age = probe.now().duration_since(entry.object.written);
         let has_expired =
             age.is_ok_and(|age| age > entry.lease().unwrap_or(self.length) + PRECISION);
@@ -187,7 +198,7 @@ impl Lock {
 
     /// This contender's entry, unless the lock has been broken or taken over.
     pub async fn own_entry(&self) -> Result<Option<Entry>> {
-        let object = self.bucket.get(&self.cluster, &self.file).await?;
+        let object = self.objects.get(&self.cluster, &self.file).await?;
         let entry = object.map(|object| Entry::new(self.file.clone(), object));
         Ok(entry.filter(|entry| self.is_mine(entry)))
     }
@@ -211,7 +222,7 @@ impl Lock {
         let is_rival = |entry: &Entry| {
             !self.is_mine(entry) && entry.body.as_ref().is_some_and(|body| body.renewals > 0)
         };
-        Ok(!entries(&self.bucket, &self.cluster)
+        Ok(!entries(&*self.objects, &self.cluster)
             .await?
             .iter()
             .any(is_rival))
@@ -219,12 +230,17 @@ impl Lock {
 
     pub async fn withdraw(&self) -> Result<()> {
         match self.own_entry().await? {
-            Some(own) => self.bucket.delete(&self.cluster, &own.file).await,
+            Some(own) => self.objects.delete(&self.cluster, &own.file).await,
             None => Ok(()),
         }
     }
 
-    async fn write(&self, over: Option<&Entry>, renewals: u64) -> Result<bool> {
+    pub async fn write(&self, over: Option<&Entry>, renewals: u64) -> Result<bool> {
+        let mode = self.conditions.replacing(over.map(|entry| &entry.object));
+        self.write_as(mode, renewals).await
+    }
+
+    pub async fn write_as(&self, mode: PutMode, renewals: u64) -> Result<bool> {
         let body = Body {
             renewals,
             ..self.body.clone()
@@ -233,20 +249,19 @@ impl Lock {
             address: format!("the lock of {}", self.cluster),
             reason: cause.to_string(),
         })?;
-        let mode = self.conditions.replacing(over.map(|entry| &entry.object));
-        self.bucket
+        self.objects
             .put(&self.cluster, &self.file, bytes, mode)
             .await
     }
 
-    fn is_mine(&self, entry: &Entry) -> bool {
+    pub fn is_mine(&self, entry: &Entry) -> bool {
         entry
             .body
             .as_ref()
             .is_some_and(|body| body.token == self.body.token)
     }
 
-    fn held_by(&self, entry: Option<&Entry>) -> Error {
+    pub fn held_by(&self, entry: Option<&Entry>) -> Error {
         Error::Locked {
             name: self.cluster.clone(),
             holder: entry.and_then(Entry::holder).map(Box::new),
