@@ -1,15 +1,24 @@
-//! The control planes' bucket credentials. They are kept in the state, so that they do not change with
-//! whoever runs an update.
+//! The control planes' credentials for a bucket or a container. They are kept in the state, so that
+//! they do not change with whoever runs an update.
 
 use kedger_engine::Failure;
 use kedger_pki::Secret;
-use kedger_state::{Entry, RequestOptions, Store, checked_endpoint};
+use kedger_state::{Entry, Keystone, Place, RequestOptions, Store, checked_endpoint};
 use serde::{Deserialize, Serialize};
 
 use crate::{Result, from_state};
 
-const KEY_ID: &str = "KEDGER_BACKUP_ACCESS_KEY_ID";
-const SECRET: &str = "KEDGER_BACKUP_SECRET_ACCESS_KEY";
+/// The variables with a key's ID and its secret.
+type KeyVariables = [&'static str; 2];
+
+const S3_KEY: KeyVariables = [
+    "KEDGER_BACKUP_ACCESS_KEY_ID",
+    "KEDGER_BACKUP_SECRET_ACCESS_KEY",
+];
+const SWIFT_KEY: KeyVariables = [
+    "KEDGER_BACKUP_OS_APPLICATION_CREDENTIAL_ID",
+    "KEDGER_BACKUP_OS_APPLICATION_CREDENTIAL_SECRET",
+];
 const ENDPOINT: &str = "KEDGER_BACKUP_ENDPOINT";
 const ORIGIN: &str = "backupStore";
 
@@ -26,6 +35,9 @@ pub struct BackupCredentials {
     pub(crate) ca_bundle: Option<String>,
     #[serde(default, skip_serializing_if = "RequestOptions::is_default")]
     pub(crate) options: RequestOptions,
+    /// Only for Swift, where the key is an application credential.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) keystone: Option<Keystone>,
     pub(crate) key_id: String,
     pub(crate) secret: Secret,
     /// Whether the key was given for backups. An earlier kedger also stored the operator's own.
@@ -40,8 +52,14 @@ impl BackupCredentials {
         address: &str,
         stored: Option<Self>,
     ) -> Result<Result<Self>> {
-        let stored = stored.filter(|stored| stored.is_separate);
-        let (named, endpoint) = (separate_key(store)?, endpoint(store)?);
+        let place = store
+            .blob_store(address, ORIGIN)
+            .map_err(from_state)?
+            .place();
+        let is_swift = matches!(place, Place::Container { .. });
+        let variables @ [id_variable, secret_variable] = if is_swift { SWIFT_KEY } else { S3_KEY };
+        let stored = stored.filter(|it| it.is_separate && it.keystone.is_some() == is_swift);
+        let (named, endpoint) = (separate_key(store, variables)?, endpoint(store)?);
         let kept = stored
             .as_ref()
             .map(|it| (it.key_id.clone(), it.secret.clone()));
@@ -49,13 +67,21 @@ impl BackupCredentials {
         let Some((key_id, secret)) = named.or(kept) else {
             let failure = Failure::permanent(format!("control planes have no key to {address}"));
             return Ok(Err(failure.help(format!(
-                "set {KEY_ID} and {SECRET}, and update the cluster"
+                "set {id_variable} and {secret_variable}, and update the cluster"
             ))));
         };
         let entry = store.entry(address, ORIGIN).await.map_err(from_state);
         let entry = entry.and_then(|entry| {
             entry.ok_or_else(|| Failure::permanent("the backup store is not a bucket"))
         });
+        if is_named
+            && (entry.as_ref()).is_ok_and(|it| it.operators_key_id.as_ref() == Some(&key_id))
+        {
+            let failure = Failure::permanent(format!(
+                "{id_variable} names the application credential that you log in with"
+            ));
+            return Err(failure.help("create another for the control planes, with `openstack application credential create`"));
+        }
         let mut backup_credentials = match (entry, stored) {
             (Ok(entry), Some(mut stored)) if entry.endpoint == stored.endpoint => {
                 stored.learn(entry);
@@ -70,6 +96,7 @@ impl BackupCredentials {
                 region: entry.region,
                 ca_bundle: entry.ca_bundle,
                 options: entry.options,
+                keystone: entry.keystone,
                 key_id: key_id.clone(),
                 secret: secret.clone(),
                 is_separate: true,
@@ -91,6 +118,7 @@ impl BackupCredentials {
     fn learn(&mut self, entry: Entry) {
         if entry.is_reachable {
             self.region = entry.region;
+            self.keystone = entry.keystone;
         }
         self.ca_bundle = entry.ca_bundle.or(self.ca_bundle.take());
         if !entry.options.is_default() {
@@ -99,24 +127,27 @@ impl BackupCredentials {
     }
 }
 
-fn separate_key(store: &Store) -> Result<Option<(String, Secret)>> {
-    match (store.variable(KEY_ID), store.variable(SECRET)) {
+fn separate_key(
+    store: &Store,
+    [id_variable, secret_variable]: KeyVariables,
+) -> Result<Option<(String, Secret)>> {
+    match (store.variable(id_variable), store.variable(secret_variable)) {
         (None, None) => Ok(None),
         (Some(id), Some(secret))
             if [&id, &secret]
                 .iter()
                 .any(|text| text.contains(char::is_control)) =>
         {
-            Err(
-                Failure::permanent(format!("{KEY_ID} or {SECRET} holds a control character"))
-                    .help("look for a stray line break"),
-            )
+            Err(Failure::permanent(format!(
+                "{id_variable} or {secret_variable} holds a control character"
+            ))
+            .help("look for a stray line break"))
         }
         (Some(id), Some(secret)) => Ok(Some((id, Secret::new(secret)))),
-        _ => Err(
-            Failure::permanent(format!("only one of {KEY_ID} and {SECRET} is set"))
-                .help("set both"),
-        ),
+        _ => Err(Failure::permanent(format!(
+            "only one of {id_variable} and {secret_variable} is set"
+        ))
+        .help("set both")),
     }
 }
 

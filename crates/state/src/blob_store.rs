@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use crate::folder::FolderBlobStore;
 use crate::layout::BACKUPS;
@@ -73,10 +74,10 @@ pub enum Place {
     Container { container: String, prefix: String },
 }
 
-/// The operator's settings for accessing buckets.
+/// The operator's settings for accessing buckets or containers.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    /// Without one, it is AWS.
+    /// Without one, it is AWS. In Swift, it is the project's account.
     pub endpoint: Option<String>,
     pub region: String,
     /// Whether the store has answered. If not, the region is only the configured one.
@@ -84,6 +85,19 @@ pub struct Entry {
     pub options: RequestOptions,
     /// The CAs to trust beside the public ones, as PEM.
     pub ca_bundle: Option<String>,
+    /// Only for Swift.
+    pub keystone: Option<Keystone>,
+    /// The ID of the application credential that the operator logs in with, if any.
+    pub operators_key_id: Option<String>,
+}
+
+/// Where a client of Swift logs in.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Keystone {
+    pub auth_url: String,
+    /// Whether any certificate is accepted.
+    pub insecure: bool,
 }
 
 impl Store {
@@ -103,13 +117,17 @@ impl Store {
         })
     }
 
-    /// The access settings for the bucket at `address`, or `None` for a folder.
+    /// The access settings for the bucket or container at `address`, or `None` for a folder.
     pub async fn entry(&self, address: &str, origin: &str) -> Result<Option<Entry>> {
         match self.parse(address, origin)? {
             Location::Bucket(address) => {
                 crate::s3::entry(&address, &self.variables).await.map(Some)
             }
-            Location::Folder(_) | Location::Default(_) | Location::Container(_) => Ok(None),
+            Location::Container(address) => {
+                let container = Container::new(&address, self.swift.clone());
+                container.entry().await.map(Some)
+            }
+            Location::Folder(_) | Location::Default(_) => Ok(None),
         }
     }
 }

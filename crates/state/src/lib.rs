@@ -27,7 +27,7 @@ pub mod terraform;
 mod variables;
 
 pub use backend::{Backend, Capabilities, Lease, Lost};
-pub use blob_store::{BlobStore, Entry, Listing, Place};
+pub use blob_store::{BlobStore, Entry, Keystone, Listing, Place};
 pub use cluster::ClusterStore;
 pub use duplicate::Duplicate;
 pub use encryption::{Change, Cipher, Encrypting, Envelope, Protection, Recipient};

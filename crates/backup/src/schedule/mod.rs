@@ -55,6 +55,7 @@ pub struct Schedule {
 #[derive(Clone, Debug)]
 pub enum Target {
     Folder(String),
+    /// Or a container, if the credentials are for Swift.
     Bucket {
         bucket: String,
         prefix: String,
@@ -91,7 +92,7 @@ impl Schedule {
                 backup_credentials,
             }) => {
                 let options = &backup_credentials.options;
-                let settings = json!({
+                let mut settings = json!({
                     "bucket": bucket,
                     "prefix": prefix,
                     "endpoint": backup_credentials.endpoint_for_machines().unwrap_or_default(),
@@ -105,7 +106,19 @@ impl Schedule {
                     "keyId": backup_credentials.key_id,
                     "secret": backup_credentials.secret,
                 });
-                files.push(program("bucket", include_str!("bucket.py")));
+                let client = match &backup_credentials.keystone {
+                    None => include_str!("bucket.py"),
+                    Some(keystone) => {
+                        settings["authUrl"] = keystone.auth_url.as_str().into();
+                        settings["insecure"] = if keystone.insecure { "true" } else { "" }.into();
+                        include_str!("container.py")
+                    }
+                };
+                files.push(program("bucket", client));
+                files.push(File::plain(
+                    format!("{PROGRAMS}/remote_store.py"),
+                    include_str!("remote_store.py"),
+                ));
                 files.push(File::secret(
                     format!("{SETTINGS}/bucket.json"),
                     Secret::new(settings.to_string()),

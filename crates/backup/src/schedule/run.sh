@@ -18,7 +18,7 @@ PROGRAMS=${0%/*} AT_ONCE=${1:-} HOUR=3600 DAY=86400
 : "${ADDRESS?}" "${FOLDER?}" "${ETCD:?}" "${INTERVAL:?}" "${RETENTION_DAYS:?}" "${RECIPIENT?}" "${NEEDS:?}" "${INDEX:?}"
 cd "${STATE_DIRECTORY:?}"
 
-# store list | put FILE NAME | delete NAME...
+# store list NAME... | put FILE NAME | delete NAME...
 store() {
   if [[ -z $FOLDER ]]; then
     "$PROGRAMS/bucket" "$CONFIGURATION_DIRECTORY/bucket.json" "$@"
@@ -91,9 +91,10 @@ prune() {
 }
 
 look_into_store() {
-  local need
-  store list | sort >work/listing
-  for need in $NEEDS; do
+  local need needs
+  read -ra needs <<<"$NEEDS"
+  store list "${needs[@]}" | sort >work/listing
+  for need in "${needs[@]}"; do
     grep -qxF "$need" work/listing && continue
     echo "it lacks $need, so this schedule is out of date; \`kedger update cluster --yes\` renews it" >&2
     return 1

@@ -10,6 +10,9 @@ mod minio;
 mod proxy;
 mod reaching;
 mod schedule;
+#[path = "../../../state/tests/it/simulated.rs"]
+mod simulated;
+mod swift;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -162,7 +165,8 @@ impl World {
 }
 
 fn store(address: &str, variables: &[(&str, &str)]) -> Store {
-    Store::locate_with(Some(address), variables.iter().copied().collect()).unwrap()
+    let store = Store::locate_with(Some(address), variables.iter().copied().collect());
+    store.unwrap().with_swift(simulated::login())
 }
 
 fn content(mut file: &File) -> Vec<u8> {

@@ -56,7 +56,7 @@ impl Kedger {
                     .ok_or_else(|| {
                         Failure::permanent("machines cannot write to a folder on this computer")
                             .help(format!(
-                                "set {SETTING} to a bucket, or move the state to one"
+                                "set {SETTING} to a bucket or a container, or move the state to one"
                             ))
                     })
             }

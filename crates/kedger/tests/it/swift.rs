@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
+use crate::openstack::cloud::{Cloud, text};
 use crate::operator::{Operator, Ran};
 use crate::simulation::Simulation;
+use crate::support::eventually;
 
 const NAME: &str = "heron.k8s.local";
 /// With every flag given, it needs no cloud. The store's address says that it is OpenStack.
@@ -114,4 +116,72 @@ fn kops_clusters_are_imported(simulation: &Simulation, manifests: &str) {
         [1, 2],
         "{imported}"
     );
+}
+
+#[test]
+#[ignore = "slow: scripts/drills runs it"]
+fn a_control_plane_sends_backups_to_swift_and_the_cluster_is_restored_and_recovered_from_there() {
+    let Some(mut cloud) = Cloud::start("--swift --tls --kubernetes-version=1.34.3") else {
+        return;
+    };
+    let request = format!(
+        "POST identity/users/{}/application_credentials",
+        cloud.user_id()
+    );
+    let made = cloud.ask(
+        &request,
+        json!({ "application_credential": { "name": "backups" } }),
+    );
+    let made = &made["application_credential"];
+    let variables = [
+        ("KOPS_STATE_STORE", "swift://state"),
+        (
+            "KEDGER_BACKUP_OS_APPLICATION_CREDENTIAL_ID",
+            text(&made["id"]),
+        ),
+        (
+            "KEDGER_BACKUP_OS_APPLICATION_CREDENTIAL_SECRET",
+            text(&made["secret"]),
+        ),
+    ];
+    let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    cloud.simulation.operator.variables.extend(variables);
+    let often = "--set 'spec.etcdClusters[*].manager.backupInterval=30s'";
+    let flags = format!("--node-count 1 {often} --yes --timeout 10m");
+    cloud.create(NAME, &flags).succeeds();
+
+    let operator = cloud.operator();
+    let stored = || {
+        let all = cloud.kedger(&format!("get backups {NAME} -o json")).json();
+        let all = all.as_array().unwrap().iter();
+        let sent = all.filter(|one| one["reason"] == "scheduled" && one["onlyOn"].is_null());
+        sent.count()
+    };
+    eventually("the timer send a backup", || {
+        (stored() > 1).then_some(()).ok_or("only the first")
+    });
+    operator.kubectl("create configmap before").succeeds();
+    let backup = cloud
+        .kedger(&format!("create backup {NAME} -o json"))
+        .json();
+    operator.kubectl("delete configmap before").succeeds();
+    let restore = format!("restore cluster {NAME} --yes --backup {}", backup["id"]);
+    cloud.kedger(&restore).succeeds();
+    operator.kubectl("get configmap before").succeeds();
+
+    let recover = "recover state --from swift://state --state recovered --yes";
+    cloud.kedger(recover).succeeds();
+    assert!(
+        operator
+            .path("recovered")
+            .join(NAME)
+            .join("keys.record.json")
+            .exists()
+    );
+    cloud
+        .kedger(&format!("delete cluster {NAME} --yes --delete-backups"))
+        .succeeds();
+    let objects = cloud.simulation.sh("openstack object list state -f value");
+    assert_eq!(objects.succeeds(), "");
+    assert_eq!(cloud.simulation.end(), ["application_credential backups"]);
 }

@@ -46,6 +46,11 @@ impl Token {
         self.grant.catalog.swift_account(credentials, &project.id)
     }
 
+    /// Of the application credential that it was issued for, if any.
+    pub fn application_credential_id(&self) -> Option<&str> {
+        self.grant.application_credential.as_ref()?["id"].as_str()
+    }
+
     fn is_good(&self) -> bool {
         !self.is_due() && !self.discarded.load(Ordering::Relaxed)
     }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use async_trait::async_trait;
 use kedger_cloud::Environment;
 use kedger_engine::Failure;
-use kedger_state::{SwiftLogin, SwiftSession};
+use kedger_state::{Entry, Keystone, RequestOptions, SwiftLogin, SwiftSession};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::Client;
@@ -44,6 +44,23 @@ impl SwiftLogin for Swift {
             url: token.swift_account(&client.credentials)?,
             token: token.secret.clone(),
             client: client.http.client.clone(),
+        })
+    }
+
+    async fn entry(&self) -> Result<Entry, Failure> {
+        let client = self.client()?;
+        let (token, credentials) = (client.keystone.token().await?, &client.credentials);
+        Ok(Entry {
+            endpoint: Some(token.swift_account(credentials)?),
+            region: String::new(),
+            is_reachable: false,
+            options: RequestOptions::default(),
+            ca_bundle: (credentials.ca_pem.clone()).or_else(|| client.private_roots()),
+            keystone: Some(Keystone {
+                auth_url: credentials.auth_url.clone(),
+                insecure: credentials.insecure,
+            }),
+            operators_key_id: token.application_credential_id().map(str::to_owned),
         })
     }
 }

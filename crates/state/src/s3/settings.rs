@@ -70,6 +70,8 @@ impl Settings {
             is_reachable: false,
             options: self.options,
             ca_bundle: ca_bundle.transpose()?,
+            keystone: None,
+            operators_key_id: None,
         })
     }
 

@@ -15,9 +15,9 @@ use tokio::io::AsyncReadExt;
 
 use super::http::{Content, Reply, Request};
 use super::{SharedLogin, SwiftLogin};
-use crate::objects::network::{background, is_remote_http, run_on};
+use crate::objects::network::{ENTRY_TIMEOUT, background, is_remote_http, run_on};
 use crate::objects::{Address, Object};
-use crate::{Error, Listing, Result};
+use crate::{Entry, Error, Listing, Result};
 
 /// A folder in a container.
 #[derive(Clone)]
@@ -249,6 +249,20 @@ impl Container {
             ..self.request(Method::HEAD, file)
         };
         (self.send(request).await).is_ok_and(|reply| reply.found().is_some())
+    }
+
+    /// The settings, which name a private CA only once Swift has shown that it depends on one.
+    pub async fn entry(&self) -> Result<Entry> {
+        let asking = self.send(self.request_for_container(Method::HEAD));
+        let answer = tokio::time::timeout(ENTRY_TIMEOUT, asking).await;
+        let address = self.to_string();
+        let entry = self.with_login(|login| async move {
+            (login.entry().await).map_err(|failure| Error::login(&address, failure))
+        });
+        Ok(Entry {
+            is_reachable: matches!(answer, Ok(Ok(_))),
+            ..entry.await?
+        })
     }
 
     fn request(&self, method: Method, file: &str) -> Request {

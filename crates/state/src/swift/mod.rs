@@ -17,13 +17,16 @@ use secrecy::SecretString;
 pub use self::blob_store::ContainerBlobStore;
 pub use self::container::Container;
 pub use self::folders::ClusterFolders;
-use crate::Store;
+use crate::{Entry, Store};
 
 /// The operator's login to OpenStack, which a front end passes in.
 #[async_trait]
 pub trait SwiftLogin: Send + Sync {
     /// Logs in unless that is done, and again if the token is about to expire or was `refused`.
     async fn session(&self, refused: Option<&SecretString>) -> Result<SwiftSession, Failure>;
+
+    /// How another program reaches the same account. It holds nothing secret.
+    async fn entry(&self) -> Result<Entry, Failure>;
 }
 
 /// What requests to Swift are made with.

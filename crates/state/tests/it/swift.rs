@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kedger_engine::Failure;
-use kedger_state::{ClusterStore, Error, Notice, Store, SwiftLogin, SwiftSession};
+use kedger_state::{ClusterStore, Entry, Error, Notice, Store, SwiftLogin, SwiftSession};
 use reqwest::Method;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
@@ -160,6 +160,10 @@ impl SwiftLogin for Stalling {
         }
         self.login.session(refused).await
     }
+
+    async fn entry(&self) -> Result<Entry, Failure> {
+        self.login.entry().await
+    }
 }
 
 /// Taking over an expired lock is the hard case, since Swift has no condition for that write.
@@ -253,6 +257,10 @@ impl SwiftLogin for Lapsed {
             session.token = "lapsed".into();
         }
         Ok(session)
+    }
+
+    async fn entry(&self) -> Result<Entry, Failure> {
+        self.0.entry().await
     }
 }
 
