@@ -84,7 +84,7 @@ impl Manifests {
 
 /// Whether an address is a supported backup store. If not, backups are stored next to the state.
 pub(crate) fn is_backup_store(address: &str) -> bool {
-    let mut starts = ["s3://", "hos://", "file:///", "/"].into_iter();
+    let mut starts = ["s3://", "hos://", "swift://", "file:///", "/"].into_iter();
     starts.any(|start| address.starts_with(start))
 }
 
