@@ -8,8 +8,8 @@ use kedger_engine::Failure;
 use kedger_spec::Verbatim;
 use serde_json::Value;
 
-use super::Environment;
 use super::options::{Options, Written};
+use super::{Environment, profiles};
 
 struct File {
     name: String,
@@ -85,9 +85,7 @@ fn profile(environment: &Environment, own: &Options) -> Result<Vec<Written>, Fai
     let layer = file.map(|file| file.layer(&["public-clouds", &name]));
     let layer = layer.transpose()?.unwrap_or_default();
     if layer.is_empty() && !own.has("auth_url") && environment.get("OS_AUTH_URL").is_none() {
-        return Err(own.fault("profile", "is in no clouds-public.yaml").help(
-            "kedger has no list of public clouds: give the provider's auth_url under `auth`",
-        ));
+        return profiles::built_in(&name, own);
     }
     Ok(layer)
 }

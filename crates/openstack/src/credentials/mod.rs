@@ -4,6 +4,7 @@ mod files;
 mod login;
 mod options;
 mod pem;
+mod profiles;
 #[cfg(test)]
 mod tests;
 

@@ -162,6 +162,58 @@ fn unquoted_values_keep_their_text_however_the_file_was_saved() {
 }
 
 #[test]
+fn a_built_in_profile_gives_the_address_and_a_region_unless_the_files_do() {
+    let with = |options: &str, public: &str, variables: &[(&str, &str)]| {
+        let clouds = format!("clouds: {{work: {{username: ada, password: hush, {options}}}}}");
+        let files = [("clouds.yaml", &*clouds), ("clouds-public.yaml", public)];
+        let found = find(&files, variables).map_err(|failure| failure.to_string())?;
+        Ok::<_, String>(format!(
+            "{} {}",
+            found.auth_url,
+            found.region.unwrap_or_default()
+        ))
+    };
+    let dutch = "https://iam.eu-nl.otc.t-systems.com/v3 eu-nl";
+    for (options, expected) in [
+        (
+            "profile: otc",
+            "https://iam.eu-de.otc.t-systems.com/v3 eu-de",
+        ),
+        ("profile: otc, region_name: eu-nl", dutch),
+        ("cloud: otc, regions: [eu-nl]", dutch),
+        (
+            "profile: ovh, region_name: GRA11",
+            "https://auth.cloud.ovh.net/v3 GRA11",
+        ),
+        (
+            "profile: otc, auth_url: 'https://own.example'",
+            "https://own.example/v3 ",
+        ),
+    ] {
+        assert_eq!(with(options, "{}", &[]).unwrap(), expected);
+    }
+    let region = [("OS_REGION_NAME", "eu-nl")];
+    assert_eq!(with("profile: otc", "{}", &region).unwrap(), dutch);
+    let public = "public-clouds: {otc: {auth: {auth_url: 'https://own.example'}}}";
+    assert_eq!(
+        with("profile: otc", public, &[]).unwrap(),
+        "https://own.example/v3 "
+    );
+    for (profile, cause) in [
+        ("betacloud", "no longer"),
+        ("rackspace", "Keystone v2"),
+        ("'https://own.example'", "downloads no profile"),
+        ("otcc", "otc, otc-swiss"),
+    ] {
+        let refusal = with(&format!("profile: {profile}"), "{}", &[]).unwrap_err();
+        assert!(
+            refusal.contains(cause) && refusal.contains("auth_url"),
+            "{refusal}"
+        );
+    }
+}
+
+#[test]
 fn variables_beat_secure_yaml_which_beats_clouds_yaml_which_beats_the_profile() {
     let clouds =
         "clouds: {work: {profile: acme, interface: admin, auth: {username: ada, password: first}}}";
@@ -309,7 +361,7 @@ fn refusals_name_the_place_and_the_cause_and_never_a_secret() {
             edited("region_name: north", "cacert: clouds.yaml"),
             "has no certificate",
         ),
-        (edited("auth_url", "profile"), "clouds-public.yaml"),
+        (edited("auth_url", "profile"), "profile is a URL"),
         (with_openrc(&[("OS_CACERT", "gone.pem")]), "OS_CACERT names"),
         (
             with_openrc(&[("OS_AUTH_TYPE", "v3oidcpassword")]),
