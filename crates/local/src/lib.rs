@@ -75,6 +75,7 @@ impl Provider for Local {
             networking: vec![Networking::Kubenet, Networking::Cni],
             roles: vec![Role::ControlPlane, Role::Node],
             needs_gateway: false,
+            controllers: false,
             settings: vec![EGRESS],
             ..CloudRules::basic("local")
         }

@@ -12,30 +12,6 @@ pub fn problems(manifests: &Manifests) -> Vec<Problem> {
     review(manifests).flat_map(|found| found.errors).collect()
 }
 
-/// Errors only for new manifests; stored ones that have them still load.
-pub(crate) fn new_problems(manifests: &Manifests) -> Vec<Problem> {
-    let found = inspect(&manifests.cluster, |root| {
-        let clusters = root.at("spec.etcdClusters");
-        // What is wrong with the list itself is reported with the cluster's other fields.
-        for cluster in clusters
-            .value()
-            .is_array()
-            .then(|| clusters.items())
-            .into_iter()
-            .flatten()
-        {
-            let store = cluster.value()["backups"]["backupStore"].as_str();
-            if store.is_some_and(|store| store.starts_with("swift://")) {
-                cluster.at("backups.backupStore").refuse_with(
-                    "Swift's own API is not supported",
-                    "write s3:// in place of swift://, with the cloud's S3_ENDPOINT and keys from `openstack ec2 credentials create`",
-                );
-            }
-        }
-    });
-    found.errors
-}
-
 /// Settings that have no effect, or that are allowed but unwise.
 pub(crate) fn warnings(manifests: &Manifests, spec: &Spec) -> Vec<Problem> {
     review(manifests)

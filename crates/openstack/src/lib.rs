@@ -73,10 +73,6 @@ impl Provider for OpenStack {
         check::problems(manifests)
     }
 
-    fn check_new(&self, manifests: &Manifests) -> Vec<Problem> {
-        check::new_problems(manifests)
-    }
-
     async fn complete(
         &self,
         options: &mut Options,

@@ -22,6 +22,7 @@ pub fn rules() -> CloudRules {
         annotation_prefix: Some(group::PREFIX),
         separate_subnets: true,
         firewalls: true,
+        strict_labels: false,
         alternative_types: true,
         flags: flags::ALL.into(),
         assignments: flags::assignments,

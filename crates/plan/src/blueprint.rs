@@ -167,7 +167,7 @@ pub(crate) fn register_more(group: &Group, record: &mut ClusterRecord, count: us
         };
         record
             .machines
-            .insert(unused_name(record, &group.name, slot), machine);
+            .insert(unused_name(record, &group.name_prefix(), slot), machine);
     }
 }
 

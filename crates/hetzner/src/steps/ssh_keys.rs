@@ -100,8 +100,8 @@ impl<'a> Steps<'a, '_> {
 pub(super) fn borrowed_keys(inventory: &HetznerInventory, spec: &Spec, own: &str) -> Vec<String> {
     let named = (spec.settings.get(SSH_KEY_NAME)).and_then(|name| name.as_str());
     let borrowed = inventory.ssh_keys.iter().filter(|key| {
-        let wanted =
-            named.is_some_and(|name| key.is_named(name)) || spec.ssh_public_keys.iter().any(|line| key.is(line));
+        let wanted = named.is_some_and(|name| key.is_named(name))
+            || spec.ssh_public_keys.iter().any(|line| key.is(line));
         wanted && key.name() != own
     });
     borrowed.map(|key| key.name().to_owned()).collect()

@@ -30,6 +30,8 @@ use crate::credentials::Credentials;
 pub use crate::service::Service;
 
 const MOST_AT_ONCE: usize = 8;
+/// The microversion from which Cinder extends a volume that is attached.
+const EXTEND_IN_USE: u16 = 42;
 /// The microversion from which Cinder shows backups' metadata.
 const BACKUP_METADATA: u16 = 43;
 
@@ -174,6 +176,9 @@ impl Client {
         let root = self.keystone.directory().await?.root(service)?;
         let minor = match service {
             Service::Volume if path.starts_with("backups") => BACKUP_METADATA,
+            Service::Volume if body.is_some_and(|it| it.get("os-extend").is_some()) => {
+                EXTEND_IN_USE
+            }
             _ => self.microversion(service).await?,
         };
         let request = Request {

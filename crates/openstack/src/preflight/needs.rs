@@ -268,7 +268,7 @@ impl Review<'_> {
         let is_of_group = |machine: &&str| {
             machine
                 .rsplit_once('-')
-                .is_some_and(|(name, _)| name == group.name)
+                .is_some_and(|(name, _)| name == group.name_prefix())
         };
         machines
             .filter(is_of_group)

@@ -110,10 +110,8 @@ async fn a_driver_that_would_not_find_cinder_is_refused() {
 }
 
 #[test]
-fn a_backup_store_in_swift_is_refused_in_new_manifests_only() {
+fn a_backup_store_in_swift_is_applied() {
     let mut fixture = Fixture::new();
     fixture.cluster["etcdClusters"][0]["backups"] = json!({ "backupStore": "swift://b/etcd" });
-    let problems = crate::check::new_problems(&fixture.manifests());
-    assert!(problems.len() == 1 && problems[0].to_string().contains("ec2 credentials create"));
-    assert_eq!(fixture.spec().backups.store, None);
+    assert_eq!(fixture.spec().backups.store.unwrap(), "swift://b/etcd");
 }

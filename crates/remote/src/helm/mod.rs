@@ -134,6 +134,8 @@ impl Helm {
     ) -> Result<String, HelmError> {
         let mut command = self.command("template");
         command.args(["--skip-tests", "--kube-version", kubernetes]);
+        // Without a cluster Helm knows groups but no kinds, and Traefik's chart asks for this one.
+        command.args(["--api-versions", "policy/v1/PodDisruptionBudget"]);
         command.args(with_crds.then_some("--include-crds"));
         run_for(command, release).await
     }

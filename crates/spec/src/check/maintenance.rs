@@ -118,7 +118,7 @@ fn store(field: &Field) -> Option<String> {
     if !is_backup_store(&address) {
         field.warn(
             "is not applied",
-            "give an s3:// address or an absolute path; until then, backups go beside the state",
+            "give an s3:// or swift:// address, or an absolute path; until then, backups go beside the state",
         );
         return None;
     }

@@ -3,7 +3,10 @@
 use kedger_addons::Reference;
 use kedger_cloud::{Addon, Api};
 use kedger_engine::{Done, Failure, Graph, Handle, Name, Progress, Removal, Work};
+use kedger_remote::kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
+use kedger_remote::kube::{self as client, ResourceExt};
 use kedger_remote::kubernetes::{AnyKind, Kube};
+use kedger_spec::OptionalAddon;
 use kedger_workloads::from_kube;
 
 use super::{AddonSteps, few};
@@ -47,6 +50,9 @@ impl<'a> AddonSteps<'a> {
                         once_known(&api, &progress).await?,
                     );
                     if let Some(namespace) = release_in {
+                        if name == OptionalAddon::SnapshotController.name() {
+                            require_no_snapshots(kube).await?;
+                        }
                         self.uninstall(&name, &namespace, api).await?;
                     }
                     self.prune(&name, None, &AnyKind::new(kube.clone())).await?;
@@ -120,6 +126,27 @@ impl<'a> AddonSteps<'a> {
     fn wanted_addons(&self) -> impl Iterator<Item = &Addon> {
         self.wanted.iter().map(|wanted| &wanted.addon)
     }
+}
+
+/// Helm deletes the snapshot controller's CRDs with its release, and so every snapshot.
+async fn require_no_snapshots(kube: &Kube) -> Result<(), Failure> {
+    let kind = GroupVersionKind::gvk("snapshot.storage.k8s.io", "v1", "VolumeSnapshotContent");
+    let contents =
+        client::Api::<DynamicObject>::all_with(kube.client(), &ApiResource::from_gvk(&kind));
+    let names = match contents.list_metadata(&ListParams::default()).await {
+        Ok(found) => Vec::from_iter(found.items.iter().map(ResourceExt::name_any)),
+        Err(client::Error::Api(refusal)) if refusal.code == 404 => Vec::new(),
+        Err(error) => return Err(from_kube(error.into())),
+    };
+    if names.is_empty() {
+        return Ok(());
+    }
+    let failure = Failure::permanent(
+        "removing snapshot-controller would delete the cluster's volume snapshots",
+    );
+    Err((failure.with("snapshots", few(names))).help(
+        "keep it installed, or first delete the VolumeSnapshots and their VolumeSnapshotContents",
+    ))
 }
 
 /// A removal takes no inputs, which is what keeps the graph free of cycles.

@@ -201,8 +201,9 @@ fn role(record: &ClusterRecord, machine: &str) -> Option<Role> {
     match record.machines.get(machine) {
         Some(entry) => record.role(entry),
         None => {
-            let (group, _) = machine.rsplit_once('-')?;
-            Some(record.groups.get(group)?.group.role)
+            let (prefix, _) = machine.rsplit_once('-')?;
+            let mut groups = record.groups.values().map(|it| &it.group);
+            Some(groups.find(|it| it.name_prefix() == prefix)?.role)
         }
     }
 }

@@ -63,7 +63,27 @@ fn switches_install_and_remove_add_ons_and_pods_resolve_through_the_nodes_cache(
     let answer = ask("nslookup kubernetes.default.svc.cluster.local 169.254.20.10").succeeds();
     assert!(answer.contains("100.64.0.1\n"), "{answer}");
 
+    // The stand-in has no CRDs.
+    let (group, plural) = ("snapshot.storage.k8s.io", "volumesnapshotcontents");
+    let schema = json!({"openAPIV3Schema": {"type": "object"}});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+        "spec": {
+            "group": group, "scope": "Cluster", "names": {"plural": plural, "kind": "VolumeSnapshotContent"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    });
+    let snapshot = json!({"apiVersion": format!("{group}/v1"), "kind": "VolumeSnapshotContent", "metadata": {"name": "precious"}});
+    for object in [crd, snapshot] {
+        operator.write("object.json", object.to_string());
+        eventually("the API take it", || {
+            operator.kubectl("apply -f object.json").result()
+        });
+    }
     kedger(&format!("edit cluster {}", switches(false))).succeeds();
+    kedger("update cluster --yes --timeout 8m").fails_saying(&["volume snapshots", "precious"]);
+    operator.kubectl("delete -f object.json").succeeds();
     let releases = update();
     assert_eq!(names.map(|name| releases.contains(name)), [false; 6]);
     kedger("delete cluster --yes").succeeds();

@@ -36,7 +36,12 @@ fn without_the_filter_a_narrowed_allow_list_shuts_the_balancer_and_can_be_opened
     project.edit(NAME, "198.51.100.1/32", "198.51.100.2/32");
     assert_eq!(
         project.changes(NAME),
-        ["update Primary IP", "update balancer", "update firewall", "update firewall"]
+        [
+            "update Primary IP",
+            "update balancer",
+            "update firewall",
+            "update firewall"
+        ]
     );
     project.converge(NAME);
     let narrow = project.api(NAME);
