@@ -1,7 +1,7 @@
 //! Manifest checks that need no access to the project.
 
 use kedger_cloud::check_ssh_access;
-use kedger_spec::{Document, Field, Problem, check_cloud_name, inspect};
+use kedger_spec::{Document, Field, Problem, Spec, check_cloud_name, inspect};
 use serde_json::Value;
 
 use crate::layout::is_private;
@@ -103,12 +103,20 @@ fn ssh_access(cluster: &Document, _: &Value) -> Vec<Problem> {
     inspect(cluster, |root| check_ssh_access(&root.get("spec"))).errors
 }
 
+/// The name or ID in `sshKeyName`. An ID without quotes is a number.
+pub(crate) fn named_key(spec: &Spec) -> Option<String> {
+    match spec.settings.get(SSH_KEY_NAME)? {
+        Value::String(name) => (!name.is_empty()).then(|| name.clone()),
+        id => id.as_u64().map(|id| id.to_string()),
+    }
+}
+
 fn key_name(cluster: &Document, spec: &Value) -> Vec<Problem> {
     let name = &spec[SSH_KEY_NAME];
-    let problem = (!name.is_null() && !name.is_string()).then(|| {
+    let problem = (!name.is_null() && !name.is_string() && !name.is_u64()).then(|| {
         cluster.problem(
             &format!("spec.{SSH_KEY_NAME}"),
-            "must be the name of an SSH key of the project",
+            "must be the name or ID of an SSH key of the project",
         )
     });
     problem.into_iter().collect()

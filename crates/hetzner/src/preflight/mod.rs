@@ -15,7 +15,7 @@ use kedger_spec::Spec;
 pub(crate) use self::network::no_network;
 use crate::api::{Resource, Volume};
 use crate::catalogue::{Catalogue, likely_architecture};
-use crate::check::{BALANCER_TYPE, SSH_KEY_NAME};
+use crate::check::{BALANCER_TYPE, named_key};
 use crate::labels::shorten;
 use crate::layout;
 use crate::project::{Project, name_taken};
@@ -171,14 +171,9 @@ impl Review<'_> {
     }
 
     fn ssh_key(&mut self) {
-        let name = self
-            .spec
-            .settings
-            .get(SSH_KEY_NAME)
-            .and_then(|name| name.as_str());
         let keys = &self.inventory.ssh_keys;
-        if let Some(name) = name.filter(|name| !name.is_empty())
-            && !keys.iter().any(|key| key.is_named(name))
+        if let Some(name) = named_key(self.spec)
+            && !keys.iter().any(|key| key.is_named(&name))
         {
             self.object(
                 Failure::permanent(format!("the project has no SSH key named {name:?}"))

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Steps;
 use crate::api::{Id, Resource, SshKey};
-use crate::check::SSH_KEY_NAME;
+use crate::check::named_key;
 use crate::labels::PROTECTED;
 use crate::resources::HetznerInventory;
 
@@ -98,9 +98,9 @@ impl<'a> Steps<'a, '_> {
 
 /// The names of the project's keys that servers get besides the cluster's `own`.
 pub(super) fn borrowed_keys(inventory: &HetznerInventory, spec: &Spec, own: &str) -> Vec<String> {
-    let named = (spec.settings.get(SSH_KEY_NAME)).and_then(|name| name.as_str());
+    let named = named_key(spec);
     let borrowed = inventory.ssh_keys.iter().filter(|key| {
-        let wanted = named.is_some_and(|name| key.is_named(name))
+        let wanted = named.as_ref().is_some_and(|name| key.is_named(name))
             || spec.ssh_public_keys.iter().any(|line| key.is(line));
         wanted && key.name() != own
     });
