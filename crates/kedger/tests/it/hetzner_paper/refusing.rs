@@ -130,13 +130,11 @@ fn what_others_have_in_the_project_is_respected() {
     };
     let routes = json!([
         { "destination": "10.0.200.0/24", "gateway": "10.0.1.9" },
-        { "destination": "0.0.0.0/0", "gateway": "10.0.1.9" },
     ]);
     let network = project.foreign_network(&["10.0.1.0/24"], routes);
     let server = project.foreign_server("neighbour", network);
     for (flags, words) in [
         ("--networking kubenet", &["10.0.200.0/24", "collide"][..]),
-        ("--topology private", &["0.0.0.0/0", "collide"]),
         (
             "--node-count 98",
             &["at most 100", "1 that are not the cluster's"],

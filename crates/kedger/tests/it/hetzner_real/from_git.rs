@@ -167,10 +167,8 @@ fn status_has_what_the_alerts_need(rehearsal: &Rehearsal) {
         (&status["health"], &status["problems"]),
         (&json!("Healthy"), &json!([]))
     );
-    assert_eq!(
-        status["api"],
-        format!("https://{}:443", public(&rehearsal.server("bastions")))
-    );
+    let balancer = rehearsal.list("load_balancers").remove(0);
+    assert_eq!(status["api"], format!("https://{}:443", public(&balancer)));
     assert_eq!(status["etcd"][0]["members"][0]["isLeader"], true);
     run_block(rehearsal, "docs/monitoring.md", "Alerts from outside");
     let gauges = rehearsal

@@ -23,11 +23,15 @@ fn with_store(cluster_fields: &str, group_fields: &str) -> Operator {
 fn what_kedger_refuses_is_left_out_with_a_warning() {
     let operator = with_store(
         "  additionalSans: [a.example, 'not a name', b.example]\n  karpenter: {enabled: true}\n",
-        "  manager: Karpenter\n",
+        "  manager: Karpenter\n  kubelet: {allowPrivileged: true}\n",
     );
     operator.write("kops/old.example/pki/ssh/public/admin/00", "no key");
     let ran = operator.kedger("import kops --state kops");
-    for field in ["spec.additionalSans[1]", "spec.manager", "admin/00"] {
+    for field in [
+        "spec.additionalSans[1]",
+        "spec.kubelet.allowPrivileged",
+        "admin/00",
+    ] {
         let mut lines = ran.stderr.lines();
         assert!(
             lines.any(|it| it.contains(field) && it.ends_with("is left out")),
