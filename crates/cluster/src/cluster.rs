@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kedger_cloud::{Api, Cloud, MachinePlan, Owner, Provider};
-use kedger_distro::inspection::UnitLayout;
+use kedger_distro::inspection::{Part, UnitLayout};
 use kedger_distro::{Distribution, Rancher, Upstream};
 use kedger_engine::Failure;
 use kedger_pki::{Access, Keys, SshKey};
@@ -225,6 +225,22 @@ impl Cluster {
             Role::Bastion => UnitLayout::of_bastion(),
             role => self.distribution.unit_layout(&self.spec, role, balancer),
         }
+    }
+
+    /// The same for one machine, with the API's filter once that is installed.
+    pub fn unit_layout_of(
+        &self,
+        plan: &MachinePlan,
+        state: &StateWriter,
+        balancer: Option<SocketAddr>,
+    ) -> UnitLayout {
+        let mut unit_layout = self.unit_layout(plan.role, balancer);
+        let fingerprint = state.machine(&plan.name).api_filter;
+        if fingerprint.is_some_and(|it| !it.is_empty()) {
+            let unit = kedger_node::api_filter::UNIT.to_owned();
+            unit_layout.units.push((unit, Part::Host));
+        }
+        unit_layout
     }
 
     pub fn group(&self, machine: &MachinePlan) -> Result<&Group, Failure> {

@@ -182,7 +182,7 @@ impl<'a> EvidenceCollector<'a> {
             role: plan.role,
             met: entry.host_key_replaced,
             set_up: entry.is_set_up(),
-            unit_layout: self.cluster.unit_layout(plan.role, api),
+            unit_layout: self.cluster.unit_layout_of(plan, self.state, api),
             instance: instances
                 .iter()
                 .find(|seen| seen.name == plan.name)

@@ -68,7 +68,7 @@ pub(super) async fn repair(
     if !components.is_empty() {
         (installer.follow_setup(plan, hosts.machine(name)?, &progress)).await?;
     }
-    let unit_layout = cluster.unit_layout(plan.role, None);
+    let unit_layout = cluster.unit_layout_of(plan, installer.state, None);
     setup::start_units(
         &shell,
         unit_layout.units.iter().map(|(unit, _)| unit.as_str()),

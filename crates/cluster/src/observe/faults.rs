@@ -32,7 +32,7 @@ pub(crate) async fn find(
         let shell = ssh_pool
             .try_connect(&plan.name, seen.machine.as_ref()?, BRIEF)
             .await;
-        let unit_layout = questions(cluster, plan.role);
+        let unit_layout = questions(cluster.unit_layout_of(plan, state, None), plan.role);
         let inspection = inspection::inspect(&shell.ok()?, &unit_layout, &[], &[]).await;
         let inspection = inspection.ok()?;
         if plan.role == Role::Node {
@@ -49,8 +49,7 @@ pub(crate) async fn find(
 }
 
 /// Far less than diagnosis asks, since every operation begins with it.
-fn questions(cluster: &Cluster, role: Role) -> UnitLayout {
-    let all = cluster.unit_layout(role, None);
+fn questions(all: UnitLayout, role: Role) -> UnitLayout {
     let mut unit_layout = match role {
         Role::ControlPlane => UnitLayout {
             etcd: Vec::new(),

@@ -9,6 +9,7 @@ use crate::File;
 use crate::quote::fill;
 use crate::setup::unit;
 
+pub const UNIT: &str = "kedger-api-filter";
 /// Installs HAProxy if need be, and brings the files into effect.
 pub const START_SCRIPT: &str = concat!(include_str!("../install.sh"), include_str!("start.sh"));
 /// Stops the filter for good.
@@ -58,10 +59,7 @@ impl Filter<'_> {
             ),
             File::plain(format!("{FOLDER}/allowed-ipv4"), list(true)),
             File::plain(format!("{FOLDER}/allowed-ipv6"), list(false)),
-            unit(
-                "kedger-api-filter",
-                include_str!("kedger-api-filter.service"),
-            ),
+            unit(UNIT, include_str!("kedger-api-filter.service")),
         ]
     }
 }

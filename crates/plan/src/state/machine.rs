@@ -58,6 +58,7 @@ pub struct MachineRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cloud_files: Option<String>,
     /// The fingerprint of a control plane's filter for the API's allow-list, while it has one.
+    /// It is empty while the filter is being changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub api_filter: Option<String>,
     /// The fingerprint of a worker's mounts of its data volumes.

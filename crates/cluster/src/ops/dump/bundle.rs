@@ -117,7 +117,7 @@ impl Bundle<'_> {
     }
 
     fn commands(&self, plan: &MachinePlan) -> Vec<(String, Vec<String>)> {
-        let unit_layout = self.view.cluster.unit_layout(plan.role, None);
+        let unit_layout = (self.view.cluster).unit_layout_of(plan, &self.view.state, None);
         let logs = (unit_layout.programs.iter()).map(|program| {
             (
                 format!("{}.log", program.name),

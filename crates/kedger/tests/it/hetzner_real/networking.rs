@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{OPERATOR, OTHER, Rehearsal, public};
+use crate::diagnosis;
 use crate::support::eventually;
 
 const NAME: &str = "net.k8s.local";
@@ -84,6 +85,15 @@ fn a_stranger_is_refused_and_the_addresses_stay_while_control_planes_and_bastion
         "control-plane-fsn1-3",
     ];
     rehearsal.roll("--instance-group-roles bastion,control-plane", &groups);
+    holds();
+
+    // With every filter stopped the API is down. That is named, and one update repairs it.
+    for group in &groups[1..] {
+        (rehearsal.on(group, "systemctl stop kedger-api-filter")).succeeds();
+    }
+    let finding = diagnosis::finds(&rehearsal.operator, NAME, &["unit-stopped"]);
+    assert!(finding.to_string().contains("kedger-api-filter"));
+    rehearsal.update();
     holds();
 
     // A second bastion is a way in while the first, which runs, takes no connections.
