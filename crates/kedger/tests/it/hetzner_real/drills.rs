@@ -294,12 +294,16 @@ fn a_bastion_that_comes_back_at_another_address_takes_one_update() {
     let operator = &rehearsal.operator;
     let shape = "--zones fsn1 --control-plane-count 3 --topology private --networking kubenet";
     let create = format!("create cluster {NAME} --cloud hetzner {shape} --node-count 0");
-    (operator.kedger(&format!("{create} --kubernetes-version 1.34.3"))).succeeds();
+    let flags = "--api-loadbalancer-type internal --kubernetes-version 1.34.3";
+    (operator.kedger(&format!("{create} {flags}"))).succeeds();
     rehearsal.allow_api_only_from(NAME, super::OPERATOR);
     operator.kedger(&rehearsal.create()).succeeds();
 
     let bastion = rehearsal.server("bastions");
     rehearsal.interfere("DELETE", &format!("servers/{}", bastion["id"]));
+    let address = format!("primary_ips/{}", bastion["public_net"]["ipv4"]["id"]);
+    let curl = r#"curl -fsS -H "Authorization: Bearer $HCLOUD_TOKEN" -X DELETE"#;
+    (rehearsal.sh(&format!("{curl} $HCLOUD_ENDPOINT/{address}"))).succeeds();
     let plan = (operator.kedger(&format!("update cluster {NAME}"))).succeeds();
     assert!(plan.contains("its address may change"), "{plan}");
     operator.kedger(&rehearsal.create()).succeeds();
