@@ -89,8 +89,11 @@ eventually on "test -b $disk && echo kept | sudo dd of=$disk conv=fsync status=n
 on sudo touch /run/old
 openstack server reboot --hard web
 eventually on test ! -e /run/old
+# Nova refuses an action until it has finished the one before, which may be after SSH shows its effect.
+eventually prints ACTIVE field status server show web
 openstack server stop web
 eventually fails on true
+eventually prints SHUTOFF field status server show web
 openstack server start web
 eventually prints kept on sudo head -c 4 "$disk"
 openstack server delete web
